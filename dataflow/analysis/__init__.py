@@ -1,0 +1,1 @@
+"""Bound the loops of a graph."""

@@ -1,0 +1,82 @@
+"""What a check found: plain data, with the same names as its JSON."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+Verdict = Literal["bounded", "conditional", "timed", "unbounded", "infinite", "unknown"]
+Severity = Literal["error", "warning", "note"]
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Remark:
+    """A line of source, and what happens there: a step of a witness, or a place related to a finding."""
+
+    path: str
+    line: int
+    message: str
+
+
+@dataclass(frozen=True)
+class LoopReport:
+    """The verdict on one loop. `cycle` holds the ids of the graph's nodes that the witness passes."""
+
+    name: str
+    path: str
+    line: int
+    origin: str
+    verdict: Verdict
+    bound: int | str | None = None
+    reason: str = ""
+    assumes: list[str] = field(default_factory=list)
+    witness: list[Remark] = field(default_factory=list)
+    cycle: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something that the author would want to change. `label` is what to write under the line."""
+
+    rule: str
+    severity: Severity
+    path: str
+    line: int
+    column: int
+    message: str
+    help: str
+    related: list[Remark] = field(default_factory=list)
+    label: str = ""
+
+
+@dataclass(frozen=True)
+class FileError:
+    """A file that could not be checked, and why."""
+
+    path: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Report:
+    """Verdicts and findings. `calls` is the most calls of each operator in one run, where there is a most."""
+
+    loops: list[LoopReport] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    errors: list[FileError] = field(default_factory=list)
+    calls: dict[str, int | None] = field(default_factory=dict)
+
+    @property
+    def version(self) -> int:
+        return FORMAT_VERSION
+
+    @property
+    def ok(self) -> bool:
+        """Whether there is no warning, no error and no unreadable file."""
+        return not self.errors and all(finding.severity == "note" for finding in self.findings)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the report as `--format json` prints it."""
+        return {"version": FORMAT_VERSION, **asdict(self)}

@@ -1,0 +1,1 @@
+"""The public functions, which join front ends to back ends."""

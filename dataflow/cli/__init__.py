@@ -1,0 +1,15 @@
+"""The `dataflow` command. Exit status: 0 fine, 1 a finding or a failed run, 2 wrong usage or unreadable input."""
+
+import click
+
+import dataflow
+from dataflow.cli.mistakes import Commands
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(dataflow.__version__, prog_name="dataflow")
+def main() -> None:
+    """Run, draw and check the loops of LLM agent systems.
+
+    A TARGET is a file or folder, which is read and never run, or FILE.py:NAME or MODULE:NAME, which is imported.
+    """

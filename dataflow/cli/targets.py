@@ -1,0 +1,98 @@
+"""Find what a TARGET on the command line means: a path to read, or an object to import."""
+
+import importlib
+import os
+import sys
+import traceback
+from difflib import get_close_matches
+from importlib.machinery import SourceFileLoader
+from importlib.util import module_from_spec, spec_from_loader
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import dataflow
+from dataflow.cli.mistakes import Mistake
+
+
+def resolve(target: str) -> Path | Any:
+    """Return the path that `target` is, or else import the pipeline that it names."""
+    if os.path.lexists(target):
+        return Path(target)
+    if not _names_an_object(target):
+        raise Mistake(f"{target}: no such file or folder. A pipeline is named as FILE.py:NAME or MODULE:NAME.")
+    return load(target)
+
+
+def load(target: str) -> Any:
+    """Import the pipeline, graph or operator that `FILE.py:NAME` or `MODULE:NAME` names."""
+    if not _names_an_object(target):
+        raise Mistake(f"{target} names no pipeline. Write FILE.py:NAME or MODULE:NAME.")
+    place, _, name = target.rpartition(":")
+    found: Any = _import(place)
+    for part in name.split("."):
+        if not hasattr(found, part):
+            known = [key for key, value in getattr(found, "__dict__", {}).items() if _is_pipeline(value)]
+            near = get_close_matches(part, dir(found), 1)
+            hint = f" Did you mean {near[0]!r}?" if near else f" It has {', '.join(known)}." if known else ""
+            raise Mistake(f"{place} has no {name!r}.{hint}")
+        found = getattr(found, part)
+    if not callable(found) and not _is_pipeline(found):
+        raise Mistake(f"{target} is a {type(found).__name__}, not a pipeline.")
+    return found
+
+
+def user_traceback(error: BaseException) -> str:
+    """Return an exception as Python would print it, less the frames of dataflow and of the importer."""
+    ours = (os.path.dirname(dataflow.__file__) + os.sep, os.path.dirname(importlib.__file__) + os.sep, "<frozen ")
+    summary = traceback.TracebackException.from_exception(error)
+    parts: list[traceback.TracebackException | None] = [summary]
+    for part in parts:
+        if part is not None:
+            part.stack[:] = [frame for frame in part.stack if not frame.filename.startswith(ours)]
+            parts += [part.__cause__, part.__context__, *(part.exceptions or ())]
+    return "".join(summary.format()).rstrip()
+
+
+def _is_pipeline(value: object) -> bool:
+    return isinstance(value, dataflow.PipelineBase | dataflow.Graph)
+
+
+def _names_an_object(target: str) -> bool:
+    place, _, name = target.rpartition(":")
+    return bool(place) and all(part.isidentifier() for part in name.split("."))
+
+
+def _import(place: str) -> ModuleType:
+    is_file = place.endswith(".py") or os.path.isfile(place)
+    if is_file and not os.path.isfile(place):
+        raise Mistake(f"{place}: no such file.")
+    # As `python FILE` and `python -m MODULE` do, so that the program finds its neighbours.
+    sys.path.insert(0, os.path.dirname(os.path.abspath(place)) if is_file else os.getcwd())
+    try:
+        return _import_file(place) if is_file else importlib.import_module(place)
+    except dataflow.DataflowError:
+        raise
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and f"{place}.".startswith(f"{error.name}."):
+            raise Mistake(f"no module named {place!r}. For a file, write FILE.py:NAME.") from None
+        raise Mistake(f"importing {place} failed:\n{user_traceback(error)}") from None
+
+
+def _import_file(place: str) -> ModuleType:
+    path = os.path.abspath(place)
+    name = Path(place).stem
+    while name in sys.modules:
+        if getattr(sys.modules[name], "__file__", None) == path:
+            return sys.modules[name]
+        name += "_"  # The file shares its name with a module that is in use.
+    loader = SourceFileLoader(name, path)
+    spec = spec_from_loader(name, loader)
+    assert spec is not None
+    module = sys.modules[name] = module_from_spec(spec)
+    try:
+        loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
+    return module

@@ -1,0 +1,154 @@
+"""Lower shapes to a graph.
+
+Each shape has one like-named function here (a wiring's is in `wiring.py`). They are generators, which
+yield a body and are sent the piece that it became, so nesting costs no Python stack.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from dataflow.errors import PipelineValueError
+from dataflow.graph.actions import Call, Conclude, Merge
+from dataflow.graph.builder import MAX_DEPTH, GraphBuilder, Loose, Piece
+from dataflow.graph.model import Graph, Kind, On
+from dataflow.graph.pieces import Lowering, Place, cap_test, case_edge
+from dataflow.graph.shapes import Branch, Chain, Fan, Leaf, Policy, Repeat, Select, Shape, Wiring
+from dataflow.graph.wiring import lower_wiring
+
+
+def lower(root: Any, describe: Callable[[Any], Shape], name: str, context: object = None) -> Graph:
+    """Return the graph of `root`, which `describe` unfolds into shapes one body at a time."""
+    shape = describe(root)
+    builder = GraphBuilder(name, shape.position)
+    place = Place("", shape.position)
+    stack: list[tuple[Any, Lowering, Place, int]] = []
+    open_bodies: set[int] = set()
+    body, depth = root, 0
+    while True:
+        piece: Piece | None = None
+        if isinstance(shape, Leaf):
+            node = builder.add(shape.kind, shape.label, shape.action, shape.position or place.position)
+            piece = Piece(node, [Loose(node)])
+        else:
+            # A bare list of operators has no position, and is no level of nesting to its author.
+            depth += shape.position is not None
+            place = place.inside(shape.name, shape.position)
+            _refuse_endless(shape, place, id(body) in open_bodies, depth)
+            open_bodies.add(id(body))
+            stack.append((body, _LOWERINGS[type(shape)](builder, shape, place), place, depth))
+        while stack:
+            parent, lowering, place, depth = stack[-1]
+            try:
+                body = next(lowering) if piece is None else lowering.send(piece)
+                break
+            except StopIteration as done:
+                piece = done.value
+                open_bodies.remove(id(parent))
+                stack.pop()
+        else:
+            assert piece is not None
+            return builder.finish(builder.enter([Loose(builder.start)], piece), context)
+        shape = describe(body)
+
+
+def _refuse_endless(shape: Shape, place: Place, repeated: bool, depth: int) -> None:
+    if not repeated and depth <= MAX_DEPTH:
+        return
+    name = getattr(shape, "name", None)
+    subject = f"the pipeline {f'{name!r} ' if name else ''}made at {place.position}"
+    if repeated:
+        raise PipelineValueError(
+            f"{subject} contains itself. To go round again, use a loop pipeline or a cycle in a Topology."
+        )
+    raise PipelineValueError(
+        f"{subject} is nested more than {MAX_DEPTH} deep, which is the limit. "
+        "Put steps side by side in one list, or wire them in a Topology."
+    )
+
+
+def _chain(builder: GraphBuilder, shape: Chain, place: Place) -> Lowering:
+    bodies = iter(shape.bodies)
+    first = yield next(bodies)
+    exits = first.exits
+    for body in bodies:
+        exits = builder.enter(exits, (yield body))
+    return Piece(first.entry, exits, first.resets)
+
+
+def _branch(builder: GraphBuilder, shape: Branch, place: Place) -> Lowering:
+    node = builder.add(Kind.CONDITION, shape.guard.label, Call(shape.guard.func), place.position)
+    then = builder.enter([Loose(node, On.TRUE, label="true")], (yield shape.then))
+    otherwise = builder.enter([Loose(node, On.FALSE, label="false")], (yield shape.otherwise))
+    return Piece(node, then + otherwise)
+
+
+def _select(builder: GraphBuilder, shape: Select, place: Place) -> Lowering:
+    node = builder.add(Kind.SWITCH, shape.guard.label, Call(shape.guard.func), place.position)
+    exits = []
+    for key, body in shape.cases.items():
+        exits += builder.enter([case_edge(node, key)], (yield body))
+    exits += builder.enter([Loose(node, On.DEFAULT, label="default")], (yield shape.default))
+    return Piece(node, exits)
+
+
+def _repeat(builder: GraphBuilder, shape: Repeat, place: Place) -> Lowering:
+    path = place.path if shape.name else place.child("while" if shape.condition else "for")
+    loop = builder.open_loop(path, place.position, "pipeline")
+    tests: list[str] = []
+    onward: list[Loose] = []
+    capped: list[Loose] = []
+    exits: list[Loose] = []
+    if shape.cap is not None:
+        passed, refused = cap_test(builder, loop, shape.cap, place.position)
+        tests.append(passed.source)
+        onward, capped = [passed], [refused]
+    if shape.condition is not None:
+        node = builder.add(Kind.CONDITION, shape.condition.label, Call(shape.condition.func, loop), place.position)
+        builder.connect(onward, node)
+        tests.append(node)
+        onward = [Loose(node, On.TRUE, label="true")]
+        exits.append(Loose(node, On.FALSE, label="false"))
+    onward = builder.enter(onward, (yield shape.body))
+    if shape.stop is not None:
+        node = builder.add(Kind.BREAK, shape.stop.label, Call(shape.stop.func), place.position)
+        builder.connect(onward, node)
+        onward = [Loose(node, On.FALSE, label="false")]
+        exits.append(Loose(node, On.TRUE, label="true", exit="break"))
+    builder.connect(onward, tests[0], repeats=loop)
+    builder.close_loop(loop, tests[0], tests)
+    if capped and shape.on_cap is not None:
+        capped = builder.enter(capped, (yield shape.on_cap))
+    return Piece(tests[0], capped + exits)
+
+
+def _policy(builder: GraphBuilder, shape: Policy, place: Place) -> Lowering:
+    label = shape.name or "step"
+    opener = builder.add(Kind.OPERATOR, label, shape.attempt, place.position)
+    exits = builder.enter([Loose(opener)], (yield shape.body))
+    closer = builder.add(Kind.OPERATOR, f"end of {label}", Conclude(opener, shape.output), place.position)
+    builder.connect(exits, closer)
+    return Piece(opener, [Loose(closer)])
+
+
+def _fan(builder: GraphBuilder, shape: Fan, place: Place) -> Lowering:
+    mapped = shape.split.items is not None
+    fork = builder.add(Kind.FORK, shape.name or ("map" if mapped else "parallel"), shape.split, place.position)
+    exits = []
+    for body in shape.bodies:
+        exits += builder.enter([Loose(fork, label="each item" if mapped else "")], (yield body))
+    join = builder.add(Kind.JOIN, "join", Merge(fork, shape.merge), place.position)
+    builder.connect(exits, join)
+    return Piece(fork, [Loose(join)])
+
+
+_LOWERINGS: dict[type, Callable[[GraphBuilder, Any, Place], Lowering]] = {
+    Chain: _chain,
+    Branch: _branch,
+    Select: _select,
+    Repeat: _repeat,
+    Policy: _policy,
+    Fan: _fan,
+    Wiring: lower_wiring,
+}

@@ -1,0 +1,55 @@
+"""What the lowerings of several shapes share."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from enum import Enum
+from typing import Any, NamedTuple
+
+from dataflow.graph.actions import Cap
+from dataflow.graph.builder import GraphBuilder, Loose, Piece
+from dataflow.graph.model import Kind, On, Position
+
+Lowering = Generator[Any, Piece, Piece]
+
+
+class Place(NamedTuple):
+    """Where a shape stands: under which named pipelines, and at which line."""
+
+    path: str
+    position: Position | None
+
+    def child(self, name: str) -> str:
+        return f"{self.path}/{name}" if self.path else name
+
+    def inside(self, name: str | None, position: Position | None) -> Place:
+        return Place(self.child(name) if name else self.path, position or self.position)
+
+
+def cap_test(
+    builder: GraphBuilder, counter: str, cap: Any, position: Position | None, name: str = "i"
+) -> tuple[Loose, Loose]:
+    """Add the node that tests a counter against a cap, and return its true and false edges."""
+    node = builder.add(Kind.CONDITION, f"{name} < {cap}", Cap(counter, cap), position)
+    return Loose(node, On.TRUE, label="true"), Loose(node, On.FALSE, label="false", exit="max_loop")
+
+
+def case_edge(node: str, key: Any) -> Loose:
+    """Return the edge that a switch takes for `key`."""
+    return Loose(node, On.CASE, key, _key_text(key))
+
+
+def _key_text(key: Any) -> str:
+    """Return a key as text that is the same in every process: no address, no hash order."""
+    if isinstance(key, Enum):
+        return f"{type(key).__name__}.{key.name}"
+    if isinstance(key, str):
+        return key
+    if isinstance(key, type):
+        return key.__name__
+    if isinstance(key, tuple):
+        return f"({', '.join(map(_key_text, key))})"
+    if isinstance(key, frozenset):
+        return f"{{{', '.join(sorted(map(_key_text, key)))}}}"
+    text = repr(key)
+    return getattr(key, "__name__", type(key).__name__) if " at 0x" in text else text

@@ -1,0 +1,135 @@
+"""Lower a wiring: named bodies joined by edges, routes and limits, with the loops that they form."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from dataflow.graph.actions import Call, placeholder
+from dataflow.graph.builder import GraphBuilder, Loose, Piece
+from dataflow.graph.cycles import Cycle, find_cycles
+from dataflow.graph.model import Kind, On, Position
+from dataflow.graph.pieces import Lowering, Place, cap_test, case_edge
+from dataflow.graph.shapes import Goto, Route, Target, Terminal, Wiring
+
+
+class _Stop(NamedTuple):
+    """A vertex of the wiring. A limit's gate is one of its own, as a cycle may hold it and not its body."""
+
+    name: Target
+    gate: bool = False
+
+
+_START, _END = _Stop(Terminal.START), _Stop(Terminal.END)
+
+
+def lower_wiring(builder: GraphBuilder, shape: Wiring, place: Place) -> Lowering:
+    links = list(_links(shape))
+    stops = [_START, *(stop for name in shape.bodies for stop in _stops(shape, name)), _END]
+    cycles = find_cycles(stops, [(source, target) for source, target, _ in links], _START)
+    outside = builder.loop
+    loops = _open_loops(builder, shape, place, cycles, links)
+    home = {stop: loops[cycle.header] for cycle in cycles for stop in cycle.members}
+
+    pieces: dict[_Stop, Piece] = {}
+    pending: list[tuple[_Stop, list[Loose], _Stop]] = []
+    limits: list[str] = []
+    first = shape.ways[Terminal.START]
+    entry = _START
+    if isinstance(first, Route):
+        pieces[_START] = _leave(builder, shape, _START, None, pending)
+    elif first.target is Terminal.END:
+        node = builder.add(Kind.OPERATOR, "placeholder", Call(placeholder), place.position)
+        pieces[_START] = _leave(builder, shape, _START, Piece(node, [Loose(node)]), pending)
+    else:
+        entry = _arrival(shape, first.target)
+    for name, body in shape.bodies.items():
+        stop = _Stop(name)
+        if (limit := shape.limits.get(name)) is not None:
+            gate = _Stop(name, gate=True)
+            builder.loop = home.get(gate, outside)
+            counter = builder.unique(f"{place.child(name)}.limit")
+            limits.append(counter)
+            passed, refused = cap_test(builder, counter, limit.cap, limit.position, f"runs of {name}")
+            pieces[gate] = Piece(passed.source, [])
+            pending.append((gate, [passed._replace(steps=(counter,))], stop))
+            pending.append((gate, [refused], _arrival(shape, limit.then)))
+        builder.loop = home.get(stop, outside)
+        pieces[stop] = _leave(builder, shape, stop, (yield body), pending)
+
+    members = {cycle.header: cycle.members for cycle in cycles}
+    exits: list[Loose] = []
+    for source, edges, target in pending:
+        if target == _END:
+            exits += edges
+        else:
+            builder.enter(edges, pieces[target], loops[target] if source in members.get(target, ()) else None)
+    for header, loop in loops.items():
+        node = pieces[header].entry
+        builder.close_loop(loop, node, [node] if header.gate else [])
+    builder.loop = outside
+    return Piece(pieces[entry].entry, exits, (*limits, *pieces[entry].resets))
+
+
+def _stops(shape: Wiring, name: str) -> list[_Stop]:
+    return [_Stop(name, gate=True), _Stop(name)] if name in shape.limits else [_Stop(name)]
+
+
+def _arrival(shape: Wiring, target: Target) -> _Stop:
+    return _Stop(target, gate=target in shape.limits)
+
+
+def _links(shape: Wiring) -> Iterator[tuple[_Stop, _Stop, Position | None]]:
+    """Yield every edge between stops, with the statement that made it."""
+    for name, way in shape.ways.items():
+        targets = [way.target] if isinstance(way, Goto) else [*way.targets.values(), way.default]
+        for target in targets:
+            if target is not None:
+                yield _Stop(name), _arrival(shape, target), way.position
+    for name, limit in shape.limits.items():
+        yield _Stop(name, gate=True), _Stop(name), limit.position
+        yield _Stop(name, gate=True), _arrival(shape, limit.then), limit.position
+
+
+def _open_loops(
+    builder: GraphBuilder,
+    shape: Wiring,
+    place: Place,
+    cycles: list[Cycle[_Stop]],
+    links: list[tuple[_Stop, _Stop, Position | None]],
+) -> dict[_Stop, str]:
+    """Open a loop for each cycle, placed at the statement of its last back-edge; return them by header."""
+    members = {cycle.header: cycle.members for cycle in cycles}
+    closing = {target: position for source, target, position in links if source in members.get(target, ())}
+    outside = builder.loop
+    loops: dict[_Stop, str] = {}
+    for cycle in cycles:
+        builder.loop = outside if cycle.parent is None else loops[cycle.parent]
+        position = closing[cycle.header] or place.position
+        loops[cycle.header] = builder.open_loop(place.child(str(cycle.header.name)), position, shape.origin)
+    builder.loop = outside
+    return loops
+
+
+def _leave(
+    builder: GraphBuilder,
+    shape: Wiring,
+    stop: _Stop,
+    body: Piece | None,
+    pending: list[tuple[_Stop, list[Loose], _Stop]],
+) -> Piece:
+    """Note in `pending` the edges out of a stop, and return the piece that it begins with."""
+    way = shape.ways[stop.name]
+    if isinstance(way, Goto):
+        assert body is not None
+        pending.append((stop, body.exits, _arrival(shape, way.target)))
+        return body
+    node = builder.add(Kind.SWITCH, way.guard.label, Call(way.guard.func), way.position)
+    for key, target in way.targets.items():
+        pending.append((stop, [case_edge(node, key)], _arrival(shape, target)))
+    if way.default is not None:
+        pending.append((stop, [Loose(node, On.DEFAULT, label="default")], _arrival(shape, way.default)))
+    if body is None:
+        return Piece(node, [])
+    builder.connect(body.exits, node)
+    return body

@@ -1,0 +1,37 @@
+"""Pipelines in memory: a drop-in for `agentscope.pipelines` up to AgentScope 0.1.2, and more."""
+
+from dataflow.graph.actions import placeholder
+from dataflow.pipelines.base import PipelineBase
+from dataflow.pipelines.classic import (
+    ForLoopPipeline,
+    IfElsePipeline,
+    SequentialPipeline,
+    SwitchPipeline,
+    WhileLoopPipeline,
+)
+from dataflow.pipelines.functional import (
+    forlooppipeline,
+    ifelsepipeline,
+    sequentialpipeline,
+    switchpipeline,
+    whilelooppipeline,
+)
+from dataflow.pipelines.topology import END, START, Topology
+
+__all__ = [
+    "END",
+    "START",
+    "ForLoopPipeline",
+    "IfElsePipeline",
+    "PipelineBase",
+    "SequentialPipeline",
+    "SwitchPipeline",
+    "Topology",
+    "WhileLoopPipeline",
+    "forlooppipeline",
+    "ifelsepipeline",
+    "placeholder",
+    "sequentialpipeline",
+    "switchpipeline",
+    "whilelooppipeline",
+]

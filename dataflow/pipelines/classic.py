@@ -1,0 +1,174 @@
+"""The five classic pipelines, with the parameters and attributes that AgentScope 0.1 gave them.
+
+Each reads its attributes anew whenever it is compiled, so a change between two calls takes effect.
+Constructors describe themselves once too, only to report a mistake where it was made.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from dataflow.errors import PipelineTypeError
+from dataflow.graph.actions import Fail, placeholder
+from dataflow.graph.shapes import Branch, Chain, Leaf, Repeat, Select, Shape
+from dataflow.pipelines.base import Body, Operator, PipelineBase
+
+
+def never_break(x: Any) -> bool:
+    """The default `break_func`."""
+    return False
+
+
+def never_run(i: int, x: Any) -> bool:
+    """The default `condition_func` of a while loop."""
+    return False
+
+
+class SequentialPipeline(PipelineBase):
+    """Give each operator the result of the one before."""
+
+    def __init__(self, operators: Sequence[Operator], *, name: str | None = None) -> None:
+        super().__init__(name=name)
+        self.operators = operators
+        self._shape()
+        self.participants = [operators] if callable(operators) else list(operators)
+
+    def _shape(self) -> Shape:
+        return Chain([self._body("operators", self.operators)], self.name, self._position)
+
+
+class IfElsePipeline(PipelineBase):
+    """Run one of two bodies, by the truth of `condition_func(x)`."""
+
+    def __init__(
+        self,
+        condition_func: Callable[[Any], Any],
+        if_body_operators: Body,
+        else_body_operators: Body = placeholder,
+        *,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name=name)
+        self.condition_func = condition_func
+        self.if_body_operator = if_body_operators
+        self.else_body_operator = else_body_operators
+        self.participants = [if_body_operators, else_body_operators]
+        self._shape()
+
+    def _shape(self) -> Shape:
+        return Branch(
+            self._guard("condition_func", self.condition_func, "x"),
+            self._body("if_body_operators", self.if_body_operator),
+            self._body("else_body_operators", self.else_body_operator),
+            self.name,
+            self._position,
+        )
+
+
+class SwitchPipeline(PipelineBase):
+    """Run the body whose key is `condition_func(x)`, or else the default."""
+
+    def __init__(
+        self,
+        condition_func: Callable[[Any], Any],
+        case_operators: Mapping[Any, Body],
+        default_operators: Body = placeholder,
+        *,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name=name)
+        self.condition_func = condition_func
+        self.case_operators = case_operators
+        self.default_operators = default_operators
+        self._shape()
+        self.participants = [*case_operators.values(), default_operators]
+
+    def _shape(self) -> Shape:
+        if not isinstance(self.case_operators, Mapping):
+            raise PipelineTypeError(
+                f"{self._place()}: case_operators is a {type(self.case_operators).__name__}. "
+                "Give a mapping: {key: body, ...}."
+            )
+        return Select(
+            self._guard("condition_func", self.condition_func, "x"),
+            {key: self._body(f"case_operators[{key!r}]", body) for key, body in self.case_operators.items()},
+            self._body("default_operators", self.default_operators),
+            self.name,
+            self._position,
+        )
+
+
+class _LoopPipeline(PipelineBase):
+    loop_body_operators: Body
+    max_loop: int | None
+    on_max_loop: Body | None
+
+    def _repeat(self, *, capped: bool, **guards: Any) -> Shape:
+        body = self._body("loop_body_operators", self.loop_body_operators)
+        on_cap = None if self.on_max_loop is None else self._body("on_max_loop", self.on_max_loop)
+        cap: Any = self.max_loop
+        if capped:
+            try:
+                cap = int(operator.index(cap))
+            except TypeError:
+                message = f"{self._place()}: max_loop must be an integer, not {cap!r}"
+                return Leaf("bad max_loop", Fail(PipelineTypeError, message), position=self._position)
+        return Repeat(body, cap, on_cap=on_cap, name=self.name, position=self._position, **guards)
+
+
+class ForLoopPipeline(_LoopPipeline):
+    """Run a body at most `max_loop` times, asking `break_func(x)` after every pass.
+
+    `on_max_loop` runs if the cap is what ended the loop. A break on the last pass counts as a break.
+    """
+
+    def __init__(
+        self,
+        loop_body_operators: Body,
+        max_loop: int,
+        break_func: Callable[[Any], Any] = never_break,
+        *,
+        on_max_loop: Body | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name=name)
+        self.loop_body_operators = loop_body_operators
+        self.max_loop = max_loop
+        self.break_func = break_func
+        self.on_max_loop = on_max_loop
+        self.participants = [loop_body_operators]
+        self._shape()
+
+    def _shape(self) -> Shape:
+        stop = None if self.break_func is never_break else self._guard("break_func", self.break_func, "x")
+        return self._repeat(capped=True, stop=stop)
+
+
+class WhileLoopPipeline(_LoopPipeline):
+    """Run a body while `condition_func(i, x)` holds, where `i` counts finished passes from 0.
+
+    `max_loop` is tested before the condition, and `on_max_loop` runs if it is what ended the loop.
+    """
+
+    def __init__(
+        self,
+        loop_body_operators: Body,
+        condition_func: Callable[[int, Any], Any] = never_run,
+        *,
+        max_loop: int | None = None,
+        on_max_loop: Body | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name=name)
+        self.loop_body_operators = loop_body_operators
+        self.condition_func = condition_func
+        self.max_loop = max_loop
+        self.on_max_loop = on_max_loop
+        self.participants = [loop_body_operators]
+        self._shape()
+
+    def _shape(self) -> Shape:
+        condition = self._guard("condition_func", self.condition_func, "i", "x")
+        return self._repeat(capped=self.max_loop is not None, condition=condition)

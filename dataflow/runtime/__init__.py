@@ -1,0 +1,1 @@
+"""Traverse a graph."""

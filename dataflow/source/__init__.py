@@ -1,0 +1,1 @@
+"""Make graphs of source files, which are read and never run."""
