@@ -1,0 +1,220 @@
+"""The control flow of a function or module, as a graph whose nodes hold its syntax."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from dataflow.graph import Graph, Kind, On
+from dataflow.graph.builder import GraphBuilder, Loose
+from dataflow.syntax import steps
+from dataflow.syntax.scopes import Scope
+
+_COMPOUND = (ast.If, ast.While, ast.For, ast.AsyncFor, ast.Try, ast.TryStar, ast.With, ast.AsyncWith, ast.Match)
+_JUMPS = {ast.Break: "break", ast.Continue: "continue", ast.Return: "return", ast.Raise: "raise"}
+
+
+@dataclass
+class _Trap:
+    """A statement that takes some kinds of jump from within it, and the edges that it has taken."""
+
+    takes: tuple[str, ...]
+    caught: dict[str, list[Loose]] = field(default_factory=dict)
+
+    def edges(self, why: str) -> list[Loose]:
+        return self.caught.get(why, [])
+
+
+def flow_graph(scope: Scope) -> Graph:
+    """Return the graph of a scope's own statements. Its `context` is the scope.
+
+    An exception that no handler in the scope could take has an edge only if a `raise` says so.
+    Code that cannot be reached has nodes too, which no edge enters.
+    """
+    if ("flow",) not in scope.memo:
+        scope.memo["flow",] = _Flow(scope).graph()
+    graph: Graph = scope.memo["flow",]
+    return graph
+
+
+class _Flow:
+    """Each method takes the loose edges that reach a statement, and returns those that go on after it."""
+
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+        self.module = scope.module
+        self.builder = GraphBuilder(scope.qualname, self.module.position(scope.node))
+        self.traps: list[_Trap] = []
+
+    def graph(self) -> Graph:
+        with self.trap(*_JUMPS.values()) as top:
+            edges = self.block(self.scope.body, [Loose(self.builder.start)])
+        return self.builder.finish(edges + [edge for caught in top.caught.values() for edge in caught], self.scope)
+
+    @contextmanager
+    def trap(self, *takes: str) -> Iterator[_Trap]:
+        self.traps.append(_Trap(takes))
+        yield self.traps[-1]
+        self.traps.pop()
+
+    def jump(self, why: str, edges: list[Loose]) -> None:
+        trap = next(trap for trap in reversed(self.traps) if why in trap.takes)
+        trap.caught.setdefault(why, []).extend(edges)
+
+    def add(self, kind: Kind, label: str, step: object, at: ast.AST, edges: list[Loose], raises: bool = True) -> str:
+        node = self.builder.add(kind, label, step, self.module.position(at))
+        self.builder.connect(edges, node)
+        if raises and any("raise" in trap.takes for trap in self.traps[1:]):
+            self.jump("raise", [Loose(node, On.RAISE, label="raises", exit="break")])
+        return node
+
+    def fork(
+        self, label: str, step: object, at: ast.AST, edges: list[Loose], raises: bool = True
+    ) -> tuple[list[Loose], list[Loose]]:
+        node = self.add(Kind.CONDITION, label, step, at, edges, raises)
+        return [Loose(node, On.TRUE, label="true")], [Loose(node, On.FALSE, label="false")]
+
+    def first_line(self, statement: ast.stmt) -> str:
+        if statement.end_lineno == statement.lineno:
+            return self.module.source(statement)
+        return f"{self.module.lines[statement.lineno - 1].strip()} …"
+
+    def block(self, body: list[ast.stmt], edges: list[Loose]) -> list[Loose]:
+        straight: list[ast.stmt] = []
+        for statement in body:
+            if isinstance(statement, (*_COMPOUND, ast.Assert)):
+                edges = self.compound(statement, self.straight(straight, edges))
+                straight = []
+                continue
+            straight.append(statement)
+            if type(statement) in _JUMPS:
+                edges = self.straight(straight, edges)
+                straight = []
+        return self.straight(straight, edges)
+
+    def straight(self, body: list[ast.stmt], edges: list[Loose]) -> list[Loose]:
+        if not body:
+            return edges
+        why = _JUMPS.get(type(body[-1]))
+        label = "\n".join(map(self.first_line, body))
+        can_raise = why != "raise" and not all(isinstance(s, ast.Break | ast.Continue | ast.Pass) for s in body)
+        node = self.add(Kind.OPERATOR, label, steps.Run(tuple(body)), body[0], edges, can_raise)
+        if why is None:
+            return [Loose(node)]
+        self.jump(why, [Loose(node, On.RAISE if why == "raise" else On.NEXT, exit="break")])
+        return []
+
+    def compound(self, statement: ast.stmt, edges: list[Loose]) -> list[Loose]:
+        match statement:
+            case ast.If():
+                return self.if_(statement, edges)
+            case ast.While() | ast.For() | ast.AsyncFor():
+                return self.loop(statement, edges)
+            case ast.Try() | ast.TryStar():
+                return self.finally_(statement, edges) if statement.finalbody else self.try_(statement, edges)
+            case ast.With() | ast.AsyncWith():
+                return self.with_(statement.items, statement.body, edges)
+            case ast.Match():
+                return self.match(statement, edges)
+        assert isinstance(statement, ast.Assert)
+        test = statement.test
+        holds, fails = self.fork(f"assert {self.module.source(test)}", steps.Test(test, statement), statement, edges)
+        self.jump("raise", fails)
+        return holds
+
+    def if_(self, statement: ast.If, edges: list[Loose]) -> list[Loose]:
+        after: list[Loose] = []
+        while True:  # A long chain of `elif` would exhaust the stack.
+            test = statement.test
+            taken, edges = self.fork(f"if {self.module.source(test)}", steps.Test(test, statement), statement, edges)
+            after += self.block(statement.body, taken)
+            if len(statement.orelse) != 1 or not isinstance(statement.orelse[0], ast.If):
+                return after + self.block(statement.orelse, edges)
+            statement = statement.orelse[0]
+
+    def loop(self, statement: ast.While | steps.ForNode, edges: list[Loose]) -> list[Loose]:
+        source, position = self.module.source, self.module.position(statement)
+        step: object
+        if isinstance(statement, ast.While):
+            name = self.builder.open_loop(f"{self.scope.qualname}/while", position, "while")
+            label, step = f"while {source(statement.test)}", steps.Test(statement.test, statement)
+        else:
+            edges = [Loose(self.add(Kind.OPERATOR, source(statement.iter), steps.Iterate(statement), statement, edges))]
+            name = self.builder.open_loop(f"{self.scope.qualname}/for", position, "for")
+            label, step = f"for {source(statement.target)} in {source(statement.iter)}", steps.Advance(statement)
+        inside, done = self.fork(label, step, statement, edges)
+        header = inside[0].source
+        if isinstance(step, steps.Test) and isinstance(step.test, ast.Constant) and step.test.value:
+            done = []
+        with self.trap("break", "continue") as trap:
+            inside = self.block(statement.body, inside)
+        self.builder.connect(inside + trap.edges("continue"), header, repeats=name)
+        self.builder.close_loop(name, header, [header])
+        return self.block(statement.orelse, done) + trap.edges("break")
+
+    def try_(self, statement: ast.Try | ast.TryStar, edges: list[Loose]) -> list[Loose]:
+        if not statement.handlers:
+            return self.block(statement.body, edges)
+        with self.trap("raise") as trap:
+            edges = self.block(statement.body, edges)
+        after = self.block(statement.orelse, edges)
+        raised = trap.edges("raise")
+        group = isinstance(statement, ast.TryStar)
+        for handler in statement.handlers:
+            label = f"except {self.module.source(handler.type)}" if handler.type else "except"
+            taken, raised = self.fork(label, steps.Catch(handler, group), handler, raised, raises=False)
+            handled = self.block(handler.body, taken)
+            if group:
+                # Several handlers may each take a part of one group.
+                step = steps.Catch(ast.copy_location(ast.ExceptHandler(handler.type, None, []), handler), group)
+                more, handled = self.fork("more in the group", step, handler, handled, raises=False)
+                raised += more
+            after += handled
+            if handler.type is None:
+                raised = []
+        self.jump("raise", raised)
+        return after
+
+    def finally_(self, statement: ast.Try | ast.TryStar, edges: list[Loose]) -> list[Loose]:
+        with self.trap(*_JUMPS.values()) as trap:
+            edges = self.try_(statement, edges)
+        reasons = {why: found for why, found in {"next": edges, **trap.caught}.items() if found}
+        at = statement.finalbody[0]
+        edges = [
+            Loose(self.add(Kind.OPERATOR, f"finally ({why})", steps.Defer(statement, why), at, found, raises=False))
+            for why, found in reasons.items()
+        ]
+        edges = self.block(statement.finalbody, edges)
+        if not reasons:
+            return edges
+        node = self.add(Kind.SWITCH, "end of finally", steps.Resume(statement), at, edges, raises=False)
+        for why in reasons:
+            if why != "next":
+                self.jump(why, [Loose(node, On.CASE, why, why, "break")])
+        return [Loose(node, On.CASE, "next")] if "next" in reasons else []
+
+    def with_(self, items: list[ast.withitem], body: list[ast.stmt], edges: list[Loose]) -> list[Loose]:
+        if not items:
+            return self.block(body, edges)
+        item, text = items[0], self.module.source(items[0].context_expr)
+        edges = [Loose(self.add(Kind.OPERATOR, f"with {text}", steps.Enter(item), item.context_expr, edges))]
+        with self.trap("raise") as trap:
+            edges = self.with_(items[1:], body, edges)
+        if raised := trap.edges("raise"):
+            swallowed, raised = self.fork(f"{text} swallows it", steps.Leave(item), item.context_expr, raised, False)
+            self.jump("raise", raised)
+            edges += swallowed
+        return edges
+
+    def match(self, statement: ast.Match, edges: list[Loose]) -> list[Loose]:
+        source = self.module.source
+        label = f"match {source(statement.subject)}"
+        edges = [Loose(self.add(Kind.OPERATOR, label, steps.Subject(statement), statement, edges))]
+        after: list[Loose] = []
+        for case in statement.cases:
+            label = f"case {source(case.pattern)}" + (f" if {source(case.guard)}" if case.guard else "")
+            taken, edges = self.fork(label, steps.Case(statement, case), case.pattern, edges)
+            after += self.block(case.body, taken)
+        return after + edges

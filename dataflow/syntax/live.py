@@ -1,0 +1,246 @@
+"""Describe objects in memory, and find the source of live functions, without running any of their code."""
+
+from __future__ import annotations
+import __future__
+
+import ast
+import builtins
+import enum
+import functools
+import inspect
+import linecache
+import sys
+import sysconfig
+import types
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+from dataflow.errors import SourceError
+from dataflow.syntax.known import (
+    Constant,
+    External,
+    Function,
+    Known,
+    Live,
+    Member,
+    Method,
+    Partial,
+    Property,
+)
+from dataflow.syntax.modules import Module, Project
+from dataflow.syntax.scopes import Scope
+from dataflow.syntax.trees import Def, FunctionNode, walk
+
+_PLAIN = (type(None), bool, int, float, str, bytes)
+_LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")})
+_FLAGS = __future__.annotations.compiler_flag
+_MISSING = object()
+
+# By first line: the code of each function, and the line and column of its syntax.
+_Functions = dict[int, list[tuple[types.CodeType, tuple[int, int]]]]
+
+
+class LiveReader:
+    """Describes live objects. The files of the functions that it reads make up `project`."""
+
+    def __init__(self) -> None:
+        self.project = Project(complete=False)
+        self._packages: set[str] = set()
+        self._scopes: dict[tuple[str, int], tuple[types.CodeType, Scope | None]] = {}
+        self._compiled: dict[tuple[str, int, int], _Functions] = {}
+
+    def admit(self, value: Any) -> None:
+        """Read the package of this callable, even if it is installed: libraries are otherwise unseen code."""
+        while type(value) in (functools.partial, types.MethodType):
+            value = value.func if type(value) is functools.partial else value.__func__
+        name = value.__module__ if type(value) is types.FunctionType else type(value).__module__
+        package = str(name).partition(".")[0]
+        if package not in sys.stdlib_module_names:
+            self._packages.add(package)
+
+    def describe(self, value: Any) -> Known:
+        kind = type(value)
+        if kind in _PLAIN:
+            return Constant(value)
+        if issubclass(kind, enum.Enum):
+            return _member(value)
+        if kind is tuple and len(value) <= 100 and all(type(item) in _PLAIN for item in value):
+            return Constant(value)
+        if kind is types.MethodType:
+            return Method(self.describe(value.__func__), self.describe(value.__self__))
+        if kind is functools.partial:
+            keywords = {name: self.describe(item) for name, item in value.keywords.items()}
+            return Partial(self.describe(value.func), tuple(map(self.describe, value.args)), keywords)
+        if kind is types.FunctionType:
+            if self._is_library(value.__globals__.get("__name__"), value.__code__.co_filename):
+                return External(f"{value.__module__}.{value.__qualname__}")
+            scope = self.scope_of(value.__code__)
+            return Function(scope, live=value) if scope else Live(value)
+        if kind is types.BuiltinFunctionType and type(value.__self__) in (types.ModuleType, type(None)):
+            return External(f"{value.__module__}.{value.__name__}")
+        if kind is types.ModuleType and self._is_library(value.__name__):
+            return External(value.__name__)
+        if issubclass(kind, type) and self._is_library(value.__module__):
+            return External(f"{value.__module__}.{value.__qualname__}")
+        return Live(value)
+
+    def variable(self, function: types.FunctionType, name: str) -> tuple[object, Known] | None:
+        """Return the cell or namespace that holds a function's free variable, and its value now."""
+        if name in function.__code__.co_freevars and function.__closure__:
+            cell = function.__closure__[function.__code__.co_freevars.index(name)]
+            try:
+                return cell, self.describe(cell.cell_contents)
+            except ValueError:
+                return None
+        for namespace in (function.__globals__, vars(builtins)):
+            if name in namespace:
+                return namespace, self.describe(namespace[name])
+        return None
+
+    def member(self, cls: type, name: str) -> Known | None:
+        """Return what a class defines under `name`: methods unbound, and wrapped as `Method` if class methods."""
+        found = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), _MISSING)
+        if found is _MISSING or type(found) in (types.MemberDescriptorType, types.WrapperDescriptorType):
+            return None
+        if type(found) is staticmethod:
+            return Partial(self.describe(found.__func__))
+        if type(found) is classmethod:
+            return Method(self.describe(found.__func__), Live(cls))
+        if type(found) is property:
+            return Property(self.describe(found.fget), found.fset and self.describe(found.fset))
+        if type(found) not in (types.FunctionType, types.MethodDescriptorType) and hasattr(type(found), "__get__"):
+            return Property(Live(found), Live(found))
+        return self.describe(found)
+
+    def attribute(self, value: object, name: str) -> Known | None:
+        """Return what an object holds under `name` now."""
+        found = inspect.getattr_static(value, name, _MISSING)
+        if type(found) is types.MemberDescriptorType:
+            try:
+                found = found.__get__(value)
+            except (AttributeError, TypeError):
+                return None
+        return None if found is _MISSING else self.describe(found)
+
+    def scope_of(self, code: types.CodeType) -> Scope | None:
+        """Return the syntax of a function, if its file can be found and still compiles to that very code."""
+        key = (code.co_filename, id(code))
+        if key not in self._scopes:
+            try:
+                self._scopes[key] = code, self._locate(code)
+            except (SourceError, SyntaxError, RecursionError):
+                self._scopes[key] = code, None
+        return self._scopes[key][1]
+
+    def _is_library(self, module: object, path: str | None = None) -> bool:
+        path = path or getattr(sys.modules.get(str(module)), "__dict__", {}).get("__file__") or ""
+        package = str(module).partition(".")[0]
+        if package in self._packages:
+            return False
+        is_builtin = not path.endswith(".py") and package in sys.stdlib_module_names
+        return is_builtin or package == "dataflow" or path.startswith(_LIBRARIES)
+
+    def _locate(self, code: types.CodeType) -> Scope | None:
+        module = self.project.modules.get(code.co_filename)
+        if module is None:
+            linecache.checkcache(code.co_filename)
+            text = "".join(linecache.getlines(code.co_filename))
+            module = Module(code.co_filename, self.project, lambda _: text)
+            if not module.scope.body:
+                return None
+            self.project.add(module)
+        # A notebook compiles each statement of a cell alone, which gives other bytecode than a module does.
+        alone = next((i for i, s in enumerate(module.scope.body) if code.co_firstlineno <= (s.end_lineno or 0)), -1)
+        for part in (-1, alone):
+            key = (module.path, part, code.co_flags & _FLAGS)
+            if key not in self._compiled:
+                self._compiled[key] = _compile_functions(module, part, key[2])
+            twins = [at for twin, at in self._compiled[key].get(code.co_firstlineno, ()) if _same(twin, code)]
+            if twins:
+                # Lambdas on one line that compile alike differ at most in spelling.
+                column = max((column or 0 for _, _, column, _ in code.co_positions()), default=0)
+                return _scope_at(module.scope, max(twins, key=lambda at: (at[1] <= column, at)))
+        return None
+
+
+def source_text(func: Any, reader: LiveReader | None = None) -> str | None:
+    """Return what a guard says, if it is a lambda or a function of one `return`. It may be live or known."""
+    if not isinstance(func, Known):
+        reader = reader or LiveReader()
+        reader.admit(func)
+        func = reader.describe(func)
+    if isinstance(func, Method):
+        func = func.func
+    if not isinstance(func, Function):
+        return None
+    body = [s for s in func.scope.body if not (isinstance(s, ast.Expr) and isinstance(s.value, ast.Constant))]
+    if len(body) == 1 and isinstance(body[0], ast.Return) and body[0].value is not None:
+        return func.scope.module.source(body[0].value)
+    return None
+
+
+def _member(value: enum.Enum) -> Known:
+    plain = value._value_
+    if type(plain) in (str, int) and isinstance(value, type(plain)):
+        return Constant(plain)
+    return Constant(Member(type(value).__name__, plain if type(plain) in _PLAIN else value._name_, value._name_))
+
+
+def _compile_functions(module: Module, part: int, flags: int) -> _Functions:
+    """Compile a file, or one of its statements, and return its functions' code and places by first line."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        tree = ast.parse(module.text)
+        if part >= 0:
+            tree.body = [tree.body[part]]
+        # A code object knows its line and not its column, so give each lambda a line of its own.
+        places: dict[int, tuple[int, tuple[int, int]]] = {}
+        for node in ast.walk(tree):
+            if isinstance(node, Def):
+                first = min(part.lineno for part in (node, *node.decorator_list))
+                places[first] = first, (node.lineno, node.col_offset)
+            elif isinstance(node, ast.Lambda):
+                tag = len(module.lines) + len(places) + 1
+                places[tag] = node.lineno, (node.lineno, node.col_offset)
+                node.lineno = node.end_lineno = tag
+                node.col_offset = node.end_col_offset = 0
+        root = compile(tree, module.path, "exec", flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    found: _Functions = {}
+    for code in _nested(root):
+        if code.co_firstlineno in places:
+            line, place = places[code.co_firstlineno]
+            found.setdefault(line, []).append((code, place))
+    return found
+
+
+def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield constant
+            yield from _nested(constant)
+
+
+def _same(left: types.CodeType, right: types.CodeType) -> bool:
+    fields = ("co_name", "co_code", "co_names", "co_varnames", "co_freevars", "co_argcount", "co_kwonlyargcount")
+    if any(getattr(left, name) != getattr(right, name) for name in fields):
+        return False
+    return len(left.co_consts) == len(right.co_consts) and all(
+        type(a) is type(b) and (_same(a, b) if isinstance(a, types.CodeType) else a == b)
+        for a, b in zip(left.co_consts, right.co_consts, strict=True)
+    )
+
+
+def _scope_at(top: Scope, place: tuple[int, int]) -> Scope | None:
+    """Return the scope of the function that begins at a line and column."""
+    if "scopes by place" not in top.memo:
+        found: dict[tuple[int, int], Scope] = {}
+        scopes = [top]
+        for scope in scopes:
+            for node in walk(scope.body):
+                if isinstance(node, FunctionNode | ast.ClassDef):
+                    scopes.append(scope.child(node))
+                    found[node.lineno, node.col_offset] = scopes[-1]
+        top.memo["scopes by place"] = found
+    by_place: dict[tuple[int, int], Scope] = top.memo["scopes by place"]
+    return by_place.get(place)

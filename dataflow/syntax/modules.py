@@ -1,0 +1,176 @@
+"""The files being read, and an index that answers questions about all of them without parsing them again."""
+
+from __future__ import annotations
+
+import ast
+import os
+import re
+import sys
+from collections.abc import Callable, Set
+from functools import cached_property
+from itertools import takewhile
+from typing import NamedTuple
+
+from dataflow.graph import Position
+from dataflow.syntax import files
+from dataflow.syntax.scopes import Scope
+from dataflow.syntax.trees import Def, last_name, statements, targets
+
+_WORD = re.compile(r"[^\W\d]\w*")
+_CONSTRUCTORS = ("__init__", "__post_init__", "__new__")
+_PROPERTIES = frozenset({"property", "cached_property", "setter", "computed_field"})
+
+
+class Outline(NamedTuple):
+    """The names in one file. It is small, so that workers can send it and every file's can be kept."""
+
+    words: Set[str]
+    methods: Set[str]
+    properties: Set[str]
+    bases: Set[str]
+    # Attributes that are assigned: on `self` outside constructors, and on anything else.
+    own_stores: Set[str]
+    other_stores: Set[str]
+    has_while: bool
+
+
+class Module:
+    """One file. Its text and tree are loaded when first asked for."""
+
+    def __init__(self, path: str, project: Project, load: Callable[[str], str] = files.read_text) -> None:
+        self.path = path
+        self.project = project
+        self._load = load
+
+    def __repr__(self) -> str:
+        return f"<Module {self.path}>"
+
+    @cached_property
+    def text(self) -> str:
+        return self._load(self.path)
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    @cached_property
+    def scope(self) -> Scope:
+        return Scope(files.parse(self.text, self.path), self, None)
+
+    @cached_property
+    def outline(self) -> Outline:
+        return _outline(self.scope.body, self.text)
+
+    @cached_property
+    def parts(self) -> tuple[str, ...]:
+        """The absolute path as the parts of a dotted name."""
+        return tuple(os.path.splitext(os.path.abspath(self.path))[0].split(os.sep))
+
+    def release(self) -> None:
+        """Free the text and the tree, which are loaded again on demand."""
+        for name in ("text", "lines", "scope"):
+            self.__dict__.pop(name, None)
+
+    def position(self, node: ast.AST) -> Position:
+        line, offset = getattr(node, "lineno", 1), getattr(node, "col_offset", 0)
+        return Position(self.path, line, len(self.lines[line - 1].encode()[:offset].decode(errors="ignore")) + 1)
+
+    def source(self, node: ast.expr | ast.stmt | ast.pattern) -> str:
+        """Return a node's text as its author wrote it, or on one line if it spans several."""
+        if node.end_lineno != node.lineno:
+            return ast.unparse(node)
+        return self.lines[node.lineno - 1].encode()[node.col_offset : node.end_col_offset].decode(errors="replace")
+
+
+class Project:
+    """The files that can be seen. `complete` is false while more may be added, as for live callables."""
+
+    def __init__(self, *, complete: bool = True) -> None:
+        self.complete = complete
+        self.modules: dict[str, Module] = {}
+        self._indexes: dict[str, dict[str, list[Module]]] = {}
+        self._by_last_part: dict[str, list[Module]] = {}
+
+    def add(self, module: Module) -> Module:
+        self.modules[module.path] = module
+        self._by_last_part.setdefault(_import_path(module)[-1], []).append(module)
+        self._indexes.clear()
+        return module
+
+    def having(self, field: str, name: str) -> list[Module]:
+        """Return the modules that have `name` in the given field of their `Outline`."""
+        index = self._indexes.get(field)
+        if index is None:
+            index = self._indexes[field] = {}
+            for module in self.modules.values():
+                for entry in getattr(module.outline, field):
+                    index.setdefault(entry, []).append(module)
+        return index.get(name, [])
+
+    def find(self, importer: Module, name: str, level: int = 0) -> Module | None:
+        """Return the module that `import name` means in `importer`, or None if it is not among the files."""
+        parts = tuple(name.split(".")) if name else ()
+        if level:
+            parts = importer.parts[:-level] + parts
+        found = [m for m in self._by_last_part.get(parts[-1], ()) if _import_path(m)[-len(parts) :] == parts]
+        if not level:
+            # A name is absolute only from a folder that is no package, or from beside a script.
+            found = [m for m in found if self._is_root(_import_path(m)[: -len(parts)], importer, parts[0])]
+        return max(found, key=lambda m: _nearness(m, importer), default=None)
+
+    def _is_root(self, folder: tuple[str, ...], importer: Module, top: str) -> bool:
+        if not os.path.exists(os.sep.join((*folder, "__init__.py"))):
+            return top not in sys.stdlib_module_names or folder == importer.parts[: len(folder)]
+        return folder == importer.parts[:-1] and top not in sys.stdlib_module_names and top != importer.parts[-1]
+
+
+def _nearness(left: Module, right: Module) -> int:
+    return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(left.parts, right.parts, strict=False)))
+
+
+def _import_path(module: Module) -> tuple[str, ...]:
+    return module.parts[:-1] if module.parts[-1] == "__init__" else module.parts
+
+
+def _outline(body: list[ast.stmt], text: str) -> Outline:
+    methods: set[str] = set()
+    properties: set[str] = set()
+    bases: set[str] = set()
+    own: set[str] = set()
+    other: set[str] = set()
+    has_while = False
+    # Each scope's statements, whether it is a class, the name of its `self`, and whether it is a constructor.
+    scopes: list[tuple[list[ast.stmt], bool, str, bool]] = [(body, False, "", False)]
+    for block, in_class, this, constructing in scopes:
+        for statement in statements(block):
+            kind = type(statement)
+            if kind is ast.Expr or kind is ast.If or kind is ast.Return:
+                continue
+            if kind is ast.While:
+                has_while = True
+            elif isinstance(statement, ast.ClassDef):
+                bases.update(map(last_name, statement.bases))
+                scopes.append((statement.body, True, this, False))
+            elif isinstance(statement, Def):
+                first = _first_parameter(statement) if in_class else this
+                scopes.append((statement.body, False, first, in_class and statement.name in _CONSTRUCTORS))
+                if in_class:
+                    is_property = not _PROPERTIES.isdisjoint(map(last_name, statement.decorator_list))
+                    (properties if is_property else methods).add(statement.name)
+            else:
+                for target, value in targets(statement):
+                    if isinstance(target, ast.Attribute):
+                        if not (isinstance(target.value, ast.Name) and target.value.id == this):
+                            other.add(target.attr)
+                        elif not constructing:
+                            own.add(target.attr)
+                    elif in_class and isinstance(target, ast.Name) and value and last_name(value) == "property":
+                        properties.add(target.id)
+    return Outline(set(_WORD.findall(text)), methods, properties, bases, own, other, has_while)
+
+
+def _first_parameter(function: Def) -> str:
+    parameters = function.args.posonlyargs + function.args.args
+    if not parameters or any(last_name(d) in ("staticmethod", "classmethod") for d in function.decorator_list):
+        return ""
+    return parameters[0].arg
