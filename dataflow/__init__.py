@@ -1,5 +1,6 @@
 """Agent loops that you can prove, see and resume."""
 
+from dataflow.api.checking import check
 from dataflow.errors import DataflowError
 from dataflow.graph import Graph
 from dataflow.pipelines import (
@@ -34,6 +35,7 @@ __all__ = [
     "SwitchPipeline",
     "Topology",
     "WhileLoopPipeline",
+    "check",
     "forlooppipeline",
     "ifelsepipeline",
     "placeholder",

@@ -3,6 +3,7 @@
 import click
 
 import dataflow
+from dataflow.cli.check import check
 from dataflow.cli.mistakes import Commands
 
 
@@ -13,3 +14,6 @@ def main() -> None:
 
     A TARGET is a file or folder, which is read and never run, or FILE.py:NAME or MODULE:NAME, which is imported.
     """
+
+
+main.add_command(check)

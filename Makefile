@@ -1,0 +1,36 @@
+# Each target sets up what it needs in .venv, so Python 3.11 or newer is enough.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint docs clean
+
+demo: $(VENV)/.demo
+	$(BIN)/dataflow run examples/writer_critic.py:pipeline --input '{"topic": "tide pools"}'
+	@mkdir -p build
+	$(BIN)/dataflow draw examples/writer_critic.py:pipeline -o build/writer_critic.svg
+	$(BIN)/dataflow check examples/writer_critic.py:pipeline --all
+
+test: $(VENV)/.test
+	$(BIN)/python -m pytest -q
+
+lint: $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+clean:
+	rm -rf $(VENV) build
+
+$(VENV)/.demo: EXTRAS := render,examples
+$(VENV)/.test: EXTRAS := test
+$(VENV)/.lint: EXTRAS := test,lint
+
+$(VENV)/.demo $(VENV)/.test $(VENV)/.lint: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$(EXTRAS)]'
+	@touch $@
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("dataflow needs Python 3.11 or newer: try make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
