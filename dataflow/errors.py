@@ -23,3 +23,45 @@ class GraphError(DataflowError, ValueError):
 
 class SourceError(DataflowError):
     """A source file cannot be read."""
+
+
+class RunError(DataflowError, RuntimeError):
+    """A run cannot start or go on in the way that was asked."""
+
+
+class AsyncError(RunError, TypeError):
+    """A sync run met something async."""
+
+
+class StepTimeoutError(DataflowError, TimeoutError):
+    """An attempt of a `Step` took longer than its `timeout`."""
+
+
+class LoopNameError(DataflowError, KeyError):
+    """A name fits no loop, or several."""
+
+    __str__ = Exception.__str__  # KeyError would put the message in quotes.
+
+
+class ResumeError(DataflowError, ValueError):
+    """A run cannot be resumed with this graph or these answers."""
+
+
+class StoreError(DataflowError):
+    """A store cannot be opened, read or written."""
+
+
+class UnknownRunError(StoreError, LookupError):
+    """The store has no run with this id."""
+
+
+class RunExistsError(StoreError, ValueError):
+    """The store has a run with this id already."""
+
+
+class RunBusyError(StoreError):
+    """The run has another owner."""
+
+
+class CodecError(StoreError, TypeError):
+    """A value cannot be stored, or a stored one cannot be rebuilt."""

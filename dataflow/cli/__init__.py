@@ -5,6 +5,7 @@ import click
 import dataflow
 from dataflow.cli.check import check
 from dataflow.cli.mistakes import Commands
+from dataflow.cli.run import run
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -17,3 +18,6 @@ def main() -> None:
 
 
 main.add_command(check)
+
+
+main.add_command(run)

@@ -1,6 +1,7 @@
 """Pipelines in memory: a drop-in for `agentscope.pipelines` up to AgentScope 0.1.2, and more."""
 
 from dataflow.graph.actions import placeholder
+from dataflow.pipelines.ask import Ask
 from dataflow.pipelines.base import PipelineBase
 from dataflow.pipelines.classic import (
     ForLoopPipeline,
@@ -16,15 +17,21 @@ from dataflow.pipelines.functional import (
     switchpipeline,
     whilelooppipeline,
 )
+from dataflow.pipelines.parallel import MapPipeline, ParallelPipeline
+from dataflow.pipelines.step import Step
 from dataflow.pipelines.topology import END, START, Topology
 
 __all__ = [
     "END",
     "START",
+    "Ask",
     "ForLoopPipeline",
     "IfElsePipeline",
+    "MapPipeline",
+    "ParallelPipeline",
     "PipelineBase",
     "SequentialPipeline",
+    "Step",
     "SwitchPipeline",
     "Topology",
     "WhileLoopPipeline",

@@ -68,6 +68,10 @@ class PipelineBase:
         require_callable(func, parameter, arguments, self._place)
         return Guard(func, label_of(func))
 
+    def _optional(self, parameter: str, func: Any, *arguments: str) -> None:
+        if func is not None:
+            require_callable(func, parameter, arguments, self._place)
+
 
 def compile_operator(operator: Any) -> Graph:
     """Return the graph of a pipeline, or the one-node graph of any other operator."""

@@ -1,1 +1,9 @@
-"""Traverse a graph."""
+"""Traverse a graph. Start at `traversal`; `jobs` leads there from `p(x)`, `run` and `resume`."""
+
+from dataflow.runtime.budget import Budget
+from dataflow.runtime.current import Context, context
+from dataflow.runtime.jobs import call
+from dataflow.runtime.observers import Observer
+from dataflow.runtime.results import LoopResult, Run, Visit
+
+__all__ = ["Budget", "Context", "LoopResult", "Observer", "Run", "Visit", "call", "context"]

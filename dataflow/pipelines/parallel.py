@@ -1,0 +1,95 @@
+"""Branches that run side by side, between a fork and its join."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from copy import deepcopy
+from typing import Any
+
+from dataflow.errors import PipelineTypeError, PipelineValueError
+from dataflow.graph.actions import Split
+from dataflow.graph.shapes import Fan, Shape
+from dataflow.pipelines.base import Body, PipelineBase
+from dataflow.runtime.budget import require_amount
+
+Merger = Callable[[Any, list[Any]], Any]
+
+
+class _ForkPipeline(PipelineBase):
+    merge: Merger | None
+    max_workers: int | None
+    copy: Callable[[Any], Any] | None
+
+    def _fan(self, bodies: list[Any], items: Any = None, max_items: int | None = None) -> Shape:
+        self._optional("merge", self.merge, "x", "results")
+        self._optional("copy", self.copy, "x")
+        if self.max_workers is not None:
+            require_amount(self.max_workers, f"{self._place()}: max_workers", whole=True, least=1)
+        return Fan(bodies, Split(items, self.copy, self.max_workers, max_items), self.merge, self.name, self._position)
+
+
+class ParallelPipeline(_ForkPipeline):
+    """Give each branch `copy(x)`, and yield the results in branch order, or `merge(x, results)`.
+
+    If a branch fails, no more start, those running finish, and the first error in branch order is raised.
+    """
+
+    def __init__(
+        self,
+        branches: Sequence[Body],
+        merge: Merger | None = None,
+        *,
+        max_workers: int | None = None,
+        copy: Callable[[Any], Any] | None = deepcopy,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name=name)
+        self.branches = branches
+        self.merge = merge
+        self.max_workers = max_workers
+        self.copy = copy
+        self._shape()
+        self.participants = list(branches)
+
+    def _shape(self) -> Shape:
+        if not isinstance(self.branches, Sequence) or isinstance(self.branches, str | bytes):
+            raise PipelineTypeError(
+                f"{self._place()}: branches is a {type(self.branches).__name__}. Give a list of bodies."
+            )
+        if not self.branches:
+            raise PipelineValueError(f"{self._place()}: branches is empty. Give it at least one.")
+        return self._fan([self._body(f"branches[{index}]", body) for index, body in enumerate(self.branches)])
+
+
+class MapPipeline(_ForkPipeline):
+    """As `ParallelPipeline`, with one branch of `body` for each of `items(x)`.
+
+    More than `max_items` items is an error, raised before any branch runs.
+    """
+
+    def __init__(
+        self,
+        body: Body,
+        items: Callable[[Any], Iterable[Any]],
+        merge: Merger | None = None,
+        *,
+        max_workers: int | None = None,
+        max_items: int | None = None,
+        copy: Callable[[Any], Any] | None = deepcopy,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name=name)
+        self.body = body
+        self.items = items
+        self.merge = merge
+        self.max_workers = max_workers
+        self.max_items = max_items
+        self.copy = copy
+        self.participants = [body]
+        self._shape()
+
+    def _shape(self) -> Shape:
+        self._guard("items", self.items, "x")
+        if self.max_items is not None:
+            require_amount(self.max_items, f"{self._place()}: max_items", whole=True)
+        return self._fan([self._body("body", self.body)], self.items, self.max_items)

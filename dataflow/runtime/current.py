@@ -1,0 +1,74 @@
+"""What an operator can learn about the run that called it, and tell it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextvars import ContextVar
+from copy import copy
+from typing import Any
+
+from dataflow.errors import RunError
+from dataflow.runtime.budget import require_amount
+from dataflow.runtime.names import ByLoop
+from dataflow.runtime.tokens import Token
+
+CURRENT: ContextVar[Token] = ContextVar("dataflow.token")
+
+
+class Context:
+    """One visit to one node. It goes on describing that visit if it is kept, or handed to a thread."""
+
+    __slots__ = ("_token",)
+
+    def __init__(self, token: Token) -> None:
+        self._token = copy(token)
+        self._token.counters = dict(token.counters)
+
+    @property
+    def i(self) -> int | None:
+        """The finished passes of the innermost loop, from 0; `None` outside any loop."""
+        loop = self._token.at.node.loop
+        return None if loop is None else self._token.counters[loop]
+
+    @property
+    def loops(self) -> Mapping[str, int]:
+        """The `i` of every loop around the node, outermost first, by path or by bare name."""
+        return ByLoop(self._token.loops())
+
+    @property
+    def branch(self) -> tuple[int, ...]:
+        """The index of the branch in each fork around the node, outermost first."""
+        return self._token.branch
+
+    @property
+    def run_id(self) -> str:
+        return self._token.run.id
+
+    @property
+    def key(self) -> str:
+        """An idempotency key: unique to this node, branch, iteration and run; the same on a retry or a resume."""
+        return self._token.key()
+
+    def emit(self, value: Any) -> None:
+        """Put a value on the stream, if the run has one."""
+        for observer in self._token.run.observers:
+            observer.emitted(self._token, value)
+
+    def spend(self, amount: float) -> None:
+        """Add to the run's cost."""
+        require_amount(amount, "the amount given to spend()")
+        self._token.run.spend(float(amount))
+
+    def __repr__(self) -> str:
+        return f"<Context of {self._token.at.node.label!r} in run {self.run_id!r}, loops {self.loops}>"
+
+
+def context() -> Context:
+    """Return the context of the operator or guard that is running."""
+    token = CURRENT.get(None)
+    if token is None:
+        raise RunError(
+            "dataflow.context() was called outside a run. Call it in an operator or a guard; "
+            "for a thread of your own, call it in the operator and hand the result over."
+        )
+    return Context(token)

@@ -1,0 +1,108 @@
+"""How a traversal waits: all that differs between a sync run and an async one."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Coroutine, Sequence
+from contextvars import copy_context
+from types import CoroutineType
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeVar
+
+from dataflow.graph import Node
+from dataflow.runtime.program import async_error
+from dataflow.runtime.signals import Carried
+
+if TYPE_CHECKING:
+    from dataflow.runtime.tokens import Token
+
+T = TypeVar("T")
+Work = Callable[[int], Coroutine[Any, Any, None]]
+
+
+class Engine(Protocol):
+    """`width` is how many branches of a fork run at once by default. `interruption` is what `stop` was given."""
+
+    is_async: bool
+    width: int
+    stopping: bool
+    interruption: BaseException | None
+
+    async def invoke(self, token: Token, func: Callable[..., Any], args: Sequence[Any]) -> Any:
+        """Return the result of a function of the user's."""
+
+    async def block(self, func: Callable[[], T]) -> T:
+        """Return the result of a function of ours that may wait for a disk. It is never cut short."""
+
+    async def sleep(self, seconds: float) -> None:
+        """Wait, but not beyond a `stop`."""
+
+    async def gather(self, work: Work, starts: Sequence[int]) -> None:
+        """Run `work` on each of `starts` at once, and return only when all of it has ended."""
+
+    def stop(self, interruption: BaseException | None = None) -> None:
+        """Start no more work. The caller of the run gets `interruption` once the rest has ended."""
+
+
+class SyncEngine:
+    """Calls functions where it stands, and gives each branch a thread. Its coroutines never suspend."""
+
+    is_async = False
+    width = 64
+
+    def __init__(self) -> None:
+        self.stopping = False
+        self.interruption: BaseException | None = None
+        self._awake = threading.Lock()  # Held until `stop`; far cheaper to make than an Event.
+        self._awake.acquire()
+        self._stopped = threading.Lock()
+
+    async def invoke(self, token: Token, func: Callable[..., Any], args: Sequence[Any]) -> Any:
+        try:
+            result = func(*args)
+        except StopIteration as error:
+            raise Carried(error) from None
+        if type(result) is CoroutineType:
+            refuse_coroutine(token.at.node, result)
+        return result
+
+    async def block(self, func: Callable[[], T]) -> T:
+        return func()
+
+    async def sleep(self, seconds: float) -> None:
+        if self._awake.acquire(timeout=min(seconds, threading.TIMEOUT_MAX)):
+            self._awake.release()
+
+    async def gather(self, work: Work, starts: Sequence[int]) -> None:
+        from concurrent.futures import ThreadPoolExecutor, wait
+
+        with ThreadPoolExecutor(len(starts) or 1, "dataflow-branch") as pool:
+            try:
+                futures = [pool.submit(copy_context().run, lambda i: drive(work(i)), start) for start in starts]
+                wait(futures)
+            except BaseException as interruption:
+                self.stop(interruption)
+                raise
+        for future in futures:
+            future.result()
+
+    def stop(self, interruption: BaseException | None = None) -> None:
+        if self.interruption is None:
+            self.interruption = interruption
+        self.stopping = True
+        if self._stopped.acquire(blocking=False):
+            self._awake.release()
+
+
+def drive(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Return the result of a coroutine that never suspends."""
+    try:
+        coroutine.send(None)
+    except StopIteration as done:
+        result: T = done.value
+        return result
+    raise AssertionError("a sync run was suspended")
+
+
+def refuse_coroutine(node: Node, coroutine: Any) -> NoReturn:
+    coroutine.close()
+    raise async_error(node, "returned a coroutine")

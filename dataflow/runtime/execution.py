@@ -1,0 +1,121 @@
+"""What the tokens of one call share: the program, the engine, the budget and the observers."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from time import monotonic, perf_counter
+from typing import Any
+
+from dataflow.errors import StoreError
+from dataflow.graph import Graph
+from dataflow.runtime.budget import Budget
+from dataflow.runtime.engines import Engine
+from dataflow.runtime.observers import Observer
+from dataflow.runtime.program import OPERATE, Arc, Program
+from dataflow.runtime.signals import Halt
+from dataflow.runtime.tokens import Token
+
+
+class Execution:
+    """One call of `p(x)`, `run` or `resume`. Only `p(x)` is `bare`: it keeps no tallies, and cannot pause."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        engine: Engine,
+        run_id: str | None = None,
+        budget: Budget | None = None,
+        observers: Sequence[Observer] = (),
+        *,
+        bare: bool = False,
+    ) -> None:
+        self.graph = graph
+        self.program = Program(graph)
+        if not engine.is_async:
+            self.program.refuse_async()
+        self.engine = engine
+        self.id = os.urandom(8).hex() if run_id is None else run_id
+        self.budget = budget
+        self.observers = observers
+        self.can_pause = not bare
+        self.watched = bool(observers) or budget is not None or engine.is_async or not self.program.plain
+        self.metered = self.watched or not bare
+        self.store_error: StoreError | None = None
+        self.cost = self.earlier_cost = 0.0
+        self._steps = 0
+        self._spent = False
+        self._began = monotonic()
+        self._lock = threading.Lock()
+
+    @property
+    def stopping(self) -> bool:
+        """Whether no more branches should start."""
+        return self._spent or self.engine.stopping
+
+    async def visit(self, token: Token, *args: Any) -> Any:
+        """Return the result of the operator or guard at the token's node."""
+        await self.admit(token)
+        return await self.engine.invoke(token, token.at.func, args)
+
+    async def apply(self, token: Token, func: Callable[..., Any], *args: Any) -> Any:
+        """Return the result of another function of the user's at the token's node."""
+        await self.admit(token)
+        return await self.engine.invoke(token, func, args)
+
+    async def invoke(self, token: Token, func: Callable[..., Any], *args: Any) -> Any:
+        """As `apply`, for a token that was admitted already."""
+        return await self.engine.invoke(token, func, args)
+
+    async def admit(self, token: Token) -> None:
+        """Let a token go on to the user's code, or halt it."""
+        for observer in self.observers:
+            await observer.settle(token, False)
+        if self.engine.stopping or (self.budget is not None and token.at.op == OPERATE and not self._charge()):
+            raise Halt("stopped")
+        for observer in self.observers:
+            observer.entered(token)
+        token.since = perf_counter()
+
+    async def settle(self, token: Token, changed: bool = False) -> None:
+        for observer in self.observers:
+            await observer.settle(token, changed)
+
+    async def sleep(self, token: Token, seconds: float) -> None:
+        """Wait before a retry, but not beyond the budget or the timeout of a step around it."""
+        if self.budget is not None and self.budget.seconds is not None:
+            seconds = min(seconds, self._began + float(self.budget.seconds) - monotonic())
+        if (urgent := token.most_urgent()) is not None:
+            seconds = min(seconds, urgent.deadline - monotonic())
+        await self.engine.sleep(max(seconds, 0))
+
+    def left(self, token: Token, arc: Arc) -> None:
+        now = perf_counter()
+        seconds, token.since = now - token.since, now
+        with self._lock:
+            token.at.seconds += seconds
+            arc.taken += 1
+        for observer in self.observers:
+            observer.left(token, arc, seconds)
+
+    def failed(self, token: Token, error: BaseException) -> None:
+        token.at.seconds += perf_counter() - token.since
+        for observer in self.observers:
+            observer.failed(token, error)
+
+    def spend(self, amount: float) -> None:
+        with self._lock:
+            self.cost += amount
+
+    def interrupt(self, interruption: BaseException) -> None:
+        self.engine.stop(interruption)
+
+    def _charge(self) -> bool:
+        assert self.budget is not None
+        with self._lock:
+            if not self.budget.allows(self._steps, monotonic() - self._began, self.cost):
+                self._spent = True
+                return False
+            self._steps += 1
+            return True

@@ -1,0 +1,50 @@
+"""Hooks into a run. Stores, streams and progress displays are all observers."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dataflow.runtime.execution import Execution
+    from dataflow.runtime.program import Arc
+    from dataflow.runtime.results import Run
+    from dataflow.runtime.tokens import Token
+
+
+class Observer:
+    """Override what you need, and pass the observer in `observers=`.
+
+    A hook is called in the thread or task that moves the token, so those of branches overlap, and a
+    context variable that `entered` sets is seen by the operator. Read a token, and never change it:
+    `token.at.node`, `token.value`, `token.loops()`, `token.branch`, `token.run.id`.
+    """
+
+    def began(self, root: Token) -> None:
+        """A call of `run` or `resume` is about to move its first token."""
+
+    async def settle(self, token: Token, changed: bool) -> None:
+        """The token is at rest: before any function of the user's, and when it halts.
+
+        `changed` says that it differs in more than having taken edges. In a sync run this must not suspend.
+        """
+
+    def entered(self, token: Token) -> None:
+        """A function of the user's is about to be called at the token's node."""
+
+    def emitted(self, token: Token, value: Any) -> None:
+        """That function called `context().emit(value)`."""
+
+    def left(self, token: Token, arc: Arc, seconds: float) -> None:
+        """The token is leaving its node, entered or not, by `arc.edge`. Its counters have yet to change."""
+
+    def failed(self, token: Token, error: BaseException) -> None:
+        """The token's node raised; at a fork, one of the branches did."""
+
+    def retried(self, token: Token, error: Exception) -> None:
+        """The token is back at the start of a `Step`."""
+
+    def paused(self, token: Token, question: Any) -> None:
+        """The token waits for an answer."""
+
+    def ended(self, execution: Execution, run: Run) -> None:
+        """The call is over, however it ended."""

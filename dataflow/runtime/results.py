@@ -1,0 +1,124 @@
+"""What a run gives back: plain data, with no reference to the graph."""
+
+from __future__ import annotations
+
+import reprlib
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from dataflow.runtime.names import ByLoop
+from dataflow.runtime.program import describe
+from dataflow.runtime.tokens import Status, Token
+
+if TYPE_CHECKING:
+    from dataflow.runtime.resuming import Bookmark
+
+
+class LoopResult(NamedTuple):
+    """A loop's latest entry. Until it ends, `exit` is `None` and `iterations` counts its finished passes."""
+
+    iterations: int = 0
+    exit: str | None = None
+
+
+class Visit(NamedTuple):
+    """One step of a stored run: a token at a node.
+
+    `counters` has the `i` of each open loop, by path. `edge` is the index in `graph.edges` of the edge
+    that the token left by, or `None` if the node raised.
+    """
+
+    node: str
+    counters: Mapping[str, int]
+    branch: tuple[int, ...]
+    edge: int | None
+    seconds: float
+
+
+@dataclass(eq=False, repr=False)
+class Run:
+    """The outcome of `run` or `resume`. Its tallies cover the whole run, across resumes.
+
+    Attributes:
+        value: The result; in an unfinished run, `x` as it stands.
+        loops: A `LoopResult` for every loop, by path or by bare name.
+        questions: What each waiting `Ask` asks, by key.
+        error: What a failed run raised.
+        cost: The sum of what operators reported with `spend`.
+        edge_counts: How often each edge was taken, by index in `graph.edges`.
+        node_seconds: The time spent in each node that was reached, by id.
+        stopped_at: The ids of the nodes where an unfinished run paused, stopped or failed.
+    """
+
+    id: str
+    status: Status
+    value: Any
+    loops: Mapping[str, LoopResult]
+    questions: dict[str, Any]
+    error: BaseException | None
+    cost: float
+    edge_counts: tuple[int, ...]
+    node_seconds: dict[str, float]
+    stopped_at: tuple[str, ...]
+    _bookmark: Bookmark | None = None
+    _read_steps: Callable[[], Sequence[Visit]] = field(default=tuple)
+
+    @property
+    def steps(self) -> Sequence[Visit]:
+        """Every visit in the order of commit, read from the store now. Empty if the run has no store."""
+        return self._read_steps()
+
+    def __repr__(self) -> str:
+        detail = self.error if self.status == "failed" else self.questions if self.status == "paused" else self.value
+        return f"<Run {self.id!r} {self.status}: {reprlib.repr(detail)}>"
+
+
+def summarise(root: Token) -> Run:
+    """Return the run that a root token stands for."""
+    execution, program = root.run, root.run.program
+    tokens = list(root.family())
+    loops = dict.fromkeys(execution.graph.loops, LoopResult())
+    for token in tokens:
+        loops.update({name: LoopResult(*ended) for name, ended in token.ended.items()})
+        loops.update({name: LoopResult(count) for name, count in token.loops().items()})
+    interrupted = root.error is not None and not isinstance(root.error, Exception)
+    return Run(
+        id=execution.id,
+        status="stopped" if interrupted else root.status,
+        value=root.value,
+        loops=ByLoop(loops),
+        questions={token.key(): token.asked[0] for token in tokens if token.asked},
+        error=None if interrupted else root.error,
+        cost=execution.earlier_cost + execution.cost,
+        edge_counts=tuple([arc.taken for arc in program.arcs]),
+        node_seconds={node: station.seconds for node, station in program.stations.items() if station.seconds},
+        stopped_at=() if root.status == "done" else _stopped_at(tokens),
+    )
+
+
+def add_note(root: Token) -> None:
+    """Note on the error of a failed run where it was raised."""
+    error = root.error
+    if not isinstance(error, Exception):
+        return
+    token = root
+    while token.fan and (inner := [b for _, b in sorted(token.fan.branches.items()) if b.error is error]):
+        token = inner[0]
+    note = f"in {describe(token.at.node)}"
+    if token.at is token.home:
+        note += ", copying x for a branch (copy= sets how)"
+    note += "".join(f", iteration {count} of loop {name!r}" for name, count in reversed(token.loops().items()))
+    if token.branch:
+        note += f", branch {'.'.join(map(str, token.branch))}"
+    # An exception that is a frozen dataclass takes no note, and must still reach the caller.
+    with suppress(AttributeError, TypeError):
+        if note not in getattr(error, "__notes__", ()):
+            error.add_note(note)
+
+
+def _stopped_at(tokens: list[Token]) -> tuple[str, ...]:
+    unfinished = [token for token in tokens if token.home is None or token.at is not token.home.join]
+    parents = {token.branch[:-1] for token in unfinished if token.branch}
+    return tuple(dict.fromkeys(token.at.node.id for token in unfinished if token.branch not in parents))
