@@ -4,21 +4,41 @@ from __future__ import annotations
 
 import ast
 import os
-import re
 import sys
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from functools import cached_property
 from itertools import takewhile
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dataflow.graph import Position
 from dataflow.syntax import files
 from dataflow.syntax.scopes import Scope
 from dataflow.syntax.trees import Def, last_name, statements, targets
 
-_WORD = re.compile(r"[^\W\d]\w*")
+_ONLY_WORDS = bytes(b if b > 127 or chr(b).isalnum() or chr(b) == "_" else ord(" ") for b in range(256))
 _CONSTRUCTORS = ("__init__", "__post_init__", "__new__")
 _PROPERTIES = frozenset({"property", "cached_property", "setter", "computed_field"})
+
+
+class Words(Set[str]):
+    """The distinct words of a text, in one string: a tenth of a set's memory, and quick to send."""
+
+    def __init__(self, text: str) -> None:
+        distinct = dict.fromkeys(text.encode(errors="replace").translate(_ONLY_WORDS).split())
+        self._joined = f" {b' '.join(distinct).decode()} "
+
+    def __contains__(self, word: object) -> bool:
+        return f" {word} " in self._joined
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._joined.split())
+
+    def __len__(self) -> int:
+        return len(self._joined.split())
+
+    @classmethod
+    def _from_iterable(cls, words: Iterable[Any], /) -> set[Any]:
+        return set(words)
 
 
 class Outline(NamedTuple):
@@ -32,6 +52,8 @@ class Outline(NamedTuple):
     own_stores: Set[str]
     other_stores: Set[str]
     has_while: bool
+    # What its imports may name, with a leading dot for each level: `from .a import b` gives `.a.b`.
+    imports: tuple[str, ...] = ()
 
 
 class Module:
@@ -47,19 +69,25 @@ class Module:
 
     @cached_property
     def text(self) -> str:
-        return self._load(self.path)
+        text = self._load(self.path)
+        self.project.loaded[self] = len(text)
+        return text
 
     @cached_property
     def lines(self) -> list[str]:
         return self.text.split("\n")
 
     @cached_property
+    def tree(self) -> ast.Module:
+        return files.parse(self.text, self.path)
+
+    @cached_property
     def scope(self) -> Scope:
-        return Scope(files.parse(self.text, self.path), self, None)
+        return Scope(self.tree, self, None)
 
     @cached_property
     def outline(self) -> Outline:
-        return _outline(self.scope.body, self.text)
+        return _outline(self.tree.body, self.text)
 
     @cached_property
     def parts(self) -> tuple[str, ...]:
@@ -68,8 +96,13 @@ class Module:
 
     def release(self) -> None:
         """Free the text and the tree, which are loaded again on demand."""
-        for name in ("text", "lines", "scope"):
+        for name in ("text", "lines", "tree", "scope"):
             self.__dict__.pop(name, None)
+        self.project.loaded.pop(self, None)
+
+    def forget(self) -> None:
+        """Keep the tree, but drop its scopes and all that was worked out about them."""
+        self.__dict__.pop("scope", None)
 
     def position(self, node: ast.AST) -> Position:
         line, offset = getattr(node, "lineno", 1), getattr(node, "col_offset", 0)
@@ -88,6 +121,7 @@ class Project:
     def __init__(self, *, complete: bool = True) -> None:
         self.complete = complete
         self.modules: dict[str, Module] = {}
+        self.loaded: dict[Module, int] = {}  # The size of each text that is in memory.
         self._indexes: dict[str, dict[str, list[Module]]] = {}
         self._by_last_part: dict[str, list[Module]] = {}
 
@@ -139,6 +173,7 @@ def _outline(body: list[ast.stmt], text: str) -> Outline:
     own: set[str] = set()
     other: set[str] = set()
     has_while = False
+    imports: list[str] = []
     # Each scope's statements, whether it is a class, the name of its `self`, and whether it is a constructor.
     scopes: list[tuple[list[ast.stmt], bool, str, bool]] = [(body, False, "", False)]
     for block, in_class, this, constructing in scopes:
@@ -148,6 +183,11 @@ def _outline(body: list[ast.stmt], text: str) -> Outline:
                 continue
             if kind is ast.While:
                 has_while = True
+            elif isinstance(statement, ast.Import):
+                imports += [alias.name for alias in statement.names]
+            elif isinstance(statement, ast.ImportFrom):
+                package = "." * statement.level + (f"{statement.module}." if statement.module else "")
+                imports += [package + alias.name for alias in statement.names]
             elif isinstance(statement, ast.ClassDef):
                 bases.update(map(last_name, statement.bases))
                 scopes.append((statement.body, True, this, False))
@@ -166,7 +206,7 @@ def _outline(body: list[ast.stmt], text: str) -> Outline:
                             own.add(target.attr)
                     elif in_class and isinstance(target, ast.Name) and value and last_name(value) == "property":
                         properties.add(target.id)
-    return Outline(set(_WORD.findall(text)), methods, properties, bases, own, other, has_while)
+    return Outline(Words(text), methods, properties, bases, own, other, has_while, tuple(imports))
 
 
 def _first_parameter(function: Def) -> str:
