@@ -25,6 +25,10 @@ class SourceError(DataflowError):
     """A source file cannot be read."""
 
 
+class SettingsError(DataflowError, ValueError):
+    """The `[tool.dataflow]` table of a `pyproject.toml` is wrong."""
+
+
 class RunError(DataflowError, RuntimeError):
     """A run cannot start or go on in the way that was asked."""
 

@@ -18,6 +18,7 @@ class Remark:
     path: str
     line: int
     message: str
+    cell: int | None = None  # In a notebook, the cell within which `line` counts.
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class LoopReport:
     assumes: list[str] = field(default_factory=list)
     witness: list[Remark] = field(default_factory=list)
     cycle: list[str] = field(default_factory=list)
+    cell: int | None = None
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Finding:
     help: str
     related: list[Remark] = field(default_factory=list)
     label: str = ""
+    cell: int | None = None
 
 
 @dataclass(frozen=True)

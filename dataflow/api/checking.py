@@ -14,15 +14,17 @@ if TYPE_CHECKING:
 def check(target: object) -> Report:
     """Return the verdict on each loop of a pipeline, a `Graph`, a file or a folder.
 
-    No operator or guard is called, and no file is imported or run.
+    No operator or guard is called, and no file is imported or run. `[tool.dataflow]` and `# dataflow: ignore`
+    comments hold as they do on the command line.
     """
     from dataflow.analysis import Checker
-    from dataflow.analysis.report import Report
-    from dataflow.api.reading import read
+    from dataflow.api.scan.finishing import finish
+    from dataflow.api.scan.scanning import scan
+    from dataflow.api.scan.settings import SettingsFinder
+    from dataflow.api.scan.survey import list_files
 
-    if not isinstance(target, str | os.PathLike):
-        return Checker().check(as_graph(target))
-    reading = read([target])
-    checker = Checker(reading.names)
-    reports = [checker.check(graph) for graphs in reading.graphs.values() for graph in graphs]
-    return Report([o for r in reports for o in r.loops], [f for r in reports for f in r.findings], reading.errors)
+    if isinstance(target, str | bytes | os.PathLike):
+        return scan(list_files([os.fsdecode(target)]))
+    graph = as_graph(target)
+    settings = SettingsFinder().of(graph.position.path if graph.position else os.curdir)
+    return finish(Checker(model_calls=settings.model_calls).check(graph), lambda _: settings, sort_loops=False)

@@ -5,11 +5,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from dataflow.analysis.report import FileError
-from dataflow.errors import SourceError
+from dataflow.api.scan.scanner import Scanner, cell_errors, collector_paused, file_error
+from dataflow.api.scan.survey import list_files, survey
 from dataflow.graph import Graph
-from dataflow.source.discovery import find_files
-from dataflow.source.reading import graphs_in, may_hold_graphs
-from dataflow.syntax.modules import Module, Project
+from dataflow.source.reading import graphs_in
 from dataflow.syntax.names import Names
 
 
@@ -22,21 +21,20 @@ class Reading(NamedTuple):
 
 
 def read(paths: Iterable[str | os.PathLike[str]]) -> Reading:
-    """Read every source file under the paths. A file that cannot be read becomes an error, and stops nothing."""
-    project = Project()
-    errors = []
-    for path in paths:
-        for found in find_files(os.fspath(path)):
-            if not isinstance(found, str):
-                errors.append(FileError(found[0], str(found[1])))
-            elif found not in project.modules:
-                module = Module(found, project)
-                try:
-                    _ = module.outline
-                except SourceError as error:
-                    errors.append(FileError(found, str(error)))
-                else:
-                    project.add(module).release()
-    names = Names(project)
-    graphs = {path: list(graphs_in(m, names)) for path, m in project.modules.items() if may_hold_graphs(m)}
-    return Reading(names, {path: found for path, found in graphs.items() if found}, errors)
+    """Read the files that a check would. One that cannot be read becomes an error, and stops nothing."""
+    listing = list_files(os.fspath(path) for path in paths)
+    scanner = Scanner()
+    names = Names(scanner.project)
+    graphs: dict[str, list[Graph]] = {}
+    with collector_paused():
+        outlines, errors = survey(listing, lambda paths: map(scanner.outline, paths))
+        scanner.adopt(outlines)
+        for path in scanner.candidates(list(listing.checked)):
+            module = scanner.project.modules[path]
+            try:
+                errors += cell_errors(module)
+                for graph in graphs_in(module, names):
+                    graphs.setdefault(path, []).append(graph)
+            except Exception as error:
+                errors.append(file_error(path, error))
+    return Reading(names, graphs, errors)

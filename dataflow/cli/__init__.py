@@ -4,6 +4,7 @@ import click
 
 import dataflow
 from dataflow.cli.check import check
+from dataflow.cli.explain import explain
 from dataflow.cli.mistakes import Commands
 from dataflow.cli.run import run
 
@@ -18,6 +19,7 @@ def main() -> None:
 
 
 main.add_command(check)
+main.add_command(explain)
 
 
 main.add_command(run)

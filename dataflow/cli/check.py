@@ -1,26 +1,120 @@
 """`dataflow check`."""
 
+from __future__ import annotations
+
 import json
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 import dataflow
 from dataflow.cli.targets import resolve
 
+if TYPE_CHECKING:
+    from dataflow.analysis.report import Report
+    from dataflow.api.scan.scanning import Progress
+
+# A scan that is over sooner shows no progress.
+QUIET_SECONDS = 1.0
+
 
 @click.command()
-@click.argument("targets", metavar="TARGET...", nargs=-1, required=True)
-@click.option("--format", "style", type=click.Choice(["json"]), default="json")
-def check(targets: tuple[str, ...], style: str) -> None:
-    """Prove a bound for each loop, or show the path that escapes it."""
-    from dataflow.analysis.report import Report
+@click.argument("targets", metavar="[TARGET]...", nargs=-1)
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "json", "sarif", "github"]),
+    default="text",
+    show_default=True,
+    help="How to print the report.",
+)
+@click.option("--all", "every_loop", is_flag=True, help="In text, also list every loop with its verdict and bound.")
+@click.option(
+    "--fail-on",
+    type=click.Choice(["note", "warning", "error", "never"]),
+    help="The least severity that gives exit status 1.  [default: warning]",
+)
+@click.option("--force-exclude", is_flag=True, help="Leave out excluded files even when they are named outright.")
+@click.option("-j", "--jobs", type=click.IntRange(1, 64), help="Processes to use.  [default: by the cores and files]")
+def check(
+    targets: tuple[str, ...], form: str, every_loop: bool, fail_on: str | None, force_exclude: bool, jobs: int | None
+) -> None:
+    """Prove a bound for each loop, or show the path that escapes it.
 
-    reports = [dataflow.check(resolve(target)) for target in targets]
-    report = Report(
-        [loop for part in reports for loop in part.loops],
-        [finding for part in reports for finding in part.findings],
-        [error for part in reports for error in part.errors],
-        {label: most for part in reports for label, most in part.calls.items()},
+    A TARGET is a file or folder, which is read and never run, or FILE.py:NAME or MODULE:NAME, which is imported.
+    The default is the current folder. Settings come from [tool.dataflow] in pyproject.toml.
+
+    Exit status: 0 fine, 1 a finding, 2 wrong usage or a file that could not be checked.
+    """
+    from dataflow.api.scan.scanner import merged
+    from dataflow.api.scan.scanning import scan
+    from dataflow.api.scan.settings import LEVELS, SettingsFinder
+    from dataflow.api.scan.survey import list_files
+
+    with redirect_stdout(sys.stderr):  # What a program prints as it is imported is no part of the report.
+        found = [resolve(target) for target in dict.fromkeys(targets or [os.curdir])]
+    listing = list_files((str(path) for path in found if isinstance(path, Path)), force_exclude=force_exclude)
+    with _progress() as progress:
+        scanned = scan(listing, jobs, progress)
+    live = [dataflow.check(target) for target in found if not isinstance(target, Path)]
+    report = merged([scanned, *live])
+    _print(report, form, None if live else len(listing.checked), every_loop)
+
+    finder = SettingsFinder()
+    failed = any(
+        LEVELS.index(finding.severity) >= LEVELS.index(fail_on or finder.of(finding.path).fail_on)
+        for finding in report.findings
     )
-    click.echo(json.dumps(report.to_dict(), indent=2))
-    raise SystemExit(2 if report.errors else 0 if report.ok else 1)
+    sys.exit(2 if report.errors else 1 if failed else 0)
+
+
+def _print(report: Report, form: str, files: int | None, every_loop: bool) -> None:
+    if form == "json":
+        text = json.dumps(report.to_dict(), indent=2)
+    elif form == "sarif":
+        from dataflow.cli.formats.sarif import as_sarif
+
+        text = json.dumps(as_sarif(report), indent=2)
+    elif form == "github":
+        from dataflow.cli.formats.github import as_github
+
+        text = as_github(report)
+    else:
+        from dataflow.cli.formats.text import as_text
+
+        text = as_text(report, files=files, every_loop=every_loop)
+    encoding = sys.stdout.encoding or "utf-8"
+    colour = False if os.environ.get("NO_COLOR") else True if os.environ.get("FORCE_COLOR") else None
+    click.echo(text.encode(encoding, "backslashreplace").decode(encoding), nl=bool(text), color=colour)
+
+
+@contextmanager
+def _progress() -> Iterator[Progress | None]:
+    """Show a bar on a terminal, once the scan has proved to be long."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = progress.TextColumn("{task.description}"), progress.BarColumn(), progress.MofNCompleteColumn()
+    bar = progress.Progress(*columns, console=Console(stderr=True), transient=True)
+    task = bar.add_task("")
+    due = time.monotonic() + QUIET_SECONDS
+
+    def update(stage: str, done: int, total: int) -> None:
+        bar.update(task, description=stage, completed=done, total=total)
+        if time.monotonic() >= due:
+            bar.start()
+
+    try:
+        yield update
+    finally:
+        if bar.live.is_started:
+            bar.stop()

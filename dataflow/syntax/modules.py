@@ -127,7 +127,8 @@ class Project:
 
     def add(self, module: Module) -> Module:
         self.modules[module.path] = module
-        self._by_last_part.setdefault(_import_path(module)[-1], []).append(module)
+        if not module.path.endswith(".ipynb"):  # No import names a notebook.
+            self._by_last_part.setdefault(_import_path(module)[-1], []).append(module)
         self._indexes.clear()
         return module
 

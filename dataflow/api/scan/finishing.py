@@ -1,0 +1,65 @@
+"""Make a report what the user asked for: in order, less what is turned off, and with notebooks' lines by cell."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from itertools import groupby
+from typing import Any, TypeVar
+
+from dataflow.analysis.report import Finding, LoopReport, Remark, Report
+from dataflow.api.scan.comments import unsilenced
+from dataflow.api.scan.scanner import open_module
+from dataflow.api.scan.settings import Settings
+from dataflow.errors import SourceError
+from dataflow.source.notebooks import Notebook
+from dataflow.syntax.modules import Project
+
+Placed = TypeVar("Placed", LoopReport, Finding, Remark)
+
+_LINE = re.compile(r"\bline (\d+)\b")
+
+
+def finish(report: Report, settings_of: Callable[[str], Settings], *, sort_loops: bool = True) -> Report:
+    """Return the report of files or pipelines as it is shown."""
+    distinct = {(f.path, f.line, f.column, f.rule, f.message): f for f in report.findings}
+    findings = []
+    for path, keys in groupby(sorted(distinct), key=lambda key: key[0]):
+        wanted = [distinct[key] for key in keys if settings_of(path).reports(distinct[key].rule)]
+        findings += unsilenced(wanted, _text(path))
+    loops = sorted(report.loops, key=lambda loop: (loop.path, loop.line)) if sort_loops else report.loops
+    notebook = cache(lambda path: Notebook(path, Project()))
+    return Report(
+        [_by_cell(loop, notebook) for loop in loops],
+        [_by_cell(finding, notebook) for finding in findings],
+        sorted(report.errors, key=lambda error: error.path),
+        report.calls,
+    )
+
+
+def _text(path: str) -> str:
+    """Return the code in a file, or nothing if there is no such file, as for a pipeline made at a prompt."""
+    try:
+        return open_module(path, Project()).text
+    except SourceError:
+        return ""
+
+
+def _by_cell(entry: Placed, notebook: Callable[[str], Notebook]) -> Placed:
+    """Turn the lines of a notebook's joined code into lines of its cells, in positions and in prose."""
+    changes: dict[str, Any] = {}
+    for field in ("witness", "related"):
+        if remarks := getattr(entry, field, None):
+            changes[field] = [_by_cell(remark, notebook) for remark in remarks]
+    if entry.path.endswith(".ipynb"):
+        locate = notebook(entry.path).locate
+        changes["cell"], changes["line"] = locate(entry.line)
+
+        def reword(match: re.Match[str]) -> str:
+            cell, line = locate(int(match[1]))
+            return f"line {line}" if cell == changes["cell"] else f"cell {cell}, line {line}"
+
+        for field in ("message", "help", "reason", "label"):
+            if text := getattr(entry, field, None):
+                changes[field] = _LINE.sub(reword, text)
+    return replace(entry, **changes) if changes else entry

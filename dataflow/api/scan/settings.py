@@ -1,0 +1,123 @@
+"""The `[tool.dataflow]` table of `pyproject.toml`. The nearest one above a file is the one that holds for it."""
+
+from __future__ import annotations
+
+import os
+import tomllib
+from collections.abc import Collection
+from difflib import get_close_matches
+from typing import Any, NamedTuple
+
+from dataflow.errors import SettingsError, SourceError
+from dataflow.source.discovery import Patterns
+from dataflow.syntax.files import read_bytes
+
+LEVELS = ("note", "warning", "error", "never")
+
+_KEYS = ("exclude", "select", "ignore", "model-calls", "fail-on")
+
+
+class Settings(NamedTuple):
+    """One table. `select` is None where every rule is on."""
+
+    folder: str | None = None
+    exclude: Patterns | None = None
+    select: tuple[str, ...] | None = None
+    ignore: tuple[str, ...] = ()
+    model_calls: tuple[str, ...] = ()
+    fail_on: str = "warning"
+
+    def excludes(self, path: str, *, is_folder: bool = False) -> bool:
+        return self.exclude is not None and bool(self.exclude.verdict(path, is_folder=is_folder))
+
+    def reports(self, rule: str) -> bool:
+        return (self.select is None or rule in self.select) and rule not in self.ignore
+
+
+class SettingsFinder:
+    """Finds the settings of paths, and reads each `pyproject.toml` once."""
+
+    def __init__(self) -> None:
+        self._found: dict[str, Settings] = {}
+
+    def of(self, path: str) -> Settings:
+        """Return the settings of a file or folder. The search ends at the top of a repository."""
+        path = os.path.abspath(path)
+        return self._of_folder(path if os.path.isdir(path) else os.path.dirname(path))
+
+    def _of_folder(self, folder: str) -> Settings:
+        unread = []
+        while folder not in self._found:
+            parent = os.path.dirname(folder)
+            if parent == folder or os.path.exists(os.path.join(folder, ".git")):
+                self._found[folder] = _read(folder) or Settings()
+            else:
+                unread.append(folder)
+                folder = parent
+        settings = self._found[folder]
+        for inner in reversed(unread):
+            # A table in an excluded folder does not bring the folder back.
+            if not settings.excludes(inner, is_folder=True):
+                settings = _read(inner) or settings
+            self._found[inner] = settings
+        return settings
+
+
+def suggestion(word: str, known: Collection[str], kind: str) -> str:
+    """Return a sentence that offers the near one of `known`, or else all of them."""
+    near = get_close_matches(word, known, 1)
+    return f"Did you mean {near[0]!r}?" if near else f"The {kind} are {', '.join(known)}."
+
+
+def _read(folder: str) -> Settings | None:
+    path = os.path.join(folder, "pyproject.toml")
+    if not os.path.isfile(path):
+        return None
+    try:
+        data = read_bytes(path)
+    except SourceError as error:
+        raise SettingsError(f"{path} {error}") from None
+    try:
+        tools = tomllib.loads(data.decode("utf-8-sig")).get("tool")
+    except (ValueError, RecursionError) as error:
+        if b"dataflow" not in data.replace(b"\0", b""):
+            return None  # A template or a fixture, with nothing in it for us.
+        raise SettingsError(f"{path} is not valid TOML in UTF-8: {error}") from None
+    if not isinstance(tools, dict) or "dataflow" not in tools:
+        return None
+    return _settings(folder, tools["dataflow"], f"{path}: [tool.dataflow]")
+
+
+def _settings(folder: str, table: Any, place: str) -> Settings:
+    from dataflow.analysis.rules import RULES
+
+    if not isinstance(table, dict):
+        raise SettingsError(f"{place} must be a table, not {table!r}.")
+    values: dict[str, Any] = {}
+    for written, value in table.items():
+        key = written.replace("_", "-")
+        if key not in _KEYS:
+            raise SettingsError(f"{place} has the unknown key {written!r}. {suggestion(key, _KEYS, 'keys')}")
+        if key in values:
+            raise SettingsError(f"{place} has {key} twice, in two spellings. Keep one.")
+        if key == "fail-on":
+            if value not in LEVELS:
+                raise SettingsError(f"{place} fail-on is {value!r}. {suggestion(str(value), LEVELS, 'levels')}")
+        elif not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+            example = value if isinstance(value, str) else "..."
+            raise SettingsError(f'{place} {written} must be a list of strings: write {written} = ["{example}"].')
+        values[key] = value
+    for key in ("select", "ignore"):
+        for rule in values.get(key, ()):
+            if rule not in RULES:
+                raise SettingsError(f"{place} {key} has the unknown rule {rule!r}. {suggestion(rule, RULES, 'rules')}")
+    # To git `./build` matches nothing, but here it can only mean the folder beside the file.
+    exclude = [line[1:] if line.startswith("./") else line for line in values.get("exclude", ())]
+    return Settings(
+        folder,
+        Patterns(folder, exclude) if exclude else None,
+        tuple(values["select"]) if "select" in values else None,
+        tuple(values.get("ignore", ())),
+        tuple(values.get("model-calls", ())),
+        values.get("fail-on", "warning"),
+    )

@@ -1,0 +1,1 @@
+"""The forms in which `dataflow check` prints a report."""
