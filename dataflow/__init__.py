@@ -1,7 +1,8 @@
 """Agent loops that you can prove, see and resume."""
 
 from dataflow.api.checking import check
-from dataflow.api.running import run
+from dataflow.api.running import aresume, arun, astream, resume, run, stream
+from dataflow.api.stored import delete_run, list_runs, load_run
 from dataflow.errors import DataflowError
 from dataflow.graph import Graph
 from dataflow.pipelines import (
@@ -25,7 +26,7 @@ from dataflow.pipelines import (
     switchpipeline,
     whilelooppipeline,
 )
-from dataflow.runtime import Budget, Context, Observer, Run, context
+from dataflow.runtime import Budget, Context, Event, Observer, Run, context
 
 __version__ = "0.1.0"
 
@@ -36,6 +37,7 @@ __all__ = [
     "Budget",
     "Context",
     "DataflowError",
+    "Event",
     "ForLoopPipeline",
     "Graph",
     "IfElsePipeline",
@@ -49,13 +51,21 @@ __all__ = [
     "SwitchPipeline",
     "Topology",
     "WhileLoopPipeline",
+    "aresume",
+    "arun",
+    "astream",
     "check",
     "context",
+    "delete_run",
     "forlooppipeline",
     "ifelsepipeline",
+    "list_runs",
+    "load_run",
     "placeholder",
+    "resume",
     "run",
     "sequentialpipeline",
+    "stream",
     "switchpipeline",
     "whilelooppipeline",
 ]

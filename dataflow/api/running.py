@@ -1,11 +1,93 @@
-"""Run, stream and resume pipelines."""
+"""Run, stream and resume pipelines. Each function takes a pipeline or a `Graph`."""
 
-from typing import Any
+from __future__ import annotations
+
+import os
+from collections.abc import AsyncGenerator, Callable, Generator, Mapping, Sequence
+from typing import Any, TypedDict, Unpack
 
 from dataflow.api.compiling import as_graph
-from dataflow.runtime import Budget, Run, jobs
+from dataflow.errors import PipelineTypeError
+from dataflow.runtime import Budget, Event, Observer, Run, jobs, streams
 
 
-def run(pipeline: object, x: Any = None, *, budget: Budget | None = None) -> Run:
-    """Run a pipeline or a graph on `x`."""
-    return jobs.run(as_graph(pipeline), x, budget)
+class Options(TypedDict, total=False):
+    """
+    Attributes:
+        budget: Limits on this call.
+        store: The SQLite file that every step is committed to.
+        codec: `{Class: (encode, decode)}`, for values that a store has no form for.
+        observers: Hooks that are told of every step.
+    """
+
+    budget: Budget | None
+    store: str | os.PathLike[str] | None
+    codec: Mapping[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] | None
+    observers: Sequence[Observer]
+
+
+class RunOptions(Options, total=False):
+    """`run_id` names the run; it is random by default, and must be new to the store."""
+
+    run_id: str | None
+
+
+class ResumeOptions(Options, total=False):
+    """`answers` has answers by the keys of `run.questions`; `answer` serves when there is one question."""
+
+    answer: Any
+    answers: Mapping[str, Any] | None
+
+
+def run(pipeline: object, x: Any = None, **options: Unpack[RunOptions]) -> Run:
+    """Run a pipeline on `x` until it is done, pauses or is stopped by its budget. Raise what an operator raises."""
+    return jobs.checked(jobs.attempt(_starting(pipeline, x, options)))
+
+
+async def arun(pipeline: object, x: Any = None, **options: Unpack[RunOptions]) -> Run:
+    """As `run`, awaiting async operators and guards, and calling sync ones in threads."""
+    from dataflow.runtime.async_engine import attempt
+
+    return jobs.checked(await attempt(_starting(pipeline, x, options)))
+
+
+def resume(pipeline: object, run: Run | str, **options: Unpack[ResumeOptions]) -> Run:
+    """Go on with a `Run`, or with the run of that id in `store`. A finished run is returned as it is."""
+    return jobs.checked(jobs.attempt(_resuming(pipeline, run, options)))
+
+
+async def aresume(pipeline: object, run: Run | str, **options: Unpack[ResumeOptions]) -> Run:
+    """As `resume`, in the way of `arun`."""
+    from dataflow.runtime.async_engine import attempt
+
+    return jobs.checked(await attempt(_resuming(pipeline, run, options)))
+
+
+def stream(pipeline: object, x: Any = None, **options: Unpack[RunOptions]) -> Generator[Event, None, None]:
+    """As `run`, yielding events. The run goes no faster than they are taken, and stops if the stream is dropped."""
+    return streams.stream(_starting(pipeline, x, options))
+
+
+def astream(pipeline: object, x: Any = None, **options: Unpack[RunOptions]) -> AsyncGenerator[Event, None]:
+    """As `stream`, in the way of `arun`."""
+    return streams.astream(_starting(pipeline, x, options))
+
+
+def _starting(pipeline: object, x: Any, options: RunOptions) -> jobs.Job:
+    _refuse_unknown(options, RunOptions.__optional_keys__)
+    return jobs.Job(as_graph(pipeline), x, **options)
+
+
+def _resuming(pipeline: object, run: Run | str, options: ResumeOptions) -> jobs.Job:
+    _refuse_unknown(options, ResumeOptions.__optional_keys__)
+    if not isinstance(run, Run):
+        return jobs.Job(as_graph(pipeline), run_id=run, resumes=True, **options)
+    if options.get("store") is None:
+        options["store"] = run.store
+    return jobs.Job(as_graph(pipeline), run_id=run.id, resumes=True, earlier=run, **options)
+
+
+def _refuse_unknown(options: Mapping[str, object], known: frozenset[str]) -> None:
+    for name in options:
+        if name not in known:
+            raise PipelineTypeError(f"there is no option {name!r} here. The options are {', '.join(sorted(known))}.")

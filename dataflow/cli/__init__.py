@@ -6,7 +6,9 @@ import dataflow
 from dataflow.cli.check import check
 from dataflow.cli.explain import explain
 from dataflow.cli.mistakes import Commands
+from dataflow.cli.resume import resume
 from dataflow.cli.run import run
+from dataflow.cli.runs import runs
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -23,3 +25,5 @@ main.add_command(explain)
 
 
 main.add_command(run)
+main.add_command(runs)
+main.add_command(resume)

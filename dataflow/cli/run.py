@@ -1,29 +1,24 @@
 """`dataflow run`."""
 
-import json
+from typing import Any
 
 import click
 
-import dataflow
-from dataflow.cli import targets
-from dataflow.cli.mistakes import Mistake
+from dataflow.cli.driving import Driver, driving_options
+from dataflow.cli.values import read_json
 
 
 @click.command()
 @click.argument("target")
-@click.option("--input", "given", metavar="JSON", default="null", help="The value of x.")
-def run(target: str, given: str) -> None:
-    """Run the pipeline FILE.py:NAME or MODULE:NAME, and print its result as JSON."""
-    try:
-        x = json.loads(given)
-    except ValueError as error:
-        raise Mistake(f"--input is not JSON: {error}") from None
-    pipeline = targets.load(target)
-    try:
-        value = dataflow.run(pipeline, x).value
-    except dataflow.DataflowError:
-        raise
-    except Exception as error:
-        click.echo(targets.user_traceback(error), err=True)
-        raise SystemExit(1) from None
-    click.echo(json.dumps(value, default=repr))
+@click.option("--input", "given", metavar="JSON", help="The value of x: JSON, @FILE, or - for standard input.")
+@click.option("--store", metavar="FILE", help="Commit every step here, so that the run can be resumed.")
+@click.option("--run-id", metavar="ID", help="Name the run. Random by default.")
+@driving_options
+def run(target: str, given: str | None, store: str | None, run_id: str | None, **options: Any) -> None:
+    """Run a pipeline, and print its result as JSON.
+
+    TARGET is FILE.py:NAME or MODULE:NAME. Progress, and whatever the pipeline prints, goes to stderr.
+    In a terminal, the question of an Ask is put to you.
+    """
+    x = None if given is None else read_json(given, "--input")
+    Driver(target, store, **options).start(x, run_id)

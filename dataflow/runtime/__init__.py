@@ -2,8 +2,9 @@
 
 from dataflow.runtime.budget import Budget
 from dataflow.runtime.current import Context, context
+from dataflow.runtime.events import Event
 from dataflow.runtime.jobs import call
 from dataflow.runtime.observers import Observer
 from dataflow.runtime.results import LoopResult, Run, Visit
 
-__all__ = ["Budget", "Context", "LoopResult", "Observer", "Run", "Visit", "call", "context"]
+__all__ = ["Budget", "Context", "Event", "LoopResult", "Observer", "Run", "Visit", "call", "context"]

@@ -9,7 +9,7 @@ from itertools import islice
 from time import monotonic, perf_counter
 from typing import Any
 
-from dataflow.errors import PipelineTypeError, PipelineValueError, RunError, StoreError
+from dataflow.errors import PipelineTypeError, PipelineValueError, RunError
 from dataflow.graph.actions import Attempt, Conclude, Merge, Question, Split
 from dataflow.runtime.program import Arc, describe
 from dataflow.runtime.signals import Carried, Halt
@@ -40,8 +40,8 @@ async def perform(token: Token, traverse: Traverse) -> Arc:
 
 async def retry(token: Token, error: Exception) -> bool:
     """Send a token back to the innermost step that will try again after `error`; return whether one will."""
-    if isinstance(error, StoreError) and error is token.run.store_error:
-        return False
+    if any(error is ours for ours in token.run.store_errors):
+        return False  # The operator did its work, and must not do it again.
     urgent = token.most_urgent()
     depth = len(token.frames)
     if urgent is not None and urgent.deadline <= monotonic():

@@ -13,6 +13,8 @@ from dataflow.runtime.program import async_error
 from dataflow.runtime.signals import Carried
 
 if TYPE_CHECKING:
+    from concurrent.futures import Future
+
     from dataflow.runtime.tokens import Token
 
 T = TypeVar("T")
@@ -36,6 +38,9 @@ class Engine(Protocol):
     async def sleep(self, seconds: float) -> None:
         """Wait, but not beyond a `stop`."""
 
+    async def wait(self, signal: Future[None]) -> None:
+        """Wait until a signal is set."""
+
     async def gather(self, work: Work, starts: Sequence[int]) -> None:
         """Run `work` on each of `starts` at once, and return only when all of it has ended."""
 
@@ -57,10 +62,7 @@ class SyncEngine:
         self._stopped = threading.Lock()
 
     async def invoke(self, token: Token, func: Callable[..., Any], args: Sequence[Any]) -> Any:
-        try:
-            result = func(*args)
-        except StopIteration as error:
-            raise Carried(error) from None
+        result = carrying(func, args)
         if type(result) is CoroutineType:
             refuse_coroutine(token.at.node, result)
         return result
@@ -72,18 +74,36 @@ class SyncEngine:
         if self._awake.acquire(timeout=min(seconds, threading.TIMEOUT_MAX)):
             self._awake.release()
 
-    async def gather(self, work: Work, starts: Sequence[int]) -> None:
-        from concurrent.futures import ThreadPoolExecutor, wait
+    async def wait(self, signal: Future[None]) -> None:
+        signal.result()
 
-        with ThreadPoolExecutor(len(starts) or 1, "dataflow-branch") as pool:
+    async def gather(self, work: Work, starts: Sequence[int]) -> None:
+        def branch(start: int, ended: threading.Event) -> None:
             try:
-                futures = [pool.submit(copy_context().run, lambda i: drive(work(i)), start) for start in starts]
-                wait(futures)
-            except BaseException as interruption:
-                self.stop(interruption)
-                raise
-        for future in futures:
-            future.result()
+                drive(work(start))
+            except BaseException as fault:
+                self.stop(fault)
+            ended.set()
+
+        # Not a pool, whose threads Python waits for at exit: a dropped stream may hold them for ever.
+        started: list[tuple[threading.Thread, threading.Event]] = []
+        try:
+            for start in starts:
+                ended = threading.Event()
+                thread = threading.Thread(
+                    None, copy_context().run, "dataflow-branch", (branch, start, ended), daemon=True
+                )
+                started.append((thread, ended))
+                thread.start()
+            for _, ended in started:
+                ended.wait()  # Ctrl-C in `join` can mark a live thread as ended.
+        except BaseException as interruption:
+            self.stop(interruption)
+            raise
+        finally:
+            for thread, _ in started:
+                if thread.ident is not None:
+                    thread.join()
 
     def stop(self, interruption: BaseException | None = None) -> None:
         if self.interruption is None:
@@ -91,6 +111,14 @@ class SyncEngine:
         self.stopping = True
         if self._stopped.acquire(blocking=False):
             self._awake.release()
+
+
+def carrying(func: Callable[..., Any], args: Sequence[Any]) -> Any:
+    """Call a function of the user's on behalf of a coroutine."""
+    try:
+        return func(*args)
+    except StopIteration as error:
+        raise Carried(error) from None
 
 
 def drive(coroutine: Coroutine[Any, Any, T]) -> T:

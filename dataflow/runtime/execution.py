@@ -33,8 +33,6 @@ class Execution:
     ) -> None:
         self.graph = graph
         self.program = Program(graph)
-        if not engine.is_async:
-            self.program.refuse_async()
         self.engine = engine
         self.id = os.urandom(8).hex() if run_id is None else run_id
         self.budget = budget
@@ -42,7 +40,7 @@ class Execution:
         self.can_pause = not bare
         self.watched = bool(observers) or budget is not None or engine.is_async or not self.program.plain
         self.metered = self.watched or not bare
-        self.store_error: StoreError | None = None
+        self.store_errors: list[StoreError] = []
         self.cost = self.earlier_cost = 0.0
         self._steps = 0
         self._spent = False
@@ -100,9 +98,10 @@ class Execution:
             observer.left(token, arc, seconds)
 
     def failed(self, token: Token, error: BaseException) -> None:
-        token.at.seconds += perf_counter() - token.since
+        seconds = perf_counter() - token.since
+        token.at.seconds += seconds
         for observer in self.observers:
-            observer.failed(token, error)
+            observer.failed(token, error, seconds)
 
     def spend(self, amount: float) -> None:
         with self._lock:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dataflow.runtime.execution import Execution
     from dataflow.runtime.program import Arc
     from dataflow.runtime.results import Run
     from dataflow.runtime.tokens import Token
@@ -37,7 +36,7 @@ class Observer:
     def left(self, token: Token, arc: Arc, seconds: float) -> None:
         """The token is leaving its node, entered or not, by `arc.edge`. Its counters have yet to change."""
 
-    def failed(self, token: Token, error: BaseException) -> None:
+    def failed(self, token: Token, error: BaseException, seconds: float) -> None:
         """The token's node raised; at a fork, one of the branches did."""
 
     def retried(self, token: Token, error: Exception) -> None:
@@ -46,5 +45,5 @@ class Observer:
     def paused(self, token: Token, question: Any) -> None:
         """The token waits for an answer."""
 
-    def ended(self, execution: Execution, run: Run) -> None:
+    def ended(self, run: Run) -> None:
         """The call is over, however it ended."""

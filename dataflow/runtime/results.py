@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import reprlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dataflow.runtime.names import ByLoop
@@ -50,6 +51,7 @@ class Run:
         edge_counts: How often each edge was taken, by index in `graph.edges`.
         node_seconds: The time spent in each node that was reached, by id.
         stopped_at: The ids of the nodes where an unfinished run paused, stopped or failed.
+        store: Where the run is kept, if anywhere.
     """
 
     id: str
@@ -62,13 +64,17 @@ class Run:
     edge_counts: tuple[int, ...]
     node_seconds: dict[str, float]
     stopped_at: tuple[str, ...]
+    store: str | os.PathLike[str] | None = None
     _bookmark: Bookmark | None = None
-    _read_steps: Callable[[], Sequence[Visit]] = field(default=tuple)
 
     @property
     def steps(self) -> Sequence[Visit]:
         """Every visit in the order of commit, read from the store now. Empty if the run has no store."""
-        return self._read_steps()
+        if self.store is None:
+            return ()
+        from dataflow.runtime.history import read_steps
+
+        return read_steps(self.store, self.id)
 
     def __repr__(self) -> str:
         detail = self.error if self.status == "failed" else self.questions if self.status == "paused" else self.value

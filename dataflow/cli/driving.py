@@ -1,0 +1,141 @@
+"""What `dataflow run` and `dataflow resume` share: see a run through, put its questions, and report how it ended."""
+
+from __future__ import annotations
+
+import shlex
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from typing import Any, TypeVar
+
+import click
+
+import dataflow
+from dataflow.api.compiling import as_graph
+from dataflow.cli import targets
+from dataflow.cli.mistakes import Mistake
+from dataflow.cli.progress import Progress
+from dataflow.cli.values import to_json
+from dataflow.runtime.program import Program, is_async
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_OPTIONS = [
+    click.option("--max-steps", type=click.IntRange(0), metavar="N", help="Stop after this many operator calls."),
+    click.option("--max-seconds", type=click.FloatRange(0), metavar="S", help="Start no operator after this long."),
+    click.option("--max-cost", type=click.FloatRange(0), metavar="C", help="Stop once operators have spent this much."),
+    click.option("--async", "awaits", is_flag=True, help="Use an event loop, though no operator looks async."),
+    click.option("-q", "--quiet", is_flag=True, help="Show no progress."),
+]
+
+
+def driving_options(command: F) -> F:
+    """Add the options that `Driver` takes."""
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+class Driver:
+    """Runs one target. Whatever the target prints goes to stderr, so that stdout holds only the value."""
+
+    def __init__(
+        self,
+        target: str,
+        store: str | None,
+        *,
+        max_steps: int | None,
+        max_seconds: float | None,
+        max_cost: float | None,
+        awaits: bool,
+        quiet: bool,
+    ) -> None:
+        self._target, self._store = target, store
+        self._budget = dataflow.Budget(max_steps, max_seconds, max_cost)
+        self._progress = Progress(quiet)
+        with redirect_stdout(sys.stderr):
+            self._graph = as_graph(targets.load(target))
+        self._runner = None
+        if awaits or any(is_async(func) for _, func in Program(self._graph).functions()):
+            import asyncio
+
+            # One loop for every call: the target's clients stay bound to it across a pause.
+            self._runner = click.get_current_context().with_resource(asyncio.Runner())
+
+    def start(self, x: Any, run_id: str | None) -> None:
+        self._see_through(self._call(dataflow.run, dataflow.arun, x, run_id=run_id))
+
+    def resume(self, run_id: str, **answers: Any) -> None:
+        self._see_through(self._call(dataflow.resume, dataflow.aresume, run_id, **answers))
+
+    def _call(
+        self, plain: Callable[..., Any], awaited: Callable[..., Any], subject: Any, **options: Any
+    ) -> dataflow.Run:
+        options.update(store=self._store, budget=self._budget, observers=[self._progress])
+        try:
+            with redirect_stdout(sys.stderr), self._progress.showing():
+                run: dataflow.Run = (
+                    plain(self._graph, subject, **options)
+                    if self._runner is None
+                    else self._runner.run(awaited(self._graph, subject, **options))
+                )
+                return run
+        except KeyboardInterrupt:
+            self._leave(self._progress.run, "was interrupted", 130)
+            raise
+        except Exception as error:
+            failed = self._progress.run
+            if failed is None or failed.error is not error:
+                raise
+            ours = isinstance(error, dataflow.DataflowError)
+            notes = getattr(error, "__notes__", ())
+            click.echo("\n".join([f"Error: {error}", *notes]) if ours else targets.user_traceback(error), err=True)
+            return failed
+
+    def _see_through(self, run: dataflow.Run) -> None:
+        while run.status == "paused" and sys.stdin.isatty():
+            answers = self._ask(run)
+            run = self._call(dataflow.resume, dataflow.aresume, run, answers=answers)
+        if run.status == "done":
+            click.echo(to_json(run.value))
+            if self._store is not None:
+                click.echo(f"run {run.id} is done", err=True)
+            return
+        for key, question in run.questions.items():
+            click.echo(f"question {key}: {_text(question)}", err=True)
+        if run.status == "failed":
+            self._leave(run, "failed", 1)
+        elif run.status == "stopped":
+            self._leave(run, "was stopped by its budget", 0 if self._store else 1)
+        elif self._store is None:
+            raise Mistake(
+                "the run has a question, and there is no terminal to ask at. Give --store to answer it later."
+            )
+        else:
+            self._leave(run, "is paused", 0)
+
+    def _ask(self, run: dataflow.Run) -> dict[str, str]:
+        """Put the first open question to the person: each answer is committed before the next is asked for."""
+        key, question = next(iter(run.questions.items()))
+        click.echo(f"{_text(question)}\n> ", nl=False, err=True)
+        try:
+            line = sys.stdin.readline()
+        except KeyboardInterrupt:
+            line = ""
+        if not line:
+            click.echo(err=True)
+            self._leave(run, "is paused", 130)
+        return {key: line.removesuffix("\n")}
+
+    def _leave(self, run: dataflow.Run | None, outcome: str, status: int) -> None:
+        message = f"the run {outcome}" if run is None or self._store is None else f"run {run.id} {outcome}"
+        if run is not None and self._store is not None:
+            answer = ["", " --answer ANSWER", " --answers '{\"KEY\": ANSWER}'"][min(len(run.questions), 2)]
+            command = shlex.join(["dataflow", "resume", self._target, run.id, "--store", self._store])
+            message += f". To go on: {command}{answer}"
+        click.echo(message, err=True)
+        raise SystemExit(status)
+
+
+def _text(question: Any) -> str:
+    return question if isinstance(question, str) else to_json(question)

@@ -1,0 +1,35 @@
+"""`dataflow resume`."""
+
+import json
+from typing import Any
+
+import click
+
+from dataflow.cli.driving import Driver, driving_options
+from dataflow.cli.mistakes import Mistake
+from dataflow.cli.values import read_json
+
+
+@click.command()
+@click.argument("target")
+@click.argument("run_id")
+@click.option("--store", metavar="FILE", required=True, help="The store that holds the run.")
+@click.option("--answer", metavar="ANSWER", help="The answer to its one question: JSON, or else taken as text.")
+@click.option("--answers", metavar="JSON", help="Answers by question key: a JSON object, or @FILE.")
+@driving_options
+def resume(target: str, run_id: str, store: str, answer: str | None, answers: str | None, **options: Any) -> None:
+    """Continue a stored run, and print its result as JSON.
+
+    TARGET is the pipeline that it was started with, as FILE.py:NAME or MODULE:NAME.
+    """
+    if answer is not None and answers is not None:
+        raise Mistake("give --answer or --answers, not both.")
+    given: dict[str, Any] = {}
+    if answers is not None:
+        given["answers"] = read_json(answers, "--answers")
+    if answer is not None:
+        try:
+            given["answer"] = json.loads(answer)
+        except ValueError:
+            given["answer"] = answer
+    Driver(target, store, **options).resume(run_id, **given)

@@ -1,0 +1,77 @@
+"""`dataflow runs`."""
+
+from datetime import datetime
+
+import click
+
+import dataflow
+from dataflow.cli.mistakes import Mistake
+from dataflow.cli.progress import position
+from dataflow.cli.values import to_json
+
+
+@click.command()
+@click.argument("action", type=click.Choice(["list", "show", "delete"]), default="list")
+@click.argument("run_ids", metavar="[RUN_ID]...", nargs=-1)
+@click.option("--store", metavar="FILE", required=True, help="The store to look in.")
+@click.option("--format", "style", type=click.Choice(["text", "json"]), default="text", show_default=True)
+def runs(action: str, run_ids: tuple[str, ...], store: str, style: str) -> None:
+    """List stored runs, show their steps, or delete them.
+
+    A run is done, paused, stopped, failed, running, or interrupted: its process died, and it can be resumed.
+    """
+    if (action == "list") == bool(run_ids):
+        raise Mistake(f"write `dataflow runs {'show' if run_ids else action} RUN_ID --store {store}`.")
+    if action == "list":
+        _list(store, style)
+    for run_id in run_ids:
+        if action == "show":
+            _show(store, run_id, style)
+        else:
+            dataflow.delete_run(run_id, store=store)
+            click.echo(f"deleted run {run_id}", err=True)
+
+
+def _list(store: str, style: str) -> None:
+    found = dataflow.list_runs(store)
+    if style == "json":
+        click.echo(to_json([info._asdict() for info in found]))
+    elif not found:
+        click.echo(f"{store} has no runs", err=True)
+    else:
+        rows = [(info.id, info.status, info.name, _time(info.created), _time(info.updated)) for info in found]
+        _table([("ID", "STATUS", "PIPELINE", "STARTED", "STATUS SINCE"), *rows])
+
+
+def _show(store: str, run_id: str, style: str) -> None:
+    from dataflow.runtime.history import read_history
+
+    info, labels, steps, stopped_at, cost, error = read_history(store, run_id)
+    if style == "json":
+        listed = [{**step._asdict(), "label": labels[step.node]} for step in steps]
+        click.echo(to_json({**info._asdict(), "cost": cost, "error": error, "stopped_at": stopped_at, "steps": listed}))
+        return
+    where = f" at {', '.join(labels[node] for node in stopped_at)}" if stopped_at else ""
+    click.echo(f"run {info.id} of {info.name}: {info.status}{where}" + (f", cost {cost:g}" if cost else ""))
+    rows = [
+        (
+            str(number),
+            f"{step.seconds:.3f}",
+            position(labels[step.node], step.counters, step.branch) + (" raised" if step.edge is None else ""),
+        )
+        for number, step in enumerate(steps, 1)
+    ]
+    _table([("STEP", "SECONDS", "NODE"), *rows])
+    if error is not None:
+        click.echo(error)
+
+
+def _table(rows: list[tuple[str, ...]]) -> None:
+    """Never cut or wrap a cell: ids are copied from here, and lines are searched."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        click.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def _time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds).strftime("%Y-%m-%d %H:%M:%S")

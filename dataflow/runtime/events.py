@@ -1,0 +1,122 @@
+"""The events of a run, and the observer that hands them to a consumer."""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from dataflow.runtime.names import ByLoop
+from dataflow.runtime.observers import Observer
+from dataflow.runtime.program import OPERATE, Arc
+from dataflow.runtime.results import Run
+from dataflow.runtime.tokens import Branch, Token
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+EventKind = Literal["start", "emit", "finish", "retry", "pause", "end"]
+
+
+class Event(NamedTuple):
+    """Something that happened at the node with the label `node` and the id `node_id`.
+
+    By `kind`, `value` is: for "start" an operator's input, for "emit" what it emitted, for "finish" its
+    result, for "retry" the error, for "pause" the question, and for "end", the last event, the `Run`.
+    Values are not copied.
+    """
+
+    kind: EventKind
+    node: str | None
+    loops: Mapping[str, int]
+    branch: Branch
+    value: Any
+    node_id: str | None = None
+
+    @classmethod
+    def at(cls, token: Token, kind: EventKind, value: Any) -> Event:
+        return cls(kind, token.at.node.label, ByLoop(token.loops()), token.branch, value, token.at.node.id)
+
+    @classmethod
+    def end(cls, run: Run) -> Event:
+        return cls("end", None, ByLoop({}), (), run)
+
+
+class Feed(Observer):
+    """A queue of events that holds the run back: no new call starts until the consumer asks for more.
+
+    Both sides wait on futures of `concurrent.futures`, which a thread and an event loop can do alike.
+    """
+
+    def __init__(self) -> None:
+        from concurrent.futures import Future
+
+        self.events: deque[Event] = deque()
+        self.closed = False
+        self._signal = Future[None]
+        self._uncommitted: dict[Branch, Event] = {}
+        self._supply: Future[None] | None = None
+        self._demand: Future[None] | None = None
+        self._lock = threading.RLock()
+
+    def ask(self) -> Future[None]:
+        """Return a signal that is set once there is an event or the feed is closed, and let the run go on till then."""
+        signal = self._signal()
+        signal.set_running_or_notify_cancel()
+        with self._lock:
+            self._supply = signal
+            if self.events or self.closed:
+                self._wake_consumer()
+            else:
+                self._wake_run()
+        return signal
+
+    def close(self) -> None:
+        """Either side has gone, so the other must not wait for it."""
+        with self._lock:
+            self.closed = True
+            self._wake_consumer()
+            self._wake_run()
+
+    async def settle(self, token: Token, changed: bool) -> None:
+        with self._lock:
+            if token.branch in self._uncommitted:
+                self._put(self._uncommitted.pop(token.branch))
+            if self.closed or self._supply is not None:
+                return
+            demand = self._demand = self._demand or self._signal()
+        await token.run.engine.wait(demand)
+
+    def entered(self, token: Token) -> None:
+        if token.at.op == OPERATE:
+            self._put(Event.at(token, "start", token.value))
+
+    def emitted(self, token: Token, value: Any) -> None:
+        self._put(Event.at(token, "emit", value))
+
+    def left(self, token: Token, arc: Arc, seconds: float) -> None:
+        if token.at.op == OPERATE:
+            self._uncommitted[token.branch] = Event.at(token, "finish", token.value)
+
+    def retried(self, token: Token, error: Exception) -> None:
+        self._put(Event.at(token, "retry", error))
+
+    def paused(self, token: Token, question: Any) -> None:
+        self._put(Event.at(token, "pause", question))
+
+    def _put(self, event: Event) -> None:
+        with self._lock:
+            if not self.closed:
+                self.events.append(event)
+                self._wake_consumer()
+
+    def _wake_consumer(self) -> None:
+        signal, self._supply = self._supply, None
+        if signal is not None:
+            signal.set_result(None)
+
+    def _wake_run(self) -> None:
+        signal, self._demand = self._demand, None
+        if signal is not None:
+            signal.set_result(None)

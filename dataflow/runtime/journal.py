@@ -1,0 +1,182 @@
+"""Commit a run to a store as it goes, and take it up again from there.
+
+A token is committed when it comes to rest having moved: before the next function of the user's, and when
+it halts. A failure commits no value, so what an operator left half done is never stored.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
+from functools import partial
+from typing import Any
+
+from dataflow.errors import CodecError, StoreError
+from dataflow.runtime.execution import Execution
+from dataflow.runtime.observers import Observer
+from dataflow.runtime.program import CONSTRUCT, OPERATE, Arc
+from dataflow.runtime.results import Run
+from dataflow.runtime.resuming import Bookmark
+from dataflow.runtime.states import Keeper, find_keepers
+from dataflow.runtime.structure import Structure, require_same, structure_of
+from dataflow.runtime.tokens import Branch, Token
+from dataflow.store import Lease, open_store
+from dataflow.store.codec import Encoder, Tree, Unstorable, decode, require_codec
+from dataflow.store.delta import diff
+from dataflow.store.forms import Codec
+from dataflow.store.log import Entry, Header, Replay, Row, Trees, pack, replay
+
+
+class Journal(Observer):
+    """The owner of one stored run, for one call. `create`, `load`, `take_up`, `finish` and `close` block."""
+
+    def __init__(self, place: object, codec: Any) -> None:
+        self._place = place
+        self._codec = require_codec(codec)
+        self._closing = ExitStack()
+        self._lease: Lease
+        self._keepers: dict[str, Keeper] = {}
+        self._trees = Trees()
+        self._states: dict[str, Tree] = {}
+        self._encoders: dict[Branch | str, Encoder] = {}
+        self._trails: dict[Branch, list[Row]] = {}
+        self._lock = threading.Lock()
+        self._sound = True
+
+    def create(self, root: Token) -> None:
+        """Add a new run, unless its input cannot be stored."""
+        execution, graph = root.run, root.run.graph
+        self._keepers = find_keepers(execution.program)
+        header = Header(*structure_of(graph), {node.id: node.label for node in graph.nodes.values()})
+        entry = self._entry(execution, [root], self._keepers)
+        store = open_store(self._place, create=True)
+        self._closing.callback(store.close)
+        self._lease = store.create(execution.id, graph.name, pack(header), pack(entry))
+        self._closing.callback(self._lease.release)
+        self._sound = True
+
+    def load(self, execution: Execution) -> Bookmark:
+        """Own a stored run and return where it stands. Nothing is written, and no operator touched."""
+        store = open_store(self._place)
+        self._closing.callback(store.close)
+        if store.info(execution.id).status != "done":  # Anyone may read a finished run.
+            self._lease = store.acquire(execution.id)
+            self._closing.callback(self._lease.release)
+        stored = replay(store, execution.id)
+        self._trees, self._states = stored.trees, stored.states
+        return bookmark_of(stored, execution, self._codec)
+
+    def take_up(self, execution: Execution, answered: list[Token]) -> None:
+        """Commit the answers, which also shuts out any earlier owner, and give operators their state back."""
+        self._keepers = find_keepers(execution.program)
+        states = {name: decode(tree, self._codec) for name, tree in self._states.items() if name in self._keepers}
+        for name, state in states.items():
+            self._keepers[name].load(state)
+        self._lease.append(pack(self._entry(execution, answered, ())), status="running")
+        self._sound = True
+
+    def left(self, token: Token, arc: Arc, seconds: float) -> None:
+        self._note(token, arc.index, seconds)
+
+    def failed(self, token: Token, error: BaseException, seconds: float) -> None:
+        self._note(token, None, seconds)
+
+    async def settle(self, token: Token, changed: bool) -> None:
+        if changed or token.branch in self._trails:
+            try:
+                await token.run.engine.block(partial(self._commit, token, changed))
+            except StoreError as error:
+                token.run.store_errors.append(error)
+                raise
+
+    def finish(self, run: Run) -> None:
+        """Commit how the call ended."""
+        failures = [row for trail in self._trails.values() for row in trail if row[3] is None]
+        error = None if run.error is None else _printable(run.error)
+        entry = Entry(visits=failures, cost=run.cost, outcome=(run.status, list(run.stopped_at), error))
+        # A run that has an error reports that one; without this entry it is listed as interrupted.
+        with self._lock, suppress(*([StoreError] if run.error is not None or not self._sound else [])):
+            self._sound = False
+            self._lease.append(pack(entry), status=run.status)
+
+    def close(self) -> None:
+        with self._lock:
+            self._sound = False
+            self._closing.close()
+
+    def _note(self, token: Token, edge: int | None, seconds: float) -> None:
+        self._trails.setdefault(token.branch, []).append((token.at.node.id, token.loops(), token.branch, edge, seconds))
+
+    def _commit(self, token: Token, changed: bool) -> None:
+        trail = self._trails.get(token.branch, [])
+        visited = {row[0] for row in trail} | ({token.at.node.id} if changed else set())
+        stations = token.run.program.stations
+        # A guard's answer is not worth a wait for the disk: after a power cut it is asked again.
+        durable = changed or any(stations[node].op in (OPERATE, CONSTRUCT) for node in visited)
+        # While branches run, the operators of the others may be half way through a call.
+        keepers = [name for name, keeper in self._keepers.items() if not token.branch or keeper.nodes & visited]
+        with self._lock:
+            if not self._sound:
+                raise StoreError(f"run {token.run.id!r} stops, as an earlier write to its store failed. Resume it.")
+            entry = self._entry(token.run, [token], keepers)
+            entry.visits = trail
+            self._lease.append(pack(entry), durable=durable)
+            self._sound = True
+            self._trails.pop(token.branch, None)
+
+    def _entry(self, execution: Execution, tokens: list[Token], keepers: Iterable[str]) -> Entry:
+        """Return the entry for what changed. Until it is committed, the journal is ahead of the store."""
+        trees = [(token.branch, self._token_tree(token)) for token in tokens]
+        states = {name: self._state_tree(name) for name in keepers}
+        entry = Entry(cost=execution.earlier_cost + execution.cost)
+        self._sound = False
+        for branch, tree in trees:
+            entry.moves.append((branch, diff(self._trees.base(branch), tree)))
+            for closed in self._trees.move(branch, tree):
+                self._encoders.pop(closed, None)
+                self._trails.pop(closed, None)
+        for name, tree in states.items():
+            if name not in self._states or tree != self._states[name]:
+                entry.states[name] = diff(self._states.get(name), tree)
+                self._states[name] = tree
+        return entry
+
+    def _encoder(self, subject: Branch | str) -> Encoder:
+        if subject not in self._encoders:
+            self._encoders[subject] = Encoder(self._codec)
+        return self._encoders[subject]
+
+    def _token_tree(self, token: Token) -> Tree:
+        try:
+            return self._encoder(token.branch).encode(token.dump())
+        except Unstorable as problem:
+            part, index = [index for index, _ in problem.trail[:2]] or (0, 0)
+            raise problem.error(
+                ("x", "items(x)", ("the question", "the answer")[index > 0])[part], 2
+            ) from problem.__cause__
+
+    def _state_tree(self, name: str) -> Tree:
+        keeper = self._keepers[name]
+        try:
+            state = keeper.save()
+        except Exception as error:
+            raise CodecError(f"cannot store the state of {keeper.label!r}: state_dict() raised {error!r}") from error
+        try:
+            return self._encoder(name).encode(state)
+        except Unstorable as problem:
+            raise problem.error(f"{keeper.label}.state_dict()") from problem.__cause__
+
+
+def bookmark_of(stored: Replay, execution: Execution, codec: Codec) -> Bookmark:
+    """Return where a stored run stands, with its values rebuilt."""
+    structure = Structure(stored.header.nodes, stored.header.edges)
+    require_same(structure, execution.graph, execution.id)
+    dumps = {branch: decode(tree, codec) for branch, tree in stored.trees.items()}
+    return Bookmark(structure, dumps, stored.info.status, stored.cost, stored.edge_counts, stored.node_seconds)
+
+
+def _printable(error: BaseException) -> str:
+    from traceback import format_exception_only
+
+    return "".join(format_exception_only(error)).strip().encode(errors="replace").decode()

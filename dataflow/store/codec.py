@@ -1,0 +1,204 @@
+"""Turn values into trees and back.
+
+A tree is `None`, a string, bytes, a 64-bit integer, or a list `[tag, part...]` (see `forms`). The second
+mention of a mutable object is `["ref", index...]`, the way from the root to the first, so what was one
+object comes back as one. Two trees are `==` only if their values have the same types and order too.
+"""
+
+from __future__ import annotations
+
+import reprlib
+from collections.abc import Mapping
+from itertools import chain, islice
+from operator import is_
+from typing import Any
+
+from dataflow.errors import CodecError
+from dataflow.store.forms import FACTORIES, FACTORY, Codec, Form, form_for, form_of
+
+Tree = Any
+Path = tuple[int, ...]
+
+MAX_DEPTH = 200
+_CHUNK = 32
+
+
+class Unstorable(Exception):
+    """`trail` leads from the root to the value at fault: each step is an index among parts, and its name."""
+
+    def __init__(self, fault: str) -> None:
+        self.fault = fault
+        self.trail: list[tuple[int, str]] = []
+
+    def error(self, root: str, skip: int = 0) -> CodecError:
+        """Return the error for a user who knows the value `skip` levels down as `root`."""
+        names = [name for _, name in self.trail[skip:]]
+        error = CodecError(f"cannot store {root}{''.join(names[:20])}{'...' * (len(names) > 20)}: {self.fault}")
+        error.__cause__ = self.__cause__
+        return error
+
+
+class _Chunk:
+    """The trees of some neighbours in a long list, and every mutable object under them as it then was.
+
+    A history is long and its past seldom changes. Comparing identities, with no Python code run for a plain
+    list or dict, finds that out many times faster than encoding it again.
+    """
+
+    def __init__(self, items: list[Any], trees: list[Tree], met: dict[int, tuple[Path, Any, Form]]) -> None:
+        self.trees = trees
+        self.met = met
+        self.dicts = [value for _, value, _ in met.values() if type(value) is dict]
+        self.plain = [value for _, value, _ in met.values() if type(value) in (dict, list, set)]
+        self.others = [(form.split, value) for _, value, form in met.values() if type(value) not in (dict, list, set)]
+        self.sizes, self.contents = self._look(items)
+
+    def holds(self, items: list[Any]) -> bool:
+        sizes, contents = self._look(items)
+        return sizes == self.sizes and all(map(is_, contents, self.contents))
+
+    def _look(self, items: list[Any]) -> tuple[list[int], list[Any]]:
+        holders = [items, *self.plain, *[split(value) for split, value in self.others]]
+        return list(map(len, holders)), list(chain(*holders, *map(dict.values, self.dicts)))
+
+
+class Encoder:
+    """Encodes the successive states of one value."""
+
+    def __init__(self, codec: Codec) -> None:
+        self._codec = codec
+        self._forms: dict[type, Form | None] = {}
+        self._met: dict[int, tuple[Path, Any, Form]] = {}
+        self._chunks: dict[Path, _Chunk] = {}
+        self._earlier: dict[Path, _Chunk] = {}
+        self._refs: list[Path] = []
+
+    def encode(self, value: Any) -> Tree:
+        """Return the tree of a value, or raise `Unstorable`."""
+        self._earlier, self._chunks = self._chunks, {}
+        try:
+            return self._tree(value, ())
+        except RecursionError:
+            raise Unstorable("it is nested too deeply. Flatten it.") from None
+        finally:
+            self._met, self._earlier, self._refs = {}, {}, []
+
+    def _tree(self, value: Any, path: Path) -> Tree:
+        cls = type(value)
+        if value is None or cls is bytes or (cls is int and -(2**63) <= value < 2**63):
+            return value
+        if cls is str and (value.isascii() or _is_unicode(value)):
+            return value
+        form = self._forms.get(cls) or self._form(value)
+        if form.mutable:
+            if id(value) in self._met:
+                first = self._met[id(value)][0]
+                if path[: len(first)] == first:
+                    raise Unstorable("it contains itself. Break the cycle, or give its class a codec=.")
+                self._refs.append(first)
+                return ["ref", *first]
+            self._met[id(value)] = (path, value, form)
+        if len(path) > MAX_DEPTH:
+            raise Unstorable(f"it is nested more than {MAX_DEPTH} deep. Flatten it.")
+        try:
+            parts = form.split(value)
+        except Exception as error:
+            raise Unstorable(f"encoding it raised {error!r}") from error
+        tree = [form.tag]
+        try:
+            if len(parts) >= _CHUNK:
+                for start in range(0, len(parts) - _CHUNK + 1, _CHUNK):
+                    self._chunk(parts[start : start + _CHUNK], tree, path)
+            for part in parts[len(tree) - 1 :]:
+                is_plain = type(part) is str and part.isascii()
+                tree.append(part if is_plain else self._tree(part, (*path, len(tree))))
+        except Unstorable as problem:
+            problem.trail.insert(0, (len(tree) - 1, _part_name(form, parts, len(tree) - 1)))
+            raise
+        return tree
+
+    def _chunk(self, items: list[Any], tree: list[Tree], path: Path) -> None:
+        start = len(tree)
+        place = (*path, start)
+        chunk = self._earlier.get(place)
+        if chunk is not None and chunk.holds(items) and self._met.keys().isdisjoint(chunk.met.keys()):
+            self._met.update(chunk.met)
+            self._chunks[place] = chunk
+            tree += chunk.trees
+            return
+        known, refs = len(self._met), len(self._refs)
+        for item in items:
+            tree.append(self._tree(item, (*path, len(tree))))
+        # A reference to something outside the chunk can go stale while the chunk stays the same.
+        if all(first >= place for first in self._refs[refs:]):
+            met = dict(islice(reversed(self._met.items()), len(self._met) - known))
+            self._chunks[place] = _Chunk(items, tree[start:], met)
+
+    def _form(self, value: Any) -> Form:
+        cls = type(value)
+        if cls is type and value in FACTORIES.values():
+            return FACTORY
+        form = self._forms[cls] = form_of(cls, self._codec)
+        if form is None:
+            raise Unstorable(
+                f"{reprlib.repr(value)} is a {cls.__qualname__}, which has no stored form. "
+                f"Keep it out of the value, or give codec={{{cls.__name__}: (encode, decode)}}."
+            )
+        return form
+
+
+def decode(tree: Tree, codec: Codec) -> Any:
+    """Return the value of a tree."""
+    forms: dict[str, Form] = {}
+    built: dict[Path, Any] = {}
+
+    def value_of(tree: Tree, path: Path) -> Any:
+        tag = tree[0]
+        if tag == "ref":
+            return built[tuple(tree[1:])]
+        if tag not in forms:
+            forms[tag] = form_for(tag, codec)
+        parts = tree[1:]
+        for index, part in enumerate(parts):
+            if type(part) is list:
+                parts[index] = value_of(part, (*path, index + 1))
+        value = built[path] = forms[tag].build(parts)
+        return value
+
+    try:
+        return value_of(tree, ()) if type(tree) is list else tree
+    except CodecError:
+        raise
+    except Exception as error:
+        raise CodecError(
+            f"a stored value cannot be rebuilt: {error!r}. Resume with the classes and the codec as they were."
+        ) from error
+
+
+def require_codec(codec: Any) -> Codec:
+    """Return `codec=` checked."""
+    if codec is None:
+        return {}
+    if isinstance(codec, Mapping) and all(isinstance(cls, type) and _is_pair(pair) for cls, pair in codec.items()):
+        return codec
+    raise CodecError(f"codec must map classes to pairs of functions, {{Class: (encode, decode)}}, not {codec!r}")
+
+
+def _is_pair(pair: Any) -> bool:
+    return isinstance(pair, tuple | list) and len(pair) == 2 and all(map(callable, pair))
+
+
+def _is_unicode(text: str) -> bool:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return False
+    return True
+
+
+def _part_name(form: Form, parts: list[Any], index: int) -> str:
+    if form.layout == "items":
+        return f"[{index}]"
+    if form.layout == "keys":
+        return f"[{parts[index - 1]!r}]" if index % 2 else " (a key or attribute of it)"
+    return f".{parts[index - 1]}" if form.layout == "attributes" else ""

@@ -1,0 +1,125 @@
+"""The entries of a stored run, and how they add up to where it stands."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import msgspec
+
+from dataflow.errors import StoreError
+from dataflow.store.base import RunInfo, Store
+from dataflow.store.codec import Tree
+from dataflow.store.delta import Patch, apply
+
+Branch = tuple[int, ...]
+# A node's id, the counters of the open loops, the branch, the index of the edge taken, and the seconds spent.
+Row = tuple[str, dict[str, int], Branch, int | None, float]
+
+
+class Header(msgspec.Struct, array_like=True):
+    """The structure of the graph that the run began on, and the label of each node."""
+
+    nodes: dict[str, str]
+    edges: list[tuple[str, str, str]]
+    labels: dict[str, str]
+
+
+class Entry(msgspec.Struct, array_like=True, omit_defaults=True):
+    """One commit.
+
+    Each of `moves` patches the token of a branch, and closes the branches below it; a branch's first
+    patch is to its parent. `states` patches operators' states. The last entry of a call has an `outcome`.
+    """
+
+    moves: list[tuple[Branch, Patch]] = []
+    visits: list[Row] = []
+    states: dict[str, Patch] = {}
+    cost: float = 0.0
+    outcome: tuple[str, list[str], str | None] | None = None
+
+
+class Trees(dict[Branch, Tree]):
+    """The committed tree of each open branch."""
+
+    def __init__(self) -> None:
+        self._children: dict[Branch, list[Branch]] = {}
+
+    def base(self, branch: Branch) -> Tree:
+        """Return the tree that the next patch of a branch applies to."""
+        return self.get(branch) or self.get(branch[:-1])
+
+    def move(self, branch: Branch, tree: Tree) -> list[Branch]:
+        """Set a branch's tree, and return the branches that this closes."""
+        below = [branch]
+        for closing in below:
+            below += self._children.pop(closing, ())
+        for closed in below[1:]:
+            del self[closed]
+        if branch and branch not in self:
+            self._children.setdefault(branch[:-1], []).append(branch)
+        self[branch] = tree
+        return below[1:]
+
+
+class Replay(NamedTuple):
+    """A stored run, as far as it was committed. `stopped_at` is `None` unless its last call ended in good order."""
+
+    info: RunInfo
+    header: Header
+    trees: Trees
+    states: dict[str, Tree]
+    edge_counts: tuple[int, ...]
+    node_seconds: dict[str, float]
+    cost: float
+    stopped_at: list[str] | None
+    error: str | None
+
+
+pack = msgspec.msgpack.encode
+_unpack = msgspec.msgpack.Decoder(Entry).decode
+
+
+def replay(store: Store, run_id: str) -> Replay:
+    """Add up the entries of a run."""
+    info = store.info(run_id)
+    trees, entry = Trees(), Entry()
+    states: dict[str, Tree] = {}
+    taken: Counter[int | None] = Counter()
+    seconds: dict[str, float] = {}
+    with _understanding(run_id):
+        records = store.read(run_id)
+        header = msgspec.msgpack.decode(next(records), type=Header)
+        for entry in map(_unpack, records):
+            for branch, patch in entry.moves:
+                trees.move(branch, apply(trees.base(branch), patch))
+            for name, patch in entry.states.items():
+                states[name] = apply(states.get(name), patch)
+            for node, _, _, edge, spent in entry.visits:
+                taken[edge] += 1
+                seconds[node] = seconds.get(node, 0.0) + spent
+    status, stopped_at, error = entry.outcome or (info.status, None, None)
+    if entry.outcome is None and status not in ("running", "interrupted"):
+        status = "running"  # Its owner began after `info` was read.
+    counts = tuple(taken[index] for index in range(len(header.edges)))
+    return Replay(info._replace(status=status), header, trees, states, counts, seconds, entry.cost, stopped_at, error)
+
+
+def visits(store: Store, run_id: str) -> list[Row]:
+    """Return the visits of a run in the order of commit."""
+    with _understanding(run_id):
+        records = store.read(run_id)
+        next(records)
+        return [row for entry in map(_unpack, records) for row in entry.visits]
+
+
+@contextmanager
+def _understanding(run_id: str) -> Iterator[Any]:
+    try:
+        yield
+    except StoreError:
+        raise
+    except (msgspec.MsgspecError, LookupError, TypeError, AttributeError) as error:
+        raise StoreError(f"run {run_id!r} is damaged ({error}). Restore the store from a copy.") from error
