@@ -1,6 +1,7 @@
 """Agent loops that you can prove, see and resume."""
 
 from dataflow.api.checking import check
+from dataflow.api.drawing import draw
 from dataflow.api.running import aresume, arun, astream, resume, run, stream
 from dataflow.api.stored import delete_run, list_runs, load_run
 from dataflow.errors import DataflowError
@@ -57,6 +58,7 @@ __all__ = [
     "check",
     "context",
     "delete_run",
+    "draw",
     "forlooppipeline",
     "ifelsepipeline",
     "list_runs",

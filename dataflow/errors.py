@@ -69,3 +69,15 @@ class RunBusyError(StoreError):
 
 class CodecError(StoreError, TypeError):
     """A value cannot be stored, or a stored one cannot be rebuilt."""
+
+
+class DrawError(DataflowError):
+    """A diagram cannot be rendered or written."""
+
+
+class DrawValueError(DrawError, ValueError):
+    """A diagram is asked for in a format or of a target that there is none for."""
+
+
+class NoGraphvizError(DrawError, RuntimeError):
+    """An image is asked for, and Graphviz is not installed."""

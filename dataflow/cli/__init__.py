@@ -4,6 +4,7 @@ import click
 
 import dataflow
 from dataflow.cli.check import check
+from dataflow.cli.draw import draw
 from dataflow.cli.explain import explain
 from dataflow.cli.mistakes import Commands
 from dataflow.cli.resume import resume
@@ -21,6 +22,7 @@ def main() -> None:
 
 
 main.add_command(check)
+main.add_command(draw)
 main.add_command(explain)
 
 

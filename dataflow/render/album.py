@@ -1,0 +1,74 @@
+"""Write many diagrams into a folder, with an index that lists the dangerous loops first."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from html import escape
+from pathlib import Path
+from urllib.parse import quote
+
+from dataflow.errors import DrawError
+from dataflow.render.captions import verdict_text
+from dataflow.render.diagram import Diagram
+from dataflow.render.engine import require_graphviz
+from dataflow.render.files import write_file
+from dataflow.render.notes import Subject
+from dataflow.render.page import document, shown_path
+
+_LONGEST_NAME = 200  # In bytes; most file systems allow 255.
+
+
+def write_album(diagrams: Sequence[Diagram], folder: Path, format: str, root: str) -> tuple[Path, list[str]]:
+    """Return the path of the index, and a message for each diagram that could not be written.
+
+    Each diagram has one graph, and its file is named for that and for its source's path under `root`.
+    """
+    if format not in ("dot", "mmd"):
+        require_graphviz()
+    subjects = [diagram.subjects[0] for diagram in diagrams]
+    names = [f"{stem}.{format}" for stem in _stems(subjects, root)]
+
+    def save(diagram: Diagram, name: str) -> str | None:
+        try:
+            diagram.save(folder / name)
+        except DrawError as error:
+            return f"{name}: {error}"
+        return None
+
+    # Graphviz runs in processes of its own, so threads are enough.
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        failures = list(pool.map(save, diagrams, names))
+    drawn = [(subject, name) for subject, name, failed in zip(subjects, names, failures, strict=True) if not failed]
+    drawn.sort(key=lambda entry: not any(verdict.alarms for verdict in entry[0].verdicts.values()))
+    rows = "\n".join(_row(subject, name, root) for subject, name in drawn)
+    table = f"<table>\n<tr><th>Diagram<th>Loops<th>Source\n{rows}\n</table>" if drawn else "<p>There are no loops.</p>"
+    index = folder / "index.html"
+    write_file(index, document("Loops", f'<main class="index">\n<h1>Loops</h1>\n{table}\n</main>').encode())
+    return index, [failure for failure in failures if failure]
+
+
+def _stems(subjects: Sequence[Subject], root: str) -> Iterator[str]:
+    """Yield file names that differ even where case does not count."""
+    taken = {"index"}
+    for graph, *_ in subjects:
+        source = os.path.splitext(shown_path(graph.position.path, root))[0] if graph.position else ""
+        words = (re.sub(r"[^\w.-]+", "_", part).strip("_.") for part in (*Path(source).parts, graph.name))
+        base = ".".join(filter(None, words)).encode()[-_LONGEST_NAME:].decode(errors="ignore").lstrip(".") or "graph"
+        stem, count = base, 1
+        while stem.casefold() in taken:
+            count += 1
+            stem = f"{base}-{count}"
+        taken.add(stem.casefold())
+        yield stem
+
+
+def _row(subject: Subject, name: str, root: str) -> str:
+    graph, verdicts, _ = subject
+    loops = []
+    for loop, verdict in verdicts.items():
+        alarms = "".join(f' <b class="danger">⚠ {escape(alert.rule)}</b>' for alert in verdict.alarms)
+        loops.append(f"{escape(loop.removeprefix(f'{graph.name}/'))}: {escape(verdict_text(verdict))}{alarms}")
+    place = f"{shown_path(graph.position.path, root)}:{graph.position.line}" if graph.position else ""
+    link = f'<a href="{quote(name)}">{escape(graph.name)}</a>'
+    return f"<tr><td>{link}<td>{'<br>'.join(loops) or len(graph.loops)}<td><code>{escape(place)}</code>"

@@ -1,0 +1,56 @@
+"""What a diagram is told about a graph: verdicts and run counts, as plain data."""
+
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
+from typing import NamedTuple
+
+from dataflow.graph import Graph
+
+# A path, a line, and what happens there.
+Remark = tuple[str, int, str]
+# A node's id, the open counters, the branch, the index of the edge taken (if one was), and seconds.
+Visit = tuple[str, Mapping[str, int], Sequence[int], int | None, float]
+
+
+class Alert(NamedTuple):
+    """A finding about a loop."""
+
+    rule: str
+    severity: str
+    message: str
+    help: str
+
+
+class Verdict(NamedTuple):
+    """What is known of one loop. `cycle` holds the ids of the nodes on its witness, in order."""
+
+    verdict: str
+    bound: int | str | None = None
+    reason: str = ""
+    assumes: Sequence[str] = ()
+    witness: Sequence[Remark] = ()
+    cycle: Sequence[str] = ()
+    alerts: Sequence[Alert] = ()
+
+    @property
+    def alarms(self) -> list[Alert]:
+        """The findings that are more than notes."""
+        return [alert for alert in self.alerts if alert.severity != "note"]
+
+
+class Trace(NamedTuple):
+    """What one run did. `edge_counts` follows `graph.edges`; `visits` is called only for a page."""
+
+    status: str
+    edge_counts: Sequence[int]
+    node_seconds: Mapping[str, float]
+    stopped_at: Sequence[str] = ()
+    visits: Callable[[], Sequence[Visit]] = tuple
+
+
+class Subject(NamedTuple):
+    """A graph to draw, with the verdicts on its loops by name."""
+
+    graph: Graph
+    verdicts: Mapping[str, Verdict] = MappingProxyType({})
+    trace: Trace | None = None

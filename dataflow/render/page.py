@@ -1,0 +1,111 @@
+"""Write a scene as one HTML file that holds its picture, its facts and its script."""
+
+import base64
+import hashlib
+import json
+import os
+from collections.abc import Sequence
+from html import escape
+from importlib import resources
+from typing import Any
+
+from dataflow.render.captions import verdict_text
+from dataflow.render.excerpts import Excerpt, Excerpts
+from dataflow.render.notes import Subject, Trace
+from dataflow.render.scene import Box, Frame, Scene
+from dataflow.render.text import printable
+from dataflow.syntax.live import LiveReader
+
+MAX_STEPS = 50_000
+
+_BODY = """\
+<main id="stage" aria-label="Diagram">{svg}</main>
+<nav id="tools">
+<button id="zoom-out" aria-label="Zoom out">&minus;</button>
+<button id="zoom-in" aria-label="Zoom in">+</button>
+<button id="fit">Fit</button>
+</nav>
+<aside>
+<h1>{title}</h1>
+<section id="run" hidden>
+<h2>Run</h2>
+<div class="stepper">
+<button id="previous" aria-label="Previous step">&larr;</button>
+<input id="position" type="range" min="0" value="0" aria-label="Step">
+<button id="next" aria-label="Next step">&rarr;</button>
+</div>
+<div id="step" aria-live="polite"></div>
+</section>
+<section id="loops"></section>
+<section id="details" aria-live="polite"></section>
+</aside>
+<script id="facts" type="application/json">{facts}</script>"""
+
+
+def write_page(scene: Scene, svg: str, subjects: Sequence[Subject], reader: LiveReader) -> str:
+    excerpts = Excerpts(subjects, reader)
+    facts = {
+        "nodes": {name: _node(box, excerpts) for name, box in scene.boxes.items()},
+        "edges": [[arrow.source, arrow.target, sorted(arrow.witnesses)] for arrow in scene.arrows],
+        "loops": {name: _loop(frame, excerpts) for name, frame in scene.frames.items() if frame.name},
+        "run": _run(subjects[0].trace) if len(subjects) == 1 and subjects[0].trace else None,
+    }
+    title = " ".join(scene.title) or f"{len(subjects)} graphs"
+    # With no `<` in it, nothing that a user wrote can close the element.
+    data = json.dumps(facts, separators=(",", ":")).replace("<", "\\u003c")
+    return document(title, _BODY.format(svg=svg, title=escape(title), facts=data), _asset("page.js"))
+
+
+def document(title: str, body: str, script: str = "") -> str:
+    """Return a page that is forbidden to load anything, or to run any script but this one."""
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
+    return printable(
+        '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
+        f"<title>{escape(title)}</title>\n<style>\n{_asset('page.css')}</style>\n</head>\n<body>\n{body}\n"
+        + (f"<script>{script}</script>\n" if script else "")
+        + "</body>\n</html>\n"
+    )
+
+
+def shown_path(path: str, root: str = "") -> str:
+    """Return a path from `root` or the working folder, or else its last part: a page is made to be passed on."""
+    base, full = os.path.join(os.path.abspath(root), ""), os.path.abspath(path)
+    return full.removeprefix(base) if full.startswith(base) else os.path.basename(path)
+
+
+def _asset(name: str) -> str:
+    return resources.files("dataflow.render").joinpath(name).read_text(encoding="utf-8")
+
+
+def _source(excerpt: Excerpt | None) -> dict[str, Any] | None:
+    return None if excerpt is None else {"path": shown_path(excerpt.path), "lines": excerpt.lines}
+
+
+def _node(box: Box, excerpts: Excerpts) -> dict[str, Any]:
+    label = box.nodes[0].label if len(box.nodes) == 1 and box.role == "operator" else "\n".join(box.lines)
+    return {"label": label, "role": box.role, "loop": box.frame, "source": _source(excerpts.of_nodes(box.nodes))}
+
+
+def _loop(frame: Frame, excerpts: Excerpts) -> dict[str, Any]:
+    facts = {"name": frame.name, "tone": frame.tone, "source": _source(excerpts.at(frame.position))}
+    if (verdict := frame.verdict) is None:
+        return facts
+    return facts | {
+        "verdict": verdict_text(verdict),
+        "reason": verdict.reason,
+        "assumes": list(verdict.assumes),
+        "witness": [[shown_path(path), line, message] for path, line, message in verdict.witness],
+        "findings": [alert._asdict() for alert in verdict.alerts],
+    }
+
+
+def _run(trace: Trace) -> dict[str, Any]:
+    visits = trace.visits()
+    steps = [
+        [node, list(counters.items()), list(branch), edge, round(seconds, 4)]
+        for node, counters, branch, edge, seconds in visits[-MAX_STEPS:]
+    ]
+    return {"status": trace.status, "skipped": len(visits) - len(steps), "steps": steps}

@@ -1,0 +1,70 @@
+"""What a diagram shows, in no particular format. Text is already wrapped, and not yet escaped."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from dataflow.graph import Node, Position
+from dataflow.render.notes import Verdict
+
+Role = Literal["start", "end", "operator", "code", "aside", "guard", "break", "switch", "fork", "join", "ask"]
+Tone = Literal["plain", "proved", "caution", "danger", "unknown", "group"]
+Lines = tuple[str, ...]
+
+
+class Box(NamedTuple):
+    """A node. `nodes` are those of the graph that it stands for; an `idle` one was not, or cannot be, reached."""
+
+    id: str
+    role: Role
+    lines: Lines
+    frame: str | None = None
+    nodes: tuple[Node, ...] = ()
+    alarming: bool = False
+    idle: bool = False
+    stopped: bool = False
+
+
+class Arrow(NamedTuple):
+    """An edge. A back-edge names the frame that it `repeats`; `leaves` is the outermost frame that it exits.
+
+    `witnesses` are the frames whose witness takes it, and it is `alarming` if one of them has a finding.
+    """
+
+    source: str
+    target: str
+    lines: Lines = ()
+    repeats: str | None = None
+    leaves: str | None = None
+    raises: bool = False
+    witnesses: frozenset[str] = frozenset()
+    alarming: bool = False
+    idle: bool = False
+
+
+class Frame(NamedTuple):
+    """A loop, or a group around one of several graphs."""
+
+    id: str
+    lines: Lines
+    tone: Tone
+    parent: str | None = None
+    header: str | None = None
+    name: str = ""
+    position: Position | None = None
+    verdict: Verdict | None = None
+
+
+@dataclass
+class Scene:
+    """Frames are listed outer before inner."""
+
+    title: Lines = ()
+    boxes: dict[str, Box] = field(default_factory=dict)
+    arrows: list[Arrow] = field(default_factory=list)
+    frames: dict[str, Frame] = field(default_factory=dict)
+
+    def include(self, other: "Scene") -> None:
+        """Add another scene, whose ids differ from this one's."""
+        self.boxes.update(other.boxes)
+        self.arrows += other.arrows
+        self.frames.update(other.frames)

@@ -1,0 +1,117 @@
+"""Decide what a diagram shows: from graphs and the notes on them to a scene."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+
+from dataflow.graph import Graph, Kind, On
+from dataflow.render.captions import Captions, duration
+from dataflow.render.folding import Folded, fold, is_function
+from dataflow.render.notes import Subject, Trace, Verdict
+from dataflow.render.scene import Arrow, Box, Frame, Lines, Scene
+from dataflow.render.text import wrap
+from dataflow.syntax.live import LiveReader
+
+_NONE: frozenset[str] = frozenset()
+
+
+def compose(subjects: Sequence[Subject], reader: LiveReader, folded: bool = True) -> Scene:
+    """Return the scene of one graph, with the graph's own ids, or of several side by side."""
+    if len(subjects) == 1:
+        return _scene(subjects[0], reader, folded)
+    whole = Scene()
+    for index, subject in enumerate(subjects):
+        group = f"g{index}"
+        part = _scene(subject, reader, folded, group)
+        whole.frames[group] = Frame(group, part.title, "group")
+        whole.include(part)
+    return whole
+
+
+def _scene(subject: Subject, reader: LiveReader, folded: bool, group: str | None = None) -> Scene:
+    whole, verdicts, trace = subject
+    graph, witnesses = whole, _witnesses(whole, verdicts)
+    if folded and is_function(whole):
+        graph, witnesses = fold(whole, witnesses)
+    captions = Captions(graph, reader)
+    prefix = group or ""
+    frames: dict[str | None, str | None] = {None: group}
+    scene = Scene(wrap(graph.name if trace is None else f"{graph.name} (run {trace.status})", 60))
+
+    for index, loop in enumerate(graph.loops.values()):
+        frame = frames[loop.name] = f"{prefix}loop{index}"
+        verdict = verdicts.get(loop.name)
+        tone, lines = captions.loop(loop, verdict)
+        header = prefix + loop.header
+        scene.frames[frame] = Frame(frame, lines, tone, frames[loop.parent], header, loop.name, loop.position, verdict)
+
+    alarming = {name for name, verdict in verdicts.items() if verdict.alarms}
+    on_alarm: set[str] = set()
+    for index, (edge, taken_by) in enumerate(zip(graph.edges, witnesses, strict=True)):
+        count = None if trace is None else trace.edge_counts[index]
+        is_alarming = not alarming.isdisjoint(taken_by)
+        if is_alarming:
+            on_alarm.update((edge.source, edge.target))
+        arrow = Arrow(
+            prefix + edge.source,
+            prefix + edge.target,
+            captions.edge(edge) + ((f"\N{MULTIPLICATION SIGN}{count}",) if count else ()),
+            repeats=None if edge.repeats is None else frames[edge.repeats],
+            leaves=frames[edge.leaves[-1]] if edge.leaves else None,
+            raises=edge.on is On.RAISE or edge.key is On.RAISE,
+            witnesses=taken_by and frozenset(str(frames[name]) for name in taken_by),
+            alarming=is_alarming,
+            idle=count == 0,
+        )
+        scene.arrows.append(arrow)
+
+    reached = _reachable(graph) if trace is None else _visited(graph, trace)
+    for node in graph.nodes.values():
+        role, lines = captions.node(node)
+        idle = node.id not in reached
+        stopped = trace is not None and node.id in trace.stopped_at
+        if trace is not None:
+            lines += _run_lines(trace, node.id, timed=node.kind not in (Kind.START, Kind.END) and role != "aside")
+        elif idle:
+            lines += ("(never reached)",)
+        nodes = node.action.nodes if isinstance(node.action, Folded) else (node,)
+        box = Box(prefix + node.id, role, lines, frames[node.loop], nodes, node.id in on_alarm, idle, stopped)
+        scene.boxes[box.id] = box
+    return scene
+
+
+def _witnesses(graph: Graph, verdicts: Mapping[str, Verdict]) -> list[frozenset[str]]:
+    """Return, for each edge, the loops whose witness takes it."""
+    hops: dict[tuple[str, str], frozenset[str]] = {}
+    for name, verdict in verdicts.items():
+        cycle = list(verdict.cycle)
+        if len(cycle) == 1 or cycle[:1] != cycle[-1:]:
+            cycle.append(cycle[0])
+        for hop in pairwise(cycle):
+            hops[hop] = hops.get(hop, _NONE) | {name}
+    found = []
+    for edge in graph.edges:
+        names = hops.get((edge.source, edge.target), _NONE)
+        found.append(names and names.difference(edge.leaves))
+    return found
+
+
+def _reachable(graph: Graph) -> set[str]:
+    # Not networkx's: importing it takes longer than writing most diagrams.
+    found, frontier = {graph.start}, [graph.start]
+    while frontier:
+        for edge in graph.outgoing[frontier.pop()]:
+            if edge.target not in found:
+                found.add(edge.target)
+                frontier.append(edge.target)
+    return found
+
+
+def _visited(graph: Graph, trace: Trace) -> set[str]:
+    taken = (edge.target for edge, count in zip(graph.edges, trace.edge_counts, strict=True) if count)
+    return {graph.start, *taken, *trace.stopped_at}
+
+
+def _run_lines(trace: Trace, node: str, timed: bool) -> Lines:
+    seconds = trace.node_seconds.get(node)
+    lines = (duration(seconds),) if seconds and timed else ()
+    return (*lines, f"■ {trace.status} here") if node in trace.stopped_at else lines
