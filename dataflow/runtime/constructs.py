@@ -42,6 +42,8 @@ async def retry(token: Token, error: Exception) -> bool:
     """Send a token back to the innermost step that will try again after `error`; return whether one will."""
     if any(error is ours for ours in token.run.store_errors):
         return False  # The operator did its work, and must not do it again.
+    if isinstance(error, RunError):
+        return False  # The run was started in the wrong way, which no attempt can mend.
     urgent = token.most_urgent()
     depth = len(token.frames)
     if urgent is not None and urgent.deadline <= monotonic():

@@ -151,6 +151,9 @@ class Journal(Observer):
         try:
             return self._encoder(token.branch).encode(token.dump())
         except Unstorable as problem:
+            trail, nodes = self._trails.get(token.branch, []), token.run.program.stations
+            makers = [nodes[row[0]].node.label for row in trail if nodes[row[0]].op == OPERATE]
+            problem.fault += f" It was there after {makers[-1]!r} ran." if makers else ""
             part, index = [index for index, _ in problem.trail[:2]] or (0, 0)
             raise problem.error(
                 ("x", "items(x)", ("the question", "the answer")[index > 0])[part], 2

@@ -1,7 +1,11 @@
 """The difference between two trees (see `codec`), as a patch whose size follows what changed.
 
-A patch is `[LITERAL, tree]`, or `[SPLICE, piece...]`, which builds a list, string or bytes from the old one.
-A piece is `[COPY, start, count]`, `[EDIT, index, patch]` or `[LITERAL, item]`.
+A patch makes a new node from an old one. It is one of:
+
+- `[LITERAL, tree]`
+- `[TEXT, head, middle, tail]`: so many of the old text's first and last items, with `middle` between them
+- `[MOVED, path, patch]`: a patch to the node at that path in the old tree instead
+- `[LIST, piece...]`, where a piece is `[COPY, start, count]`, `[EDIT, index, patch]`, or a patch to nothing
 
 >>> old, new = ["list", "a", "b", "c"], ["list", "b", "c", "d"]
 >>> apply(old, diff(old, new)) == new
@@ -10,84 +14,130 @@ True
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
-LITERAL, SPLICE, COPY, EDIT = range(4)
+LITERAL, TEXT, MOVED, LIST, COPY, EDIT = range(6)
 
 Patch = list[Any]
 
-_SHORT_TEXT = 64
-# Each search for a moved item reads the old list, so their number is held to keep the time linear.
-_SEARCHES = 64
+_LONG_TEXT, _LONG_LIST = 64, 8
+# These keep the time linear: searches of one list for an item that has shifted, and nodes seen in a
+# search of the whole tree for one that has moved to another level.
+_SEARCHES, _NODES = 64, 200
 
 
 def diff(old: Any, new: Any) -> Patch:
     """Return the patch that turns `old` into `new`."""
-    if type(old) is type(new):
+    return _Differ(old).patch(old, new)
+
+
+def apply(root: Any, patch: Patch) -> Any:
+    """Return the tree that `patch` makes of `root`, which is left as it is."""
+
+    def patched(old: Any, patch: Patch) -> Any:
+        if patch[0] == LITERAL:
+            return patch[1]
+        if patch[0] == TEXT:
+            return old[: patch[1]] + patch[2] + old[len(old) - patch[3] :]
+        if patch[0] == MOVED:
+            old = root
+            for index in patch[1]:
+                old = old[index]
+            return patched(old, patch[2])
+        new = []
+        for piece in patch[1:]:
+            if piece[0] == COPY:
+                new += old[piece[1] : piece[1] + piece[2]]
+            else:
+                new.append(patched(old[piece[1]], piece[2]) if piece[0] == EDIT else patched(None, piece))
+        return new
+
+    return patched(root, patch)
+
+
+class _Differ:
+    def __init__(self, root: Any) -> None:
+        self._root = root
+
+    def patch(self, old: Any, new: Any) -> Patch:
+        opening = _opening(new)
+        if opening is not None and opening != _opening(old) and opening in self._landmarks:
+            path, old = self._landmarks[opening]
+            return [MOVED, path, self.patch(old, new)]
         if type(new) is list:
-            return _diff_lists(old, new)
-        if isinstance(new, str | bytes) and len(new) > _SHORT_TEXT:
-            return _diff_texts(old, new)
-    return [LITERAL, new]
+            return self._list(old if type(old) is list else [], new)
+        return _text(old, new) if opening is not None and type(old) is type(new) else [LITERAL, new]
 
+    @cached_property
+    def _landmarks(self) -> dict[Any, tuple[list[int], Any]]:
+        """The long lists and texts near the top of the old tree, by how they begin."""
+        found: dict[Any, tuple[list[int], Any]] = {}
+        nodes: list[tuple[list[int], Any]] = [([], self._root)]
+        for path, node in nodes:
+            opening = _opening(node)
+            if opening is not None and (opening not in found or len(found[opening][1]) < len(node)):
+                found[opening] = (path, node)
+            if type(node) is list and len(nodes) < _NODES and (len(node) <= _LONG_LIST or node[0] != "list"):
+                nodes += [([*path, index], item) for index, item in enumerate(node[:_NODES])]
+        return found
 
-def apply(old: Any, patch: Patch) -> Any:
-    """Return the tree that `patch` makes of `old`, which is left as it is."""
-    if patch[0] == LITERAL:
-        return patch[1]
-    pieces = patch[1:]
-    if type(old) is not list:
-        return old[:0].join(old[p[1] : p[1] + p[2]] if p[0] == COPY else p[1] for p in pieces)
-    new = []
-    for piece in pieces:
-        if piece[0] == COPY:
-            new += old[piece[1] : piece[1] + piece[2]]
-        else:
-            new.append(apply(old[piece[1]], piece[2]) if piece[0] == EDIT else piece[1])
-    return new
-
-
-def _diff_lists(old: list[Any], new: list[Any]) -> Patch:
-    patch: Patch = [SPLICE]
-    source = target = searches = 0
-    while target < len(new):
-        item = new[target]
-        if source < len(old) and (old[source] is item or old[source] == item):
-            count = 1 + _agreement(old, source + 1, new, target + 1)
-            patch.append([COPY, source, count])
-            source, target = source + count, target + count
-            continue
-        if searches < _SEARCHES and isinstance(item, list | str | bytes):
-            searches += 1
-            if item in old:
-                source = old.index(item)
+    def _list(self, old: list[Any], new: list[Any]) -> Patch:
+        patch: Patch = [LIST]
+        source = target = searches = 0
+        while target < len(new):
+            item = new[target]
+            if source < len(old) and (old[source] is item or old[source] == item):
+                count = 1 + _agreement(old, source + 1, new, target + 1)
+                patch.append([COPY, source, count])
+                source, target = source + count, target + count
                 continue
-        change = diff(old[source], item) if source < len(old) else [LITERAL, item]
-        patch.append(change if change[0] == LITERAL else [EDIT, source, change])
-        source, target = source + 1, target + 1
-    # With only a tag in common, the pieces would be larger than the list.
-    if len(patch) > 1 and patch[1] in ([COPY, 0, 1], [LITERAL, new[0]]) and all(p[0] == LITERAL for p in patch[2:]):
-        return [LITERAL, new]
-    return patch
+            if searches < _SEARCHES and isinstance(item, list | str | bytes):
+                searches += 1
+                if item in old:
+                    source = old.index(item)
+                    continue
+            change = self.patch(old[source] if source < len(old) else None, item)
+            patch.append([EDIT, source, change] if source < len(old) and change[0] in (TEXT, LIST) else change)
+            source, target = source + 1, target + 1
+        # With at most a tag in common, the pieces would be larger than the list.
+        if all(piece[0] == LITERAL for piece in patch[2 if patch[1:2] == [[COPY, 0, 1]] else 1 :]):
+            return [LITERAL, new]
+        return patch
 
 
-def _diff_texts(old: Any, new: Any) -> Patch:
+def _opening(node: Any) -> Any:
+    """Return how a long list or text begins, which stays the same as it grows; `None` for any other node."""
+    if type(node) is not list:
+        return node[:_LONG_TEXT] if isinstance(node, str | bytes) and len(node) > _LONG_TEXT else None
+    if len(node) <= _LONG_LIST:
+        return None
+    atoms: list[Any] = []
+    stack = [node[1], node[0]]
+    while stack and len(atoms) < 12:
+        item = stack.pop()
+        if type(item) is list:
+            stack += item[:12][::-1]
+        else:
+            atoms.append(item[:_LONG_TEXT] if isinstance(item, str | bytes) else item)
+    return tuple(atoms)
+
+
+def _text(old: Any, new: Any) -> Patch:
     head = len(old) if new.startswith(old) else _agreement(old, 0, new, 0)
     tail = _agreement(old[head:][::-1], 0, new[head:][::-1], 0)
-    if head + tail < _SHORT_TEXT // 2:
-        return [LITERAL, new]
-    return [SPLICE, [COPY, 0, head], [LITERAL, new[head : len(new) - tail]], [COPY, len(old) - tail, tail]]
+    return [TEXT, head, new[head : len(new) - tail], tail] if head + tail > _LONG_TEXT // 4 else [LITERAL, new]
 
 
 def _agreement(old: Any, source: int, new: Any, target: int) -> int:
     """Return for how many items two sequences agree from these places on, comparing slices and not items."""
     most = min(len(old) - source, len(new) - target)
-    count, stride, growing = 0, 1, True
+    count, stride, growing = 0, 4, True
     while stride and count < most:
         end = min(count + stride, most)
         if old[source + count : source + end] == new[target + count : target + end]:
             count = end
-            stride = stride * 4 if growing else stride
+            stride = stride * 8 if growing else stride
         else:
             stride, growing = (end - count) // 2, False
     return count

@@ -102,6 +102,10 @@ def replay(store: Store, run_id: str) -> Replay:
                 seconds[node] = seconds.get(node, 0.0) + spent
     status, stopped_at, error = entry.outcome or (info.status, None, None)
     if entry.outcome is None and status not in ("running", "interrupted"):
+        if store.info(run_id) == info:
+            raise StoreError(
+                f"run {run_id!r} is damaged (its last entries are missing). Restore the store from a copy."
+            )
         status = "running"  # Its owner began after `info` was read.
     counts = tuple(taken[index] for index in range(len(header.edges)))
     return Replay(info._replace(status=status), header, trees, states, counts, seconds, entry.cost, stopped_at, error)

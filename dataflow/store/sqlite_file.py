@@ -66,15 +66,15 @@ def _connect(path: str, mode: str) -> sqlite3.Connection:
 
 def _vet(path: str, *, whole: bool) -> bool:
     """Return True for a store and False for an empty database, and raise for anything else."""
-    size = os.path.getsize(path)
+    size, has_log = os.path.getsize(path), os.path.exists(f"{path}-wal")
     # A writer would fold a log that is there into the file; a reader would leave a new one behind.
-    with closing(_connect(path, "ro" if os.path.exists(f"{path}-wal") else "rw")) as connection:
+    with closing(_connect(path, "ro" if has_log else "rw")) as connection:
         application, version, tables, pages = connection.execute(
             "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master), page_count"
             " FROM pragma_application_id, pragma_user_version, pragma_page_count"
         ).fetchone()
-        if size and not pages:
-            raise damaged(path, "it is too short")
+        if (size and not pages) or (size % 512 and not has_log):
+            raise damaged(path, "it is cut short")
         if not (application or version or tables):
             return False
         if application != APPLICATION_ID:
