@@ -7,6 +7,7 @@ import traceback
 from difflib import get_close_matches
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_loader
+from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -38,7 +39,7 @@ def load(target: str) -> Any:
             raise Mistake(f"{place} has no {name!r}.{hint}")
         found = getattr(found, part)
     if not callable(found) and not _is_pipeline(found):
-        raise Mistake(f"{target} is a {type(found).__name__}, not a pipeline.")
+        raise Mistake(f"{target} is of type {type(found).__name__}, not a pipeline.")
     return found
 
 
@@ -79,9 +80,21 @@ def _import(place: str) -> ModuleType:
         raise Mistake(f"importing {place} failed:\n{user_traceback(error)}") from None
 
 
+def _is_package(folder: Path) -> bool:
+    return folder.name.isidentifier() and (folder / "__init__.py").is_file()
+
+
 def _import_file(place: str) -> ModuleType:
     path = os.path.abspath(place)
     name = Path(place).stem
+    packages = list(takewhile(_is_package, Path(path).parents))
+    if packages and name.isidentifier() and place.endswith(".py"):
+        # Under its full name, so that its relative imports work; unless that name means another package.
+        sys.path.insert(0, str(packages[-1].parent))
+        top = sys.modules.get(packages[-1].name)
+        if top is None or str(packages[-1]) in getattr(top, "__path__", ()):
+            dotted = ".".join([*(folder.name for folder in reversed(packages)), name])
+            return importlib.import_module(dotted.removesuffix(".__init__"))
     while name in sys.modules:
         if getattr(sys.modules[name], "__file__", None) == path:
             return sys.modules[name]

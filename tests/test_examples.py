@@ -1,0 +1,119 @@
+import json
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import pytest
+
+import dataflow
+from dataflow.cli.targets import load
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+BOUNDS = {"writer_critic": 3, "tool_calling": 5, "supervisor": 6, "agentscope_migration": 4}
+
+
+@pytest.fixture(autouse=True)
+def unconfigured(monkeypatch):
+    for name in ("OPENAI_BASE_URL", "OPENAI_MODEL", "OPENAI_API_KEY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+
+@pytest.fixture
+def endpoint(monkeypatch):
+    """A compatible server on loopback, which sends its `replies` in turn, the last for ever, and keeps `requests`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.answer({"object": "list", "data": [{"id": "first-listed"}]})
+
+        def do_POST(self):
+            server.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            reply = server.replies[min(len(server.requests), len(server.replies)) - 1]
+            self.answer({"choices": [{"index": 0, "message": {"role": "assistant", **reply}}]})
+
+        def answer(self, body):
+            self.send_response(200)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(json.dumps(body).encode())
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.requests = []
+        monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{server.server_port}/v1")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server
+        server.shutdown()
+
+
+def example(name):
+    return load(f"{EXAMPLES / name}.py:pipeline")
+
+
+def tool_call(name, arguments):
+    return {"tool_calls": [{"id": "c1", "type": "function", "function": {"name": name, "arguments": arguments}}]}
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("writer_critic", "three new questions"),
+        ("tool_calling", "is 84."),
+        ("supervisor", "In short: Rivers"),
+        ("agentscope_migration", "The bicycle is sold."),
+    ],
+)
+def test_an_example_runs_on_a_scripted_model_that_says_so(name, words):
+    done = subprocess.run([sys.executable, EXAMPLES / f"{name}.py"], capture_output=True, text=True, check=True)
+    assert words in done.stdout
+    assert done.stderr.count("scripted model") == 1
+
+
+def test_importing_the_examples_does_nothing():
+    program = f"import sys, {', '.join(BOUNDS)}; print('openai' in sys.modules)"
+    done = subprocess.run([sys.executable, "-c", program], cwd=EXAMPLES, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("False\n", "")
+
+
+@pytest.mark.parametrize(("name", "bound"), BOUNDS.items())
+@pytest.mark.parametrize("form", [example, lambda name: EXAMPLES / f"{name}.py"], ids=["imported", "read"])
+def test_an_example_is_proved_bounded(form, name, bound):
+    report = dataflow.check(form(name))
+    assert [(loop.verdict, loop.bound) for loop in report.loops] == [("bounded", bound)]
+    assert report.ok
+
+
+def test_the_writer_gets_the_review_of_a_real_critic(endpoint):
+    endpoint.replies = [{"content": text} for text in ("Draft one.", "Name a crab.", "Draft two.", "Approved!")]
+    result = example("writer_critic")({"topic": "rocks"})
+    assert (result["draft"], result["rounds"], result["approved"]) == ("Draft two.", 2, True)
+    assert "Name a crab." in endpoint.requests[2]["messages"][-1]["content"]
+    assert {request["model"] for request in endpoint.requests} == {"first-listed"}
+
+
+@pytest.mark.parametrize(("name", "requests"), [("writer_critic", 6), ("supervisor", 12)])
+def test_a_model_that_never_agrees_is_stopped_and_the_result_says_so(endpoint, monkeypatch, name, requests):
+    monkeypatch.setenv("OPENAI_MODEL", "chosen")
+    endpoint.replies = [{"content": None}]
+    assert "note" in example(name)()
+    assert [request["model"] for request in endpoint.requests] == ["chosen"] * requests
+
+
+def test_results_and_failures_of_tools_go_back_to_the_model(endpoint):
+    endpoint.replies = [tool_call("divide", "{"), tool_call("add", '{"a": 1, "b": 2}'), {"content": "Three."}]
+    assert example("tool_calling")({"question": "1 + 2?"})["answer"] == "Three."
+    failure, result = (message for message in endpoint.requests[-1]["messages"] if message["role"] == "tool")
+    assert failure["content"].startswith("The call failed")
+    assert result == {"role": "tool", "tool_call_id": "c1", "content": "3"}
+
+
+def test_a_model_that_calls_tools_for_ever_is_stopped(endpoint):
+    endpoint.replies = [tool_call("add", '{"a": 1, "b": 2}')]
+    assert "ran out of turns" in example("tool_calling")()["answer"]
+    assert len(endpoint.requests) == 5
