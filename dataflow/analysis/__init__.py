@@ -1,1 +1,24 @@
-"""Bound the loops of a graph."""
+"""Bound the loops of a graph.
+
+`symbolic` walks the graph and the code on its nodes, and leaves each loop as a transition system in the
+terms of `logic`. `proof` decides one such system, and `prover` repeats the two with more and more detail.
+`rules` turn verdicts into findings.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dataflow.analysis.checker import Checker
+
+__all__ = ["Checker"]
+
+
+def __getattr__(name: str) -> Any:
+    # The report's classes are imported by much that never proves anything.
+    if name == "Checker":
+        from dataflow.analysis.checker import Checker
+
+        return Checker
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -5,6 +5,7 @@ import __future__
 
 import ast
 import builtins
+import contextlib
 import enum
 import functools
 import inspect
@@ -13,7 +14,7 @@ import sys
 import sysconfig
 import types
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from dataflow.errors import SourceError
@@ -36,6 +37,7 @@ _PLAIN = (type(None), bool, int, float, str, bytes)
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")})
 _FLAGS = __future__.annotations.compiler_flag
 _MISSING = object()
+_MAX_MODULES = 200
 
 # By first line: the code of each function, and the line and column of its syntax.
 _Functions = dict[int, list[tuple[types.CodeType, tuple[int, int]]]]
@@ -58,6 +60,34 @@ class LiveReader:
         package = str(name).partition(".")[0]
         if package not in sys.stdlib_module_names:
             self._packages.add(package)
+
+    def load(self, callables: Iterable[object]) -> None:
+        """Read the files of some callables, and of the code that they refer to: it may write what they read."""
+        queue: list[Any] = [value for value in callables if not isinstance(value, Known)]
+        for value in queue:
+            self.admit(value)
+        seen: set[int] = set()
+        for value in queue:
+            if id(value) in seen or len(self.project.modules) >= _MAX_MODULES:
+                continue
+            seen.add(id(value))
+            kind = type(value)
+            if kind is types.FunctionType:
+                if isinstance(self.describe(value), Function):
+                    queue += (value.__defaults__ or ()) + tuple(_contents(value.__closure__ or ()))
+                    queue += [] if id(value.__globals__) in seen else list(value.__globals__.values())
+                    seen.add(id(value.__globals__))
+            elif kind is types.MethodType:
+                queue += (value.__func__, value.__self__)
+            elif kind is functools.partial:
+                queue += (value.func, *value.args, *value.keywords.values())
+            elif kind is types.ModuleType or issubclass(kind, type):
+                if isinstance(self.describe(value), Live):
+                    queue += [*vars(value).values(), *getattr(value, "__bases__", ())]
+            elif kind in (staticmethod, classmethod, property):
+                queue.append(value.fget if kind is property else value.__func__)
+            elif kind not in _PLAIN and not self._is_library(kind.__module__):
+                queue += [kind, *own_attributes(value).values()]
 
     def describe(self, value: Any) -> Known:
         kind = type(value)
@@ -178,6 +208,21 @@ def source_text(func: Any, reader: LiveReader | None = None) -> str | None:
     if len(body) == 1 and isinstance(body[0], ast.Return) and body[0].value is not None:
         return func.scope.module.source(body[0].value)
     return None
+
+
+def own_attributes(value: object) -> dict[str, Any]:
+    """Return an object's `__dict__`, past any `__getattribute__` of its own."""
+    try:
+        found: dict[str, Any] = object.__getattribute__(value, "__dict__")
+    except AttributeError:
+        return {}
+    return found
+
+
+def _contents(cells: Iterable[types.CellType]) -> Iterator[object]:
+    for cell in cells:
+        with contextlib.suppress(ValueError):
+            yield cell.cell_contents
 
 
 def _member(value: enum.Enum) -> Known:

@@ -37,6 +37,8 @@ from dataflow.syntax.scopes import Binding, Scope
 from dataflow.syntax.trees import Def, last_name
 
 NOTHING: Captured = {}
+# Captured in place of a variable, with a value of its own for each call: it tells two closures of one factory apart.
+CALL = "<call>"
 
 # Decorators that leave a call of the function as it is.
 TRANSPARENT = frozenset(
@@ -168,7 +170,8 @@ class Names:
         given.update(zip((p.arg for p in scope.node.args.posonlyargs + scope.node.args.args), args, strict=False))
         given.update(keywords)
         fixed = [p.arg for p in scope.parameters if len(scope.bindings[p.arg]) == 1 and p.arg not in scope.rebound]
-        return {**function.captured, **{(scope, name): given[name] for name in fixed if name in given}}
+        bound = {(scope, name): given[name] for name in fixed if name in given}
+        return {**function.captured, (scope, CALL): Constant(None), **bound}
 
     def _resolve(self, node: ast.expr, scope: Scope, captured: Captured) -> Known | None:
         match node:

@@ -1,0 +1,50 @@
+"""Check one graph: verdicts, findings and call counts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from dataflow.analysis.counting import count_calls
+from dataflow.analysis.effects import Effects
+from dataflow.analysis.examined import Examined
+from dataflow.analysis.prover import Prover
+from dataflow.analysis.purposes import Purposes
+from dataflow.analysis.report import Report
+from dataflow.analysis.rules import RULES, Subject
+from dataflow.analysis.symbolic.actions import callables
+from dataflow.analysis.symbolic.sites import Sites
+from dataflow.graph import Graph
+from dataflow.syntax.live import LiveReader
+from dataflow.syntax.names import Names
+from dataflow.syntax.scopes import Scope
+
+
+class Checker:
+    """Checks the graphs that were read with `names`; or live graphs, if there are none."""
+
+    def __init__(self, names: Names | None = None, model_calls: Iterable[str] = ()) -> None:
+        self._sites = Sites(Effects(names)) if names else None
+        self._model_calls = tuple(model_calls)
+
+    def check(self, graph: Graph) -> Report:
+        sites = self._sites or Sites(Effects(_names_for(graph)))
+        prover = Prover(graph, sites)
+        purposes = Purposes(sites.effects, self._model_calls)
+        loops = [Examined(graph, graph.loops[name], outcome, purposes) for name, outcome in prover.outcomes.items()]
+        reached = prover.machine.walker.reached if prover.machine else graph.nodes.keys()
+        subject = Subject(graph, loops, reached, sites.effects)
+        findings = [finding for rule in RULES.values() for finding in rule.check(subject)]
+        bounds = {
+            name: outcome.bound if outcome.verdict == "bounded" and isinstance(outcome.bound, int) else None
+            for name, outcome in prover.outcomes.items()
+        }
+        calls = {} if isinstance(graph.context, Scope) else count_calls(graph, bounds, reached)
+        return Report([loop.report for loop in loops], sorted(findings, key=lambda f: (f.path, f.line)), [], calls)
+
+
+def _names_for(graph: Graph) -> Names:
+    if isinstance(graph.context, Scope):
+        return Names(graph.context.module.project)
+    reader = LiveReader()
+    reader.load(callables(graph))
+    return Names(reader.project, reader)

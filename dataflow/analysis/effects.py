@@ -1,0 +1,290 @@
+"""Which code can make a given write.
+
+The search runs backwards, from the few functions that hold the write to those that can call them. It
+starts from the project's index of words, so it parses only files that spell the name in question.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from dataflow.analysis.summaries import ANY_ATTRIBUTE, Mention, Summary, Write, summarise, summary_of
+from dataflow.syntax.known import (
+    Class,
+    Expression,
+    External,
+    Function,
+    Instance,
+    Known,
+    Live,
+    Method,
+    Partial,
+    Property,
+    options,
+)
+from dataflow.syntax.modules import Module
+from dataflow.syntax.names import TRANSPARENT, Names
+from dataflow.syntax.scopes import Scope
+from dataflow.syntax.trees import last_name
+
+CONSTRUCTORS = ("__init__", "__post_init__", "__new__", "model_post_init")
+_ACCESSORS = frozenset({"property", "setter", "cached_property"})
+# Past this many functions, anything is taken to reach the write.
+_MAX_REACH = 400
+
+
+@dataclass
+class Reach:
+    """The functions that can lead to a write.
+
+    `loose` is one of them that is handed about as a value, so that any call at all may run it.
+    """
+
+    scopes: set[Scope] = field(default_factory=set)
+    names: set[str] = field(default_factory=set)
+    loose: Scope | None = None
+    everything: bool = False
+
+
+@dataclass
+class _Callers:
+    """`sure` callers name the function; `maybe` ones call a like-named method of an unknown object."""
+
+    sure: list[Scope] = field(default_factory=list)
+    maybe: list[Scope] = field(default_factory=list)
+    loose: bool = False
+
+
+class Effects:
+    """Answers for one project, and keeps its answers."""
+
+    def __init__(self, names: Names) -> None:
+        self.names = names
+        self._writers: dict[Write, list[Summary]] = {}
+        self._callers: dict[Scope, _Callers] = {}
+        self._reach: dict[object, Reach] = {}
+        self._drivers: dict[frozenset[Scope], set[Scope]] = {}
+
+    def writers(self, write: Write, cls: Scope | None = None) -> list[Scope]:
+        """Return the functions that hold a write; for an attribute, on objects that `cls` can describe."""
+        if write not in self._writers:
+            self._writers[write] = [summary for summary in self._suspects(write) if write in summary.writes]
+        return [summary.scope for summary in self._writers[write] if self.makes(summary, write, cls)]
+
+    def makes(self, summary: Summary, write: Write, cls: Scope | None) -> bool:
+        """Whether the summarised code can make the write on an object that exists already."""
+        classes = summary.writes.get(write, set())
+        if None in classes and write != ANY_ATTRIBUTE:
+            return True
+        if summary.scope.name in CONSTRUCTORS and not self._reconstructs(summary.scope):
+            return False
+        if cls is None:
+            return bool(classes) and write != ANY_ATTRIBUTE
+        return any(through and self.names.classes.related(through, cls) for through in classes)
+
+    def reach(self, writes: tuple[Write, ...], cls: Scope | None, own: frozenset[Scope]) -> Reach:
+        """Return what can lead to any of the writes while the functions in `own` are being analysed.
+
+        Those functions and their callers are taken not to be running a second time at once: they count
+        only where a call plainly names them.
+        """
+        key = (writes, cls, own)
+        if key not in self._reach:
+            self._reach[key] = self._search([w for write in writes for w in self.writers(write, cls)], own)
+        return self._reach[key]
+
+    def consumers(self, generator: Scope) -> list[Summary]:
+        """Return the visible code that may run while a generator is suspended."""
+        found = []
+        for scope in (*self._callers_of(generator).sure, *self._callers_of(generator).maybe):
+            for statement in scope.statements:
+                if isinstance(statement, ast.For | ast.AsyncFor) and _calls(statement.iter, generator.name):
+                    found.append(summarise(scope, statement.body))
+                elif isinstance(statement, ast.With | ast.AsyncWith):
+                    if any(_calls(item.context_expr, generator.name) for item in statement.items):
+                        found.append(summarise(scope, statement.body))
+                elif isinstance(statement, ast.Assign | ast.AnnAssign) and _calls(statement.value, generator.name):
+                    found.append(summarise(scope, [s for s in scope.statements if s.lineno > statement.lineno]))
+        return found
+
+    def scopes_of(self, known: Known, depth: int = 4) -> Iterator[Scope]:
+        """Yield the functions that calling `known` enters at once, with those that they wrap."""
+        for option in options(known) if depth else ():
+            inner: Iterable[Known | None] = ()
+            match option:
+                case Function():
+                    yield option.scope
+                    inner = [*option.wrappers, *(k for k in option.captured.values() if isinstance(k, Function))]
+                    if option.live is not None:
+                        cells = (self.names.live.variable(option.live, n) for n in option.live.__code__.co_freevars)
+                        inner = [cell[1] for cell in cells if cell and isinstance(cell[1], Function)]
+                case Method() | Partial():
+                    inner = [option.func]
+                case Property():
+                    inner = [option.getter, option.setter]
+                case Class():
+                    inner = [self.names.classes.member(option.scope, name) for name in CONSTRUCTORS]
+                case Live(value) if issubclass(type(value), type):
+                    inner = [self.names.live.member(value, name) for name in CONSTRUCTORS]
+                case Instance() | Live():
+                    inner = self.names.classes.members(option, "__call__")
+            for part in filter(None, inner):
+                yield from self.scopes_of(part, depth - 1)
+
+    def mentioning(self, word: str) -> Iterator[Scope]:
+        """Yield the scopes whose text has a word."""
+        return self._mentioning(word, self.names.project.having("words", word))
+
+    def _search(self, writers: list[Scope], own: frozenset[Scope]) -> Reach:
+        found = Reach()
+        drivers = self._drivers_of(own) if writers else set()
+        # Each function, and whether every call between it and the write is sure.
+        queue = [(writer, True) for writer in writers]
+        seen = set(queue)
+        for scope, sure in queue:
+            found.scopes.add(scope)
+            if len(found.scopes) > _MAX_REACH:
+                found.everything = True
+                break
+            if scope in drivers:
+                onward = [(caller, False) for caller in self._callers_of(scope).sure]
+            else:
+                callers = self._callers_of(scope)
+                found.names.add(scope.name)
+                if sure and callers.loose:
+                    found.loose = found.loose or scope
+                onward = [(caller, sure) for caller in callers.sure] + [(caller, False) for caller in callers.maybe]
+            queue += [entry for entry in onward if entry not in seen]
+            seen.update(onward)
+        return found
+
+    def _drivers_of(self, own: frozenset[Scope]) -> set[Scope]:
+        if own not in self._drivers:
+            found = sorted(own, key=lambda scope: (scope.module.path, getattr(scope.node, "lineno", 0)))
+            for scope in found:
+                if len(found) < _MAX_REACH + len(own):
+                    found += [caller for caller in self._callers_of(scope).sure if caller not in found]
+            self._drivers[own] = set(found)
+        return self._drivers[own]
+
+    def _suspects(self, write: Write) -> Iterator[Summary]:
+        what, name = write
+        project = self.names.project
+        if isinstance(name, tuple) and name[0] == "var" and name[1] is not None:
+            return _with_lambdas(scope for scope in name[1].descendants() if scope is not name[1])
+        if name is None:
+            words = ("setattr", "__setattr__", "__dict__", "vars") if what == "attr" else ("exec", "globals")
+            return _with_lambdas(scope for word in words for scope in self.mentioning(word))
+        word = name[-1] if isinstance(name, tuple) else str(name)
+        modules = project.having("words", word)
+        if what == "var":
+            modules = [module for module in modules if "global" in module.outline.words]
+        elif what == "attr":
+            quoted = (f'"{word}"', f"'{word}'")
+            modules = [
+                module
+                for module in modules
+                if word in module.outline.own_stores
+                or word in module.outline.other_stores
+                or module in self._reinitialisers
+                or (not {"setattr", "__setattr__"}.isdisjoint(module.outline.words) and _has(module, quoted))
+            ]
+        return (summary for summary in _with_lambdas(self._mentioning(word, modules)) if summary.scope.parent)
+
+    @cached_property
+    def _reinitialisers(self) -> list[Module]:
+        """Return the modules that run a constructor again on an object that exists."""
+        return [m for m in self.names.project.having("words", "__init__") if "self.__init__(" in m.text]
+
+    def _reconstructs(self, constructor: Scope) -> bool:
+        return f"self.{constructor.name}(" in constructor.module.text
+
+    def _mentioning(self, word: str, modules: Iterable[Module]) -> Iterator[Scope]:
+        pattern = re.compile(rf"{re.escape(word)}\b")
+        for module in modules:
+            found: dict[Scope, None] = {}
+            line, offset = 1, 0
+            for match in pattern.finditer(module.text):
+                before = module.text[match.start() - 1 : match.start()]
+                if not (before.isalnum() or before == "_"):
+                    line += module.text.count("\n", offset, match.start())
+                    offset = match.start()
+                    scope = module.scope.around(line)
+                    found[scope] = None
+                    if scope.parent and line <= scope.body[0].lineno and f"def {word}" not in module.lines[line - 1]:
+                        found[scope.parent] = None  # A default value, which the enclosing scope evaluates.
+            yield from found
+
+    def _callers_of(self, scope: Scope) -> _Callers:
+        if scope not in self._callers:
+            self._callers[scope] = self._find_callers(scope)
+        return self._callers[scope]
+
+    def _find_callers(self, scope: Scope) -> _Callers:
+        found = _Callers()
+        if scope.parent is None or scope.is_class:
+            return found
+        in_class = scope.parent.is_class
+        constructs = in_class and scope.name in CONSTRUCTORS
+        # Syntax calls special methods without naming them, and a decorator may have registered a function.
+        special = scope.name == "<lambda>" or (scope.name.startswith("__") and scope.name.endswith("__"))
+        found.loose = (special and not constructs) or (not in_class and not TRANSPARENT.issuperset(scope.decorators))
+        if special and not constructs:
+            return found
+        words = [scope.name]
+        if constructs:
+            words = [cls.name for cls in self.names.classes.family(scope.parent)]
+            words += [scope.name] if self._reconstructs(scope) else []
+        local = scope.parent.is_function or words == ["__init__"]
+        for word in words:
+            modules = [scope.module] if local or word == "__init__" else self.names.project.having("words", word)
+            found.loose |= not in_class and any(f"{word} as " in module.text for module in modules)
+            for summary in _with_lambdas(self._mentioning(word, modules)):
+                for mention in summary.mentions.get(word, ()):
+                    self._note(found, scope, summary.scope, mention, constructs)
+        if in_class and "getattr" in scope.parent.text:
+            found.maybe += [s.scope for s in _with_lambdas(scope.parent.descendants()) if s.dispatches]
+        return found
+
+    def _note(self, found: _Callers, callee: Scope, caller: Scope, mention: Mention, constructs: bool) -> None:
+        known = self.names.resolve(mention.node, caller)
+        sure = callee in self.scopes_of(known)
+        in_class = callee.parent is not None and callee.parent.is_class
+        if not sure:
+            vague = any(
+                isinstance(option, Expression) or (isinstance(option, External) and not option.is_foreign)
+                for option in options(known)
+            )
+            # Only a live project has names that resolve across notebook cells, or not at all.
+            fits = in_class == isinstance(mention.node, ast.Attribute) or not self.names.project.complete
+            unseen = isinstance(known, External) and not self.names.project.complete
+            if not fits or not (vague or unseen):
+                return
+        (found.sure if sure else found.maybe).append(caller)
+        if mention.call is None:
+            accessor = not _ACCESSORS.isdisjoint(callee.decorators)
+            found.loose |= not accessor and not constructs and mention.kept
+        elif not mention.at_once:
+            # The body of a coroutine or generator runs later, whenever something drives it.
+            found.loose |= sure and (isinstance(callee.node, ast.AsyncFunctionDef) or callee.is_generator)
+
+
+def _has(module: Module, texts: Iterable[str]) -> bool:
+    return any(text in module.text for text in texts)
+
+
+def _calls(node: ast.expr | None, name: str) -> bool:
+    """Whether an expression is a call of `name`, perhaps wrapped, as in `enumerate(name())`."""
+    return isinstance(node, ast.Call) and (last_name(node) == name or any(_calls(arg, name) for arg in node.args))
+
+
+def _with_lambdas(scopes: Iterable[Scope]) -> Iterator[Summary]:
+    queue = list(dict.fromkeys(scopes))
+    for scope in queue:
+        summary = summary_of(scope)
+        queue += summary.lambdas
+        yield summary

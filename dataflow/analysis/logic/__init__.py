@@ -1,0 +1,1 @@
+"""Formulas over numbers and booleans, and the solver that decides them."""

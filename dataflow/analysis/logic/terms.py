@@ -1,0 +1,293 @@
+"""Terms of linear arithmetic, simplified as they are built.
+
+Equal terms are one object, so `is` compares them. Most questions about an ordinary loop fold to a
+constant here, and never reach the solver.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from enum import IntEnum
+from fractions import Fraction
+from typing import Any
+
+Rational = int | Fraction
+
+_serials = itertools.count()
+
+
+class Sort(IntEnum):
+    """What a term's values are. The numeric sorts are ordered: a sum has the greatest of its parts'."""
+
+    BOOL = -1
+    INT = 0
+    PRESUMED = 1  # Taken for an integer; a proof that needs it to be one says so.
+    DYADIC = 2  # A multiple of 1/1024, which floats add without rounding.
+    REAL = 3
+
+
+class Term:
+    """`op` is one of: const, var, sum, ite, floor, le (`arg <= 0`), eq (`arg == 0`), not, and.
+
+    A constant's `data` is its value, and a sum's is its offset and then a coefficient for each argument.
+    """
+
+    __slots__ = ("args", "data", "op", "serial", "sort", "users")
+
+    def __init__(self, op: str, sort: Sort, args: tuple[Term, ...] = (), data: Any = None) -> None:
+        self.op = op
+        self.sort = sort
+        self.args = args
+        self.data = data
+        self.serial = next(_serials)
+        self.users: dict[Any, Term] = {}
+
+    def __repr__(self) -> str:
+        if not self.args:
+            return str(self.data) if self.op == "const" else f"{self.data}#{self.serial}"
+        return f"({self.op} {' '.join(map(repr, self.args))}{f' {self.data}' if self.data else ''})"
+
+
+TRUE = Term("const", Sort.BOOL, data=True)
+FALSE = Term("const", Sort.BOOL, data=False)
+_constants: dict[Rational, Term] = {}
+
+
+def _make(op: str, sort: Sort, args: tuple[Term, ...], data: Any = None) -> Term:
+    # The table hangs off an argument, so that terms are freed with their variables.
+    table, key = args[0].users, (op, args, data)
+    if key not in table:
+        table[key] = Term(op, sort, args, data)
+    return table[key]
+
+
+def _serial(term: Term) -> int:
+    return term.serial
+
+
+def _plain(value: Rational) -> Rational:
+    return value if type(value) is int or value.denominator != 1 else int(value)
+
+
+def _sort_of(value: Rational) -> Sort:
+    return Sort.INT if value.denominator == 1 else Sort.DYADIC if 1024 % value.denominator == 0 else Sort.REAL
+
+
+def number(value: Rational) -> Term:
+    value = _plain(value)
+    return _constants.get(value) or _constants.setdefault(value, Term("const", _sort_of(value), data=value))
+
+
+ZERO, ONE = number(0), number(1)
+
+
+def boolean(value: object) -> Term:
+    return TRUE if value else FALSE
+
+
+def linear(term: Term) -> tuple[Rational, Iterable[tuple[Term, Rational]]]:
+    """Return a number as its offset, and its other parts with their coefficients."""
+    if term.op == "const":
+        return term.data, ()
+    if term.op == "sum":
+        return term.data[0], list(zip(term.args, term.data[1:], strict=True))
+    return 0, ((term, 1),)
+
+
+def total(parts: Iterable[tuple[Term, Rational]], offset: Rational = 0) -> Term:
+    """Return the sum of terms, each times its coefficient."""
+    weights: dict[Term, Rational] = {}
+    for term, factor in parts:
+        constant, inner = linear(term)
+        offset += constant * factor
+        for part, coefficient in inner:
+            weights[part] = weights.get(part, 0) + coefficient * factor
+    args = tuple(sorted((part for part, weight in weights.items() if weight), key=_serial))
+    if not args:
+        return number(offset)
+    data = (_plain(offset), *(_plain(weights[part]) for part in args))
+    if data == (0, 1):
+        return args[0]
+    sort = max(_sort_of(offset), *(part.sort for part in args))
+    return _make("sum", sort if all(type(weight) is int for weight in data[1:]) else Sort.REAL, args, data)
+
+
+def add(left: Term, right: Term) -> Term:
+    return total(((left, 1), (right, 1)))
+
+
+def sub(left: Term, right: Term) -> Term:
+    return total(((left, 1), (right, -1)))
+
+
+def scale(term: Term, factor: Rational) -> Term:
+    return total(((term, factor),))
+
+
+def floor(term: Term) -> Term:
+    if term.op == "const":
+        return number(math.floor(term.data))
+    return term if term.sort is Sort.INT else _make("floor", Sort.INT, (term,))
+
+
+def modulo(term: Term, divisor: int) -> Term:
+    return sub(term, scale(floor(scale(term, Fraction(1, divisor))), divisor))
+
+
+def ite(condition: Term, then: Term, otherwise: Term) -> Term:
+    if condition.op == "const" or then is otherwise:
+        return then if condition is not FALSE else otherwise
+    if condition.op == "not":
+        condition, then, otherwise = condition.args[0], otherwise, then
+    if then.sort is Sort.BOOL:
+        return or_(and_(condition, then), and_(not_(condition), otherwise))
+    if then.op == "ite" and then.args[0] is condition:
+        return ite(condition, then.args[1], otherwise)
+    if otherwise.op == "ite" and otherwise.args[0] is condition:
+        return ite(condition, then, otherwise.args[2])
+    return _make("ite", max(then.sort, otherwise.sort), (condition, then, otherwise))
+
+
+def le(left: Term, right: Term) -> Term:
+    return _compare("le", sub(left, right))
+
+
+def lt(left: Term, right: Term) -> Term:
+    return not_(le(right, left))
+
+
+def eq(left: Term, right: Term) -> Term:
+    if left.sort is Sort.BOOL:
+        return TRUE if left is right else ite(left, right, not_(right))
+    return _compare("eq", sub(left, right))
+
+
+def _compare(op: str, difference: Term) -> Term:
+    if difference.op == "const":
+        return boolean(difference.data <= 0 if op == "le" else difference.data == 0)
+    offset, parts = linear(difference)
+    (first, weight), *rest = parts
+    if not rest and first.op == "ite" and "const" in (first.args[1].op, first.args[2].op):
+        key = (op, offset, weight)
+        if key not in first.users:
+            then, otherwise = (_compare(op, total(((arm, weight),), offset)) for arm in first.args[1:])
+            first.users[key] = ite(first.args[0], then, otherwise)
+        return first.users[key]
+    if weight < 0 and op == "eq":
+        difference = scale(difference, -1)
+    elif weight < 0 and difference.sort is Sort.INT:
+        return not_(_make(op, Sort.BOOL, (sub(ONE, difference),)))
+    return _make(op, Sort.BOOL, (difference,))
+
+
+def not_(term: Term) -> Term:
+    if term.op == "const":
+        return boolean(not term.data)
+    return term.args[0] if term.op == "not" else _make("not", Sort.BOOL, (term,))
+
+
+def conjuncts(term: Term) -> tuple[Term, ...]:
+    return term.args if term.op == "and" else () if term is TRUE else (term,)
+
+
+def and_(*terms: Term) -> Term:
+    """Return the conjunction, with each clause cut down by the literals beside it (unit propagation)."""
+    held = {part for term in terms for part in conjuncts(term)}
+    if FALSE in held:
+        return FALSE
+    if len(held) < 2:
+        return held.pop() if held else TRUE
+    changed = True
+    while changed:
+        changed = False
+        denied = {part.args[0] for part in held if part.op == "not"}
+        if not denied.isdisjoint(held):
+            return FALSE
+        for clause in sorted((part for part in denied if part.op == "and"), key=_serial):
+            if any(part in denied or (part.op == "not" and part.args[0] in held) for part in clause.args):
+                held.remove(not_(clause))
+                denied.remove(clause)
+            elif not held.isdisjoint(clause.args):
+                rest = not_(and_(*(part for part in clause.args if part not in held)))
+                if rest is FALSE:
+                    return FALSE
+                held.remove(not_(clause))
+                held.update(conjuncts(rest))
+                changed = True
+                break
+    if len(held) < 2:
+        return held.pop() if held else TRUE
+    return _make("and", Sort.BOOL, tuple(sorted(held, key=_serial)))
+
+
+def or_(*terms: Term) -> Term:
+    terms = tuple(term for term in terms if term is not FALSE)
+    if len(terms) < 2:
+        return terms[0] if terms else FALSE
+    common = set(conjuncts(terms[0])).intersection(*map(conjuncts, terms[1:]))
+    if common:
+        terms = tuple(and_(*(part for part in conjuncts(term) if part not in common)) for term in terms)
+        return and_(*common, or_(*terms))
+    return not_(and_(*map(not_, terms)))
+
+
+def implies(premise: Term, conclusion: Term) -> Term:
+    return not_(and_(premise, not_(conclusion)))
+
+
+def subterms(roots: Iterable[Term], skip: Mapping[Term, object] | None = None) -> Iterator[Term]:
+    """Yield each distinct term under the roots, after its arguments. Those in `skip` are not entered."""
+    seen: set[Term] = set()
+    stack = [(root, False) for root in roots][::-1]
+    while stack:
+        term, ready = stack.pop()
+        if ready:
+            yield term
+        elif term not in seen and (skip is None or term not in skip):
+            seen.add(term)
+            stack.append((term, True))
+            stack += [(arg, False) for arg in term.args]
+
+
+def substitute(root: Term, known: dict[Term, Term], replace: Callable[[Any], Term] | None = None) -> Term:
+    """Return a term with its variables replaced: as `known` says, or else by `replace`. `known` grows."""
+    for term in subterms((root,), known):
+        if term in known:
+            continue
+        if not term.args:
+            known[term] = replace(term) if replace and term.op == "var" else term
+            continue
+        args = tuple(known[arg] for arg in term.args)
+        if args == term.args:
+            known[term] = term
+        elif term.op == "sum":
+            known[term] = total(zip(args, term.data[1:], strict=True), term.data[0])
+        elif term.op in ("le", "eq"):
+            known[term] = _compare(term.op, args[0])
+        else:
+            known[term] = _BUILDERS[term.op](*args)
+    return known[root]
+
+
+def cases(term: Term, limit: int = 16) -> list[Term]:
+    """Return up to `limit` of the values that a number may have, with each `ite` in it decided."""
+    found: dict[Term, None] = {}
+    stack, seen = [term], {term}
+    while stack and len(found) < limit and len(seen) < 20 * limit:
+        current = stack.pop()
+        choice = next((part for part, _ in linear(current)[1] if part.op == "ite"), None)
+        if choice is None:
+            found[current] = None
+            continue
+        weight = dict(linear(current)[1])[choice]
+        for arm in choice.args[1:]:
+            decided = total(((current, 1), (choice, -weight), (arm, weight)))
+            if decided not in seen:
+                seen.add(decided)
+                stack.append(decided)
+    return list(found)
+
+
+_BUILDERS: dict[str, Callable[..., Term]] = {"ite": ite, "floor": floor, "not": not_, "and": and_}

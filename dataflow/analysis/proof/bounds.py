@@ -1,0 +1,155 @@
+"""Turn a ranking into the most passes that a loop can make."""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+from fractions import Fraction
+
+from dataflow.analysis.logic.solver import OutOfWork
+from dataflow.analysis.logic.terms import (
+    ZERO,
+    Rational,
+    Sort,
+    Term,
+    add,
+    and_,
+    le,
+    linear,
+    lt,
+    not_,
+    number,
+    or_,
+    scale,
+    total,
+)
+from dataflow.analysis.proof.naming import Namer
+from dataflow.analysis.proof.ranking import FLOOR, Measure, Ranking
+from dataflow.analysis.proof.system import System
+from dataflow.analysis.proof.unrolling import MAX_PASSES, Unrolling
+from dataflow.analysis.symbolic.values import variables
+
+Bound = int | str | None
+
+
+def find_bound(ranking: Ranking, *, changing: bool = False) -> Bound:
+    """Return the bound. With `changing`, its names may mean values on entry."""
+    system = ranking.system
+    counter = _Counter(ranking, Namer(system, changing=changing))
+    bound: Bound = None
+    with suppress(OutOfWork):
+        if ranking.alone:
+            found = [counter.alone(measure) for measure in ranking.measures]
+            bound = min(filter(_is_integer, found), default=None)  # type: ignore[type-var]
+            bound = bound if bound is not None else min(filter(None, found), key=lambda b: len(str(b)), default=None)
+        else:
+            bound = counter.together()
+        if isinstance(bound, int) and 0 < bound <= MAX_PASSES and not _is_plain(ranking):
+            bound = Unrolling(system).most(bound)
+        elif not (ranking.alone and bound is not None and _is_plain(ranking)) and (
+            not isinstance(bound, int) or bound > MAX_PASSES
+        ):
+            concrete = all(system.entry[var].op == "const" for measure in ranking.measures for var in measure.heads)
+            exact = Unrolling(system).bound(MAX_PASSES if concrete and not isinstance(bound, str) else 2)
+            bound = bound if exact is None else exact
+    return bound
+
+
+def _is_integer(bound: Bound) -> bool:
+    return isinstance(bound, int)
+
+
+def _is_plain(ranking: Ranking) -> bool:
+    """Whether the loop is one counter with one step and one test, so that its measure's bound is exact."""
+    system = ranking.system
+    tests = [atom for atom in system.atoms if system.depends(atom)[0]]
+    return ranking.alone and len(system.heads) == len(tests) == 1 and ranking.measures[0].change.op == "const"
+
+
+class _Counter:
+    def __init__(self, ranking: Ranking, namer: Namer) -> None:
+        self.ranking, self.namer = ranking, namer
+        self.system: System = ranking.system
+        self.solver = self.system.solver
+        self.passes = and_(ranking.known, self.system.back, le(self.system.door, ZERO))
+        self.counted = and_(ranking.known, self.system.counted)
+
+    def alone(self, measure: Measure) -> Bound:
+        step = next((s for s in measure.steps if self.solver.valid(self.passes, measure.falls_by(number(s)))), None)
+        if step is None:
+            return None
+        # The test may come before the body, or in it: then the last pass counts though it fails the test.
+        found = [
+            self._count(measure, room, step, extra)
+            for premise, extra in ((self.counted, 0), (self.passes, 1))
+            if (room := self._room(measure, premise)) is not None
+        ]
+        if len(found) == 2 and all(isinstance(bound, int) for bound in found):
+            return min(found)  # type: ignore[type-var]
+        return found[0] if found else None
+
+    def together(self) -> Bound:
+        """Add up the passes that each measure allows, if none is ever reset."""
+        counts: list[Bound] = []
+        passes, tested = self.passes, []
+        for measure in self.ranking.measures:
+            if not self.solver.valid(and_(self.ranking.known, self.system.back), le(measure.change, ZERO)):
+                return None
+            step = number(measure.steps[-1])
+            if not self.solver.valid(and_(passes, measure.progress), measure.falls_by(step)):
+                return None
+            room = self._room(measure, and_(passes, measure.progress))
+            counts.append(room and self._count(measure, room, measure.steps[-1], 0))
+            passes = and_(passes, not_(measure.progress))
+            tested.append(measure.progress)
+        last = 0 if self.solver.valid(self.counted, or_(*tested)) else 1
+        if None in counts:
+            return None
+        names = [f"max(0, {count})" for count in counts if isinstance(count, str)]
+        constant = last + sum(count for count in counts if isinstance(count, int))
+        return " + ".join([*names, *([str(constant)] if constant else [])]) if names else constant
+
+    def _room(self, measure: Measure, premise: Term) -> tuple[Term, bool] | None:
+        """Return the measure less the least value that the premise allows it, and whether it stays above that."""
+        for floor in range(0, FLOOR - 1, -1):
+            room = add(measure.term, number(-floor))
+            if self.solver.valid(premise, lt(ZERO, room)):
+                return room, True
+            if self.solver.valid(premise, le(ZERO, room)):
+                return room, False
+        return None
+
+    def _count(self, measure: Measure, room: tuple[Term, bool], step: Rational, extra: int) -> Bound:
+        """Return how many passes fit, each lowering `room` by `step`, and `extra` more."""
+        start, strict = self.system.initially(room[0]), room[1]
+        if start.op != "const":
+            text = self._symbolic(start, strict, step, extra)
+            plain = all(part.op == "var" and not variables([part])[0].loop for part, _ in linear(start)[1])
+            limit = None if text and plain else self.solver.maximum(self.system.initially(self.ranking.known), start)
+            if limit is None:
+                return text or self._symbolic(self._without_negatives(start), strict, step, extra)
+            start = number(limit)
+        quotient = Fraction(start.data) / step
+        return max(0, math.ceil(quotient) if strict else math.floor(quotient) + 1) + extra
+
+    def _without_negatives(self, start: Term) -> Term:
+        """Drop the parts that have no name and can only shorten the loop."""
+        offset, parts = linear(start)
+        known = self.system.initially(self.ranking.known)
+        kept = (
+            (part, weight)
+            for part, weight in parts
+            if self.namer.term(part) or not self.solver.valid(known, le(scale(part, weight), ZERO))
+        )
+        return total(kept, offset)
+
+    def _symbolic(self, start: Term, strict: bool, step: Rational, extra: int) -> str | None:
+        if not isinstance(step, int):
+            return None
+        if start.sort > Sort.PRESUMED and step > 1:
+            return None
+        text = self.namer.term(add(start, number(step - strict + extra * step)))
+        if text is None or start.op == "const":
+            return None
+        text = text if step == 1 else f"({text}) // {step}"
+        return f"max(1, {text})" if extra else text

@@ -1,0 +1,97 @@
+"""Inductive invariants, by guessing many and dropping those that fail (Houdini: Flanagan and Leino, 2001)."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from dataflow.analysis.logic.solver import Solver
+from dataflow.analysis.logic.terms import (
+    FALSE,
+    ONE,
+    TRUE,
+    ZERO,
+    Sort,
+    Term,
+    and_,
+    cases,
+    eq,
+    implies,
+    le,
+    modulo,
+    not_,
+    sub,
+)
+from dataflow.analysis.symbolic.scalars import is_number
+from dataflow.analysis.symbolic.values import Var
+
+if TYPE_CHECKING:
+    from dataflow.analysis.proof.system import System
+
+_MAX_PAIRED = 4
+_MAX_ATOMS = 16
+
+
+def houdini(
+    solver: Solver,
+    guesses: Iterable[Term],
+    start: Term,
+    initially: Callable[[Term], Term],
+    step: Term,
+    after: Callable[[Term], Term],
+) -> Term:
+    """Return the strongest conjunction of guesses that holds given `start`, and that `step` preserves."""
+    kept = [guess for guess in dict.fromkeys(guesses) if guess.op != "const"]
+    for assume_kept, premise, move in ((False, start, initially), (True, step, after)):
+        moved = {guess: move(guess) for guess in kept}
+        kept = [guess for guess in kept if moved[guess] is not FALSE]
+        while True:
+            goals = list(dict.fromkeys(moved[guess] for guess in kept))
+            broken = solver.model([premise, *(kept if assume_kept else ()), not_(and_(*goals))], goals)
+            if broken is None:
+                break
+            kept = [guess for guess in kept if broken[moved[guess]] is TRUE]
+    return and_(*kept)
+
+
+def find_invariants(system: System) -> Term:
+    # What is known of a pass holds of the first pass too, and may be all that tells of the entry.
+    start = system.initially(system.premise)
+    return houdini(
+        system.solver, _guesses(system), start, system.initially, and_(system.premise, system.back), system.after
+    )
+
+
+def is_tag(var: Var) -> bool:
+    return var.subject is not None and var.subject[1] == "type"
+
+
+def _guesses(system: System) -> Iterator[Term]:
+    numbers = []
+    for var in system.heads:
+        first = system.entry[var]
+        yield eq(var, first)
+        if var.sort is Sort.BOOL:
+            yield from (implies(first, var), implies(var, first))
+        elif is_tag(var):
+            assert var.subject is not None
+            yield system.theory.rewrite(is_number(var.subject[0]))
+        else:
+            numbers.append(var)
+            yield from (le(first, var), le(var, first), le(ZERO, var), le(ONE, var))
+            steps = [step.data for step in cases(sub(system.next[var], var)) if step.op == "const"]
+            if var.sort <= Sort.PRESUMED and all(type(step) is int for step in steps) and math.gcd(*steps) > 1:
+                yield eq(modulo(sub(var, first), math.gcd(*steps)), ZERO)
+    # The loop's own counter comes first: against it, a variable shows that it moves in every pass.
+    numbers.sort(key=lambda var: var is not system.laps)
+    for left, right in itertools.combinations(numbers, 2):
+        if left in numbers[:_MAX_PAIRED] and (left is system.laps or right in numbers[:_MAX_PAIRED]):
+            moved, other = sub(left, system.entry[left]), sub(right, system.entry[right])
+            yield from (le(moved, other), le(other, moved), le(moved, sub(ZERO, other)), le(sub(ZERO, other), moved))
+            yield from (le(left, right), le(right, left))
+    atoms = [atom for atom in system.atoms if system.depends(atom) == (True, False)]
+    for atom in atoms[:_MAX_ATOMS]:
+        difference = atom.args[0]
+        yield from (le(difference, ZERO), le(ZERO, difference), le(difference, ONE), le(ONE, difference), not_(atom))

@@ -1,0 +1,129 @@
+"""Prove that a loop ends: outright, by a clock, or under a condition. Cheap attempts come first."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from dataflow.analysis.logic.solver import OutOfWork, Solver
+from dataflow.analysis.logic.terms import FALSE, TRUE, ZERO, Sort, Term, and_, ite, le, lt, scale, total
+from dataflow.analysis.proof.invariants import is_tag
+from dataflow.analysis.proof.ranking import Ranking, find_ranking, numeric_measures
+from dataflow.analysis.proof.system import System, Theory, assumptions
+from dataflow.analysis.proof.unrolling import Unrolling
+from dataflow.analysis.symbolic.loops import LoopRun
+from dataflow.analysis.symbolic.values import Role, Var
+
+_MAX_MINIMISED = 6
+# How many times later than anything that was fixed before the loop a clock is taken to be, in the end.
+_LATE = 10**15
+
+
+@dataclass
+class Proof:
+    """Why a loop ends: a `ranking`, an exact count of `passes`, or else a clock."""
+
+    system: System
+    ranking: Ranking | None = None
+    passes: int | None = None
+    assumes: list[str] = field(default_factory=list)
+
+
+Attempt = Callable[[Theory, LoopRun], Proof | None]
+
+
+def by_ranking(theory: Theory, run: LoopRun) -> Proof | None:
+    system = theory.system(run)
+    ranking = find_ranking(system, system.premise) if system.heads or system.back is FALSE else None
+    if ranking is None and (system.others or numeric_measures(system)):
+        system = theory.system(run, deep=True)
+        ranking = find_ranking(system, and_(system.premise, system.invariant))
+    if ranking is not None:
+        return Proof(system, ranking)
+    passes = Unrolling(system).bound(4 if system.heads else 1)
+    return None if passes is None else Proof(system, passes=passes)
+
+
+def by_unrolling(limit: int) -> Attempt:
+    def attempt(theory: Theory, run: LoopRun) -> Proof | None:
+        system = theory.system(run, deep=True)
+        passes = Unrolling(system).bound(limit) if any(start.op == "const" for start in system.entry.values()) else None
+        return None if passes is None else Proof(system, passes=passes)
+
+    return attempt
+
+
+def by_clock(theory: Theory, run: LoopRun) -> Proof | None:
+    """A clock passes any time in the end. Show that the loop cannot go on for ever after that."""
+    system = theory.system(run)
+    clocks = [var for var in system.inputs if var.origin.role is Role.CLOCK]
+    if not clocks:
+        return None
+    sizes = [
+        ite(lt(var, ZERO), scale(var, -1), var) for var in system.fixed if var.sort is not Sort.BOOL and not is_tag(var)
+    ]
+    late = total(((size, _LATE) for size in sizes), _LATE)
+    known = and_(system.premise, system.invariant, *(le(late, clock) for clock in clocks))
+    rounds = itertools.islice(system.passes({var: var for var in system.heads}), 3)
+    if not system.solver.satisfiable(*(step.rename(and_(known, system.back)) for step in rounds)):
+        return Proof(system)
+    return Proof(system) if find_ranking(system, known) else None
+
+
+def prove(solver: Solver, run: LoopRun, attempt: Attempt, given: Term = TRUE) -> Proof | None:
+    """Make an attempt with as few assumptions as will do, and list them."""
+    assumed = assumptions(run)
+    proof = attempt(Theory(solver, assumed, given), run)
+    if proof is None:
+        return None
+    if _drains(proof):
+        # Unseen code that is handed a work list may well add to it.
+        assumed = [var for var in assumed if var not in run.m.length_assumptions]
+        if (proof := attempt(Theory(solver, assumed, given), run)) is None:
+            return None
+    try:
+        for dropped in [assumed, *([var] for var in assumed if 1 < len(assumed) <= _MAX_MINIMISED)] if assumed else ():
+            rest = [var for var in assumed if var not in dropped]
+            if len(rest) < len(assumed) and (leaner := attempt(Theory(solver, rest, given), run)):
+                if (leaner.ranking is None or leaner.ranking.alone) >= (proof.ranking is None or proof.ranking.alone):
+                    assumed, proof = rest, leaner
+    except OutOfWork:
+        pass
+    notes = (var.note for var in proof.system.variables if var.note and var.origin.role is not Role.ASSUMED)
+    proof.assumes = [*(var.note for var in assumed), *notes, *_numeric_assumptions(proof, attempt), *run.m.notes]
+    proof.assumes = list(dict.fromkeys(proof.assumes))
+    return proof
+
+
+def _drains(proof: Proof) -> bool:
+    """Whether a proof counts on a container getting shorter, under an assumption about unseen code."""
+    system = proof.system
+    if system.theory.assumed.isdisjoint(system.run.m.length_assumptions):
+        return False
+    sizes = [var for var in system.heads if var.subject and var.subject[1] == "len"]
+    return any(system.solver.satisfiable(system.premise, system.back, lt(system.next[size], size)) for size in sizes)
+
+
+def _numeric_assumptions(proof: Proof, attempt: Attempt) -> list[str]:
+    """Say where a proof needs a number to be whole, or a float to be small."""
+    system, found = proof.system, []
+    presumed = [var for var in system.fixed if var.sort is Sort.PRESUMED]
+    ordered = proof.ranking is not None and all(m.change.sort is Sort.INT for m in proof.ranking.measures)
+    if presumed and not (ordered and all(atom.op == "le" or atom.args[0].sort is Sort.INT for atom in system.atoms)):
+        theory = Theory(Solver(presume_integers=False), system.theory.assumed, system.theory.given)
+        try:
+            holds = attempt(theory, system.run) is not None
+        except OutOfWork:
+            holds = False
+        found += [] if holds else [f"{_name(var)} is an integer" for var in presumed]
+    for measure in proof.ranking.measures[:1] if proof.ranking else ():
+        if system.initially(measure.term).op != "const":
+            floats = [var for var in measure.heads if var.sort >= Sort.DYADIC]
+            found += [f"{_name(var)} is an integer, or a float below 2**32 in size" for var in floats]
+    return found
+
+
+def _name(var: Var) -> str:
+    label = var.subject[0].label if var.subject else var.data
+    return f"`{label}`" if label else "the limit"

@@ -1,0 +1,238 @@
+"""Show that a loop can go on for ever: outside answers, and a set of states that they never leave.
+
+A candidate comes from a model of a few passes. It counts only once it is proved to repeat whatever the
+widened values are (a recurrent set: Gupta, Henzinger, Majumdar, Rybalchenko and Xu, 2008).
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+
+from dataflow.analysis.logic.solver import Solver
+from dataflow.analysis.logic.terms import (
+    TRUE,
+    ZERO,
+    Rational,
+    Sort,
+    Term,
+    and_,
+    eq,
+    implies,
+    le,
+    modulo,
+    not_,
+    number,
+    sub,
+    substitute,
+    total,
+)
+from dataflow.analysis.proof.invariants import houdini, is_tag
+from dataflow.analysis.proof.system import Pass, System, Theory, assumptions
+from dataflow.analysis.proof.termination import by_ranking
+from dataflow.analysis.symbolic.log import Site
+from dataflow.analysis.symbolic.loops import LoopRun
+from dataflow.analysis.symbolic.values import Const, Head, Obj, Origin, Role, Var, arms, variables
+
+# Passes before the cycle, and passes in it.
+_LASSOS = ((0, 1), (1, 1), (3, 1), (1, 2), (8, 1), (8, 2), (6, 3), (20, 1))
+_FAR = 1_000_003
+_MODEST = 10_000
+_TRIES = 3
+
+
+@dataclass
+class Witness:
+    """`values` settles each condition of the loop's trail, in a pass that repeats."""
+
+    system: System
+    values: dict[Term, Term]
+    moves: dict[Term, Rational]  # How far each numeric head variable moves in one cycle.
+
+    def holds(self, condition: Term) -> bool:
+        return self.values.get(condition) is TRUE
+
+
+def is_free(run: LoopRun, origin: Origin, visiting: frozenset[Head] = frozenset()) -> bool:
+    """Whether a witness may pick a value."""
+    return origin.role <= Role.OUTSIDE and all(_is_outside(run, cause, visiting) for cause in origin.causes)
+
+
+def _is_outside(run: LoopRun, cause: Hashable, visiting: frozenset[Head]) -> bool:
+    if isinstance(cause, Site):
+        return run.m.sites.is_outside(cause)
+    if not isinstance(cause, Head):
+        return False
+    if cause in visiting:
+        return True
+    assigned = [arm for arm in arms(cause.next) if arm is not cause.value and not isinstance(arm, Const)]
+    origins = [
+        Origin(Role.OUTSIDE, 0, frozenset({a.head})) if a.head else a.origin for a in assigned if isinstance(a, Obj)
+    ]
+    return len(origins) == len(assigned) > 0 and all(
+        origin.role is Role.OUTSIDE and is_free(run, origin, visiting | {cause}) for origin in origins
+    )
+
+
+def observed(run: LoopRun) -> list[Term]:
+    """The conditions that a report may ask a witness about."""
+    return [
+        *(guard for guard, _ in run.trail),
+        *(comparison.outcome for comparison in run.comparisons),
+        *run.sites.values(),
+    ]
+
+
+def any_pass(system: System) -> Witness | None:
+    """Return a pass that comes round, for a loop that is known never to end."""
+    wanted = {term: system.theory.rewrite(term) for term in observed(system.run)}
+    found = system.solver.model([system.premise, system.invariant, system.back], list(wanted.values()))
+    return (
+        None if found is None else Witness(system, {term: found[rewritten] for term, rewritten in wanted.items()}, {})
+    )
+
+
+def find_witness(solver: Solver, run: LoopRun) -> Witness | None:
+    theory = Theory(solver, assumptions(run))
+    # A call that was not opened, and that may raise at a limit, has to be avoided.
+    avoided = and_(*(not_(guard) for site, guard in run.sites.items() if run.m.sites.may_cap(site)))
+    system = theory.system(run, [avoided])
+    searches = (
+        [_Search(system, theory.rewrite(avoided), TRUE)]
+        if not system.others
+        else _with_other_loops(theory, run, avoided)
+    )
+    for search in searches:
+        for stem, period in _LASSOS if search.system.heads else _LASSOS[:1]:
+            if witness := search.lasso(stem, period):
+                return witness
+    return None
+
+
+def _with_other_loops(theory: Theory, run: LoopRun, avoided: Term) -> Iterator[_Search]:
+    """First let every other loop be in its first pass. Then allow for any pass of those that surely end."""
+    system = theory.system(run, [avoided], deep=True)
+    yield _Search(
+        system, theory.rewrite(avoided), and_(*(eq(theory.rewrite(other.laps), ZERO) for other in system.others))
+    )
+    inner = [other for other in system.others if other.began > run.began]
+    ended = [not_(other.back) for other in inner if other.loop.origin == "for" or by_ranking(theory, other)]
+    yield _Search(
+        theory.system(run, [avoided, *ended], deep=True), theory.rewrite(avoided), theory.rewrite(and_(*ended))
+    )
+
+
+class _Search:
+    """What is known of free variables must be made true (`owed`); what is known of the others is `granted`."""
+
+    def __init__(self, system: System, avoided: Term, granted: Term) -> None:
+        self.system, self.solver = system, system.solver
+        self.free = {var for var in system.inputs + system.fixed if is_free(system.run, var.origin)}
+        facts = system.facts.items()
+        self.owed = and_(system.back, avoided, *(fact for var, fact in facts if var in self.free))
+        self.granted = and_(
+            granted, system.reach, *system.summaries.values(), *(f for var, f in facts if var not in self.free)
+        )
+        self.widened = [var for var in system.inputs + system.fixed if var not in self.free]
+
+    def lasso(self, length: int, period: int) -> Witness | None:
+        system = self.system
+        passes = list(itertools.islice(system.passes(), length + period + 1))
+        stem, cycle, start, second = passes[:length], passes[length:-1], passes[length].state, passes[-1].state
+        numbers = [var for var in system.heads if var.sort is not Sort.BOOL and not is_tag(var)]
+        far = {**second, **{var: total(((start[var], 1 - _FAR), (second[var], _FAR))) for var in numbers}}
+        later = [step for state in (second, far) for step in self._again(state, cycle)]
+        wanted = [step.rename(and_(self.granted, self.owed)) for step in (*stem, *cycle, *later)]
+        wanted += [eq(start[var], second[var]) for var in system.heads if var not in numbers]
+        for var in system.fixed:
+            if var.sort is not Sort.BOOL and not is_tag(var) and var in self.free:
+                wanted += [le(number(-_MODEST), var), le(var, number(_MODEST))]
+        picked = [var for var in system.fixed if var in self.free]
+        picked += [copy for step in (*stem, *cycle) for var, copy in step.copies.items() if var in self.free]  # type: ignore[misc]
+        seen = {term: [step.rename(system.theory.rewrite(term)) for step in cycle] for term in observed(system.run)}
+        asked = [*picked, *start.values(), *second.values(), *(term for terms in seen.values() for term in terms)]
+
+        lasso = implies(
+            and_(*(s.rename(self.granted) for s in passes[:-1])), and_(*(s.rename(self.owed) for s in passes[:-1]))
+        )
+        unpicked = [var for var in variables([lasso]) if var not in picked]
+        for _ in range(_TRIES):
+            values = self.solver.model(wanted, list(dict.fromkeys(asked)))
+            if values is None:
+                return None
+            choices: dict[Term, Term] = {var: values[var] for var in picked}
+            spoiler = self.solver.model([not_(substitute(lasso, dict(choices)))], unpicked)
+            if spoiler is not None:
+                wanted.append(substitute(lasso, spoiler))
+            elif self._repeats(
+                stem, cycle, choices, {v: values[start[v]] for v in start}, {v: values[second[v]] for v in start}
+            ):
+                held = {term: TRUE if any(values[t] is TRUE for t in terms) else ZERO for term, terms in seen.items()}
+                return Witness(
+                    system, held, {var: values[second[var]].data - values[start[var]].data for var in numbers}
+                )
+            else:
+                answers = [
+                    eq(copy, values[copy])
+                    for step in cycle
+                    for copy in step.copies.values()
+                    if copy in picked and copy.sort is Sort.BOOL
+                ]
+                wanted.append(not_(and_(*answers)))
+        return None
+
+    def _again(self, state: dict[Term, Term], cycle: list[Pass]) -> list[Pass]:
+        """Return the cycle's passes from another state, with the same outside answers."""
+        found = []
+        for step in cycle:
+            found.append(
+                self.system.one_pass(state, {var: copy for var, copy in step.copies.items() if var in self.free})
+            )
+            state = self.system.following(found[-1])
+        return found
+
+    def _repeats(
+        self,
+        stem: list[Pass],
+        cycle: list[Pass],
+        choices: dict[Term, Term],
+        first: dict[Term, Term],
+        second: dict[Term, Term],
+    ) -> bool:
+        """Whether the answers keep the loop going from every state of some set that holds the cycle's start."""
+        system = self.system
+
+        def chosen(term: Term) -> Term:
+            return substitute(term, choices)
+
+        laps = self._again({var: var for var in system.heads}, cycle)
+        start = {var: chosen(term) for var, term in cycle[0].state.items()}
+        following = {var: chosen(term) for var, term in system.following(laps[-1]).items()}
+        granted = chosen(and_(*(step.rename(self.granted) for step in laps)))
+        recurrent = houdini(
+            self.solver,
+            map(chosen, self._guesses(first, second, cycle[0].state)),
+            chosen(and_(*(step.rename(self.granted) for step in (*stem, cycle[0])))),
+            lambda term: substitute(term, start),
+            granted,
+            lambda term: substitute(term, following),
+        )
+        return self.solver.valid(and_(granted, recurrent), chosen(and_(*(step.rename(self.owed) for step in laps))))
+
+    def _guesses(self, first: dict[Term, Term], second: dict[Term, Term], start: dict[Term, Term]) -> Iterator[Term]:
+        numbers: list[Var] = []
+        for var in self.system.heads:
+            yield from (eq(var, first[var]), eq(var, start[var]))
+            if var.sort is not Sort.BOOL and not is_tag(var):
+                numbers.append(var)
+                yield from (le(var, first[var]), le(first[var], var), le(var, start[var]), le(start[var], var))
+                stride = abs(second[var].data - first[var].data)
+                if var.sort <= Sort.PRESUMED and stride > 1:
+                    yield eq(modulo(sub(var, first[var]), stride), ZERO)
+        for left, right in itertools.combinations(numbers[:4], 2):
+            gap, usual = sub(left, right), sub(first[left], first[right])
+            yield from (le(gap, usual), le(usual, gap))
+        for atom in self.system.atoms[:16]:
+            if self.system.depends(atom) == (True, False):
+                yield from (atom, not_(atom))

@@ -1,0 +1,261 @@
+"""What a loop is for: calling a model, waiting for a person, serving, retrying.
+
+These are guesses from names. They pick findings, and never touch a verdict.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+
+from dataflow.analysis.effects import Effects
+from dataflow.analysis.summaries import summarise, summary_of
+from dataflow.syntax.known import Class, External, Instance, Known, Live, Method, options
+from dataflow.syntax.scopes import Scope
+from dataflow.syntax.trees import dotted, last_name, statements, targets, walk
+
+_DEPTH = 4
+_MAX_FUNCTIONS = 60
+
+_MODEL_LIBRARIES = re.compile(
+    r"(openai|anthropic|litellm|ollama|mistralai|cohere|groq|together|replicate|dashscope|langchain\w*|langgraph|"
+    r"llama_index|autogen\w*|crewai|dspy|pydantic_ai|smolagents|agentscope|google\.(generativeai|genai)|vertexai)\."
+)
+_MODEL_APIS = re.compile(
+    r"(^|\.)((completions|messages|responses|ChatCompletion|Completion)\.a?(create|parse|stream)"
+    r"|generate_content\w*|invoke_model\w*|converse(_stream)?|a?(chat_?)?completions?|a?invoke|aask)$"
+)
+_AGENTS = frozenset(
+    [
+        "llm",
+        "llms",
+        "lm",
+        "gpt",
+        "claude",
+        "gemini",
+        "chatbot",
+        "model",
+        "agent",
+        "agents",
+        "assistant",
+        "crew",
+        "chain",
+        "tool",
+        "tools",
+        "critic",
+        "planner",
+        "actor",
+    ]
+)
+_ACTS = frozenset(
+    [
+        "call",
+        "acall",
+        "run",
+        "arun",
+        "step",
+        "astep",
+        "invoke",
+        "generate",
+        "agenerate",
+        "reply",
+        "respond",
+        "ask",
+        "predict",
+        "complete",
+        "chat",
+        "achat",
+        "act",
+        "execute",
+        "aexecute",
+        "exec",
+        "stream",
+        "astream",
+        "forward",
+        "query",
+        "think",
+        "kickoff",
+        "create",
+        "send",
+        "use",
+        "response",
+        "inference",
+    ]
+)
+_PEOPLE = re.compile(
+    r"(^|\.)(input|raw_input|ainput|getpass|interrupt|prompt_async|stdin\.read(line)?|(Prompt|Confirm|\w+Prompt)\.ask"
+    r"|(click|typer|session|inquirer)\.(prompt|confirm)|questionary\..*|user|human|user_(agent|proxy)(\.\w+)?|chat_input)$"
+    r"|(ask|get|read|prompt|request|wait_for|await)_(the_)?(user|human)(_(input|feedback|reply|response|message|approval))?$"
+    r"|(user|human)_(input|feedback|approval)$|(get|read|prompt|ask)_input$",
+    re.IGNORECASE,
+)
+_RECEIVES = frozenset(
+    ["recv", "recvfrom", "receive", "accept", "consume", "dequeue", "blpop", "brpop", "xread", "select"]
+)
+_QUEUES = frozenset(["queue", "q", "inbox", "mailbox", "channel", "jobs", "requests", "events", "consumer"])
+_LIFETIMES = frozenset(
+    [
+        "running",
+        "stop",
+        "stopped",
+        "stopping",
+        "shutdown",
+        "closed",
+        "closing",
+        "alive",
+        "cancelled",
+        "terminated",
+        "quit",
+        "exit",
+    ]
+)
+# Exceptions that say "not yet" or "not this one", which is no failure.
+_EXPECTED = re.compile(
+    r"Interrupt|BlockingIO|FileExists|Empty|Full|StopIteration|Want|Cancel|^(Key|Index|Attribute|Type)Error$|Unicode"
+)
+
+
+def words(name: str) -> set[str]:
+    return {word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)}
+
+
+class Purposes:
+    """`model_calls` are more dotted names, or patterns for them, that count as calling a model."""
+
+    def __init__(self, effects: Effects, model_calls: Iterable[str] = ()) -> None:
+        self.effects = effects
+        self._patterns = [form for name in model_calls for form in (name, f"*.{name}")]
+
+    def model_call(self, loop: ast.While, scope: Scope) -> ast.Call | None:
+        """Return the loop's first call of a model, agent or tool, made directly or through helpers."""
+        calls = summarise(scope, [loop.test, *loop.body]).calls
+        direct = next((call for call in calls if self._is_model(call, scope)), None)
+        seen = {scope}
+
+        def leads_to_model(call: ast.Call) -> bool:
+            queue = [(callee, 1) for callee in self._callees(call, scope)]
+            for callee, depth in queue:
+                if callee not in seen and len(seen) < _MAX_FUNCTIONS:
+                    seen.add(callee)
+                    inner = summary_of(callee).calls
+                    if any(self._is_model(other, callee) for other in inner):
+                        return True
+                    queue += [(c, depth + 1) for other in inner if depth < _DEPTH for c in self._callees(other, callee)]
+            return False
+
+        return direct or next(filter(leads_to_model, calls), None)
+
+    def asks_a_person(self, code: Iterable[ast.AST], scope: Scope, depth: int = 3, *, always: bool = False) -> bool:
+        """Whether code waits for a person. A helper counts if it does so whatever its settings are."""
+        roots = list(code)
+        calls = _unconditional_calls(roots) if always else (n for n in walk(roots) if isinstance(n, ast.Call))
+        for call in calls:
+            if _PEOPLE.search(dotted(call)) or any(
+                _PEOPLE.search(dotted(arg)) for arg in call.args if last_name(arg) == "input"
+            ):
+                return True
+            if depth and any(self.asks_a_person(c.body, c, depth - 1, always=True) for c in self._callees(call, scope)):
+                return True
+        return False
+
+    def is_a_person(self, operator: Known) -> bool:
+        """Whether an operator stands for a person, as AgentScope's `UserAgent` does."""
+        known = operator.owner if isinstance(operator, Method) else operator
+        if isinstance(known, Instance) and isinstance(known.cls, Class):
+            name = known.cls.scope.name
+        else:
+            name = (
+                type(known.value).__name__
+                if isinstance(known, Live)
+                else known.name
+                if isinstance(known, External)
+                else ""
+            )
+        return name == "builtins.input" or bool(re.search(r"(User|Human)(Proxy)?(Agent)?(\(\))?$", name))
+
+    def serves(self, loop: ast.While, scope: Scope) -> bool:
+        """Whether a loop waits for work, or runs until someone else tells it to stop."""
+        assigned = {last_name(target) for s in statements(loop.body) for target, _ in targets(s)}
+        for part in walk([loop.test]):
+            if isinstance(part, ast.Attribute | ast.Name) and last_name(part) not in assigned:
+                shared = isinstance(part, ast.Attribute) or scope.owner(part.id).parent is None
+                if last_name(part) == "is_set" or (shared and words(last_name(part)) & _LIFETIMES):
+                    return True
+        if words(scope.name) & {"serve", "forever", "daemon", "listen", "listener"}:
+            return True
+        for call in _unconditional_calls([loop.test, *loop.body]):
+            owner, _, method = dotted(call).rpartition(".")
+            taking = (
+                words(method) & {"get", "poll", "pop", "take", "next"} and words(owner.rpartition(".")[2]) & _QUEUES
+            )
+            if words(method) & _RECEIVES or (taking and not call.args):
+                return True
+        return False
+
+    def _callees(self, call: ast.Call, scope: Scope) -> list[Scope]:
+        return list(self.effects.scopes_of(self.effects.names.resolve(call.func, scope)))
+
+    def _is_model(self, call: ast.Call, scope: Scope) -> bool:
+        name = dotted(call.func)
+        owner, _, method = name.rpartition(".")
+        if _MODEL_APIS.search(name) and not (
+            method == "invoke" and not words(owner) & {*_AGENTS, "graph", "app", "runnable"}
+        ):
+            return True
+        verb, subject = words(method), words(owner.rpartition(".")[2])
+        if verb and (verb <= _AGENTS or (verb & _AGENTS and verb & _ACTS) or (verb & _ACTS and subject & _AGENTS)):
+            return not method[:1].isupper()
+        if len(verb) == 2 and method.endswith(("_agent", "_llm", "_model")) and not verb & _NOT_ACTS:
+            return True
+        resolved = [
+            o.name.replace("()", "")
+            for o in options(self.effects.names.resolve(call.func, scope))
+            if isinstance(o, External)
+        ]
+        if any(fnmatchcase(text, pattern) for text in (name, *resolved) for pattern in self._patterns):
+            return True
+        acts = bool(verb & _ACTS) or isinstance(call.func, ast.Name)
+        return acts and not method[:1].isupper() and any(_MODEL_LIBRARIES.match(text) for text in resolved)
+
+
+_NOT_ACTS = frozenset(
+    [
+        "get",
+        "set",
+        "is",
+        "has",
+        "load",
+        "save",
+        "add",
+        "remove",
+        "find",
+        "make",
+        "build",
+        "init",
+        "new",
+        "to",
+        "from",
+        "select",
+        "register",
+        "update",
+    ]
+)
+
+
+def is_failure(handler: ast.ExceptHandler) -> bool:
+    """Whether a handler is for things going wrong."""
+    types = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type] if handler.type else []
+    return not types or not all(_EXPECTED.search(last_name(node)) for node in types)
+
+
+def _unconditional_calls(roots: list[ast.AST]) -> Iterator[ast.Call]:
+    """Yield the calls that stand under no `if`."""
+    for root in roots:
+        if isinstance(root, ast.If):
+            yield from _unconditional_calls([root.test])
+        elif isinstance(root, ast.Try | ast.With | ast.AsyncWith | ast.While):
+            yield from _unconditional_calls(list(root.body))
+        else:
+            yield from (node for node in walk([root]) if isinstance(node, ast.Call))

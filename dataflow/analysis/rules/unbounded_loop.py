@@ -1,0 +1,45 @@
+from collections.abc import Iterator
+
+from dataflow.analysis.report import Finding
+from dataflow.analysis.rules.rule import Subject, rule
+
+_TEXT = """
+A loop that calls a model, agent or tool, or retries on failure, has no cap.
+
+It ends only when an outside answer lets it. A model that never says "done", or a service that stays down, keeps
+it going for ever.
+
+```python
+while True:
+    reply = llm.invoke(messages)
+    if not reply.tool_calls:
+        return reply
+    messages += run_tools(reply.tool_calls)
+```
+
+Count the passes and stop at a limit: `for turn in range(20)`, `max_loop=` on a loop pipeline, `.limit()` on a
+topology, or a counter in a graph's state that its router tests. A loop that waits for a person or serves
+requests is not reported.
+"""
+_MENDS = {
+    "while": "count the passes and stop at a limit, as `for attempt in range(10):` does",
+    "langgraph": "count the passes in the state, and have the router leave at a limit",
+}
+
+
+@rule("warning", _TEXT)
+def unbounded_loop(subject: Subject) -> Iterator[Finding]:
+    for loop in subject.loops:
+        if loop.outcome.verdict != "unbounded" or loop.cap or not (loop.agent or loop.retries) or loop.is_attended:
+            continue
+        message = (
+            f"nothing limits how often this loop calls `{loop.agent}`" if loop.agent else "this loop retries for ever"
+        )
+        mend = (
+            "give the loop `max_loop=`"
+            if loop.loop.tests and not loop.statement
+            else "cap a node of the cycle with `.limit()`"
+        )
+        help = _MENDS.get(loop.loop.origin, mend)
+        label = "outside answers can keep it going"
+        yield loop.finding("unbounded-loop", "warning", message, label, help, loop.report.witness)

@@ -1,0 +1,147 @@
+"""Which objects may be one: a union-find over the places where objects are kept (Steensgaard, 1996)."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from dataflow.analysis.effects import Effects
+from dataflow.analysis.summaries import summary_of, variable
+from dataflow.analysis.symbolic.log import Site
+from dataflow.analysis.symbolic.values import Home
+from dataflow.syntax.scopes import Scope
+from dataflow.syntax.trees import Def, targets
+
+# The home of whatever is put into a container, or taken out of one, other than under a constant key.
+ELEMENT = ("element",)
+
+
+class Aliases:
+    """Classes of homes, which only ever grow, and outlive a walk.
+
+    A walk may ask about a class before the statement that enlarges it; `stale` tells that it must be redone.
+    """
+
+    def __init__(self, effects: Effects) -> None:
+        self._effects = effects
+        self._classes: dict[Home, list[Home]] = {}
+        self._holders: dict[Home, dict[Home, None]] = {}
+        self._copies: dict[Home, dict[Home, None]] = {}
+        self._asked: dict[Home, int] = {}
+        self._studied: set[Home] = set()
+
+    def begin(self) -> None:
+        self._asked.clear()
+
+    @property
+    def stale(self) -> bool:
+        return any(self._size(home) != size for home, size in self._asked.items())
+
+    def join(self, left: Home, right: Home) -> None:
+        first, second = self._class(left), self._class(right)
+        if first is not second:
+            if len(first) < len(second):
+                first, second = second, first
+            first += second
+            self._classes.update(dict.fromkeys(second, first))
+
+    def hold(self, holder: Home, home: Home) -> None:
+        """Note that an object is kept inside another."""
+        self._holders.setdefault(home, {})[holder] = None
+
+    def share(self, copy: Home, original: Home) -> None:
+        """Note that a shallow copy holds whatever its original does."""
+        self._copies.setdefault(original, {})[copy] = None
+
+    def homes(self, home: Home) -> list[Home]:
+        """Return every place where the object with this home may be kept too."""
+        while fresh := [member for member in self._class(home) if member not in self._studied]:
+            self._studied.update(fresh)
+            for member in fresh:
+                for other in self._evidence(member):
+                    self.join(member, other)
+        self._asked.setdefault(home, self._size(home))
+        return self._class(home)
+
+    def holders(self, home: Home) -> list[Home]:
+        """Return the homes of the objects that it may be inside of, at any depth."""
+        found: dict[Home, None] = {}
+        queue = list(self.homes(home))
+        for member in queue:
+            copies = self._copies.get(member, ()) if member in found else ()
+            for holder in (*self._holders.get(member, ()), *copies):
+                added = [outer for outer in self.homes(holder) if outer not in found]
+                found.update(dict.fromkeys(added))
+                queue += added
+        return list(found)
+
+    def _class(self, home: Home) -> list[Home]:
+        return self._classes.get(home) or self._classes.setdefault(home, [home])
+
+    def _size(self, home: Home) -> int:
+        return sum(
+            1 + len(self._holders.get(member, ())) + len(self._copies.get(member, ())) for member in self._class(home)
+        )
+
+    def _evidence(self, home: Home) -> Iterator[Home]:
+        """Yield the homes that code outside the walk visibly gives the same object."""
+        match home:
+            case ("attr", str(name)):
+                for scope in self._effects.mentioning(name):
+                    yield from _assigned_with(home, scope)
+            case ("var", Scope() as owner, str(name)):
+                if any(parameter.arg == name for parameter in owner.parameters):
+                    yield from self._arguments(owner, name)
+                for scope in owner.descendants():
+                    yield from _assigned_with(home, scope)
+            case ("result", Site() as site):
+                for scope in (scope for target in site.targets for scope in self._effects.scopes_of(target)):
+                    for statement in scope.statements:
+                        yield from _homes_of(statement.value, scope) if isinstance(statement, ast.Return) else ()
+            case ("var", None, str(name)):
+                for scope in self._effects.mentioning(name):
+                    yield from _assigned_with(home, scope)
+
+    def _arguments(self, function: Scope, name: str) -> Iterator[Home]:
+        """Yield the homes of what visible calls give for a parameter."""
+        assert isinstance(function.node, Def | ast.Lambda)
+        positional = [p.arg for p in function.node.args.posonlyargs + function.node.args.args]
+        positional = positional[1:] if function.receiver else positional
+        word = function.parent.name if function.name == "__init__" and function.parent else function.name
+        for scope in self._effects.mentioning(word) if name != function.receiver else ():
+            for mention in summary_of(scope).mentions.get(word, ()):
+                if mention.call is not None:
+                    given = dict(zip(positional, mention.call.args, strict=False))
+                    given.update((keyword.arg or "", keyword.value) for keyword in mention.call.keywords)
+                    yield from _homes_of(given.get(name), scope)
+
+
+def _assigned_with(home: Home, scope: Scope) -> Iterator[Home]:
+    """Yield the other homes in each plain assignment, such as `self.a = self.b = c`, that has this one."""
+    if ("assignments",) not in scope.memo:
+        groups = scope.memo["assignments",] = {}
+        for statement in scope.statements:
+            by_value: dict[ast.expr, list[Home]] = {}
+            for target, value in targets(statement):
+                if value is not None and not isinstance(value, ast.Constant):
+                    by_value.setdefault(value, list(_homes_of(value, scope))).extend(_homes_of(target, scope))
+            for group in by_value.values():
+                for member in group:
+                    groups.setdefault(member, []).extend(group)
+    yield from scope.memo["assignments",].get(home, ())
+
+
+def _homes_of(node: ast.expr | None, scope: Scope) -> Iterator[Home]:
+    match node:
+        case ast.Name():
+            yield variable(scope.owner(node.id), node.id)
+        case ast.Attribute():
+            yield "attr", node.attr
+        case ast.Subscript(slice=ast.Constant(value=str(key))):
+            yield "key", key
+        case ast.BoolOp():
+            for part in node.values:
+                yield from _homes_of(part, scope)
+        case ast.IfExp():
+            yield from _homes_of(node.body, scope)
+            yield from _homes_of(node.orelse, scope)

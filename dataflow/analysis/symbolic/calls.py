@@ -1,0 +1,298 @@
+"""Calls: opened, so that the callee's code is walked, or closed, so that only its possible effects count."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from dataflow.analysis.logic.terms import TRUE, Sort
+from dataflow.analysis.symbolic import construction, methods, texts
+from dataflow.analysis.symbolic.containers import SIZED
+from dataflow.analysis.symbolic.heap import CONTENTS
+from dataflow.analysis.symbolic.interference import LEAKED
+from dataflow.analysis.symbolic.library import Call
+from dataflow.analysis.symbolic.log import Site
+from dataflow.analysis.symbolic.scalars import NUMERIC, is_only
+from dataflow.analysis.symbolic.sites import is_stub
+from dataflow.analysis.symbolic.state import Frame
+from dataflow.analysis.symbolic.values import (
+    NONE,
+    Const,
+    Curried,
+    Func,
+    Items,
+    Keywords,
+    Named,
+    Number,
+    Obj,
+    Ref,
+    Role,
+    Value,
+    Var,
+    arms,
+    objects,
+)
+from dataflow.syntax.known import Class, External, Function, Instance, Known, Live
+from dataflow.syntax.scopes import Scope
+from dataflow.syntax.trees import FunctionNode, dotted, walk
+
+if TYPE_CHECKING:
+    from dataflow.analysis.symbolic.machine import Machine
+
+MAX_DEPTH = 6
+_CLOCK_METHODS = ("time", "monotonic")
+
+
+@dataclass(frozen=True)
+class Arguments:
+    """`spread` are `*` and `**` operands whose contents are not known. `at_once`: the result is awaited here."""
+
+    args: Sequence[Value]
+    keywords: Mapping[str, Value]
+    node: Hashable
+    spread: Sequence[Value] = field(default_factory=tuple)
+    at_once: bool = False
+
+    @property
+    def values(self) -> list[Value]:
+        return [*self.args, *self.keywords.values(), *self.spread]
+
+
+class Calls:
+    def __init__(self, machine: Machine) -> None:
+        self.m = machine
+        self.dispatched: set[Obj] = set()  # Attributes that were looked up by a computed name.
+        self.suspended: dict[Obj, tuple[Site, tuple[Obj, ...]]] = {}  # Generators and coroutines.
+
+    def call(self, callee: Value, args: Sequence[Value], keywords: Mapping[str, Value], node: Hashable) -> Value:
+        return self.apply(callee, Arguments(args, keywords, node))
+
+    def apply(self, callee: Value, given: Arguments) -> Value:
+        return self.m.each(callee, lambda arm: self._apply(arm, given))
+
+    def runs_code(self, values: Sequence[Value]) -> bool:
+        """Whether a builtin that is given these values may run visible code: a callback, or a generator."""
+        return bool(_callables(values)) or any(obj in self.suspended for obj in objects(values))
+
+    def resume(self, value: Value) -> None:
+        """Let whatever code is behind an iterator or awaitable run for a while."""
+        for obj in objects((value,)):
+            if obj in self.suspended:
+                self.m.heap.interfere(*self.suspended[obj])
+
+    def _apply(self, callee: Value, given: Arguments) -> Value:
+        m = self.m
+        match callee:
+            case Curried():
+                keywords = {**callee.keywords, **given.keywords}
+                return self.apply(callee.func, replace(given, args=[*callee.args, *given.args], keywords=keywords))
+            case Func():
+                return self._visible(callee, given)
+            case Named():
+                return m.each(callee.owner, lambda owner: self._method(owner, callee.name, given))
+            case Ref(External(name)):
+                return self._external(name, given)
+            case Ref(Class() | Live() as cls):
+                return construction.construct(m, cls, given)
+            case Const(None):
+                m.throw(TRUE, "TypeError")
+                return NONE
+        if hook := m.objects.special(callee, "__call__"):
+            return self.apply(hook, given)
+        known = callee.known if isinstance(callee, Obj) else None
+        if isinstance(known, Live) and type(known.value).__module__.startswith("dataflow."):
+            # A pipeline that is called by hand runs operators, which may do anything to what it is given.
+            m.heap.clobber(None, (*CONTENTS, "attr", "var"))
+        name = "*" if callee in self.dispatched else "" if known else "__call__"
+        return self.closed(self.site(given, (known,) if isinstance(known, Live) else (), name), given)
+
+    def site(self, given: Arguments, targets: Sequence[Known] = (), name: str = "", openable: bool = False) -> Site:
+        node = given.node if isinstance(given.node, ast.AST) else None
+        text = dotted(node) if node else self.m.walker.label
+        return Site(given.node, tuple(targets), name, openable, text, self.m.position(node), node)
+
+    def closed(self, site: Site, given: Arguments) -> Obj:
+        """Note a call's possible effects, and return its result."""
+        m = self.m
+        values = given.values
+        handed = tuple(obj for obj in objects(values) if not obj.immutable)
+        if callbacks := _callables(values):
+            m.heap.interfere(
+                replace(site, targets=(*site.targets, *callbacks), openable=False, key=(site.key, "callback")), handed
+            )
+            if not site.targets:
+                self._leak(handed)
+        for value in values:
+            self.resume(value)
+        m.heap.interfere(site, handed)
+        if m.loop is not None:
+            m.loop.sites.setdefault(site, m.state.guard)
+        origin = m.origin(Role.OUTSIDE, (site,))
+        m.may_raise(origin)
+        result = Obj(m.origin(Role.OUTSIDE, (site,)), ("result", site))
+        for obj in handed if site.targets else ():
+            m.aliases.hold(result.home, obj.home)
+        return result
+
+    def _leak(self, handed: Sequence[Obj]) -> None:
+        for obj in handed:
+            if not isinstance(obj.known, Instance):
+                self.m.aliases.join(obj.home, LEAKED)
+
+    def _external(self, name: str, given: Arguments) -> Value:
+        if not given.spread and (value := self.m.library.call(Call(name, given.args, given.keywords, given.node))):
+            return value
+        result = self.closed(self.site(given), given)
+        made = External(f"{name}()")
+        result.known = made if made.is_foreign or name.startswith("contextlib.") else None
+        if name in ("collections.defaultdict", "collections.Counter", "collections.OrderedDict"):
+            result.fresh = True
+        return result
+
+    def _method(self, owner: Value, name: str, given: Arguments) -> Value:
+        m = self.m
+        visible = bool(m.names.project.having("methods", name))
+        textual = is_only(owner, {"str", "none"})
+        if not given.spread and (textual or (name in texts.METHODS and not visible)):
+            if name in texts.METHODS or name in texts.AMBIGUOUS:
+                if isinstance(owner, Obj) and owner.origin.role is Role.OUTSIDE and not owner.immutable:
+                    m.may_raise(m.derived(owner))
+                for value in given.values:
+                    self.resume(value)
+                return texts.call(m, owner, name, [*given.args, *(m.unknown() for _ in given.keywords)], given.node)
+        if (
+            name in ("total_seconds", "timestamp")
+            and (is_only(owner, NUMERIC) or isinstance(owner, Obj))
+            and not visible
+        ):
+            return Number(m.operators.amount(owner))
+        if not isinstance(owner, Obj):
+            for obj in objects(given.values) if isinstance(owner, Func | Curried) else ():
+                m.heap.clobber(obj, CONTENTS)
+            return m.unknown(m.derived(owner, *given.values))
+        builtin = is_only(owner, SIZED | {"none", "view"})
+        known = None if builtin else owner.known
+        foreign = isinstance(known, External) and known.is_foreign
+        if foreign and name not in methods.METHODS and isinstance(known, External):
+            if value := m.library.call(Call(f"{known.name}.{name}", given.args, given.keywords, given.node)):
+                return value
+        if name in _CLOCK_METHODS and not given.values and not visible and owner.label:
+            return Number(Var("clock", Sort.REAL, m.origin(Role.CLOCK), f"`{owner.label}.{name}()` is a clock"))
+        if name == "model_copy" and not given.args and not visible:
+            return construction.model_copy(m, owner, given)
+        by_name = name if not builtin and not foreign else ""
+        site = self.site(given, name=by_name)
+        if name in methods.METHODS and not given.spread:
+            if not builtin and (visible or not m.names.project.complete):
+                m.heap.interfere(site, (owner,) if name not in methods.READERS else ())
+            value = methods.call(m, owner, name, given.args, given.keywords, given.node)
+            if value is not None or builtin:
+                return value or NONE
+            if name not in methods.READERS:
+                m.may_raise(m.origin(Role.OUTSIDE))
+                return Obj(m.origin(Role.OUTSIDE, (site,)), ("result", site))
+            return self.closed(site, given)
+        # The method may change the object's contents, but `reply.parse()` is no call on the loop's own list.
+        result = self.closed(site, given)
+        if not owner.immutable:
+            m.heap.clobber(owner, CONTENTS, result.origin, alone=name not in methods.METHODS)
+        return result
+
+    def _visible(self, callee: Func, given: Arguments) -> Value:
+        m, function = self.m, callee.function
+        scope = function.scope
+        deferred = scope.is_generator or (isinstance(scope.node, ast.AsyncFunctionDef) and not given.at_once)
+        openable = (
+            not deferred
+            and all(map(_only_wraps, function.wrappers))
+            and not (scope.receiver and is_stub(scope))
+            and len(m.stack) <= MAX_DEPTH
+            and all(frame.scope is not scope for frame in m.stack)
+        )
+        if openable and given.node in m.precision.opened:
+            for wrapper in function.wrappers:
+                m.notes[f"`@{str(wrapper).removesuffix('()')}` calls `{scope.name}` once and gives its result"] = None
+            return self._open(callee, given)
+        site = self.site(given, (function,), openable=openable)
+        result = self.closed(site, given)
+        if deferred:
+            handed = tuple(obj for obj in objects(given.values) if not obj.immutable)
+            self.suspended[result] = site, handed
+            if not given.at_once:
+                self._leak(handed)
+        elif not function.wrappers and scope.parent is not None and function.live is None:
+            m.objects.annotate(result, getattr(scope.node, "returns", None), scope.parent)
+        return result
+
+    def _open(self, callee: Func, given: Arguments) -> Value:
+        m = self.m
+        frame = Frame(callee.function.scope, callee.function, callee.closure, m.now())
+        bound = self._bind(callee, given)
+        with m.inside(frame):
+            for name, value in bound.items():
+                m.variables.store(name, value)
+            return m.walker.walk_function()
+
+    def _bind(self, callee: Func, given: Arguments) -> dict[str, Value]:
+        """Return the value of each parameter."""
+        m, scope = self.m, callee.function.scope
+        assert isinstance(scope.node, FunctionNode)
+        signature = scope.node.args
+        positional = [parameter.arg for parameter in signature.posonlyargs + signature.args]
+        named = {parameter.arg for parameter in signature.args + signature.kwonlyargs}
+        bound = dict(zip(positional, given.args, strict=False))
+        bound.update((name, value) for name, value in given.keywords.items() if name in named)
+        extra = {name: value for name, value in given.keywords.items() if name not in named}
+        if not given.spread:
+            if signature.vararg:
+                bound[signature.vararg.arg] = Items(tuple(given.args[len(positional) :]))
+            if signature.kwarg:
+                items = {("key", name): value for name, value in extra.items()}
+                handed_on = _only_spread(scope, signature.kwarg.arg)
+                bound[signature.kwarg.arg] = (
+                    Keywords(extra) if handed_on else m.containers.mapping(signature.kwarg, items)
+                )
+        for parameter in scope.parameters:
+            if parameter.arg not in bound:
+                default = None if given.spread else self._default(callee, parameter.arg)
+                bound[parameter.arg] = default or m.containers.element(Items(tuple(given.values)))
+        return bound
+
+    def _default(self, callee: Func, name: str) -> Value | None:
+        m, function = self.m, callee.function
+        scope = function.scope
+        if function.live is not None:
+            code = function.live.__code__
+            names = code.co_varnames[: code.co_argcount]
+            values = dict(zip(reversed(names), reversed(function.live.__defaults__ or ()), strict=False))
+            values.update(function.live.__kwdefaults__ or {})
+            return m.variables.value_of(m.names.live.describe(values[name])) if name in values else None
+        if name in callee.defaults or name not in scope.defaults or scope.parent is None:
+            return callee.defaults.get(name)
+        return m.variables.value_of(m.names.resolve(scope.defaults[name], scope.parent, function.captured))
+
+
+def _callables(values: Sequence[Value]) -> list[Function]:
+    found = []
+    for arm in (arm for value in values for arm in arms(value)):
+        if isinstance(arm, Func):
+            found.append(arm.function)
+        elif isinstance(arm, Curried | Items):
+            found += _callables([arm.func] if isinstance(arm, Curried) else arm.items)
+    return found
+
+
+def _only_wraps(wrapper: Known) -> bool:
+    """Whether a decorator is a library's, and no cache: most just trace or register the function."""
+    return isinstance(wrapper, External) and not any(
+        word in wrapper.name.lower() for word in ("cache", "memo", "retry", "backoff", "context")
+    )
+
+
+def _only_spread(scope: Scope, name: str) -> bool:
+    nodes = list(walk(scope.body))
+    spread = {node.value for node in nodes if isinstance(node, ast.keyword) and node.arg is None}
+    nested = any(isinstance(node, FunctionNode) for node in nodes)
+    return not nested and all(node in spread for node in nodes if isinstance(node, ast.Name) and node.id == name)

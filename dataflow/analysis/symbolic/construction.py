@@ -1,0 +1,138 @@
+"""Make an instance of a visible class."""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+from typing import TYPE_CHECKING
+
+from dataflow.analysis.symbolic.scalars import ABSENT_TAG, has_tag
+from dataflow.analysis.symbolic.values import LEN, Const, Curried, Field, Obj, Value, choice
+from dataflow.syntax.known import Class, Constant, External, Function, Instance, Known, Live
+from dataflow.syntax.scopes import Scope
+from dataflow.syntax.trees import last_name
+
+if TYPE_CHECKING:
+    from dataflow.analysis.symbolic.calls import Arguments
+    from dataflow.analysis.symbolic.machine import Machine
+
+_DICT = External("builtins.dict")
+_PLAIN_BASES = frozenset({"builtins.object", "abc.ABC", "typing.Generic", "pydantic.BaseModel"})
+
+
+def construct(m: Machine, cls: Class | Live, given: Arguments) -> Value:
+    instance = Instance(cls, exact=True)
+
+    def member(name: str) -> Known | None:
+        return m.names.classes.members(instance, name)[0]
+
+    bases = m.names.classes.ancestry(cls.scope) if isinstance(cls, Class) else []
+    if any(base.endswith("TypedDict") for base in bases if isinstance(base, str)):
+        return m.calls.apply(m.variables.value_of(_DICT), given)
+    if isinstance(member("__new__"), Function) or not _is_ordinary(cls, bases):
+        result = m.calls.closed(m.calls.site(given, (cls,)), given)
+        result.known = Instance(cls)
+        return result
+
+    plain = isinstance(cls, Class) and all(base in _PLAIN_BASES for base in bases if isinstance(base, str))
+
+    def initial(field: Field) -> Value | None:
+        found = member(field[1]) if field[0] == "attr" and (plain or isinstance(cls, Live)) else None
+        fixed = isinstance(found, Constant) and not m.names.project.having("other_stores", field[1])
+        return m.variables.value_of(found) if found and fixed else Const(1) if field == LEN and plain else None
+
+    made = m.objects.fresh(given.node, "object", initial)
+    made.known = instance
+    if not plain:
+        made.kinds = frozenset({"object", "list", "dict", "str", "int", "tuple"})
+    init = member("__init__")
+    if not isinstance(init, Function):
+        fields = None if given.spread else _fields(m, cls, bases, given)
+        if fields is None:
+            made.initial = None
+            for value in given.values:
+                m.heap.keep(made, None, value)
+        for name, value in (fields or {}).items():
+            m.heap.write(made, ("attr", name), value)
+        init, given = (
+            member("__post_init__") or member("model_post_init"),
+            dataclasses.replace(given, args=(), keywords={}),
+        )
+    if isinstance(init, Function):
+        m.calls.apply(Curried(m.variables.value_of(init), (made,)), given)
+    return made
+
+
+def model_copy(m: Machine, original: Obj, given: Arguments) -> Value:
+    """Evaluate pydantic's `original.model_copy(update=...)`."""
+    update, heap = given.keywords.get("update"), m.state.heap
+    if "deep" in given.keywords or given.spread:
+        return m.unknown()
+    made = m.containers.copy(given.node, original)
+    if update is not None and isinstance(made, Obj) and (copied := made.initial) is not None:
+
+        def initial(field: Field) -> Value | None:
+            old = copied(field)
+            if field[0] != "attr" or old is None:
+                return old
+            new = m.objects.field(update, ("key", field[1]), heap)
+            return choice(has_tag(new, ABSENT_TAG), old, new)
+
+        made.initial = initial
+    return made
+
+
+def _is_ordinary(cls: Class | Live, bases: list[Scope | str]) -> bool:
+    """Whether calling a class surely makes a new instance: no metaclass or decorator has a say."""
+    if isinstance(cls, Live):
+        return type(cls.value).__name__ in ("type", "ABCMeta")
+    for base in bases:
+        if isinstance(base, str):
+            if base.startswith("enum."):
+                return False
+        elif not {"dataclass", "final", "total_ordering"}.issuperset(base.decorators) or any(
+            keyword.arg == "metaclass" and last_name(keyword.value) != "ABCMeta"
+            for keyword in getattr(base.node, "keywords", ())
+        ):
+            return False
+    return True
+
+
+def _fields(m: Machine, cls: Class | Live, bases: list[Scope | str], given: Arguments) -> dict[str, Value] | None:
+    """Return what a generated constructor sets, or None if that is not known."""
+    defaults: dict[str, Value | None] = {}
+    if isinstance(cls, Live):
+        if not dataclasses.is_dataclass(cls.value):
+            return {} if cls.value.__init__ is object.__init__ else None
+        for field in dataclasses.fields(cls.value):
+            if field.kw_only is True or not field.init:
+                return None
+            missing = field.default is dataclasses.MISSING
+            defaults[field.name] = None if missing else m.variables.value_of(m.names.live.describe(field.default))
+    else:
+        scopes = [base for base in reversed(bases) if isinstance(base, Scope)]
+        foreign = {base for base in bases if isinstance(base, str)} - _PLAIN_BASES
+        is_model = "pydantic.BaseModel" in bases
+        if foreign or any(
+            word in scope.text
+            for scope in scopes
+            for word in ("validator", "alias", "InitVar", "init=", "kw_only", "KW_ONLY")
+        ):
+            return None
+        for scope in scopes:
+            for statement in scope.body if is_model or "dataclass" in scope.decorators else ():
+                if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name):
+                    if "ClassVar" not in ast.unparse(statement.annotation):
+                        defaults[statement.target.id] = _default(m, statement.value, scope)
+    values = dict(zip(defaults, given.args, strict=False)) | dict(given.keywords)
+    return {name: values.get(name) or default or m.unknown() for name, default in defaults.items()}
+
+
+def _default(m: Machine, node: ast.expr | None, scope: Scope) -> Value | None:
+    if isinstance(node, ast.Call) and last_name(node).lower() == "field":
+        keywords = {keyword.arg: keyword.value for keyword in node.keywords}
+        if isinstance(factory := keywords.get("default_factory"), ast.Name) and factory.id in ("list", "set"):
+            return m.containers.sequence(node, factory.id, [])
+        node = keywords.get("default", node.args[0] if node.args else None)
+    known = m.names.resolve(node, scope) if node else None
+    return m.variables.value_of(known) if isinstance(known, Constant) else None

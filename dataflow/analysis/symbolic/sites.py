@@ -1,0 +1,129 @@
+"""What the code behind a call is like: worth opening, counting something, or just asking the outside."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from dataflow.analysis.effects import Effects
+from dataflow.analysis.summaries import PURE_BUILTINS, summarise, summary_of
+from dataflow.analysis.symbolic.log import Site
+from dataflow.syntax.known import Expression, External, Live, options
+from dataflow.syntax.scopes import Scope
+from dataflow.syntax.trees import last_name
+
+_DEPTH = 2
+_SMALL = 30  # Statements.
+_LOCAL_METHODS = frozenset(dir(str) + dir(list) + dir(dict) + dir(set))
+
+
+class Nature(NamedTuple):
+    """Of a function and those that it calls: whether any steps a lasting counter, raises on a
+    comparison, or runs unseen code."""
+
+    counts: bool = False
+    caps: bool = False
+    asks: bool = False
+
+
+class Sites:
+    """These answers steer the search and admit witnesses. No proof rests on them."""
+
+    def __init__(self, effects: Effects) -> None:
+        self.effects = effects
+        self.names = effects.names
+        self._natures: dict[tuple[Scope, int], Nature] = {}
+
+    def scopes(self, site: Site) -> list[Scope]:
+        """Return the visible functions that a call may enter."""
+        named = self.names.classes.named(site.name) if site.name else ()
+        return [scope for target in (*site.targets, *named) for scope in self.effects.scopes_of(target)]
+
+    def worth_opening(self, site: Site) -> bool:
+        """Whether a call's result may turn on something that a proof could use."""
+        scopes = self.scopes(site) if site.openable else []
+        return any(len(scope.statements) <= _SMALL or self._nature(scope, _DEPTH).counts for scope in scopes)
+
+    def is_of_middling_size(self, site: Site) -> bool:
+        """Whether a call that writes a tracked field is small enough to open for that."""
+        return site.openable and all(len(scope.statements) <= 6 * _SMALL for scope in self.scopes(site))
+
+    def may_cap(self, site: Site) -> bool:
+        """Whether a call may raise because a limit was reached."""
+        scopes = [scope for target in site.targets for scope in self.effects.scopes_of(target)]
+        natures = [(scope, self._nature(scope, _DEPTH)) for scope in scopes]
+        return any((nature.caps and nature.counts) or _compares_and_raises(scope) for scope, nature in natures)
+
+    def is_outside(self, site: Site) -> bool:
+        """Whether a call's result is fairly taken for an outside answer."""
+        if any(isinstance(target, Live) and not list(self.effects.scopes_of(target)) for target in site.targets):
+            return True
+        known = [scope for target in site.targets for scope in self.effects.scopes_of(target)]
+        if not known:
+            # One like-named method that counts may well be the one that is meant.
+            named = self.scopes(site) if site.name and len(self.names.project.having("methods", site.name)) < 3 else []
+            return not any(_has_cap(scope) for scope in named)
+        natures = [self._nature(scope, _DEPTH) for scope in known]
+        return any(nature.asks for nature in natures) and not any(_has_cap(scope) for scope in known)
+
+    def callees(self, scope: Scope) -> Iterator[Scope | None]:
+        """Yield the functions that a function plainly calls, and None for each call of unseen code."""
+        if ("callees",) not in scope.memo:
+            found: dict[Scope | None, None] = {}
+            for call in summary_of(scope).calls:
+                known = self.names.resolve(call.func, scope)
+                found.update(dict.fromkeys(self.effects.scopes_of(known)))
+                local = _LOCAL_METHODS if isinstance(call.func, ast.Attribute) else PURE_BUILTINS
+                if last_name(call) not in local and any(isinstance(o, External | Expression) for o in options(known)):
+                    found[None] = None
+            scope.memo["callees",] = list(found)
+        yield from scope.memo["callees",]
+
+    def _nature(self, scope: Scope, depth: int) -> Nature:
+        if (scope, depth) not in self._natures:
+            summary = summary_of(scope)
+            found = [Nature(summary.counts, _compares_and_raises(scope), is_stub(scope))]
+            for callee in self.callees(scope):
+                found.append(self._nature(callee, depth - 1) if callee and depth else Nature(asks=True))
+            self._natures[scope, depth] = Nature(*map(any, zip(*found, strict=True)))
+        return self._natures[scope, depth]
+
+
+def is_stub(scope: Scope) -> bool:
+    """Whether a method only stands in for what a subclass will write."""
+    body = [s for s in scope.body if not (isinstance(s, ast.Expr) and isinstance(s.value, ast.Constant))]
+    if not body or all(isinstance(statement, ast.Pass) for statement in body):
+        return True
+    first = body[0]
+    unimplemented = isinstance(first, ast.Raise) and first.exc and last_name(first.exc) == "NotImplementedError"
+    return bool(unimplemented) or "abstractmethod" in scope.decorators
+
+
+def _orders(node: ast.AST, *, counts_only: bool = False) -> bool:
+    for part in ast.walk(node):
+        if isinstance(part, ast.Compare):
+            sides = (part.left, *part.comparators)
+            ordered = isinstance(part.ops[0], ast.Lt | ast.LtE | ast.Gt | ast.GtE)
+            numeric = any(isinstance(side, ast.Constant) and type(side.value) is int for side in sides)
+            if (ordered or numeric) and not (counts_only and any(last_name(side) == "len" for side in sides)):
+                return True
+    return False
+
+
+def _has_cap(scope: Scope) -> bool:
+    """Whether a function is small, and compares or steps something: a budget, not a source of answers."""
+    return len(scope.statements) <= _SMALL // 3 and (summary_of(scope).counts or _orders(scope.node))
+
+
+def _compares_and_raises(scope: Scope) -> bool:
+    """Whether a function compares something that may be a count, and raises or exits on the outcome."""
+    if not summary_of(scope).raises:
+        return False
+    for statement in scope.statements:
+        if isinstance(statement, ast.If | ast.Assert) and _orders(statement.test, counts_only=True):
+            if isinstance(statement, ast.Assert) or summarise(scope, [*statement.body, *statement.orelse]).raises:
+                return True
+            if isinstance(statement.body[-1], ast.Return):
+                return True
+    return False

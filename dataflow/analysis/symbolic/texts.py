@@ -1,0 +1,70 @@
+"""The methods of strings. With constant arguments each is a `pure` field, so that asking twice agrees."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING
+
+from dataflow.analysis.logic.terms import ONE, ZERO, Sort, add, and_, eq, ite, le, lt, number, or_
+from dataflow.analysis.symbolic.scalars import NUMERIC, amount, is_only
+from dataflow.analysis.symbolic.values import LEN, Const, Field, Items, Number, Obj, Value, Var, from_number
+
+if TYPE_CHECKING:
+    from dataflow.analysis.symbolic.machine import Machine
+
+_TESTS = frozenset(name for name in dir(str) if name.startswith("is")) | {"startswith", "endswith"}
+_TRIMS = frozenset({"strip", "lstrip", "rstrip", "removeprefix", "removesuffix"})
+_TEXTS = _TRIMS | {"lower", "upper", "casefold", "title", "capitalize", "replace", "format", "encode", "decode"}
+_SPLITS = frozenset({"split", "rsplit", "splitlines"})
+METHODS = _TESTS | _TEXTS | _SPLITS | {"find", "rfind", "partition", "rpartition"}
+# Other types have methods of these names too, so they count only on what is surely a string.
+AMBIGUOUS = frozenset({"join", "index", "count"})
+
+
+def call(m: Machine, text: Value, name: str, args: Sequence[Value], node: Hashable) -> Value:
+    constants = tuple(arg.value for arg in args if isinstance(arg, Const))
+    if name in _TESTS | _TEXTS and len(constants) == len(args):
+        return m.objects.field(text, ("pure", name, constants))
+    origin = m.derived(text, *args)
+    if name in _SPLITS:
+        parts = m.containers.count(origin, ONE if args and name != "splitlines" else ZERO)
+        return m.containers.make(node, "list", parts, text)
+    if name in ("partition", "rpartition"):
+        return Items(tuple(m.unknown(origin, "str") for _ in range(3)))
+    if name in ("find", "rfind", "index") and args:
+        return _find(m, text, name, args)
+    if name == "count":
+        return from_number(m.containers.count(origin))
+    return m.unknown(origin, "bool" if name in _TESTS else "str")
+
+
+def _find(m: Machine, text: Value, name: str, args: Sequence[Value]) -> Value:
+    # A search that is repeated from later and later places is nobody's choice.
+    place = Var("place", Sort.INT, m.derived(*args[1:]) if len(args) > 1 else m.derived(text, *args))
+    start = amount(args[1]) if len(args) > 1 and is_only(args[1], NUMERIC) else ZERO
+    inside = le(add(place, m.operators.size(args[0])), m.operators.size(text))
+    missing = eq(place, number(-1))
+    place.facts = or_(missing, and_(le(ite(lt(start, ZERO), ZERO, start), place), inside))
+    if name == "index":
+        m.throw(missing, "ValueError")
+    return Number(place)
+
+
+def on_constant(text: str, field: Field) -> Value | None:
+    """Return a pure field of a constant string."""
+    if field[1] == "isinstance" or field[1] in ("format", "encode", "decode"):
+        return None
+    try:
+        return Const(getattr(text, field[1])(*field[2]))
+    except (TypeError, ValueError):
+        return None
+
+
+def furnish(m: Machine, value: Obj, text: Obj, field: Field) -> None:
+    """Say what is known of a pure field's value."""
+    value.kinds = frozenset({"str" if field[1] in _TEXTS else "bool"})
+    value.sort = Sort.INT
+    if field[1] in _TRIMS and text.immutable:
+        value.initial = lambda name: (
+            from_number(m.containers.count(value.origin, high=m.operators.size(text))) if name == LEN else None
+        )
