@@ -3,6 +3,7 @@
 python benchmarks/scaling.py
 """
 
+import gc
 import tracemalloc
 from itertools import pairwise
 
@@ -55,10 +56,16 @@ def compiling():
     sizes = [500, 5_000, 50_000]
     rows = []
     for name, make in {"one sequence": sequence, "loops in a row": loops, "a topology in a ring": ring}.items():
-        best = best_of(3, {size: make(size).compile for size in sizes})
-        each = [best[size] / size for size in sizes]
-        rows.append([name, *(f"{seconds * 1e6:.0f}" for seconds in each), f"{each[-1] / each[0]:.1f}"])
-    table("Microseconds to compile a node", ["", *(f"{size:,} nodes" for size in sizes), "largest / smallest"], rows)
+        compilers = {size: make(size).compile for size in sizes}
+        for collector, switch in ("off", gc.disable), ("on", gc.enable):
+            switch()
+            each = [seconds / size for size, seconds in best_of(3, compilers).items()]
+            rows.append([name, collector, *(f"{seconds * 1e6:.0f}" for seconds in each), f"{each[-1] / each[0]:.1f}"])
+    table(
+        "Microseconds to compile a node",
+        ["", "garbage collector", *(f"{size:,} nodes" for size in sizes), "largest / smallest"],
+        rows,
+    )
 
 
 if __name__ == "__main__":

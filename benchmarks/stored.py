@@ -45,6 +45,11 @@ def with_while(path, steps, talks):
     return dataflow.run(loop, {"n": 0, "messages": []}, store=path).value
 
 
+def with_calling_guard(path, steps, talks):
+    loop = dataflow.WhileLoopPipeline(talk if talks else count, lambda i, x: x.get("n") < steps)
+    return dataflow.run(loop, {"n": 0, "messages": []}, store=path).value
+
+
 def with_langgraph(path, steps, talks):
     from langgraph.checkpoint.sqlite import SqliteSaver
     from langgraph.graph import END, START, StateGraph
@@ -63,7 +68,12 @@ def with_langgraph(path, steps, talks):
         return app.invoke({"n": 0, "messages": []}, config, durability="sync")
 
 
-CONTENDERS = {"for loop": with_for, "while loop": with_while, "LangGraph": with_langgraph}
+CONTENDERS = {
+    "for loop": with_for,
+    "while loop": with_while,
+    "while loop whose guard makes a call": with_calling_guard,
+    "LangGraph": with_langgraph,
+}
 
 
 def measure(contender, steps, talks):

@@ -9,13 +9,15 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
+from dis import get_instructions
 from functools import partial
+from types import FunctionType
 from typing import Any
 
 from dataflow.errors import CodecError, StoreError
 from dataflow.runtime.execution import Execution
 from dataflow.runtime.observers import Observer
-from dataflow.runtime.program import CONSTRUCT, OPERATE, Arc
+from dataflow.runtime.program import COMPARE, CONSTRUCT, DECIDE, OPERATE, Arc, Station
 from dataflow.runtime.results import Run
 from dataflow.runtime.resuming import Bookmark
 from dataflow.runtime.states import Keeper, find_keepers
@@ -26,6 +28,23 @@ from dataflow.store.codec import Encoder, Tree, Unstorable, decode, require_code
 from dataflow.store.delta import diff
 from dataflow.store.forms import Codec
 from dataflow.store.log import Entry, Header, Replay, Row, Trees, pack, replay
+
+_LOOKING = (
+    "LOAD_",
+    "BINARY_",
+    "UNARY_",
+    "COMPARE_",
+    "IS_",
+    "TO_BOOL",
+    "POP_",
+    "JUMP_",
+    "COPY",
+    "SWAP",
+    "RESUME",
+    "RETURN_",
+    "NOP",
+    "NOT_TAKEN",
+)
 
 
 class Journal(Observer):
@@ -41,6 +60,7 @@ class Journal(Observer):
         self._states: dict[str, Tree] = {}
         self._encoders: dict[Branch | str, Encoder] = {}
         self._trails: dict[Branch, list[Row]] = {}
+        self._plain_tests: set[str] = set()
         self._lock = threading.Lock()
         self._sound = True
 
@@ -76,6 +96,11 @@ class Journal(Observer):
         self._lease.append(pack(self._entry(execution, answered, ())), status="running")
         self._sound = True
 
+    def began(self, root: Token) -> None:
+        # A budget halts tokens at operators, and where a run halts it is committed.
+        if root.run.budget is None:
+            self._plain_tests = {node for node, at in root.run.program.stations.items() if _only_compares(at)}
+
     def left(self, token: Token, arc: Arc, seconds: float) -> None:
         self._note(token, arc.index, seconds)
 
@@ -83,7 +108,7 @@ class Journal(Observer):
         self._note(token, None, seconds)
 
     async def settle(self, token: Token, changed: bool) -> None:
-        if changed or token.branch in self._trails:
+        if changed or (token.branch in self._trails and not self._can_wait(token)):
             try:
                 await token.run.engine.block(partial(self._commit, token, changed))
             except StoreError as error:
@@ -104,6 +129,11 @@ class Journal(Observer):
         with self._lock:
             self._sound = False
             self._closing.close()
+
+    def _can_wait(self, token: Token) -> bool:
+        """Return whether all that the token did since its last commit is to pass tests that can be made again."""
+        tests = self._plain_tests
+        return token.at.op == OPERATE and all(row[0] in tests for row in self._trails[token.branch])
 
     def _note(self, token: Token, edge: int | None, seconds: float) -> None:
         self._trails.setdefault(token.branch, []).append((token.at.node.id, token.loops(), token.branch, edge, seconds))
@@ -177,6 +207,13 @@ def bookmark_of(stored: Replay, execution: Execution, codec: Codec) -> Bookmark:
     require_same(structure, execution.graph, execution.id)
     dumps = {branch: decode(tree, codec) for branch, tree in stored.trees.items()}
     return Bookmark(structure, dumps, stored.info.status, stored.cost, stored.edge_counts, stored.node_seconds)
+
+
+def _only_compares(station: Station) -> bool:
+    """Return whether a node is a cap, or a guard that calls and stores nothing: `lambda i, x: x["n"] < 8`."""
+    if station.op != DECIDE or type(station.func) is not FunctionType:
+        return station.op == COMPARE
+    return all(step.opname.startswith(_LOOKING) for step in get_instructions(station.func))
 
 
 def _printable(error: BaseException) -> str:

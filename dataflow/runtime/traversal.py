@@ -54,7 +54,6 @@ async def _advance(token: Token) -> BaseException:
     then = clock()
     try:
         while True:
-            token.at = at
             op = at.op
             # The codes of `program`, as literals: a global costs a tenth of a step.
             if op == 0:  # OPERATE
@@ -99,7 +98,7 @@ async def _advance(token: Token) -> BaseException:
                     token.cross(arc.edge)
                 else:
                     counters[arc.steps] += 1
-            at = arc.target
+            token.at = at = arc.target
     except BaseException as reason:
         token.value = x
         if not watched:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import reprlib
 from collections.abc import Mapping
+from gc import get_referents
 from itertools import chain, islice
 from operator import is_
 from typing import Any
@@ -20,7 +21,8 @@ Tree = Any
 Path = tuple[int, ...]
 
 MAX_DEPTH = 200
-_CHUNK = 32
+_CHUNK_SIZES = (256, 64, 16)
+_PLAIN = (dict, list, set)
 
 
 class Unstorable(Exception):
@@ -38,6 +40,9 @@ class Unstorable(Exception):
         return error
 
 
+Met = dict[int, tuple[Path, Any, Form]]
+
+
 class _Chunk:
     """The trees of some neighbours in a long list, and every mutable object under them as it then was.
 
@@ -45,21 +50,25 @@ class _Chunk:
     list or dict, finds that out many times faster than encoding it again.
     """
 
-    def __init__(self, items: list[Any], trees: list[Tree], met: dict[int, tuple[Path, Any, Form]]) -> None:
+    def __init__(self, items: list[Any], trees: list[Tree], met: Met) -> None:
         self.trees = trees
         self.met = met
-        self.dicts = [value for _, value, _ in met.values() if type(value) is dict]
-        self.plain = [value for _, value, _ in met.values() if type(value) in (dict, list, set)]
-        self.others = [(form.split, value) for _, value, form in met.values() if type(value) not in (dict, list, set)]
-        self.sizes, self.contents = self._look(items)
+        self._dicts = [value for _, value, _ in met.values() if type(value) is dict]
+        self._plain = [value for _, value, _ in met.values() if type(value) in _PLAIN]
+        self._others = [(form.split, value) for _, value, form in met.values() if type(value) not in _PLAIN]
+        self._shape, self._contents = self._look(items)
+        # What the collector shows of a container is up to the interpreter: where it is not all, trust nothing.
+        self._whole = len(self._contents) >= sum(map(len, [items, *self._plain]))
 
     def holds(self, items: list[Any]) -> bool:
-        sizes, contents = self._look(items)
-        return sizes == self.sizes and all(map(is_, contents, self.contents))
+        shape, contents = self._look(items)
+        return self._whole and all(map(is_, contents, self._contents)) and shape == self._shape
 
-    def _look(self, items: list[Any]) -> tuple[list[int], list[Any]]:
-        holders = [items, *self.plain, *[split(value) for split, value in self.others]]
-        return list(map(len, holders)), list(chain(*holders, *map(dict.values, self.dicts)))
+    def _look(self, items: list[Any]) -> tuple[list[Any], list[Any]]:
+        """Return the sizes and the keys, and all that is held. `get_referents` leaves out only keys that are text."""
+        holders = [items, *self._plain, *[split(value) for split, value in self._others]]
+        contents = get_referents(*holders)
+        return [len(contents), *map(len, holders), *chain.from_iterable(self._dicts)], contents
 
 
 class Encoder:
@@ -68,10 +77,11 @@ class Encoder:
     def __init__(self, codec: Codec) -> None:
         self._codec = codec
         self._forms: dict[type, Form | None] = {}
-        self._met: dict[int, tuple[Path, Any, Form]] = {}
+        self._met: Met = {}
+        self._refs: list[Path] = []
         self._chunks: dict[Path, _Chunk] = {}
         self._earlier: dict[Path, _Chunk] = {}
-        self._refs: list[Path] = []
+        self._homes: dict[int, Path] = {}  # The place of the chunk that holds each object, by id.
 
     def encode(self, value: Any) -> Tree:
         """Return the tree of a value, or raise `Unstorable`."""
@@ -81,6 +91,9 @@ class Encoder:
         except RecursionError:
             raise Unstorable("it is nested too deeply. Flatten it.") from None
         finally:
+            for place, chunk in self._earlier.items():
+                if self._chunks.get(place) is not chunk:
+                    self._forget(chunk)
             self._met, self._earlier, self._refs = {}, {}, []
 
     def _tree(self, value: Any, path: Path) -> Tree:
@@ -91,13 +104,13 @@ class Encoder:
             return value
         form = self._forms.get(cls) or self._form(value)
         if form.mutable:
-            if id(value) in self._met:
-                first = self._met[id(value)][0]
+            key = id(value)
+            if (key in self._met or key in self._homes) and (first := self._first_mention(key)) is not None:
                 if path[: len(first)] == first:
                     raise Unstorable("it contains itself. Break the cycle, or give its class a codec=.")
                 self._refs.append(first)
                 return ["ref", *first]
-            self._met[id(value)] = (path, value, form)
+            self._met[key] = (path, value, form)
         if len(path) > MAX_DEPTH:
             raise Unstorable(f"it is nested more than {MAX_DEPTH} deep. Flatten it.")
         try:
@@ -106,33 +119,46 @@ class Encoder:
             raise Unstorable(f"encoding it raised {error!r}") from error
         tree = [form.tag]
         try:
-            if len(parts) >= _CHUNK:
-                for start in range(0, len(parts) - _CHUNK + 1, _CHUNK):
-                    self._chunk(parts[start : start + _CHUNK], tree, path)
+            if len(parts) >= _CHUNK_SIZES[-1]:
+                for size in _CHUNK_SIZES:
+                    for start in range(len(tree) - 1, len(parts) - size + 1, size):
+                        self._chunk(parts[start : start + size], tree, path)
             for part in parts[len(tree) - 1 :]:
-                is_plain = type(part) is str and part.isascii()
+                is_plain = part is None or (type(part) is str and part.isascii())
                 tree.append(part if is_plain else self._tree(part, (*path, len(tree))))
         except Unstorable as problem:
             problem.trail.insert(0, (len(tree) - 1, _part_name(form, parts, len(tree) - 1)))
             raise
         return tree
 
+    def _forget(self, chunk: _Chunk) -> None:
+        for key in chunk.met:
+            if key in self._homes and self._chunked(key) is None:
+                del self._homes[key]
+
+    def _first_mention(self, key: int) -> Path | None:
+        return self._met[key][0] if key in self._met else self._chunked(key)
+
+    def _chunked(self, key: int) -> Path | None:
+        chunk = self._chunks.get(self._homes[key])
+        return chunk.met[key][0] if chunk is not None and key in chunk.met else None
+
     def _chunk(self, items: list[Any], tree: list[Tree], path: Path) -> None:
         start = len(tree)
         place = (*path, start)
         chunk = self._earlier.get(place)
         if chunk is not None and chunk.holds(items) and self._met.keys().isdisjoint(chunk.met.keys()):
-            self._met.update(chunk.met)
             self._chunks[place] = chunk
             tree += chunk.trees
             return
-        known, refs = len(self._met), len(self._refs)
+        known, refs, chunks = len(self._met), len(self._refs), len(self._chunks)
         for item in items:
             tree.append(self._tree(item, (*path, len(tree))))
-        # A reference to something outside the chunk can go stale while the chunk stays the same.
-        if all(first >= place for first in self._refs[refs:]):
+        # Chunks do not nest, and a reference out of one could go stale while the chunk stays the same.
+        if len(self._chunks) == chunks and all(first >= place for first in self._refs[refs:]):
             met = dict(islice(reversed(self._met.items()), len(self._met) - known))
             self._chunks[place] = _Chunk(items, tree[start:], met)
+            self._homes.update(dict.fromkeys(met, place))
 
     def _form(self, value: Any) -> Form:
         cls = type(value)

@@ -21,6 +21,7 @@ LITERAL, TEXT, MOVED, LIST, COPY, EDIT = range(6)
 
 Patch = list[Any]
 
+_TEXTS = (str, bytes)
 _LONG_TEXT, _LONG_LIST = 64, 8
 # These keep the time linear: searches of one list for an item that has shifted, and nodes seen in a
 # search of the whole tree for one that has moved to another level.
@@ -29,7 +30,7 @@ _SEARCHES, _NODES = 64, 200
 
 def diff(old: Any, new: Any) -> Patch:
     """Return the patch that turns `old` into `new`."""
-    return _Differ(old).patch(old, new)
+    return [LIST, [COPY, 0, len(old)]] if type(old) is list and old == new else _Differ(old).patch(old, new)
 
 
 def apply(root: Any, patch: Patch) -> Any:
@@ -88,11 +89,15 @@ class _Differ:
         while target < len(new):
             item = new[target]
             if source < len(old) and (old[source] is item or old[source] == item):
-                count = 1 + _agreement(old, source + 1, new, target + 1)
-                patch.append([COPY, source, count])
+                count = 1 if len(new) <= _LONG_LIST else 1 + _agreement(old, source + 1, new, target + 1)
+                if len(patch) > 1 and patch[-1][0] == COPY and patch[-1][1] + patch[-1][2] == source:
+                    patch[-1][2] += count
+                else:
+                    patch.append([COPY, source, count])
                 source, target = source + count, target + count
                 continue
-            if searches < _SEARCHES and isinstance(item, list | str | bytes):
+            appended = source >= len(old) > _NODES
+            if searches < _SEARCHES and not appended and type(item) in (list, *_TEXTS):
                 searches += 1
                 if item in old:
                     source = old.index(item)
@@ -101,7 +106,7 @@ class _Differ:
             patch.append([EDIT, source, change] if source < len(old) and change[0] in (TEXT, LIST) else change)
             source, target = source + 1, target + 1
         # With at most a tag in common, the pieces would be larger than the list.
-        if all(piece[0] == LITERAL for piece in patch[2 if patch[1:2] == [[COPY, 0, 1]] else 1 :]):
+        if {piece[0] for piece in patch[2 if patch[1:2] == [[COPY, 0, 1]] else 1 :]} <= {LITERAL}:
             return [LITERAL, new]
         return patch
 
@@ -109,7 +114,7 @@ class _Differ:
 def _opening(node: Any) -> Any:
     """Return how a long list or text begins, which stays the same as it grows; `None` for any other node."""
     if type(node) is not list:
-        return node[:_LONG_TEXT] if isinstance(node, str | bytes) and len(node) > _LONG_TEXT else None
+        return node[:_LONG_TEXT] if type(node) in _TEXTS and len(node) > _LONG_TEXT else None
     if len(node) <= _LONG_LIST:
         return None
     atoms: list[Any] = []
@@ -119,7 +124,7 @@ def _opening(node: Any) -> Any:
         if type(item) is list:
             stack += item[:12][::-1]
         else:
-            atoms.append(item[:_LONG_TEXT] if isinstance(item, str | bytes) else item)
+            atoms.append(item[:_LONG_TEXT] if type(item) in _TEXTS else item)
     return tuple(atoms)
 
 
@@ -132,7 +137,7 @@ def _text(old: Any, new: Any) -> Patch:
 def _agreement(old: Any, source: int, new: Any, target: int) -> int:
     """Return for how many items two sequences agree from these places on, comparing slices and not items."""
     most = min(len(old) - source, len(new) - target)
-    count, stride, growing = 0, 4, True
+    count, stride, growing = 0, 16, True
     while stride and count < most:
         end = min(count + stride, most)
         if old[source + count : source + end] == new[target + count : target + end]:

@@ -38,8 +38,11 @@ class Form(NamedTuple):
     layout: Literal["items", "keys", "attributes", "hidden"] = "hidden"
 
 
-def _flat(pairs: Iterable[tuple[Any, Any]]) -> list[Any]:
-    return list(chain.from_iterable(pairs))
+def _items(mapping: dict[Any, Any]) -> list[Any]:
+    parts: list[Any] = []
+    for pair in mapping.copy().items():  # Another branch may be changing it.
+        parts += pair
+    return parts
 
 
 def _pairs(parts: list[Any]) -> Iterable[tuple[Any, Any]]:
@@ -83,7 +86,7 @@ FACTORY = Form("factory", lambda value: [value.__name__], lambda parts: FACTORIE
 # Bools and floats are tagged so that `==` on trees tells 1, 1.0 and True apart, and finds NaN equal to itself.
 BUILTIN: dict[type, Form] = {
     list: Form("list", list, list, True, "items"),
-    dict: Form("dict", lambda value: _flat(value.copy().items()), lambda parts: dict(_pairs(parts)), True, "keys"),
+    dict: Form("dict", _items, lambda parts: dict(_pairs(parts)), True, "keys"),
     set: Form("set", list, set, True),
     tuple: Form("tuple", list, tuple, False, "items"),
     frozenset: Form("frozenset", list, frozenset),
@@ -228,7 +231,7 @@ def _attributes(value: Any) -> Any:
 
 
 def _state(slots: dict[str, Any], value: Any) -> list[Any]:
-    parts = _flat(_attributes(value).copy().items())
+    parts = _items(_attributes(value))
     for slot, member in slots.items():
         try:
             parts += (slot, member.__get__(value))
@@ -249,7 +252,7 @@ def _fill(value: Any, slots: dict[str, Any], parts: list[Any]) -> Any:
 def _split_mapping(slots: dict[str, Any], value: Any) -> list[Any]:
     """The last part holds the attributes, or is True where the items are the attributes."""
     base: Any = OrderedDict if isinstance(value, OrderedDict) else dict
-    return [*_flat(list(base.items(value))), _attributes(value) is value or _state(slots, value) or None]
+    return [*chain(*base.items(value)), _attributes(value) is value or _state(slots, value) or None]
 
 
 def _build_mapping(cls: Any, slots: dict[str, Any], parts: list[Any]) -> Any:

@@ -47,7 +47,7 @@ def connect(path: str, locks: Locks, *, create: bool, trusted: bool) -> sqlite3.
                     connection.executescript(_SCHEMA)
     connection = _connect(path, "rw")
     connection.executescript(
-        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA wal_autocheckpoint = 128; PRAGMA secure_delete = ON"
+        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA wal_autocheckpoint = 200; PRAGMA secure_delete = ON"
     )
     return connection
 
@@ -73,6 +73,7 @@ def _vet(path: str, *, whole: bool) -> bool:
             "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master), page_count"
             " FROM pragma_application_id, pragma_user_version, pragma_page_count"
         ).fetchone()
+        size = min(size, os.path.getsize(path))  # Opening it undoes a making that a crash cut short.
         if (size and not pages) or (size % 512 and not has_log):
             raise damaged(path, "it is cut short")
         if not (application or version or tables):

@@ -4,6 +4,7 @@ import random
 import signal
 import subprocess
 import sys
+import threading
 import time
 from collections import Counter
 
@@ -142,3 +143,30 @@ def test_a_disk_with_no_room_loses_nothing_that_was_committed(site):
     assert 2 < len(site.calls()) < 150
     site.finish()
     assert len(site.repeats()) <= 2
+
+
+def test_ctrl_c_in_a_fork_waits_for_the_branches_and_keeps_their_work(store):
+    calls, interrupted, threads = [], threading.Event(), threading.active_count()
+
+    def on_interrupt(*_):
+        interrupted.set()
+        raise KeyboardInterrupt
+
+    def work(x):
+        calls.append(df.context().key)
+        if df.context().i == 1 and df.context().branch == (0,):
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            interrupted.wait(20)
+            time.sleep(0.1)
+        return x + 1
+
+    pipeline = df.MapPipeline(df.ForLoopPipeline(work, 5), range)
+    before = signal.signal(signal.SIGINT, on_interrupt)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            df.run(pipeline, 3, store=store, run_id="r")
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert len(calls) < 15 and threading.active_count() == threads
+    assert df.resume(pipeline, "r", store=store).value == [5, 6, 7]
+    assert len(calls) == len(set(calls)) == 15

@@ -58,6 +58,16 @@ def test_a_failed_run_resumes_with_a_mended_body_from_before_the_damage(store):
     assert [(step.node, step.edge is None) for step in failed.steps[1:]] == [("n1", False), ("n2", True), ("n2", False)]
 
 
+def test_a_guard_that_may_have_acted_is_not_asked_again_and_one_that_compares_loses_nothing(store):
+    answers = iter([True, True, False])
+    for guard in lambda i, x: next(answers), lambda i, x: x < 2:
+        with pytest.raises(ConnectionError):
+            df.run(df.WhileLoopPipeline(Agent(fails_at=1).reply, guard), 0, store=store, run_id="r")
+        run = df.resume(df.WhileLoopPipeline(Agent().reply, guard), "r", store=store)
+        assert (run.value, run.loops["while"], max(run.edge_counts)) == (2, (2, "condition"), 2)
+        df.delete_run("r", store=store)
+
+
 def test_a_raised_cap_is_accepted_and_a_finished_run_is_returned(store):
     df.run(df.ForLoopPipeline(add, 3), 0, store=store, run_id="r", budget=ONE_STEP)
     for cap in 6, 9:

@@ -150,7 +150,7 @@ def test_an_encoder_that_remembers_agrees_with_one_that_does_not():
     rng = random.Random(1)
 
     def item():
-        return rng.choice([{"a": 1, "b": [1]}, Draft(), Msg("m"), ([1],), Review(draft=[1]), {1}, 1])
+        return rng.choice([{"a": 1, "b": [1]}, Draft(), Msg("m"), ([1],), Review(draft=[1]), {1}, 1, ([[1]] * 40,)])
 
     def change(thing):
         if isinstance(thing, dict):
