@@ -11,8 +11,8 @@ from urllib.parse import quote
 from dataflow.errors import DrawError
 from dataflow.render.captions import verdict_text
 from dataflow.render.diagram import Diagram
-from dataflow.render.engine import require_graphviz
 from dataflow.render.files import write_file
+from dataflow.render.layout.engine import require_graphviz
 from dataflow.render.notes import Subject
 from dataflow.render.page import document, shown_path
 

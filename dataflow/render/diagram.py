@@ -10,7 +10,7 @@ from pathlib import Path
 from dataflow.errors import DrawValueError, NoGraphvizError
 from dataflow.render.dot import write_dot
 from dataflow.render.files import write_file
-from dataflow.render.images import Layout
+from dataflow.render.layout.picture import Picture
 from dataflow.render.legend import legend as legend_scene
 from dataflow.render.mermaid import write_mermaid
 from dataflow.render.notes import Subject
@@ -52,7 +52,7 @@ class Diagram:
     @cached_property
     def svg(self) -> str:
         """The diagram as SVG. This needs Graphviz."""
-        return self._layout.svg()
+        return self.picture.svg()
 
     @cached_property
     def html(self) -> str:
@@ -65,7 +65,7 @@ class Diagram:
         """Return the diagram in a format, which is named as its file ending is."""
         require_format(format)
         if format in ("png", "pdf"):
-            return self._layout.image(format)
+            return self.picture.image(format)
         text: str = getattr(self, "mermaid" if format == "mmd" else format)
         return text.encode()
 
@@ -93,8 +93,8 @@ class Diagram:
         return scene
 
     @cached_property
-    def _layout(self) -> Layout:
-        return Layout(self._scene, self.direction)
+    def picture(self) -> Picture:
+        return Picture(self._scene, self.direction)
 
 
 def require_format(format: str) -> None:

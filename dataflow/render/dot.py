@@ -1,11 +1,12 @@
 """Write a scene as DOT."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import graphviz
 
 from dataflow.render import theme
-from dataflow.render.arrangement import arrange
+from dataflow.render.layout.ranks import Ranks, rank
 from dataflow.render.scene import Arrow, Box, Frame, Lines, Role, Scene
 from dataflow.render.text import columns
 
@@ -13,7 +14,6 @@ Attributes = dict[str, str]
 
 _SANS, _BOLD, _MONO = "Helvetica", "Helvetica-Bold", "Courier"
 _CODE = {"fontname": _MONO, "fontsize": "11"}
-_TEST = {**_CODE, "style": "filled", "margin": "0.04,0.03"}
 _TERMINAL = {"shape": "ellipse", "fontsize": "11", "height": "0.3", "width": "0.6", "margin": "0.03"}
 _SHAPES: dict[Role, Attributes] = {
     "start": _TERMINAL,
@@ -21,74 +21,90 @@ _SHAPES: dict[Role, Attributes] = {
     "operator": {},
     "code": _CODE,
     "aside": {"fontsize": "10", "height": "0.25", "fontcolor": theme.LINE},
-    "guard": {**_TEST, "shape": "hexagon"},
-    "break": {**_TEST, "shape": "octagon"},
+    "guard": {**_CODE, "shape": "hexagon"},
+    "break": {**_CODE, "shape": "octagon"},
     "switch": {**_CODE, "style": "filled,diagonals", "margin": "0.2,0.08"},
-    "fork": {"shape": "trapezium", "style": "filled", "margin": "0.03"},
-    "join": {"shape": "invtrapezium", "style": "filled", "margin": "0.03"},
-    "ask": {"shape": "parallelogram", "style": "filled", "margin": "0.03"},
+    "fork": {"shape": "trapezium"},
+    "join": {"shape": "invtrapezium"},
+    "ask": {"shape": "parallelogram"},
+    "latch": {"shape": "point", "width": "0.02", "height": "0.02"},
 }
+# How much wider than its text a shape with slanted sides is: for one line, and for more.
+_SLANTS = {"guard": (1.2, 1.32), "break": (1.1, 1.25), "fork": (1.4, 1.55), "join": (1.4, 1.55), "ask": (1.35, 1.6)}
 _BORDERS = {"danger": ("", "2.5"), "caution": ("", "1.6"), "unknown": (",dashed", "1"), "group": (",dotted", "1")}
-_MARGIN = 12
-_POINTS_PER_COLUMN = 6.4
+_MARGIN = "28"
+_SPINE_WEIGHT = "20"
+_POINTS_PER_COLUMN = 7
 
 
-class Tuning(NamedTuple):
+class Draft(NamedTuple):
     """Choices that change where things go, and not what is shown.
 
     Attributes:
-        named: Give every node and edge an id, by which a page finds it in the SVG.
-        guides: Add invisible edges, which keep the main flow straight across the foot of a loop.
-        side: The compass point by which back-edges leave and arrive, if any.
-        flipped: The frames whose heading stands on the right.
+        room: How far apart to set nodes, as a factor.
+        is_guided: Add invisible edges, which keep the main flow straight past the foot of a loop.
+        skips_arms: Lead the main flow past a step that only one of a loop's exits takes.
+        is_reversed: List the edges backwards.
     """
 
-    named: bool = False
-    guides: bool = False
-    side: str = ""
-    flipped: frozenset[str] = frozenset()
-    newrank: bool = True
+    room: float = 1
+    is_guided: bool = True
+    skips_arms: bool = False
+    is_reversed: bool = False
 
 
-def write_dot(scene: Scene, direction: str, tuning: Tuning | None = None) -> str:
-    """Return the DOT of a scene. Unless it is tuned, its nodes and edges are exactly the scene's."""
-    tuning = tuning or Tuning()
-    order, spans, spine = arrange(scene)
+class Pins(NamedTuple):
+    """Attributes that fix a layout: those of the graph, and those of its parts by id."""
+
+    root: Attributes
+    parts: dict[str, Attributes]
+
+
+def write_dot(scene: Scene, direction: str) -> str:
+    """Return the DOT of a scene, with exactly its nodes and edges."""
+    return str(_write(scene, _root(scene, direction), rank(scene), lambda name: {}).source)
+
+
+def write_draft(scene: Scene, direction: str, draft: Draft) -> str:
+    """Return DOT that is to be laid out for an image. Each part has an id."""
+    root, ranks = _root(scene, direction), rank(scene, draft.skips_arms)
+    root.graph_attr.update(nodesep=f"{0.35 * draft.room:.2f}", ranksep=f"{0.3 * draft.room:.2f}")
+    _write(scene, root, ranks, lambda name: {"id": name}, draft.is_reversed)
+    joined = {(arrow.source, arrow.target) for arrow in scene.arrows}
+    for pair in ranks.spine.items():
+        if draft.is_guided and pair not in joined:
+            root.edge(*pair, style="invis", weight=_SPINE_WEIGHT)
+    return str(root.source)
+
+
+def write_pinned(scene: Scene, pins: Pins, direction: str) -> str:
+    """Return DOT that needs no layout."""
     root = _root(scene, direction)
-    root.graph_attr["newrank"] = str(tuning.newrank).lower()
-    clusters = {name: _cluster(frame, name in tuning.flipped) for name, frame in scene.frames.items()}
-    widths = _header_widths(scene) if direction in ("TB", "BT") else {}
-    # Graphviz breaks cycles by a search from the first node it meets, so the start must come first.
-    for name in order:
+    root.graph_attr.update(pins.root)
+    _write(scene, root, Ranks(list(scene.boxes), {}, {}), lambda name: {"id": name, **pins.parts[name]})
+    return str(root.source)
+
+
+def _write(
+    scene: Scene, root: graphviz.Digraph, ranks: Ranks, more: Callable[[str], Attributes], is_reversed: bool = False
+) -> graphviz.Digraph:
+    clusters = {name: _cluster(frame, more(name)) for name, frame in scene.frames.items()}
+    widths = _header_widths(scene) if root.graph_attr["rankdir"] in ("TB", "BT") else {}
+    for name in ranks.order:
         box = scene.boxes[name]
-        attributes = _node(box)
-        if tuning.named:
-            attributes["id"] = name
-        if name in widths:
-            attributes["width"] = f"{widths[name]:.2f}"
+        attributes = _node(box, widths.get(name, 0)) | more(name)
         (root if box.frame is None else clusters[box.frame]).node(name, _attributes=attributes)
     for frame in reversed(scene.frames.values()):
         (root if frame.parent is None else clusters[frame.parent]).subgraph(clusters[frame.id])
-
-    unjoined = dict(spine)
-    for index, arrow in enumerate(scene.arrows):
-        attributes = _edge(arrow, scene)
-        if tuning.named:
-            attributes["id"] = f"edge-{index}"
-        if index in spans:
-            attributes["minlen"] = str(spans[index])
-        if arrow.repeats is not None:
-            if tuning.side and arrow.source != arrow.target:
-                attributes.update(tailport=tuning.side, headport=tuning.side)
-        elif unjoined.get(arrow.source) == arrow.target:
-            del unjoined[arrow.source]
-            attributes["weight"] = "20"
+    arrows = list(enumerate(scene.arrows))
+    for index, arrow in reversed(arrows) if is_reversed else arrows:
+        attributes = _edge(arrow, scene) | more(f"edge-{index}")
+        if index in ranks.spans:
+            attributes["minlen"] = str(ranks.spans[index])
+        if arrow.repeats is None and ranks.spine.get(arrow.source) == arrow.target:
+            attributes["weight"] = _SPINE_WEIGHT
         root.edge(arrow.source, arrow.target, _attributes=attributes)
-    if tuning.guides:
-        for source, target in unjoined.items():
-            root.edge(source, target, style="invis", weight="20")
-    source_text: str = root.source
-    return source_text
+    return root
 
 
 def _label(lines: Lines, end: str = "") -> str:
@@ -110,6 +126,7 @@ def _root(scene: Scene, direction: str) -> graphviz.Digraph:
             "label": _label(scene.title),
             "labeljust": "l",
             "labelloc": "b" if direction == "BT" else "t",
+            "newrank": "true",
             "nodesep": "0.35",
             "pad": "0.2",
             "rankdir": direction,
@@ -136,38 +153,43 @@ def _root(scene: Scene, direction: str) -> graphviz.Digraph:
     )
 
 
-def _cluster(frame: Frame, flipped: bool) -> graphviz.Digraph:
+def _cluster(frame: Frame, more: Attributes) -> graphviz.Digraph:
     stroke, fill = theme.TONES[frame.tone]
     border, width = _BORDERS.get(frame.tone, ("", "1"))
-    side = "r" if flipped else "l"
     attributes = {
         "color": stroke,
         "fillcolor": fill,
         "fontcolor": stroke,
         "fontname": _BOLD,
-        "id": frame.id,
-        "label": _label(frame.lines, f"\\{side}"),
-        "labeljust": side,
-        "margin": str(_MARGIN),
+        "label": _label(frame.lines, "\\l"),
+        "labeljust": "l",
+        "margin": _MARGIN,
         "penwidth": width,
         "style": f"filled,rounded{border}",
     }
-    return graphviz.Digraph(f"cluster_{frame.id}", graph_attr=attributes)
+    return graphviz.Digraph(f"cluster_{frame.id}", graph_attr=attributes | more)
 
 
 def _header_widths(scene: Scene) -> dict[str, float]:
-    """Return widths, in inches, at which the edge into the middle of each header clears the loop's heading."""
+    """Return widths at which the edge into the middle of each header clears the loop's heading."""
     widths: dict[str, float] = {}
     for frame in scene.frames.values():
         if frame.header is not None:
             heading = max(map(columns, frame.lines)) * _POINTS_PER_COLUMN
-            widths[frame.header] = max(widths.get(frame.header, 0.9), 2 * heading / 72)
+            widths[frame.header] = max(widths.get(frame.header, 0), 2 * heading - 32)
     return widths
 
 
-def _node(box: Box) -> Attributes:
+def _node(box: Box, width: float) -> Attributes:
     attributes = {"label": _label(box.lines, "\\l" if box.role == "code" and len(box.lines) > 1 else "")}
     attributes.update(_SHAPES[box.role])
+    if box.role in _SLANTS:
+        # Left to itself, Graphviz makes these shapes far larger than their text needs.
+        text = max(map(columns, box.lines)) * _POINTS_PER_COLUMN
+        width = max(width, text * _SLANTS[box.role][len(box.lines) > 1] + 18)
+        attributes.update(style="filled", fixedsize="true", margin="0", height=f"{(17 * len(box.lines) + 11) / 72:.2f}")
+    if width:
+        attributes["width"] = f"{width / 72:.2f}"
     paint = theme.box_paint(box)
     if paint != theme.ROLES["operator"]:
         attributes.update(color=paint.stroke, fillcolor=paint.fill)
@@ -184,7 +206,7 @@ def _edge(arrow: Arrow, scene: Scene) -> Attributes:
     attributes = {}
     if arrow.lines:
         # Graphviz sets a label hard against its edge.
-        attributes["label"] = _label(tuple(f"  {line} " for line in arrow.lines), "\\l")
+        attributes["label"] = _label(tuple(f" {line} " for line in arrow.lines), "\\l")
     colour = theme.arrow_colour(arrow, scene)
     if colour != theme.LINE:
         attributes.update(color=colour, fontcolor=theme.FAINT if colour == theme.IDLE else colour)

@@ -262,9 +262,12 @@ def _either(one: Link, other: Link) -> tuple[str, ...]:
     return tuple(word for word in dict.fromkeys(one.words + other.words) if word != "otherwise")
 
 
-def _link_label(link: Link) -> str:
+def _link_label(link: Link, source: str) -> str:
+    """Return the tests on a link, and the jumps that the label of its `source` does not show."""
     jumps = [word for word in link.words if word in ("break", "continue", "return", "raise")]
     tests = [word for word in link.words if word not in jumps]
+    if not tests and source.rpartition("\n")[2].partition(" ")[0] in jumps:
+        return ""
     if len(tests) > 2:
         tests = [*tests[:2], f"+ {len(tests) - 2} more"]
     return ": ".join(filter(None, ("\n".join(tests), ", ".join(jumps))))
@@ -296,7 +299,8 @@ def _rebuild(graph: Graph, blocks: dict[str, Block], headers: dict[str, str]) ->
         for link in block.links:
             on = On.RAISE if link.caught else link.on if block.test or link.on is On.RAISE else On.NEXT
             on = On.NEXT if block.id == graph.start else on
-            edge = Loose(ids[block.id], On.CASE if is_switch else on, on if is_switch else None, _link_label(link))
+            label = _link_label(link, builder.nodes[ids[block.id]].label)
+            edge = Loose(ids[block.id], On.CASE if is_switch else on, on if is_switch else None, label)
             if link.target == graph.end:
                 exits.append(edge)
             else:

@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 from dataflow.graph import Node, Position
 from dataflow.render.notes import Verdict
 
-Role = Literal["start", "end", "operator", "code", "aside", "guard", "break", "switch", "fork", "join", "ask"]
+# A latch is never shown: it is where a loop's back-edges gather while an image is laid out.
+Role = Literal["latch", "start", "end", "operator", "code", "aside", "guard", "break", "switch", "fork", "join", "ask"]
 Tone = Literal["plain", "proved", "caution", "danger", "unknown", "group"]
 Lines = tuple[str, ...]
 

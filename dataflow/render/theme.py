@@ -32,6 +32,7 @@ ROLES: dict[Role, Paint] = {
     "switch": _DECISION,
     "fork": _TERMINAL,
     "join": _TERMINAL,
+    "latch": _TERMINAL,
     "ask": Paint(VIOLET, "#fbefff"),
 }
 TONES: dict[Tone, Paint] = {

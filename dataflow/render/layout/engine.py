@@ -13,7 +13,7 @@ TIMEOUT = 120
 _PYGRAPHVIZ = """
 import sys, pygraphviz
 graph = pygraphviz.AGraph(string=sys.stdin.buffer.read().decode())
-sys.stdout.buffer.write(graph.draw(format=sys.argv[1], prog="dot", args=" ".join(sys.argv[2:])))
+sys.stdout.buffer.write(graph.draw(format=sys.argv[1], prog=sys.argv[2], args=" ".join(sys.argv[3:])))
 """
 
 
@@ -29,10 +29,14 @@ def require_graphviz() -> str | None:
     return program
 
 
-def run_graphviz(source: str, kind: str, *options: str) -> bytes:
-    """Lay DOT out, and return it in one of Graphviz's output formats."""
+def run_graphviz(source: str, kind: str, pinned: bool = False) -> bytes:
+    """Lay DOT out, unless it is `pinned` already, and return it in one of Graphviz's output formats."""
     program = require_graphviz()
-    command = [program, f"-T{kind}"] if program else [sys.executable, "-P", "-c", _PYGRAPHVIZ, kind]
+    layout = "nop2" if pinned else "dot"
+    options = ["-Gdpi=144"] if kind == "png" else []
+    command = (
+        [program, f"-T{kind}", f"-K{layout}"] if program else [sys.executable, "-P", "-c", _PYGRAPHVIZ, kind, layout]
+    )
     try:
         done = subprocess.run([*command, *options], input=source.encode(), capture_output=True, timeout=TIMEOUT)
     except subprocess.TimeoutExpired:

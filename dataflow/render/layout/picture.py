@@ -1,0 +1,97 @@
+"""Lay a scene out, and paint it."""
+
+import re
+from collections.abc import Iterator
+
+from dataflow.errors import DrawError
+from dataflow.render import theme
+from dataflow.render.dot import Draft, write_draft, write_pinned
+from dataflow.render.layout.engine import run_graphviz
+from dataflow.render.layout.faults import Faults
+from dataflow.render.layout.plan import Plan, read_plan
+from dataflow.render.layout.routing import Router, latch_of
+from dataflow.render.layout.squeezing import squeeze
+from dataflow.render.scene import Arrow, Box, Scene
+
+MAX_BOXES = 5000
+# Routing takes time with the square of the size. Past this, Graphviz's own routes stand.
+MAX_ROUTED_ARROWS = 150
+
+# Whether a latch is joined to its header, and how to draft: in the order in which they are tried.
+_DRAFTS = [
+    (False, Draft(skips_arms=True)),
+    (False, Draft()),
+    (True, Draft(skips_arms=True, is_reversed=True)),
+    (False, Draft(room=1.8, is_reversed=True)),
+    (True, Draft(room=1.8)),
+    (False, Draft(room=1.8, skips_arms=True, is_guided=False)),
+]
+# The most arrows to route for one picture, over all its drafts.
+_EFFORT = 180
+
+
+class Picture:
+    """A scene with its places chosen, so that every image of it is the same. `faults` is None if not counted."""
+
+    def __init__(self, scene: Scene, direction: str) -> None:
+        if len(scene.boxes) > MAX_BOXES:
+            raise DrawError(
+                f"the diagram has {len(scene.boxes):,} nodes, and an image holds at most {MAX_BOXES:,}. "
+                "Draw a part, or save .dot or .mmd."
+            )
+        best = _best_plan(scene, direction) if len(scene.arrows) <= MAX_ROUTED_ARROWS else None
+        self.faults = None if best is None else best[0]
+        self._source = (
+            write_draft(scene, direction, Draft())
+            if best is None
+            else write_pinned(scene, best[1].pins(scene), direction)
+        )
+
+    def image(self, kind: str) -> bytes:
+        return run_graphviz(self._source, kind, pinned=self.faults is not None)
+
+    def svg(self) -> str:
+        text = self.image("svg").decode()
+        text = re.sub(r"<!--.*?-->\n?", "", text[text.index("<svg") :], flags=re.DOTALL)
+        opening, _, rest = text.partition(">")
+        return f'{opening} class="dataflow">\n<style>{theme.dark_style()}</style>{rest}'
+
+
+def _best_plan(scene: Scene, direction: str) -> tuple[Faults, Plan] | None:
+    best = None
+    for faults, plan in _plans(scene, direction):
+        if best is None or faults.cost < best[0].cost:
+            best = faults, plan
+        if not faults.cost:
+            break
+    return best
+
+
+def _plans(scene: Scene, direction: str) -> Iterator[tuple[Faults, Plan]]:
+    """Yield routed plans. Graphviz works by heuristics, so another order or more room may give a better one."""
+    for returns, draft in _DRAFTS[: max(1, _EFFORT // max(len(scene.arrows), 1))]:
+        output = run_graphviz(write_draft(_scaffold(scene, returns), direction, draft), "json")
+        for side in (1, 0):
+            try:
+                plan = read_plan(output, direction, len(scene.arrows))
+            except (KeyError, ValueError):  # Graphviz gave up on some edge, and left it without a place.
+                break
+            router = Router(scene, plan)
+            router.route(side)
+            squeeze(plan)
+            yield router.total(), plan
+
+
+def _scaffold(scene: Scene, returns: bool) -> Scene:
+    """Return the scene with each loop's back-edges led to a latch. `returns` joins that to the header."""
+    boxes, arrows = dict(scene.boxes), []
+    for arrow in scene.arrows:
+        if arrow.repeats is not None:
+            latch = latch_of(arrow.repeats)
+            boxes[latch] = Box(latch, "latch", (), arrow.repeats)
+            arrow = arrow._replace(target=latch, repeats=None)
+        arrows.append(arrow)
+    for frame in scene.frames.values():
+        if returns and frame.header and latch_of(frame.id) in boxes:
+            arrows.append(Arrow(latch_of(frame.id), frame.header, repeats=frame.id))
+    return Scene((), boxes, arrows, scene.frames)
