@@ -20,6 +20,9 @@ lint: $(VENV)/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(VENV)/.demo
+	$(BIN)/dataflow explain --all > docs/rules.md
+
 clean:
 	rm -rf $(VENV) build
 

@@ -20,22 +20,48 @@ _SKIPPED = _TOOLS | _INSTALLED | {".venv", ".tox", ".nox", ".direnv"}
 
 
 class Patterns:
-    """Lines in the syntax of `.gitignore`, which speak of the paths below one folder."""
+    """Lines in the syntax of `.gitignore`, which speak of the paths below one folder.
+
+    pathspec lets a pattern fit all that is below a folder, where git asks of each name in turn. The two differ once
+    `!` is used, so each pattern is shown only the part of a path that git would show it.
+    """
 
     def __init__(self, folder: str, lines: Iterable[str]) -> None:
         from pathspec import GitIgnoreSpec
 
         self._prefix = os.path.join(os.path.abspath(folder), "")
-        patterns: list[Any] = []
-        for line in lines:
-            with suppress(ValueError, re.error):  # To git, a malformed pattern matches nothing.
-                patterns += GitIgnoreSpec.from_lines([line]).patterns
-        self._spec = GitIgnoreSpec(patterns)
+        # Last first: each pattern, whether it is for folders alone, and the names in it.
+        self._patterns: list[tuple[Any, bool, list[str]]] = []
+        for line in reversed(list(lines)):
+            for_folders = line.rstrip().endswith("/")
+            glob = line.rstrip().removesuffix("/") if for_folders else line
+            with suppress(ValueError, re.error):  # To git, a malformed pattern fits nothing.
+                for pattern in GitIgnoreSpec.from_lines([glob]).patterns:
+                    if pattern.include is not None:
+                        self._patterns.append((pattern, for_folders, glob.removeprefix("!").split("/")))
 
     def verdict(self, path: str, *, is_folder: bool = False) -> bool | None:
         """Return whether the last pattern that fits a path leaves it out, or None if none fits."""
+        return self._verdict(self._names(path), is_folder)
+
+    def covers(self, path: str, *, is_folder: bool = False) -> bool:
+        """Whether a path, or a folder that holds it, is left out."""
+        names = self._names(path)
+        return any(self._verdict(names[:end], is_folder or end < len(names)) for end in range(1, len(names) + 1))
+
+    def _names(self, path: str) -> list[str]:
         below = os.path.abspath(path).removeprefix(self._prefix)
-        return None if os.path.isabs(below) else self._spec.check_file(below + "/" * is_folder).include
+        return [] if os.path.isabs(below) else below.split(os.sep)
+
+    def _verdict(self, names: list[str], is_folder: bool) -> bool | None:
+        for pattern, for_folders, parts in self._patterns if names else ():
+            if len(parts) == 1 or (parts[0] == "**" and "**" not in parts[1:]):
+                shown = names[-max(1, len(parts) - 1) :]
+            else:
+                shown = names if "**" in parts or len(names) == len(parts) - (not parts[0]) else []
+            if shown and (is_folder or not for_folders) and pattern.match_file("/".join(shown)):
+                return bool(pattern.include)
+        return None
 
 
 def find_files(root: str) -> Iterator[str | tuple[str, SourceError]]:
@@ -152,4 +178,5 @@ def _inherited_ignores(root: str) -> list[Patterns]:
     if repository:
         ignores += _read_ignores(str(repository), os.path.join(".git", "info", "exclude"))
     # Whoever names an ignored folder wants to see what is in it.
-    return [] if _is_ignored(root, ignores, is_folder=True) else ignores
+    inside = any(_is_ignored(str(folder), ignores, is_folder=True) for folder in line[: line.index(top)])
+    return [] if inside else ignores

@@ -28,7 +28,7 @@ class Settings(NamedTuple):
     fail_on: str = "warning"
 
     def excludes(self, path: str, *, is_folder: bool = False) -> bool:
-        return self.exclude is not None and bool(self.exclude.verdict(path, is_folder=is_folder))
+        return self.exclude is not None and self.exclude.covers(path, is_folder=is_folder)
 
     def reports(self, rule: str) -> bool:
         return (self.select is None or rule in self.select) and rule not in self.ignore

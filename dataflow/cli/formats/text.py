@@ -27,7 +27,7 @@ _WIDEST = 160
 # Control characters in a file or its name must not steer the terminal.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _CODE = re.compile(r"""(?:[^#'"]|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|['"])*""")
-_KEYWORD = re.compile(r"while\b\s*(?=\S)")
+_KEYWORD = re.compile(r"(?:while|if|elif)\b\s*(?=\S)")
 
 
 def as_text(report: Report, *, files: int | None = None, every_loop: bool = False) -> str:
@@ -92,17 +92,17 @@ def _excerpt(line: str, marks: list[Finding | Remark], width: int) -> Iterator[s
         else:
             column, dash, label, colour = 1, "-", mark.message, "blue"
         if line:
-            start, end = (cell_len(_plain(line[:at]).expandtabs(4)) for at in _span(line[:_WIDEST], column, dash))
+            start, end = (cell_len(_plain(line[:at]).expandtabs(4)) for at in _span(line[:_WIDEST], column))
             underline = f"{dash * max(1, end - start)} {_plain(label)}".rstrip()
             yield f"{gutter} {' ' * start}{style(underline, fg=colour, bold=True)}"
         elif label:
             yield f"{gutter} line {mark.line}: {_plain(label)}"
 
 
-def _span(line: str, column: int, dash: str) -> tuple[int, int]:
-    """Return where the code from `column` on starts and ends; of a `while` under carets, only its test."""
+def _span(line: str, column: int) -> tuple[int, int]:
+    """Return where the code from `column` on starts and ends; of a `while` or an `if`, only its test."""
     start = min(max(column - 1, len(line) - len(line.lstrip())), len(line))
-    if dash == "^" and (keyword := _KEYWORD.match(line, start)):
+    if keyword := _KEYWORD.match(line, start):
         start = keyword.end()
     code = _CODE.match(line, start)
     return start, start + len(code[0].rstrip().removesuffix(":") if code else "")

@@ -1,0 +1,79 @@
+import pytest
+from click import unstyle
+
+from dataflow.analysis.report import FileError, Finding, LoopReport, Remark, Report
+from dataflow.cli.formats.text import as_text
+from tests.projects import DEFEATED, command, notebook, write
+
+pytestmark = pytest.mark.usefixtures("project")
+
+
+def shown(path, line, column, related=(), cell=None):
+    finding = Finding("no-exit", "error", path, line, column, "it spins", "stop it", list(related), "here", cell)
+    return unstyle(as_text(Report(findings=[finding])))
+
+
+def test_a_finding_shows_its_lines():
+    write({"a.py": "\n" * 6 + DEFEATED, "b.py": "n = 0  # again\n"})
+    related = [Remark("a.py", 12, "comes back"), Remark("b.py", 1, "resets")]
+    assert shown("a.py", 9, 5, related).splitlines()[:10] == [
+        "error[no-exit]: it spins",
+        "  --> a.py:9:5",
+        " 9 |     while attempts < 5:",
+        "   |           ^^^^^^^^^^^^ here",
+        "12 |             continue",
+        "   |             -------- comes back",
+        "  --> b.py:1",
+        " 1 | n = 0  # again",
+        "   | ----- resets",
+        "help: stop it",
+    ]
+
+
+def test_carets_line_up_under_tabs_and_wide_letters():
+    write({"a.py": "if a:\n\twhile 回合 != '#':  # why\n\t\tpass\n"})
+    assert "2 |     while 回合 != '#':  # why\n  |           ^^^^^^^^^^^ here" in shown("a.py", 2, 2)
+
+
+def test_a_notebook_is_shown_by_cell():
+    write({"a.ipynb": notebook("import os", DEFEATED)})
+    assert "--> a.ipynb:cell 3:3:5\n3 |     while attempts < 5:" in shown("a.ipynb", 3, 5, cell=3)
+
+
+def test_a_finding_with_no_source():
+    assert "--> <stdin>:1:1\n  | line 1: here\nhelp" in shown("<stdin>", 1, 1)
+
+
+def test_control_characters_are_shown_and_not_sent():
+    write({"a.py": "while '\x07':\n    pass\n"})
+    assert "while '\\x07':" in shown("a.py", 1, 1)
+
+
+def test_every_loop_and_the_closing_count():
+    loops = [
+        LoopReport("retry", "a.py", 3, "while", "conditional", "cap", "n rises", ["cap is not None"]),
+        LoopReport("chat", "a.py", 9, "while", "unbounded", witness=[Remark("a.py", 10, "no reply")]),
+        LoopReport("once", "b.py", 1, "while", "bounded", 1),
+    ]
+    report = Report(loops, errors=[FileError("c.py", "is too large")])
+    assert unstyle(as_text(report, files=3, every_loop=True)).splitlines() == [
+        "error: c.py: is too large",
+        "",
+        "a.py:3: retry: conditional, at most cap passes",
+        "    n rises",
+        "    assumes cap is not None",
+        "a.py:9: chat: unbounded",
+        "    line 10: no reply",
+        "b.py:1: once: bounded, at most 1 pass",
+        "",
+        "No findings. 1 file could not be checked in full.",
+        "3 loops in 3 files: 1 bounded, 1 conditional, 1 unbounded.",
+    ]
+    assert "retry" not in as_text(report)
+
+
+def test_a_pipe_gets_no_colour():
+    write({"a.py": DEFEATED})
+    output = command("check").stdout
+    assert output.startswith("error[defeated-cap]: ")
+    assert output.endswith("Found 1 error.\n1 loop in 1 file: 1 unbounded.\n")
