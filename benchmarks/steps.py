@@ -92,16 +92,16 @@ def langgraph(passes):
 def steps():
     # Slower contenders get fewer passes, so that each turn takes about as long.
     plan = {
-        "hand-written": (by_hand, 200_000),
-        "`p(x)`": (called, 100_000),
-        "`dataflow.run`": (run, 100_000),
-        "PocketFlow": (pocketflow, 5_000),
-        "LangGraph": (langgraph, 200),
+        "hand-written": (by_hand, 50_000),
+        "`p(x)`": (called, 20_000),
+        "`dataflow.run`": (run, 20_000),
+        "PocketFlow": (pocketflow, 1_500),
+        "LangGraph": (langgraph, 50),
     }
     loops = {name: make(passes) for name, (make, passes) in plan.items()}
     for name, loop in loops.items():
         assert loop() == plan[name][1], name
-    cost = {name: seconds / (2 * plan[name][1]) for name, seconds in best_of(25, loops).items()}
+    cost = {name: seconds / (2 * plan[name][1]) for name, seconds in best_of(100, loops).items()}
     ours = ["`p(x)`", "`dataflow.run`"]
     rows = [
         [name, f"{each * 1e9:,.0f}", f"{each / cost['hand-written']:,.1f}", *(f"{each / cost[us]:,.1f}" for us in ours)]

@@ -40,6 +40,8 @@ class Execution:
         self.can_pause = not bare
         self.watched = bool(observers) or budget is not None or engine.is_async or not self.program.plain
         self.metered = self.watched or not bare
+        if not self.metered:
+            self.program.straighten()
         self.store_errors: list[StoreError] = []
         self.cost = self.earlier_cost = 0.0
         self._steps = 0

@@ -36,9 +36,23 @@ class Station:
     """A node, and the seconds that this run spent in it.
 
     `next` is the only arc, the one for true, or a switch's default; `other` is the one for false.
+    `onward` is the station after an operator, where nothing at all is to be done on the way there.
     """
 
-    __slots__ = ("action", "arcs", "cases", "counter", "func", "join", "next", "node", "op", "other", "seconds")
+    __slots__ = (
+        "action",
+        "arcs",
+        "cases",
+        "counter",
+        "func",
+        "join",
+        "next",
+        "node",
+        "onward",
+        "op",
+        "other",
+        "seconds",
+    )
 
     func: Any
     counter: Any
@@ -51,6 +65,7 @@ class Station:
     def __init__(self, node: Node) -> None:
         self.node = node
         self.seconds = 0.0
+        self.onward: Station | None = None
         self.action: Any = node.action
         action = node.action
         if type(action) is Call:
@@ -102,6 +117,12 @@ class Program:
                 stations[station.action.opener].join = station
             elif isinstance(station.action, Conclude) and stations[station.action.opener].action.timeout is not None:
                 self._refuse_sync_work(stations[station.action.opener].node, station.node)
+
+    def straighten(self) -> None:
+        """Let tokens pass from an operator straight to the next node, for a run that keeps no tallies."""
+        for station in self.stations.values():
+            if station.op == OPERATE and not station.next.changes:
+                station.onward = station.next.target
 
     def functions(self) -> list[tuple[Node, Any]]:
         """Return every function of the user's that the graph can call, with its node."""

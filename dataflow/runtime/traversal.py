@@ -54,6 +54,12 @@ async def _advance(token: Token) -> BaseException:
     then = clock()
     try:
         while True:
+            while at.onward is not None:
+                func = at.func
+                x = func(x)
+                if kind_of(x) is coroutine:
+                    refuse_coroutine(at.node, x)
+                token.at = at = at.onward
             op = at.op
             # The codes of `program`, as literals: a global costs a tenth of a step.
             if op == 0:  # OPERATE
@@ -68,9 +74,7 @@ async def _advance(token: Token) -> BaseException:
                     answer = await run.visit(token, x) if watched else func(x)
                 else:
                     answer = await run.visit(token, counters[counter], x) if watched else func(counters[counter], x)
-                if answer is not True and kind_of(answer) is coroutine:
-                    refuse_coroutine(at.node, answer)
-                arc = at.next if answer else at.other
+                arc = at.next if answer is True else at.other if answer is False else _side(at, answer)
             elif op == 2:  # COMPARE
                 arc = at.next if counters[at.counter] < at.action.limit else at.other
             elif op == 3:  # SELECT
@@ -104,6 +108,12 @@ async def _advance(token: Token) -> BaseException:
         if not watched:
             token.since = then
         return reason
+
+
+def _side(guard: Station, answer: Any) -> Arc:
+    if type(answer) is CoroutineType:
+        refuse_coroutine(guard.node, answer)
+    return guard.next if answer else guard.other
 
 
 def _case(switch: Station, key: Any) -> Arc:

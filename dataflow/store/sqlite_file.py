@@ -61,7 +61,7 @@ def damaged(path: str, detail: object) -> StoreError:
 
 def _connect(path: str, mode: str) -> sqlite3.Connection:
     uri = f"file:{quote(os.fsencode(path))}?mode={mode}"
-    return sqlite3.connect(uri, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+    return sqlite3.connect(uri, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
 
 
 def _vet(path: str, *, whole: bool) -> bool:
