@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 
 from dataflow.analysis.counting import count_calls
 from dataflow.analysis.effects import Effects
@@ -11,9 +11,11 @@ from dataflow.analysis.prover import Prover
 from dataflow.analysis.purposes import Purposes
 from dataflow.analysis.report import Report
 from dataflow.analysis.rules import RULES, Subject
+from dataflow.analysis.supersteps.verdicts import gap_reports, judge
 from dataflow.analysis.symbolic.actions import callables
 from dataflow.analysis.symbolic.sites import Sites
 from dataflow.graph import Graph
+from dataflow.graph.channels import StateModel
 from dataflow.syntax.live import LiveReader
 from dataflow.syntax.names import Names
 from dataflow.syntax.scopes import Scope
@@ -28,18 +30,24 @@ class Checker:
 
     def check(self, graph: Graph) -> Report:
         sites = self._sites or Sites(Effects(_names_for(graph)))
-        prover = Prover(graph, sites)
+        reached: Set[str]
+        if isinstance(graph.context, StateModel):
+            outcomes, reached = judge(graph, lambda graph: Prover(graph, sites))
+        else:
+            prover = Prover(graph, sites)
+            outcomes = prover.outcomes
+            reached = prover.machine.walker.reached if prover.machine else graph.nodes.keys()
         purposes = Purposes(sites.effects, self._model_calls)
-        loops = [Examined(graph, graph.loops[name], outcome, purposes) for name, outcome in prover.outcomes.items()]
-        reached = prover.machine.walker.reached if prover.machine else graph.nodes.keys()
+        loops = [Examined(graph, graph.loops[name], outcome, purposes) for name, outcome in outcomes.items()]
         subject = Subject(graph, loops, reached, sites.effects)
         findings = [finding for rule in RULES.values() for finding in rule.check(subject)]
         bounds = {
             name: outcome.bound if outcome.verdict == "bounded" and isinstance(outcome.bound, int) else None
-            for name, outcome in prover.outcomes.items()
+            for name, outcome in outcomes.items()
         }
-        calls = {} if isinstance(graph.context, Scope) else count_calls(graph, bounds, reached)
-        return Report([loop.report for loop in loops], sorted(findings, key=lambda f: (f.path, f.line)), [], calls)
+        reports = [loop.report for loop in loops] + gap_reports(graph)
+        calls = {} if isinstance(graph.context, Scope | StateModel) else count_calls(graph, bounds, reached)
+        return Report(reports, sorted(findings, key=lambda f: (f.path, f.line)), [], calls)
 
 
 def _names_for(graph: Graph) -> Names:

@@ -82,7 +82,7 @@ class Examined:
         if self.statement is not None:
             loop, scope = self.statement
             return purposes.asks_a_person([loop.test, *loop.body], scope) or purposes.serves(loop, scope)
-        return any(node.kind is Kind.ASK or self._is_a_person(node) for node in self.nodes)
+        return any(node.kind is Kind.ASK or getattr(node.action, "pauses", False) or self._is_a_person(node) for node in self.nodes)
 
     def _is_a_person(self, node: Node) -> bool:
         func, effects = getattr(node.action, "func", None), self.purposes.effects

@@ -36,6 +36,12 @@ def quote(text: str) -> str:
 
 
 def reason(outcome: Outcome, cap: DefeatedCap | None) -> str:
+    if outcome.remark and outcome.verdict == "conditional":
+        return outcome.remark
+    return _reason(outcome, cap) + outcome.remark
+
+
+def _reason(outcome: Outcome, cap: DefeatedCap | None) -> str:
     match outcome.verdict:
         case "bounded" | "conditional" | "timed":
             return "it is never entered" if outcome.proof is None else _why_it_ends(outcome, outcome.proof)

@@ -28,6 +28,7 @@ from dataflow.analysis.symbolic.machine import Machine, Precision, TooLarge
 from dataflow.analysis.symbolic.sites import Sites
 from dataflow.analysis.symbolic.values import Head, Obj, arms
 from dataflow.graph import Graph, Kind
+from dataflow.graph.channels import StateModel
 from dataflow.syntax.known import Known
 from dataflow.syntax.scopes import Scope
 
@@ -49,6 +50,7 @@ class Outcome:
     off_by_default: str = ""
     witness: Witness | None = None
     obstacle: str = ""
+    remark: str = ""  # The reason, where the prover gave none; or more to say after its own.
 
 
 class Prover:
@@ -103,6 +105,8 @@ class Prover:
                 break
             for cause in causes:
                 self._refine(cause)
+            if isinstance(self.graph.context, StateModel):
+                self.precision.loops.clear()  # A channel that a closed node wrote seemed to hold any type.
         for name in names:
             if name not in self.outcomes:
                 self.outcomes[name] = (

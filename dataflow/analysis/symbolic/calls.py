@@ -84,6 +84,8 @@ class Calls:
 
     def _apply(self, callee: Value, given: Arguments) -> Value:
         m = self.m
+        if modelled := m.graph_library.call(callee, given):
+            return modelled
         match callee:
             case Curried():
                 keywords = {**callee.keywords, **given.keywords}

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from dataflow.analysis.effects import Effects
 from dataflow.analysis.logic.terms import FALSE, TRUE, Sort, Term, and_, not_
+from dataflow.analysis.supersteps.library import GraphLibrary
 from dataflow.analysis.symbolic.aliases import Aliases
 from dataflow.analysis.symbolic.calls import Calls
 from dataflow.analysis.symbolic.containers import Containers
@@ -92,6 +93,7 @@ class Machine:
         self.work = 0
         self.allowance = 150_000 + 40 * len(graph.nodes)
         self._clock = itertools.count(1)
+        self._recalled = 0
         self._assumptions: dict[str, Var] = {}
         self.length_assumptions: set[Var] = set()
 
@@ -115,6 +117,7 @@ class Machine:
         self.operators = Operators(self)
         self.containers = Containers(self)
         self.library = Library(self)
+        self.graph_library = GraphLibrary(self)
         self.calls = Calls(self)
         self.expressions = Expressions(self)
         self.statements = Statements(self)
@@ -129,7 +132,17 @@ class Machine:
         return self.frame.scope.module.position(node) if self.frame.scope and isinstance(node, ast.AST) else None
 
     def now(self) -> int:
-        return next(self._clock)
+        return self._recalled or next(self._clock)
+
+    @contextmanager
+    def recalling(self, heap: Entry, time: int) -> Iterator[None]:
+        """Work out, late, a value that belongs to an earlier moment. This may have no effects."""
+        saved = self.state, self._recalled, self.raised
+        self.state, self._recalled, self.raised = State(TRUE, {}, heap), time, []
+        try:
+            yield
+        finally:
+            self.state, self._recalled, self.raised = saved
 
     def spend(self) -> None:
         self.work += 1

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from dataflow.analysis.logic.terms import FALSE, ONE, TRUE, ZERO, Term, add, and_, eq, number, or_
 from dataflow.analysis.summaries import variable
+from dataflow.analysis.supersteps import handlers as supersteps
 from dataflow.analysis.symbolic import actions, steps  # noqa: F401  (They fill HANDLERS.)
 from dataflow.analysis.symbolic.handlers import HANDLERS, follow
 from dataflow.analysis.symbolic.log import Entry, Site
@@ -20,6 +21,7 @@ from dataflow.analysis.symbolic.statements import RETURNED
 from dataflow.analysis.symbolic.values import NONE, Const, Obj, Origin, Ref, Role, Value, from_number
 from dataflow.graph import Edge, Graph, Kind, Loop, Node, On
 from dataflow.graph.actions import Merge
+from dataflow.graph.channels import StateModel
 from dataflow.syntax.flow import flow_graph
 from dataflow.syntax.known import Class, Constant, Instance, options
 from dataflow.syntax.scopes import Scope
@@ -65,12 +67,20 @@ class Walker:
 
     def walk_root(self) -> None:
         m = self.m
-        if m.root.scope is None:
+        if isinstance(m.graph.context, StateModel):
+            supersteps.begin(m, m.graph.context)
+        elif m.root.scope is None:
             x = m.state.vars[m.root, actions.X] = Obj(Origin(Role.GIVEN, 0), ("input",))
             x.label = actions.X
         else:
             self._receive_parameters(m.root.scope)
         self._region(m.graph, None, {m.graph.start: [m.state]})
+
+    def walk_graph(self, graph: Graph) -> list[State]:
+        """Walk a graph that is one node of another, and return the states at its end."""
+        dead, inbox = self.m.state.where(FALSE), {graph.start: [self.m.state]}
+        self._region(graph, None, inbox)
+        return inbox.get(graph.end) or [dead]
 
     def walk_function(self) -> Value:
         """Walk the function whose frame is current, and return its result."""

@@ -1,0 +1,396 @@
+"""The nodes of a state graph: one handler for each action of `dataflow.graph.channels`."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Hashable
+from typing import TYPE_CHECKING
+
+from dataflow.analysis.logic.terms import FALSE, ONE, TRUE, Term, and_, le, not_, or_
+from dataflow.analysis.supersteps.library import SETTINGS, Command, Send
+from dataflow.analysis.supersteps.overlaps import schedule_of
+from dataflow.analysis.supersteps.stores import LABEL, Stores, Written
+from dataflow.analysis.symbolic.calls import Arguments
+from dataflow.analysis.symbolic.handlers import Outcomes, follow, handles, split
+from dataflow.analysis.symbolic.log import Entry, Site
+from dataflow.analysis.symbolic.scalars import ABSENT_TAG, NONE_TAG, has_tag, is_only, project
+from dataflow.analysis.symbolic.state import Frame, merge
+from dataflow.analysis.symbolic.values import (
+    ABSENT,
+    LEN,
+    NONE,
+    Const,
+    Curried,
+    Field,
+    Func,
+    Items,
+    Obj,
+    Origin,
+    Role,
+    Value,
+    arms,
+    choice,
+    map_arms,
+)
+from dataflow.graph import Edge, Graph, Node, On, channels
+from dataflow.graph.channels import END, AnyKey, Builtin, Overlap, Sent, StateModel, Update
+from dataflow.syntax.known import Instance
+from dataflow.syntax.scopes import Scope
+
+if TYPE_CHECKING:
+    from dataflow.analysis.symbolic.machine import Machine
+
+Edges = tuple[Edge, ...]
+# Beside the store: what the last node's routers see, what it returned, which node it was, and a `Send`'s argument.
+_SEEN, _RESULT, _LAST, _SENT = ("seen",), ("result",), ("last",), ("sent",)
+_MAX_SUBGRAPHS = 3
+
+
+class _Step:
+    """One node of the graph in hand, which is a subgraph's while one is walked."""
+
+    def __init__(self, m: Machine) -> None:
+        assert isinstance(m.at, tuple)
+        self.m = m
+        self.graph: Graph = m.at[0]
+        assert isinstance(self.graph.context, StateModel)
+        self.model = self.graph.context
+        self.stores = Stores(m, self.model)
+        self.frame = m.frame
+
+    def slot(self, name: Hashable) -> tuple[Frame, Hashable]:
+        return self.frame, name if self.frame is self.m.root else (name, self.graph)
+
+    def get(self, name: Hashable) -> Value:
+        return self.m.state.vars.get(self.slot(name)) or self.m.unknown()
+
+    def set(self, name: Hashable, value: Value) -> None:
+        self.m.state.vars[self.slot(name)] = value
+
+    def key(self, node: str) -> Hashable:
+        return (node, "call") if self.frame is self.m.root else (node, "call", self.graph)
+
+    def call(self, func: object, argument: Value, node: str) -> Value:
+        """Call a node's or a router's function as LangGraph does."""
+        m = self.m
+        callee = m.variables.value_of(func)  # type: ignore[arg-type]
+        if isinstance(callee, Obj):
+            callee.label = callee.label or "self"
+            callee = m.objects.special(callee, "__call__") or callee
+        inner, bound = callee, {}
+        while isinstance(inner, Curried):
+            for owner in inner.args[:1]:
+                if isinstance(owner, Obj) and isinstance(owner.known, Instance):
+                    owner.label = owner.label or "self"
+            inner, bound = inner.func, {**inner.keywords, **bound}
+        scope = inner.function.scope if isinstance(inner, Func) else None
+        wanted = [p.arg for p in scope.parameters[1:] if p.arg in SETTINGS and p.arg not in bound] if scope else []
+        keywords = {name: m.graph_library.setting(name, name) for name in wanted}
+        return m.calls.apply(callee, Arguments([argument], keywords, self.key(node), at_once=True))
+
+    def run(self, node: str, store: Value, sent: Value) -> Value:
+        """Return what a node gives, on the state or on the argument of a `Send`."""
+        m, action = self.m, self.graph.nodes[node].action
+        assert isinstance(action, Update)
+        if isinstance(action.func, Graph):
+            return self._subgraph(action.func, store, node) if not action.sent else m.unknown(m.origin(Role.OUTSIDE))
+        if action.func is Builtin.OPAQUE:
+            return m.unknown(m.origin(Role.OUTSIDE))
+        if isinstance(action.func, Builtin):
+            written: dict[Field, Value] = {("key", key): m.unknown() for key in action.writes}
+            messages = m.objects.fresh((self.key(node), "messages"), "list", None, m.origin(Role.OUTSIDE))
+            return m.containers.mapping(self.key(node), {**written, ("key", action.writes[0]): messages})
+        given: Value = self.stores.snapshot(store, action.view or self.model.view, (self.key(node), "state"))
+        if action.sent:
+            given = choice(has_tag(sent, ABSENT_TAG), given, sent)
+        return self.call(action.func, given, node)
+
+    def written(self, node: str, result: Value, *, repeated: bool = False) -> Written:
+        m, heap, action = self.m, self.m.state.heap, self.graph.nodes[node].action
+        time, listed = m.now(), _listed_keys(action.func) if isinstance(action, Update) else None
+
+        def value(key: str) -> Value:
+            if listed is not None and key not in listed:
+                return ABSENT
+            with m.recalling(heap, time):
+                return map_arms(result, lambda arm: self._item(arm, key, heap))
+
+        return Written(value, self.graph.nodes[node].label, repeated)
+
+    def _item(self, update: Value, key: str, heap: Entry) -> Value:
+        """Return what an update has for a key."""
+        m = self.m
+        made = m.graph_library.made.get(update)
+        if isinstance(made, Command) and not made.to_parent:
+            return map_arms(made.update, lambda arm: self._item(arm, key, heap))
+        if made is not None or isinstance(update, Const):
+            return ABSENT
+        if not isinstance(update, Obj) or is_only(update, {"list"}):
+            return m.unknown()
+        channel = self.stores.channel(key)
+        if isinstance(update.known, Instance) and update.fresh:
+            cls = getattr(update.known.cls, "scope", None)
+            if cls is not None and not any(m.names.classes.assignments(cls, key)):
+                return ABSENT
+            found = m.objects.field(update, ("attr", key), heap)
+            # A model's field that was left at a default of None is no update.
+            unset = and_(has_tag(found, NONE_TAG), m.flag("unset")) if update.label != LABEL else FALSE
+            return choice(unset, ABSENT, found)
+        if update.fresh or update.head or update.origin.role is Role.GIVEN:
+            return m.objects.field(update, ("key", key), heap)
+        # Code that was not followed made it. Its answers are the outside's, but nobody says that it resets a count.
+        opened = any(
+            isinstance(cause, Site) and cause.openable and cause.node is None for cause in update.origin.causes
+        )
+        counts = channel is None or channel.kind == "int" or (channel.kind is None and not channel.reducer)
+        if opened or counts:
+            return m.unknown(m.origin(Role.WIDENED, update.origin.causes))
+        return m.objects.field(update, ("key", key), heap)
+
+    def commit(self, store: Value, writes: list[Written], result: Value, node: Hashable) -> Value:
+        if not self.model.is_one_value:
+            return self.stores.merged(store, writes, node)
+        heap = self.m.state.heap
+        kept = project(result, lambda arm: has_tag(self._update_of(arm), NONE_TAG))
+        if len(writes) > 1:
+            return self.stores.make(node, lambda key: self.m.unknown())
+        return self.stores.make(
+            node, lambda key: choice(kept, self.stores.read(store, key, heap), writes[0].value(key))
+        )
+
+    def _update_of(self, result: Value) -> Value:
+        made = self.m.graph_library.made.get(result)
+        return made.update if isinstance(made, Command) else result
+
+    def sibling(self, node: str, store: Value, *, surely: bool) -> Written:
+        """Run a node that shares the superstep. What else it does may come before or after anything here."""
+        m, action = self.m, self.graph.nodes[node].action
+        assert isinstance(action, Update)
+        result = m.branch(
+            TRUE if surely else m.flag("runs too"), lambda: self.run(node, store, m.unknown()), lambda: NONE
+        )
+        written = self.written(node, result, repeated=action.sent or action.many)
+        if not isinstance(action.func, Builtin | Graph):
+            m.heap.interfere(Site((self.key(node), "beside"), (action.func,), text=action.name))
+        return written
+
+    def _subgraph(self, graph: Graph, store: Value, node: str) -> Value:
+        """Walk a subgraph on the keys that it shares. It returns every key that it has, changed or not."""
+        m, model = self.m, graph.context
+        assert isinstance(model, StateModel)
+        escapes = m.names.project.having("words", "PARENT")
+        depth = sum(frame.scope is None for frame in m.stack)
+        if schedule_of(graph).overlaps or model.gaps or not model.is_plain or escapes or depth > _MAX_SUBGRAPHS:
+            return m.unknown(m.origin(Role.OUTSIDE))
+        inner, heap, raised, at = Stores(m, model._replace(starts=())), m.state.heap, m.raised, m.at
+        unknown = inner.make((node, "own"), lambda key: m.unknown())
+
+        def entering(key: str) -> Value:
+            channel = model.channels.get(key)
+            shared = self.stores.channel(key) and channel and channel.reducer in (None, Builtin.ADD, Builtin.MESSAGES)
+            return self.stores.read(store, key, heap) if shared else inner.read(unknown, key, heap)
+
+        frame = Frame(None, None, None, m.now())
+        m.state.vars[frame, (LABEL, graph)] = m.state.vars[frame, (_SEEN, graph)] = inner.make((node, "in"), entering)
+        m.state.vars[frame, (_SENT, graph)], m.state.vars[frame, (_RESULT, graph)] = ABSENT, NONE
+        with m.inside(frame):
+            ends = m.walker.walk_graph(graph)
+        m.state, m.raised, m.at = merge(ends), raised, at
+        last, after = m.state.vars.get((frame, (LABEL, graph)), unknown), m.state.heap
+        m.state.vars = {slot: value for slot, value in m.state.vars.items() if slot[0] is not frame}
+
+        def leaving(field: tuple[object, ...]) -> Value | None:
+            if field[0] != "key" or not isinstance(key := field[1], str):
+                return None
+            return inner.read(last, key, after) if key in model.channels else ABSENT
+
+        return m.objects.fresh((node, "out"), "dict", leaving)
+
+
+def _listed_keys(func: object) -> set[object] | None:
+    """Return the keys that a function may update, if each `return` spells them out."""
+    known = getattr(func, "func", func)
+    scope = getattr(known, "scope", None)
+    if not isinstance(scope, Scope) or not hasattr(known, "wrappers") or scope.is_generator:
+        return None
+    found: set[object] = set()
+    for statement in scope.statements:
+        if isinstance(statement, ast.Return) and statement.value is not None:
+            keys = statement.value.keys if isinstance(statement.value, ast.Dict) else [None]
+            if not all(isinstance(key, ast.Constant) for key in keys):
+                return None
+            found.update(key.value for key in keys if isinstance(key, ast.Constant))
+    return found or None
+
+
+def begin(m: Machine, model: StateModel) -> None:
+    """Give the root graph its first state."""
+    store = Stores(m, model).first()
+    m.state.vars.update(
+        {(m.root, LABEL): store, (m.root, _SEEN): store, (m.root, _SENT): ABSENT, (m.root, _RESULT): NONE}
+    )
+
+
+@handles(Update)
+def update(m: Machine, action: Update, node: Node, edges: Edges) -> Outcomes:
+    step = _Step(m)
+    schedule = schedule_of(step.graph)
+    overlap, store = schedule.overlaps.get(node.id, Overlap()), step.get(LABEL)
+    if overlap.before:
+        anything = step.stores.make((node.id, "waiting"), lambda key: m.unknown())
+        earlier = [
+            step.sibling(other, anything, surely=False)._replace(repeated=True) for other in sorted(overlap.before)
+        ]
+        store = step.commit(store, earlier * 2, NONE, (step.key(node.id), "before"))
+    result = step.run(node.id, store, step.get(_SENT))
+    writes = [step.written(node.id, result)]
+    seen = after = step.commit(store, writes, result, (step.key(node.id), "own"))
+    if overlap.always or overlap.maybe:
+        writes += [step.sibling(other, store, surely=True) for other in sorted(overlap.always)]
+        writes += [step.sibling(other, store, surely=False) for other in sorted(overlap.maybe)]
+        after = step.commit(store, writes, result, (step.key(node.id), "all"))
+    step.set(LABEL, after)
+    step.set(_SEEN, seen)
+    step.set(_RESULT, result)
+    step.set(_SENT, ABSENT)
+    if schedule.finishers:
+        step.set(_LAST, Const(node.id))
+    return follow(m, edges)
+
+
+@handles(channels.Decide)
+def decide(m: Machine, action: channels.Decide, node: Node, edges: Edges) -> Outcomes:
+    step = _Step(m)
+    if action.func is Builtin.OPAQUE:
+        return _route(step, m.unknown(m.origin(Role.GIVEN)), edges, several=False)
+    # A router that does not declare what it takes also sees the keys of the update that the graph dropped.
+    result, heap = step.get(_RESULT), m.state.heap
+    dropped = step.written(node.id, result)
+    view = action.view or step.model.view
+    state = step.stores.snapshot(step.get(_SEEN), view, (step.key(node.id), "state"), None if action.typed else dropped)
+    if action.func is not Builtin.TOOLS_CONDITION:
+        return _route(step, step.call(action.func, state, node.id), edges, several=action.several)
+    m.precision.tracked.update((("key", -1), ("attr", "tool_calls"), LEN))
+    last = m.objects.field(step.stores.read(step.get(_SEEN), "messages", heap), ("key", -1))
+    asks = m.flag("asks for a tool", m.origin(Role.OUTSIDE, m.derived(last).causes & _openable(last)))
+    never = project(last, lambda arm: _asks_for_nothing(m, arm))
+    return _route(step, choice(and_(asks, not_(never)), Const("tools"), Const(END)), edges, several=False)
+
+
+def _openable(value: Value) -> frozenset[Hashable]:
+    causes = (cause for arm in arms(value) if isinstance(arm, Obj) for cause in arm.origin.causes)
+    return frozenset(cause for cause in causes if not isinstance(cause, Site) or cause.node is None)
+
+
+def _asks_for_nothing(m: Machine, message: Value) -> Term:
+    if not (isinstance(message, Obj) and message.fresh):
+        return FALSE
+    return not_(m.operators.plain_truth(m.objects.field(message, ("attr", "tool_calls"))))
+
+
+@handles(channels.Follow)
+def follow_command(m: Machine, action: channels.Follow, node: Node, edges: Edges) -> Outcomes:
+    step = _Step(m)
+
+    def goto(arm: Value) -> Value:
+        made = m.graph_library.made.get(arm)
+        if made is not None:
+            return arm if isinstance(made, Send) else NONE if made.to_parent else made.goto
+        source = next(u for u in channels.updates(step.graph).values() if u.name == action.source)
+        if isinstance(source.func, Builtin | Graph):
+            return m.unknown(m.origin(Role.OUTSIDE))
+        plain = isinstance(arm, Const) or is_only(arm, {"dict"})
+        return NONE if plain else m.unknown(m.derived(arm)._replace(role=Role.WIDENED))
+
+    return _route(step, map_arms(step.get(_RESULT), goto), edges, several=action.several)
+
+
+def _route(step: _Step, result: Value, edges: Edges, *, several: bool) -> Outcomes:
+    """Take the edge of a target. Of several, any one may begin the chain that is followed."""
+    m, made = step.m, step.m.graph_library.made
+    target = map_arms(result, lambda arm: _one_of(m, arm, several))
+    outcomes = []
+    for edge in sorted((edge for edge in edges if edge.on is On.CASE), key=lambda edge: isinstance(edge.key, AnyKey)):
+        matches = project(target, lambda arm: _matches(m, arm, edge.key))  # noqa: B023
+        twins = [other for other in edges if other.on is On.CASE and other.key == edge.key]
+        if edge is not twins[-1]:
+            matches = and_(matches, m.flag("built so", Origin(Role.GIVEN, 0)))
+        state = m.state.where(matches)
+        if isinstance(edge.key, Sent | AnyKey):
+            plain = ABSENT if isinstance(edge.key, AnyKey) and edge.label != "Send" else m.unknown()
+            sent = map_arms(target, lambda arm: found.argument if isinstance(found := made.get(arm), Send) else plain)  # noqa: B023
+            state.vars[step.slot(_SENT)] = sent
+        outcomes.append((edge, state))
+        m.assume(not_(matches))
+    return outcomes + [(edge, m.state) for edge in edges if edge.on is On.DEFAULT]
+
+
+def _one_of(m: Machine, value: Value, several: bool) -> Value:
+    """Return any item of a list of targets; None for an empty one."""
+    items: list[Value | None] | None = list(value.items) if isinstance(value, Items) else None
+    if isinstance(value, Obj) and is_only(value, {"list"}):
+        size = m.objects.field(value, LEN)
+        if not (isinstance(size, Const) and size.value <= 8):
+            element = m.unknown(m.origin(Role.OUTSIDE, m.derived(value, size).causes))
+            return choice(le(ONE, m.operators.size(value)), element, NONE)
+        items = [m.objects.field(value, ("key", index)) for index in range(size.value)]
+    if items is None:
+        # What may be a list of targets equals none of them, and is no less able to lead to one.
+        vague = several and isinstance(value, Obj) and not value.immutable and value not in m.graph_library.made
+        return m.unknown(m.derived(value)) if vague else value
+    found = items[0] if items else NONE
+    for item in items[1:]:
+        found = choice(m.flag("this one", m.origin(Role.OUTSIDE)), item, found)  # type: ignore[arg-type]
+    assert found is not None
+    return found
+
+
+def _matches(m: Machine, target: Value, key: object) -> Term:
+    made = m.graph_library.made.get(target)
+    if isinstance(made, Send):
+        if isinstance(key, Sent):
+            return m.operators.equal(made.node, Const(key.node))
+        return m.flag("names it", m.derived(made.node)) if isinstance(key, AnyKey) else FALSE
+    if isinstance(key, Sent):
+        return m.flag("is sent", m.derived(target)) if isinstance(target, Obj) and not target.immutable else FALSE
+    if isinstance(key, AnyKey):
+        if isinstance(target, Const):
+            return FALSE if target.value in (None, END) else m.flag("names it", Origin(Role.GIVEN, 0))
+        return m.flag("names it", m.derived(target))
+    return m.operators.equal(target, Items(tuple(map(Const, key))) if type(key) is tuple else Const(key))
+
+
+@handles(channels.Spread)
+def spread(m: Machine, action: channels.Spread, node: Node, edges: Edges) -> Outcomes:
+    outcomes = []
+    for edge in edges[:-1]:
+        taken = m.flag("this branch", m.origin(Role.OUTSIDE))
+        outcomes.append((edge, m.state.where(taken)))
+        m.assume(not_(taken))
+    return [*outcomes, (edges[-1], m.state)]
+
+
+@handles(channels.Gather)
+def gather(m: Machine, action: channels.Gather, node: Node, edges: Edges) -> Outcomes:
+    """The chain goes on only from a node that can be the last to arrive."""
+    step = _Step(m)
+    last, finishers = step.get(_LAST), schedule_of(step.graph).finishers.get(node.id, {})
+    m.assume(
+        or_(
+            *(
+                and_(m.operators.equal(last, Const(n)), TRUE if sure else m.flag("is last"))
+                for n, sure in finishers.items()
+            )
+        )
+    )
+    return follow(m, edges)
+
+
+@handles(channels.Option)
+def option(m: Machine, action: channels.Option, node: Node, edges: Edges) -> Outcomes:
+    return split(m, edges, m.graph_library.option(action))
+
+
+@handles(channels.Unresolved)
+def unresolved(m: Machine, action: channels.Unresolved, node: Node, edges: Edges) -> Outcomes:
+    return follow(m, edges)

@@ -1,0 +1,108 @@
+"""Calls that mean something within a state graph: `Command`, `Send`, messages, and readers of the settings."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, NamedTuple
+
+from dataflow.analysis.logic.terms import Term
+from dataflow.analysis.symbolic.values import NONE, Curried, Func, Obj, Origin, Ref, Role, Value
+from dataflow.graph.channels import Option, StateModel
+from dataflow.syntax.known import Class, External, Instance
+
+if TYPE_CHECKING:
+    from dataflow.analysis.symbolic.calls import Arguments
+    from dataflow.analysis.symbolic.machine import Machine
+
+# Parameters that LangGraph fills in, with things that stay the same for a whole run.
+SETTINGS = ("config", "runtime", "store", "writer")
+_GETTERS = {"get_config": "config", "get_runtime": "runtime", "ensure_config": "config"}
+_MESSAGES = ("AIMessage", "HumanMessage", "SystemMessage", "ToolMessage")
+
+
+class Command(NamedTuple):
+    goto: Value
+    update: Value
+    to_parent: bool
+
+
+class Send(NamedTuple):
+    node: Value
+    argument: Value
+
+
+class GraphLibrary:
+    """Remembers what the objects that it made stand for."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.m = machine
+        self.made: dict[Value, Command | Send] = {}
+        self.overwrites: dict[Value, Value] = {}
+        self._settings: dict[Hashable, Obj] = {}
+        self._options: dict[int, Term] = {}
+
+    def setting(self, key: Hashable, label: str) -> Obj:
+        if key not in self._settings:
+            found = self._settings[key] = Obj(Origin(Role.GIVEN, 0), ("setting", key))
+            found.label = label
+        return self._settings[key]
+
+    def option(self, option: Option) -> Term:
+        """Return the answer to a test that the builder made."""
+        return self._options.setdefault(
+            option.serial, self.m.flag(f"built with `{option.text}`", Origin(Role.GIVEN, 0))
+        )
+
+    def call(self, callee: Value, given: Arguments) -> Value | None:
+        """Return the result of a call that is modelled here, or None."""
+        if given.spread or not isinstance(self.m.graph.context, StateModel):
+            return None
+        if isinstance(callee, Ref) and isinstance(callee.known, External):
+            package, _, name = callee.known.name.partition(".")
+            return self._external(name.rpartition(".")[2], given) if package.startswith("lang") else None
+        if (
+            isinstance(callee, Curried)
+            and isinstance(callee.func, Func)
+            and isinstance(callee.args[0] if callee.args else None, Ref)
+        ):
+            return self._from_settings(callee.func, callee.args[0], given)
+        return None
+
+    def _from_settings(self, func: Func, cls: Value, given: Arguments) -> Value | None:
+        """A class method that is handed only the run's settings, as `Configuration.from_runnable_config` is."""
+        scope = func.function.scope
+        handed = all(value in self._settings.values() for value in given.values)
+        reads = given.values or any(f"{getter}(" in scope.text for getter in _GETTERS)
+        if not (handed and reads and isinstance(cls, Ref) and isinstance(cls.known, Class)):
+            return None
+        self.m.notes[f"`{scope.qualname}` gives the same settings throughout a run"] = None
+        found = self.setting(scope, cls.known.scope.name)
+        found.known = Instance(cls.known)
+        return found
+
+    def _external(self, name: str, given: Arguments) -> Value | None:
+        m, keywords = self.m, given.keywords
+        if name in _GETTERS:
+            return self.setting(_GETTERS[name], _GETTERS[name])
+        if name in _MESSAGES and "additional_kwargs" not in keywords:
+            fields = {("attr", key): value for key, value in keywords.items()}
+            fields.setdefault(("attr", "tool_calls"), m.containers.sequence((given.node, "calls"), "list", []))
+            if given.args:
+                fields["attr", "content"] = given.args[0]
+            return m.objects.fresh(given.node, "object", fields.get, m.origin(Role.OUTSIDE))  # type: ignore[arg-type]
+        if name not in ("Command", "Send", "Overwrite"):
+            return None
+        made = m.objects.fresh(given.node, "object")
+        values = [
+            *given.args,
+            *(keywords[key] for key in ("node", "arg", "value") if key in keywords),
+            m.unknown(),
+            m.unknown(),
+        ]
+        if name == "Command":
+            self.made[made] = Command(keywords.get("goto", NONE), keywords.get("update", NONE), "graph" in keywords)
+        elif name == "Send":
+            self.made[made] = Send(values[0], values[1])
+        else:
+            self.overwrites[made] = values[0]
+        return made

@@ -1,0 +1,75 @@
+"""What a graph that was read from a file adds to the prover's verdicts: its gaps, overlaps and recursion limit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Set
+from dataclasses import replace
+
+from dataflow.analysis.prover import Outcome, Prover
+from dataflow.analysis.report import LoopReport
+from dataflow.analysis.supersteps.overlaps import schedule_of
+from dataflow.graph import Graph
+from dataflow.graph.channels import StateModel, updates
+from dataflow.graph.gaps import gaps_of
+
+_PROOFS = ("bounded", "conditional", "timed")
+
+
+def judge(graph: Graph, prove: Callable[[Graph], Prover]) -> tuple[dict[str, Outcome], Set[str]]:
+    """Return the outcome of each loop of a state graph, and the nodes that some run may reach."""
+    model = graph.context
+    assert isinstance(model, StateModel)
+    outcomes = prove(graph).outcomes if graph.loops else {}
+    unentered = [name for name, outcome in outcomes.items() if outcome.bound in (0, 1) and outcome.verdict == "bounded"]
+    if unentered and model.starts:
+        # That the visible calls never go round a cycle says little of the cycle.
+        general = prove(replace(graph, context=model._replace(starts=()))).outcomes
+        outcomes |= {name: general[name] for name in unentered if outcomes[name].run is None}
+    return {name: _adjusted(graph, model, name, outcome) for name, outcome in outcomes.items()}, _wired(graph)
+
+
+def gap_reports(graph: Graph) -> list[LoopReport]:
+    """Return an `unknown` entry for each piece of wiring that could not be resolved."""
+    origin = "langgraph" if isinstance(graph.context, StateModel) else "pipeline"
+    return [
+        LoopReport(graph.name, gap.position.path, gap.position.line, origin, "unknown", reason=gap.message)
+        for gap in gaps_of(graph)
+    ]
+
+
+def _adjusted(graph: Graph, model: StateModel, name: str, outcome: Outcome) -> Outcome:
+    members = {node for node in updates(graph) if name in graph.enclosing(graph.nodes[node].loop)}
+    if outcome.verdict in _PROOFS and model.gaps:
+        where = model.gaps[0].position
+        outcome = Outcome("unknown", obstacle=f"the wiring at {where} could not be resolved, and may get round its cap")
+    elif outcome.verdict in _PROOFS:
+        assumes = [*outcome.assumes, *model.assumes]
+        actions = updates(graph)
+        assumes += [f"the nodes `{actions[n].name}` have the same settings" for n in sorted(members) if actions[n].many]
+        overlap = schedule_of(graph).overlaps.get(graph.loops[name].header)
+        # The proof counts the passes of one chain. Others may go round beside it.
+        crowded = overlap is not None and not members.isdisjoint(overlap.always | overlap.maybe)
+        outcome = replace(outcome, assumes=assumes, bound=None if crowded else outcome.bound)
+    limit = model.limit
+    if limit is None or outcome.verdict in _PROOFS:
+        return outcome
+    given = f"`recursion_limit` is {limit.steps}, as at line {limit.position.line}"
+    if not limit.binds:
+        return replace(outcome, remark=f"; a run ends in an error if {given}, but other callers may set no limit")
+    reason = f"only the recursion limit ends it, and with an error: `GraphRecursionError` after {limit.steps} steps"
+    bound = None if schedule_of(graph).overlaps else limit.steps
+    return Outcome("conditional", outcome.run, bound, assumes=[given], conditions=[given], remark=reason)
+
+
+def _wired(graph: Graph) -> Set[str]:
+    """Return the nodes that edges lead to. Which of them run depends on the input, which any caller may choose."""
+    if gaps_of(graph):
+        return graph.nodes.keys()
+    found = [graph.start]
+    seen = set(found)
+    for node in found:
+        for edge in graph.outgoing[node]:
+            if edge.target not in seen:
+                seen.add(edge.target)
+                found.append(edge.target)
+    return seen

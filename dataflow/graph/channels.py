@@ -1,0 +1,174 @@
+"""A state graph, as LangGraph runs it: nodes that return updates to shared channels, in supersteps.
+
+`StateModel` is such a graph's `context`, and the rest are the actions of its nodes. Callables and values
+are descriptions (see `dataflow.syntax.known`).
+"""
+
+from collections.abc import Mapping
+from enum import Enum
+from typing import Any, Literal, NamedTuple
+
+from dataflow.graph.gaps import Gap
+from dataflow.graph.model import Graph, Position
+
+START, END = "__start__", "__end__"
+# What LangGraph 1.x allows when nobody sets a limit. It ends a run too late to count as a cap.
+DEFAULT_RECURSION_LIMIT = 10_007
+
+
+class Builtin(Enum):
+    """Parts of LangGraph whose behaviour is known."""
+
+    ADD = "operator.add"
+    MESSAGES = "add_messages"
+    REMAINING_STEPS = "RemainingSteps"
+    IS_LAST_STEP = "IsLastStep"
+    TOOLS = "ToolNode"
+    AGENT = "create_react_agent"
+    TOOLS_CONDITION = "tools_condition"
+    OPAQUE = "something that cannot be seen"
+
+
+class Channel(NamedTuple):
+    """One key of the state. Without a reducer, an update replaces its value.
+
+    `kind` is the builtin type that it is declared as, if any. `default` is what a node sees before any write.
+    """
+
+    reducer: Any = None
+    kind: str | None = None
+    optional: bool = False
+    default: Any = None
+    declared: Any = None
+
+
+class View(NamedTuple):
+    """How a function sees the state: by key, or as the attributes of `schema`, which may be a pydantic model.
+
+    `keys` are those that it sees, if that is known. A validator may change those that are `validated`.
+    """
+
+    style: Literal["keys", "attributes", "model", "unknown"]
+    keys: frozenset[str] | None = None
+    schema: Any = None
+    validated: frozenset[str] = frozenset()
+
+
+class Start(NamedTuple):
+    """A visible call of the graph: the plain values among its input, and the keys that it is sure to lack."""
+
+    position: Position
+    values: Mapping[str, Any]
+    absent: frozenset[str] = frozenset()
+
+
+class RecursionLimit(NamedTuple):
+    """An explicit limit on supersteps. It `binds` if no call of the graph can be without it."""
+
+    steps: int | str
+    position: Position
+    binds: bool
+
+
+class Update(NamedTuple):
+    """Call `func` on a snapshot of the state, and merge the update that it returns.
+
+    `func` is a description, a `Builtin` or a subgraph. A node that is `sent` may be given the argument of a
+    `Send` instead of the state. One that is `many` stands for all that a loop of unknown length adds.
+    """
+
+    name: str
+    func: Any
+    sent: bool = False
+    many: bool = False
+    deferred: bool = False
+    writes: tuple[str, ...] = ()  # The keys that a `Builtin` writes.
+    view: View | None = None  # If it is not the graph's.
+    pauses: bool = False  # The graph stops for a person before or after it.
+
+
+class Decide(NamedTuple):
+    """Call `func` on a snapshot that has node `source`'s update, drop its writes, and follow what it returns.
+
+    It may return `several` targets, which then run in one step.
+    """
+
+    source: str
+    func: Any
+    several: bool = False
+    view: View | None = None
+    typed: bool = False  # It declares the class that it takes.
+
+
+class Follow(NamedTuple):
+    """Follow the `goto` of the `Command` that node `source` returned; the default edge is for none."""
+
+    source: str
+    several: bool = False
+
+
+class Spread(NamedTuple):
+    """Take every edge: their targets run in one step."""
+
+
+class Gather(NamedTuple):
+    """Go on once each of `sources` has run."""
+
+    sources: tuple[str, ...]
+
+
+class Option(NamedTuple):
+    """Branch on a test that the builder made once. Nodes with the same `serial` get the same answer."""
+
+    serial: int
+    text: str
+
+
+class Unresolved(NamedTuple):
+    """Go to a node that could not be worked out."""
+
+
+class Sent(NamedTuple):
+    """The key of an edge that is taken by `Send(node, ...)`, which no path map renames."""
+
+    node: str
+
+
+class AnyKey(NamedTuple):
+    """The key of an edge that is taken for a value which only the builder knew."""
+
+    text: str
+
+
+class Overlap(NamedTuple):
+    """The nodes that run in the same superstep as one node: those that always do, and those that may.
+
+    A node that may run beside itself is in its own `maybe`. `before` run while a deferred node waits.
+    """
+
+    always: frozenset[str] = frozenset()
+    maybe: frozenset[str] = frozenset()
+    before: frozenset[str] = frozenset()
+
+
+class StateModel(NamedTuple):
+    """What a state graph's nodes share.
+
+    Unless it is `closed`, the state may have channels that are not listed. A state that `is_one_value` is a
+    plain dict, which each update replaces whole. A graph that `is_plain` takes and returns all its channels.
+    """
+
+    channels: Mapping[str, Channel]
+    view: View
+    closed: bool
+    is_one_value: bool = False
+    is_plain: bool = True
+    starts: tuple[Start, ...] = ()
+    limit: RecursionLimit | None = None
+    gaps: tuple[Gap, ...] = ()
+    assumes: tuple[str, ...] = ()
+
+
+def updates(graph: Graph) -> dict[str, Update]:
+    """Return the action of each node that the author added, by node id."""
+    return {node.id: node.action for node in graph.nodes.values() if isinstance(node.action, Update)}

@@ -1,0 +1,256 @@
+"""Decide which code to evaluate, so that each pipeline and state graph in a file is built once and whole.
+
+A file's own code goes first, from the outermost callers in. A builder that other files call too is then
+evaluated alone, with unknown arguments; if its structure depends on those, it is evaluated from its callers.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Hashable, Iterator
+from functools import cache
+
+from dataflow.graph import Graph
+from dataflow.source import pipelines
+from dataflow.source.evaluation import objects
+from dataflow.source.evaluation.evaluator import Evaluator
+from dataflow.source.evaluation.values import Arguments, Bound, Closure, Object, Site, Type
+from dataflow.source.langgraph import library
+from dataflow.source.langgraph.builders import RUNNING, WIRING
+from dataflow.source.products import Product
+from dataflow.syntax.modules import Module
+from dataflow.syntax.names import Names
+from dataflow.syntax.scopes import Scope
+from dataflow.syntax.trees import last_name, walk
+
+_MAX_CALLERS = 12
+_MAX_LEVELS = 3
+_CONSTRUCTORS = ("__init__", "__post_init__", "model_post_init")
+
+
+def building_words(module: Module) -> set[str]:
+    """Return the names in a file whose calls may build a graph."""
+    words = module.outline.words
+    found = {word for word in pipelines.DISTINCT_WORDS if word in words}
+    if "dataflow" in words:
+        found.update(word for word in pipelines.WORDS if word in words)
+    wiring = {word for word in library.DISTINCT_WORDS | WIRING if word in words}
+    if "langgraph" in words or wiring & library.DISTINCT_WORDS:
+        found |= wiring
+    return found
+
+
+def built_graphs(module: Module, names: Names) -> Iterator[Graph]:
+    """Yield the graph of each pipeline and `StateGraph` that a file wires."""
+    words = building_words(module)
+    if words:
+        for product in _Session(module, names, words).products_of_module():
+            if (graph := product.graph()) is not None:
+                yield graph
+
+
+class _Session:
+    def __init__(self, module: Module, names: Names, words: set[str]) -> None:
+        self.module = module
+        self.names = names
+        self.products: list[Product] = []
+        self.ev = Evaluator(names, [library.LangGraph(self.products), pipelines.Pipelines(self.products)])
+        self.called = cache(_called)
+        self.instances: dict[Scope, Object] = {}
+        self.tried: set[tuple[Scope, Scope | None]] = set()
+        self.scopes = [scope for scope in module.scope.descendants() if scope.is_function]
+        for scope in module.scope.descendants():
+            aliases = (b.value for found in scope.bindings.values() for b in found if isinstance(b.value, ast.alias))
+            words |= {alias.asname for alias in aliases if alias.asname and alias.name in words}
+        words |= {s.name for s in module.scope.descendants() if s.is_class and not words.isdisjoint(_bases(s))}
+        self.wiring = [s for s in self.scopes if any(w in s.text for w in words) and self.called(s) & words]
+
+    def products_of_module(self) -> list[Product]:
+        self.ev.execute(self.module.scope)
+        users = self._users()
+        inner = {name for scope in users for name in self.called(scope) if name != scope.name}
+        for scope in sorted(users, key=lambda scope: _name(scope) in inner):
+            if not self.ev.entered[scope]:
+                self._run(scope)
+        for scope in self.wiring:
+            self._generalise(scope)
+        for scope in self.wiring:
+            self._complete(scope)
+        nested = {
+            part for p in self.products if isinstance(p, pipelines.Pipeline) for part in p.parts() if part is not p
+        }
+        found: dict[Hashable, Product] = {}
+        for product in self.products:
+            if product.anchor.path == self.module.path and product not in nested:
+                kept = found.setdefault(product.signature(), product)
+                if kept is not product:
+                    kept.absorb(product)
+        return sorted(found.values(), key=lambda product: product.anchor)
+
+    def _users(self) -> list[Scope]:
+        """Return the file's functions that wire a graph, lead to that, or may call a compiled one."""
+        found = dict.fromkeys(self.wiring)
+        for _ in range(_MAX_LEVELS):
+            words = {_name(scope) for scope in found}
+            found |= dict.fromkeys(s for s in self.scopes if any(w in s.text for w in words) and self.called(s) & words)
+        if "compile" in self.module.outline.words:
+            holders = _graph_names(self.module, {_name(scope) for scope in found} | {"compile"})
+            for scope in self.scopes:
+                if any(f"{holder}.{method}(" in scope.text for holder in holders for method in RUNNING):
+                    found[scope] = None
+        return list(found)
+
+    def _run(self, scope: Scope, cls: Scope | None = None) -> list[Product]:
+        """Evaluate a function with unknown arguments, a method on an instance of `cls`; return what that made."""
+        ev, count, parent = self.ev, len(self.products), scope.parent
+        if parent is None:
+            ev.execute(scope)
+        elif (scope, cls or parent) not in self.tried:
+            self.tried.add((scope, cls or parent))
+            outer = parent.parent if parent.is_class and parent.parent else parent
+            if outer.is_function and not ev.entered[outer]:
+                self._run(outer)
+            with ev.afresh():
+                self._call(scope, parent, cls or parent)
+        return self.products[count:]
+
+    def _call(self, scope: Scope, parent: Scope, cls: Scope) -> None:
+        ev = self.ev
+        site = Site(scope.node, ev.frame_of(parent))
+        callee: object = None
+        if parent.is_class:
+            entered = ev.entered[scope]
+            owner = objects.type_of(ev, cls)
+            this = owner if not scope.receiver or "classmethod" in scope.decorators else self._instance(owner, site)
+            if ev.entered[scope] > entered:
+                return
+            objects.member(ev, Type(parent, objects.type_of(ev, parent).frame), scope.name)
+            callee = ev.closures.get(scope)
+            callee = Bound(callee, (this,), method=True) if callee and scope.receiver else callee
+        else:
+            if scope not in ev.closures:
+                ev.define(scope.node, site.frame)  # type: ignore[arg-type]
+            callee = ev.closures[scope]
+        if isinstance(callee, Closure | Bound):
+            ev.call(callee, Arguments(site, open=True))
+
+    def _instance(self, cls: Type, site: Site) -> Object:
+        if cls.scope not in self.instances:
+            made = objects.construct(self.ev, cls, Arguments(site, open=True))
+            made = made if isinstance(made, Object) else Object(cls, site)
+            made.attributes = {name: v for name, v in made.attributes.items() if self.ev.is_settled(name, v)}
+            made.exact = len(self.names.classes.family(cls.scope)) == 1
+            self.instances[cls.scope] = made
+        return self.instances[cls.scope]
+
+    def _generalise(self, scope: Scope) -> None:
+        """Put one build with unknown arguments in the place of those with known ones, where those are not all."""
+        assert scope.parent is not None
+        made = [product for product in self.products if scope in product.makers]
+        name = scope.parent.name if scope.parent.is_class else scope.name
+        shared = any(other is not self.module for other in self.module.project.having("words", name))
+        if not made or not scope.parameters or not (shared or self.ev.entered[scope] > 1):
+            return
+        general = self._run(scope)
+        if any(product.is_open for product in general):
+            self._drop(general)
+            return
+        for product in general:
+            same = [p for p in made if [site.node for site in p.sites] == [site.node for site in product.sites]]
+            same = same or [
+                p
+                for p in made
+                if p.site.node is product.site.node
+                and p.anchor.path == product.anchor.path
+                and {s.node for s in p.sites} <= {s.node for s in product.sites}
+            ]
+            for special in same:
+                product.absorb(special)
+            self._drop(same)
+
+    def _complete(self, scope: Scope) -> None:
+        """Evaluate a function from its callers and for its subclasses, if alone it gives only part of a graph."""
+        partial = [p for p in self.products if scope in p.scopes and p.is_open]
+        if not partial:
+            return
+        frontier, seen = [(scope, None)], {scope}
+        roots: list[tuple[Scope, Scope | None]] = list(self._variants(scope))
+        for _ in range(_MAX_LEVELS + 1):
+            made = [product for root, cls in roots for product in self._run(root, cls)]
+            better = [p for p in made if scope in p.scopes and p.anchor.path == self.module.path]
+            whole = [product for product in better if not product.is_open]
+            extended = any(scope in p.scopes and p not in better for p in made)
+            if whole or extended:
+                self._drop([p for p in partial + better if p not in whole and (whole or p in partial)])
+                return
+            if better and sum(map(_doubts, better)) / len(better) < sum(map(_doubts, partial)) / len(partial):
+                self._drop(partial)
+                partial = better
+            else:
+                self._drop(better)
+            roots = [c for callee, cls in frontier for c in self._callers(callee, cls) if c[0] not in seen]
+            roots = roots[:_MAX_CALLERS]
+            seen.update(root for root, _ in roots)
+            frontier = roots  # type: ignore[assignment]
+
+    def _variants(self, scope: Scope) -> Iterator[tuple[Scope, Scope | None]]:
+        """Yield a method with each subclass that inherits it."""
+        if scope.parent is not None and scope.receiver:
+            for cls in self.names.classes.family(scope.parent)[1 : _MAX_CALLERS + 1]:
+                yield scope, cls
+
+    def _callers(self, callee: Scope, cls: Scope | None) -> Iterator[tuple[Scope, Scope | None]]:
+        """Yield the scopes that call a function by name: a method's own class and its bases first."""
+        parent, name = callee.parent, _name(callee)
+        if parent is None:
+            return
+        if parent.is_class and name == callee.name:
+            for member in [cls] if cls else self.names.classes.family(parent)[:_MAX_CALLERS]:
+                for base in self.names.classes.ancestry(member):
+                    methods = base.descendants() if isinstance(base, Scope) and name in base.text else ()
+                    yield from ((m, member) for m in methods if m.parent is base and name in self.called(m))
+        if len(self.module.project.having("methods", name)) > 1:
+            return  # Many classes have a method of this name.
+        modules = self.module.project.having("words", name)
+        for module in sorted(modules, key=lambda module: "test" in module.parts[-1])[:_MAX_CALLERS]:
+            for scope in module.scope.descendants():
+                if not scope.is_class and name in scope.text and name in self.called(scope):
+                    yield scope, None
+
+    def _drop(self, products: list[Product]) -> None:
+        self.products[:] = [product for product in self.products if product not in products]
+
+
+def _doubts(product: Product) -> int:
+    graph = product.graph()
+    return len(getattr(graph.context, "gaps", ())) + (getattr(product, "foreign", None) is not None) if graph else 0
+
+
+def _name(scope: Scope) -> str:
+    """Return the name by which a function is called: a constructor's is its class's."""
+    return scope.parent.name if scope.name in _CONSTRUCTORS and scope.parent else scope.name
+
+
+def _bases(cls: Scope) -> list[str]:
+    return [last_name(base) for base in getattr(cls.node, "bases", ())]
+
+
+def _called(scope: Scope) -> set[str]:
+    found = set()
+    for node in walk(scope.body):
+        if isinstance(node, ast.Call):
+            found.add(last_name(node.func))
+        elif isinstance(node, ast.Lambda):
+            found |= _called(scope.child(node))
+    return found
+
+
+def _graph_names(module: Module, makers: set[str]) -> set[str]:
+    """Return the names that a file gives to the results of some functions, and those functions' own."""
+    found = set(makers)
+    for node in ast.walk(module.scope.node):
+        if isinstance(node, ast.Assign | ast.AnnAssign) and node.value is not None:
+            calls = (last_name(part.func) for part in ast.walk(node.value) if isinstance(part, ast.Call))
+            if not makers.isdisjoint(calls):
+                found.update(map(last_name, node.targets if isinstance(node, ast.Assign) else [node.target]))
+    return found

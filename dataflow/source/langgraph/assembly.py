@@ -1,0 +1,316 @@
+"""Turn what a builder was told into a graph.
+
+A node with several ways out gets a fork, a router or a `Command` a switch, and wiring that was made under
+a test of the builder's a condition.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from dataflow.graph import Graph, Kind, On, Position, channels
+from dataflow.graph.channels import END, START, AnyKey, Builtin, Sent, StateModel, Update, View
+from dataflow.graph.gaps import Gap
+from dataflow.graph.networks import Link, lower_network
+from dataflow.graph.shapes import Leaf, Terminal
+from dataflow.source.evaluation import containers
+from dataflow.source.evaluation.conditions import NEVER, Condition, holds
+from dataflow.source.evaluation.describing import Describer, label
+from dataflow.source.evaluation.values import NONE, Items, Site, Table, Type, Unknown, Value, arms, constant
+from dataflow.source.langgraph import schemas
+from dataflow.source.langgraph.builders import Added, Builder, Compiled, Wire
+from dataflow.source.langgraph.parts import Prebuilt, unwrapped
+from dataflow.source.langgraph.survey import Survey, Ways, is_tools_condition, view_of
+from dataflow.syntax.known import Constant, Function, Known, Method
+
+MAX_OPTIONS = 8
+_UNRESOLVED = "unresolved"
+
+
+class _Way(NamedTuple):
+    """One way out of a node: the vertex that it leads to, and the statement that made it."""
+
+    target: Hashable
+    when: Condition
+    position: Position
+    order: int
+
+
+def assemble(builder: Builder) -> Graph:
+    return _Assembly(builder).graph()
+
+
+class _Assembly:
+    def __init__(self, builder: Builder) -> None:
+        self.builder = builder
+        self.ev = builder.ev
+        self.within = builder.within
+        self.describer = Describer(self.ev, self.within)
+        self.survey = Survey(builder)
+        self.schemas = schemas.Schemas(self.ev, self.describer)
+        self.gaps = list(builder.gaps)
+        self.assumes: dict[str, None] = {}
+        self.vertices: dict[Hashable, Leaf] = {}
+        self.links: list[Link] = []
+        self.sent: set[Hashable] = set()
+        self.order = {site.node: index for index, site in enumerate(builder.sites)}
+        self.nodes = [node for node in builder.nodes if node.when & self.within is not NEVER]
+        # One name may be given to different functions under different conditions.
+        self.named: dict[Value, list[int]] = {}
+        for index, node in enumerate(self.nodes):
+            self.named.setdefault(node.name, []).append(index)
+
+    def graph(self) -> Graph:
+        builder = self.builder
+        view = self.schemas.add(builder.schema)
+        if builder.input_schema:
+            self.schemas.add(builder.input_schema)
+        wires = [wire for wire in builder.wires if wire.when & self.within is not NEVER]
+        if builder.foreign is not None:
+            self._gap(builder.site, f"`{builder.foreign.site.text}` is made elsewhere, so it may have more wiring")
+            for name in (n for w in wires for n in (*w.sources, w.target) if constant(n, str)):
+                if name not in self.named and name.value not in (START, END):
+                    self.named[name] = [len(self.nodes)]
+                    self.nodes.append(Added(name, Unknown(builder.site), {}, self.within, builder.site))
+        for index, node in enumerate(self.nodes):
+            self.vertices[index] = Leaf(_text(node.name), self._update(node), Kind.OPERATOR, node.site.position)
+        ways: dict[Hashable, list[_Way]] = {Terminal.START: [], **{index: [] for index in range(len(self.nodes))}}
+        for index, node in enumerate(self.nodes):
+            ways[index] += self._commands(node)
+        for wire in wires:
+            self._wire(wire, ways)
+        for source, found in ways.items():
+            care = self.within & self.nodes[source].when if isinstance(source, int) else self.within
+            self._lead(source, On.NEXT, found, care, 0)
+        for index in self.sent:
+            leaf = self.vertices[index]
+            if isinstance(leaf.action, Update):
+                self.vertices[index] = leaf._replace(action=leaf.action._replace(sent=True))
+        found_channels = self.schemas.channels
+        model = StateModel(
+            found_channels,
+            view,
+            self.schemas.closed,
+            schemas.is_dict(builder.schema),
+            self.schemas.closed and not builder.narrowed and view.keys == found_channels.keys(),
+            schemas.starts(builder, found_channels),
+            schemas.recursion_limit(builder),
+            tuple({gap.position: gap for gap in reversed(self.gaps)}.values())[::-1],
+            tuple(self.assumes),
+        )
+        name, position = builder.default_name(), builder.site.position
+        return lower_network(name, self.vertices, self.links, position, "langgraph", model)
+
+    def _gap(self, site: Site, message: str) -> None:
+        self.gaps.append(Gap(site.position, message))
+
+    def _vertex(self, kind: Kind, text: str, action: object, position: Position | None) -> Hashable:
+        key = ("vertex", len(self.vertices))
+        self.vertices[key] = Leaf(text, action, kind, position)
+        return key
+
+    def _view(self, func: Value, given: Value = None) -> View | None:
+        view = given if isinstance(given, Type) else view_of(self.ev, func)
+        return None if view is None else self.schemas.add(view)
+
+    def _update(self, node: Added) -> Update:
+        action = unwrapped(node.action)
+        func: Any
+        writes: list[str] | None = []
+        if isinstance(action, Prebuilt):
+            writes = self.survey.tools_update(action)
+            func = Builtin.OPAQUE if writes is None else action.kind
+            writes = [action.key, *(writes or ()), *(["structured_response"] if func is Builtin.AGENT else [])]
+        elif isinstance(action, Compiled):
+            func = action.builder.graph() or Builtin.OPAQUE
+        else:
+            func = self._function(action, node.site)
+        if node.keywords.get("error_handler", NONE) != NONE:
+            self._gap(node.site, "where this node's error handler leads is not read")
+        deferred = node.keywords.get("defer", Constant(False)) != Constant(False)
+        view = self._view(action, node.keywords.get("input_schema") or node.keywords.get("input"))
+        many = isinstance(node.name, Unknown) and node.name.varying
+        pauses = any(node.name in compiled.pauses for compiled in self.builder.compilations)
+        return Update(_text(node.name), func, False, many, deferred, tuple(writes or ()), view, pauses)
+
+    def _function(self, func: Value, site: Site) -> Known:
+        known = self.describer.known(func, site)
+        inner = known.func if isinstance(known, Method) else known
+        if isinstance(inner, Function) and inner.wrappers:
+            # A tracer or a retry policy that returned anything else would break the graph.
+            self.assumes[f"the decorators of `{inner.scope.name}` return what it returns"] = None
+            bare = replace(inner, wrappers=())
+            return replace(known, func=bare) if isinstance(known, Method) else bare
+        return known
+
+    def _arrival(self, name: Value, site: Site, care: Condition) -> Hashable | None:
+        """Return the vertex that a name leads to; None for a name that no node has, which leads nowhere."""
+        if name == Constant(END):
+            return Terminal.END
+        found = [index for index in self.named.get(name, ()) if self.nodes[index].when & care is not NEVER]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            order = self.order.get(site.node, 0)
+            options = [_Way(index, self.nodes[index].when, site.position, order) for index in found]
+            return self._choose(options, care, 0)
+        vague = [node for node in self.named if not constant(node)]
+        if constant(name) and not (vague and constant(name, str)) and self.builder.foreign is None:
+            return None
+        return self._unresolved(site, f"which node `{_text(name).strip('{}')}` names is not known")
+
+    def _unresolved(self, site: Site, message: str) -> Hashable:
+        self._gap(site, message)
+        if _UNRESOLVED not in self.vertices:
+            self.vertices[_UNRESOLVED] = Leaf("unresolved", channels.Unresolved(), Kind.OPERATOR, site.position)
+            self.links.append(Link(_UNRESOLVED, Terminal.END))
+        return _UNRESOLVED
+
+    def _wire(self, wire: Wire, ways: dict[Hashable, list[_Way]]) -> None:
+        site, order, care = wire.site, self.order[wire.site.node], wire.when & self.within
+        sources: list[Hashable] = []
+        for name in wire.sources:
+            found: list[Any] = [Terminal.START] if name == Constant(START) else self.named.get(name, [])
+            if not found:
+                known = "is added in no code that is seen" if constant(name) else "is not known"
+                self._gap(site, f"the node `{_text(name).strip('{}')}`, which this edge leaves, {known}")
+            sources += found
+        if wire.router is not None:
+            for source in sources:
+                name = self.nodes[source].name if isinstance(source, int) else Constant(START)
+                ways[source].append(_Way(self._router(wire, name, care), wire.when, site.position, order))
+            return
+        target: Hashable | None
+        if sources == [Terminal.START] and not constant(wire.target) and wire.target not in self.named and self.nodes:
+            # The first node is one of those that were added, and the choice closes no cycle.
+            target = self._vertex(
+                Kind.SWITCH, _text(wire.target), channels.Decide(START, Builtin.OPAQUE), site.position
+            )
+            for index, node in enumerate(self.nodes):
+                self.links.append(Link(target, index, On.CASE, AnyKey(_text(node.name)), "?", site.position, order))
+        else:
+            target = self._arrival(wire.target, site, care)
+        if target is None:
+            target = self._unresolved(site, f"the node `{_text(wire.target)}` is added in no code that is seen")
+        if len(wire.sources) > 1 and target is not Terminal.END:
+            join = self._vertex(Kind.JOIN, "join", channels.Gather(tuple(map(_text, wire.sources))), site.position)
+            self.links.append(Link(join, target, position=site.position, order=order))
+            target = join
+        for source in sources:
+            ways[source].append(_Way(target, wire.when, site.position, order))
+
+    def _router(self, wire: Wire, source: Value, care: Condition) -> Hashable:
+        site, func = wire.site, unwrapped(wire.router)
+        cases = self._path_map(wire, care)
+        found = self.survey.router(func, source, site, mapped=cases is not None)
+        if cases is None:
+            cases = [(name, name) for name in found.plain]
+        if wire.target != NONE and not isinstance(wire.target, Items | Table):
+            found.lost.append(site)
+        known = Builtin.TOOLS_CONDITION if is_tools_condition(func) else self._function(func, site)
+        own = self._view(func)
+        inherited = next(
+            (getattr(self.vertices[index].action, "view", None) for index in self.named.get(source, ())), None
+        )
+        action = channels.Decide(_text(source), known, found.several, own or inherited, own is not None)
+        switch = self._vertex(Kind.SWITCH, label(func, site), action, site.position)
+        self._cases(switch, cases, found, site, care, "the router")
+        return switch
+
+    def _path_map(self, wire: Wire, care: Condition) -> list[tuple[Value, Value]] | None:
+        """Return each result of a router that is renamed or allowed, with its target; None if any result is."""
+        if isinstance(wire.target, Table) and wire.target.entries:
+            pairs = [(key, item) for key, item in wire.target.entries.items() if item.when & care is not NEVER]
+            return [(key, arm) for key, item in pairs for _, arm in arms(item.value, care & item.when)]
+        if isinstance(wire.target, Items) and wire.target.kind == "list" and wire.target.items:
+            items = containers.members(self.ev, wire.target, wire.site)
+            return [(arm, arm) for item in items for _, arm in arms(item.value, care & item.when)]
+        if not isinstance(wire.target, Items | Table) and wire.target != NONE:
+            return []
+        declared = self.survey.declared(wire.router)
+        return [(name, name) for name in declared] if declared else None
+
+    def _commands(self, node: Added) -> list[_Way]:
+        found = self.survey.commands(node.action, node.keywords, node.site)
+        if not (found.plain or found.sent or found.lost or found.lost_sends):
+            return []
+        action = channels.Follow(_text(node.name), found.several)
+        switch = self._vertex(Kind.SWITCH, "goto", action, node.site.position)
+        care = node.when & self.within
+        self._cases(switch, [(name, name) for name in found.plain], found, node.site, care, "this node's `Command`")
+        return [_Way(switch, node.when, node.site.position, self.order.get(node.site.node, 0))]
+
+    def _cases(
+        self, switch: Hashable, cases: list[tuple[Value, Value]], found: Ways, site: Site, care: Condition, who: str
+    ) -> None:
+        order = self.order.get(site.node, 0)
+        edges: list[tuple[Any, str, Hashable | None]] = []
+        for key, name in dict.fromkeys(cases):
+            text = _text(key)
+            edges.append((key.value if constant(key) else AnyKey(text), text, self._arrival(name, site, care)))
+        for name in dict.fromkeys(found.sent):
+            self.sent.update(self.named.get(name, ()))
+            key = Sent(name.value) if constant(name, str) else AnyKey(_text(name))
+            edges.append((key, "Send", self._arrival(name, site, care)))
+        if found.lost_sends or found.lost:
+            lost = (found.lost_sends or found.lost)[0]
+            # A path map lists where the `Send`s go, if only for the drawing.
+            if cases and not found.lost and self.vertices[switch].label != "goto":
+                found.trusts = True
+                for _, name in dict.fromkeys(cases):
+                    self.sent.update(self.named.get(name, ()))
+                    edges.append((Sent(_text(name)), "Send", self._arrival(name, site, care)))
+            else:
+                source = "" if lost.node is site.node else f": it comes from `{lost.text}` ({lost.position})"
+                edges.append((AnyKey("?"), "?", self._unresolved(site, f"where {who} leads is not known{source}")))
+        if found.trusts:
+            self.assumes[
+                f"the targets that are declared for {who} at line {site.position.line} are all that it has"
+            ] = None
+        count = len(self.links)
+        self.links += [
+            Link(switch, to, On.CASE, key, text, site.position, order) for key, text, to in edges if to is not None
+        ]
+        if found.may_stop or len(self.links) == count:
+            self.links.append(Link(switch, Terminal.END, On.DEFAULT, None, "none", site.position, order))
+
+    def _lead(self, source: Hashable, on: On, ways: list[_Way], care: Condition, depth: int, text: str = "") -> None:
+        """Add the one edge from a vertex to all the ways that it has."""
+        ways = [way for way in ways if way.when & care is not NEVER]
+        last = max(ways, key=lambda way: way.order, default=None)
+        position, order = (last.position, last.order) if last else (None, 0)
+        self.links.append(Link(source, self._choose(ways, care, depth), on, None, text, position, order))
+
+    def _choose(self, ways: list[_Way], care: Condition, depth: int) -> Hashable:
+        """Return a vertex that leads along those ways whose conditions hold."""
+        doubtful = [way for way in ways if not care.implies(way.when)]
+        if doubtful and depth >= MAX_OPTIONS:
+            self.gaps.append(Gap(doubtful[0].position, "this wiring depends on too many tests"))
+        elif doubtful:
+            tests = [t for t in doubtful[0].when.tests() if NEVER not in (care & holds(t), care & ~holds(t))]
+            test = min(tests, key=lambda t: not _settles(doubtful[0].when, care, holds(t)))
+            option = channels.Option(test.serial, test.text)
+            vertex = self._vertex(Kind.CONDITION, f"built with {test.text}", option, test.position)
+            self._lead(vertex, On.TRUE, ways, care & holds(test), depth + 1, "true")
+            self._lead(vertex, On.FALSE, ways, care & ~holds(test), depth + 1, "false")
+            return vertex
+        onward = {way.target: way for way in ways if way.target is not Terminal.END}
+        many = [t for t in onward if isinstance(t, int) and getattr(self.vertices[t].action, "many", False)]
+        if len(onward) < 2 and not many:
+            return next(iter(onward), Terminal.END)
+        fork = self._vertex(Kind.FORK, "together", channels.Spread(), ways[-1].position)
+        self.links += [Link(fork, way.target, position=way.position, order=way.order) for way in onward.values()]
+        return fork
+
+
+def _settles(condition: Condition, care: Condition, test: Condition) -> bool:
+    """Whether one answer to a test decides a condition."""
+    return any(side & condition is NEVER or side.implies(condition) for side in (care & test, care & ~test))
+
+
+def _text(name: Value) -> str:
+    if constant(name):
+        return "END" if name.value == END else str(name.value)
+    return f"{{{name.site.text}}}" if hasattr(name, "site") else "{?}"

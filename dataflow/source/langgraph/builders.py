@@ -1,0 +1,258 @@
+"""Record what a `StateGraph` is told, and how what it compiles to is called."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from dataflow.graph import Graph, Position
+from dataflow.graph.channels import END, START
+from dataflow.graph.gaps import Gap
+from dataflow.source.evaluation import containers
+from dataflow.source.evaluation.conditions import NEVER, Condition
+from dataflow.source.evaluation.evaluator import Evaluator
+from dataflow.source.evaluation.values import (
+    NONE,
+    Arguments,
+    Item,
+    Items,
+    Model,
+    Site,
+    Table,
+    Unknown,
+    Value,
+    arms,
+    constant,
+)
+from dataflow.source.langgraph.parts import DECORATING, name_of
+from dataflow.source.products import Product, fingerprint
+from dataflow.syntax.known import Constant
+
+WIRING = frozenset(
+    [
+        "add_node",
+        "add_edge",
+        "add_sequence",
+        "add_conditional_edges",
+        "set_entry_point",
+        "set_conditional_entry_point",
+        "set_finish_point",
+    ]
+)
+RUNNING = frozenset(["invoke", "ainvoke", "stream", "astream", "astream_events", "astream_log", "batch", "abatch"])
+
+
+class Added(NamedTuple):
+    name: Value
+    action: Value
+    keywords: dict[str, Value]
+    when: Condition
+    site: Site
+
+
+class Wire(NamedTuple):
+    """An edge to `target`, which is a join if it has several sources; or a router with `target` as its path map."""
+
+    sources: tuple[Value, ...]
+    target: Value
+    router: Value
+    when: Condition
+    site: Site
+    repeated: bool
+
+
+class Run(NamedTuple):
+    """A call of the compiled graph. `limit` is its recursion limit, or None."""
+
+    input: Value
+    limit: Value
+    site: Site
+
+
+class Builder(Product):
+    """A `StateGraph`. A `foreign` one was made by code that was not evaluated, and may be no such thing at all."""
+
+    def __init__(self, evaluator: Evaluator, site: Site, schema: Value, foreign: Unknown | None = None) -> None:
+        super().__init__(evaluator, site)
+        self.schema = schema
+        self.input_schema: Value = None
+        self.narrowed = False  # It has a schema for its input or output.
+        self.foreign = foreign
+        self.is_certain = foreign is None
+        self.nodes: list[Added] = []
+        self.wires: list[Wire] = []
+        self.gaps: list[Gap] = []
+        self.compiled = NEVER
+        self.compilations: list[Compiled] = []
+        self.runs: list[Run] = []
+        self._graph: Graph | None = None
+        self._assembling = False
+
+    def call(self, evaluator: Evaluator, method: str, arguments: Arguments) -> Value:
+        site, get = arguments.site, arguments.get
+        if method == "compile":
+            self.compiled |= evaluator.path
+            self.scopes.update(evaluator.stack)
+            remembers = arguments.open or (get(0, "checkpointer") or NONE) != NONE
+            self.compilations.append(Compiled(self, site, get(None, "name") or Constant("LangGraph"), remembers))
+            stops = evaluator.reachable([get(None, "interrupt_before"), get(None, "interrupt_after")])
+            self.compilations[-1].pauses = [name for name in stops if constant(name, str)]
+            return self.compilations[-1]
+        if method not in WIRING:
+            return self if method.startswith("set_") else None
+        self.touch(site)
+        first = get(0, "node", "start_key", "source", "key", "path", "nodes")
+        needed = {"add_edge": get(1, "end_key"), "add_conditional_edges": get(1, "path", "condition")}
+        if first is None or needed.get(method, first) is None:
+            self.gaps.append(Gap(site.position, f"the arguments of `{method}` are not known"))
+        elif method == "add_node":
+            self._add(first, get(1, "action"), arguments.keywords, site)
+        elif method == "add_sequence":
+            self._sequence(first, site)
+        elif method == "add_edge":
+            self._wire(first, needed[method], None, site)
+        elif method == "add_conditional_edges":
+            self._route(first, needed[method], arguments, 2)
+        elif method == "set_conditional_entry_point":
+            self._route(Constant(START), first, arguments, 1)
+        elif method == "set_entry_point":
+            self._wire(Constant(START), first, None, site)
+        else:
+            self._wire(first, Constant(END), None, site)
+        return self
+
+    def escape(self, site: Site) -> None:
+        if self.compiled is NEVER:
+            self.gaps.append(Gap(site.position, f"the builder is handed to `{_callee(site)}`, which is not followed"))
+
+    def _add(self, first: Value, action: Value, keywords: dict[str, Value], site: Site) -> Value:
+        name = first if action else self.ev.each(first, lambda f: name_of(f) or self.ev.derived(site, "name", f), site)
+        for _, arm in arms(action or first):
+            if isinstance(arm, Compiled):
+                arm.is_subgraph = True
+        for when, arm in arms(name, self.ev.path):
+            self.nodes += [Added(arm, one, keywords, both, site) for both, one in arms(action or first, when)]
+        return name
+
+    def _sequence(self, nodes: Value, site: Site) -> None:
+        before = self.ev.path
+        previous: list[tuple[Condition, Value]] = []
+        for item in containers.members(self.ev, nodes, site):
+            if item.many:
+                self.gaps.append(Gap(site.position, "the nodes of this sequence are not known"))
+                continue
+            self.ev.path = before & item.when
+            pair = containers.exact(self.ev, item.value, site) if isinstance(item.value, Items) else None
+            name = self._add(pair[0], pair[1], {}, site) if pair and pair[1:] else self._add(item.value, None, {}, site)
+            for when, source in previous:
+                self.ev.path = before & item.when & when
+                self._wire(source, name, None, site)
+            previous = [(item.when, name), *((when & ~item.when, source) for when, source in previous)]
+        self.ev.path = before
+
+    def _route(self, source: Value, router: Value, arguments: Arguments, index: int) -> None:
+        path_map = arguments.get(index, "path_map", "conditional_edge_mapping")
+        if path_map is None and arguments.open:
+            path_map = self.ev.unknown(arguments.site)
+        self._wire(source, path_map or NONE, router, arguments.site)
+        if arguments.get(index + 1, "then") not in (None, NONE):
+            self.gaps.append(Gap(arguments.site.position, "`then=`, which LangGraph has removed, is not read"))
+
+    def _wire(self, source: Value, target: Value, router: Value, site: Site) -> None:
+        ev = self.ev
+        for when, start in arms(source, ev.path):
+            items = containers.members(ev, start, site) if isinstance(start, Items) else [Item(start)]
+            sources = tuple(arm for item in items for _, arm in arms(item.value, when))
+            for both, end in arms(target, when):
+                end = containers.copied(ev, end, end.site) if isinstance(end, Items | Table) else end
+                for condition, func in arms(router, both) if both is not NEVER else ():
+                    self.wires.append(Wire(sources, end, func, condition, site, ev.repeating > 0))
+
+    @property
+    def within(self) -> Condition:
+        """The condition for the graph to be built at all."""
+        found = self.compiled if self.compiled is not NEVER else self.born & ~self.ev.raised
+        return self.born if found is NEVER else found
+
+    @property
+    def anchor(self) -> Position:
+        inner = [w for w in self.wires if w.sources != (Constant(START),) and w.target != Constant(END)]
+        return (inner or self.wires)[-1].site.position if self.wires else self.site.position
+
+    @property
+    def is_open(self) -> bool:
+        values = [self.schema, *(v for node in self.nodes for v in (node.name, node.action))]
+        values += [value for wire in self.wires for value in (*wire.sources, wire.target, wire.router)]
+        given = any(isinstance(value, Unknown) and value.given for value in self.ev.reachable(values, deep=False))
+        return given or self.foreign is not None or self.compiled is NEVER or bool(self.gaps)
+
+    def signature(self) -> Hashable:
+        nodes = tuple((fingerprint(node.name), fingerprint(node.action)) for node in self.nodes)
+        wires = tuple(tuple(map(fingerprint, (*wire.sources, wire.target, wire.router))) for wire in self.wires)
+        return tuple(site.node for site in self.sites), getattr(self.schema, "scope", None), nodes, wires
+
+    def absorb(self, other: Product) -> None:
+        if isinstance(other, Builder):
+            self.runs += other.runs
+            self.compilations += other.compilations
+
+    def graph(self) -> Graph | None:
+        from dataflow.source.langgraph.assembly import assemble
+
+        if self._graph is None and self.is_certain and not self._assembling and (self.wires or self.gaps or self.nodes):
+            self._assembling = True  # Ends a graph that is its own subgraph.
+            with self.ev.afresh():
+                self._graph = assemble(self)
+        return self._graph
+
+    def default_name(self) -> str:
+        names = [c.name.value for c in self.compilations if constant(c.name, str) and c.name.value != "LangGraph"]
+        if names:
+            return str(names[0])
+        scope = next((site.frame.scope for site in reversed(self.sites) if site.position == self.anchor), None)
+        return scope.qualname if scope and scope.is_function else super().default_name()
+
+
+class Compiled(Model):
+    """What `compile` returns. It `remembers` its state between calls if it has a checkpointer."""
+
+    def __init__(self, builder: Builder, site: Site, name: Value, remembers: bool) -> None:
+        self.builder = builder
+        self.site = site
+        self.name = name
+        self.remembers = remembers
+        self.limit: Value = None
+        self.is_subgraph = False
+        self.pauses: list[Value] = []
+
+    def call(self, evaluator: Evaluator, method: str, arguments: Arguments) -> Value:
+        if method in RUNNING:
+            limit = _limit(evaluator, arguments.get(1, "config"), arguments.site) or self.limit
+            given = None if "batch" in method else arguments.get(0, "input")
+            given = containers.copied(evaluator, given, given.site) if isinstance(given, Table) else given
+            self.builder.runs.append(Run(given, limit, arguments.site))
+        elif method == "with_config":
+            made = Compiled(self.builder, arguments.site, self.name, self.remembers)
+            made.pauses = self.pauses
+            given = arguments.get(None, "recursion_limit")
+            made.limit = given or _limit(evaluator, arguments.get(0, "config"), arguments.site) or self.limit
+            node = arguments.site.node
+            if isinstance(node, ast.Call) and getattr(node.func, "value", None) is self.site.node:
+                self.builder.compilations.remove(self)  # Nothing kept the graph as it was.
+            self.builder.compilations.append(made)
+            return made
+        return self if method in DECORATING else None
+
+    def escape(self, site: Site) -> None:
+        if _callee(site).rpartition(".")[2] not in ("display", "Image", "info", "debug"):
+            self.builder.runs.append(Run(None, self.limit, site))
+
+
+def _limit(ev: Evaluator, config: Value, site: Site) -> Value:
+    found = config.entries.get(Constant("recursion_limit")) if isinstance(config, Table) else None
+    return found.value if found and ev.path.implies(found.when) else None
+
+
+def _callee(site: Site) -> str:
+    return Site(site.node.func, site.frame).text if isinstance(site.node, ast.Call) else site.text

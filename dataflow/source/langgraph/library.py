@@ -1,0 +1,92 @@
+"""The parts of LangGraph and LangChain that matter to a graph's wiring, as the evaluator meets them."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Set
+
+from dataflow.graph.channels import END, START, Builtin
+from dataflow.source.evaluation import objects
+from dataflow.source.evaluation.evaluator import Evaluator
+from dataflow.source.evaluation.values import Arguments, Model, Site, Unknown, Value, constant
+from dataflow.source.langgraph.builders import WIRING, Builder
+from dataflow.source.langgraph.parts import Command, Prebuilt, Runnable, Send
+from dataflow.source.products import Product
+from dataflow.syntax.known import Constant, External
+
+# Other libraries' graphs have `add_node` and `add_edge` too.
+DISTINCT_WORDS = frozenset({"StateGraph", "MessageGraph", *WIRING} - {"add_node", "add_edge"})
+_PREBUILT = {
+    "ToolNode": Builtin.TOOLS,
+    "create_react_agent": Builtin.AGENT,
+    "create_agent": Builtin.AGENT,
+}
+_WRAPPERS = ("RunnableLambda", "RunnableCallable", "coerce_to_runnable", "chain", "as_runnable")
+
+
+class LangGraph:
+    """It collects the builders that evaluated code makes."""
+
+    packages: tuple[str, ...] = ("langgraph", "langchain_core")
+    words: Set[str] = DISTINCT_WORDS | WIRING | {"Command("}
+
+    def __init__(self, products: list[Product]) -> None:
+        self.products = products
+
+    def constant(self, name: str) -> Value:
+        if not name.startswith("langgraph."):
+            return None
+        return {"START": Constant(START), "END": Constant(END)}.get(name.rpartition(".")[2])
+
+    def call(self, evaluator: Evaluator, name: str, arguments: Arguments) -> Value:
+        package, last = name.partition(".")[0], name.rpartition(".")[2]
+        site, get = arguments.site, arguments.get
+        if package not in ("langgraph", "langchain", "langchain_core"):
+            return None
+        if package == "langgraph" and last in ("StateGraph", "MessageGraph", "Graph"):
+            builder = Builder(evaluator, site, get(0, "state_schema") if last == "StateGraph" else None)
+            builder.input_schema = get(None, "input_schema", "input")
+            builder.narrowed = bool(builder.input_schema or get(None, "output_schema", "output"))
+            self.products.append(builder)
+            return builder
+        if last == "Command":
+            goto = evaluator.unknown(site) if arguments.open else get(None, "goto")
+            return Command(site, goto, get(None, "update"), get(None, "graph") not in (None, Constant(None)))
+        if last == "Send":
+            return Send(site, get(0, "node") or evaluator.unknown(site))
+        if last == "RunnableConfig":
+            return evaluator.call(External("builtins.dict"), arguments)
+        if last in _PREBUILT:
+            key = get(None, "messages_key")
+            tools = get(0 if last == "ToolNode" else 1, "tools")
+            title = get(None, "name") or Constant("tools" if last == "ToolNode" else "LangGraph")
+            return Prebuilt(site, _PREBUILT[last], title, tools, key.value if constant(key, str) else "messages")
+        if last in _WRAPPERS and (func := get(0, "func", "afunc")):
+            return func if isinstance(func, Model) else Runnable(site, func, get(None, "name"))
+        return None
+
+    def adopt(self, evaluator: Evaluator, owner: Unknown, method: str, arguments: Arguments) -> Value:
+        if method == "with_structured_output" and isinstance(arguments.site.node, ast.Call):
+            schema = next(iter(arguments.site.node.args), None)
+            made = evaluator.unknown(arguments.site)
+            made.memo["answers"] = (
+                schema and "include_raw" not in arguments.keywords and Site(schema, arguments.site.frame)
+            )
+            return made
+        if method in ("invoke", "ainvoke") and owner.memo.get("answers"):
+            return Unknown(arguments.site, declared=owner.memo["answers"])
+        if method in ("with_config", "with_retry"):
+            return owner
+        if method not in WIRING and not (method == "compile" and "builder" in owner.memo):
+            return None
+        if "builder" not in owner.memo:
+            owner.memo["builder"] = Builder(evaluator, arguments.site, None, foreign=owner)
+            self.products.append(owner.memo["builder"])
+        builder: Builder = owner.memo["builder"]
+        declared = objects.declared_type(evaluator, owner)
+        builder.is_certain |= isinstance(declared, External) and declared.name.startswith("langgraph.")
+        builder.is_certain |= any(value in (Constant(START), Constant(END)) for value in arguments.values())
+        builder.is_certain |= (
+            method in DISTINCT_WORDS and "langgraph" in arguments.site.frame.scope.module.outline.words
+        )
+        return builder.call(evaluator, method, arguments)

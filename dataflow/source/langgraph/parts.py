@@ -1,0 +1,86 @@
+"""What nodes are made of, and what they return."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from dataflow.graph.channels import Builtin
+from dataflow.source.evaluation import objects
+from dataflow.source.evaluation.evaluator import Evaluator
+from dataflow.source.evaluation.values import Arguments, Bound, Closure, Model, Object, Site, Value
+from dataflow.syntax.known import Constant
+
+DECORATING = frozenset({"with_config", "with_retry", "with_types", "with_listeners", "with_fallbacks"})
+
+
+@dataclass(eq=False)
+class Command(Model):
+    site: Site
+    goto: Value
+    update: Value
+    to_parent: bool
+
+
+@dataclass(eq=False)
+class Send(Model):
+    site: Site
+    node: Value
+
+
+@dataclass(eq=False)
+class Prebuilt(Model):
+    """A node from the library, which calls `tools` and appends to the channel `key`."""
+
+    site: Site
+    kind: Builtin
+    name: Value
+    tools: Value
+    key: str
+
+    def call(self, evaluator: Evaluator, method: str, arguments: Arguments) -> Value:
+        return self if method in DECORATING else None
+
+
+@dataclass(eq=False)
+class Runnable(Model):
+    """A function in a wrapper that only calls it."""
+
+    site: Site
+    func: Value
+    name: Value
+
+    def call(self, evaluator: Evaluator, method: str, arguments: Arguments) -> Value:
+        if method in ("invoke", "ainvoke"):
+            return evaluator.call(self.func, Arguments(arguments.site, arguments.args[:1], open=True))
+        return self if method in DECORATING - {"with_fallbacks"} else None
+
+
+def unwrapped(value: Value) -> Value:
+    """Return the callable behind a node or router."""
+    if isinstance(value, Object) and isinstance(value.base, Prebuilt):
+        return value.base if not any(value.cls.scope.bindings.keys() - {"__init__"}) else value
+    return value.func if isinstance(value, Runnable) else value
+
+
+def name_of(value: Value) -> Value:
+    """Return the name that `add_node` gives to a node that it is handed alone, or None."""
+    if isinstance(value, Runnable | Prebuilt):
+        return value.name or name_of(unwrapped(value))
+    if isinstance(value, Object):
+        return Constant(value.cls.scope.name)
+    if isinstance(value, Bound) and not value.method:
+        return name_of(value.func) if not value.args and not value.keywords else Constant("partial")
+    return objects.name_of(value) or getattr(value, "name", None)
+
+
+def signature_of(evaluator: Evaluator, value: Value) -> tuple[Closure, int] | None:
+    """Return the function whose annotations LangGraph reads, and how many of its parameters are bound."""
+    value = unwrapped(value)
+    if isinstance(value, Object) and (found := objects.member(evaluator, value.cls, "__call__")):
+        value = Bound(found[0], (value,), method=True)
+    bound = 0
+    if isinstance(value, Bound) and value.method:
+        value, bound = value.func, 1
+    while isinstance(value, Closure) and isinstance(value.wraps, Closure):
+        value = value.wraps
+    return (value, bound) if isinstance(value, Closure) else None

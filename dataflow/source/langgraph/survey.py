@@ -1,0 +1,271 @@
+"""Find where a router or a node can send the graph, by evaluating it on a state of which nothing is known."""
+
+from __future__ import annotations
+
+import ast
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from dataflow.graph.channels import END, Builtin
+from dataflow.source.evaluation import containers, objects
+from dataflow.source.evaluation.conditions import ALWAYS, NEVER, Condition, TooComplex
+from dataflow.source.evaluation.evaluator import Evaluator
+from dataflow.source.evaluation.values import (
+    NONE,
+    Arguments,
+    Bound,
+    Closure,
+    Items,
+    Object,
+    Site,
+    Table,
+    Type,
+    Unknown,
+    Value,
+    arms,
+    constant,
+)
+from dataflow.source.langgraph.builders import Builder, Compiled
+from dataflow.source.langgraph.parts import Command, Prebuilt, Send, signature_of, unwrapped
+from dataflow.source.langgraph.schemas import expanded, literals
+from dataflow.syntax.known import Constant, External
+from dataflow.syntax.trees import last_name
+
+
+@dataclass
+class Ways:
+    """The values that something may name as the next node: plainly, and in a `Send`."""
+
+    plain: list[Value] = field(default_factory=list)
+    sent: list[Value] = field(default_factory=list)
+    several: bool = False
+    may_stop: bool = False  # It may name none.
+    # Where a value comes from that could not be worked out.
+    lost: list[Site] = field(default_factory=list)
+    lost_sends: list[Site] = field(default_factory=list)
+    trusts: bool = False  # It rests on an annotation that nothing enforces.
+
+
+class Survey:
+    def __init__(self, builder: Builder) -> None:
+        self.ev: Evaluator = builder.ev
+        self.builder = builder
+        self.names = {node.name for node in builder.nodes}
+        project = self.ev.names.project
+        self.has_commands = any(project.having("words", word) for word in ("Command", "Send"))
+        self._results: dict[Value, tuple[Unknown, Value]] = {}
+
+    def router(self, func: Value, source: Value, site: Site, *, mapped: bool) -> Ways:
+        """Return where a router leads. For one that is `mapped`, only its `Send`s and its lists matter."""
+        ways = Ways()
+        if is_tools_condition(func):
+            ways.plain = [Constant("tools"), Constant(END)]
+            return ways
+        state, result = self.result(func, site)
+        self._collect(ways, result, ALWAYS, None if mapped else state, source, site)
+        return ways
+
+    def declared(self, func: Value) -> list[Value] | None:
+        """Return the values of the `Literal` that a router is said to return: LangGraph makes them its path map."""
+        found = signature_of(self.ev, func)
+        returns = getattr(found[0].scope.node, "returns", None) if found else None
+        if found is None or returns is None:
+            return None
+        node, frame = expanded(self.ev, returns, found[0].frame)
+        return literals(self.ev, node, frame) if last_name(node) == "Literal" else None
+
+    def commands(self, action: Value, keywords: dict[str, Value], site: Site, *, to_parent: bool = False) -> Ways:
+        """Return where the `Command`s of a node lead."""
+        ways = Ways()
+        action = unwrapped(action)
+        if isinstance(action, Compiled) and not to_parent:
+            inner = Survey(action.builder)
+            ways.may_stop = True
+            for node in action.builder.nodes:
+                _merge(ways, inner.commands(node.action, {}, node.site, to_parent=True))
+        elif isinstance(action, Prebuilt):
+            ways.may_stop = True
+            for tool in self.tools(action):
+                _merge(ways, self.commands(tool, {}, site, to_parent=to_parent or action.kind is Builtin.AGENT))
+        elif self.has_commands and not self._returns_dicts(action):
+            state, result = self.result(action, site)
+            for when, arm in arms(result):
+                options = containers.members(self.ev, arm, site) if isinstance(arm, Items) else []
+                found = [(when, arm)] + [pair for item in options for pair in arms(item.value, when & item.when)]
+                taken = [(w, v) for w, v in found if isinstance(v, Command) and v.to_parent == to_parent and v.goto]
+                taken += [(w, v) for w, v in found if isinstance(v, Send) and not to_parent]
+                ways.may_stop |= not taken or isinstance(arm, Items)
+                ways.several |= bool(taken) and isinstance(arm, Items)
+                for condition, value in taken:
+                    goto = value.goto if isinstance(value, Command) else value
+                    self._collect(ways, goto, condition, state, None, value.site)
+            if (
+                not to_parent
+                and self._promises_command(action)
+                and any(isinstance(a, Unknown) for _, a in arms(result))
+            ):
+                ways.lost.append(site)
+        else:
+            ways.may_stop = True
+        listed = None if to_parent else self._destinations(action, keywords.get("destinations"), site)
+        if listed and (ways.lost or ways.lost_sends or not (ways.plain or ways.sent)):
+            ways.sent += listed if ways.lost_sends else []
+            if ways.lost or not signature_of(self.ev, action):
+                ways.plain += listed
+            ways.trusts, ways.lost, ways.lost_sends = bool(ways.plain or ways.sent), [], []
+        return ways
+
+    def tools(self, node: Prebuilt) -> list[Value]:
+        found = self.ev.reachable([node.tools], deep=False)
+        return [tool for tool in found if isinstance(tool, Closure | Bound)] if self.has_commands else []
+
+    def tools_update(self, node: Prebuilt) -> list[str] | None:
+        """Return the keys that a node's visible tools write with a `Command`, or None if they may write any."""
+        keys: list[str] = []
+        for tool in self.tools(node):
+            for value in self.ev.reachable([self.result(tool, node.site)[1]], deep=False):
+                for _, update in arms(value.update) if isinstance(value, Command) and value.update else ():
+                    if not isinstance(update, Table) or not all(constant(key, str) for key in update.entries):
+                        return None
+                    keys += [key.value for key in update.entries]
+        return keys
+
+    def result(self, func: Value, site: Site) -> tuple[Unknown, Value]:
+        """Return the state that a function was tried on, and what it gave."""
+        func = unwrapped(func)
+        if func not in self._results:
+            state = Unknown(site)
+            if isinstance(self.builder.schema, Type):
+                state.memo["type"] = self.builder.schema
+            result: Value = Unknown(site)
+            if isinstance(func, Closure | Bound | Object):
+                with self.ev.afresh(), self.ev.trying(), suppress(TooComplex, RecursionError):
+                    result = self.ev.call(func, Arguments(site, [state], open=True))
+            self._results[func] = state, result
+        return self._results[func]
+
+    def _collect(
+        self, ways: Ways, value: Value, within: Condition, state: Unknown | None, source: Value, site: Site
+    ) -> None:
+        for when, arm in arms(value, within):
+            if isinstance(arm, Items):
+                items = [item for item in arm.items if item.when & when is not NEVER]
+                ways.several |= len(items) > 1 or any(item.many for item in items)
+                ways.may_stop |= all(item.many or not when.implies(item.when) for item in items)
+                for item in items:
+                    self._collect(ways, item.value, when & item.when, state, source, site)
+            elif isinstance(arm, Send):
+                for both, node in arms(arm.node, when):
+                    found = self._values(ways, node, both, state, source)
+                    ways.sent += found[0]
+                    ways.lost_sends += [] if found[1] else [arm.site]
+            elif state is not None:
+                found = self._values(ways, arm, when, state, source)
+                ways.plain += found[0]
+                ways.lost += [] if found[1] else [getattr(arm, "site", site)]
+            elif isinstance(arm, Unknown) and arm.declared:
+                ways.several |= last_name(arm.declared.node).lower() in ("list", "sequence")
+
+    def _values(
+        self, ways: Ways, value: Value, when: Condition, state: Unknown | None, source: Value
+    ) -> tuple[list[Value], bool]:
+        """Return the names that a value may be, and whether those are all."""
+        if constant(value) or value in self.names:
+            return [value], True
+        if not isinstance(value, Unknown):
+            return [], False
+        equals: dict[Value, Condition] = value.memo.get("equals", {})
+        tested = [name for name, holds in equals.items() if holds & when is not NEVER]
+        for holds in equals.values():
+            when &= ~holds
+        if when is NEVER:
+            return tested, True
+        if value.declared and isinstance(value.declared.node, ast.expr):
+            if allowed := literals(self.ev, value.declared.node, value.declared.frame):
+                ways.trusts = True
+                return [name for name in allowed if name not in equals] + tested, True
+        if state is None or value.owner is not state:
+            return tested, False
+        # A key of the state holds what some node wrote; the source's own write, if it always makes one.
+        own = [node for node in self.builder.nodes if node.name == source]
+        always = bool(own) and all(self._written(node.action, value.key, node.site)[1] for node in own)
+        complete = always
+        for node in own if always else self.builder.nodes:
+            for condition, written in self._written(node.action, value.key, node.site)[0]:
+                found = self._values(ways, written, condition, None, None)
+                tested += [name for name in found[0] if name not in equals]
+                complete &= found[1]
+        return tested, complete
+
+    def _written(self, action: Value, key: object, site: Site) -> tuple[list[tuple[Condition, Value]], bool]:
+        """Return what a node may write under a key, and whether it always writes."""
+        state, result = self.result(action, site)
+        found, always = [], True
+        for when, arm in arms(result):
+            for both, update in arms(arm.update if isinstance(arm, Command) else arm, when):
+                item = update.entries.get(Constant(key)) if isinstance(update, Table) else None
+                value = item.value if item else state.stores.get(key) if update is state else None
+                found += arms(value, both) if value else []
+                always &= value is not None and (item is None or both.implies(item.when))
+        return found, always
+
+    def _returns(self, action: Value) -> list[Site]:
+        """Return each `Command` that a node's return annotation names."""
+        found = signature_of(self.ev, action)
+        returns = getattr(found[0].scope.node, "returns", None) if found else None
+        if found is None or returns is None:
+            return []
+        node, frame = expanded(self.ev, returns, found[0].frame)
+        parts = [n for n in ast.walk(node) if isinstance(n, ast.Name | ast.Subscript) and last_name(n) == "Command"]
+        return [Site(part, frame) for part in parts]
+
+    def _promises_command(self, action: Value) -> bool:
+        found = signature_of(self.ev, action)
+        given_up = found and any(site.frame.scope is found[0].scope for site in self.ev.given_up)
+        return bool(self._returns(action) or (found and given_up and "Command(" in found[0].scope.text))
+
+    def _returns_dicts(self, action: Value) -> bool:
+        """Whether it is plain, without evaluating it, that a function returns no `Command`."""
+        func = action.func if isinstance(action, Bound) else action
+        if not isinstance(func, Closure) or func.scope.is_generator:
+            return False
+        return all(isinstance(s.value, ast.Dict | None) for s in func.scope.statements if isinstance(s, ast.Return))
+
+    def _destinations(self, action: Value, given: Value, site: Site) -> list[Value] | None:
+        if given is not None and given != NONE:
+            items = containers.members(self.ev, given, site)
+            return (
+                [item.value for item in items]
+                if all(constant(i.value) or i.value in self.names for i in items)
+                else None
+            )
+        for node, frame in self._returns(action):
+            if isinstance(node, ast.Subscript):
+                return literals(self.ev, node.slice, frame)
+        return None
+
+
+def is_tools_condition(func: Value) -> bool:
+    func = unwrapped(func)
+    func = func.func if isinstance(func, Bound) else func
+    return isinstance(func, External) and func.name.startswith("langgraph.") and func.name.endswith(".tools_condition")
+
+
+def view_of(ev: Evaluator, func: Value) -> Type | None:
+    """Return the class that a function's first parameter is annotated with: LangGraph gives it the state as that."""
+    found = signature_of(ev, func)
+    parameters = found[0].scope.parameters[found[1] :] if found else []
+    if found is None or not parameters or parameters[0].annotation is None:
+        return None
+    annotation, frame = expanded(ev, parameters[0].annotation, found[0].frame)
+    cls = ev.value(annotation, frame) if isinstance(annotation, ast.Name | ast.Attribute) else None
+    return cls if isinstance(cls, Type) and objects.fields(ev, cls) else None
+
+
+def _merge(ways: Ways, more: Ways) -> None:
+    ways.plain += more.plain
+    ways.sent += more.sent
+    ways.lost += more.lost
+    ways.lost_sends += more.lost_sends
+    ways.several |= bool(more.plain or more.sent)
+    ways.trusts |= more.trusts
