@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs clean
+.PHONY: demo test lint docs diagrams mermaid clean
 
 demo: $(VENV)/.demo
 	$(BIN)/dataflow run examples/writer_critic.py:pipeline --input '{"topic": "tide pools"}'
@@ -22,6 +22,13 @@ lint: $(VENV)/.lint
 
 docs: $(VENV)/.demo
 	$(BIN)/dataflow explain --all > docs/rules.md
+
+diagrams: $(VENV)/.demo
+	$(BIN)/python diagrams/make.py
+
+# For the tests that have Mermaid itself read the diagrams.
+mermaid:
+	npm install --prefix build --no-save --no-audit --no-fund --ignore-scripts mermaid@11
 
 clean:
 	rm -rf $(VENV) build
