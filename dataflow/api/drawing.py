@@ -124,7 +124,8 @@ def _verdicts(report: Report) -> Iterator[tuple[str, Verdict]]:
         here = alerts.get((loop.path, loop.cell, loop.line), [])
         mine = [alert for alert in here if loop.verdict != "bounded" or alert.rule not in _ESCAPES]
         witness = [(remark.path, remark.line, remark.message) for remark in loop.witness]
-        yield loop.name, Verdict(loop.verdict, loop.bound, loop.reason, loop.assumes, witness, loop.cycle, mine)
+        place = "" if loop.cell is None else f"cell {loop.cell}, line {loop.line}"
+        yield loop.name, Verdict(loop.verdict, loop.bound, loop.reason, loop.assumes, witness, loop.cycle, mine, place)
 
 
 def _trace(graph: Graph, run: Run) -> Trace:

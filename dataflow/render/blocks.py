@@ -137,7 +137,8 @@ class _Linker:
                 links = self._handlers(self._link(edge)._replace(words=(), caught=True))
             else:
                 is_assert = isinstance(node.action, steps.Test) and isinstance(node.action.statement, ast.Assert)
-                links = self.follow(edge, is_assert and edge.on is On.FALSE)
+                fails = is_assert and edge.on is On.FALSE
+                links = (way._replace(words=way.words + ("raise",) * fails) for way in self.follow(edge, fails))
             for link in links:
                 is_jump = type(last) in _JUMPS and not link.caught
                 yield link._replace(words=(_JUMPS[type(last)], *link.words)) if last and is_jump else link

@@ -65,13 +65,14 @@ class Captions:
         return role, wrap(text)
 
     def edge(self, edge: Edge) -> Lines:
-        lines = wrap(edge.label, 28) if edge.label else ()
+        lines = wrap(edge.label, 36) if edge.label else ()
         if edge.counters:
             lines += tuple(line for change in self._changes(edge) for line in wrap(change))
         return lines
 
     def loop(self, loop: Loop, verdict: Verdict | None) -> tuple[Tone, Lines]:
-        lines = wrap(self._loop_name(loop), _HEADING_WIDTH)
+        is_placed = verdict is not None and verdict.place and loop.origin == "while"
+        lines = wrap(f"while, {verdict.place}" if verdict and is_placed else self._loop_name(loop), _HEADING_WIDTH)
         if verdict is None:
             return "plain", lines
         lines += wrap(verdict_text(verdict), _HEADING_WIDTH)

@@ -33,7 +33,7 @@ _SHAPES: dict[Role, Attributes] = {
 _SLANTS = {"guard": (1.2, 1.32), "break": (1.1, 1.25), "fork": (1.4, 1.55), "join": (1.4, 1.55), "ask": (1.35, 1.6)}
 _BORDERS = {"danger": ("", "2.5"), "caution": ("", "1.6"), "unknown": (",dashed", "1"), "group": (",dotted", "1")}
 _MARGIN = "28"
-_SPINE_WEIGHT = "20"
+_SPINE_WEIGHT = "300"  # Graphviz would bend a lighter edge to make a frame narrower.
 _POINTS_PER_COLUMN = 7
 
 

@@ -73,7 +73,7 @@ class _Folder:
         self.stage = stage
         self.dissolve_for_loops()
         self.drop_unreached()
-        rules = [self.join_sequence, self.join_branches, self.bypass]
+        rules = [self.join_sequence, self.join_branches, self.bypass, self.pass_on]
         for active in (rules, [*rules, self.join_exits]):
             changed = True
             while changed:
@@ -145,12 +145,13 @@ class _Folder:
             return False
         taken = list(dict.fromkeys(arms[link] for link in meeting if link in arms))
         weight = max((each.weight for each in [*taken, block]), default=Weight.OTHER)
-        if not self.may_fold(block, weight):
+        # Arms that leave in different ways meet only in a `finally` block.
+        jumps = {tuple(word for word in onward[link].words if word in ("break", "return")) for link in meeting}
+        if not self.may_fold(block, weight if len(jumps) == 1 or not block.loop else Weight.PROGRESS):
             return False
         witnesses = frozenset().union(*(onward[link].witnesses for link in meeting))
-        words = {onward[link].words[-1:] for link in meeting} & {("return",), ("break",)}
         target, repeats = goals.pop()
-        joined = Link(target, On.NEXT, min(words, default=()), repeats, witnesses)
+        joined = Link(target, On.NEXT, jumps.pop() if len(jumps) == 1 else (), repeats, witnesses)
         others = [link for link in block.links if link not in meeting]
         self.demote(block)
         self.relink(block, [joined, *others, *(link for arm in taken for link in arm.links if link.caught)])
@@ -174,12 +175,32 @@ class _Folder:
         if not (is_idle or (is_last and self.stage >= Stage.INNER)):
             return False
         # A handler must keep some way into it, and a witness its own.
-        if any(link.caught and (link.witnesses or len(self.sources[link.target]) == 1) for link in block.links):
+        if any(link.caught and (link.witnesses or self.is_only_way(block, link)) for link in block.links):
             return False
         if way.repeats is not None and (sources.total() > 1 or (block.lines and way.target in sources)):
             return False
         for source in [self.blocks[name] for name in sources]:
             self.relink(source, [link.then(way) if link.target == block.id else link for link in source.links])
+        self.remove(block)
+        return True
+
+    def is_only_way(self, block: Block, link: Link) -> bool:
+        others = (self.blocks[name] for name in self.sources[link.target] if name != block.id)
+        return not any(way.goal == link.goal for other in others for way in other.links if way.caught)
+
+    def pass_on(self, block: Block) -> bool:
+        """Drop a handler that only raises again, for other handlers to catch."""
+        sources = [self.blocks[name] for name in self.sources[block.id]]
+        into = [link for source in sources for link in source.links if link.target == block.id]
+        if block.test or len(block.ways) < 2 or any(link.on is not On.RAISE for link in block.ways):
+            return False
+        if not all(link.caught for link in into):
+            return False
+        for source in sources:
+            links = [link for link in source.links if link.target != block.id]
+            for link in (link for link in source.links if link.target == block.id):
+                links += [link.then(way)._replace(words=way.words[1:] or way.words) for way in block.ways]
+            self.relink(source, links)
         self.remove(block)
         return True
 
@@ -244,11 +265,11 @@ class _Folder:
 
     def thin_exceptions(self) -> None:
         """Let one link stand for all that lead to a handler: a witness's, else that of the weightiest block."""
-        best: dict[object, tuple[tuple[bool, bool, bool], Block]] = {}
+        best: dict[object, tuple[tuple[bool, bool, int], Block]] = {}
         for block in self.blocks.values():
             for link in block.links:
-                calls = {line.weight for line in block.lines}
-                merit = (bool(link.witnesses), Weight.AWAITED in calls, Weight.CALL in calls)
+                call = max((line.weight for line in block.lines if line.weight < Weight.PROGRESS), default=0)
+                merit = (bool(link.witnesses), block.loop is not None, call)
                 if link.caught and (link.goal not in best or merit > best[link.goal][0]):
                     best[link.goal] = merit, block
         for block in self.blocks.values():
@@ -268,6 +289,7 @@ def _link_label(link: Link, source: str) -> str:
     tests = [word for word in link.words if word not in jumps]
     if not tests and source.rpartition("\n")[2].partition(" ")[0] in jumps:
         return ""
+    tests[1:] = [f"or {test}" if test.startswith("if ") and tests[0].startswith("if ") else test for test in tests[1:]]
     if len(tests) > 2:
         tests = [*tests[:2], f"+ {len(tests) - 2} more"]
     return ": ".join(filter(None, ("\n".join(tests), ", ".join(jumps))))

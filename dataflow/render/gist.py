@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import re
 from collections.abc import Iterable, Iterator, Sequence, Set
 from enum import IntEnum
 from typing import NamedTuple
@@ -16,6 +17,9 @@ _ROUTINE_METHODS = frozenset(
     name for kind in (str, list, dict, set) for name in vars(kind) if not name.startswith("_")
 ) | {"debug", "info", "warning", "error", "exception", "log", "print", "dumps", "time", "monotonic", "now"}
 _ROUTINE_FUNCTIONS = frozenset(vars(builtins)) - {"input", "next", "anext"} | {"cast", "deepcopy"}
+_AGENT = re.compile(
+    r"model_resp|completion|invoke|chat|generate|execute_|call_|(^|[._])a?(run|step|reply|model|create)$", re.I
+)
 
 
 class Weight(IntEnum):
@@ -24,7 +28,8 @@ class Weight(IntEnum):
     OTHER = 0
     CALL = 1
     AWAITED = 2
-    PROGRESS = 3  # It changes something that a loop's exit tests.
+    AGENT = 3  # By its name, it calls a model, an agent or a tool.
+    PROGRESS = 4  # It changes something that a loop's exit tests.
 
 
 class Line(NamedTuple):
@@ -67,14 +72,30 @@ def call_lines(root: ast.AST) -> Iterator[Line]:
             is_routine = last in (_ROUTINE_METHODS if isinstance(node.func, ast.Attribute) else _ROUTINE_FUNCTIONS)
             if node in awaited or not (is_routine or last[:1].isupper()):
                 text = ("await " if node in awaited else "") + name + ("(…)" if node.args or node.keywords else "()")
-                text = text if len(text) <= WIDTH else f"…{text[1 - WIDTH :]}"
-                yield Line(node.lineno, text, Weight.AWAITED if node in awaited else Weight.CALL)
+                weight = (
+                    Weight.AGENT
+                    if _AGENT.search(last) or "llm" in name.lower()
+                    else Weight.AWAITED
+                    if node in awaited
+                    else Weight.CALL
+                )
+                yield Line(node.lineno, _shortened(text), weight)
+
+
+def _shortened(call: str) -> str:
+    """Return a call less as many of its owners as it must lose to fit."""
+    parts = call.split(".")
+    endings = (f"…{'.'.join(parts[start:])}" for start in range(1, len(parts)))
+    return next((text for text in (call, *endings) if len(text) <= WIDTH), clip(parts[-1], WIDTH))
 
 
 def summary(lines: Sequence[Line], most: int = MOST_LINES) -> str:
     """Return the weightiest lines in source order, and how many statements are left out."""
     distinct = list({line.text: line for line in reversed(lines)}.values())
     telling = distinct if len(lines) <= 2 else [line for line in distinct if line.weight] or distinct[-1:]
-    shown = sorted(sorted(telling, key=lambda line: (-line.weight, line.number))[:most])
+    ranked = sorted(telling, key=lambda line: (-line.weight, "+=" not in line.text, line.number))
+    # Counters must not crowd out the calls.
+    spare = [line for line in ranked if line.weight is Weight.PROGRESS][most // 2 :]
+    shown = sorted(([line for line in ranked if line not in spare] + spare)[:most])
     hidden = len(lines) - len(shown)
     return "\n".join([line.text for line in shown] + ([f"+ {hidden} more"] if hidden else [])) or "pass"

@@ -34,5 +34,5 @@ def legend(with_run: bool) -> Scene:
         boxes.append(Box("keystop", "operator", ("time spent", "■ the run is here"), "key", stopped=True))
         boxes.append(Box("keyidle", "operator", ("not reached",), "key", idle=True))
         arrows.append(Arrow("keyaside", "keystop", ("\N{MULTIPLICATION SIGN}3: taken three times",)))
-        arrows.append(Arrow("keystop", "keyidle", ("not taken",), idle=True))
+        arrows.append(Arrow("keystop", "keyidle", ("\N{MULTIPLICATION SIGN}0: not taken",), idle=True))
     return Scene((), {box.id: box for box in boxes}, arrows, {frame.id: frame for frame in frames})

@@ -22,7 +22,10 @@ class Alert(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    """What is known of one loop. `cycle` holds the ids of the nodes on its witness, in order."""
+    """What is known of one loop. `cycle` holds the ids of the nodes on its witness, in order.
+
+    `place` says where the loop is, if the line of its position does not: in a notebook.
+    """
 
     verdict: str
     bound: int | str | None = None
@@ -31,6 +34,7 @@ class Verdict(NamedTuple):
     witness: Sequence[Remark] = ()
     cycle: Sequence[str] = ()
     alerts: Sequence[Alert] = ()
+    place: str = ""
 
     @property
     def alarms(self) -> list[Alert]:

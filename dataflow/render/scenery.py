@@ -1,9 +1,8 @@
 """Decide what a diagram shows: from graphs and the notes on them to a scene."""
 
-from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Iterator, Mapping, Sequence
 
-from dataflow.graph import Graph, Kind, On
+from dataflow.graph import Edge, Graph, Kind, On
 from dataflow.render.captions import Captions, duration
 from dataflow.render.folding import Folded, fold, is_function
 from dataflow.render.notes import Subject, Trace, Verdict
@@ -46,15 +45,17 @@ def _scene(subject: Subject, reader: LiveReader, folded: bool, group: str | None
 
     alarming = {name for name, verdict in verdicts.items() if verdict.alarms}
     on_alarm: set[str] = set()
+    reached = _reachable(graph) if trace is None else _visited(graph, trace)
     for index, (edge, taken_by) in enumerate(zip(graph.edges, witnesses, strict=True)):
         count = None if trace is None else trace.edge_counts[index]
+        is_counted = count is not None and edge.source in reached
         is_alarming = not alarming.isdisjoint(taken_by)
         if is_alarming:
             on_alarm.update((edge.source, edge.target))
         arrow = Arrow(
             prefix + edge.source,
             prefix + edge.target,
-            captions.edge(edge) + ((f"\N{MULTIPLICATION SIGN}{count}",) if count else ()),
+            captions.edge(edge) + ((f"\N{MULTIPLICATION SIGN}{count}",) if is_counted else ()),
             repeats=None if edge.repeats is None else frames[edge.repeats],
             leaves=frames[edge.leaves[-1]] if edge.leaves else None,
             raises=edge.on is On.RAISE or edge.key is On.RAISE,
@@ -64,7 +65,6 @@ def _scene(subject: Subject, reader: LiveReader, folded: bool, group: str | None
         )
         scene.arrows.append(arrow)
 
-    reached = _reachable(graph) if trace is None else _visited(graph, trace)
     for node in graph.nodes.values():
         role, lines = captions.node(node)
         idle = node.id not in reached
@@ -81,18 +81,27 @@ def _scene(subject: Subject, reader: LiveReader, folded: bool, group: str | None
 
 def _witnesses(graph: Graph, verdicts: Mapping[str, Verdict]) -> list[frozenset[str]]:
     """Return, for each edge, the loops whose witness takes it."""
-    hops: dict[tuple[str, str], frozenset[str]] = {}
+    found: dict[int, frozenset[str]] = {}
     for name, verdict in verdicts.items():
-        cycle = list(verdict.cycle)
-        if len(cycle) == 1 or cycle[:1] != cycle[-1:]:
-            cycle.append(cycle[0])
-        for hop in pairwise(cycle):
-            hops[hop] = hops.get(hop, _NONE) | {name}
-    found = []
-    for edge in graph.edges:
-        names = hops.get((edge.source, edge.target), _NONE)
-        found.append(names and names.difference(edge.leaves))
-    return found
+        for edge in _witness_edges(graph, name, verdict.cycle):
+            found[id(edge)] = found.get(id(edge), _NONE) | {name}
+    return [found.get(id(edge), _NONE) for edge in graph.edges]
+
+
+def _witness_edges(graph: Graph, loop: str, cycle: Sequence[str]) -> Iterator[Edge]:
+    """Yield the edges that join the nodes of a cycle. It may span several passes, which part and meet again."""
+    order = {node: index for index, node in enumerate(cycle)}
+    last_into: dict[str, Edge] = {}
+    entered = set()
+    for node in order:
+        ways = [edge for edge in graph.outgoing[node] if loop not in edge.leaves and edge.repeats in (None, loop)]
+        onward = [edge for edge in ways if edge.target in order] or [edge for edge in ways if edge.counters]
+        last_into.update({edge.target: edge for edge in onward})
+        if onward:
+            edge = min(onward, key=lambda way: (way.back, order.get(way.target, 0), way.on is On.RAISE))
+            entered.add(edge.target)
+            yield edge
+    yield from (edge for node, edge in last_into.items() if node in order and node not in entered)
 
 
 def _reachable(graph: Graph) -> set[str]:

@@ -1,9 +1,10 @@
 """Count what spoils a picture: text that something covers, and lines that cross or cannot be told apart."""
 
 from collections.abc import Iterator
+from math import inf
 from typing import NamedTuple
 
-from dataflow.render.layout.geometry import Rect, crossings, run_together
+from dataflow.render.layout.geometry import Rect, clash, segments
 from dataflow.render.layout.plan import Plan, Route
 from dataflow.render.scene import Scene
 
@@ -41,11 +42,20 @@ class Inspector:
             frame = self.scene.frames[frame].parent
         return frames
 
-    def of_line(self, index: int, route: Route) -> Faults:
-        """Judge an arrow's line against all but labels, which can move out of its way."""
+    def of_line(self, index: int, route: Route, enough: float = inf) -> Faults:
+        """Judge an arrow's line against all but labels, which can move out of its way. Stop at a cost of `enough`."""
         arrow, line, bounds = self.scene.arrows[index], route.line, route.bounds.grown(6)
         ends = (arrow.source, arrow.target)
         overlaps = crossed = 0
+        for other, way in self._others(index):
+            if way.bounds.meets(bounds):
+                crossings, together = clash(route.segments, way.segments, 7)
+                if crossings or together:
+                    joins = self.may_join(index, other)
+                    crossed += crossings * (not joins or arrow.repeats is None)
+                    overlaps += together and not joins
+                    if (faults := Faults(overlaps, crossed)).cost >= enough:
+                        return faults
         for name in self.scene.boxes:
             rect = self.plan.boxes[name]
             overlaps += name not in ends and rect.meets(bounds) and rect.grown(1).is_cut_by(line)
@@ -53,12 +63,8 @@ class Inspector:
         for name, rect in self.plan.frames.items():
             if rect.meets(bounds):
                 overlaps += self.plan.headings[name].is_cut_by(line)
-                crossed += run_together(rect.outline, line, 5) or (name not in homes and rect.is_cut_by(line))
-        for other, way in self._others(index):
-            if way.bounds.meets(bounds):
-                joins = self.may_join(index, other)
-                crossed += crossings(line, way.line) * (not joins or arrow.repeats is None)
-                overlaps += not joins and run_together(line, way.line, 3.5)
+                crossings, together = clash(segments(rect.outline), route.segments, 5)
+                crossed += together or (crossings > 0 and name not in homes)
         return Faults(overlaps, crossed)
 
     def of_text(self, rect: Rect, index: int | None = None, line: Route | None = None) -> int:

@@ -76,25 +76,39 @@ class Rect(NamedTuple):
         return False
 
 
-def crossings(one: Sequence[Point], other: Sequence[Point]) -> int:
-    return sum(
-        _turn(a, b, c) * _turn(a, b, d) < -1e-6 and _turn(c, d, a) * _turn(c, d, b) < -1e-6
-        for a, b in pairwise(one)
-        for c, d in pairwise(other)
-    )
+class Segment(NamedTuple):
+    left: float
+    top: float
+    right: float
+    bottom: float
+    start: Point
+    end: Point
 
 
-def run_together(one: Sequence[Point], other: Sequence[Point], gap: float = 6) -> bool:
-    """Tell whether two lines keep within `gap` of each other for long enough to be taken for one."""
-    for a, b in pairwise(one):
-        if (length := abs(b - a)) > gap:
-            # Turn the plane so that this segment lies along the x axis.
-            turned = [(point - a) * length / (b - a) for point in other]
-            for c, d in pairwise(turned):
-                shared = min(length, max(c.real, d.real)) - max(0, min(c.real, d.real))
-                if shared > gap and abs(c.imag) < gap and abs(d.imag) < gap:
-                    return True
-    return False
+def segments(line: Sequence[Point]) -> list[Segment]:
+    return [
+        Segment(min(a.real, b.real), min(a.imag, b.imag), max(a.real, b.real), max(a.imag, b.imag), a, b)
+        for a, b in pairwise(line)
+    ]
+
+
+def clash(one: Sequence[Segment], other: Sequence[Segment], gap: float) -> tuple[int, bool]:
+    """Return how often two lines cross, and whether they keep within `gap` for long enough to be taken for one."""
+    crossings, together = 0, False
+    for left, top, right, bottom, a, b in one:
+        left, top, right, bottom = left - gap, top - gap, right + gap, bottom + gap
+        for its_left, its_top, its_right, its_bottom, c, d in other:
+            if its_left > right or its_right < left or its_top > bottom or its_bottom < top or a == b:
+                continue
+            # Turn the plane so that the first segment lies along the x axis.
+            length = abs(b - a)
+            near, far = (c - a) * length / (b - a), (d - a) * length / (b - a)
+            if abs(near.imag) < gap and abs(far.imag) < gap:
+                shared = min(length, max(near.real, far.real)) - max(0, min(near.real, far.real))
+                together = together or shared > gap
+            elif near.imag * far.imag < -1e-6:
+                crossings += 0.01 < near.real + (far - near).real * near.imag / (near - far).imag < length - 0.01
+    return crossings, together
 
 
 def length_of(line: Sequence[Point]) -> float:

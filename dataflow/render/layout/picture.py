@@ -27,7 +27,7 @@ _DRAFTS = [
     (False, Draft(room=1.8, skips_arms=True, is_guided=False)),
 ]
 # The most arrows to route for one picture, over all its drafts.
-_EFFORT = 180
+_EFFORT = 120
 
 
 class Picture:

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from dataflow.render.dot import Pins
-from dataflow.render.layout.geometry import Point, Rect, flatten
+from dataflow.render.layout.geometry import Point, Rect, Segment, flatten, segments
 from dataflow.render.scene import Scene
 
 # Multiplying by this turns Graphviz's page so that the flow goes towards a greater y.
@@ -25,11 +25,12 @@ class Route(NamedTuple):
     line: list[Point]
     bounds: Rect
     label: Rect | None
+    segments: list[Segment]
 
     @classmethod
     def along(cls, curve: list[Point], tip: Point, label: Rect | None, line: list[Point] | None = None) -> Route:
         line = line or [*flatten(curve), tip]
-        return cls(curve, tip, line, Rect.around(line), label)
+        return cls(curve, tip, line, Rect.around(line), label, segments(line))
 
 
 @dataclass

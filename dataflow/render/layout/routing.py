@@ -17,7 +17,7 @@ _ARROWHEAD = 8
 _LANE = 12
 # An edge that is shorter than this stays as Graphviz drew it.
 _LONG = 70
-_MOST_DETOURS = 48
+_MOST_DETOURS = 24
 _COMB = 4
 
 
@@ -61,8 +61,11 @@ class Router(Inspector):
                 self._place_label(index)
 
     def _is_long(self, index: int) -> bool:
-        size = self.first[index].bounds.size
-        return size.imag > _LONG or size.real > _LONG or index in self.combed
+        """Tell whether an edge is routed anew: it is long, or part of a comb, or bends where it need not."""
+        arrow, size = self.scene.arrows[index], self.first[index].bounds.size
+        source, target = self.plan.boxes[arrow.source], self.plan.boxes[arrow.target]
+        in_line = abs((source.centre - target.centre).real) <= max(source.size.real, target.size.real) / 5
+        return size.imag > _LONG or size.real > _LONG or index in self.combed or (in_line and size.real > 2)
 
     def _move_headings(self) -> None:
         for name, heading in self.plan.headings.items():
@@ -72,7 +75,7 @@ class Router(Inspector):
         """Take the first of the ways with the fewest faults, and return their cost."""
         best: tuple[int, Route] | None = None
         for option in options:
-            cost = self.of_line(index, option).cost
+            cost = self.of_line(index, option, inf if best is None else best[0]).cost
             if best is None or cost < best[0]:
                 best = cost, option
             if not cost:
@@ -195,9 +198,16 @@ class Router(Inspector):
                 for end in self._ends(arrow.target, lane, -1):
                     corners = start + end[::-1]
                     length = length_of([source.centre, *corners, target.centre])
-                    options.append((length + 40 * len(corners) + lingers + (lane > source.centre.real), corners))
-        for _, corners in sorted(options, key=lambda option: option[0])[:_MOST_DETOURS]:
-            yield self._through(index, corners)
+                    options.append(
+                        (length + 60 * len(corners) + 2 * lingers + (lane > source.centre.real), lane, corners)
+                    )
+        options.sort(key=lambda option: option[0])
+        # After the shortest, those that go round the loop, or round everything.
+        around = (left or target, Rect.around(corner for rect in passed for corner in rect.corners))
+        outer = {round(x) for rect in around for gap in (16, 30) for x in (rect.left - gap, rect.right + gap)}
+        for order, (_, lane, corners) in enumerate(options):
+            if order < _MOST_DETOURS or lane in outer:
+                yield self._through(index, corners)
 
     def _ends(self, box: str, lane: float, down: int) -> Iterator[list[Point]]:
         """Yield the corners from a box to a lane: by its foot (`down` is 1) or its head (-1), or by its side."""

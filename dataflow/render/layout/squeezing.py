@@ -32,7 +32,7 @@ def squeeze(plan: Plan) -> None:
         rects.update({name: moved(rect) for name, rect in rects.items()})
     plan.routes[:] = [
         Route.along(list(map(move, curve)), move(tip), label and moved(label), list(map(move, line)))
-        for curve, tip, line, _, label in plan.routes
+        for curve, tip, line, _, label, _ in plan.routes
     ]
 
 

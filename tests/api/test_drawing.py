@@ -1,0 +1,57 @@
+import pytest
+
+import dataflow as df
+from tests.render.tools import Agent, refine, write
+
+AGENTS = """
+    raise SystemExit("this file is never run")
+
+    class Bot:
+        def ask(self, client):
+            while not client.messages.create():{comment}
+                pass
+
+    def count():
+        n = 0
+        while n < 3:
+            n += 1
+"""
+
+
+def test_a_pipeline_and_its_graph_give_one_diagram():
+    pipeline = refine()
+    assert df.draw(pipeline).dot == df.draw(pipeline.compile()).dot
+    assert "at most" not in df.draw(pipeline, check=False).dot
+
+
+def test_nothing_is_called():
+    calls = []
+    df.draw(df.WhileLoopPipeline(calls.append, lambda i, x: calls.append(i))).render("html")
+    assert calls == []
+
+
+def test_a_file_gives_all_its_graphs_or_the_one_named(project):
+    path = write(project, "agents.py", AGENTS.format(comment=""))
+    assert [subject.graph.name for subject in df.draw(path).subjects] == ["Bot.ask", "count"]
+    assert df.draw(path).dot.count("subgraph") == 4
+    assert "unbounded-loop" in df.draw(path, name="ask").dot
+    with pytest.raises(ValueError, match="Did you mean 'count'"):
+        df.draw(path, name="cuont")
+
+
+def test_a_silenced_finding_is_not_drawn(project):
+    dot = df.draw(write(project, "agents.py", AGENTS.format(comment="  # dataflow: ignore[unbounded-loop]"))).dot
+    assert "unbounded" in dot and "⚠" not in dot
+
+
+@pytest.mark.parametrize(("text", "message"), [("x = 1", "nothing to draw"), ("while (:", r"a\.py: ")])
+def test_a_file_with_no_graph_says_why(project, text, message):
+    with pytest.raises(df.DataflowError, match=message):
+        df.draw(write(project, "a.py", text))
+
+
+def test_a_run_must_be_of_this_pipeline():
+    with pytest.raises(ValueError, match="another structure"):
+        df.draw(refine(), run=df.run(Agent("other")))
+    with pytest.raises(TypeError, match="load_run"):
+        df.draw(refine(), run="r1")

@@ -1,0 +1,58 @@
+from itertools import pairwise
+
+import pytest
+
+import dataflow as df
+from dataflow.render.layout.faults import Inspector
+from dataflow.render.layout.geometry import Rect, clash, segments
+from dataflow.render.layout.picture import MAX_ROUTED_ARROWS, _best_plan
+from dataflow.render.scenery import compose
+from dataflow.syntax.live import LiveReader
+from tests.render.tools import Agent, refine, svg_labels
+from tests.runtime.programs import Program
+
+
+def planned(pipeline, direction="TB"):
+    scene = compose(df.draw(pipeline, check=False).subjects, LiveReader())
+    return scene, *_best_plan(scene, direction)
+
+
+@pytest.mark.parametrize("direction", ["TB", "LR", "BT", "RL"])
+def test_the_main_flow_is_straight_and_the_back_edge_goes_round_it(direction):
+    scene, faults, plan = planned(df.SequentialPipeline([Agent("before"), refine(), Agent("after")]), direction)
+    assert faults == (0, 0)
+    boxes = [plan.boxes[name] for name in scene.boxes]
+    assert all(abs(a.centre.real - b.centre.real) < 5 and a.bottom < b.top for a, b in pairwise(boxes))
+    (back,) = (route for route, arrow in zip(plan.routes, scene.arrows, strict=True) if arrow.repeats)
+    inside = Rect.around(corner for box in scene.boxes.values() if box.frame for corner in plan.boxes[box.id].corners)
+    assert back.bounds.left < inside.left or back.bounds.right > inside.right
+    assert plan.frames["loop0"].holds(back.bounds)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_every_route_joins_its_own_two_boxes(seed):
+    scene, _, plan = planned(Program(seed, constructs=True, depth=1).pipeline)
+    for arrow, route in zip(scene.arrows, plan.routes, strict=True):
+        assert plan.boxes[arrow.source].grown(3).holds(Rect.around(route.curve[:1]))
+        assert plan.boxes[arrow.target].grown(3).holds(Rect.around([route.tip]))
+        assert (route.label is not None) == bool(arrow.lines)
+
+
+def test_the_inspector_sees_a_covered_label():
+    scene, _, plan = planned(refine())
+    plan.routes[0] = plan.routes[0]._replace(label=plan.boxes["n2"])
+    assert Inspector(scene, plan).total().overlaps > 0
+
+
+def test_lines_cross_run_together_or_only_touch():
+    level = segments([0, 100])
+    assert clash(level, segments([50 - 20j, 50 + 20j]), 3) == (1, False)
+    assert clash(level, segments([20 + 2j, 80 + 2j]), 3) == (0, True)
+    assert clash(level, segments([50, 50 + 20j]), 3) == (0, False)
+
+
+def test_a_large_graph_keeps_graphvizs_routes_and_shows_no_guide():
+    pipeline = df.SequentialPipeline([refine() for _ in range(MAX_ROUTED_ARROWS // 4 + 1)])
+    diagram = df.draw(pipeline, check=False)
+    assert diagram.picture.faults is None
+    assert len(svg_labels(diagram.svg, "edge")) == len(pipeline.compile().edges)

@@ -1,0 +1,83 @@
+import json
+
+import pytest
+
+import dataflow as df
+from dataflow.render import Alert, Subject, Verdict
+from dataflow.render.scenery import compose
+from dataflow.syntax.live import LiveReader
+from tests.render.tools import Agent, refine
+
+
+def scene_of(pipeline, **options):
+    return compose(df.draw(pipeline, **options).subjects, LiveReader())
+
+
+def texts(scene):
+    return ["\n".join(box.lines) for box in scene.boxes.values()]
+
+
+@pytest.mark.parametrize(
+    ("verdict", "tone", "words"),
+    [
+        (Verdict("bounded", 0), "proved", "at most 0"),
+        (Verdict("bounded", "self.tries"), "proved", "at most self.tries"),
+        (Verdict("bounded"), "proved", "bounded"),
+        (Verdict("conditional", "n"), "caution", "conditional: at most n"),
+        (Verdict("timed"), "proved", "timed"),
+        (Verdict("unbounded", alerts=[Alert("optional-cap", "note", "", "")]), "caution", "unbounded"),
+        (Verdict("infinite", alerts=[Alert("no-exit", "error", "", "")]), "danger", "infinite ⚠ no-exit"),
+        (Verdict("unknown"), "unknown", "unknown"),
+    ],
+)
+def test_a_heading_says_in_words_what_its_colour_says(verdict, tone, words):
+    (frame,) = compose([Subject(refine().compile(), {"refine": verdict})], LiveReader()).frames.values()
+    assert (frame.tone, " ".join(frame.lines)) == (tone, f"refine {words}")
+
+
+def test_only_the_witness_of_a_finding_stands_out():
+    pipeline = df.WhileLoopPipeline(json.loads, lambda i, x: i < 5 or not x["ok"], name="loose")
+    scene = scene_of(df.SequentialPipeline([refine(), pipeline]))
+    assert [frame.tone for frame in scene.frames.values()] == ["proved", "danger"]
+    marked = [(scene.boxes[a.source].lines, scene.boxes[a.target].lines) for a in scene.arrows if a.alarming]
+    assert marked == [(('i < 5 or not x["ok"]',), ("loads",)), (("loads",), ('i < 5 or not x["ok"]',))]
+
+
+def test_a_finding_is_not_laid_on_a_bounded_loop_of_the_same_line():
+    pipeline = df.ForLoopPipeline(df.WhileLoopPipeline(Agent("a"), lambda *args: True), 3)
+    assert [frame.tone for frame in scene_of(pipeline).frames.values()] == ["proved", "danger"]
+
+
+def test_a_named_guard_shows_its_name_and_its_source_if_that_is_one_expression():
+    def short(x):
+        return x > 1
+
+    def long(x):
+        x += 1
+        return x > 1
+
+    pipeline = df.ForLoopPipeline(df.IfElsePipeline(short, Agent("a")), 3, long)
+    assert {"short:\nx > 1", "break if long", "i < 3"} <= set(texts(scene_of(pipeline, check=False)))
+
+
+def test_counters_are_told_apart_where_an_edge_changes_several():
+    team = df.Topology()
+    team.add("work", df.ForLoopPipeline(Agent("a"), 2, name="inner"))
+    team.edge(df.START, "work")
+    team.route("work", bool, {True: "work", False: df.END})
+    labels = {arrow.lines for arrow in scene_of(team, check=False).arrows}
+    assert ("True", "i := i + 1 (work)", "i := 0 (inner)") in labels
+    team.limit("work", 3)
+    labels = {arrow.lines for arrow in scene_of(team, check=False).arrows}
+    assert ("runs of work := 0", "i := 0") in labels
+
+
+def test_a_run_shows_counts_times_and_where_it_stopped():
+    pipeline = refine()
+    scene = scene_of(pipeline, run=df.run(pipeline, {"ok": False}, budget=df.Budget(steps=5)), check=False)
+    counts = {(a.source, a.target): a.lines[-1][1:] for a in scene.arrows if not a.idle}
+    assert counts == {("n0", "n1"): "1", ("n1", "n2"): "3", ("n2", "n3"): "3", ("n3", "n1"): "2"}
+    assert [box.lines[0] for box in scene.boxes.values() if box.stopped] == ["critic"]
+    assert scene.boxes["n3"].lines[-1] == "■ stopped here"
+    assert scene.boxes["n2"].lines[1].endswith("ms")
+    assert [box.role for box in scene.boxes.values() if box.idle] == ["end"]
