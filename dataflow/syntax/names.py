@@ -14,6 +14,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from dataflow.graph.channels import END, START
 from dataflow.syntax.classes import Classes
 from dataflow.syntax.known import (
     Captured,
@@ -52,7 +53,9 @@ _ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
     ast.FloorDiv: operator.floordiv,
 }
 _READS_ARGUMENTS = (External("functools.partial"), External("builtins.float"))
-_CONSTANTS = {"math.inf": math.inf, "numpy.inf": math.inf}
+_CONSTANTS: dict[str, object] = {"math.inf": math.inf, "numpy.inf": math.inf}
+for _module in ("graph", "constants", "graph.state", "graph.graph"):
+    _CONSTANTS |= {f"langgraph.{_module}.START": START, f"langgraph.{_module}.END": END}
 
 
 class Names:
