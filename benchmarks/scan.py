@@ -8,7 +8,6 @@ import contextlib
 import json
 import resource
 import shutil
-import subprocess
 import sys
 import tempfile
 import time

@@ -21,7 +21,7 @@ def chat(messages: list[Message], scripted: Callable[[], str | Message], **optio
         reply = scripted()
         return {"role": "assistant", **({"content": reply} if isinstance(reply, str) else reply)}
     client, model = _connect(endpoint, model)
-    response = client.chat.completions.create(model=model, messages=messages, max_tokens=200, **options)
+    response = client.chat.completions.create(model=model, messages=messages, max_tokens=120, **options)
     return {"role": "assistant", **response.choices[0].message.model_dump(include={"content", "tool_calls"})}
 
 
