@@ -36,7 +36,7 @@ class Station:
     """A node, and the seconds that this run spent in it.
 
     `next` is the only arc, the one for true, or a switch's default; `other` is the one for false.
-    `onward` is the station after an operator, where nothing at all is to be done on the way there.
+    `onward` is a shortcut along `next`, where at most the counter `steps` changes on the way.
     """
 
     __slots__ = (
@@ -52,6 +52,7 @@ class Station:
         "op",
         "other",
         "seconds",
+        "steps",
     )
 
     func: Any
@@ -61,6 +62,7 @@ class Station:
     arcs: list[Arc]
     cases: dict[Any, Arc]
     join: Station
+    steps: str | None
 
     def __init__(self, node: Node) -> None:
         self.node = node
@@ -119,9 +121,11 @@ class Program:
                 self._refuse_sync_work(stations[station.action.opener].node, station.node)
 
     def straighten(self) -> None:
-        """Let tokens pass from an operator straight to the next node, for a run that keeps no tallies."""
+        """Give operators and while guards their shortcuts, for a run that keeps no tallies."""
         for station in self.stations.values():
-            if station.op == OPERATE and not station.next.changes:
+            if station.op == OPERATE and (station.next.steps is not None or not station.next.changes):
+                station.onward, station.steps = station.next.target, station.next.steps
+            elif station.op == DECIDE and station.counter is not None and not station.next.changes:
                 station.onward = station.next.target
 
     def functions(self) -> list[tuple[Node, Any]]:

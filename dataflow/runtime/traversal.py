@@ -54,11 +54,19 @@ async def _advance(token: Token) -> BaseException:
     then = clock()
     try:
         while True:
+            # Only `p(x)` has shortcuts: the same moves as below, less the tests of what else is to be done.
             while at.onward is not None:
                 func = at.func
-                x = func(x)
-                if kind_of(x) is coroutine:
-                    refuse_coroutine(at.node, x)
+                if at.counter is None:
+                    x = func(x)
+                    if kind_of(x) is coroutine:
+                        refuse_coroutine(at.node, x)
+                    if at.steps is not None:
+                        counters[at.steps] += 1
+                elif (answer := func(counters[at.counter], x)) is not True and _side(at, answer) is at.other:
+                    token.cross(at.other.edge)
+                    token.at = at = at.other.target
+                    continue
                 token.at = at = at.onward
             op = at.op
             # The codes of `program`, as literals: a global costs a tenth of a step.
