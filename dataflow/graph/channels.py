@@ -167,6 +167,7 @@ class StateModel(NamedTuple):
     limit: RecursionLimit | None = None
     gaps: tuple[Gap, ...] = ()
     assumes: tuple[str, ...] = ()
+    lenient: bool = False  # Set by the prover: what a node only relays from a model counts as an outside answer.
 
 
 def updates(graph: Graph) -> dict[str, Update]:

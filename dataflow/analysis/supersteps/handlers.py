@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 from dataflow.analysis.logic.terms import FALSE, ONE, TRUE, Term, and_, le, not_, or_
+from dataflow.analysis.supersteps import agents
 from dataflow.analysis.supersteps.library import SETTINGS, Command, Send
 from dataflow.analysis.supersteps.overlaps import schedule_of
 from dataflow.analysis.supersteps.stores import LABEL, Stores, Written
@@ -26,6 +26,7 @@ from dataflow.analysis.symbolic.values import (
     Items,
     Obj,
     Origin,
+    Ref,
     Role,
     Value,
     arms,
@@ -34,8 +35,7 @@ from dataflow.analysis.symbolic.values import (
 )
 from dataflow.graph import Edge, Graph, Node, On, channels
 from dataflow.graph.channels import END, AnyKey, Builtin, Overlap, Sent, StateModel, Update
-from dataflow.syntax.known import Instance
-from dataflow.syntax.scopes import Scope
+from dataflow.syntax.known import External, Instance
 
 if TYPE_CHECKING:
     from dataflow.analysis.symbolic.machine import Machine
@@ -86,7 +86,13 @@ class _Step:
         scope = inner.function.scope if isinstance(inner, Func) else None
         wanted = [p.arg for p in scope.parameters[1:] if p.arg in SETTINGS and p.arg not in bound] if scope else []
         keywords = {name: m.graph_library.setting(name, name) for name in wanted}
-        return m.calls.apply(callee, Arguments([argument], keywords, self.key(node), at_once=True))
+        guard, raised = m.state.guard, len(m.raised)
+        result = m.calls.apply(callee, Arguments([argument], keywords, self.key(node), at_once=True))
+        on_purpose = any(not _is_accident(state.error) for state in m.raised[raised:])
+        if not on_purpose and not m.state.dead:
+            # What it takes to get through the function has no bearing on the cycle, and would swamp the solver.
+            m.state.guard = guard
+        return result
 
     def run(self, node: str, store: Value, sent: Value) -> Value:
         """Return what a node gives, on the state or on the argument of a `Send`."""
@@ -107,13 +113,19 @@ class _Step:
 
     def written(self, node: str, result: Value, *, repeated: bool = False) -> Written:
         m, heap, action = self.m, self.m.state.heap, self.graph.nodes[node].action
-        time, listed = m.now(), _listed_keys(action.func) if isinstance(action, Update) else None
+        time, scope = m.now(), agents.scope_of(action.func) if isinstance(action, Update) else None
+        listed = agents.returned(scope) if scope else None
+        relays = scope if self.model.lenient and scope and agents.only_relays(m, scope, self.model) else None
+        picks = [m.flag("returns here", m.origin(Role.OUTSIDE)) for _ in listed or ()]
 
         def value(key: str) -> Value:
-            if listed is not None and key not in listed:
+            if listed is not None and not any(key in update for update in listed):
                 return ABSENT
+            channel = self.stores.channel(key)
+            counts = channel is None or channel.kind == "int"
             with m.recalling(heap, time):
-                return map_arms(result, lambda arm: self._item(arm, key, heap))
+                answer = agents.answer(m, relays, key, picks, counts=counts) if relays else None
+                return answer or map_arms(result, lambda arm: self._item(arm, key, heap))
 
         return Written(value, self.graph.nodes[node].label, repeated)
 
@@ -207,20 +219,9 @@ class _Step:
         return m.objects.fresh((node, "out"), "dict", leaving)
 
 
-def _listed_keys(func: object) -> set[object] | None:
-    """Return the keys that a function may update, if each `return` spells them out."""
-    known = getattr(func, "func", func)
-    scope = getattr(known, "scope", None)
-    if not isinstance(scope, Scope) or not hasattr(known, "wrappers") or scope.is_generator:
-        return None
-    found: set[object] = set()
-    for statement in scope.statements:
-        if isinstance(statement, ast.Return) and statement.value is not None:
-            keys = statement.value.keys if isinstance(statement.value, ast.Dict) else [None]
-            if not all(isinstance(key, ast.Constant) for key in keys):
-                return None
-            found.update(key.value for key in keys if isinstance(key, ast.Constant))
-    return found or None
+def _is_accident(error: Value | None) -> bool:
+    accidents = [External(f"builtins.{name}Error") for name in ("Key", "Index", "Type", "Attribute", "ZeroDivision")]
+    return error is None or all(not isinstance(arm, Ref) or arm.known in accidents for arm in arms(error))
 
 
 def begin(m: Machine, model: StateModel) -> None:

@@ -51,6 +51,8 @@ class _Search:
     def __init__(self, graph: Graph, nodes: dict[str, Update]) -> None:
         self.graph, self.nodes = graph, nodes
         self.work = 0
+        actions = [node.action for node in graph.nodes.values()]
+        self.spreads = any(isinstance(a, channels.Spread) or getattr(a, "several", False) for a in actions)
         self.choices: dict[str, set[Targets]] = {}
         self.arrivals: dict[str, dict[str, set[bool]]] = {}
 
@@ -90,11 +92,7 @@ class _Search:
 
     def _is_repeated(self, node: str) -> bool:
         """Whether one superstep can hold several runs of a node."""
-        spreads = any(
-            isinstance(other.action, channels.Spread) or getattr(other.action, "several", False)
-            for other in self.graph.nodes.values()
-        )
-        return spreads and (self.nodes[node].sent or self.nodes[node].many)
+        return self.spreads and (self.nodes[node].sent or self.nodes[node].many)
 
     def _advance(
         self, picks: dict[str, Targets], waiting: Targets, marks: frozenset[tuple[str, str]]

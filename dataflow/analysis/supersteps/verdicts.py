@@ -25,6 +25,9 @@ def judge(graph: Graph, prove: Callable[[Graph], Prover]) -> tuple[dict[str, Out
         # That the visible calls never go round a cycle says little of the cycle.
         general = prove(replace(graph, context=model._replace(starts=()))).outcomes
         outcomes |= {name: general[name] for name in unentered if outcomes[name].run is None}
+    if undecided := [name for name, outcome in outcomes.items() if outcome.verdict == "unknown"]:
+        lenient = prove(replace(graph, context=model._replace(lenient=True))).outcomes
+        outcomes |= {name: lenient[name] for name in undecided if lenient[name].verdict == "unbounded"}
     return {name: _adjusted(graph, model, name, outcome) for name, outcome in outcomes.items()}, _wired(graph)
 
 

@@ -40,10 +40,29 @@ class Sites:
         named = self.names.classes.named(site.name) if site.name else ()
         return [scope for target in (*site.targets, *named) for scope in self.effects.scopes_of(target)]
 
+    def may_fail(self, site: Site) -> bool:
+        """Whether a call surely can raise, as it runs unseen code."""
+        known = [scope for target in site.targets for scope in self.effects.scopes_of(target)]
+        return not known or any(self._nature(scope, _DEPTH).asks for scope in known)
+
     def worth_opening(self, site: Site) -> bool:
         """Whether a call's result may turn on something that a proof could use."""
-        scopes = self.scopes(site) if site.openable else []
-        return any(len(scope.statements) <= _SMALL or self._nature(scope, _DEPTH).counts for scope in scopes)
+        return site.openable and any(map(self._is_informative, self.scopes(site)))
+
+    def _is_informative(self, scope: Scope) -> bool:
+        size = len(scope.statements)
+        if size > 2 * _SMALL:
+            return False
+        nature = self._nature(scope, _DEPTH)
+        if not nature.asks:
+            return size <= _SMALL or nature.counts
+        returned = [s.value for s in scope.statements if isinstance(s, ast.Return) and s.value]
+        flags = all(isinstance(value, ast.Constant | ast.Compare | ast.BoolOp | ast.UnaryOp) for value in returned)
+        parts = [part for value in returned for part in (value.elts if isinstance(value, ast.Tuple) else [value])]
+        parameters = {parameter.arg for parameter in scope.parameters}
+        passed_back = any(getattr(getattr(part, "left", part), "id", None) in parameters for part in parts)
+        constant = flags and len({ast.dump(value) for value in returned}) <= 1
+        return passed_back or (size <= _SMALL and (constant or _has_cap(scope) or (flags and (nature.counts or _orders(scope.node)))))
 
     def is_of_middling_size(self, site: Site) -> bool:
         """Whether a call that writes a tracked field is small enough to open for that."""
@@ -64,6 +83,8 @@ class Sites:
             # One like-named method that counts may well be the one that is meant.
             named = self.scopes(site) if site.name and len(self.names.project.having("methods", site.name)) < 3 else []
             return not any(_has_cap(scope) for scope in named)
+        if self.worth_opening(site):
+            return False
         natures = [self._nature(scope, _DEPTH) for scope in known]
         return any(nature.asks for nature in natures) and not any(_has_cap(scope) for scope in known)
 
@@ -79,6 +100,9 @@ class Sites:
                     found[None] = None
             scope.memo["callees",] = list(found)
         yield from scope.memo["callees",]
+
+    def nature(self, scope: Scope) -> Nature:
+        return self._nature(scope, _DEPTH)
 
     def _nature(self, scope: Scope, depth: int) -> Nature:
         if (scope, depth) not in self._natures:

@@ -141,7 +141,9 @@ class Evaluator:
 
     def _untangled(self, value: Choice, site: Site) -> Value:
         """Return the same arms under new, plain conditions; or an unknown, if nothing is known of most."""
-        if len(value.arms) > 12 and not containers.holds_model(value):
+        if containers.holds_model(value):
+            return value
+        if len(value.arms) > 12:
             return self.unknown(site, value)
         options, rest = [], ALWAYS
         for when, arm in value.arms[:-1]:

@@ -80,6 +80,9 @@ def call(ev: Evaluator, dotted: str, arguments: Arguments) -> Value:
             ev.each(owner, lambda arm: objects.store(ev, arm, key, value), site)
         case "hasattr", [Object() as owner, Constant(value=str(key))] if objects.member(ev, owner.cls, key):
             return Constant(True)
+        case "hasattr", [Object() as owner, Constant(value=str(key))] if owner.exact and not ev.late:
+            if key not in owner.attributes and ev.names.project.having("own_stores", key):
+                return Constant(False)
         case "callable", [Closure() | Bound()]:
             return Constant(True)
         case "iscoroutinefunction", [Closure() as func]:

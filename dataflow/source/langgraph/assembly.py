@@ -36,6 +36,7 @@ class _Way(NamedTuple):
     when: Condition
     position: Position
     order: int
+    fans: bool = False  # It was made in a loop, and stands for an edge to each of many nodes.
 
 
 def assemble(builder: Builder) -> Graph:
@@ -198,8 +199,9 @@ class _Assembly:
             join = self._vertex(Kind.JOIN, "join", channels.Gather(tuple(map(_text, wire.sources))), site.position)
             self.links.append(Link(join, target, position=site.position, order=order))
             target = join
+        fans = wire.repeated and getattr(wire.target, "varying", False)
         for source in sources:
-            ways[source].append(_Way(target, wire.when, site.position, order))
+            ways[source].append(_Way(target, wire.when, site.position, order, fans))
 
     def _router(self, wire: Wire, source: Value, care: Condition) -> Hashable:
         site, func = wire.site, unwrapped(wire.router)
@@ -297,8 +299,7 @@ class _Assembly:
             self._lead(vertex, On.FALSE, ways, care & ~holds(test), depth + 1, "false")
             return vertex
         onward = {way.target: way for way in ways if way.target is not Terminal.END}
-        many = [t for t in onward if isinstance(t, int) and getattr(self.vertices[t].action, "many", False)]
-        if len(onward) < 2 and not many:
+        if len(onward) < 2 and not any(way.fans for way in onward.values()):
             return next(iter(onward), Terminal.END)
         fork = self._vertex(Kind.FORK, "together", channels.Spread(), ways[-1].position)
         self.links += [Link(fork, way.target, position=way.position, order=way.order) for way in onward.values()]
