@@ -34,7 +34,9 @@ from dataflow.syntax.trees import last_name
 CONSTRUCTORS = ("__init__", "__post_init__", "__new__", "model_post_init")
 _ACCESSORS = frozenset({"property", "setter", "cached_property"})
 # Past this many functions, anything is taken to reach the write.
-_MAX_REACH = 400
+_MAX_REACH = 150
+_MEMBER = re.compile(r"""(\.\s*|(attr|attr__)\([^()]*["'])\Z""")
+_OWN_MEMBER = re.compile(r"(?<![\w.])self\.\Z")
 
 
 @dataclass
@@ -64,16 +66,16 @@ class Effects:
 
     def __init__(self, names: Names) -> None:
         self.names = names
-        self._writers: dict[Write, list[Summary]] = {}
+        self._writers: dict[tuple[Write, Scope | None], list[Scope]] = {}
         self._callers: dict[Scope, _Callers] = {}
         self._reach: dict[object, Reach] = {}
-        self._drivers: dict[frozenset[Scope], set[Scope]] = {}
+        self._drivers: dict[frozenset[Scope], dict[Scope, list[Scope]]] = {}
 
     def writers(self, write: Write, cls: Scope | None = None) -> list[Scope]:
         """Return the functions that hold a write; for an attribute, on objects that `cls` can describe."""
-        if write not in self._writers:
-            self._writers[write] = [summary for summary in self._suspects(write) if write in summary.writes]
-        return [summary.scope for summary in self._writers[write] if self.makes(summary, write, cls)]
+        if (write, cls) not in self._writers:
+            self._writers[write, cls] = [s.scope for s in self._suspects(write, cls) if self.makes(s, write, cls)]
+        return self._writers[write, cls]
 
     def makes(self, summary: Summary, write: Write, cls: Scope | None) -> bool:
         """Whether the summarised code can make the write on an object that exists already."""
@@ -135,13 +137,17 @@ class Effects:
             for part in filter(None, inner):
                 yield from self.scopes_of(part, depth - 1)
 
-    def mentioning(self, word: str) -> Iterator[Scope]:
-        """Yield the scopes whose text has a word."""
-        return self._mentioning(word, self.names.project.having("words", word))
+    def mentioning(self, word: str, near: Iterable[Scope] | None = None) -> Iterator[Scope]:
+        """Yield the scopes whose text has a word: anywhere, or in the files of some functions and of their classes."""
+        modules = self.names.project.having("words", word)
+        if near is not None:
+            nearby = {m for s in near for m in (self._kin(s.parent) if s.parent and s.parent.is_class else [s.module])}
+            modules = [module for module in modules if module in nearby]
+        return self._mentioning(word, modules)
 
     def _search(self, writers: list[Scope], own: frozenset[Scope]) -> Reach:
         found = Reach()
-        drivers = self._drivers_of(own) if writers else set()
+        drivers = self._drivers_of(own) if writers else {}
         # Each function, and whether every call between it and the write is sure.
         queue = [(writer, True) for writer in writers]
         seen = set(queue)
@@ -151,7 +157,7 @@ class Effects:
                 found.everything = True
                 break
             if scope in drivers:
-                onward = [(caller, False) for caller in self._callers_of(scope).sure]
+                onward = [(caller, False) for caller in drivers[scope]]
             else:
                 callers = self._callers_of(scope)
                 found.names.add(scope.name)
@@ -162,38 +168,48 @@ class Effects:
             seen.update(onward)
         return found
 
-    def _drivers_of(self, own: frozenset[Scope]) -> set[Scope]:
+    def _drivers_of(self, own: frozenset[Scope]) -> dict[Scope, list[Scope]]:
+        """Return some functions and those that surely lead to them, each with its own sure callers."""
         if own not in self._drivers:
-            found = sorted(own, key=lambda scope: (scope.module.path, getattr(scope.node, "lineno", 0)))
-            for scope in found:
-                if len(found) < _MAX_REACH + len(own):
-                    found += [caller for caller in self._callers_of(scope).sure if caller not in found]
-            self._drivers[own] = set(found)
+            found = self._drivers[own] = {}
+            queue = [(scope, 0) for scope in sorted(own, key=lambda s: (s.module.path, getattr(s.node, "lineno", 0)))]
+            for scope, files in queue:
+                if scope not in found:
+                    # Calls within a file are followed all the way up, and those between files for two steps.
+                    found[scope] = self._callers_of(scope).sure if files < 2 and len(found) < _MAX_REACH + len(own) else []
+                    queue += [(caller, files + (caller.module is not scope.module)) for caller in found[scope]]
         return self._drivers[own]
 
-    def _suspects(self, write: Write) -> Iterator[Summary]:
+    def _suspects(self, write: Write, cls: Scope | None) -> Iterator[Summary]:
         what, name = write
         project = self.names.project
         if isinstance(name, tuple) and name[0] == "var" and name[1] is not None:
             return _with_lambdas(scope for scope in name[1].descendants() if scope is not name[1])
         if name is None:
-            words = ("setattr", "__setattr__", "__dict__", "vars") if what == "attr" else ("exec", "globals")
-            return _with_lambdas(scope for word in words for scope in self.mentioning(word))
+            words, modules = ("setattr", "__setattr__", "__dict__", "vars"), self._kin(cls) if cls else []
+            return _with_lambdas(scope for word in words for scope in self._mentioning(word, modules))
         word = name[-1] if isinstance(name, tuple) else str(name)
-        modules = project.having("words", word)
         if what == "var":
-            modules = [module for module in modules if "global" in module.outline.words]
-        elif what == "attr":
+            modules = [module for module in project.having("words", word) if "global" in module.outline.words]
+            return (summary for summary in _with_lambdas(self._mentioning(word, modules)) if summary.scope.parent)
+        if what != "attr" and name[0] == "var":  # type: ignore[index]
+            return _with_lambdas(self.mentioning(word))
+        modules = project.having("words", word)
+        if what == "attr":
+            plain = {*project.having("own_stores", word), *project.having("other_stores", word), *self._reinitialisers}
+            reflective = {*project.having("words", "setattr"), *project.having("words", "__setattr__")}
             quoted = (f'"{word}"', f"'{word}'")
-            modules = [
-                module
-                for module in modules
-                if word in module.outline.own_stores
-                or word in module.outline.other_stores
-                or module in self._reinitialisers
-                or (not {"setattr", "__setattr__"}.isdisjoint(module.outline.words) and _has(module, quoted))
-            ]
-        return (summary for summary in _with_lambdas(self._mentioning(word, modules)) if summary.scope.parent)
+            modules = [module for module in modules if module in plain or (module in reflective and _has(module, quoted))]
+        return _with_lambdas(self._mentioning(word, modules, member_of=cls or True))
+
+    def _kin(self, cls: Scope) -> list[Module]:
+        """Return the modules in which `self` may be an instance of a class."""
+        if ("kin",) not in cls.memo:
+            classes = self.names.classes
+            bases = (base for member in classes.family(cls) for base in classes.ancestry(member))
+            cls.memo["kin",] = list(dict.fromkeys(base.module for base in bases if isinstance(base, Scope)))
+        found: list[Module] = cls.memo["kin",]
+        return found
 
     @cached_property
     def _reinitialisers(self) -> list[Module]:
@@ -203,14 +219,18 @@ class Effects:
     def _reconstructs(self, constructor: Scope) -> bool:
         return f"self.{constructor.name}(" in constructor.module.text
 
-    def _mentioning(self, word: str, modules: Iterable[Module]) -> Iterator[Scope]:
+    def _mentioning(self, word: str, modules: Iterable[Module], member_of: Scope | bool = False) -> Iterator[Scope]:
+        """Yield the scopes that have a word; if it is a member, then after a dot or in quotes, and on a fitting `self`."""
         pattern = re.compile(rf"{re.escape(word)}\b")
         for module in modules:
             found: dict[Scope, None] = {}
             line, offset = 1, 0
+            foreign = isinstance(member_of, Scope) and module not in self._kin(member_of)
             for match in pattern.finditer(module.text):
-                before = module.text[match.start() - 1 : match.start()]
-                if not (before.isalnum() or before == "_"):
+                before = module.text[max(0, match.start() - 48) : match.start()]
+                if member_of and (not _MEMBER.search(before) or (foreign and _OWN_MEMBER.search(before))):
+                    continue
+                if not (before[-1:].isalnum() or before[-1:] == "_"):
                     line += module.text.count("\n", offset, match.start())
                     offset = match.start()
                     scope = module.scope.around(line)
@@ -243,9 +263,11 @@ class Effects:
         for word in words:
             modules = [scope.module] if local or word == "__init__" else self.names.project.having("words", word)
             found.loose |= not in_class and any(f"{word} as " in module.text for module in modules)
-            for summary in _with_lambdas(self._mentioning(word, modules)):
+            for summary in _with_lambdas(self._mentioning(word, modules, in_class and not constructs and scope.parent)):
                 for mention in summary.mentions.get(word, ()):
                     self._note(found, scope, summary.scope, mention, constructs)
+        # A class body may keep a method under another name, or in a table.
+        found.loose |= in_class and any(isinstance(m.node, ast.Name) and m.kept and _ACCESSORS.isdisjoint(scope.decorators) for m in summary_of(scope.parent).mentions.get(scope.name, ()))
         if in_class and "getattr" in scope.parent.text:
             found.maybe += [s.scope for s in _with_lambdas(scope.parent.descendants()) if s.dispatches]
         return found

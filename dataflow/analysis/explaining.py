@@ -102,7 +102,7 @@ def _obstacle(run: LoopRun) -> str:
     ]
     if unread:
         return f"the source of the guard `{unread[0]}` cannot be read"
-    closed = [var for var in everything(run) if var.origin.role is not Role.HEAD and not is_free(run, var.origin)]
+    closed = [var for var in everything(run) if var.origin.role is not Role.HEAD and not is_free(machine.sites, var.origin)]
     sites = [cause for var in closed for cause in var.origin.causes if isinstance(cause, Site) and cause.text]
     sites += [site for site in run.sites if machine.sites.may_cap(site)]
     if sites:

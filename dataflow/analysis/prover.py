@@ -18,23 +18,24 @@ from dataflow.analysis.proof.conditions import find_condition
 from dataflow.analysis.proof.system import Theory, everything
 from dataflow.analysis.proof.termination import Proof, by_clock, by_ranking, by_unrolling, prove
 from dataflow.analysis.proof.unrolling import MAX_PASSES
-from dataflow.analysis.proof.witness import Witness, any_pass, find_witness
+from dataflow.analysis.proof.witness import Witness, any_pass, find_witness, is_free, repeats_regardless
 from dataflow.analysis.report import Verdict
 from dataflow.analysis.symbolic.actions import callables
 from dataflow.analysis.symbolic.aliases import Aliases
 from dataflow.analysis.symbolic.log import Site
-from dataflow.analysis.symbolic.loops import LoopRun
+from dataflow.analysis.symbolic.loops import Comparison, LoopRun
 from dataflow.analysis.symbolic.machine import Machine, Precision, TooLarge
+from dataflow.analysis.symbolic.scalars import amount
 from dataflow.analysis.symbolic.sites import Sites
-from dataflow.analysis.symbolic.values import Head, Obj, arms
+from dataflow.analysis.symbolic.values import Head, Var, objects
 from dataflow.graph import Graph, Kind
-from dataflow.graph.channels import StateModel
 from dataflow.syntax.known import Known
 from dataflow.syntax.scopes import Scope
 
 MAX_ROUNDS = 14
-# A proved loop is looked at again for a better bound only while its walks are this cheap.
-_CHEAP_WALK = 1_500
+# In steps of all walks together: a proved loop is looked at again, for a better bound, only while that is cheap.
+_CHEAP = 600
+_MAX_WORK = 10_000
 
 
 @dataclass
@@ -58,14 +59,16 @@ class Prover:
 
     def __init__(self, graph: Graph, sites: Sites) -> None:
         self.graph, self.sites = graph, sites
-        self.precision = Precision(Aliases(sites.effects))
+        self._work = 0
+        self._exhausted = False
+        self._own = cache(self._find_own)
+        self.precision = Precision(Aliases(sites.effects, self._own))
         # Guards are opened from the start: they decide which nodes can be reached, loop or no loop.
         self.precision.opened.update(
             (node.id, "call") for node in graph.nodes.values() if node.kind is not Kind.OPERATOR
         )
         self.machine: Machine | None = None
         self.outcomes: dict[str, Outcome] = {}
-        self._own = cache(self._find_own)
         self._decide_all([name for name, loop in graph.loops.items() if loop.origin != "for"])
 
     def _find_own(self) -> frozenset[Scope]:
@@ -82,6 +85,7 @@ class Prover:
             machine = Machine(self.graph, self.sites, precision, self._own)
             machine.work = work // 4
             if machine.run():
+                self._work += machine.work
                 return machine
             work += machine.work
 
@@ -99,19 +103,18 @@ class Prover:
             for name in list(undecided):
                 found = self._round(name, runs.get(name))
                 causes.update(dict.fromkeys(found))
-                if not found and name in self.outcomes:
+                if not found:
                     undecided.remove(name)
+                    if name not in self.outcomes:
+                        self.outcomes[name] = self._otherwise(runs[name])
             if not causes:
                 break
             for cause in causes:
                 self._refine(cause)
-            if isinstance(self.graph.context, StateModel):
-                self.precision.loops.clear()  # A channel that a closed node wrote seemed to hold any type.
-        for name in names:
+        for name in undecided:
             if name not in self.outcomes:
-                self.outcomes[name] = (
-                    self._otherwise(runs[name]) if name in runs else Outcome("unknown", obstacle=obstacle)
-                )
+                self.outcomes[name] = self._otherwise(runs[name]) if name in runs else Outcome("unknown")
+                self.outcomes[name].obstacle = obstacle or self.outcomes[name].obstacle
         self.outcomes = {name: self.outcomes[name] for name in names}
 
     def _round(self, name: str, run: LoopRun | None) -> list[Hashable]:
@@ -119,39 +122,55 @@ class Prover:
         if run is None:
             self.outcomes[name] = Outcome("bounded", bound=0)
             return []
+        solver = Solver()
         with suppress(OutOfWork, RecursionError):
-            if proof := prove(Solver(), run, by_ranking):
+            if proof := prove(solver, run, by_ranking):
                 outcome, earlier = _proved("bounded", run, proof), self.outcomes.get(name)
                 self.outcomes[name] = min(filter(None, (earlier, outcome)), key=_quality)
-        best = self.outcomes.get(name)
-        if best and (
-            best.bound in (0, 1)
-            or isinstance(best.bound, str)
-            or run.m.work > _CHEAP_WALK + 40 * len(self.graph.nodes) * (run.m.root.scope is None)
-        ):
+        is_function = run.m.root.scope is not None
+        found = everything(run)
+        if best := self.outcomes.get(name):
+            settled = best.bound in (0, 1) or (is_function and (isinstance(best.bound, str) or self._work > _CHEAP))
+            return [] if settled else list(self._causes(found))
+        if self._work > _MAX_WORK + 200 * len(self.graph.nodes):
             return []
-        return list(self._causes(run))
+        urgent = [site for site in run.sites if self._is_closed(site) and self.sites.may_cap(site)]
+        self.precision.urgent.update(site.key for site in urgent)
+        causes = [*self._causes(found), *urgent]
+        if not is_function or not causes:
+            return causes
+        # First what the loop itself compares with a limit; then its helpers; the rest only if that settles nothing.
+        if first := self._compared(run, causes, [c for c in run.comparisons if c.scope is run.frame.scope]):
+            return first
+        with suppress(OutOfWork, RecursionError):
+            if not urgent and repeats_regardless(solver, run):
+                return []
+        if outcome := self._first_of(run, _timed, _conditional):
+            self.outcomes[name] = outcome
+            return []
+        if second := [*self._compared(run, causes, run.comparisons), *urgent]:
+            return second
+        return list(self._causes([var for var in found if not is_free(self.sites, var.origin)]))
 
-    def _causes(self, run: LoopRun) -> Iterator[Hashable]:
-        precision = self.precision
-        found = dict.fromkeys(cause for var in everything(run) for cause in var.origin.causes)
-        queue = list(found)
+    def _compared(self, run: LoopRun, causes: list[Hashable], comparisons: list[Comparison]) -> list[Hashable]:
+        sides = [amount(side) for found in comparisons if found.may_be_a_cap for side in (found.left, found.right)]
+        return [cause for cause in self._causes(everything(run, sides, conditions=False)) if cause in causes]
+
+    def _is_closed(self, site: Site) -> bool:
+        return site.openable and site.key not in self.precision.opened
+
+    def _causes(self, found: list[Var]) -> Iterator[Hashable]:
+        """Yield the fields and calls that some variables stand for."""
+        causes = dict.fromkeys(cause for var in found for cause in var.origin.causes)
+        queue = list(causes)
         for cause in queue:
-            for arm in arms(cause.next) if isinstance(cause, Head) else ():
-                more = (
-                    [c for c in ({arm.head} if arm.head else arm.origin.causes) if c not in found]
-                    if isinstance(arm, Obj)
-                    else []
-                )
-                found.update(dict.fromkeys(more))
+            for arm in objects((cause.next,)) if isinstance(cause, Head) else ():
+                more = [other for other in ((arm.head,) if arm.head else arm.origin.causes) if other not in causes]
+                causes.update(dict.fromkeys(more))
                 queue += more
-        for cause in precision.pending(frozenset(found)):
-            if not isinstance(cause, Site) or cause.key not in precision.opened:
+        for cause in self.precision.pending(frozenset(causes)):
+            if not isinstance(cause, Site) or self._is_closed(cause):
                 yield cause
-        for site in run.sites:
-            if site.openable and site.key not in precision.opened and self.sites.may_cap(site):
-                precision.urgent.add(site.key)
-                yield site
 
     def _refine(self, cause: Hashable) -> None:
         precision = self.precision
@@ -164,16 +183,20 @@ class Prover:
             precision.declined.add(cause.key)
 
     def _otherwise(self, run: LoopRun) -> Outcome:
-        """Decide a loop that has no plain proof. Each way has a solver, and so a share of work, of its own."""
-        exhausted = False
-        ways: list[Callable[[LoopRun], Outcome | None]] = [_timed, _conditional, self._infinite, _unbounded, _finite]
+        """Decide a loop that has no plain proof."""
+        self._exhausted = False
+        outcome = self._first_of(run, _timed, _conditional, self._infinite, _unbounded, _finite)
+        return outcome or Outcome("unknown", run, obstacle="the solver used up its share of work" * self._exhausted)
+
+    def _first_of(self, run: LoopRun, *ways: Callable[[LoopRun], Outcome | None]) -> Outcome | None:
+        """Each way has a solver, and so a share of work, of its own."""
         for way in ways:
             try:
                 if outcome := way(run):
                     return outcome
             except (OutOfWork, TooLarge, RecursionError):
-                exhausted = True
-        return Outcome("unknown", run, obstacle="the solver used up its share of work" if exhausted else "")
+                self._exhausted = True
+        return None
 
     def _infinite(self, run: LoopRun) -> Outcome | None:
         """Other threads may write to the heap, so only a walk that tracks no field can show that nothing ends a loop."""

@@ -11,10 +11,11 @@ from typing import Any
 from dataflow.analysis.logic.terms import FALSE, TRUE, Rational, Sort, Term, and_, boolean, le, not_, number, subterms
 
 # In z3's own units (`rlimit`).
-QUERY_WORK = 1_000_000
-LOOP_WORK = 12_000_000
-# What a query is charged on top of z3's count, for preparing it.
-_OVERHEAD = 4_000
+QUERY_WORK = 500_000
+LOOP_WORK = 3_000_000
+# What making a term is charged on top of z3's count, and how many terms' worth a query is.
+_TERM = 60
+_QUERY = 20
 
 _TOKEN = re.compile(r"[()]|[^\s()]+")
 
@@ -33,8 +34,15 @@ class Solver:
         self._integers = (Sort.INT, Sort.PRESUMED) if presume_integers else (Sort.INT,)
         self._context: Any = None
         self._names: dict[Term, str] = {}
-        self._queries = 0
+        self._pending = ""  # Definitions that z3 has not been sent.
+        self._terms = 0
         self._work = 0
+
+    def charge(self, terms: int) -> None:
+        """Count the making of some terms against the limit."""
+        self._terms += terms
+        if self._work + self._terms * _TERM > LOOP_WORK:
+            raise OutOfWork
 
     def satisfiable(self, *terms: Term) -> bool:
         formula = and_(*terms)
@@ -49,10 +57,11 @@ class Solver:
         formula = and_(*terms)
         if formula is FALSE:
             return None
-        if self._work + self._queries * _OVERHEAD > LOOP_WORK:
-            raise OutOfWork
-        self._queries += 1
+        known = len(self._names)
         script = self._define([formula, *wanted])
+        self._pending += script
+        self.charge(_QUERY + len(self._names) - known)
+        script, self._pending = self._pending, ""
         reply = self._send(f"{script}(push)(assert {self._names[formula]})(check-sat)(get-info :rlimit)").split()
         self._work = int(reply[-1].rstrip(")"))
         values = None

@@ -222,6 +222,13 @@ def and_(*terms: Term) -> Term:
     return _make("and", Sort.BOOL, tuple(sorted(held, key=_serial)))
 
 
+def both(left: Term, right: Term) -> Term:
+    """Return a conjunction that is opaque to `and_`, so that adding to a long one costs nothing."""
+    if "const" in (left.op, right.op):
+        return and_(left, right)
+    return _make("ite", Sort.BOOL, (left, right, FALSE))
+
+
 def or_(*terms: Term) -> Term:
     terms = tuple(term for term in terms if term is not FALSE)
     if len(terms) < 2:

@@ -71,7 +71,7 @@ class _Counter:
         self.ranking, self.namer = ranking, namer
         self.system: System = ranking.system
         self.solver = self.system.solver
-        self.passes = and_(ranking.known, self.system.back, le(self.system.door, ZERO))
+        self.passes = and_(ranking.known, self.system.followed, le(self.system.door, ZERO))
         self.counted = and_(ranking.known, self.system.counted)
 
     def alone(self, measure: Measure) -> Bound:
@@ -93,7 +93,7 @@ class _Counter:
         counts: list[Bound] = []
         passes, tested = self.passes, []
         for measure in self.ranking.measures:
-            if not self.solver.valid(and_(self.ranking.known, self.system.back), le(measure.change, ZERO)):
+            if not self.solver.valid(and_(self.ranking.known, self.system.followed), le(measure.change, ZERO)):
                 return None
             step = number(measure.steps[-1])
             if not self.solver.valid(and_(passes, measure.progress), measure.falls_by(step)):
@@ -101,7 +101,8 @@ class _Counter:
             room = self._room(measure, and_(passes, measure.progress))
             counts.append(room and self._count(measure, room, measure.steps[-1], 0))
             passes = and_(passes, not_(measure.progress))
-            tested.append(measure.progress)
+            if room is not None:
+                tested.append((lt if room[1] else le)(ZERO, room[0]))
         last = 0 if self.solver.valid(self.counted, or_(*tested)) else 1
         if None in counts:
             return None

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from dataflow.analysis.logic.solver import Solver
-from dataflow.analysis.logic.terms import ZERO, Sort, Term, and_, le, linear, lt, not_, scale
+from dataflow.analysis.logic.terms import ZERO, Sort, Term, and_, eq, le, linear, lt, not_, number, scale
 from dataflow.analysis.proof.naming import Namer
 from dataflow.analysis.proof.ranking import numeric_measures
 from dataflow.analysis.proof.system import System, Theory, assumptions
 from dataflow.analysis.proof.termination import Attempt, Proof, by_clock, by_ranking, prove
 from dataflow.analysis.symbolic.loops import LoopRun
-from dataflow.analysis.symbolic.scalars import INF_TAG, NONE_TAG, amount, has_tag, is_number, tag
+from dataflow.analysis.symbolic.scalars import BOOL_TAG, INF_TAG, NONE_TAG, amount, has_tag, is_number, tag
 from dataflow.analysis.symbolic.values import Choice, Obj, Role, Truth, Value, arms, variables
 
 _MAX_SETTINGS = 6
@@ -130,11 +130,10 @@ def _limit_clauses(system: System, name: str, value: Value) -> Iterator[Clause]:
 
 
 def _switch_clauses(system: System, name: str, value: Value) -> Iterator[Clause]:
-    machine = system.run.m
-    machine.state = system.run.entry
-    true = machine.operators.plain_truth(value)
-    yield Clause(f"not {name}", not_(true), lambda v: not v)
-    yield Clause(f"bool({name})", true, bool)
+    for setting in (False, True):
+        term = and_(has_tag(value, BOOL_TAG), eq(amount(value), number(int(setting))))
+        yield Clause(f"{name} is {setting}", term, lambda v, setting=setting: bool(v) is setting)  # type: ignore[misc]
+    yield Clause(f"{name} is None", has_tag(value, NONE_TAG), lambda v: not v)
 
 
 def _start_clauses(system: System, namer: Namer) -> Iterator[Clause]:

@@ -32,6 +32,8 @@ from dataflow.analysis.logic.terms import (
     or_,
     scale,
     sub,
+    substitute,
+    subterms,
     total,
 )
 from dataflow.analysis.proof.invariants import is_tag
@@ -62,7 +64,17 @@ class Measure:
 
     @property
     def may_fall(self) -> bool:
-        return any(change.op != "const" or change.data < 0 for change in self.changes) or len(self.changes) >= 16
+        """Whether it is worth asking the solver. Most variables are just assigned something new in each pass."""
+        return len(self.changes) >= 16 or any(map(self._may_be_a_step, self.changes))
+
+    def _may_be_a_step(self, change: Term) -> bool:
+        if change.op == "const":
+            return bool(change.data < 0)
+        system = self.system
+        inputs = [var for var in variables([change]) if var.loop is None and var.origin.time >= system.run.began]
+        if not inputs:
+            return system.depends(add(change, self.term)) != (False, False)
+        return system.depends(add(change, self.term))[0] or all(var.subject is None or var in system.compared for var in inputs)
 
     @cached_property
     def steps(self) -> list[Rational]:
@@ -104,7 +116,7 @@ class Ranking:
 
 def numeric_measures(system: System) -> list[Measure]:
     found: dict[Term, None] = {}
-    for atom in system.atoms:
+    for atom in (*system.atoms, *_inherited_limits(system)):
         if system.depends(atom)[0] and not any(
             isinstance(part, Var) and is_tag(part) for part, _ in linear(atom.args[0])[1]
         ):
@@ -114,6 +126,16 @@ def numeric_measures(system: System) -> list[Measure]:
                 if system.depends(term)[0]:
                     found.update({term: None, scale(term, -1): None})
     return [measure for term in found if (measure := Measure(system, term)).may_fall][:_MAX_NUMBERS]
+
+
+def _inherited_limits(system: System) -> Iterator[Term]:
+    """Yield what is known of a value that a variable is assigned, such as a place in a text, as if of the variable."""
+    for head in system.heads:
+        for value in cases(system.next[head], 6) if head.sort is not Sort.BOOL else ():
+            for part, weight in linear(value)[1]:
+                if isinstance(part, Var) and weight == 1 and part.subject is None and part in system.facts:
+                    known = substitute(system.facts[part], {part: head})
+                    yield from (term for term in subterms([known]) if term.op == "le")
 
 
 def _flags(system: System) -> Iterator[Measure]:
@@ -127,7 +149,7 @@ def _flags(system: System) -> Iterator[Measure]:
 def find_ranking(system: System, known: Term) -> Ranking | None:
     """Return measures for the passes in which `known` holds, or None if none are found."""
     solver = system.solver
-    passes = and_(known, system.back)
+    passes = and_(known, system.followed)
     if system.has_huge_floats:
         return None
     if passes is FALSE:

@@ -28,6 +28,7 @@ from dataflow.analysis.symbolic.values import Role, Var, variables
 # Conditions on the way to the loop that are larger than this are left out, which is always sound.
 _MAX_CONDITION = 120
 _MAX_NESTING = 4
+_LARGE = 250
 
 
 class Theory:
@@ -59,6 +60,10 @@ class Theory:
         finally:
             self._open.pop()
 
+    def first_pass(self, run: LoopRun, wanted: Iterable[Var]) -> Term:
+        """Return the fact that before a loop's first pass, its head variables are as on entry."""
+        return implies(eq(self.rewrite(run.laps), ZERO), and_(*(eq(var, self.rewrite(var.entry())) for var in wanted)))
+
     def summary(self, run: LoopRun, wanted: Iterable[Var]) -> Term:
         """Return what holds of some of another loop's head variables, after any number of its passes."""
         key = (run, frozenset(wanted))
@@ -67,8 +72,7 @@ class Theory:
         if key not in self._summaries:
             ordered = sorted(key[1], key=lambda var: var.serial)
             system = self.system(run, [*ordered, run.laps], deep=True)
-            fresh = implies(eq(system.laps, ZERO), and_(*(eq(var, system.entry[var]) for var in ordered)))
-            self._summaries[key] = and_(fresh, implies(system.reach, system.invariant))
+            self._summaries[key] = and_(self.first_pass(run, ordered), implies(system.reach, system.invariant))
         return self._summaries[key]
 
 
@@ -100,15 +104,20 @@ class System:
         self.next: dict[Term, Term] = {}
         self.facts: dict[Var, Term] = {}
         self.others: dict[LoopRun, list[Var]] = {}
+        self._dependence: dict[Term, tuple[bool, bool]] = {}
         self._seen: dict[Term, object] = {}
         self._take([self.back, self.counted, self.door, theory.given, *map(theory.rewrite, extra)])
         self.reach = and_(self._relevant(theory.rewrite(run.reach)), theory.given)
         self.summaries: dict[LoopRun, Term] = {}
+        # In a large system, only what flows into the loop's own numbers is worth the search.
+        numbers: list[Term] = [var for var in self.heads if var.sort is not Sort.BOOL and (var.subject is None or var.subject[1] != "type")]
+        counted = set(everything(run, numbers, conditions=False)) if deep and self.size > _LARGE else None
         for _ in range(3 if deep else 0):
             before = sum(map(len, self.others.values()))
             for other, wanted in list(self.others.items()):
-                self.summaries[other] = theory.summary(other, wanted)
-                self._take([self.summaries[other]])
+                if wanted := [var for var in wanted if counted is None or var in counted]:
+                    self.summaries[other] = theory.summary(other, wanted)
+                    self._take([self.summaries[other]])
             if before == sum(map(len, self.others.values())):
                 break
         self.premise = and_(self.reach, *self.facts.values(), *self.summaries.values())
@@ -149,6 +158,10 @@ class System:
         return and_(*kept)
 
     @property
+    def size(self) -> int:
+        return len(self._seen)
+
+    @property
     def variables(self) -> list[Var]:
         return self.heads + self.inputs + self.fixed
 
@@ -161,17 +174,30 @@ class System:
 
     def depends(self, term: Term) -> tuple[bool, bool]:
         """Return whether a term has a head variable, and whether it has an input."""
-        found = variables([term])
-        return (
-            any(var.loop is self.run for var in found),
-            any(var.loop is not self.run and var.origin.time >= self.run.began for var in found),
-        )
+        known = self._dependence
+        for part in subterms([term], known):
+            if isinstance(part, Var):
+                known[part] = part.loop is self.run, part.loop is not self.run and part.origin.time >= self.run.began
+            else:
+                known[part] = any(known[arg][0] for arg in part.args), any(known[arg][1] for arg in part.args)
+        return known[term]
 
     @cached_property
     def atoms(self) -> list[Term]:
         """The comparisons that a pass makes."""
         roots = [self.counted, self.back, *self.next.values()]
         return [term for term in subterms(roots[::-1]) if term.op in ("le", "eq")][::-1]
+
+    @cached_property
+    def compared(self) -> set[Var]:
+        """The variables that are compared with a head variable."""
+        return {var for atom in self.atoms if self.depends(atom)[0] for var in variables([atom])}
+
+    @cached_property
+    def followed(self) -> Term:
+        """The condition for a pass to come round and the next to begin. Only such passes need make progress."""
+        tests = [test for test in conjuncts(self.counted) if self.depends(test) == (True, False)]
+        return and_(self.back, *map(self.after, tests))
 
     @cached_property
     def invariant(self) -> Term:
@@ -188,6 +214,7 @@ class System:
 
     def one_pass(self, state: dict[Term, Term], inputs: dict[Var, Term] | None = None) -> Pass:
         """Return a pass from `state`, with the given inputs and new copies of the others."""
+        self.solver.charge(self.size)
         copies = {var: (inputs or {}).get(var) or Var(var.data, var.sort, var.origin) for var in self.inputs}
         return Pass(state, {**state, **copies}, copies)  # type: ignore[dict-item]
 
@@ -203,18 +230,22 @@ class System:
             state = self.following(step)
 
 
-def everything(run: LoopRun) -> list[Var]:
-    """Return the variables that a loop's coming round may depend on, through other loops too."""
+def everything(run: LoopRun, roots: list[Term] | None = None, *, conditions: bool = True) -> list[Var]:
+    """Return the variables that a loop's coming round, or some numbers, may depend on; through other loops too.
+
+    Without `conditions`, what only chooses between two values is left out.
+    """
     found: list[Var] = []
-    seen: dict[Term, object] = {}
-    roots = [run.back, run.counted]
-    while roots:
-        terms = list(subterms(roots, seen))
-        seen.update(dict.fromkeys(terms))
-        fresh = [term for term in terms if isinstance(term, Var)]
-        found += fresh
-        roots = [part for var in fresh for part in (var.facts, var.entry(), var.next())]
-    return found
+    queue = [run.back, run.counted] if roots is None else list(roots)
+    seen = set(queue)
+    for term in queue:
+        parts = term.args[1:] if term.op == "ite" and not conditions else term.args
+        if isinstance(term, Var):
+            found.append(term)
+            parts = (term.facts, term.entry(), term.next())
+        queue += [part for part in parts if part not in seen]
+        seen.update(parts)
+    return list(dict.fromkeys(found))
 
 
 def assumptions(run: LoopRun) -> list[Var]:

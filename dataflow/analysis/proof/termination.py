@@ -16,6 +16,7 @@ from dataflow.analysis.symbolic.loops import LoopRun
 from dataflow.analysis.symbolic.values import Role, Var
 
 _MAX_MINIMISED = 6
+_SMALL = 300  # Terms.
 # How many times later than anything that was fixed before the loop a clock is taken to be, in the end.
 _LATE = 10**15
 
@@ -36,12 +37,12 @@ Attempt = Callable[[Theory, LoopRun], Proof | None]
 def by_ranking(theory: Theory, run: LoopRun) -> Proof | None:
     system = theory.system(run)
     ranking = find_ranking(system, system.premise) if system.heads or system.back is FALSE else None
-    if ranking is None and (system.others or numeric_measures(system)):
+    if ranking is None and (numeric_measures(system) or (system.others and any(v.sort is Sort.BOOL for v in system.heads))):
         system = theory.system(run, deep=True)
         ranking = find_ranking(system, and_(system.premise, system.invariant))
     if ranking is not None:
         return Proof(system, ranking)
-    passes = Unrolling(system).bound(4 if system.heads else 1)
+    passes = Unrolling(system).bound(1 if not system.heads else 4 if system.size < _SMALL else 2)
     return None if passes is None else Proof(system, passes=passes)
 
 

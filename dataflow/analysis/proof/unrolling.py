@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataflow.analysis.logic.terms import FALSE, TRUE, ZERO, Term, and_, eq, or_
+from dataflow.analysis.logic.terms import FALSE, TRUE, ZERO, Term, and_, both, eq, or_
 from dataflow.analysis.proof.system import System
 
 MAX_PASSES = 64
@@ -22,9 +22,9 @@ class Unrolling:
                 self._alive.append(FALSE)
                 continue
             step = next(self._passes)
-            here = and_(self._alive[-1], step.rename(self.system.premise))
-            self._counted.append(and_(here, step.rename(self.system.counted)))
-            self._alive.append(and_(here, step.rename(self.system.back)))
+            premise, counted, back = map(step.rename, (self.system.premise, self.system.counted, self.system.back))
+            self._counted.append(both(self._alive[-1], and_(premise, counted)))
+            self._alive.append(both(self._alive[-1], and_(premise, back)))
 
     def can_count(self, count: int) -> bool:
         """Whether that many passes may count. One that begins at a side entry does not."""

@@ -33,6 +33,7 @@ from dataflow.analysis.proof.system import Pass, System, Theory, assumptions
 from dataflow.analysis.proof.termination import by_ranking
 from dataflow.analysis.symbolic.log import Site
 from dataflow.analysis.symbolic.loops import LoopRun
+from dataflow.analysis.symbolic.sites import Sites
 from dataflow.analysis.symbolic.values import Const, Head, Obj, Origin, Role, Var, arms, variables
 
 # Passes before the cycle, and passes in it.
@@ -54,14 +55,14 @@ class Witness:
         return self.values.get(condition) is TRUE
 
 
-def is_free(run: LoopRun, origin: Origin, visiting: frozenset[Head] = frozenset()) -> bool:
+def is_free(sites: Sites, origin: Origin, visiting: frozenset[Head] = frozenset()) -> bool:
     """Whether a witness may pick a value."""
-    return origin.role <= Role.OUTSIDE and all(_is_outside(run, cause, visiting) for cause in origin.causes)
+    return origin.role in (Role.GIVEN, Role.OUTSIDE) and all(_is_outside(sites, cause, visiting) for cause in origin.causes)
 
 
-def _is_outside(run: LoopRun, cause: Hashable, visiting: frozenset[Head]) -> bool:
+def _is_outside(sites: Sites, cause: Hashable, visiting: frozenset[Head]) -> bool:
     if isinstance(cause, Site):
-        return run.m.sites.is_outside(cause)
+        return sites.is_outside(cause)
     if not isinstance(cause, Head):
         return False
     if cause in visiting:
@@ -71,7 +72,7 @@ def _is_outside(run: LoopRun, cause: Hashable, visiting: frozenset[Head]) -> boo
         Origin(Role.OUTSIDE, 0, frozenset({a.head})) if a.head else a.origin for a in assigned if isinstance(a, Obj)
     ]
     return len(origins) == len(assigned) > 0 and all(
-        origin.role is Role.OUTSIDE and is_free(run, origin, visiting | {cause}) for origin in origins
+        origin.role is Role.OUTSIDE and is_free(sites, origin, visiting | {cause}) for origin in origins
     )
 
 
@@ -93,29 +94,33 @@ def any_pass(system: System) -> Witness | None:
     )
 
 
+def repeats_regardless(solver: Solver, run: LoopRun) -> bool:
+    """Whether outside answers alone can keep a loop going, whatever its settings and whatever is not tracked."""
+    search = next(_searches(Theory(solver, assumptions(run)), run, TRUE, settings=False))
+    return search.lasso(0, 1) is not None
+
+
 def find_witness(solver: Solver, run: LoopRun) -> Witness | None:
     theory = Theory(solver, assumptions(run))
     # A call that was not opened, and that may raise at a limit, has to be avoided.
     avoided = and_(*(not_(guard) for site, guard in run.sites.items() if run.m.sites.may_cap(site)))
-    system = theory.system(run, [avoided])
-    searches = (
-        [_Search(system, theory.rewrite(avoided), TRUE)]
-        if not system.others
-        else _with_other_loops(theory, run, avoided)
-    )
-    for search in searches:
+    for search in _searches(theory, run, avoided):
         for stem, period in _LASSOS if search.system.heads else _LASSOS[:1]:
             if witness := search.lasso(stem, period):
                 return witness
     return None
 
 
-def _with_other_loops(theory: Theory, run: LoopRun, avoided: Term) -> Iterator[_Search]:
+def _searches(theory: Theory, run: LoopRun, avoided: Term, *, settings: bool = True) -> Iterator[_Search]:
     """First let every other loop be in its first pass. Then allow for any pass of those that surely end."""
-    system = theory.system(run, [avoided], deep=True)
-    yield _Search(
-        system, theory.rewrite(avoided), and_(*(eq(theory.rewrite(other.laps), ZERO) for other in system.others))
-    )
+    first, system = TRUE, theory.system(run, [avoided])
+    while first is not (first := and_(*(
+        and_(eq(theory.rewrite(other.laps), ZERO), theory.first_pass(other, wanted)) for other, wanted in system.others.items()
+    ))):
+        system = theory.system(run, [avoided, first])
+    yield _Search(system, theory.rewrite(avoided), first, settings=settings)
+    if not system.others:
+        return
     inner = [other for other in system.others if other.began > run.began]
     ended = [not_(other.back) for other in inner if other.loop.origin == "for" or by_ranking(theory, other)]
     yield _Search(
@@ -126,15 +131,15 @@ def _with_other_loops(theory: Theory, run: LoopRun, avoided: Term) -> Iterator[_
 class _Search:
     """What is known of free variables must be made true (`owed`); what is known of the others is `granted`."""
 
-    def __init__(self, system: System, avoided: Term, granted: Term) -> None:
+    def __init__(self, system: System, avoided: Term, granted: Term, *, settings: bool = True) -> None:
         self.system, self.solver = system, system.solver
-        self.free = {var for var in system.inputs + system.fixed if is_free(system.run, var.origin)}
+        pickable = system.inputs + system.fixed if settings else system.inputs
+        self.free = {var for var in pickable if is_free(system.run.m.sites, var.origin)}
         facts = system.facts.items()
         self.owed = and_(system.back, avoided, *(fact for var, fact in facts if var in self.free))
         self.granted = and_(
             granted, system.reach, *system.summaries.values(), *(f for var, f in facts if var not in self.free)
         )
-        self.widened = [var for var in system.inputs + system.fixed if var not in self.free]
 
     def lasso(self, length: int, period: int) -> Witness | None:
         system = self.system

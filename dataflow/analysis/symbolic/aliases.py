@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from dataflow.analysis.effects import Effects
 from dataflow.analysis.summaries import summary_of, variable
@@ -22,20 +22,24 @@ class Aliases:
     A walk may ask about a class before the statement that enlarges it; `stale` tells that it must be redone.
     """
 
-    def __init__(self, effects: Effects) -> None:
+    def __init__(self, effects: Effects, own: Callable[[], frozenset[Scope]]) -> None:
+        self._own = own
         self._effects = effects
         self._classes: dict[Home, list[Home]] = {}
         self._holders: dict[Home, dict[Home, None]] = {}
         self._copies: dict[Home, dict[Home, None]] = {}
+        self._reach: dict[Home, dict[Home, None]] = {}
         self._asked: dict[Home, int] = {}
         self._studied: set[Home] = set()
 
     def begin(self) -> None:
         self._asked.clear()
+        self._reach.clear()
 
     @property
     def stale(self) -> bool:
-        return any(self._size(home) != size for home, size in self._asked.items())
+        sizes = {id(members): self._size(members[0]) for members in {id(c): c for c in self._classes.values()}.values()}
+        return any(sizes[id(self._class(home))] != size for home, size in self._asked.items())
 
     def join(self, left: Home, right: Home) -> None:
         first, second = self._class(left), self._class(right)
@@ -55,25 +59,28 @@ class Aliases:
 
     def homes(self, home: Home) -> list[Home]:
         """Return every place where the object with this home may be kept too."""
-        while fresh := [member for member in self._class(home) if member not in self._studied]:
-            self._studied.update(fresh)
-            for member in fresh:
-                for other in self._evidence(member):
-                    self.join(member, other)
-        self._asked.setdefault(home, self._size(home))
+        if home not in self._asked:
+            while fresh := [member for member in self._class(home) if member not in self._studied]:
+                self._studied.update(fresh)
+                for member in fresh:
+                    for other in self._evidence(member):
+                        self.join(member, other)
+            self._asked.update(dict.fromkeys((m for m in self._class(home) if m not in self._asked), self._size(home)))
         return self._class(home)
 
-    def holders(self, home: Home) -> list[Home]:
+    def holders(self, home: Home) -> dict[Home, None]:
         """Return the homes of the objects that it may be inside of, at any depth."""
-        found: dict[Home, None] = {}
-        queue = list(self.homes(home))
-        for member in queue:
-            copies = self._copies.get(member, ()) if member in found else ()
-            for holder in (*self._holders.get(member, ()), *copies):
-                added = [outer for outer in self.homes(holder) if outer not in found]
-                found.update(dict.fromkeys(added))
-                queue += added
-        return list(found)
+        if home not in self._reach:
+            found = self._reach[home] = {}
+            queue = list(self.homes(home))
+            for member in queue:
+                copies = self._copies.get(member, ()) if member in found else ()
+                for holder in (*self._holders.get(member, ()), *copies):
+                    if holder not in found:
+                        added = self.homes(holder)
+                        found.update(dict.fromkeys(added))
+                        queue += added
+        return self._reach[home]
 
     def _class(self, home: Home) -> list[Home]:
         return self._classes.get(home) or self._classes.setdefault(home, [home])
@@ -87,7 +94,7 @@ class Aliases:
         """Yield the homes that code outside the walk visibly gives the same object."""
         match home:
             case ("attr", str(name)):
-                for scope in self._effects.mentioning(name):
+                for scope in self._effects.mentioning(name, self._own()):
                     yield from _assigned_with(home, scope)
             case ("var", Scope() as owner, str(name)):
                 if any(parameter.arg == name for parameter in owner.parameters):
@@ -99,7 +106,7 @@ class Aliases:
                     for statement in scope.statements:
                         yield from _homes_of(statement.value, scope) if isinstance(statement, ast.Return) else ()
             case ("var", None, str(name)):
-                for scope in self._effects.mentioning(name):
+                for scope in self._effects.mentioning(name, self._own()):
                     yield from _assigned_with(home, scope)
 
     def _arguments(self, function: Scope, name: str) -> Iterator[Home]:
@@ -108,7 +115,7 @@ class Aliases:
         positional = [p.arg for p in function.node.args.posonlyargs + function.node.args.args]
         positional = positional[1:] if function.receiver else positional
         word = function.parent.name if function.name == "__init__" and function.parent else function.name
-        for scope in self._effects.mentioning(word) if name != function.receiver else ():
+        for scope in self._effects.mentioning(word, [function]) if name != function.receiver else ():
             for mention in summary_of(scope).mentions.get(word, ()):
                 if mention.call is not None:
                     given = dict(zip(positional, mention.call.args, strict=False))

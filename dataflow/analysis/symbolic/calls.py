@@ -131,8 +131,8 @@ class Calls:
         m.heap.interfere(site, handed)
         if m.loop is not None:
             m.loop.sites.setdefault(site, m.state.guard)
-        origin = m.origin(Role.OUTSIDE, (site,))
-        m.may_raise(origin)
+        if m.catching:
+            m.may_raise(m.origin(Role.OUTSIDE) if m.sites.may_fail(site) else m.origin(Role.WIDENED, (site,)))
         result = Obj(m.origin(Role.OUTSIDE, (site,)), ("result", site))
         for obj in handed if site.targets else ():
             m.aliases.hold(result.home, obj.home)

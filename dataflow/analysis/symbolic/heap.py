@@ -50,8 +50,10 @@ class Heap:
         if obj.immutable and obj.head is None:
             return self._initial(obj, field)
         pending = self.m.precision.pending(obj.origin.causes)
-        if field not in self.m.precision.tracked and field[0] != "pure":
-            pending |= {field}
+        # Finding out who may resize an attribute or a global takes a search, so each is tracked by itself.
+        name = (*field, obj.field) if field == LEN and obj.field[:1] in (("attr",), ("var",)) else field
+        if name not in self.m.precision.tracked and field[0] != "pure":
+            pending |= {name}
         if pending:
             return self.unknown(obj, field, self.m.origin(Role.WIDENED, pending))
         return self._read(entry, obj, field)

@@ -30,7 +30,7 @@ class Interference:
         """Return when the call changes the field, and the origin of the new value; None if it never does."""
         site = entry.site
         changed = Origin(Role.WIDENED, entry.time, frozenset({site}))
-        handed = bool(entry.handed) and field[0] != "var" and self._is_handed(obj, entry.handed)
+        handed = bool(entry.handed) and field[0] != "var" and self._is_handed(obj, entry.handed, field)
         writes, cls = self._writes_to(obj, field)
         reach = self.m.effects.reach(writes, cls, self.m.own())
         if self._hits(site, reach, writes, cls) or (handed and self._may_change_argument(site, field)):
@@ -51,10 +51,11 @@ class Interference:
             return not_(self.m.assumption(claim, about_length=True)), Origin(Role.OUTSIDE, entry.time)
         return None
 
-    def _is_handed(self, obj: Obj, handed: tuple[Obj, ...]) -> bool:
-        aliases = self.m.aliases
-        homes = {*aliases.homes(obj.home), *aliases.holders(obj.home)}
-        return any(given is obj or given.home in homes for given in handed)
+    def _is_handed(self, obj: Obj, handed: tuple[Obj, ...], field: Field) -> bool:
+        if field[0] == "attr":
+            return obj in handed
+        homes, holders = self.m.aliases.homes(obj.home), self.m.aliases.holders(obj.home)
+        return any(given is obj or given.home in holders or given.home in homes for given in handed)
 
     def _may_change_argument(self, site: Site, field: Field) -> bool:
         """Summaries name attributes, so only what they cannot name depends on having been handed over."""

@@ -81,6 +81,12 @@ class Comparison(NamedTuple):
     right: Value
     outcome: Term
 
+    @property
+    def may_be_a_cap(self) -> bool:
+        """Whether it orders two things, or tests a number for equality."""
+        ordered = not isinstance(self.node.ops[0], ast.Eq | ast.NotEq)
+        return ordered or any(isinstance(side, Number) for side in (self.left, self.right))
+
 
 @dataclass(eq=False)
 class LoopRun:

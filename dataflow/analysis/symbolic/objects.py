@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import math
+import re
 from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -122,6 +123,14 @@ class Objects:
         elif field[0] == "attr":
             value.describe = lambda: self._attribute_type(owner, field[1])
             value.defaults = lambda: list(self._defaults(owner, field[1]))
+
+    def may_be_measured(self, obj: Obj) -> bool:
+        """Whether an attribute is seen to be used as a container, by its class or by the code in hand."""
+        cls = class_of(obj.parent) if obj.parent else None
+        scope = cls or self.m.frame.scope
+        if scope is None or not self.m.names.project.complete:
+            return True
+        return bool(re.search(rf"\.{obj.field[1]}\.(pop|remove|clear|discard)|(del|pop\()\s*[\w.]*\.{obj.field[1]}\b", scope.text if cls else scope.module.text))
 
     def annotate(self, obj: Obj, annotation: ast.expr | None, scope: Scope) -> None:
         """Trust an annotation for an object's class, and for whether a number is whole. Anything may be None."""

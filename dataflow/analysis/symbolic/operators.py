@@ -113,7 +113,7 @@ class Operators:
             case Items():
                 return terms.boolean(value.items)
             case Obj():
-                filled = FALSE if is_only(value, NUMERIC | {"none"}) else le(ONE, self.size(value))
+                filled = FALSE if is_only(value, NUMERIC | {"none"}) else self._filled(value)
                 if value.kinds is None or "str" in value.kinds:
                     filled = or_(filled, lt(TEXT_TAG, tag(value)))
                 numeric = is_number(value)
@@ -122,6 +122,13 @@ class Operators:
             case Span() | Keywords() | Ref(External()):
                 return self.m.flag("true", self.m.origin(Role.OUTSIDE if isinstance(value, Ref) else Role.WIDENED))
         return TRUE
+
+    def _filled(self, obj: Obj) -> Term:
+        """Return the condition for an object that is no number to be true."""
+        if obj.field[:1] == ("attr",) and obj.kinds is None and not self.m.objects.may_be_measured(obj):
+            # Most attributes that are tested are flags or settings, whose lengths nothing depends on.
+            return self.m.flag("true", self.m.origin(Role.OUTSIDE, self.m.derived(obj).causes))
+        return le(ONE, self.size(obj))
 
     def binary(self, op: ast.operator, left: Value, right: Value, node: Hashable) -> Value:
         m = self.m

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -71,8 +72,7 @@ class Sites:
     def may_cap(self, site: Site) -> bool:
         """Whether a call may raise because a limit was reached."""
         scopes = [scope for target in site.targets for scope in self.effects.scopes_of(target)]
-        natures = [(scope, self._nature(scope, _DEPTH)) for scope in scopes]
-        return any((nature.caps and nature.counts) or _compares_and_raises(scope) for scope, nature in natures)
+        return any(self._nature(scope, _DEPTH).caps or _raises_at_limit(scope, arguments=True) for scope in scopes)
 
     def is_outside(self, site: Site) -> bool:
         """Whether a call's result is fairly taken for an outside answer."""
@@ -107,7 +107,7 @@ class Sites:
     def _nature(self, scope: Scope, depth: int) -> Nature:
         if (scope, depth) not in self._natures:
             summary = summary_of(scope)
-            found = [Nature(summary.counts, _compares_and_raises(scope), is_stub(scope))]
+            found = [Nature(summary.counts, _raises_at_limit(scope), is_stub(scope))]
             for callee in self.callees(scope):
                 found.append(self._nature(callee, depth - 1) if callee and depth else Nature(asks=True))
             self._natures[scope, depth] = Nature(*map(any, zip(*found, strict=True)))
@@ -124,15 +124,18 @@ def is_stub(scope: Scope) -> bool:
     return bool(unimplemented) or "abstractmethod" in scope.decorators
 
 
-def _orders(node: ast.AST, *, counts_only: bool = False) -> bool:
+def _compared(node: ast.AST) -> Iterator[ast.expr]:
+    """Yield the operands of the comparisons that may be of numbers."""
     for part in ast.walk(node):
         if isinstance(part, ast.Compare):
             sides = (part.left, *part.comparators)
-            ordered = isinstance(part.ops[0], ast.Lt | ast.LtE | ast.Gt | ast.GtE)
-            numeric = any(isinstance(side, ast.Constant) and type(side.value) is int for side in sides)
-            if (ordered or numeric) and not (counts_only and any(last_name(side) == "len" for side in sides)):
-                return True
-    return False
+            textual = any(isinstance(side, ast.Constant) and type(side.value) is not int for side in sides)
+            if isinstance(part.ops[0], ast.Lt | ast.LtE | ast.Gt | ast.GtE) or (isinstance(part.ops[0], ast.Eq | ast.NotEq) and not textual):
+                yield from sides
+
+
+def _orders(node: ast.AST) -> bool:
+    return any(_compared(node))
 
 
 def _has_cap(scope: Scope) -> bool:
@@ -140,14 +143,24 @@ def _has_cap(scope: Scope) -> bool:
     return len(scope.statements) <= _SMALL // 3 and (summary_of(scope).counts or _orders(scope.node))
 
 
-def _compares_and_raises(scope: Scope) -> bool:
-    """Whether a function compares something that may be a count, and raises or exits on the outcome."""
-    if not summary_of(scope).raises:
-        return False
-    for statement in scope.statements:
-        if isinstance(statement, ast.If | ast.Assert) and _orders(statement.test, counts_only=True):
-            if isinstance(statement, ast.Assert) or summarise(scope, [*statement.body, *statement.orelse]).raises:
-                return True
-            if isinstance(statement.body[-1], ast.Return):
+def _raises_at_limit(scope: Scope, *, arguments: bool = False) -> bool:
+    """Whether a function raises or exits on comparing a count: one that its file steps, or one of its `arguments`."""
+    given = {parameter.arg for parameter in scope.parameters if arguments}
+    for statement in scope.statements if summary_of(scope).raises else ():
+        if isinstance(statement, ast.If | ast.Assert):
+            sides = [part for side in _compared(statement.test) for part in (getattr(side, "left", side),)]
+            if any(getattr(side, "id", None) in given or _is_stepped(side, scope) for side in sides) and (
+                isinstance(statement, ast.Assert)
+                or isinstance(statement.body[-1], ast.Return)
+                or summarise(scope, [*statement.body, *statement.orelse]).raises
+            ):
                 return True
     return False
+
+
+def _is_stepped(node: ast.expr, scope: Scope) -> bool:
+    key = node.slice if isinstance(node, ast.Subscript) else node.args[0] if isinstance(node, ast.Call) and node.args else None
+    name = key.value if isinstance(key, ast.Constant) else last_name(node)
+    text = scope.text if isinstance(node, ast.Name) and scope.owner(node.id) is scope else scope.module.text
+    step = rf"{re.escape(str(name))}(['\"]?\]|\[\w+\])?\s*([+-]=|=[^=\n]*[+-] ?1\b)"
+    return bool(name) and re.search(step, text) is not None

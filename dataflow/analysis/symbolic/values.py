@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Role(IntEnum):
-    """Who picks a value. A proof holds for every choice; a witness may pick only the first three."""
+    """Who picks a value. A proof holds for every choice; a witness may pick what is given or outside."""
 
     GIVEN = 0  # Whoever set things up: a parameter, or an attribute that nothing here wrote.
     CLOCK = 1
