@@ -55,7 +55,7 @@ async def _advance(token: Token) -> BaseException:
     try:
         while True:
             # Only `p(x)` has shortcuts: the same moves as below, less the tests of what else is to be done.
-            while at.onward is not None:
+            while (onward := at.onward) is not None:
                 func = at.func
                 if at.counter is None:
                     x = func(x)
@@ -67,7 +67,7 @@ async def _advance(token: Token) -> BaseException:
                     token.cross(at.other.edge)
                     token.at = at = at.other.target
                     continue
-                token.at = at = at.onward
+                token.at = at = onward
             op = at.op
             # The codes of `program`, as literals: a global costs a tenth of a step.
             if op == 0:  # OPERATE
