@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from dataflow.render import Diagram, Subject, Trace, Verdict
     from dataflow.syntax.names import Names
 
+# Proving takes far longer than drawing, so a larger graph gets verdicts only on request.
+MAX_CHECKED_LOOPS = 30
+MAX_CHECKED_NODES = 2000
+
 # These say that a loop may not end, so they are never about a bounded one that shares its line.
 _ESCAPES = ("defeated-cap", "no-exit", "unbounded-loop")
 
@@ -28,7 +32,7 @@ def draw(
     run: Run | None = None,
     direction: str = "TB",
     legend: bool = False,
-    check: bool = True,
+    check: bool | None = None,
     fold: bool = True,
     name: str | None = None,
 ) -> Diagram:
@@ -38,7 +42,8 @@ def draw(
         run: A run of this pipeline, whose counts, times and stopping place to show.
         direction: Where the flow goes: "TB" (top to bottom), "LR", "BT" or "RL".
         legend: Add a key to the shapes and lines.
-        check: Head each loop with its verdict. No operator or guard is called for it.
+        check: Head each loop with its verdict. No operator or guard is called for it. By default this is
+            done unless the graph has more than 30 loops or 2,000 nodes.
         fold: Fold a plain function down to its loops, exits and calls.
         name: Of the graphs and functions under a path, draw only those of this name.
     """
@@ -58,11 +63,11 @@ def draw(
             raise DrawValueError("name= chooses among the graphs under a path, and this target is one graph.")
         graph = as_graph(target)
         trace = None if run is None else _trace(graph, run)
-        subjects = [Subject(graph, _Judge(None).verdicts(graph) if check and graph.loops else {}, trace)]
+        subjects = [Subject(graph, _Judge(None).verdicts(graph) if _is_checked(graph, check) else {}, trace)]
     return Diagram(subjects, direction=direction, legend=legend, fold=fold)
 
 
-def read_subjects(path: str, *, check: bool, name: str | None) -> tuple[list[Subject], list[FileError]]:
+def read_subjects(path: str, *, check: bool | None, name: str | None) -> tuple[list[Subject], list[FileError]]:
     """Return the graphs under a path with their verdicts, and the files that could not be read or checked."""
     from dataflow.api.reading import read
     from dataflow.api.scan.scanner import file_error
@@ -77,11 +82,18 @@ def read_subjects(path: str, *, check: bool, name: str | None) -> tuple[list[Sub
     for graph in graphs:
         verdicts = {}
         try:
-            verdicts = judge.verdicts(graph) if check and graph.loops else {}
+            verdicts = judge.verdicts(graph) if _is_checked(graph, check) else {}
         except RecursionError as error:
             errors.append(file_error(graph.position.path if graph.position else path, error))
         subjects.append(Subject(graph, verdicts))
     return subjects, errors
+
+
+def _is_checked(graph: Graph, check: bool | None) -> bool:
+    loops = sum(loop.origin != "for" for loop in graph.loops.values())
+    if check is None:
+        check = loops <= MAX_CHECKED_LOOPS and len(graph.nodes) <= MAX_CHECKED_NODES
+    return check and loops > 0
 
 
 def _named(graphs: list[Graph], name: str, path: str) -> list[Graph]:
@@ -109,7 +121,7 @@ class _Judge:
 
         settings = self.settings.of(graph.position.path if graph.position else os.curdir)
         report = Checker(self.names, model_calls=settings.model_calls).check(graph)
-        return dict(_verdicts(finish(report, lambda _: settings, sort_loops=False)))
+        return dict(_verdicts(finish(report, lambda _: settings, live=self.names is None)))
 
 
 def _verdicts(report: Report) -> Iterator[tuple[str, Verdict]]:

@@ -1,16 +1,22 @@
 """`dataflow draw`."""
 
+from __future__ import annotations
+
 import os
 import sys
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import dataflow
 from dataflow.cli.mistakes import Mistake
 from dataflow.cli.targets import resolve
+
+if TYPE_CHECKING:
+    from dataflow.render import Subject
 
 
 @click.command()
@@ -35,7 +41,9 @@ from dataflow.cli.targets import resolve
     help="Where the flow goes. Top to bottom by default.",
 )
 @click.option("--legend", is_flag=True, help="Add a key to the shapes and lines.")
-@click.option("--no-check", is_flag=True, help="Leave out the verdicts, and the time that they take.")
+@click.option(
+    "--check/--no-check", default=None, help="Show verdicts, or not. By default, unless the graph is very large."
+)
 @click.option("--no-fold", is_flag=True, help="Show every branch and exception of a plain function.")
 @click.option("--store", metavar="FILE", help="With --run-id: show a stored run on its pipeline.")
 @click.option("--run-id", metavar="ID", help="The run to show.")
@@ -44,7 +52,7 @@ def draw(
     output: str | None,
     style: str | None,
     name: str | None,
-    no_check: bool,
+    check: bool | None,
     no_fold: bool,
     store: str | None,
     run_id: str | None,
@@ -69,10 +77,10 @@ def draw(
 
     failures: list[str] = []
     if isinstance(found, Path):
-        subjects = _read(target, not no_check, name, failures)
+        subjects = _read(target, check, name, failures)
     else:
         run = None if store is None or run_id is None else dataflow.load_run(found, run_id, store=store)
-        subjects = dataflow.draw(found, run=run, check=not no_check, name=name).subjects
+        subjects = dataflow.draw(found, run=run, check=check, name=name).subjects
     if subjects or not failures:
         _write(subjects, target, output, to_folder, style, failures, {**look, "fold": not no_fold})
     if failures:
@@ -85,7 +93,7 @@ def _is_folder(output: str, target: str) -> bool:
     return not Path(output).suffix and os.path.exists(target)
 
 
-def _read(path: str, check: bool, name: str | None, failures: list[str]) -> Any:
+def _read(path: str, check: bool | None, name: str | None, failures: list[str]) -> Sequence[Subject]:
     from dataflow.api.drawing import read_subjects
 
     subjects, errors = read_subjects(path, check=check, name=name)
@@ -94,7 +102,7 @@ def _read(path: str, check: bool, name: str | None, failures: list[str]) -> Any:
 
 
 def _write(
-    subjects: Any,
+    subjects: Sequence[Subject],
     target: str,
     output: str | None,
     to_folder: bool,

@@ -5,6 +5,7 @@ from typing import Any
 
 from dataflow.graph import Edge, Graph, Kind, Loop, Node
 from dataflow.graph.actions import Attempt, Call, Cap, Conclude, Split, placeholder
+from dataflow.graph.channels import Decide
 from dataflow.render.folding import Folded
 from dataflow.render.notes import Verdict
 from dataflow.render.scene import Lines, Role, Tone
@@ -54,6 +55,8 @@ class Captions:
                 text = self._guard(node, action.func)
             elif action.func is placeholder:
                 role = "aside"
+        elif isinstance(action, Decide):
+            text = self._guard(node, action.func) if isinstance(action.func, Known) else text
         elif isinstance(action, Folded):
             role = "guard" if action.decides else "code"
         elif isinstance(action, Attempt):

@@ -1,9 +1,11 @@
 """Write a scene as DOT."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 import graphviz
+from graphviz.quoting import quote
 
 from dataflow.render import theme
 from dataflow.render.layout.ranks import Ranks, rank
@@ -93,7 +95,7 @@ def _write(
     for name in ranks.order:
         box = scene.boxes[name]
         attributes = _node(box, widths.get(name, 0)) | more(name)
-        (root if box.frame is None else clusters[box.frame]).node(name, _attributes=attributes)
+        (root if box.frame is None else clusters[box.frame]).body.append(_statement(name, attributes))
     for frame in reversed(scene.frames.values()):
         (root if frame.parent is None else clusters[frame.parent]).subgraph(clusters[frame.id])
     arrows = list(enumerate(scene.arrows))
@@ -103,15 +105,24 @@ def _write(
             attributes["minlen"] = str(ranks.spans[index])
         if arrow.repeats is None and ranks.spine.get(arrow.source) == arrow.target:
             attributes["weight"] = _SPINE_WEIGHT
-        root.edge(arrow.source, arrow.target, _attributes=attributes)
+        root.body.append(_statement(f"{arrow.source} -> {arrow.target}", attributes))
     return root
+
+
+def _statement(subject: str, attributes: Attributes) -> str:
+    """Return what `Digraph.node` and `edge` would write. Most of their time goes on quoting the same few values."""
+    return f"\t{subject} [{' '.join(map(_attribute, attributes.items()))}]\n" if attributes else f"\t{subject}\n"
+
+
+@lru_cache(maxsize=1024)
+def _attribute(pair: tuple[str, str]) -> str:
+    return f"{pair[0]}={quote(graphviz.nohtml(pair[1]))}"
 
 
 def _label(lines: Lines, end: str = "") -> str:
     """Return lines as a label in which every character stands for itself. `end` may justify them."""
     escaped = [line.replace("\\", "\\\\").replace("&", "&amp;") for line in lines]
-    label: str = graphviz.nohtml(end.join(escaped) + end if end else "\\n".join(escaped))
-    return label
+    return end.join(escaped) + end if end else "\\n".join(escaped)
 
 
 def _root(scene: Scene, direction: str) -> graphviz.Digraph:
@@ -123,7 +134,7 @@ def _root(scene: Scene, direction: str) -> graphviz.Digraph:
             "fontcolor": theme.FAINT,
             "fontname": _SANS,
             "fontsize": "11",
-            "label": _label(scene.title),
+            "label": graphviz.nohtml(_label(scene.title)),
             "labeljust": "l",
             "labelloc": "b" if direction == "BT" else "t",
             "newrank": "true",
@@ -167,7 +178,7 @@ def _cluster(frame: Frame, more: Attributes) -> graphviz.Digraph:
         "penwidth": width,
         "style": f"filled,rounded{border}",
     }
-    return graphviz.Digraph(f"cluster_{frame.id}", graph_attr=attributes | more)
+    return graphviz.Digraph(f"cluster_{frame.id}", body=[_statement("graph", attributes | more)])
 
 
 def _header_widths(scene: Scene) -> dict[str, float]:

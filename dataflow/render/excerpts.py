@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from dataflow.errors import SourceError
 from dataflow.graph import Node, Position
-from dataflow.graph.actions import Call, Question
+from dataflow.graph.actions import Question
 from dataflow.render.notes import Subject
 from dataflow.render.text import clip
 from dataflow.syntax import steps
@@ -40,7 +40,8 @@ class Excerpts:
         if not nodes or nodes[0].position is None:
             return None
         action = nodes[0].action
-        if isinstance(action, Call | Question) and (scope := self._scope(action[0])):
+        func = action.question if isinstance(action, Question) else getattr(action, "func", None)
+        if func is not None and (scope := self._scope(func)):
             return _excerpt(scope.module, _numbers(scope.node))
         if type(action).__module__ != steps.__name__:
             return None if action is None else self.at(nodes[0].position)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from dataflow.render import theme
-from dataflow.render.scene import Arrow, Box, Lines, Role, Scene
+from dataflow.render.scene import Arrow, Box, Frame, Lines, Role, Scene
 
 _BRACKETS: dict[Role, tuple[str, str]] = {
     "start": ("([", "])"),
@@ -59,12 +59,18 @@ def _nodes(scene: Scene) -> Iterator[str]:
             if stack:
                 yield f"{indent[2:]}end"
         elif name in scene.frames:
-            # Mermaid leaves room for one line of heading.
-            yield f"{indent}subgraph {name} [{_label(scene.frames[name].lines, ' · ')}]"
+            yield f"{indent}subgraph {name} [{_label(_heading(scene.frames[name]), ' · ')}]"
             stack.append(iter(inside[name]))
         else:
             opening, closing = _BRACKETS[scene.boxes[name].role]
             yield f"{indent}{name}{opening}{_label(scene.boxes[name].lines)}{closing}"
+
+
+def _heading(frame: Frame) -> Lines:
+    """Mermaid leaves room for one short line, so a rule that only repeats the verdict gives way to its sign."""
+    if frame.lines[-2:] == ("unbounded", "⚠ unbounded-loop"):
+        return (*frame.lines[:-2], "⚠ unbounded")
+    return frame.lines
 
 
 def _link(arrow: Arrow) -> str:

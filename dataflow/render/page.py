@@ -85,7 +85,9 @@ def _source(excerpt: Excerpt | None) -> dict[str, Any] | None:
 
 
 def _node(box: Box, excerpts: Excerpts) -> dict[str, Any]:
-    label = box.nodes[0].label if len(box.nodes) == 1 and box.role == "operator" else "\n".join(box.lines)
+    label = (
+        box.nodes[0].label if len(box.nodes) == 1 and box.role == "operator" else "\n".join(box.caption or box.lines)
+    )
     return {"label": label, "role": box.role, "loop": box.frame, "source": _source(excerpts.of_nodes(box.nodes))}
 
 

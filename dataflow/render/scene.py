@@ -23,6 +23,7 @@ class Box(NamedTuple):
     alarming: bool = False
     idle: bool = False
     stopped: bool = False
+    caption: Lines = ()  # The lines, less what is said of a run.
 
 
 class Arrow(NamedTuple):

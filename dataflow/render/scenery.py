@@ -66,7 +66,8 @@ def _scene(subject: Subject, reader: LiveReader, folded: bool, group: str | None
         scene.arrows.append(arrow)
 
     for node in graph.nodes.values():
-        role, lines = captions.node(node)
+        role, caption = captions.node(node)
+        lines = caption
         idle = node.id not in reached
         stopped = trace is not None and node.id in trace.stopped_at
         if trace is not None:
@@ -74,7 +75,7 @@ def _scene(subject: Subject, reader: LiveReader, folded: bool, group: str | None
         elif idle:
             lines += ("(never reached)",)
         nodes = node.action.nodes if isinstance(node.action, Folded) else (node,)
-        box = Box(prefix + node.id, role, lines, frames[node.loop], nodes, node.id in on_alarm, idle, stopped)
+        box = Box(prefix + node.id, role, lines, frames[node.loop], nodes, node.id in on_alarm, idle, stopped, caption)
         scene.boxes[box.id] = box
     return scene
 

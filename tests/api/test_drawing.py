@@ -1,6 +1,9 @@
+from pathlib import Path
+
 import pytest
 
 import dataflow as df
+from dataflow.api import drawing
 from tests.render.tools import Agent, refine, write
 
 AGENTS = """
@@ -55,3 +58,15 @@ def test_a_run_must_be_of_this_pipeline():
         df.draw(refine(), run=df.run(Agent("other")))
     with pytest.raises(TypeError, match="load_run"):
         df.draw(refine(), run="r1")
+
+
+def test_a_large_graph_gets_verdicts_only_on_request(monkeypatch):
+    monkeypatch.setattr(drawing, "MAX_CHECKED_LOOPS", 1)
+    pipeline = df.SequentialPipeline([refine(), refine()])
+    assert "at most" not in df.draw(pipeline).dot
+    assert df.draw(pipeline, check=True).dot.count("at most 5") == 2
+
+
+def test_a_langgraph_router_shows_its_source():
+    dot = df.draw(Path(__file__).parents[2] / "diagrams/gallery/langgraph_agent.py").dot
+    assert "after_agent:" in dot and "wants_tool" in dot

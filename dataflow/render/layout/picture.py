@@ -54,7 +54,9 @@ class Picture:
         text = self.image("svg").decode()
         text = re.sub(r"<!--.*?-->\n?", "", text[text.index("<svg") :], flags=re.DOTALL)
         opening, _, rest = text.partition(">")
-        return f'{opening} class="dataflow">\n<style>{theme.dark_style()}</style>{rest}'
+        # The spaces around a label keep it off its edge, and a browser would drop them.
+        style = f".dataflow text{{white-space:pre}}{theme.dark_style()}"
+        return f'{opening} class="dataflow" xml:space="preserve">\n<style>{style}</style>{rest}'
 
 
 def _best_plan(scene: Scene, direction: str) -> tuple[Faults, Plan] | None:
