@@ -32,7 +32,7 @@ class Checker:
         sites = self._sites or Sites(Effects(_names_for(graph)))
         reached: Set[str]
         if isinstance(graph.context, StateModel):
-            outcomes, reached = judge(graph, lambda graph: Prover(graph, sites))
+            outcomes, reached = judge(graph, sites)
         else:
             prover = Prover(graph, sites)
             outcomes = prover.outcomes

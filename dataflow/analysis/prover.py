@@ -57,7 +57,7 @@ class Outcome:
 class Prover:
     """`outcomes` has the loops of the graph, but for Python's `for` statements. `machine` is the last walk."""
 
-    def __init__(self, graph: Graph, sites: Sites) -> None:
+    def __init__(self, graph: Graph, sites: Sites, only: list[str] | None = None) -> None:
         self.graph, self.sites = graph, sites
         self._work = 0
         self._exhausted = False
@@ -69,7 +69,7 @@ class Prover:
         )
         self.machine: Machine | None = None
         self.outcomes: dict[str, Outcome] = {}
-        self._decide_all([name for name, loop in graph.loops.items() if loop.origin != "for"])
+        self._decide_all(only or [name for name, loop in graph.loops.items() if loop.origin != "for"])
 
     def _find_own(self) -> frozenset[Scope]:
         """Return the functions that the graph itself runs."""

@@ -167,7 +167,8 @@ class StateModel(NamedTuple):
     limit: RecursionLimit | None = None
     gaps: tuple[Gap, ...] = ()
     assumes: tuple[str, ...] = ()
-    lenient: bool = False  # Set by the prover: what a node only relays from a model counts as an outside answer.
+    # Set by the prover, before or after it tries a proof, to take what nodes relay from models for outside answers.
+    lenient: Literal["first", "last"] | None = None
 
 
 def updates(graph: Graph) -> dict[str, Update]:

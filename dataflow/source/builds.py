@@ -25,6 +25,8 @@ from dataflow.syntax.trees import last_name, walk
 
 _MAX_CALLERS = 12
 _MAX_LEVELS = 3
+# A function to evaluate and, for a method, the class of its object.
+_Root = tuple[Scope, Scope | None]
 _CONSTRUCTORS = ("__init__", "__post_init__", "model_post_init")
 
 
@@ -57,7 +59,7 @@ class _Session:
         self.ev = Evaluator(names, [library.LangGraph(self.products), pipelines.Pipelines(self.products)])
         self.called = cache(_called)
         self.instances: dict[Scope, Object] = {}
-        self.tried: set[tuple[Scope, Scope | None]] = set()
+        self.tried: set[_Root] = set()
         self.scopes = [scope for scope in module.scope.descendants() if scope.is_function]
         for scope in module.scope.descendants():
             aliases = (b.value for found in scope.bindings.values() for b in found if isinstance(b.value, ast.alias))
@@ -81,7 +83,7 @@ class _Session:
         }
         found: dict[Hashable, Product] = {}
         for product in self.products:
-            if product.anchor.path == self.module.path and product not in nested:
+            if product.anchor.path == self.module.path and product not in nested and not self._is_outdone(product):
                 kept = found.setdefault(product.signature(), product)
                 if kept is not product:
                     kept.absorb(product)
@@ -152,54 +154,46 @@ class _Session:
         if not made or not scope.parameters or not (shared or self.ev.entered[scope] > 1):
             return
         general = self._run(scope)
-        if any(product.is_open for product in general):
+        if any(any(product.doubts()) for product in general):
             self._drop(general)
             return
         for product in general:
-            same = [p for p in made if [site.node for site in p.sites] == [site.node for site in product.sites]]
-            same = same or [
-                p
-                for p in made
-                if p.site.node is product.site.node
-                and p.anchor.path == product.anchor.path
-                and {s.node for s in p.sites} <= {s.node for s in product.sites}
-            ]
+            sites = {site.node for site in product.sites}
+            same = [p for p in made if p.site.node is product.site.node and {site.node for site in p.sites} <= sites]
             for special in same:
                 product.absorb(special)
             self._drop(same)
 
     def _complete(self, scope: Scope) -> None:
-        """Evaluate a function from its callers and for its subclasses, if alone it gives only part of a graph."""
-        partial = [p for p in self.products if scope in p.scopes and p.is_open]
-        if not partial:
-            return
-        frontier, seen = [(scope, None)], {scope}
-        roots: list[tuple[Scope, Scope | None]] = list(self._variants(scope))
+        """Evaluate a function from its callers and for its subclasses, while alone it gives only part of a graph."""
+        frontier: list[_Root] = [(scope, None)]
+        roots, seen = list(self._variants(scope)), {scope}
         for _ in range(_MAX_LEVELS + 1):
-            made = [product for root, cls in roots for product in self._run(root, cls)]
-            better = [p for p in made if scope in p.scopes and p.anchor.path == self.module.path]
-            whole = [product for product in better if not product.is_open]
-            extended = any(scope in p.scopes and p not in better for p in made)
-            if whole or extended:
-                self._drop([p for p in partial + better if p not in whole and (whole or p in partial)])
+            partial = [p for p in self.products if scope in p.scopes and any(p.doubts()) and not self._is_outdone(p)]
+            if not any(product.anchor.path == self.module.path for product in partial):
                 return
-            if better and sum(map(_doubts, better)) / len(better) < sum(map(_doubts, partial)) / len(partial):
-                self._drop(partial)
-                partial = better
-            else:
-                self._drop(better)
-            roots = [c for callee, cls in frontier for c in self._callers(callee, cls) if c[0] not in seen]
-            roots = roots[:_MAX_CALLERS]
+            for root, cls in roots:
+                self._run(root, cls)
+            callers = (caller for callee, cls in frontier for caller in self._callers(callee, cls))
+            frontier = roots = list(dict.fromkeys(caller for caller in callers if caller[0] not in seen))[:_MAX_CALLERS]
             seen.update(root for root, _ in roots)
-            frontier = roots  # type: ignore[assignment]
 
-    def _variants(self, scope: Scope) -> Iterator[tuple[Scope, Scope | None]]:
+    def _is_outdone(self, product: Product) -> bool:
+        """Whether the code that built a product has also built one that is more complete."""
+        sites = {site.node for site in product.sites}
+        return any(
+            other.doubts() < product.doubts()
+            for other in self.products
+            if product.scopes <= other.scopes and any(site.node in sites for site in other.sites)
+        )
+
+    def _variants(self, scope: Scope) -> Iterator[_Root]:
         """Yield a method with each subclass that inherits it."""
         if scope.parent is not None and scope.receiver:
             for cls in self.names.classes.family(scope.parent)[1 : _MAX_CALLERS + 1]:
                 yield scope, cls
 
-    def _callers(self, callee: Scope, cls: Scope | None) -> Iterator[tuple[Scope, Scope | None]]:
+    def _callers(self, callee: Scope, cls: Scope | None) -> Iterator[_Root]:
         """Yield the scopes that call a function by name: a method's own class and its bases first."""
         parent, name = callee.parent, _name(callee)
         if parent is None:
@@ -219,11 +213,6 @@ class _Session:
 
     def _drop(self, products: list[Product]) -> None:
         self.products[:] = [product for product in self.products if product not in products]
-
-
-def _doubts(product: Product) -> int:
-    graph = product.graph()
-    return len(getattr(graph.context, "gaps", ())) + (getattr(product, "foreign", None) is not None) if graph else 0
 
 
 def _name(scope: Scope) -> str:

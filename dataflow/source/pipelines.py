@@ -119,11 +119,10 @@ class Pipeline(Product):
         hidden = {id(v.base) for v in self.ev.reachable(values, deep=False) if _overrides(self.ev, v)}
         return [v for v in self.ev.reachable(values, deep=False) if isinstance(v, Pipeline) and id(v) not in hidden]
 
-    @property
-    def is_open(self) -> bool:
+    def doubts(self) -> tuple[int, ...]:
         guards = [self.given.get(name) for name in ("condition_func", "break_func", "case_operators")]
         guards += [value for wire in self.wires for name, value in wire.given.items() if name != "max_loop"]
-        return any(isinstance(guard, Unknown) and guard.given for guard in guards)
+        return (sum(isinstance(guard, Unknown) and guard.given for guard in guards),)
 
     def signature(self) -> Hashable:
         key = ("signature", self)

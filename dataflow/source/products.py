@@ -35,9 +35,8 @@ class Product(Model):
         """A place in the one file that reports it."""
         return self.site.position
 
-    @property
-    def is_open(self) -> bool:
-        """Whether the caller of the code that built it would know more of its structure."""
+    def doubts(self) -> tuple[int, ...]:
+        """Count, gravest first, the things that a caller of the code that built it might know better."""
         raise NotImplementedError
 
     def signature(self) -> Hashable:

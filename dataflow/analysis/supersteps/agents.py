@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from dataflow.analysis.logic.terms import Term
+from dataflow.analysis.summaries import summary_of
+from dataflow.analysis.symbolic.sites import Sites
 from dataflow.analysis.symbolic.values import ABSENT, Const, Role, Value, choice
+from dataflow.graph import Graph, Kind
 from dataflow.graph.channels import StateModel
-from dataflow.syntax.known import Function, Method
+from dataflow.syntax.known import Function, Known, Method
 from dataflow.syntax.scopes import Scope
 from dataflow.syntax.trees import last_name, walk
 
@@ -37,30 +41,73 @@ def returned(scope: Scope) -> list[dict[object, ast.expr]] | None:
     return found or None
 
 
-def only_relays(m: Machine, scope: Scope, model: StateModel) -> bool:
+def only_relays(sites: Sites, scope: Scope, model: StateModel) -> bool:
     """Whether a node asks the outside, and has no means of telling one pass from the next.
 
-    It reads no number or flag of the state, takes nothing off a list, and steps nothing that lasts.
+    It reads no number or flag of the state, takes nothing off a list, and steps nothing that lasts. Until a
+    proof has been tried, it may not return early on what the state holds either.
     """
-    nature = m.sites.nature(scope)
-    marks = {key for key, channel in model.channels.items() if channel.kind in ("int", "bool")}
-    for node in walk(scope.body):
+    nature = sites.nature(scope)
+    if _counts(scope, model, ("int", "bool")) or not nature.asks or (nature.counts and nature.caps):
+        return False
+    if any(isinstance(node, ast.Attribute) and node.attr in _SHRINKS for node in walk(scope.body)):
+        return False
+    if any(isinstance(node, ast.Slice) and _is_positive(node.lower) for node in walk(scope.body)):
+        return False
+    if model.lenient == "last":
+        return True
+    tests = [s.test for s in scope.statements if isinstance(s, ast.If) and isinstance(s.body[-1], ast.Return)]
+    return not summary_of(scope).counts and _keys_in(tests).isdisjoint(model.channels.keys() - {"messages"})
+
+
+def shows_a_cap(sites: Sites, graph: Graph) -> bool:
+    """Whether any function of a graph's cycles, or a helper of a router, looks at a count or a length."""
+    model = graph.context
+    assert isinstance(model, StateModel)
+    for node in graph.nodes.values():
+        func = getattr(node.action, "func", None)
+        for scope in sites.effects.scopes_of(func) if node.loop and isinstance(func, Known) else ():
+            helpers = [callee for callee in sites.callees(scope) if callee] if node.kind is Kind.SWITCH else []
+            if any(_counts(one, model, ("int",)) for one in (scope, *helpers)):
+                return True
+            if node.kind is Kind.SWITCH and any(map(_orders, (scope, *helpers))):
+                return True
+    return not model.closed
+
+
+def _keys_in(roots: Sequence[ast.AST]) -> set[object]:
+    """Return the keys and attributes that some code reads."""
+    found: set[object] = set()
+    for node in walk(roots):
         match node:
-            case ast.Call(func=ast.Attribute(attr="get"), args=[ast.Constant(key), *_]) if key in marks:
-                return False
-            case ast.Subscript(slice=ast.Constant(key), ctx=ast.Load()) | ast.Attribute(attr=key, ctx=ast.Load()):
-                if key in marks or key in _SHRINKS:
-                    return False
-            case ast.Slice(lower=ast.Constant(int())):
-                return False
-            case ast.Compare(ops=[ast.Lt() | ast.LtE() | ast.Gt() | ast.GtE() | ast.Eq()]):
-                sides = (node.left, *node.comparators)
-                if any(
-                    last_name(side) == "len" and any(key in ast.unparse(side) for key in model.channels)
-                    for side in sides
-                ):
-                    return False
-    return nature.asks and not (nature.counts and nature.caps)
+            case ast.Call(func=ast.Attribute(attr="get"), args=[ast.Constant(key), *_]):
+                found.add(key)
+            case ast.Subscript(slice=ast.Constant(key), ctx=ast.Load()):
+                found.add(key)
+            case ast.Attribute(attr=name):
+                found.add(name)
+    return found
+
+
+def _counts(scope: Scope, model: StateModel, kinds: tuple[str, ...]) -> bool:
+    """Whether a function reads a channel of one of some kinds, or compares the length of any with more than 0."""
+    if any(model.channels[key].kind in kinds for key in model.channels.keys() & _keys_in(scope.body)):
+        return True
+    for node in walk(scope.body):
+        sides = [node.left, *node.comparators] if isinstance(node, ast.Compare) else []
+        lengths = [ast.unparse(side) for side in sides if last_name(side) == "len"]
+        empty = any(isinstance(side, ast.Constant) and side.value == 0 for side in sides)
+        if not empty and any(key in length for length in lengths for key in model.channels):
+            return True
+    return False
+
+
+def _orders(scope: Scope) -> bool:
+    return any(isinstance(node, ast.Lt | ast.LtE | ast.Gt | ast.GtE) for node in walk(scope.body))
+
+
+def _is_positive(node: ast.expr | None) -> bool:
+    return isinstance(node, ast.Constant) and bool(node.value)
 
 
 def answer(m: Machine, scope: Scope, key: str, picks: list[Term], *, counts: bool) -> Value | None:

@@ -115,7 +115,7 @@ class _Step:
         m, heap, action = self.m, self.m.state.heap, self.graph.nodes[node].action
         time, scope = m.now(), agents.scope_of(action.func) if isinstance(action, Update) else None
         listed = agents.returned(scope) if scope else None
-        relays = scope if self.model.lenient and scope and agents.only_relays(m, scope, self.model) else None
+        relays = scope if self.model.lenient and scope and agents.only_relays(m.sites, scope, self.model) else None
         picks = [m.flag("returns here", m.origin(Role.OUTSIDE)) for _ in listed or ()]
 
         def value(key: str) -> Value:

@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, NamedTuple
 
-from dataflow.analysis.logic.terms import FALSE, ONE, TRUE, Sort, Term, add, ite, le, scale, sub
+from dataflow.analysis.logic.terms import FALSE, ONE, TRUE, Sort, Term, add, eq, ite, le, number, scale, sub
+from dataflow.analysis.symbolic.aliases import ELEMENT
 from dataflow.analysis.symbolic.scalars import ABSENT_TAG, amount, has_tag, is_only, tag
 from dataflow.analysis.symbolic.values import (
     ABSENT,
@@ -263,7 +264,9 @@ class Stores:
             size = m.containers.count()
         elif items is not None and all(map(_is_new, items)) and not written.repeated:
             claim = m.assumption(f"each message that `{written.node}` returns is new, and replaces no earlier one")
-            size = ite(claim, add(before, scale(ONE, len(items))), m.containers.count(low=before))
+            size = ite(
+                claim, add(before, ONE if items == [new] else m.operators.size(new)), m.containers.count(low=before)
+            )
         elif is_only(new, {"list"}) and not written.repeated:
             given = m.operators.size(new)
             claim = m.assumption(f"the messages that `{written.node}` returns differ from one another")
@@ -274,18 +277,15 @@ class Stores:
         return self._grown(node, size, new, written)
 
     def _items(self, new: Value) -> list[Value] | None:
-        """Return the items of a short list that was written out; a lone message or reply stands for itself."""
+        """Return the items that a short list was written with; a lone message or reply stands for itself."""
         if isinstance(new, Items | Const) or is_only(new, {"str", "object", "dict"}):
             return [new]
         if not isinstance(new, Obj):
             return None
         if new.home[0] == "result" and getattr(new.home[1], "text", "").endswith("invoke"):
             return [new]
-        size = self.m.objects.field(new, LEN) if new.fresh else None
+        size = new.initial(LEN) if new.initial and new.fresh else None
         if not isinstance(size, Const) or size.value > 8 or new.initial is None:
-            return None
-        first = new.initial(LEN)
-        if not isinstance(first, Const) or first.value != size.value:
             return None
         items = [new.initial(("key", index)) for index in range(size.value)]
         return [item for item in items if item] if all(items) else None
@@ -304,7 +304,8 @@ class Stores:
                 and items
                 and all(isinstance(arm, Obj) and not is_only(arm, {"dict", "str"}) for arm in arms(items[-1]))
             ):
-                return items[-1]
+                now = Const(1) if items == [new] else m.objects.field(new, LEN, heap)
+                return choice(eq(amount(now), number(len(items))), items[-1], Obj(origin, ELEMENT))
             return from_number(size) if field == LEN else None
 
         return m.objects.fresh(node, "list", initial, origin)

@@ -7,7 +7,9 @@ from dataclasses import replace
 
 from dataflow.analysis.prover import Outcome, Prover
 from dataflow.analysis.report import LoopReport
+from dataflow.analysis.supersteps.agents import shows_a_cap
 from dataflow.analysis.supersteps.overlaps import schedule_of
+from dataflow.analysis.symbolic.sites import Sites
 from dataflow.graph import Graph
 from dataflow.graph.channels import StateModel, updates
 from dataflow.graph.gaps import gaps_of
@@ -15,20 +17,27 @@ from dataflow.graph.gaps import gaps_of
 _PROOFS = ("bounded", "conditional", "timed")
 
 
-def judge(graph: Graph, prove: Callable[[Graph], Prover]) -> tuple[dict[str, Outcome], Set[str]]:
+def judge(graph: Graph, sites: Sites) -> tuple[dict[str, Outcome], Set[str]]:
     """Return the outcome of each loop of a state graph, and the nodes that some run may reach."""
     model = graph.context
     assert isinstance(model, StateModel)
-    outcomes = prove(graph).outcomes if graph.loops else {}
-    unentered = [name for name, outcome in outcomes.items() if outcome.bound in (0, 1) and outcome.verdict == "bounded"]
-    if unentered and model.starts:
-        # That the visible calls never go round a cycle says little of the cycle.
-        general = prove(replace(graph, context=model._replace(starts=()))).outcomes
-        outcomes |= {name: general[name] for name in unentered if outcomes[name].run is None}
-    if undecided := [name for name, outcome in outcomes.items() if outcome.verdict == "unknown"]:
-        lenient = prove(replace(graph, context=model._replace(lenient=True))).outcomes
-        outcomes |= {name: lenient[name] for name in undecided if lenient[name].verdict == "unbounded"}
-    return {name: _adjusted(graph, model, name, outcome) for name, outcome in outcomes.items()}, _wired(graph)
+    outcomes: dict[str, Outcome] = {}
+
+    def settle(variant: StateModel, accept: Callable[[Outcome], bool]) -> None:
+        names = [name for name in graph.loops if name not in outcomes or outcomes[name].verdict == "unknown"]
+        if names:
+            found = Prover(replace(graph, context=variant), sites, names).outcomes
+            outcomes.update((name, outcome) for name, outcome in found.items() if accept(outcome))
+
+    # Following a model's answer through a node is dear, and needless where nothing looks like a cap.
+    if graph.loops and not shows_a_cap(sites, graph):
+        settle(model._replace(lenient="first"), lambda outcome: outcome.verdict == "unbounded")
+    # That the visible calls never enter a cycle says nothing of the cycle.
+    settle(model, lambda outcome: outcome.run is not None or outcome.verdict == "unknown" or not model.starts)
+    if len(outcomes) < len(graph.loops):
+        settle(model._replace(starts=()), lambda outcome: True)
+    settle(model._replace(lenient="last"), lambda outcome: outcome.verdict == "unbounded")
+    return {name: _adjusted(graph, model, name, outcomes[name]) for name in graph.loops}, _wired(graph)
 
 
 def gap_reports(graph: Graph) -> list[LoopReport]:

@@ -180,12 +180,11 @@ class Builder(Product):
         inner = [w for w in self.wires if w.sources != (Constant(START),) and w.target != Constant(END)]
         return (inner or self.wires)[-1].site.position if self.wires else self.site.position
 
-    @property
-    def is_open(self) -> bool:
+    def doubts(self) -> tuple[int, ...]:
         values = [self.schema, *(v for node in self.nodes for v in (node.name, node.action))]
         values += [value for wire in self.wires for value in (*wire.sources, wire.target, wire.router)]
-        given = any(isinstance(value, Unknown) and value.given for value in self.ev.reachable(values, deep=False))
-        return given or self.foreign is not None or self.compiled is NEVER or bool(self.gaps)
+        given = sum(isinstance(value, Unknown) and value.given for value in self.ev.reachable(values, deep=False))
+        return self.foreign is not None, len(self.gaps), given, self.compiled is NEVER
 
     def signature(self) -> Hashable:
         nodes = tuple((fingerprint(node.name), fingerprint(node.action)) for node in self.nodes)
