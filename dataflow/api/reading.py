@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from dataflow.analysis.report import FileError
-from dataflow.api.scan.scanner import Scanner, cell_errors, collector_paused, file_error
+from dataflow.api.scan.scanner import Scanner, cell_errors, collecting_seldom, file_error
 from dataflow.api.scan.survey import list_files, survey
 from dataflow.graph import Graph
 from dataflow.source.reading import graphs_in
@@ -26,7 +26,7 @@ def read(paths: Iterable[str | os.PathLike[str]]) -> Reading:
     scanner = Scanner()
     names = Names(scanner.project)
     graphs: dict[str, list[Graph]] = {}
-    with collector_paused():
+    with collecting_seldom():
         outlines, errors = survey(listing, lambda paths: map(scanner.outline, paths))
         scanner.adopt(outlines)
         for path in scanner.candidates(list(listing.checked)):

@@ -1,5 +1,7 @@
 """Make a report what the user asked for: in order, less what is turned off, and with notebooks' lines by cell."""
 
+import linecache
+import os
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -38,11 +40,11 @@ def finish(report: Report, settings_of: Callable[[str], Settings], *, sort_loops
 
 
 def _text(path: str) -> str:
-    """Return the code in a file, or nothing if there is no such file, as for a pipeline made at a prompt."""
+    """Return the code in a file, or in the cell of a running notebook; nothing for code typed at a prompt."""
     try:
         return open_module(path, Project()).text
     except SourceError:
-        return ""
+        return "".join(linecache.getlines(path))
 
 
 def _by_cell(entry: Placed, notebook: Callable[[str], Notebook]) -> Placed:
@@ -51,7 +53,7 @@ def _by_cell(entry: Placed, notebook: Callable[[str], Notebook]) -> Placed:
     for field in ("witness", "related"):
         if remarks := getattr(entry, field, None):
             changes[field] = [_by_cell(remark, notebook) for remark in remarks]
-    if entry.path.endswith(".ipynb"):
+    if entry.path.endswith(".ipynb") and os.path.isfile(entry.path):
         locate = notebook(entry.path).locate
         changes["cell"], changes["line"] = locate(entry.line)
 

@@ -14,8 +14,8 @@ from dataflow.syntax.names import Names
 
 # Characters of source whose trees a scan may keep, among all its processes. A tree is 30 to 60 times its text.
 TREE_BUDGET = 8_000_000
-# New objects after which the scopes of finished files, which are full of cycles, are collected.
-_GARBAGE_BUDGET = 1_000_000
+# New objects between two automatic collections. At Python's own figure, walking trees takes longer than parsing.
+_COLLECT_AFTER = 200_000
 
 
 class Scanner:
@@ -91,8 +91,8 @@ class Scanner:
                 if size < self._budget / 2:
                     break
             gc.collect()
-        elif gc.get_count()[0] > _GARBAGE_BUDGET:
-            gc.collect(0)
+        else:
+            gc.collect(0)  # A few objects in a cycle can hold megabytes of the solver's.
 
 
 def open_module(path: str, project: Project) -> Module:
@@ -134,12 +134,14 @@ def merged(parts: list[Report]) -> Report:
 
 
 @contextmanager
-def collector_paused() -> Iterator[None]:
-    """Pause automatic garbage collection, which would walk every tree many times over and find nothing."""
-    was_on = gc.isenabled()
-    gc.disable()
+def collecting_seldom() -> Iterator[None]:
+    """Have the garbage collector run seldom, unless the caller or another thread has seen to that."""
+    before = gc.get_threshold()
+    raised = 0 < before[0] < _COLLECT_AFTER
+    if raised:
+        gc.set_threshold(_COLLECT_AFTER, *before[1:])
     try:
         yield
     finally:
-        if was_on:
-            gc.enable()
+        if raised:
+            gc.set_threshold(*before)

@@ -7,7 +7,7 @@ from typing import Any
 
 from dataflow.analysis.report import FileError, Report
 from dataflow.api.scan.finishing import finish
-from dataflow.api.scan.scanner import Scanner, collector_paused, merged
+from dataflow.api.scan.scanner import Scanner, collecting_seldom, merged
 from dataflow.api.scan.settings import Settings
 from dataflow.api.scan.survey import Listing, survey
 
@@ -25,7 +25,7 @@ def scan(listing: Listing, jobs: int | None = None, progress: Progress | None = 
     scanner = Scanner()
     jobs = jobs or _jobs_for(listing.paths)
     with ExitStack() as stack:
-        stack.enter_context(collector_paused())
+        stack.enter_context(collecting_seldom())
         workers = None
         if jobs > 1:
             from dataflow.api.scan.workers import Workers

@@ -7,7 +7,6 @@ folder can stand in for a module that they import.
 
 from __future__ import annotations
 
-import gc
 import os
 import pickle
 import subprocess
@@ -20,7 +19,7 @@ from typing import Any
 
 import dataflow
 from dataflow.analysis.report import FileError
-from dataflow.api.scan.scanner import Scanner
+from dataflow.api.scan.scanner import Scanner, collecting_seldom
 
 # A call of one of the scanner's methods. Its first argument is a path.
 Arguments = tuple[Any, ...]
@@ -141,9 +140,9 @@ class _Worker:
         return results
 
 
+@collecting_seldom()
 def serve(share: float) -> None:
     """Answer requests from standard input until it closes."""
-    gc.disable()  # The scanner collects when it is worth it.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Nothing that a library prints may get among the replies.
     scanner = Scanner(share)

@@ -117,7 +117,7 @@ def test_the_report_is_the_same_however_the_work_is_split(tree, monkeypatch):
         assert scan(listing, jobs=3) == report
     monkeypatch.setattr(scanner, "TREE_BUDGET", 2000)
     assert scan(listing, jobs=1) == report
-    assert gc.isenabled()
+    assert gc.get_threshold()[0] < scanner._COLLECT_AFTER
 
 
 def test_the_work_is_done_here_if_no_process_can_start(tree, monkeypatch):
