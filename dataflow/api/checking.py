@@ -27,4 +27,4 @@ def check(target: object) -> Report:
         return scan(list_files([os.fsdecode(target)]))
     graph = as_graph(target)
     settings = SettingsFinder().of(graph.position.path if graph.position else os.curdir)
-    return finish(Checker(model_calls=settings.model_calls).check(graph), lambda _: settings, sort_loops=False)
+    return finish(Checker(model_calls=settings.model_calls).check(graph), lambda _: settings, live=True)

@@ -1,7 +1,6 @@
 """Make a report what the user asked for: in order, less what is turned off, and with notebooks' lines by cell."""
 
 import linecache
-import os
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -22,14 +21,16 @@ Placed = TypeVar("Placed", LoopReport, Finding, Remark)
 _LINE = re.compile(r"\bline (\d+)\b")
 
 
-def finish(report: Report, settings_of: Callable[[str], Settings], *, sort_loops: bool = True) -> Report:
-    """Return the report of files or pipelines as it is shown."""
+def finish(report: Report, settings_of: Callable[[str], Settings], *, live: bool = False) -> Report:
+    """Return a report as it is shown. That of a `live` pipeline keeps its order of loops, and its lines."""
     distinct = {(f.path, f.line, f.column, f.rule, f.message): f for f in report.findings}
     findings = []
     for path, keys in groupby(sorted(distinct), key=lambda key: key[0]):
         wanted = [distinct[key] for key in keys if settings_of(path).reports(distinct[key].rule)]
         findings += unsilenced(wanted, _text(path))
-    loops = sorted(report.loops, key=lambda loop: (loop.path, loop.line)) if sort_loops else report.loops
+    if live:
+        return replace(report, findings=findings)
+    loops = sorted(report.loops, key=lambda loop: (loop.path, loop.line))
     notebook = cache(lambda path: Notebook(path, Project()))
     return Report(
         [_by_cell(loop, notebook) for loop in loops],
@@ -53,7 +54,7 @@ def _by_cell(entry: Placed, notebook: Callable[[str], Notebook]) -> Placed:
     for field in ("witness", "related"):
         if remarks := getattr(entry, field, None):
             changes[field] = [_by_cell(remark, notebook) for remark in remarks]
-    if entry.path.endswith(".ipynb") and os.path.isfile(entry.path):
+    if entry.path.endswith(".ipynb"):
         locate = notebook(entry.path).locate
         changes["cell"], changes["line"] = locate(entry.line)
 
