@@ -111,6 +111,8 @@ class Prover:
                 break
             for cause in causes:
                 self._refine(cause)
+            for memory in self.precision.loops.values():
+                memory.forget_types()
         for name in undecided:
             if name not in self.outcomes:
                 self.outcomes[name] = self._otherwise(runs[name]) if name in runs else Outcome("unknown")
@@ -122,6 +124,8 @@ class Prover:
         if run is None:
             self.outcomes[name] = Outcome("bounded", bound=0)
             return []
+        if getattr(self.graph.context, "lenient", None):
+            return self._seek_witness(name, run)
         solver = Solver()
         with suppress(OutOfWork, RecursionError):
             if proof := prove(solver, run, by_ranking):
@@ -155,6 +159,16 @@ class Prover:
     def _compared(self, run: LoopRun, causes: list[Hashable], comparisons: list[Comparison]) -> list[Hashable]:
         sides = [amount(side) for found in comparisons if found.may_be_a_cap for side in (found.left, found.right)]
         return [cause for cause in self._causes(everything(run, sides, conditions=False)) if cause in causes]
+
+    def _seek_witness(self, name: str, run: LoopRun) -> list[Hashable]:
+        """A lenient walk of a state graph can only show that a loop is not bounded."""
+        urgent = [site for site in run.sites if self._is_closed(site) and self.sites.may_cap(site)]
+        self.precision.urgent.update(site.key for site in urgent)
+        causes = list(self._causes([var for var in everything(run) if not is_free(self.sites, var.origin)]))
+        ways = [self._infinite, _unbounded] if all(isinstance(cause, Site) for cause in causes) or self._work > _CHEAP else []
+        outcome = self._first_of(run, *ways)
+        self.outcomes[name] = outcome or Outcome("unknown")
+        return [] if outcome or self._work > _MAX_WORK else [*causes, *urgent]
 
     def _is_closed(self, site: Site) -> bool:
         return site.openable and site.key not in self.precision.opened

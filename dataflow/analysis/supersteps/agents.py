@@ -60,19 +60,21 @@ def only_relays(sites: Sites, scope: Scope, model: StateModel) -> bool:
     return not summary_of(scope).counts and _keys_in(tests).isdisjoint(model.channels.keys() - {"messages"})
 
 
-def shows_a_cap(sites: Sites, graph: Graph) -> bool:
-    """Whether any function of a graph's cycles, or a helper of a router, looks at a count or a length."""
+def shows_a_cap(sites: Sites, graph: Graph, loop: str) -> bool:
+    """Whether any function of a cycle, or a helper of a router, looks at a count or a length."""
     model = graph.context
     assert isinstance(model, StateModel)
     for node in graph.nodes.values():
         func = getattr(node.action, "func", None)
-        for scope in sites.effects.scopes_of(func) if node.loop and isinstance(func, Known) else ():
+        for scope in (
+            sites.effects.scopes_of(func) if loop in graph.enclosing(node.loop) and isinstance(func, Known) else ()
+        ):
             helpers = [callee for callee in sites.callees(scope) if callee] if node.kind is Kind.SWITCH else []
             if any(_counts(one, model, ("int",)) for one in (scope, *helpers)):
                 return True
             if node.kind is Kind.SWITCH and any(map(_orders, (scope, *helpers))):
                 return True
-    return not model.closed
+    return False
 
 
 def _keys_in(roots: Sequence[ast.AST]) -> set[object]:

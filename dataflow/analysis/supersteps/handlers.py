@@ -151,11 +151,11 @@ class _Step:
         if update.fresh or update.head or update.origin.role is Role.GIVEN:
             return m.objects.field(update, ("key", key), heap)
         # Code that was not followed made it. Its answers are the outside's, but nobody says that it resets a count.
-        opened = any(
-            isinstance(cause, Site) and cause.openable and cause.node is None for cause in update.origin.causes
-        )
+        visible = [cause.key for cause in update.origin.causes if isinstance(cause, Site) and cause.openable]
+        m.precision.urgent.update(visible)
+        m.precision.declined.difference_update(visible)
         counts = channel is None or channel.kind == "int" or (channel.kind is None and not channel.reducer)
-        if opened or counts:
+        if visible or counts:
             return m.unknown(m.origin(Role.WIDENED, update.origin.causes))
         return m.objects.field(update, ("key", key), heap)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterable, Set
 from dataclasses import replace
 
 from dataflow.analysis.prover import Outcome, Prover
@@ -23,19 +23,18 @@ def judge(graph: Graph, sites: Sites) -> tuple[dict[str, Outcome], Set[str]]:
     assert isinstance(model, StateModel)
     outcomes: dict[str, Outcome] = {}
 
-    def settle(variant: StateModel, accept: Callable[[Outcome], bool]) -> None:
-        names = [name for name in graph.loops if name not in outcomes or outcomes[name].verdict == "unknown"]
+    def settle(variant: StateModel, accept: Callable[[Outcome], bool], among: Iterable[str] = graph.loops) -> None:
+        names = [name for name in among if name not in outcomes or outcomes[name].verdict == "unknown"]
         if names:
             found = Prover(replace(graph, context=variant), sites, names).outcomes
             outcomes.update((name, outcome) for name, outcome in found.items() if accept(outcome))
 
     # Following a model's answer through a node is dear, and needless where nothing looks like a cap.
-    if graph.loops and not shows_a_cap(sites, graph):
-        settle(model._replace(lenient="first"), lambda outcome: outcome.verdict == "unbounded")
+    uncapped = [name for name in graph.loops if not shows_a_cap(sites, graph, name)]
+    settle(model._replace(lenient="first"), lambda outcome: outcome.verdict == "unbounded", uncapped)
     # That the visible calls never enter a cycle says nothing of the cycle.
     settle(model, lambda outcome: outcome.run is not None or outcome.verdict == "unknown" or not model.starts)
-    if len(outcomes) < len(graph.loops):
-        settle(model._replace(starts=()), lambda outcome: True)
+    settle(model._replace(starts=()), lambda outcome: True, [name for name in graph.loops if name not in outcomes])
     settle(model._replace(lenient="last"), lambda outcome: outcome.verdict == "unbounded")
     return {name: _adjusted(graph, model, name, outcomes[name]) for name in graph.loops}, _wired(graph)
 

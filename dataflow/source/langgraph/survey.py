@@ -180,10 +180,10 @@ class Survey:
             when &= ~holds
         if when is NEVER:
             return tested, True
-        if value.declared and isinstance(value.declared.node, ast.expr):
-            if allowed := literals(self.ev, value.declared.node, value.declared.frame):
-                ways.trusts = True
-                return [name for name in allowed if name not in equals] + tested, True
+        hint, frame = value.declared or value.site
+        if value.declared and isinstance(hint, ast.expr) and (allowed := literals(self.ev, hint, frame)):
+            ways.trusts = True
+            return [name for name in allowed if name not in equals] + tested, True
         if state is None or value.owner is not state:
             return tested, False
         # A key of the state holds what some node wrote; the source's own write, if it always makes one.
