@@ -83,7 +83,7 @@ def read_subjects(path: str, *, check: bool | None, name: str | None) -> tuple[l
         verdicts = {}
         try:
             verdicts = judge.verdicts(graph) if _is_checked(graph, check) else {}
-        except RecursionError as error:
+        except Exception as error:  # As in a scan, one file does not stop the rest.
             errors.append(file_error(graph.position.path if graph.position else path, error))
         subjects.append(Subject(graph, verdicts))
     return subjects, errors

@@ -72,12 +72,13 @@ def _best_plan(scene: Scene, direction: str) -> tuple[Faults, Plan] | None:
 def _plans(scene: Scene, direction: str) -> Iterator[tuple[Faults, Plan]]:
     """Yield routed plans. Graphviz works by heuristics, so another order or more room may give a better one."""
     for returns, draft in _DRAFTS[: max(1, _EFFORT // max(len(scene.arrows), 1))]:
-        output = run_graphviz(write_draft(_scaffold(scene, returns), direction, draft), "json")
-        for side in (1, 0):
-            try:
-                plan = read_plan(output, direction, len(scene.arrows))
-            except (KeyError, ValueError):  # Graphviz gave up on some edge, and left it without a place.
-                break
+        try:
+            output = run_graphviz(write_draft(_scaffold(scene, returns), direction, draft), "json")
+            plans = [read_plan(output, direction, len(scene.arrows)) for _ in range(2)]
+        except (DrawError, KeyError, ValueError):
+            # Graphviz gave up on this draft, or on an edge of it. If it cannot work at all, painting will say why.
+            continue
+        for side, plan in zip((1, 0), plans, strict=True):
             router = Router(scene, plan)
             router.route(side)
             squeeze(plan)

@@ -116,7 +116,13 @@ class Router(Inspector):
             trials.append((cost, [self.plan.routes[index] for index in edges]))
         for index, route in zip(edges, min(trials, key=lambda trial: trial[0])[1], strict=True):
             self.plan.routes[index] = route
-        self.plan.frames[frame.id] = rect._replace(bottom=min(rect.bottom, foot + _LANE + 4))
+        # Graphviz left room for routes that are no longer taken.
+        heading = self.plan.headings[frame.id]
+        self.plan.frames[frame.id] = rect._replace(
+            left=max(rect.left, min(inside.left - _LONG, heading.left - 8)),
+            right=min(rect.right, max(inside.right + _LONG, heading.right + 8)),
+            bottom=min(rect.bottom, foot + _LANE + 4),
+        )
 
     def _lies_in(self, arrow: Arrow, frame: Frame) -> bool:
         return frame.id in self.frames_around(arrow.source) and frame.id in self.frames_around(arrow.target)
