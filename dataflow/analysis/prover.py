@@ -23,11 +23,11 @@ from dataflow.analysis.report import Verdict
 from dataflow.analysis.symbolic.actions import callables
 from dataflow.analysis.symbolic.aliases import Aliases
 from dataflow.analysis.symbolic.log import Site
-from dataflow.analysis.symbolic.loops import Comparison, LoopRun
+from dataflow.analysis.symbolic.loops import LoopRun
 from dataflow.analysis.symbolic.machine import Machine, Precision, TooLarge
 from dataflow.analysis.symbolic.scalars import amount
 from dataflow.analysis.symbolic.sites import Sites
-from dataflow.analysis.symbolic.values import Head, Var, objects
+from dataflow.analysis.symbolic.values import RAISES, Head, Var, objects
 from dataflow.graph import Graph, Kind
 from dataflow.syntax.known import Known
 from dataflow.syntax.scopes import Scope
@@ -144,7 +144,9 @@ class Prover:
         if not is_function or not causes:
             return causes
         # First what the loop itself compares with a limit; then its helpers; the rest only if that settles nothing.
-        if first := self._compared(run, causes, [c for c in run.comparisons if c.scope is run.frame.scope]):
+        own = [c for c in run.comparisons if c.scope is run.frame.scope and c.may_be_a_cap]
+        compared = everything(run, [amount(side) for c in own for side in (c.left, c.right)], conditions=False)
+        if first := [cause for cause in self._causes(compared) if cause in causes]:
             return first
         with suppress(OutOfWork, RecursionError):
             if not urgent and repeats_regardless(solver, run):
@@ -152,23 +154,10 @@ class Prover:
         if outcome := self._first_of(run, _timed, _conditional):
             self.outcomes[name] = outcome
             return []
-        if second := [*self._compared(run, causes, run.comparisons), *urgent]:
-            return second
-        return list(self._causes([var for var in found if not is_free(self.sites, var.origin)]))
-
-    def _compared(self, run: LoopRun, causes: list[Hashable], comparisons: list[Comparison]) -> list[Hashable]:
-        sides = [amount(side) for found in comparisons if found.may_be_a_cap for side in (found.left, found.right)]
-        return [cause for cause in self._causes(everything(run, sides, conditions=False)) if cause in causes]
-
-    def _seek_witness(self, name: str, run: LoopRun) -> list[Hashable]:
-        """A lenient walk of a state graph can only show that a loop is not bounded."""
-        urgent = [site for site in run.sites if self._is_closed(site) and self.sites.may_cap(site)]
-        self.precision.urgent.update(site.key for site in urgent)
-        causes = list(self._causes([var for var in everything(run) if not is_free(self.sites, var.origin)]))
-        ways = [self._infinite, _unbounded] if all(isinstance(cause, Site) for cause in causes) or self._work > _CHEAP else []
-        outcome = self._first_of(run, *ways)
-        self.outcomes[name] = outcome or Outcome("unknown")
-        return [] if outcome or self._work > _MAX_WORK else [*causes, *urgent]
+        if urgent:
+            return list(urgent)
+        unsure = [var for var in found if not is_free(self.sites, var.origin)]
+        return list(self._causes([var for var in unsure if var.data != RAISES])) or list(self._causes(unsure))
 
     def _is_closed(self, site: Site) -> bool:
         return site.openable and site.key not in self.precision.opened

@@ -23,6 +23,7 @@ from dataflow.analysis.logic.terms import (
     and_,
     cases,
     conjuncts,
+    eq,
     ite,
     le,
     linear,
@@ -71,10 +72,13 @@ class Measure:
         if change.op == "const":
             return bool(change.data < 0)
         system = self.system
-        inputs = [var for var in variables([change]) if var.loop is None and var.origin.time >= system.run.began]
-        if not inputs:
-            return system.depends(add(change, self.term)) != (False, False)
-        return system.depends(add(change, self.term))[0] or all(var.subject is None or var in system.compared for var in inputs)
+        sources = variables([add(change, self.term)])
+        inputs = [var for var in sources if var.loop is None and var.origin.time >= system.run.began]
+        changing = [var for var in sources if var.loop is not None and var.origin.time >= system.run.began]
+        # One unknown object's field taking the place of another's, as in a walk up a tree, is no step.
+        if any(var in self.heads or var.subject is None or var.loop is not system.run for var in changing):
+            return True
+        return bool(inputs) and all(var.subject is None or var in system.compared for var in inputs)
 
     @cached_property
     def steps(self) -> list[Rational]:
@@ -99,7 +103,7 @@ class Measure:
         falls = [and_(lt(ZERO, stride), self.falls_by(stride)) for stride in self.strides]
         return and_(le(number(FLOOR), self.term), or_(self.falls_by(number(self.steps[-1])), *falls))
 
-    @property
+    @cached_property
     def heads(self) -> list[Var]:
         return [var for var in variables([self.term]) if var.loop is self.system.run]
 
@@ -144,6 +148,13 @@ def _flags(system: System) -> Iterator[Measure]:
     for test in list(dict.fromkeys(flags + [t for t in tests if system.depends(t) == (True, False)]))[:_MAX_FLAGS]:
         yield Measure(system, ite(test, ONE, ZERO), flag=True)
         yield Measure(system, ite(test, ZERO, ONE), flag=True)
+
+
+def can_stall(system: System) -> bool:
+    """Whether the very first pass can move no measure at all. No invariant will then help to rank it."""
+    still = (eq(measure.change, ZERO) for measure in (*numeric_measures(system), *_flags(system)))
+    first = and_(system.premise, system.followed, system.first_passes, *still)
+    return system.solver.satisfiable(system.initially(first))
 
 
 def find_ranking(system: System, known: Term) -> Ranking | None:

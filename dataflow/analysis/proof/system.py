@@ -8,6 +8,7 @@ from functools import cached_property
 
 from dataflow.analysis.logic.solver import Solver
 from dataflow.analysis.logic.terms import (
+    FALSE,
     TRUE,
     ZERO,
     Sort,
@@ -34,11 +35,11 @@ _LARGE = 250
 class Theory:
     """The terms of one walk under some assumptions, and what has been proved of its loops."""
 
-    def __init__(self, solver: Solver, assumed: Iterable[Var] = (), given: Term = TRUE) -> None:
+    def __init__(self, solver: Solver, assumed: Iterable[Var] = (), given: Term = TRUE, denied: Iterable[Var] = ()) -> None:
         self.solver = solver
         self.assumed = frozenset(assumed)
         self.given = given
-        self._decided: dict[Term, Term] = dict.fromkeys(self.assumed, TRUE)
+        self._decided: dict[Term, Term] = {**dict.fromkeys(self.assumed, TRUE), **dict.fromkeys(denied, FALSE)}
         self._rewritten: dict[Term, Term] = dict(self._decided)
         self._summaries: dict[tuple[LoopRun, frozenset[Var]], Term] = {}
         self._open: list[LoopRun] = []
@@ -158,6 +159,13 @@ class System:
         return and_(*kept)
 
     @property
+    def starts_known(self) -> bool:
+        """Whether some number that the loop tests and steps starts as a constant, so that unrolling gets somewhere."""
+        tested = set(variables(self.atoms))
+        plain = [var for var in self.heads if var.subject is None or var.subject[1] == "len"]
+        return any(self.entry[var].op == "const" and (var in tested or var.sort is Sort.BOOL) for var in plain)
+
+    @property
     def size(self) -> int:
         return len(self._seen)
 
@@ -191,7 +199,13 @@ class System:
     @cached_property
     def compared(self) -> set[Var]:
         """The variables that are compared with a head variable."""
-        return {var for atom in self.atoms if self.depends(atom)[0] for var in variables([atom])}
+        return {var for atom in self.atoms if atom.op == "le" and self.depends(atom)[0] for var in variables([atom])}
+
+    @cached_property
+    def first_passes(self) -> Term:
+        """The condition for every other loop to be in its first pass."""
+        theory = self.theory
+        return and_(*(and_(eq(theory.rewrite(run.laps), ZERO), theory.first_pass(run, heads)) for run, heads in self.others.items()))
 
     @cached_property
     def followed(self) -> Term:

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from dataflow.analysis.logic.solver import OutOfWork, Solver
-from dataflow.analysis.logic.terms import FALSE, TRUE, ZERO, Sort, Term, and_, ite, le, lt, scale, total
+from dataflow.analysis.logic.terms import FALSE, TRUE, ZERO, Sort, Term, and_, eq, ite, le, lt, scale, total
 from dataflow.analysis.proof.invariants import is_tag
-from dataflow.analysis.proof.ranking import Ranking, find_ranking, numeric_measures
+from dataflow.analysis.proof.ranking import Ranking, can_stall, find_ranking, numeric_measures
 from dataflow.analysis.proof.system import System, Theory, assumptions
 from dataflow.analysis.proof.unrolling import Unrolling
 from dataflow.analysis.symbolic.loops import LoopRun
@@ -37,7 +37,8 @@ Attempt = Callable[[Theory, LoopRun], Proof | None]
 def by_ranking(theory: Theory, run: LoopRun) -> Proof | None:
     system = theory.system(run)
     ranking = find_ranking(system, system.premise) if system.heads or system.back is FALSE else None
-    if ranking is None and (numeric_measures(system) or (system.others and any(v.sort is Sort.BOOL for v in system.heads))):
+    hopeful = numeric_measures(system) or (system.others and any(var.sort is Sort.BOOL for var in system.heads))
+    if ranking is None and hopeful and not can_stall(system):
         system = theory.system(run, deep=True)
         ranking = find_ranking(system, and_(system.premise, system.invariant))
     if ranking is not None:
@@ -48,8 +49,10 @@ def by_ranking(theory: Theory, run: LoopRun) -> Proof | None:
 
 def by_unrolling(limit: int) -> Attempt:
     def attempt(theory: Theory, run: LoopRun) -> Proof | None:
+        if not theory.system(run).starts_known:
+            return None
         system = theory.system(run, deep=True)
-        passes = Unrolling(system).bound(limit) if any(start.op == "const" for start in system.entry.values()) else None
+        passes = Unrolling(system).bound(limit)
         return None if passes is None else Proof(system, passes=passes)
 
     return attempt
@@ -65,7 +68,11 @@ def by_clock(theory: Theory, run: LoopRun) -> Proof | None:
         ite(lt(var, ZERO), scale(var, -1), var) for var in system.fixed if var.sort is not Sort.BOOL and not is_tag(var)
     ]
     late = total(((size, _LATE) for size in sizes), _LATE)
-    known = and_(system.premise, system.invariant, *(le(late, clock) for clock in clocks))
+    known = and_(system.premise, *(le(late, clock) for clock in clocks))
+    stalls = (eq(system.next[var], var) for var in system.heads)
+    if system.solver.satisfiable(system.initially(and_(known, system.back, *stalls))):
+        return None
+    known = and_(known, system.invariant)
     rounds = itertools.islice(system.passes({var: var for var in system.heads}), 3)
     if not system.solver.satisfiable(*(step.rename(and_(known, system.back)) for step in rounds)):
         return Proof(system)

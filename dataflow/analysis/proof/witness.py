@@ -18,6 +18,7 @@ from dataflow.analysis.logic.terms import (
     Sort,
     Term,
     and_,
+    conjuncts,
     eq,
     implies,
     le,
@@ -29,15 +30,15 @@ from dataflow.analysis.logic.terms import (
     total,
 )
 from dataflow.analysis.proof.invariants import houdini, is_tag
-from dataflow.analysis.proof.system import Pass, System, Theory, assumptions
+from dataflow.analysis.proof.system import Pass, System, Theory, assumptions, everything
 from dataflow.analysis.proof.termination import by_ranking
 from dataflow.analysis.symbolic.log import Site
 from dataflow.analysis.symbolic.loops import LoopRun
 from dataflow.analysis.symbolic.sites import Sites
-from dataflow.analysis.symbolic.values import Const, Head, Obj, Origin, Role, Var, arms, variables
+from dataflow.analysis.symbolic.values import RAISES, Const, Head, Obj, Origin, Role, Var, arms, variables
 
 # Passes before the cycle, and passes in it.
-_LASSOS = ((0, 1), (1, 1), (3, 1), (1, 2), (8, 1), (8, 2), (6, 3), (20, 1))
+_LASSOS = ((0, 1), (1, 1), (1, 2), (3, 1), (8, 1), (8, 2), (6, 3), (20, 1))
 _FAR = 1_000_003
 _MODEST = 10_000
 _TRIES = 3
@@ -96,28 +97,34 @@ def any_pass(system: System) -> Witness | None:
 
 def repeats_regardless(solver: Solver, run: LoopRun) -> bool:
     """Whether outside answers alone can keep a loop going, whatever its settings and whatever is not tracked."""
-    search = next(_searches(Theory(solver, assumptions(run)), run, TRUE, settings=False))
+    search = next(_searches(_theory(solver, run), run, TRUE, settings=False))
     return search.lasso(0, 1) is not None
 
 
 def find_witness(solver: Solver, run: LoopRun) -> Witness | None:
-    theory = Theory(solver, assumptions(run))
+    theory = _theory(solver, run)
     # A call that was not opened, and that may raise at a limit, has to be avoided.
     avoided = and_(*(not_(guard) for site, guard in run.sites.items() if run.m.sites.may_cap(site)))
     for search in _searches(theory, run, avoided):
-        for stem, period in _LASSOS if search.system.heads else _LASSOS[:1]:
+        for stem, period in _LASSOS[: None if search.system.starts_known else 3 if search.system.heads else 1]:
             if witness := search.lasso(stem, period):
                 return witness
     return None
 
 
+def _theory(solver: Solver, run: LoopRun) -> Theory:
+    """A witness takes the likely facts for true, and lets whatever cannot be shown to raise return."""
+    unsure = [var for var in everything(run) if var.data == RAISES and not is_free(run.m.sites, var.origin)]
+    return Theory(solver, assumptions(run), denied=unsure)
+
+
 def _searches(theory: Theory, run: LoopRun, avoided: Term, *, settings: bool = True) -> Iterator[_Search]:
     """First let every other loop be in its first pass. Then allow for any pass of those that surely end."""
     first, system = TRUE, theory.system(run, [avoided])
-    while first is not (first := and_(*(
-        and_(eq(theory.rewrite(other.laps), ZERO), theory.first_pass(other, wanted)) for other, wanted in system.others.items()
-    ))):
+    while first is not (first := system.first_passes):
         system = theory.system(run, [avoided, first])
+    if not settings:
+        first = and_(first, system.initially(and_(*(t for t in conjuncts(system.counted) if not system.depends(t)[1]))))
     yield _Search(system, theory.rewrite(avoided), first, settings=settings)
     if not system.others:
         return

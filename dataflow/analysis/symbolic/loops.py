@@ -50,6 +50,7 @@ class Shape:
     sort: Sort = Sort.INT
     types: frozenset[Known | None] = frozenset()
     infinite: bool = False
+    odd: bool = False  # It has held an instance of a visible class, whose operators may do anything.
 
     def widened_by(self, value: Value) -> Shape:
         found = kinds(value)
@@ -61,6 +62,7 @@ class Shape:
             max((self.sort, *sorts)),
             self.types | types,
             self.infinite or any("inf" in (kinds(arm) or ()) for arm in arms(value)),
+            self.odd or any(types),
         )
 
 
@@ -70,6 +72,10 @@ class Memory:
 
     slots: dict[tuple[Scope | None, Hashable], None] = field(default_factory=dict)
     shapes: dict[Hashable, Shape] = field(default_factory=dict)
+
+    def forget_types(self) -> None:
+        """A closer look may show that a place holds less than a coarse one feared."""
+        self.shapes.update({key: Shape() for key, shape in self.shapes.items() if shape.kinds is None or shape.sort})
 
 
 class Comparison(NamedTuple):
@@ -188,7 +194,7 @@ class LoopRun:
             value = Number(Var(label, shape.sort, origin))
         else:
             value = Obj(origin, ("head", self.loop, key), shape.kinds)
-            value.label, value.sort = label, shape.sort
+            value.label, value.sort, value.odd = label, shape.sort, shape.odd
             value.known = next(iter(shape.types)) if len(shape.types) == 1 else None
             if shape.infinite:
                 value.defaults = lambda: [float("inf")]
@@ -253,7 +259,8 @@ def _fits(value: Value, shape: Shape) -> bool:
     if isinstance(value, Obj):
         known = next(iter(shape.types)) if len(shape.types) == 1 else None
         infinite = bool(value.defaults())
-        return (value.kinds, value.sort, value.known, infinite) == (shape.kinds, shape.sort, known, shape.infinite)
+        foreseen = (value.kinds, value.sort, value.known, infinite, value.odd)
+        return foreseen == (shape.kinds, shape.sort, known, shape.infinite, shape.odd)
     if isinstance(value, Truth):
         return shape.kinds == {"bool"}
     return shape.kinds is not None and shape.kinds <= {"int", "float"} and shape.sort == amount(value).sort

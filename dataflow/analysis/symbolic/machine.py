@@ -28,6 +28,7 @@ from dataflow.analysis.symbolic.state import Frame, State, merge
 from dataflow.analysis.symbolic.statements import Statements
 from dataflow.analysis.symbolic.values import (
     NONE,
+    RAISES,
     Choice,
     Const,
     Items,
@@ -208,7 +209,7 @@ class Machine:
         """Perhaps raise something. With no handler to see it, that only ends a loop early, and is left out."""
         if self.catching:
             origin = origin or self.origin(Role.WIDENED)
-            self.throw(self.flag("raises", origin), self.unknown(origin))
+            self.throw(self.flag(RAISES, origin), self.unknown(origin))
 
     def branch(self, condition: Term, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
         """Evaluate one thing where a condition holds and another where it does not, and merge."""

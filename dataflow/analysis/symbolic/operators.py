@@ -114,7 +114,7 @@ class Operators:
                 return terms.boolean(value.items)
             case Obj():
                 filled = FALSE if is_only(value, NUMERIC | {"none"}) else self._filled(value)
-                if value.kinds is None or "str" in value.kinds:
+                if value.origin.role is Role.OUTSIDE and not value.fresh and (value.kinds is None or "str" in value.kinds):
                     filled = or_(filled, lt(TEXT_TAG, tag(value)))
                 numeric = is_number(value)
                 found = filled if numeric is FALSE else ite(numeric, not_(eq(amount(value), ZERO)), filled)
@@ -161,6 +161,8 @@ class Operators:
 
     def amount(self, value: Value) -> Term:
         """Return an operand's amount. Something from a library is a number that nobody here knows."""
+        if any(isinstance(arm, Obj) and arm.odd for arm in arms(value)):
+            return Var("odd", Sort.REAL, self.m.origin(Role.WIDENED))
         if not any(isinstance(arm, Ref) for arm in arms(value)):
             return amount(value)
         return project(value, lambda arm: amount(self.m.library.as_object(arm)))

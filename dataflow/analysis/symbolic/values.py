@@ -168,6 +168,7 @@ class Obj(Value):
         self.parent: Obj | None = None  # With `field`: where it was read from.
         self.field: Field = ()
         self.fresh = False
+        self.odd = False  # It may be of a visible class, though `known` does not say which.
         self.initial: Callable[[Field], Value | None] | None = None
         self.head: Head | None = None
         self.defaults: Callable[[], list[Any]] = list
@@ -208,6 +209,7 @@ class Head:
     next: Value = field(init=False)
 
 
+RAISES = "<raises>"  # The name of each variable for whether something fails.
 NONE, YES, NO, ABSENT = Const(None), Const(True), Const(False), Const(Marker.ABSENT)
 
 

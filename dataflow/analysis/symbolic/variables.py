@@ -219,6 +219,8 @@ class Variables:
         if owner.parent is not None:
             return name in owner.rebound
         effects = self.m.effects
+        if owner is self.m.root.scope and any(word in owner.module.outline.words for word in ("exec", "locals", "vars")):
+            return True
         if name in owner.rebound or (
             not self.m.names.project.complete and effects.writers(("var", variable(owner, name)))
         ):
