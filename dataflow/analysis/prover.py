@@ -133,6 +133,13 @@ class Prover:
                 self.outcomes[name] = min(filter(None, (earlier, outcome)), key=_quality)
         is_function = run.m.root.scope is not None
         found = everything(run)
+        if isinstance(self.graph.context, StateModel):
+            # Most of what nodes read goes into prompts: look first, and after a proof only, at what is compared.
+            sides = [amount(side) for c in run.comparisons if c.may_be_a_cap for side in (c.left, c.right)]
+            wanted = set(self._causes(found))
+            first = [cause for cause in self._causes(everything(run, sides, conditions=False)) if cause in wanted]
+            if first or (name in self.outcomes and self._work > _CHEAP):
+                return first
         if best := self.outcomes.get(name):
             settled = best.bound in (0, 1) or (is_function and (isinstance(best.bound, str) or self._work > _CHEAP))
             return [] if settled else list(self._causes(found))
@@ -158,6 +165,16 @@ class Prover:
             return list(urgent)
         unsure = [var for var in found if not is_free(self.sites, var.origin)]
         return list(self._causes([var for var in unsure if var.data != RAISES])) or list(self._causes(unsure))
+
+    def _seek_witness(self, name: str, run: LoopRun) -> list[Hashable]:
+        """A lenient walk of a state graph can only show that a loop is not bounded."""
+        urgent = [site for site in run.sites if self._is_closed(site) and self.sites.may_cap(site)]
+        self.precision.urgent.update(site.key for site in urgent)
+        causes = list(self._causes([var for var in everything(run) if not is_free(self.sites, var.origin)]))
+        is_ripe = all(isinstance(cause, Site) for cause in causes) or self._work > _CHEAP
+        outcome = self._first_of(run, self._infinite, _unbounded) if is_ripe else None
+        self.outcomes[name] = outcome or Outcome("unknown")
+        return [] if outcome or self._work > _MAX_WORK else [*causes, *urgent]
 
     def _is_closed(self, site: Site) -> bool:
         return site.openable and site.key not in self.precision.opened

@@ -134,7 +134,7 @@ class Pipeline(Product):
         return found
 
     def graph(self) -> Graph:
-        name = self.given.get("name")
+        name: Value = self.given.get("name")
         title = name.value if constant(name, str) else self.default_name()
         shapes = _Shapes(self)
         try:

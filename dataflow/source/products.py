@@ -62,6 +62,13 @@ class Product(Model):
         return last_name(self.site.node)
 
 
+def _family(method: Bound) -> Hashable:
+    """Tell apart subclasses that share a method, unless they add nothing that it could call."""
+    cls, owner = method.args[0].cls.scope, getattr(getattr(method.func, "scope", None), "parent", None)
+    overrides = owner is not None and any(f".{name}" in owner.text for name in cls.bindings if name != "__init__")
+    return cls if cls is not owner and overrides else None
+
+
 def fingerprint(value: Value, depth: int = 0) -> Hashable:
     """Return what tells two values apart, leaving out which evaluation made them."""
     options = [arm for _, arm in arms(value)]
@@ -75,7 +82,7 @@ def fingerprint(value: Value, depth: int = 0) -> Hashable:
         return value.scope, tuple(fingerprint(v, depth + 2) for v in (*used.values(), *value.defaults.values()))
     if isinstance(value, Bound):
         if value.method and isinstance(value.args[0], Object):
-            return fingerprint(value.func, depth + 1), value.args[0].cls
+            return fingerprint(value.func, depth + 1), _family(value)
         return tuple(fingerprint(v, depth + 1) for v in (value.func, *value.args, *value.keywords.values()))
     if isinstance(value, Product):
         return value.signature()

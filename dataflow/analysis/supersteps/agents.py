@@ -19,6 +19,7 @@ from dataflow.syntax.trees import last_name, walk
 if TYPE_CHECKING:
     from dataflow.analysis.symbolic.machine import Machine
 
+_LARGE = 200  # Statements.
 _SHRINKS = frozenset({"pop", "popleft", "popitem", "remove", "discard"})
 
 
@@ -41,6 +42,12 @@ def returned(scope: Scope) -> list[dict[object, ast.expr]] | None:
     return found or None
 
 
+def is_unwieldy(scope: Scope, model: StateModel) -> bool:
+    """Whether a node is too large to be worth following, as it reads no number of the state."""
+    counts = {key for key, channel in model.channels.items() if channel.kind == "int"}
+    return len(scope.statements) > _LARGE and counts.isdisjoint(_keys_in(scope.body))
+
+
 def only_relays(sites: Sites, scope: Scope, model: StateModel) -> bool:
     """Whether a node asks the outside, and has no means of telling one pass from the next.
 
@@ -48,11 +55,15 @@ def only_relays(sites: Sites, scope: Scope, model: StateModel) -> bool:
     proof has been tried, it may not return early on what the state holds either.
     """
     nature = sites.nature(scope)
+    if nature.asks and is_unwieldy(scope, model):
+        return True
     if _counts(scope, model, ("int", "bool")) or not nature.asks or (nature.counts and nature.caps):
         return False
     if any(isinstance(node, ast.Attribute) and node.attr in _SHRINKS for node in walk(scope.body)):
         return False
     if any(isinstance(node, ast.Slice) and _is_positive(node.lower) for node in walk(scope.body)):
+        return False
+    if returned(scope) is None and any(_counts(f, model, ("int",)) for f in sites.callees(scope) if f):
         return False
     if model.lenient == "last":
         return True
@@ -112,13 +123,22 @@ def _is_positive(node: ast.expr | None) -> bool:
     return isinstance(node, ast.Constant) and bool(node.value)
 
 
-def answer(m: Machine, scope: Scope, key: str, picks: list[Term], *, counts: bool) -> Value | None:
+def computes_a_count(scope: Scope, model: StateModel) -> bool:
+    """Whether a node may write anything but a literal to a number of the state."""
+    counts = [key for key, channel in model.channels.items() if channel.kind == "int" and key in scope.text]
+    written = [update[key] for update in returned(scope) or () for key in counts if key in update]
+    return bool(counts) and not (returned(scope) and all(isinstance(node, ast.Constant) for node in written))
+
+
+def answer(m: Machine, scope: Scope, key: str, picks: Sequence[Term], *, counts: bool) -> Value | None:
     """Return what such a node may write under a key; None for a count that is not written out.
 
     `picks` say which `return` it leaves by, the same for every key.
     """
     updates = returned(scope)
     given = [update.get(key) for update in updates or ()]
+    if counts and not given and key not in scope.text:
+        return ABSENT
     if counts and not (given and all(node is None or isinstance(node, ast.Constant) for node in given)):
         return None
     options: list[Value] = [] if given else [m.unknown(m.origin(Role.OUTSIDE))]

@@ -36,6 +36,7 @@ from dataflow.analysis.symbolic.values import (
 from dataflow.graph import Edge, Graph, Node, On, channels
 from dataflow.graph.channels import END, AnyKey, Builtin, Overlap, Sent, StateModel, Update
 from dataflow.syntax.known import External, Instance
+from dataflow.syntax.scopes import Scope
 
 if TYPE_CHECKING:
     from dataflow.analysis.symbolic.machine import Machine
@@ -77,12 +78,14 @@ class _Step:
         if isinstance(callee, Obj):
             callee.label = callee.label or "self"
             callee = m.objects.special(callee, "__call__") or callee
-        inner, bound = callee, {}
+        inner = callee
+        bound: set[str] = set()
         while isinstance(inner, Curried):
             for owner in inner.args[:1]:
                 if isinstance(owner, Obj) and isinstance(owner.known, Instance):
                     owner.label = owner.label or "self"
-            inner, bound = inner.func, {**inner.keywords, **bound}
+            bound.update(inner.keywords)
+            inner = inner.func
         scope = inner.function.scope if isinstance(inner, Func) else None
         wanted = [p.arg for p in scope.parameters[1:] if p.arg in SETTINGS and p.arg not in bound] if scope else []
         keywords = {name: m.graph_library.setting(name, name) for name in wanted}
@@ -109,13 +112,23 @@ class _Step:
         given: Value = self.stores.snapshot(store, action.view or self.model.view, (self.key(node), "state"))
         if action.sent:
             given = choice(has_tag(sent, ABSENT_TAG), given, sent)
+        scope = agents.scope_of(action.func)
+        if scope and self._relays(scope) and not agents.computes_a_count(scope, self.model):
+            return m.unknown(m.origin(Role.OUTSIDE))
+        if scope and agents.is_unwieldy(scope, self.model):
+            arguments = Arguments([given], {}, self.key(node))
+            m.calls.closed(m.calls.site(arguments, (action.func,)), arguments)
+            return m.unknown()
         return self.call(action.func, given, node)
+
+    def _relays(self, scope: Scope) -> bool:
+        return bool(self.model.lenient) and agents.only_relays(self.m.sites, scope, self.model)
 
     def written(self, node: str, result: Value, *, repeated: bool = False) -> Written:
         m, heap, action = self.m, self.m.state.heap, self.graph.nodes[node].action
         time, scope = m.now(), agents.scope_of(action.func) if isinstance(action, Update) else None
         listed = agents.returned(scope) if scope else None
-        relays = scope if self.model.lenient and scope and agents.only_relays(m.sites, scope, self.model) else None
+        relays = scope if scope and self._relays(scope) else None
         picks = [m.flag("returns here", m.origin(Role.OUTSIDE)) for _ in listed or ()]
 
         def value(key: str) -> Value:

@@ -89,7 +89,7 @@ class GraphLibrary:
             fields.setdefault(("attr", "tool_calls"), m.containers.sequence((given.node, "calls"), "list", []))
             if given.args:
                 fields["attr", "content"] = given.args[0]
-            return m.objects.fresh(given.node, "object", fields.get, m.origin(Role.OUTSIDE))  # type: ignore[arg-type]
+            return m.objects.fresh(given.node, "object", fields.get, m.origin(Role.OUTSIDE))
         if name not in ("Command", "Send", "Overwrite"):
             return None
         made = m.objects.fresh(given.node, "object")

@@ -105,7 +105,7 @@ class Stores:
 
     def _given(self, store: Obj, key: str, channel: Channel) -> Value:
         by_attribute = self.model.view.style in ("attributes", "model")
-        label = f"{LABEL}.{key}" if by_attribute else f"{LABEL}[{key!r}]"
+        label = f"input.{key}" if by_attribute else f"input[{key!r}]"
         if channel.reducer is Builtin.IS_LAST_STEP:
             return NO  # It is true only at the recursion limit, which is judged apart.
         if channel.reducer is Builtin.REMAINING_STEPS or (channel.kind == "int" and channel.reducer is Builtin.ADD):

@@ -127,7 +127,7 @@ def _inline(ev: Evaluator, closure: Closure, arguments: Arguments) -> Value:
     cached = not _CACHES.isdisjoint(scope.decorators) and not arguments.values()
     if cached and ("result", scope) in ev.memo:
         return ev.memo["result", scope]
-    frame = Frame(scope, closure.frame, ev.path)
+    frame = Frame(scope, closure.frame, ev.path, late=ev.late)
     _pass(ev, closure, arguments, frame)
     if scope.is_generator:
         frame.yields = Items(site, [], born=ev.path)

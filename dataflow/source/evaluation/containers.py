@@ -63,6 +63,13 @@ def holds_model(value: Value) -> bool:
     return any(isinstance(arm, Model) for _, arm in arms(value))
 
 
+def may_keep_count(container: Items | Table) -> bool:
+    """Whether a container from the build looks like one that nodes change: it is empty, or holds numbers or flags."""
+    items = container.items if isinstance(container, Items) else list(container.entries.values())
+    plain = not items or any(constant(item.value, (int, float, type(None))) for item in items)
+    return plain and not container.site.frame.late and getattr(container, "kind", "") != "tuple"
+
+
 def append(ev: Evaluator, items: Items, value: Value) -> None:
     extend(ev, items, Items(items.site, [Item(value)]), items.site)
 

@@ -103,6 +103,8 @@ class Describer:
             if owner is scope or name not in holder.vars or name in owner.rebound:
                 continue
             # A module's variables are resolved by name, unless a loop or a branch chose among their values.
+            if owner.parent is None and not holder.inner and constant(holder.vars[name]):
+                continue
             if (
                 holder.inner
                 or owner.is_function
@@ -141,7 +143,7 @@ def label(value: Value, site: Site) -> str:
     ):
         value = value.args[0]
     if isinstance(value, Object):
-        name = value.attributes.get("name")
+        name: Value = value.attributes.get("name")
         return name.value if constant(name, str) and name.value else value.cls.scope.name
     if constant(name := objects.name_of(value), str):
         return str(name.value)

@@ -28,6 +28,7 @@ from dataflow.source.evaluation.values import (
     Value,
     arms,
     choose,
+    constant,
 )
 from dataflow.syntax.known import Constant, External, Namespace
 from dataflow.syntax.modules import Module
@@ -78,7 +79,10 @@ class Evaluator:
 
     def value(self, node: ast.expr, frame: Frame) -> Value:
         self.steps += 1
-        return self.narrow(expressions.evaluate(self, node, frame)) or self.unknown(Site(node, frame))
+        found = self.narrow(expressions.evaluate(self, node, frame))
+        if self.late and isinstance(found, Items | Table) and containers.may_keep_count(found) and frame.late:
+            return self.derived(Site(node, frame), "as it is by now", found)
+        return found or self.unknown(Site(node, frame))
 
     def run(self, body: list[ast.stmt], frame: Frame) -> None:
         statements.run(self, body, frame)
@@ -297,7 +301,9 @@ class Evaluator:
         found = holder.vars.get(name)
         if isinstance(found, statements.Import):
             found = holder.vars[name] = self.imported(found.statement, found.alias, scope.module)
-        if scope.parent is None and name in scope.rebound and isinstance(found, Constant):
+        stored = scope.parent is None and constant(found) and self.names.project.having("other_stores", name)
+        rebound = name in scope.rebound and (constant(found) if scope.parent is None else self.late and not holder.late)
+        if stored or rebound:
             return None  # Some function may have changed it by now.
         return found
 

@@ -158,7 +158,7 @@ def _comprehend(ev: Evaluator, loops: list[ast.comprehension], frame: Frame, emi
     if not loops:
         emit(frame)
         return
-    loop, inner = loops[0], Frame(frame.scope, frame, ev.path, inner=True)
+    loop, inner = loops[0], Frame(frame.scope, frame, ev.path, inner=True, late=frame.late)
 
     def one_pass(item: Value) -> None:
         before = ev.path

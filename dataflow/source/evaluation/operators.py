@@ -78,7 +78,7 @@ def _binary(ev: Evaluator, op: ast.operator, left: Value, right: Value, site: Si
     if sequence and isinstance(op, ast.Add | ast.BitOr):
         items = containers.members(ev, left, site) + containers.members(ev, right, site)
         return Items(site, items, sequence.kind, ev.path) if len(items) <= containers.MAX_ITEMS else None
-    if sequence is left and isinstance(op, ast.Mult) and constant(right, int):
+    if isinstance(left, Items) and isinstance(op, ast.Mult) and constant(right, int):
         fits = len(left.items) * right.value <= containers.MAX_ITEMS
         return Items(site, left.items * right.value, left.kind, ev.path) if fits else None
     if isinstance(op, ast.BitOr) and (isinstance(left, Table) or isinstance(right, Table)):
@@ -86,7 +86,7 @@ def _binary(ev: Evaluator, op: ast.operator, left: Value, right: Value, site: Si
         containers.update(ev, table, left, site)
         containers.update(ev, table, right, site)
         return table
-    return ev.derived(site, type(op), left, right)
+    return ev.derived(site, type(op).__name__, left, right)
 
 
 def compare(ev: Evaluator, ops: list[ast.cmpop], values: list[Value], site: Site) -> Value:
@@ -100,7 +100,7 @@ def compare(ev: Evaluator, ops: list[ast.cmpop], values: list[Value], site: Site
         elif constant(left, (int, float)) and constant(right, (int, float)):
             holds = decided(_ORDERS[type(op)](left.value, right.value))
         else:
-            holds = ev.question((type(op), left, right), site)
+            holds = ev.question((type(op).__name__, left, right), site)
         found &= holds
     return boolean(found)
 

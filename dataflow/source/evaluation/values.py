@@ -30,6 +30,7 @@ class Frame:
     vars: dict[str, Value] = field(default_factory=dict)
     returns: list[tuple[Condition, Value]] = field(default_factory=list)
     yields: Items | None = None
+    late: bool = False  # It runs with the graph, not while that is built.
     is_vague: bool = False  # What it returns is not known.
 
 
@@ -208,7 +209,7 @@ def choose(options: list[tuple[Condition, Value]]) -> Value:
     for condition, option in options:
         for when, arm in arms(option, condition):
             if when.test or when is ALWAYS:
-                key = (arm, type(arm.value)) if isinstance(arm, Constant) else arm
+                key: Any = (arm, type(arm.value)) if isinstance(arm, Constant) else arm
                 found[key] = (when | found[key][0] if key in found else when, arm)
     if len(found) < 2:
         return next((arm for _, arm in found.values()), None)

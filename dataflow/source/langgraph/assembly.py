@@ -85,10 +85,10 @@ class _Assembly:
         for source, found in ways.items():
             care = self.within & self.nodes[source].when if isinstance(source, int) else self.within
             self._lead(source, On.NEXT, found, care, 0)
-        for index in self.sent:
-            leaf = self.vertices[index]
+        for vertex in self.sent:
+            leaf = self.vertices[vertex]
             if isinstance(leaf.action, Update):
-                self.vertices[index] = leaf._replace(action=leaf.action._replace(sent=True))
+                self.vertices[vertex] = leaf._replace(action=leaf.action._replace(sent=True))
         found_channels = self.schemas.channels
         model = StateModel(
             found_channels,

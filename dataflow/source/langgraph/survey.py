@@ -92,7 +92,9 @@ class Survey:
             for when, arm in arms(result):
                 options = containers.members(self.ev, arm, site) if isinstance(arm, Items) else []
                 found = [(when, arm)] + [pair for item in options for pair in arms(item.value, when & item.when)]
-                taken = [(w, v) for w, v in found if isinstance(v, Command) and v.to_parent == to_parent and v.goto]
+                taken: list[tuple[Condition, Value]] = [
+                    (w, v) for w, v in found if isinstance(v, Command) and v.to_parent == to_parent and v.goto
+                ]
                 taken += [(w, v) for w, v in found if isinstance(v, Send) and not to_parent]
                 ways.may_stop |= not taken or isinstance(arm, Items)
                 ways.several |= bool(taken) and isinstance(arm, Items)
