@@ -29,6 +29,7 @@ from dataflow.analysis.symbolic.scalars import amount
 from dataflow.analysis.symbolic.sites import Sites
 from dataflow.analysis.symbolic.values import RAISES, Head, Var, objects
 from dataflow.graph import Graph, Kind
+from dataflow.graph.channels import StateModel
 from dataflow.syntax.known import Known
 from dataflow.syntax.scopes import Scope
 

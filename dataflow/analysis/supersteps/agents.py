@@ -75,6 +75,10 @@ def shows_a_cap(sites: Sites, graph: Graph, loop: str) -> bool:
     """Whether any function of a cycle, or a helper of a router, looks at a count or a length."""
     model = graph.context
     assert isinstance(model, StateModel)
+    has_counts = any(channel.kind == "int" for channel in model.channels.values())
+    scopes = [scope_of(getattr(node.action, "func", None)) for node in graph.nodes.values()]
+    if not has_counts and any(scope and is_unwieldy(scope, model) for scope in scopes):
+        return False  # A proof is out of reach anyway.
     for node in graph.nodes.values():
         func = getattr(node.action, "func", None)
         for scope in (
