@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from dataflow.analysis.logic.terms import Term
-from dataflow.analysis.summaries import summary_of
+from dataflow.analysis.summaries import summarise
 from dataflow.analysis.symbolic.sites import Sites
 from dataflow.analysis.symbolic.values import ABSENT, Const, Role, Value, choice
 from dataflow.graph import Graph, Kind
@@ -68,7 +68,7 @@ def only_relays(sites: Sites, scope: Scope, model: StateModel) -> bool:
     if model.lenient == "last":
         return True
     tests = [s.test for s in scope.statements if isinstance(s, ast.If) and isinstance(s.body[-1], ast.Return)]
-    return not summary_of(scope).counts and _keys_in(tests).isdisjoint(model.channels.keys() - {"messages"})
+    return not _steps_something(scope) and _keys_in(tests).isdisjoint(model.channels.keys() - {"messages"})
 
 
 def shows_a_cap(sites: Sites, graph: Graph, loop: str) -> bool:
@@ -117,6 +117,13 @@ def _counts(scope: Scope, model: StateModel, kinds: tuple[str, ...]) -> bool:
         if not empty and any(key in length for length in lengths for key in model.channels):
             return True
     return False
+
+
+def _steps_something(scope: Scope) -> bool:
+    """Whether a function steps a lasting number. `messages += [reply]` is no such thing."""
+    appends = [s for s in scope.statements if isinstance(s, ast.AugAssign) and isinstance(s.value, ast.List)]
+    simple = [s for s in scope.statements if isinstance(s, ast.AugAssign | ast.Assign) and s not in appends]
+    return summarise(scope, simple).counts
 
 
 def _orders(scope: Scope) -> bool:

@@ -314,4 +314,4 @@ def _settles(condition: Condition, care: Condition, test: Condition) -> bool:
 def _text(name: Value) -> str:
     if constant(name):
         return "END" if name.value == END else str(name.value)
-    return f"{{{name.site.text}}}" if hasattr(name, "site") else "{?}"
+    return f"{{{name.site.text}}}" if hasattr(name, "site") else f"{{{getattr(name, 'name', '?')}}}"

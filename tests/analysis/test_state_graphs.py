@@ -1,0 +1,187 @@
+"""Verdicts on LangGraph's cycles, under its semantics."""
+
+import textwrap
+
+import pytest
+
+import dataflow
+
+PROGRAM = """
+import operator
+from dataclasses import dataclass
+from typing import Annotated, TypedDict
+from langchain_core.messages import AIMessage
+from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode, tools_condition
+from langgraph.types import Command, Send, interrupt
+from pydantic import BaseModel
+from models import llm
+
+class State(TypedDict):
+    n: int
+    total: Annotated[int, operator.add]
+    log: Annotated[list, operator.add]
+    seen: list
+    done: bool
+
+def work(state): return {{"n": state["n"] + 1}}
+def idle(state): return {{}}
+def route(state): return END if llm.invoke("done?") or state["n"] >= 3 else "work"
+def wire(g): g.add_conditional_edges("work", route)
+def run(): return app.invoke({{"n": 0}})
+{changes}
+g = StateGraph(State).add_node("work", work).add_edge(START, "work")
+wire(g)
+app = g.compile()
+"""
+
+
+def report(tmp_path, changes):
+    changes = textwrap.dedent(changes)
+    kept = [line for line in PROGRAM.split("\n") if not (line[:4] == "def " and line.split("(")[0] + "(" in changes)]
+    source = "\n".join(kept)
+    if "class State" in changes:
+        source = source.replace("class State", "class Unused")
+    (tmp_path / "app.py").write_text(source.format(changes=changes))
+    return dataflow.check(tmp_path)
+
+
+CASES = {
+    "a counter": ("", "bounded", 3),
+    "a default": ("def run(): app.invoke({})\ndef work(s): return {'n': s.get('n', 0) + 1}", "bounded", 3),
+    "the lowest of two starts": ("def run():\n app.invoke({'n': 2})\n app.invoke({'n': -1})", "bounded", 4),
+    "a write that is not returned": ("def work(s):\n s['n'] += 1\n return {}", "unbounded", None),
+    "a write that is returned": ("def work(s):\n s['n'] += 1\n return s", "bounded", 3),
+    "a router's write": (
+        "def work(s): return {}\ndef route(s):\n s['n'] += 1\n return END if llm() or s['n'] > 3 else 'work'",
+        "unbounded",
+        None,
+    ),
+    "a key that the state lacks": (
+        "def work(s): return {'k': s.get('k', 0) + 1}\n"
+        "def route(s: State): return END if llm() or s.get('k', 0) > 3 else 'work'",
+        "unbounded",
+        None,
+    ),
+    "a sum": ("def work(s): return {'total': 2}\ndef route(s): return END if s['total'] > 5 else 'work'", "bounded", 3),
+    "a list that grows": (
+        "def work(s): return {'log': [1]}\ndef route(s): return END if len(s['log']) > 3 else 'work'",
+        "bounded",
+        4,
+    ),
+    "a list that is replaced": (
+        "def work(s): return {'seen': [1]}\ndef route(s): return END if llm() or len(s['seen']) > 3 else 'work'",
+        "unbounded",
+        None,
+    ),
+    "a reducer of the author's": (
+        "class State(TypedDict):\n n: Annotated[int, lambda a, b: a + b]\ndef work(s): return {'n': 1}",
+        "bounded",
+        None,
+    ),
+    "a flag": (
+        "def work(s): return {'n': s['n'] + 1, 'done': s['n'] >= 4}\ndef route(s): return END if s['done'] else 'work'",
+        "bounded",
+        5,
+    ),
+    "a dataclass": (
+        "@dataclass\nclass State:\n n: int = 0\ndef work(s): return {'n': s.n + 1}\n"
+        "def route(s): return END if s.n > 1 else 'work'",
+        "bounded",
+        2,
+    ),
+    "a model": (
+        "class State(BaseModel):\n n: int = 0\ndef work(s):\n s.n += 1\n return s\n"
+        "def route(s): return END if s.n > 1 else 'work'",
+        "bounded",
+        2,
+    ),
+    "a factory": (
+        "def make(cap): return lambda s: END if s['n'] >= cap else 'work'\n"
+        "def wire(g): g.add_conditional_edges('work', make(7))",
+        "bounded",
+        7,
+    ),
+    "a command": (
+        "def wire(g): pass\ndef work(s): return Command(goto=END if s['n'] > 1 else 'work', update={'n': s['n'] + 1})",
+        "bounded",
+        3,
+    ),
+    "messages": (
+        "class State(MessagesState): pass\ndef work(s): return {'messages': [llm.invoke(s['messages'])]}\n"
+        "def route(s): return END if len(s['messages']) > 5 else 'work'\ndef run(): app.invoke({'messages': []})",
+        "bounded",
+        6,
+    ),
+    "a last word without tool calls": (
+        """
+        class State(MessagesState):
+            n: int
+        def work(s):
+            if s["n"] >= 2:
+                return {"messages": [AIMessage("enough")]}
+            return {"messages": [llm.invoke(s["messages"])], "n": s["n"] + 1}
+        def wire(g):
+            g.add_node(ToolNode([])).add_conditional_edges("work", tools_condition).add_edge("tools", "work")
+        """,
+        "bounded",
+        3,
+    ),
+    "a count in one branch of a diamond": (
+        """
+        def work(s): return {}
+        def wire(g):
+            g.add_node("l", lambda s: {"n": s["n"] + 1}).add_node("r", idle).add_node("m", idle)
+            g.add_edge("work", "l").add_edge("work", "r").add_edge(["l", "r"], "m").add_conditional_edges("m", route)
+        """,
+        "bounded",
+        3,
+    ),
+    "a branch that undoes the count": (
+        """
+        def wire(g):
+            g.add_node("l", lambda s: {"n": 0}).add_node("r", idle)
+            g.add_edge("work", "l").add_edge("work", "r").add_edge("r", "work2").add_node("work2", idle)
+            g.add_conditional_edges("work2", route)
+        """,
+        "unbounded",
+        None,
+    ),
+    "a count in a subgraph": (
+        "work = StateGraph(State).add_node('i', lambda s: {'n': s['n'] + 1}).add_edge(START, 'i').compile()\n#def work(",
+        "bounded",
+        3,
+    ),
+    "a node that cannot be seen": ("from unseen import work  #def work(", "unknown", None),
+    "an explicit limit": (
+        "def work(s): return {}\ndef run(): app.invoke({}, {'recursion_limit': 9})",
+        "conditional",
+        9,
+    ),
+    "a call without the limit": (
+        "def work(s): return {}\ndef run():\n app.invoke({'n': 0}, {'recursion_limit': 9})\n app.invoke({'n': 0})",
+        "unbounded",
+        None,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_verdict(tmp_path, name):
+    changes, verdict, bound = CASES[name]
+    assert [(loop.verdict, loop.bound) for loop in report(tmp_path, changes).loops] == [(verdict, bound)]
+
+
+def test_a_start_value_is_listed(tmp_path):
+    assert any("`n` starts as 0" in claim for claim in report(tmp_path, "").loops[0].assumes)
+
+
+def test_a_gap_is_an_entry_and_withdraws_the_proofs(tmp_path):
+    found = report(tmp_path, "import unseen\ndef wire(g):\n g.add_conditional_edges('work', route)\n unseen.wire(g)")
+    assert [loop.verdict for loop in found.loops] == ["unknown", "unknown"]
+
+
+def test_a_cycle_that_waits_for_a_person_gets_no_warning(tmp_path):
+    changes = "def work(s): return {'done': interrupt('ok?')}\ndef route(s): return END if s['done'] else 'work'"
+    found = report(tmp_path, changes)
+    assert ([loop.verdict for loop in found.loops], found.findings) == (["unbounded"], [])
