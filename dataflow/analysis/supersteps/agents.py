@@ -63,6 +63,8 @@ def only_relays(sites: Sites, scope: Scope, model: StateModel) -> bool:
         return False
     if any(isinstance(node, ast.Slice) and _is_positive(node.lower) for node in walk(scope.body)):
         return False
+    if _adds_a_constant(scope):
+        return False
     if returned(scope) is None and any(_counts(f, model, ("int",)) for f in sites.callees(scope) if f):
         return False
     if model.lenient == "last":
@@ -124,6 +126,16 @@ def _steps_something(scope: Scope) -> bool:
     appends = [s for s in scope.statements if isinstance(s, ast.AugAssign) and isinstance(s.value, ast.List)]
     simple = [s for s in scope.statements if isinstance(s, ast.AugAssign | ast.Assign) and s not in appends]
     return summarise(scope, simple).counts
+
+
+def _adds_a_constant(scope: Scope) -> bool:
+    """Whether a function computes something like `count + 1`, other than to show it."""
+    shown = {part for node in walk(scope.body) if isinstance(node, ast.JoinedStr) for part in walk([node])}
+    for node in walk(scope.body):
+        match node:
+            case ast.BinOp(op=ast.Add() | ast.Sub(), right=ast.Constant(int())) if node not in shown:
+                return True
+    return False
 
 
 def _orders(scope: Scope) -> bool:

@@ -345,6 +345,8 @@ def _one_of(m: Machine, value: Value, several: bool) -> Value:
     if isinstance(value, Obj) and is_only(value, {"list"}):
         size = m.objects.field(value, LEN)
         if not (isinstance(size, Const) and size.value <= 8):
+            if getattr(m.graph.context, "lenient", None) == "last" and not value.origin.causes:
+                return m.unknown(m.origin(Role.OUTSIDE))
             element = m.unknown(m.origin(Role.OUTSIDE, m.derived(value, size).causes))
             return choice(le(ONE, m.operators.size(value)), element, NONE)
         items = [m.objects.field(value, ("key", index)) for index in range(size.value)]

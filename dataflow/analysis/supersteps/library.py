@@ -59,6 +59,10 @@ class GraphLibrary:
             return None
         if isinstance(callee, Ref) and isinstance(callee.known, External):
             package, _, name = callee.known.name.partition(".")
+            if ".from_" in name and given.values and all(value in self._settings.values() for value in given.values):
+                short = ".".join(name.split(".")[-2:])
+                self.m.notes[f"`{short}` gives the same settings throughout a run"] = None
+                return self.setting(callee.known, short.partition(".")[0])
             return self._external(name.rpartition(".")[2], given) if package.startswith("lang") else None
         if (
             isinstance(callee, Curried)

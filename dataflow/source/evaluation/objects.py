@@ -55,6 +55,8 @@ def attribute(ev: Evaluator, owner: Value, name: str, site: Site) -> Value:
             return None if isinstance(getattr(found, name), tuple) else Constant(getattr(found, name))
         case Constant() if name == "value":
             return owner  # A member of an enum of strings or numbers.
+        case Model() if name == "name" and getattr(owner, name, None):
+            return getattr(owner, name)
         case Items() | Table() | Model() | Constant():
             return Selector(owner, name)
         case Unknown():
