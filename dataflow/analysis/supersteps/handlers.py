@@ -152,7 +152,6 @@ class _Step:
             return ABSENT
         if not isinstance(update, Obj) or is_only(update, {"list"}):
             return m.unknown()
-        channel = self.stores.channel(key)
         if isinstance(update.known, Instance) and update.fresh:
             cls = getattr(update.known.cls, "scope", None)
             if cls is not None and not any(m.names.classes.assignments(cls, key)):
@@ -161,16 +160,23 @@ class _Step:
             # A model's field that was left at a default of None is no update.
             unset = and_(has_tag(found, NONE_TAG), m.flag("unset")) if update.label != LABEL else FALSE
             return choice(unset, ABSENT, found)
+        found = m.objects.field(update, ("key", key), heap)
         if update.fresh or update.head or update.origin.role is Role.GIVEN:
-            return m.objects.field(update, ("key", key), heap)
-        # Code that was not followed made it. Its answers are the outside's, but nobody says that it resets a count.
-        visible = [cause.key for cause in update.origin.causes if isinstance(cause, Site) and cause.openable]
+            return map_arms(found, lambda arm: self._doubted(arm, key) if _is_spread(arm, key) else arm)
+        return self._doubted(found, key, update.origin.causes)
+
+    def _doubted(self, value: Value, key: str, causes: frozenset[Hashable] = frozenset()) -> Value:
+        """Return an item of an update that was made by code which was not followed.
+
+        Visible code is followed next time. Other code gives outside answers, but nobody says that it resets a count.
+        """
+        m, channel = self.m, self.stores.channel(key)
+        causes |= m.derived(value).causes
+        visible = [cause.key for cause in causes if isinstance(cause, Site) and cause.openable]
         m.precision.urgent.update(visible)
         m.precision.declined.difference_update(visible)
         counts = channel is None or channel.kind == "int" or (channel.kind is None and not channel.reducer)
-        if visible or counts:
-            return m.unknown(m.origin(Role.WIDENED, update.origin.causes))
-        return m.objects.field(update, ("key", key), heap)
+        return m.unknown(m.origin(Role.WIDENED, causes)) if visible or counts else value
 
     def commit(self, store: Value, writes: list[Written], result: Value, node: Hashable) -> Value:
         if not self.model.is_one_value:
@@ -230,6 +236,12 @@ class _Step:
             return inner.read(last, key, after) if key in model.channels else ABSENT
 
         return m.objects.fresh((node, "out"), "dict", leaving)
+
+
+def _is_spread(value: Value, key: str) -> bool:
+    """Whether a value is what the result of a call has under a key, as in `{**helper()}`."""
+    owner = value.parent if isinstance(value, Obj) and value.field == ("key", key) else None
+    return owner is not None and owner.home[0] == "result"
 
 
 def _is_accident(error: Value | None) -> bool:
