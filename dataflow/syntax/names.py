@@ -228,7 +228,7 @@ class Names:
             assert isinstance(statement, ast.ImportFrom)
             source = self.project.find(top.module, statement.module or "", statement.level)
             if source is None:
-                unseen = unseen or External(f"{statement.module}.{name}")
+                unseen = unseen or _external(f"{statement.module}.{name}")
             elif self.defines(source.scope, name):
                 found = self.lookup(name, source.scope)
                 if found is not None or name in source.scope.bindings:

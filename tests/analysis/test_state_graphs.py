@@ -1,5 +1,6 @@
 """Verdicts on LangGraph's cycles, under its semantics."""
 
+import json
 import textwrap
 
 import pytest
@@ -170,6 +171,84 @@ CASES = {
 def test_verdict(tmp_path, name):
     changes, verdict, bound = CASES[name]
     assert [(loop.verdict, loop.bound) for loop in report(tmp_path, changes).loops] == [(verdict, bound)]
+
+
+ENDLESS = {
+    "a reset in a helper's update": """
+        def more(): return {"n": 0} if llm() else {}
+        def work(s): return {"n": s["n"] + 1, **more()}
+    """,
+    "a handler that does not count": """
+        def work(s):
+            try:
+                llm()
+            except Exception:
+                return {}
+            return {"n": s["n"] + 1}
+    """,
+    "a limit that moves": """
+        def work(s): return {"n": s["n"] + 1, "total": 1}
+        def route(s): return END if s["n"] > s["total"] + 1 else "work"
+    """,
+    "a router whose own class lacks the key": """
+        class Narrow(TypedDict):
+            done: bool
+        def route(s: Narrow): return END if llm() or s.get("n", 0) > 2 else "work"
+    """,
+    "a reducer that keeps the old value": "class State(TypedDict):\n n: Annotated[int, lambda old, new: old]",
+    "a list that pydantic copies": """
+        class State(BaseModel):
+            seen: list = []
+        def work(s):
+            s.seen.append(1)
+            return {}
+        def route(s): return END if llm() or len(s.seen) > 2 else "work"
+    """,
+    "a count that a send leaves behind": "def route(s): return END if s['n'] > 2 else Send('work', {'n': 0})",
+    "a way back that opens later": """
+        calls = []
+        def work(s):
+            calls.append(1)
+            return {}
+        def route(s): return "work" if len(calls) > 0 else END
+    """,
+    "a cap under one setting only": """
+        import settings
+        def wire(g):
+            if settings.capped:
+                g.add_conditional_edges("work", route)
+            else:
+                g.add_conditional_edges("work", lambda s: END if llm() else "work")
+    """,
+    "a static edge beside a command": """
+        def work(s): return Command(goto=END, update={"n": s["n"] + 1})
+        def wire(g): g.add_edge("work", "work")
+    """,
+    "a tool that resets the count": """
+        def tool(): return Command(update={"n": 0})
+        def wire(g):
+            g.add_node(ToolNode([tool])).add_edge("tools", "work")
+            g.add_conditional_edges("work", route, {"work": "tools", END: END})
+    """,
+    "a message that replaces itself": """
+        class State(MessagesState): pass
+        def work(s): return {"messages": [AIMessage("again", id="1")]}
+        def route(s): return END if llm() or len(s["messages"]) > 5 else "work"
+    """,
+}
+
+
+@pytest.mark.parametrize("name", ENDLESS)
+def test_a_cycle_that_can_go_on_for_ever_is_listed_and_not_proved(tmp_path, name):
+    (loop,) = report(tmp_path, ENDLESS[name]).loops
+    assert loop.verdict in ("unbounded", "infinite", "unknown")
+
+
+def test_a_notebook_is_checked_by_cell(tmp_path):
+    cells = ["%pip install langgraph", *PROGRAM.format(changes="").split("\n\n")]
+    notebook = {"cells": [{"cell_type": "code", "source": cell} for cell in cells]}
+    (tmp_path / "app.ipynb").write_text(json.dumps(notebook))
+    assert [(o.verdict, o.bound, o.cell, o.line) for o in dataflow.check(tmp_path).loops] == [("bounded", 3, 4, 4)]
 
 
 def test_a_start_value_is_listed(tmp_path):

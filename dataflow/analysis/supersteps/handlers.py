@@ -6,27 +6,21 @@ from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 from dataflow.analysis.logic.terms import FALSE, ONE, TRUE, Term, and_, le, not_, or_
-from dataflow.analysis.supersteps import agents
-from dataflow.analysis.supersteps.library import SETTINGS, Command, Send
+from dataflow.analysis.supersteps.library import Send
+from dataflow.analysis.supersteps.nodes import LAST, RESULT, SEEN, SENT, Step
 from dataflow.analysis.supersteps.overlaps import schedule_of
-from dataflow.analysis.supersteps.stores import LABEL, Stores, Written
-from dataflow.analysis.symbolic.calls import Arguments
+from dataflow.analysis.supersteps.stores import LABEL, Stores
 from dataflow.analysis.symbolic.handlers import Outcomes, follow, handles, split
-from dataflow.analysis.symbolic.log import Entry, Site
-from dataflow.analysis.symbolic.scalars import ABSENT_TAG, NONE_TAG, has_tag, is_only, project
-from dataflow.analysis.symbolic.state import Frame, merge
+from dataflow.analysis.symbolic.log import Site
+from dataflow.analysis.symbolic.scalars import is_only, project
 from dataflow.analysis.symbolic.values import (
     ABSENT,
     LEN,
     NONE,
     Const,
-    Curried,
-    Field,
-    Func,
     Items,
     Obj,
     Origin,
-    Ref,
     Role,
     Value,
     arms,
@@ -35,231 +29,22 @@ from dataflow.analysis.symbolic.values import (
 )
 from dataflow.graph import Edge, Graph, Node, On, channels
 from dataflow.graph.channels import END, AnyKey, Builtin, Overlap, Sent, StateModel, Update
-from dataflow.syntax.known import External, Instance
-from dataflow.syntax.scopes import Scope
 
 if TYPE_CHECKING:
     from dataflow.analysis.symbolic.machine import Machine
 
 Edges = tuple[Edge, ...]
-# Beside the store: what the last node's routers see, what it returned, which node it was, and a `Send`'s argument.
-_SEEN, _RESULT, _LAST, _SENT = ("seen",), ("result",), ("last",), ("sent",)
-_MAX_SUBGRAPHS = 3
-
-
-class _Step:
-    """One node of the graph in hand, which is a subgraph's while one is walked."""
-
-    def __init__(self, m: Machine) -> None:
-        assert isinstance(m.at, tuple)
-        self.m = m
-        self.graph: Graph = m.at[0]
-        assert isinstance(self.graph.context, StateModel)
-        self.model = self.graph.context
-        self.stores = Stores(m, self.model)
-        self.frame = m.frame
-
-    def slot(self, name: Hashable) -> tuple[Frame, Hashable]:
-        return self.frame, name if self.frame is self.m.root else (name, self.graph)
-
-    def get(self, name: Hashable) -> Value:
-        return self.m.state.vars.get(self.slot(name)) or self.m.unknown()
-
-    def set(self, name: Hashable, value: Value) -> None:
-        self.m.state.vars[self.slot(name)] = value
-
-    def key(self, node: str) -> Hashable:
-        return (node, "call") if self.frame is self.m.root else (node, "call", self.graph)
-
-    def call(self, func: object, argument: Value, node: str) -> Value:
-        """Call a node's or a router's function as LangGraph does."""
-        m = self.m
-        callee = m.variables.value_of(func)  # type: ignore[arg-type]
-        if isinstance(callee, Obj):
-            callee.label = callee.label or "self"
-            callee = m.objects.special(callee, "__call__") or callee
-        inner = callee
-        bound: set[str] = set()
-        while isinstance(inner, Curried):
-            for owner in inner.args[:1]:
-                if isinstance(owner, Obj) and isinstance(owner.known, Instance):
-                    owner.label = owner.label or "self"
-            bound.update(inner.keywords)
-            inner = inner.func
-        scope = inner.function.scope if isinstance(inner, Func) else None
-        wanted = [p.arg for p in scope.parameters[1:] if p.arg in SETTINGS and p.arg not in bound] if scope else []
-        keywords = {name: m.graph_library.setting(name, name) for name in wanted}
-        guard, raised = m.state.guard, len(m.raised)
-        result = m.calls.apply(callee, Arguments([argument], keywords, self.key(node), at_once=True))
-        on_purpose = any(not _is_accident(state.error) for state in m.raised[raised:])
-        if not on_purpose and not m.state.dead:
-            # What it takes to get through the function has no bearing on the cycle, and would swamp the solver.
-            m.state.guard = guard
-        return result
-
-    def run(self, node: str, store: Value, sent: Value) -> Value:
-        """Return what a node gives, on the state or on the argument of a `Send`."""
-        m, action = self.m, self.graph.nodes[node].action
-        assert isinstance(action, Update)
-        if isinstance(action.func, Graph):
-            return self._subgraph(action.func, store, node) if not action.sent else m.unknown(m.origin(Role.OUTSIDE))
-        if action.func is Builtin.OPAQUE:
-            return m.unknown(m.origin(Role.OUTSIDE))
-        if isinstance(action.func, Builtin):
-            written: dict[Field, Value] = {("key", key): m.unknown() for key in action.writes}
-            messages = m.objects.fresh((self.key(node), "messages"), "list", None, m.origin(Role.OUTSIDE))
-            return m.containers.mapping(self.key(node), {**written, ("key", action.writes[0]): messages})
-        given: Value = self.stores.snapshot(store, action.view or self.model.view, (self.key(node), "state"))
-        if action.sent:
-            given = choice(has_tag(sent, ABSENT_TAG), given, sent)
-        scope = agents.scope_of(action.func)
-        if scope and self._relays(scope) and not agents.computes_a_count(scope, self.model):
-            return m.unknown(m.origin(Role.OUTSIDE))
-        if scope and agents.is_unwieldy(scope, self.model):
-            arguments = Arguments([given], {}, self.key(node))
-            m.calls.closed(m.calls.site(arguments, (action.func,)), arguments)
-            return m.unknown()
-        return self.call(action.func, given, node)
-
-    def _relays(self, scope: Scope) -> bool:
-        return bool(self.model.lenient) and agents.only_relays(self.m.sites, scope, self.model)
-
-    def written(self, node: str, result: Value, *, repeated: bool = False) -> Written:
-        m, heap, action = self.m, self.m.state.heap, self.graph.nodes[node].action
-        time, scope = m.now(), agents.scope_of(action.func) if isinstance(action, Update) else None
-        listed = agents.returned(scope) if scope else None
-        relays = scope if scope and self._relays(scope) else None
-        picks = [m.flag("returns here", m.origin(Role.OUTSIDE)) for _ in listed or ()]
-
-        def value(key: str) -> Value:
-            if listed is not None and not any(key in update for update in listed):
-                return ABSENT
-            channel = self.stores.channel(key)
-            counts = channel is None or channel.kind == "int"
-            with m.recalling(heap, time):
-                answer = agents.answer(m, relays, key, picks, counts=counts) if relays else None
-                return answer or map_arms(result, lambda arm: self._item(arm, key, heap))
-
-        return Written(value, self.graph.nodes[node].label, repeated)
-
-    def _item(self, update: Value, key: str, heap: Entry) -> Value:
-        """Return what an update has for a key."""
-        m = self.m
-        made = m.graph_library.made.get(update)
-        if isinstance(made, Command) and not made.to_parent:
-            return map_arms(made.update, lambda arm: self._item(arm, key, heap))
-        if made is not None or isinstance(update, Const):
-            return ABSENT
-        if not isinstance(update, Obj) or is_only(update, {"list"}):
-            return m.unknown()
-        if isinstance(update.known, Instance) and update.fresh:
-            cls = getattr(update.known.cls, "scope", None)
-            if cls is not None and not any(m.names.classes.assignments(cls, key)):
-                return ABSENT
-            found = m.objects.field(update, ("attr", key), heap)
-            # A model's field that was left at a default of None is no update.
-            unset = and_(has_tag(found, NONE_TAG), m.flag("unset")) if update.label != LABEL else FALSE
-            return choice(unset, ABSENT, found)
-        found = m.objects.field(update, ("key", key), heap)
-        if update.fresh or update.head or update.origin.role is Role.GIVEN:
-            return map_arms(found, lambda arm: self._doubted(arm, key) if _is_spread(arm, key) else arm)
-        return self._doubted(found, key, update.origin.causes)
-
-    def _doubted(self, value: Value, key: str, causes: frozenset[Hashable] = frozenset()) -> Value:
-        """Return an item of an update that was made by code which was not followed.
-
-        Visible code is followed next time. Other code gives outside answers, but nobody says that it resets a count.
-        """
-        m, channel = self.m, self.stores.channel(key)
-        causes |= m.derived(value).causes
-        visible = [cause.key for cause in causes if isinstance(cause, Site) and cause.openable]
-        m.precision.urgent.update(visible)
-        m.precision.declined.difference_update(visible)
-        counts = channel is None or channel.kind == "int" or (channel.kind is None and not channel.reducer)
-        return m.unknown(m.origin(Role.WIDENED, causes)) if visible or counts else value
-
-    def commit(self, store: Value, writes: list[Written], result: Value, node: Hashable) -> Value:
-        if not self.model.is_one_value:
-            return self.stores.merged(store, writes, node)
-        heap = self.m.state.heap
-        kept = project(result, lambda arm: has_tag(self._update_of(arm), NONE_TAG))
-        if len(writes) > 1:
-            return self.stores.make(node, lambda key: self.m.unknown())
-        return self.stores.make(
-            node, lambda key: choice(kept, self.stores.read(store, key, heap), writes[0].value(key))
-        )
-
-    def _update_of(self, result: Value) -> Value:
-        made = self.m.graph_library.made.get(result)
-        return made.update if isinstance(made, Command) else result
-
-    def sibling(self, node: str, store: Value, *, surely: bool) -> Written:
-        """Run a node that shares the superstep. What else it does may come before or after anything here."""
-        m, action = self.m, self.graph.nodes[node].action
-        assert isinstance(action, Update)
-        result = m.branch(
-            TRUE if surely else m.flag("runs too"), lambda: self.run(node, store, m.unknown()), lambda: NONE
-        )
-        written = self.written(node, result, repeated=action.sent or action.many)
-        if not isinstance(action.func, Builtin | Graph):
-            m.heap.interfere(Site((self.key(node), "beside"), (action.func,), text=action.name))
-        return written
-
-    def _subgraph(self, graph: Graph, store: Value, node: str) -> Value:
-        """Walk a subgraph on the keys that it shares. It returns every key that it has, changed or not."""
-        m, model = self.m, graph.context
-        assert isinstance(model, StateModel)
-        escapes = m.names.project.having("words", "PARENT")
-        depth = sum(frame.scope is None for frame in m.stack)
-        if schedule_of(graph).overlaps or model.gaps or not model.is_plain or escapes or depth > _MAX_SUBGRAPHS:
-            return m.unknown(m.origin(Role.OUTSIDE))
-        inner, heap, raised, at = Stores(m, model._replace(starts=())), m.state.heap, m.raised, m.at
-        unknown = inner.make((node, "own"), lambda key: m.unknown())
-
-        def entering(key: str) -> Value:
-            channel = model.channels.get(key)
-            shared = self.stores.channel(key) and channel and channel.reducer in (None, Builtin.ADD, Builtin.MESSAGES)
-            return self.stores.read(store, key, heap) if shared else inner.read(unknown, key, heap)
-
-        frame = Frame(None, None, None, m.now())
-        m.state.vars[frame, (LABEL, graph)] = m.state.vars[frame, (_SEEN, graph)] = inner.make((node, "in"), entering)
-        m.state.vars[frame, (_SENT, graph)], m.state.vars[frame, (_RESULT, graph)] = ABSENT, NONE
-        with m.inside(frame):
-            ends = m.walker.walk_graph(graph)
-        m.state, m.raised, m.at = merge(ends), raised, at
-        last, after = m.state.vars.get((frame, (LABEL, graph)), unknown), m.state.heap
-        m.state.vars = {slot: value for slot, value in m.state.vars.items() if slot[0] is not frame}
-
-        def leaving(field: tuple[object, ...]) -> Value | None:
-            if field[0] != "key" or not isinstance(key := field[1], str):
-                return None
-            return inner.read(last, key, after) if key in model.channels else ABSENT
-
-        return m.objects.fresh((node, "out"), "dict", leaving)
-
-
-def _is_spread(value: Value, key: str) -> bool:
-    """Whether a value is what the result of a call has under a key, as in `{**helper()}`."""
-    owner = value.parent if isinstance(value, Obj) and value.field == ("key", key) else None
-    return owner is not None and owner.home[0] == "result"
-
-
-def _is_accident(error: Value | None) -> bool:
-    accidents = [External(f"builtins.{name}Error") for name in ("Key", "Index", "Type", "Attribute", "ZeroDivision")]
-    return error is None or all(not isinstance(arm, Ref) or arm.known in accidents for arm in arms(error))
 
 
 def begin(m: Machine, model: StateModel) -> None:
     """Give the root graph its first state."""
     store = Stores(m, model).first()
-    m.state.vars.update(
-        {(m.root, LABEL): store, (m.root, _SEEN): store, (m.root, _SENT): ABSENT, (m.root, _RESULT): NONE}
-    )
+    m.state.vars.update({(m.root, LABEL): store, (m.root, SEEN): store, (m.root, SENT): ABSENT, (m.root, RESULT): NONE})
 
 
 @handles(Update)
 def update(m: Machine, action: Update, node: Node, edges: Edges) -> Outcomes:
-    step = _Step(m)
+    step = Step(m)
     schedule = schedule_of(step.graph)
     overlap, store = schedule.overlaps.get(node.id, Overlap()), step.get(LABEL)
     if overlap.before:
@@ -268,7 +53,7 @@ def update(m: Machine, action: Update, node: Node, edges: Edges) -> Outcomes:
             step.sibling(other, anything, surely=False)._replace(repeated=True) for other in sorted(overlap.before)
         ]
         store = step.commit(store, earlier * 2, NONE, (step.key(node.id), "before"))
-    result = step.run(node.id, store, step.get(_SENT))
+    result = step.run(node.id, store, step.get(SENT))
     writes = [step.written(node.id, result)]
     seen = after = step.commit(store, writes, result, (step.key(node.id), "own"))
     if overlap.always or overlap.maybe:
@@ -276,28 +61,28 @@ def update(m: Machine, action: Update, node: Node, edges: Edges) -> Outcomes:
         writes += [step.sibling(other, store, surely=False) for other in sorted(overlap.maybe)]
         after = step.commit(store, writes, result, (step.key(node.id), "all"))
     step.set(LABEL, after)
-    step.set(_SEEN, seen)
-    step.set(_RESULT, result)
-    step.set(_SENT, ABSENT)
+    step.set(SEEN, seen)
+    step.set(RESULT, result)
+    step.set(SENT, ABSENT)
     if schedule.finishers:
-        step.set(_LAST, Const(node.id))
+        step.set(LAST, Const(node.id))
     return follow(m, edges)
 
 
 @handles(channels.Decide)
 def decide(m: Machine, action: channels.Decide, node: Node, edges: Edges) -> Outcomes:
-    step = _Step(m)
+    step = Step(m)
     if action.func is Builtin.OPAQUE:
         return _route(step, m.unknown(m.origin(Role.GIVEN)), edges, several=False)
     # A router that does not declare what it takes also sees the keys of the update that the graph dropped.
-    result, heap = step.get(_RESULT), m.state.heap
+    result, heap = step.get(RESULT), m.state.heap
     dropped = step.written(node.id, result)
     view = action.view or step.model.view
-    state = step.stores.snapshot(step.get(_SEEN), view, (step.key(node.id), "state"), None if action.typed else dropped)
+    state = step.stores.snapshot(step.get(SEEN), view, (step.key(node.id), "state"), None if action.typed else dropped)
     if action.func is not Builtin.TOOLS_CONDITION:
         return _route(step, step.call(action.func, state, node.id), edges, several=action.several)
     m.precision.tracked.update((("key", -1), ("attr", "tool_calls"), LEN))
-    last = m.objects.field(step.stores.read(step.get(_SEEN), "messages", heap), ("key", -1))
+    last = m.objects.field(step.stores.read(step.get(SEEN), "messages", heap), ("key", -1))
     asks = m.flag("asks for a tool", m.origin(Role.OUTSIDE, m.derived(last).causes & _openable(last)))
     never = project(last, lambda arm: _asks_for_nothing(m, arm))
     return _route(step, choice(and_(asks, not_(never)), Const("tools"), Const(END)), edges, several=False)
@@ -316,7 +101,7 @@ def _asks_for_nothing(m: Machine, message: Value) -> Term:
 
 @handles(channels.Follow)
 def follow_command(m: Machine, action: channels.Follow, node: Node, edges: Edges) -> Outcomes:
-    step = _Step(m)
+    step = Step(m)
 
     def goto(arm: Value) -> Value:
         made = m.graph_library.made.get(arm)
@@ -328,10 +113,10 @@ def follow_command(m: Machine, action: channels.Follow, node: Node, edges: Edges
         plain = isinstance(arm, Const) or is_only(arm, {"dict"})
         return NONE if plain else m.unknown(m.derived(arm)._replace(role=Role.WIDENED))
 
-    return _route(step, map_arms(step.get(_RESULT), goto), edges, several=action.several)
+    return _route(step, map_arms(step.get(RESULT), goto), edges, several=action.several)
 
 
-def _route(step: _Step, result: Value, edges: Edges, *, several: bool) -> Outcomes:
+def _route(step: Step, result: Value, edges: Edges, *, several: bool) -> Outcomes:
     """Take the edge of a target. Of several, any one may begin the chain that is followed."""
     m, made = step.m, step.m.graph_library.made
     target = map_arms(result, lambda arm: _one_of(m, arm, several))
@@ -345,7 +130,7 @@ def _route(step: _Step, result: Value, edges: Edges, *, several: bool) -> Outcom
         if isinstance(edge.key, Sent | AnyKey):
             plain = ABSENT if isinstance(edge.key, AnyKey) and edge.label != "Send" else m.unknown()
             sent = map_arms(target, lambda arm: found.argument if isinstance(found := made.get(arm), Send) else plain)  # noqa: B023
-            state.vars[step.slot(_SENT)] = sent
+            state.vars[step.slot(SENT)] = sent
         outcomes.append((edge, state))
         m.assume(not_(matches))
     return outcomes + [(edge, m.state) for edge in edges if edge.on is On.DEFAULT]
@@ -401,8 +186,8 @@ def spread(m: Machine, action: channels.Spread, node: Node, edges: Edges) -> Out
 @handles(channels.Gather)
 def gather(m: Machine, action: channels.Gather, node: Node, edges: Edges) -> Outcomes:
     """The chain goes on only from a node that can be the last to arrive."""
-    step = _Step(m)
-    last, finishers = step.get(_LAST), schedule_of(step.graph).finishers.get(node.id, {})
+    step = Step(m)
+    last, finishers = step.get(LAST), schedule_of(step.graph).finishers.get(node.id, {})
     m.assume(
         or_(
             *(

@@ -88,6 +88,8 @@ class GraphLibrary:
         m, keywords = self.m, given.keywords
         if name in _GETTERS:
             return self.setting(_GETTERS[name], _GETTERS[name])
+        if name in _MESSAGES and "id" in keywords:
+            return m.unknown(m.origin(Role.OUTSIDE), "object")  # It may replace a message.
         if name in _MESSAGES and "additional_kwargs" not in keywords:
             fields = {("attr", key): value for key, value in keywords.items()}
             fields.setdefault(("attr", "tool_calls"), m.containers.sequence((given.node, "calls"), "list", []))
