@@ -43,8 +43,8 @@ class GraphLibrary:
 
     def setting(self, key: Hashable, label: str) -> Obj:
         if key not in self._settings:
-            found = self._settings[key] = Obj(Origin(Role.GIVEN, 0), ("setting", key))
-            found.label = label
+            found = self._settings[key] = Obj(Origin(Role.GIVEN, 0), ("object", "setting", key))
+            found.label, found.fresh = label, True  # LangGraph made it, so it is none of the author's objects.
         return self._settings[key]
 
     def option(self, option: Option) -> Term:

@@ -24,7 +24,6 @@ from dataflow.analysis.symbolic.values import (
     Origin,
     Role,
     Value,
-    Var,
     arms,
     choice,
     from_number,
@@ -93,25 +92,25 @@ class Stores:
             channel = self.channel(key)
             if channel is None:
                 return ABSENT
-            unknown = self._given(store, key, channel)
+            unknown = self._given(key, channel)
             found = self._started(starts[0], key, channel) if starts else None
             result = found or unknown
             for pick, start in zip(picks, starts[1:], strict=True):
                 result = choice(pick, self._started(start, key, channel) or unknown, result)
             return result
 
-        store = self.make("first", value)
-        return store
+        return self.make("first", value)
 
-    def _given(self, store: Obj, key: str, channel: Channel) -> Value:
+    def _given(self, key: str, channel: Channel) -> Value:
         by_attribute = self.model.view.style in ("attributes", "model")
         label = f"input.{key}" if by_attribute else f"input[{key!r}]"
         if channel.reducer is Builtin.IS_LAST_STEP:
             return NO  # It is true only at the recursion limit, which is judged apart.
-        if channel.reducer is Builtin.REMAINING_STEPS or (channel.kind == "int" and channel.reducer is Builtin.ADD):
-            return Number(Var(label, Sort.INT, _GIVEN))
-        value = Obj(_GIVEN, ("key", key))
+        value = Obj(_GIVEN, ("object", "input", key))
         value.label = label
+        if channel.reducer is Builtin.REMAINING_STEPS or (channel.kind == "int" and channel.reducer is Builtin.ADD):
+            value.kinds, value.sort = frozenset({"int"}), Sort.INT
+            return value
         if channel.declared is not None:
             self.m.objects.annotate(value, channel.declared.node, channel.declared.scope)
         if channel.reducer is Builtin.MESSAGES or (channel.kind == "list" and channel.reducer):
@@ -227,7 +226,16 @@ class Stores:
             return _present(new)
         overwrites = m.graph_library.overwrites
         if any(arm in overwrites for arm in arms(new)):
-            return overwrites[new] if new in overwrites and alone else m.unknown()
+            if not alone or isinstance(reducer, Known):
+                return m.unknown()
+
+            def one(arm: Value) -> Value:
+                if arm not in overwrites:
+                    return self._reduce(channel, old, arm, written, node, alone=True)
+                value = overwrites[arm]
+                return self._grown(node, m.operators.size(value), value, written) if channel.kind == "list" else value
+
+            return map_arms(_present(new), one)
         if reducer is Builtin.MESSAGES:
             return map_arms(_present(new), lambda arm: self._add_messages(old, arm, written, node))
         if reducer is Builtin.ADD:
