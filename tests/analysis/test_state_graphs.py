@@ -149,7 +149,8 @@ CASES = {
         None,
     ),
     "a count in a subgraph": (
-        "work = StateGraph(State).add_node('i', lambda s: {'n': s['n'] + 1}).add_edge(START, 'i').compile()\n#def work(",
+        "work = StateGraph(State).add_node('i', lambda s: {'n': s['n'] + 1}).add_edge(START, 'i').compile()\n"
+        "#def work(",
         "bounded",
         3,
     ),

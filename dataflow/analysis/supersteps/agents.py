@@ -63,7 +63,7 @@ def only_relays(sites: Sites, scope: Scope, model: StateModel) -> bool:
         return False
     if any(isinstance(node, ast.Slice) and _is_positive(node.lower) for node in walk(scope.body)):
         return False
-    if _adds_a_constant(scope):
+    if _adds_a_constant(scope) or _grows_an_object(scope):
         return False
     if returned(scope) is None and any(_counts(f, model, ("int",)) for f in sites.callees(scope) if f):
         return False
@@ -134,6 +134,15 @@ def _adds_a_constant(scope: Scope) -> bool:
     for node in walk(scope.body):
         match node:
             case ast.BinOp(op=ast.Add() | ast.Sub(), right=ast.Constant(int())) if node not in shown:
+                return True
+    return False
+
+
+def _grows_an_object(scope: Scope) -> bool:
+    """Whether a function adds to a list that some object keeps, as in `node.children.append(child)`."""
+    for node in walk(scope.body):
+        match node:
+            case ast.Attribute(attr="append" | "extend" | "add", value=ast.Attribute(attr=name)) if name != "messages":
                 return True
     return False
 

@@ -6,10 +6,12 @@ from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 from dataflow.analysis.logic.terms import FALSE, ONE, TRUE, Term, and_, le, not_, or_
+from dataflow.analysis.supersteps import agents
 from dataflow.analysis.supersteps.library import Send
 from dataflow.analysis.supersteps.nodes import LAST, RESULT, SEEN, SENT, Step
 from dataflow.analysis.supersteps.overlaps import schedule_of
 from dataflow.analysis.supersteps.stores import LABEL, Stores
+from dataflow.analysis.symbolic.calls import Arguments
 from dataflow.analysis.symbolic.handlers import Outcomes, follow, handles, split
 from dataflow.analysis.symbolic.log import Site
 from dataflow.analysis.symbolic.scalars import is_only, project
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
     from dataflow.analysis.symbolic.machine import Machine
 
 Edges = tuple[Edge, ...]
+_SMALL_ROUTER = 10  # Statements.
 
 
 def begin(m: Machine, model: StateModel) -> None:
@@ -79,6 +82,12 @@ def decide(m: Machine, action: channels.Decide, node: Node, edges: Edges) -> Out
     dropped = step.written(node.id, result)
     view = action.view or step.model.view
     state = step.stores.snapshot(step.get(SEEN), view, (step.key(node.id), "state"), None if action.typed else dropped)
+    scope = agents.scope_of(action.func)
+    if node.loop is None and m.frame is m.root and scope and len(scope.statements) > _SMALL_ROUTER:
+        # It only leads up to the cycles, and would draw all that it reads into their proofs.
+        arguments = Arguments([state], {}, step.key(node.id))
+        m.calls.closed(m.calls.site(arguments, (action.func,)), arguments)
+        return _route(step, m.unknown(m.origin(Role.OUTSIDE)), edges, several=False)
     if action.func is not Builtin.TOOLS_CONDITION:
         return _route(step, step.call(action.func, state, node.id), edges, several=action.several)
     m.precision.tracked.update((("key", -1), ("attr", "tool_calls"), LEN))

@@ -103,7 +103,9 @@ class Describer:
             if owner is scope or name not in holder.vars or name in owner.rebound:
                 continue
             # A module's variables are resolved by name, unless a loop or a branch chose among their values.
-            if owner.parent is None and not holder.inner and constant(holder.vars[name]):
+            # Its constants may have had other values in earlier runs of the graph; an import's fallback has not.
+            imported = any(isinstance(binding.value, ast.alias) for binding in owner.bindings.get(name, ()))
+            if owner.parent is None and not holder.inner and constant(holder.vars[name]) and not imported:
                 continue
             if (
                 holder.inner
