@@ -34,7 +34,7 @@ from dataflow.syntax.trees import last_name
 CONSTRUCTORS = ("__init__", "__post_init__", "__new__", "model_post_init")
 _ACCESSORS = frozenset({"property", "setter", "cached_property"})
 # Past this many functions, anything is taken to reach the write.
-_MAX_REACH = 150
+_MAX_REACH = 60
 _MEMBER = re.compile(r"""(\.\s*|(attr|attr__)\([^()]*["'])\Z""")
 _OWN_MEMBER = re.compile(r"(?<![\w.])self\.\Z")
 
@@ -176,7 +176,11 @@ class Effects:
             for scope, files in queue:
                 if scope not in found:
                     # Calls within a file are followed all the way up, and those between files for two steps.
-                    found[scope] = self._callers_of(scope).sure if files < 2 and len(found) < _MAX_REACH + len(own) else []
+                    found[scope] = (
+                        self._find_callers(scope, typed=True).sure
+                        if files < 2 and len(found) < _MAX_REACH + len(own)
+                        else []
+                    )
                     queue += [(caller, files + (caller.module is not scope.module)) for caller in found[scope]]
         return self._drivers[own]
 
@@ -199,7 +203,9 @@ class Effects:
             plain = {*project.having("own_stores", word), *project.having("other_stores", word), *self._reinitialisers}
             reflective = {*project.having("words", "setattr"), *project.having("words", "__setattr__")}
             quoted = (f'"{word}"', f"'{word}'")
-            modules = [module for module in modules if module in plain or (module in reflective and _has(module, quoted))]
+            modules = [
+                module for module in modules if module in plain or (module in reflective and _has(module, quoted))
+            ]
         return _with_lambdas(self._mentioning(word, modules, member_of=cls or True))
 
     def _kin(self, cls: Scope) -> list[Module]:
@@ -220,7 +226,7 @@ class Effects:
         return f"self.{constructor.name}(" in constructor.module.text
 
     def _mentioning(self, word: str, modules: Iterable[Module], member_of: Scope | bool = False) -> Iterator[Scope]:
-        """Yield the scopes that have a word; if it is a member, then after a dot or in quotes, and on a fitting `self`."""
+        """Yield the scopes that have a word. A member must follow a dot or be quoted, and not be another class's."""
         pattern = re.compile(rf"{re.escape(word)}\b")
         for module in modules:
             found: dict[Scope, None] = {}
@@ -244,7 +250,8 @@ class Effects:
             self._callers[scope] = self._find_callers(scope)
         return self._callers[scope]
 
-    def _find_callers(self, scope: Scope) -> _Callers:
+    def _find_callers(self, scope: Scope, *, typed: bool = False) -> _Callers:
+        """With `typed`, a method is looked for only in the files that name its class, which is where sure calls are."""
         found = _Callers()
         if scope.parent is None or scope.is_class:
             return found
@@ -262,12 +269,19 @@ class Effects:
         local = scope.parent.is_function or words == ["__init__"]
         for word in words:
             modules = [scope.module] if local or word == "__init__" else self.names.project.having("words", word)
+            if typed and in_class:
+                family = self.names.classes.family(scope.parent)
+                naming = {module for cls in family for module in self.names.project.having("words", cls.name)}
+                modules = [module for module in modules if module in naming or module in self._kin(scope.parent)]
             found.loose |= not in_class and any(f"{word} as " in module.text for module in modules)
             for summary in _with_lambdas(self._mentioning(word, modules, in_class and not constructs and scope.parent)):
                 for mention in summary.mentions.get(word, ()):
                     self._note(found, scope, summary.scope, mention, constructs)
         # A class body may keep a method under another name, or in a table.
-        found.loose |= in_class and any(isinstance(m.node, ast.Name) and m.kept and _ACCESSORS.isdisjoint(scope.decorators) for m in summary_of(scope.parent).mentions.get(scope.name, ()))
+        found.loose |= in_class and any(
+            isinstance(m.node, ast.Name) and m.kept and _ACCESSORS.isdisjoint(scope.decorators)
+            for m in summary_of(scope.parent).mentions.get(scope.name, ())
+        )
         if in_class and "getattr" in scope.parent.text:
             found.maybe += [s.scope for s in _with_lambdas(scope.parent.descendants()) if s.dispatches]
         return found

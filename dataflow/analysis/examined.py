@@ -73,7 +73,7 @@ class Examined:
         if self.statement is None:
             return next((node.label for node in self.nodes if node.kind is Kind.OPERATOR), None)
         call = self.purposes.model_call(*self.statement)
-        return call and dotted(call)
+        return None if call is None else dotted(call)
 
     @cached_property
     def is_attended(self) -> bool:
@@ -82,7 +82,10 @@ class Examined:
         if self.statement is not None:
             loop, scope = self.statement
             return purposes.asks_a_person([loop.test, *loop.body], scope) or purposes.serves(loop, scope)
-        return any(node.kind is Kind.ASK or getattr(node.action, "pauses", False) or self._is_a_person(node) for node in self.nodes)
+        return any(
+            node.kind is Kind.ASK or getattr(node.action, "pauses", False) or self._is_a_person(node)
+            for node in self.nodes
+        )
 
     def _is_a_person(self, node: Node) -> bool:
         func, effects = getattr(node.action, "func", None), self.purposes.effects
@@ -112,7 +115,7 @@ class Examined:
     @cached_property
     def cap(self) -> DefeatedCap | None:
         """The cap that the witness gets round, if its author meant it to end the loop."""
-        cap = self.outcome.witness and find_defeated_cap(self.outcome.witness)
+        cap = find_defeated_cap(self.outcome.witness) if self.outcome.witness else None
         if cap is None or self.statement is None:
             return cap
         if cap.in_handler and (cap.flaw is Flaw.RESET or (self.agent and not self.retries)):

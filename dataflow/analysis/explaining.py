@@ -102,12 +102,15 @@ def _obstacle(run: LoopRun) -> str:
     ]
     if unread:
         return f"the source of the guard `{unread[0]}` cannot be read"
-    closed = [var for var in everything(run) if var.origin.role is not Role.HEAD and not is_free(machine.sites, var.origin)]
+    closed = [
+        var for var in everything(run) if var.origin.role is not Role.HEAD and not is_free(machine.sites, var.origin)
+    ]
     sites = [cause for var in closed for cause in var.origin.causes if isinstance(cause, Site) and cause.text]
     sites += [site for site in run.sites if machine.sites.may_cap(site)]
     if sites:
         site = min(sites, key=lambda site: (site.position or Position("", 0), site.text))
-        return f"it turns on what `{site.text}` does{f' (line {site.position.line})' if site.position else ''}, which could not be followed"
+        line = f" (line {site.position.line})" if site.position else ""
+        return f"it turns on what `{site.text}` does{line}, which could not be followed"
     if any(var.data == "swallows" for var in closed):
         return "a `with` statement may swallow an exception, and skip the rest of its block"
     heads = list(dict.fromkeys(_name(var) for var in variables([run.back]) if var.loop is run))[:3]
@@ -161,7 +164,8 @@ def _on_edge(run: LoopRun, edge: Edge) -> Iterator[Remark]:
         ):
             yield remark(run.frame.scope.module.position(statements[-1]), "`continue` goes back to the top")
         case steps.Test(test) if edge.on is not On.RAISE and run.frame.scope and not isinstance(test, ast.Constant):
-            yield remark(node.position, f"{quote(run.frame.scope.module.source(test))} is {edge.on}")
+            if node.id != run.loop.header:
+                yield remark(node.position, f"{quote(run.frame.scope.module.source(test))} is {edge.on}")
         case steps.Catch() if edge.on is On.TRUE:
             yield remark(node.position, f"{quote(node.label)} takes an exception, which can come every time")
         case steps.Leave() if edge.on is On.TRUE:

@@ -36,7 +36,7 @@ from dataflow.syntax.scopes import Scope
 MAX_ROUNDS = 14
 # In steps of all walks together: a proved loop is looked at again, for a better bound, only while that is cheap.
 _CHEAP = 600
-_MAX_WORK = 10_000
+_MAX_WORK = 5_000
 
 
 @dataclass
@@ -61,6 +61,7 @@ class Prover:
     def __init__(self, graph: Graph, sites: Sites, only: list[str] | None = None) -> None:
         self.graph, self.sites = graph, sites
         self._work = 0
+        self._tried: set[LoopRun] = set()  # Those for which neither a clock nor a condition will do.
         self._exhausted = False
         self._own = cache(self._find_own)
         self.precision = Precision(Aliases(sites.effects, self._own))
@@ -130,8 +131,8 @@ class Prover:
         solver = Solver()
         with suppress(OutOfWork, RecursionError):
             if proof := prove(solver, run, by_ranking):
-                outcome, earlier = _proved("bounded", run, proof), self.outcomes.get(name)
-                self.outcomes[name] = min(filter(None, (earlier, outcome)), key=_quality)
+                latest = _proved("bounded", run, proof)
+                self.outcomes[name] = min(self.outcomes.get(name, latest), latest, key=_quality)
         is_function = run.m.root.scope is not None
         found = everything(run)
         if isinstance(self.graph.context, StateModel):
@@ -143,7 +144,12 @@ class Prover:
                 return first
         if best := self.outcomes.get(name):
             settled = best.bound in (0, 1) or (is_function and (isinstance(best.bound, str) or self._work > _CHEAP))
-            return [] if settled else list(self._causes(found))
+            sides = (amount(side) for c in run.comparisons if c.may_be_a_cap for side in (c.left, c.right))
+            return (
+                []
+                if settled
+                else list(self._causes(everything(run, list(sides), conditions=False) if is_function else found))
+            )
         if self._work > _MAX_WORK + 200 * len(self.graph.nodes):
             return []
         urgent = [site for site in run.sites if self._is_closed(site) and self.sites.may_cap(site)]
@@ -158,7 +164,9 @@ class Prover:
             return first
         with suppress(OutOfWork, RecursionError):
             if not urgent and repeats_regardless(solver, run):
+                self._tried.add(run)
                 return []
+        self._tried.add(run)
         if outcome := self._first_of(run, _timed, _conditional):
             self.outcomes[name] = outcome
             return []
@@ -206,7 +214,8 @@ class Prover:
     def _otherwise(self, run: LoopRun) -> Outcome:
         """Decide a loop that has no plain proof."""
         self._exhausted = False
-        outcome = self._first_of(run, _timed, _conditional, self._infinite, _unbounded, _finite)
+        proofs = [] if run in self._tried else [_timed, _conditional]
+        outcome = self._first_of(run, *proofs, self._infinite, _unbounded, _finite)
         return outcome or Outcome("unknown", run, obstacle="the solver used up its share of work" * self._exhausted)
 
     def _first_of(self, run: LoopRun, *ways: Callable[[LoopRun], Outcome | None]) -> Outcome | None:
@@ -220,7 +229,7 @@ class Prover:
         return None
 
     def _infinite(self, run: LoopRun) -> Outcome | None:
-        """Other threads may write to the heap, so only a walk that tracks no field can show that nothing ends a loop."""
+        """Other threads may write to the heap, so it takes a walk that tracks no field to show that nothing ends it."""
         if any(self.sites.may_cap(site) for site in run.sites) or not _never_leaves(run):
             return None
         blind = run
@@ -260,7 +269,7 @@ def _quality(outcome: Outcome) -> tuple[int, int, int]:
 
 def _timed(run: LoopRun) -> Outcome | None:
     proof = prove(Solver(), run, by_clock)
-    return proof and _proved("timed", run, proof)
+    return None if proof is None else _proved("timed", run, proof)
 
 
 def _conditional(run: LoopRun) -> Outcome | None:
@@ -274,9 +283,9 @@ def _conditional(run: LoopRun) -> Outcome | None:
 
 def _unbounded(run: LoopRun) -> Outcome | None:
     witness = find_witness(Solver(), run)
-    return witness and Outcome("unbounded", run, witness=witness)
+    return None if witness is None else Outcome("unbounded", run, witness=witness)
 
 
 def _finite(run: LoopRun) -> Outcome | None:
     proof = prove(Solver(), run, by_unrolling(MAX_PASSES))
-    return proof and _proved("bounded", run, proof)
+    return None if proof is None else _proved("bounded", run, proof)

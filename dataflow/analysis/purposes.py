@@ -88,7 +88,7 @@ _PEOPLE = re.compile(
     r"(^|\.)(input|raw_input|ainput|getpass|interrupt|prompt_async|stdin\.read(line)?|(Prompt|Confirm|\w+Prompt)\.ask"
     r"|(click|typer|session|inquirer)\.(prompt|confirm)|questionary\..*|user|human|user_(agent|proxy)(\.\w+)?|chat_input)$"
     r"|(ask|get|read|prompt|request|wait_for|await)_(the_)?(user|human)(_(input|feedback|reply|response|message|approval))?$"
-    r"|(user|human)_(input|feedback|approval)$|(get|read|prompt|ask)_input$",
+    r"|(user|human)_(input|feedback|approval)$|(get|read|prompt|ask)_input$|input_(fn|func|function)$",
     re.IGNORECASE,
 )
 _RECEIVES = frozenset(
@@ -183,6 +183,9 @@ class Purposes:
                 shared = isinstance(part, ast.Attribute) or scope.owner(part.id).parent is None
                 if last_name(part) == "is_set" or (shared and words(last_name(part)) & _LIFETIMES):
                     return True
+        exits = any(isinstance(s, ast.Break | ast.Return) for s in statements(loop.body))
+        if scope.is_generator and isinstance(loop.test, ast.Constant) and not exits:
+            return True  # Its consumer takes as much as it wants.
         if words(scope.name) & {"serve", "forever", "daemon", "listen", "listener"}:
             return True
         for call in _unconditional_calls([loop.test, *loop.body]):

@@ -9,7 +9,6 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -95,7 +94,7 @@ class Function(Known):
 
     scope: Scope
     captured: Captured = field(default_factory=dict, compare=False)
-    live: FunctionType | None = None
+    live: Any = None
     wrappers: tuple[Known, ...] = field(default=(), compare=False)
 
 

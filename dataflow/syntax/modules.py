@@ -123,6 +123,8 @@ class Project:
         self.modules: dict[str, Module] = {}
         self.loaded: dict[Module, int] = {}  # The size of each text that is in memory.
         self._indexes: dict[str, dict[str, list[Module]]] = {}
+        self._parts: dict[Module, Project] = {}
+        self._packages: dict[tuple[str, ...], bool] = {}
         self._by_last_part: dict[str, list[Module]] = {}
 
     def add(self, module: Module) -> Module:
@@ -130,7 +132,19 @@ class Project:
         if not module.path.endswith(".ipynb"):  # No import names a notebook.
             self._by_last_part.setdefault(_import_path(module)[-1], []).append(module)
         self._indexes.clear()
+        self._parts.clear()
         return module
+
+    def around(self, module: Module) -> Project:
+        """Return the files that imports connect to a module, in either direction. No others can meet its objects."""
+        if not self._parts:
+            for group in _connected(self):
+                part = Project(complete=self.complete)
+                part.loaded = self.loaded
+                for member in group:
+                    part.add(member)
+                self._parts.update(dict.fromkeys(group, part))
+        return self._parts[module]
 
     def having(self, field: str, name: str) -> list[Module]:
         """Return the modules that have `name` in the given field of their `Outline`."""
@@ -154,9 +168,44 @@ class Project:
         return max(found, key=lambda m: _nearness(m, importer), default=None)
 
     def _is_root(self, folder: tuple[str, ...], importer: Module, top: str) -> bool:
-        if not os.path.exists(os.sep.join((*folder, "__init__.py"))):
+        if folder not in self._packages:
+            self._packages[folder] = os.path.exists(os.sep.join((*folder, "__init__.py")))
+        if not self._packages[folder]:
             return top not in sys.stdlib_module_names or folder == importer.parts[: len(folder)]
         return folder == importer.parts[:-1] and top not in sys.stdlib_module_names and top != importer.parts[-1]
+
+
+def _connected(project: Project) -> list[list[Module]]:
+    """Group the modules that share a top package, or that import one another."""
+    leaders: dict[tuple[str, ...], tuple[str, ...]] = {}
+
+    def leader(module: Module) -> tuple[str, ...]:
+        key = module.parts
+        while key[:-1] in packages:
+            key = key[:-1]
+        while key in leaders:
+            key = leaders[key]
+        return key
+
+    packages = {module.parts[:-1] for module in project.modules.values() if module.parts[-1] == "__init__"}
+    done = set()
+    for module in project.modules.values():
+        for imported in module.outline.imports:
+            name = imported.lstrip(".")
+            level, parts = len(imported) - len(name), name.split(".")
+            for count in range(1, len(parts) + 1):
+                key = (module.parts[:-1], level, *parts[:count])
+                if key not in done and (found := project.find(module, ".".join(parts[:count]), level)):
+                    ours, theirs = leader(module), leader(found)
+                    leaders.update({ours: theirs} if ours != theirs else {})
+                if module.parts[:-1] in packages:
+                    done.add(key)
+            if level and (found := project.find(module, "", level)) and leader(found) != leader(module):
+                leaders[leader(module)] = leader(found)
+    groups: dict[tuple[str, ...], list[Module]] = {}
+    for module in project.modules.values():
+        groups.setdefault(leader(module), []).append(module)
+    return list(groups.values())
 
 
 def _nearness(left: Module, right: Module) -> int:

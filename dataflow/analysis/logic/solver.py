@@ -8,11 +8,24 @@ from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from typing import Any
 
-from dataflow.analysis.logic.terms import FALSE, TRUE, Rational, Sort, Term, and_, boolean, le, not_, number, subterms
+from dataflow.analysis.logic.terms import (
+    FALSE,
+    TRUE,
+    Rational,
+    Sort,
+    Term,
+    and_,
+    boolean,
+    le,
+    not_,
+    number,
+    plainly_implies,
+    subterms,
+)
 
 # In z3's own units (`rlimit`).
-QUERY_WORK = 500_000
-LOOP_WORK = 3_000_000
+QUERY_WORK = 200_000
+LOOP_WORK = 1_500_000
 # What making a term is charged on top of z3's count, and how many terms' worth a query is.
 _TERM = 60
 _QUERY = 20
@@ -50,7 +63,7 @@ class Solver:
 
     def valid(self, premise: Term, conclusion: Term) -> bool:
         """Whether `premise` implies `conclusion`."""
-        return conclusion is TRUE or not self.satisfiable(premise, not_(conclusion))
+        return plainly_implies(premise, conclusion) or not self.satisfiable(premise, not_(conclusion))
 
     def model(self, terms: Iterable[Term], wanted: Sequence[Term]) -> dict[Term, Term] | None:
         """Return values for `wanted` under which all `terms` hold, or None if there are none."""
@@ -91,7 +104,7 @@ class Solver:
 
         if self._context is None:
             self._context = z3.Context()
-            script = f"(set-option :rlimit {QUERY_WORK}){script}"
+            script = f"(set-option :rlimit {QUERY_WORK})(set-option :smt.relevancy 0){script}"
         try:
             return str(z3.Z3_eval_smtlib2_string(self._context.ref(), script))
         except z3.Z3Exception as error:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from fractions import Fraction
 from typing import Any
@@ -87,7 +87,7 @@ def boolean(value: object) -> Term:
     return TRUE if value else FALSE
 
 
-def linear(term: Term) -> tuple[Rational, Iterable[tuple[Term, Rational]]]:
+def linear(term: Term) -> tuple[Rational, Sequence[tuple[Term, Rational]]]:
     """Return a number as its offset, and its other parts with their coefficients."""
     if term.op == "const":
         return term.data, ()
@@ -242,6 +242,29 @@ def or_(*terms: Term) -> Term:
 
 def implies(premise: Term, conclusion: Term) -> Term:
     return not_(and_(premise, not_(conclusion)))
+
+
+def plainly_implies(premise: Term, conclusion: Term) -> bool:
+    """Whether each part of a conclusion is a part of the premise, or a looser bound on the same sum."""
+    held = set(conjuncts(premise))
+    missing = [part for part in conjuncts(conclusion) if part not in held]
+    bounds = [bound for part in held if (bound := _as_bound(part))] if missing else []
+    return all((goal := _as_bound(part)) and any(_is_looser(goal, bound) for bound in bounds) for part in missing)
+
+
+def _is_looser(goal: tuple[Term, bool], bound: tuple[Term, bool]) -> bool:
+    gap = sub(goal[0], bound[0])
+    return gap.op == "const" and (gap.data > 0 or (gap.data == 0 and bound[1] >= goal[1]))
+
+
+def _as_bound(literal: Term) -> tuple[Term, bool] | None:
+    """Return the number that a literal says is at least 0, and whether it says above 0."""
+    if literal.op == "le":
+        return scale(literal.args[0], -1), False
+    if literal.op == "not" and literal.args[0].op == "le":
+        room = literal.args[0].args[0]
+        return (sub(room, ONE), False) if room.sort is Sort.INT else (room, True)
+    return None
 
 
 def subterms(roots: Iterable[Term], skip: Mapping[Term, object] | None = None) -> Iterator[Term]:

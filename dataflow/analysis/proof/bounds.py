@@ -20,6 +20,7 @@ from dataflow.analysis.logic.terms import (
     not_,
     number,
     or_,
+    plainly_implies,
     scale,
     total,
 )
@@ -30,6 +31,7 @@ from dataflow.analysis.proof.unrolling import MAX_PASSES, Unrolling
 from dataflow.analysis.symbolic.values import variables
 
 Bound = int | str | None
+_UNROLLED_TERMS = 5_000
 
 
 def find_bound(ranking: Ranking, *, changing: bool = False) -> Bound:
@@ -40,23 +42,20 @@ def find_bound(ranking: Ranking, *, changing: bool = False) -> Bound:
     with suppress(OutOfWork):
         if ranking.alone:
             found = [counter.alone(measure) for measure in ranking.measures]
-            bound = min(filter(_is_integer, found), default=None)  # type: ignore[type-var]
-            bound = bound if bound is not None else min(filter(None, found), key=lambda b: len(str(b)), default=None)
+            numbers, texts = [b for b in found if isinstance(b, int)], [b for b in found if isinstance(b, str)]
+            bound = min(numbers) if numbers else min(texts, key=len, default=None)
         else:
             bound = counter.together()
-        if isinstance(bound, int) and 0 < bound <= MAX_PASSES and not _is_plain(ranking):
-            bound = Unrolling(system).most(bound)
-        elif not (ranking.alone and bound is not None and _is_plain(ranking)) and (
-            not isinstance(bound, int) or bound > MAX_PASSES
-        ):
-            concrete = all(system.entry[var].op == "const" for measure in ranking.measures for var in measure.heads)
-            exact = Unrolling(system).bound(MAX_PASSES if concrete and not isinstance(bound, str) else 2)
+        affordable = min(MAX_PASSES, _UNROLLED_TERMS // system.size)
+        if _is_plain(ranking) and bound is not None:
+            return bound
+        if isinstance(bound, int) and bound <= affordable:
+            return Unrolling(system).most(bound)
+        concrete = all(system.entry[var].op == "const" for measure in ranking.measures for var in measure.heads)
+        if not isinstance(bound, str) and (concrete or not ranking.alone):
+            exact = Unrolling(system).bound(affordable if concrete else 2)
             bound = bound if exact is None else exact
     return bound
-
-
-def _is_integer(bound: Bound) -> bool:
-    return isinstance(bound, int)
 
 
 def _is_plain(ranking: Ranking) -> bool:
@@ -71,7 +70,8 @@ class _Counter:
         self.ranking, self.namer = ranking, namer
         self.system: System = ranking.system
         self.solver = self.system.solver
-        self.passes = and_(ranking.known, self.system.followed, le(self.system.door, ZERO))
+        self.onward = and_(self.system.followed, le(self.system.door, ZERO))
+        self.passes = and_(ranking.known, self.onward)
         self.counted = and_(ranking.known, self.system.counted)
 
     def alone(self, measure: Measure) -> Bound:
@@ -79,28 +79,26 @@ class _Counter:
         if step is None:
             return None
         # The test may come before the body, or in it: then the last pass counts though it fails the test.
-        found = [
-            self._count(measure, room, step, extra)
-            for premise, extra in ((self.counted, 0), (self.passes, 1))
-            if (room := self._room(measure, premise)) is not None
-        ]
-        if len(found) == 2 and all(isinstance(bound, int) for bound in found):
-            return min(found)  # type: ignore[type-var]
-        return found[0] if found else None
+        if (room := self._room(measure, self.system.counted)) is not None:
+            return self._count(measure, room, step, 0)
+        room = self._room(measure, self.onward)
+        return None if room is None else self._count(measure, room, step, 1)
 
     def together(self) -> Bound:
         """Add up the passes that each measure allows, if none is ever reset."""
         counts: list[Bound] = []
         passes, tested = self.passes, []
+        earlier: list[Term] = []
         for measure in self.ranking.measures:
             if not self.solver.valid(and_(self.ranking.known, self.system.followed), le(measure.change, ZERO)):
                 return None
             step = number(measure.steps[-1])
             if not self.solver.valid(and_(passes, measure.progress), measure.falls_by(step)):
                 return None
-            room = self._room(measure, and_(passes, measure.progress))
+            room = self._room(measure, and_(self.onward, *map(not_, earlier), measure.progress))
             counts.append(room and self._count(measure, room, measure.steps[-1], 0))
             passes = and_(passes, not_(measure.progress))
+            earlier.append(measure.progress)
             if room is not None:
                 tested.append((lt if room[1] else le)(ZERO, room[0]))
         last = 0 if self.solver.valid(self.counted, or_(*tested)) else 1
@@ -110,14 +108,16 @@ class _Counter:
         constant = last + sum(count for count in counts if isinstance(count, int))
         return " + ".join([*names, *([str(constant)] if constant else [])]) if names else constant
 
-    def _room(self, measure: Measure, premise: Term) -> tuple[Term, bool] | None:
-        """Return the measure less the least value that the premise allows it, and whether it stays above that."""
-        for floor in range(0, FLOOR - 1, -1):
-            room = add(measure.term, number(-floor))
-            if self.solver.valid(premise, lt(ZERO, room)):
-                return room, True
-            if self.solver.valid(premise, le(ZERO, room)):
-                return room, False
+    def _room(self, measure: Measure, test: Term) -> tuple[Term, bool] | None:
+        """Return the measure less the least value that a test allows it, and whether it stays above that."""
+        rooms = [
+            (add(measure.term, number(-floor)), strict) for floor in range(0, FLOOR - 1, -1) for strict in (True, False)
+        ]
+        # A test's own words are as tight as it gets, which an invariant's need not be.
+        for follows, given in ((plainly_implies, test), (self.solver.valid, and_(self.ranking.known, test))):
+            for room, strict in rooms:
+                if follows(given, (lt if strict else le)(ZERO, room)):
+                    return room, strict
         return None
 
     def _count(self, measure: Measure, room: tuple[Term, bool], step: Rational, extra: int) -> Bound:

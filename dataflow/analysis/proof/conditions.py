@@ -59,7 +59,8 @@ def find_condition(solver: Solver, run: LoopRun) -> Conditional | None:
         # Every limit at its strongest, and at most one switch; then as little of that as will do.
         strongest = {index: setting.clauses[-1] for index, setting in enumerate(limits)}
         settings = limits + switches
-        trials = [{}] * bool(limits) + [{len(limits) + i: c} for i, s in enumerate(switches) for c in s.clauses]
+        trials: list[dict[int, Clause]] = [{}] if limits else []
+        trials += [{len(limits) + i: c} for i, s in enumerate(switches) for c in s.clauses]
         chosen = next((both for trial in trials if works(both := strongest | trial)), None)
         if chosen is None:
             continue
@@ -103,7 +104,8 @@ def _settings(system: System) -> tuple[list[_Setting], list[_Setting]]:
             limits.append(
                 _Setting(name, value, [c._replace(term=rewrite(c.term)) for c in _limit_clauses(system, name, value)])
             )
-        else:
+        elif not name.startswith(("x[", "x.")) or system.run.frame.scope is not None:
+            # A pipeline's `x` is data that its operators fill in, and no setting.
             switches.append(
                 _Setting(name, value, [c._replace(term=rewrite(c.term)) for c in _switch_clauses(system, name, value)])
             )

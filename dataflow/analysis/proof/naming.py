@@ -17,9 +17,9 @@ class Namer:
         self.values: dict[Value, str] = {}
         self._terms: dict[Term, str] = {}
         for slot, value in self.run.entry.vars.items():
-            if slot[0] is self.run.frame and isinstance(name := slot[1], str) and name.isidentifier():
-                if changing or slot not in self.run.slots:
-                    self._learn(value, name)
+            own = slot[0] is self.run.frame and (changing or slot not in self.run.slots)
+            if own and isinstance(name := slot[1], str) and name.isidentifier():
+                self._learn(value, name)
         for (obj, field), found in list(self.run.fields.items()):
             owner = "" if field[0] == "var" else self.object(obj.head.entry if changing and obj.head else obj)
             if (name := describe_field(owner or "", field)) and (changing or not self._changes(found)):
@@ -78,12 +78,12 @@ class Namer:
 
 
 def _join(parts: list[tuple[str, Rational]], offset: Rational) -> str:
-    pieces = [(weight < 0, name if abs(weight) == 1 else f"{show(abs(weight))} * {name}") for name, weight in parts]
-    pieces += [(offset < 0, show(abs(offset)))] if offset or not parts else []
+    pieces = [(weight < 0, name if weight in (1, -1) else f"{_size(weight)} * {name}") for name, weight in parts]
+    pieces += [(offset < 0, _size(offset))] if offset or not parts else []
     pieces.sort(key=lambda piece: piece[0])
     text = "".join(f" {'-' if negative else '+'} {piece}" for negative, piece in pieces)
     return text[3:] if text.startswith(" + ") else f"-{text[3:]}"
 
 
-def show(value: Rational) -> str:
-    return str(value) if value.denominator == 1 else repr(float(value))
+def _size(value: Rational) -> str:
+    return (str(value) if value.denominator == 1 else repr(float(value))).lstrip("-")

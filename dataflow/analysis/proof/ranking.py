@@ -31,6 +31,7 @@ from dataflow.analysis.logic.terms import (
     not_,
     number,
     or_,
+    plainly_implies,
     scale,
     sub,
     substitute,
@@ -44,6 +45,8 @@ from dataflow.analysis.symbolic.values import Var, variables
 # A test and a step may come in either order, so a measure may dip a little below where it is tested.
 FLOOR = -2
 SMALLEST_STEP = Fraction(1, 2**20)
+# Past this many terms, a plain counter is not worth improving on.
+_LARGE = 150
 _MAX_NUMBERS, _MAX_FLAGS, _MAX_SUMS = 16, 10, 6
 
 
@@ -166,6 +169,9 @@ def find_ranking(system: System, known: Term) -> Ranking | None:
     if passes is FALSE:
         return Ranking(system, known, [])
     numbers = numeric_measures(system)
+    plain = [m for m in numbers if m.change.op == "const" and plainly_implies(passes, m.progress)]
+    if plain and system.size > _LARGE:
+        return Ranking(system, known, plain, alone=True)
     steady = [measure for measure in numbers if solver.valid(passes, le(measure.change, ZERO))]
     # A pass that begins at a side entry comes only first.
     passes = and_(passes, le(system.door, ZERO))

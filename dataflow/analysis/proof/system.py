@@ -35,7 +35,9 @@ _LARGE = 250
 class Theory:
     """The terms of one walk under some assumptions, and what has been proved of its loops."""
 
-    def __init__(self, solver: Solver, assumed: Iterable[Var] = (), given: Term = TRUE, denied: Iterable[Var] = ()) -> None:
+    def __init__(
+        self, solver: Solver, assumed: Iterable[Var] = (), given: Term = TRUE, denied: Iterable[Var] = ()
+    ) -> None:
         self.solver = solver
         self.assumed = frozenset(assumed)
         self.given = given
@@ -111,7 +113,9 @@ class System:
         self.reach = and_(self._relevant(theory.rewrite(run.reach)), theory.given)
         self.summaries: dict[LoopRun, Term] = {}
         # In a large system, only what flows into the loop's own numbers is worth the search.
-        numbers: list[Term] = [var for var in self.heads if var.sort is not Sort.BOOL and (var.subject is None or var.subject[1] != "type")]
+        numbers: list[Term] = [
+            var for var in self.heads if var.sort is not Sort.BOOL and (var.subject is None or var.subject[1] != "type")
+        ]
         counted = set(everything(run, numbers, conditions=False)) if deep and self.size > _LARGE else None
         for _ in range(3 if deep else 0):
             before = sum(map(len, self.others.values()))
@@ -205,7 +209,12 @@ class System:
     def first_passes(self) -> Term:
         """The condition for every other loop to be in its first pass."""
         theory = self.theory
-        return and_(*(and_(eq(theory.rewrite(run.laps), ZERO), theory.first_pass(run, heads)) for run, heads in self.others.items()))
+        return and_(
+            *(
+                and_(eq(theory.rewrite(run.laps), ZERO), theory.first_pass(run, heads))
+                for run, heads in self.others.items()
+            )
+        )
 
     @cached_property
     def followed(self) -> Term:
@@ -224,7 +233,7 @@ class System:
         floats = [var for var in self.heads if var.sort >= Sort.DYADIC]
         sums = [term for term in subterms([self.back, *self.next.values()]) if term.sort >= Sort.DYADIC]
         entries = [term for term in subterms(self.entry[var] for var in floats) if term.op == "const"]
-        return bool(floats) and any(abs(linear(term)[0]) > FLOAT_RANGE // 2 for term in sums + entries)
+        return bool(floats) and any(not -FLOAT_RANGE < 2 * linear(term)[0] < FLOAT_RANGE for term in sums + entries)
 
     def one_pass(self, state: dict[Term, Term], inputs: dict[Var, Term] | None = None) -> Pass:
         """Return a pass from `state`, with the given inputs and new copies of the others."""

@@ -13,7 +13,7 @@ from dataflow.analysis.proof.ranking import Ranking, can_stall, find_ranking, nu
 from dataflow.analysis.proof.system import System, Theory, assumptions
 from dataflow.analysis.proof.unrolling import Unrolling
 from dataflow.analysis.symbolic.loops import LoopRun
-from dataflow.analysis.symbolic.values import Role, Var
+from dataflow.analysis.symbolic.values import Role, Var, variables
 
 _MAX_MINIMISED = 6
 _SMALL = 300  # Terms.
@@ -30,6 +30,10 @@ class Proof:
     passes: int | None = None
     assumes: list[str] = field(default_factory=list)
 
+    @property
+    def is_simple(self) -> bool:
+        return self.ranking is None or self.ranking.alone
+
 
 Attempt = Callable[[Theory, LoopRun], Proof | None]
 
@@ -43,7 +47,9 @@ def by_ranking(theory: Theory, run: LoopRun) -> Proof | None:
         ranking = find_ranking(system, and_(system.premise, system.invariant))
     if ranking is not None:
         return Proof(system, ranking)
-    passes = Unrolling(system).bound(1 if not system.heads else 4 if system.size < _SMALL else 2)
+    if system.size > _SMALL and system.heads:
+        return None
+    passes = Unrolling(system).bound(4 if system.heads else 1)
     return None if passes is None else Proof(system, passes=passes)
 
 
@@ -93,9 +99,9 @@ def prove(solver: Solver, run: LoopRun, attempt: Attempt, given: Term = TRUE) ->
     try:
         for dropped in [assumed, *([var] for var in assumed if 1 < len(assumed) <= _MAX_MINIMISED)] if assumed else ():
             rest = [var for var in assumed if var not in dropped]
-            if len(rest) < len(assumed) and (leaner := attempt(Theory(solver, rest, given), run)):
-                if (leaner.ranking is None or leaner.ranking.alone) >= (proof.ranking is None or proof.ranking.alone):
-                    assumed, proof = rest, leaner
+            leaner = attempt(Theory(solver, rest, given), run) if len(rest) < len(assumed) else None
+            if leaner is not None and leaner.is_simple >= proof.is_simple:
+                assumed, proof = rest, leaner
     except OutOfWork:
         pass
     notes = (var.note for var in proof.system.variables if var.note and var.origin.role is not Role.ASSUMED)
@@ -116,9 +122,17 @@ def _drains(proof: Proof) -> bool:
 def _numeric_assumptions(proof: Proof, attempt: Attempt) -> list[str]:
     """Say where a proof needs a number to be whole, or a float to be small."""
     system, found = proof.system, []
-    presumed = [var for var in system.fixed if var.sort is Sort.PRESUMED]
-    ordered = proof.ranking is not None and all(m.change.sort is Sort.INT for m in proof.ranking.measures)
-    if presumed and not (ordered and all(atom.op == "le" or atom.args[0].sort is Sort.INT for atom in system.atoms)):
+    measures = proof.ranking.measures if proof.ranking else []
+    # Only an equality or a step can depend on it: a counter passes a limit of any kind.
+    exact = [
+        atom
+        for atom in system.atoms
+        if atom.op == "eq" and any(h in variables([atom]) for m in measures for h in m.heads)
+    ]
+    touched = variables(system.initially(term) for term in (*exact, *(measure.change for measure in measures)))
+    if presumed := [
+        var for var in (touched if measures else system.fixed) if var.sort is Sort.PRESUMED and proof.passes != 1
+    ]:
         theory = Theory(Solver(presume_integers=False), system.theory.assumed, system.theory.given)
         try:
             holds = attempt(theory, system.run) is not None

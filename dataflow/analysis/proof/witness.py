@@ -58,7 +58,9 @@ class Witness:
 
 def is_free(sites: Sites, origin: Origin, visiting: frozenset[Head] = frozenset()) -> bool:
     """Whether a witness may pick a value."""
-    return origin.role in (Role.GIVEN, Role.OUTSIDE) and all(_is_outside(sites, cause, visiting) for cause in origin.causes)
+    return origin.role in (Role.GIVEN, Role.OUTSIDE) and all(
+        _is_outside(sites, cause, visiting) for cause in origin.causes
+    )
 
 
 def _is_outside(sites: Sites, cause: Hashable, visiting: frozenset[Head]) -> bool:
@@ -153,7 +155,8 @@ class _Search:
         passes = list(itertools.islice(system.passes(), length + period + 1))
         stem, cycle, start, second = passes[:length], passes[length:-1], passes[length].state, passes[-1].state
         numbers = [var for var in system.heads if var.sort is not Sort.BOOL and not is_tag(var)]
-        far = {**second, **{var: total(((start[var], 1 - _FAR), (second[var], _FAR))) for var in numbers}}
+        far = dict(second)
+        far.update((var, total(((start[var], 1 - _FAR), (second[var], _FAR)))) for var in numbers)
         later = [step for state in (second, far) for step in self._again(state, cycle)]
         wanted = [step.rename(and_(self.granted, self.owed)) for step in (*stem, *cycle, *later)]
         wanted += [eq(start[var], second[var]) for var in system.heads if var not in numbers]

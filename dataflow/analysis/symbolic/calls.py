@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from dataflow.analysis.logic.terms import TRUE, Sort
+from dataflow.analysis.summaries import READERS
 from dataflow.analysis.symbolic import construction, methods, texts
 from dataflow.analysis.symbolic.containers import SIZED
 from dataflow.analysis.symbolic.heap import CONTENTS
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from dataflow.analysis.symbolic.machine import Machine
 
 MAX_DEPTH = 6
+_SECONDS_METHODS = ("total_seconds", "timestamp")
 _CLOCK_METHODS = ("time", "monotonic")
 
 
@@ -64,6 +66,7 @@ class Calls:
     def __init__(self, machine: Machine) -> None:
         self.m = machine
         self.dispatched: set[Obj] = set()  # Attributes that were looked up by a computed name.
+        self.clocks: set[Obj] = set()  # Parameters whose default is a clock.
         self.suspended: dict[Obj, tuple[Site, tuple[Obj, ...]]] = {}  # Generators and coroutines.
 
     def call(self, callee: Value, args: Sequence[Value], keywords: Mapping[str, Value], node: Hashable) -> Value:
@@ -101,6 +104,8 @@ class Calls:
             case Const(None):
                 m.throw(TRUE, "TypeError")
                 return NONE
+        if isinstance(callee, Obj) and callee in self.clocks:
+            return self._clock(f"`{callee.label}` is a clock, as it is by default")
         if hook := m.objects.special(callee, "__call__"):
             return self.apply(hook, given)
         known = callee.known if isinstance(callee, Obj) else None
@@ -109,6 +114,9 @@ class Calls:
             m.heap.clobber(None, (*CONTENTS, "attr", "var"))
         name = "*" if callee in self.dispatched else "" if known else "__call__"
         return self.closed(self.site(given, (known,) if isinstance(known, Live) else (), name), given)
+
+    def _clock(self, claim: str) -> Value:
+        return Number(Var("clock", Sort.REAL, self.m.origin(Role.CLOCK), claim))
 
     def site(self, given: Arguments, targets: Sequence[Known] = (), name: str = "", openable: bool = False) -> Site:
         node = given.node if isinstance(given.node, ast.AST) else None
@@ -157,45 +165,44 @@ class Calls:
         m = self.m
         visible = bool(m.names.project.having("methods", name))
         textual = is_only(owner, {"str", "none"})
-        if not given.spread and (textual or (name in texts.METHODS and not visible)):
-            if name in texts.METHODS or name in texts.AMBIGUOUS:
-                if isinstance(owner, Obj) and owner.origin.role is Role.OUTSIDE and not owner.immutable:
-                    m.may_raise(m.derived(owner))
-                for value in given.values:
-                    self.resume(value)
-                return texts.call(m, owner, name, [*given.args, *(m.unknown() for _ in given.keywords)], given.node)
-        if (
-            name in ("total_seconds", "timestamp")
-            and (is_only(owner, NUMERIC) or isinstance(owner, Obj))
-            and not visible
+        if not given.spread and (
+            name in texts.METHODS | texts.AMBIGUOUS if textual else name in texts.METHODS and not visible
         ):
+            if isinstance(owner, Obj) and owner.origin.role is Role.OUTSIDE and not owner.immutable:
+                m.may_raise(m.derived(owner))
+            for value in given.values:
+                self.resume(value)
+            return texts.call(m, owner, name, [*given.args, *(m.unknown() for _ in given.keywords)], given.node)
+        if name in _SECONDS_METHODS and (is_only(owner, NUMERIC) or isinstance(owner, Obj)) and not visible:
             return Number(m.operators.amount(owner))
         if not isinstance(owner, Obj):
             for obj in objects(given.values) if isinstance(owner, Func | Curried) else ():
                 m.heap.clobber(obj, CONTENTS)
             return m.unknown(m.derived(owner, *given.values))
-        builtin = is_only(owner, SIZED | {"none", "view"})
-        known = None if builtin else owner.known
-        foreign = isinstance(known, External) and known.is_foreign
-        if foreign and name not in methods.METHODS and isinstance(known, External):
-            if value := m.library.call(Call(f"{known.name}.{name}", given.args, given.keywords, given.node)):
-                return value
-        if name in _CLOCK_METHODS and not given.values and not visible and owner.label:
-            return Number(Var("clock", Sort.REAL, m.origin(Role.CLOCK), f"`{owner.label}.{name}()` is a clock"))
+        if name in _CLOCK_METHODS and not given.values and not visible and owner.label and owner.known is None:
+            return self._clock(f"`{owner.label}.{name}()` is a clock")
         if name == "model_copy" and not given.args and not visible:
             return construction.model_copy(m, owner, given)
-        by_name = name if not builtin and not foreign else ""
-        site = self.site(given, name=by_name)
+        return self._object_method(owner, name, given, visible)
+
+    def _object_method(self, owner: Obj, name: str, given: Arguments, visible: bool) -> Value:
+        m = self.m
+        builtin = is_only(owner, SIZED | {"none", "view"})
+        known = None if builtin else owner.known
+        foreign = known.name if isinstance(known, External) and known.is_foreign else ""
+        site = self.site(given, name=name if not builtin and not foreign else "")
         if name in methods.METHODS and not given.spread:
             if not builtin and (visible or not m.names.project.complete):
-                m.heap.interfere(site, (owner,) if name not in methods.READERS else ())
+                m.heap.interfere(site, (owner,) if name not in READERS else ())
             value = methods.call(m, owner, name, given.args, given.keywords, given.node)
             if value is not None or builtin:
                 return value or NONE
-            if name not in methods.READERS:
-                m.may_raise(m.origin(Role.OUTSIDE))
-                return Obj(m.origin(Role.OUTSIDE, (site,)), ("result", site))
-            return self.closed(site, given)
+            if name in READERS:
+                return self.closed(site, given)
+            m.may_raise(m.origin(Role.OUTSIDE))
+            return Obj(m.origin(Role.OUTSIDE, (site,)), ("result", site))
+        if foreign and (value := m.library.call(Call(f"{foreign}.{name}", given.args, given.keywords, given.node))):
+            return value
         # The method may change the object's contents, but `reply.parse()` is no call on the loop's own list.
         result = self.closed(site, given)
         if not owner.immutable:

@@ -121,9 +121,8 @@ def _fields(m: Machine, cls: Class | Live, bases: list[Scope | str], given: Argu
             return None
         for scope in scopes:
             for statement in scope.body if is_model or "dataclass" in scope.decorators else ():
-                if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name):
-                    if "ClassVar" not in ast.unparse(statement.annotation):
-                        defaults[statement.target.id] = _default(m, statement.value, scope)
+                if isinstance(statement, ast.AnnAssign) and "ClassVar" not in ast.unparse(statement.annotation):
+                    defaults[last_name(statement.target)] = _default(m, statement.value, scope)
     values = dict(zip(defaults, given.args, strict=False)) | dict(given.keywords)
     return {name: values.get(name) or default or m.unknown() for name, default in defaults.items()}
 

@@ -49,6 +49,7 @@ from dataflow.analysis.symbolic.values import (
     from_truth,
     map_arms,
     objects,
+    only,
 )
 from dataflow.syntax.known import External, Member
 
@@ -77,7 +78,7 @@ class Containers:
 
     def make(self, node: Hashable, kind: str, size: Term | None, *sources: Value) -> Obj:
         """Return a new container of unknown contents, which come from the sources."""
-        length = size and from_number(size)
+        length = None if size is None else from_number(size)
         origin = self.m.derived(*sources)
         origin = origin._replace(
             causes=origin.causes if size is None else origin.causes - self.m.precision.pending(origin.causes)
@@ -188,7 +189,7 @@ class Containers:
             m.may_raise(m.derived(container, key))
             return self.element(container, key)
         value = m.objects.field(container, field)
-        if field[1] != 0 or kinds(container) == {"dict"}:
+        if field[1] != 0 or kinds(container) == only("dict"):
             plainly = project(value, lambda arm: TRUE if arm is ABSENT else FALSE)
             m.throw(has_tag(value, ABSENT_TAG) if m.catching else plainly, "KeyError")
         else:
@@ -237,7 +238,7 @@ class Containers:
 
     def _set(self, obj: Obj, key: Value | None, value: Value) -> None:
         m = self.m
-        field = key and key_field(key)
+        field = None if key is None else key_field(key)
         m.heap.keep(obj, field, value)
         if key is None:
             m.heap.clobber(obj, CONTENTS)
@@ -255,7 +256,7 @@ class Containers:
             )
             self.resize(obj, added)
         # An index may name the same item as a negative one, and deleting it moves the rest.
-        if field is None or (isinstance(field[1], int) and obj.kinds != {"dict"}):
+        if field is None or (isinstance(field[1], int) and obj.kinds != only("dict")):
             m.heap.clobber(obj, ("key",))
         if field is not None and not (value is ABSENT and isinstance(field[1], int)):
             m.heap.write(obj, field, value)
@@ -314,5 +315,5 @@ def _greater(left: Term, right: Term) -> Term:
 
 def _fills_itself(container: Value) -> bool:
     """Whether reading a missing key adds it, or at least does not raise."""
-    known = container.known if isinstance(container, Obj) and container.kinds in (None, {"object"}) else None
+    known = container.known if isinstance(container, Obj) and container.kinds in (None, only("object")) else None
     return known in (External("collections.defaultdict()"), External("collections.Counter()"))

@@ -50,9 +50,10 @@ class Heap:
         if obj.immutable and obj.head is None:
             return self._initial(obj, field)
         pending = self.m.precision.pending(obj.origin.causes)
-        # Finding out who may resize an attribute or a global takes a search, so each is tracked by itself.
-        name = (*field, obj.field) if field == LEN and obj.field[:1] in (("attr",), ("var",)) else field
-        if name not in self.m.precision.tracked and field[0] != "pure":
+        # Every truth test reads a length, so each object's is tracked by itself.
+        name = (*field, obj.home) if field == LEN and not obj.fresh else field
+        untouched = entry.time < obj.origin.time
+        if name not in self.m.precision.tracked and field[0] != "pure" and not untouched:
             pending |= {name}
         if pending:
             return self.unknown(obj, field, self.m.origin(Role.WIDENED, pending))

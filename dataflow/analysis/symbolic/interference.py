@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 from dataflow.analysis.effects import CONSTRUCTORS, Reach
@@ -73,13 +74,13 @@ class Interference:
             elif field[0] == "var":
                 writes = [("var", field)] + ([("attr", field[2])] if field[1] is None else [])
             else:
-                named = [home for home in self.m.aliases.homes(obj.home) if _is_name(home)]
+                named: list[Hashable] = [home for home in self.m.aliases.homes(obj.home) if _is_name(home)]
                 writes = [("whole", home) for home in named]
                 if len(named) == 1 and obj.parent is not None:
                     cls = class_of(obj.parent)
                 if any(home[0] in ("key", "element") for home in self.m.aliases.homes(obj.home)):
                     outer = [home for home in self.m.aliases.holders(obj.home) if _is_name(home)]
-                    writes += [(what, home) for home in outer for what in ("whole", "deep")]
+                    writes.extend((what, home) for home in outer for what in ("whole", "deep"))
             self._writes[obj, field] = tuple(writes), cls
         return self._writes[obj, field]
 

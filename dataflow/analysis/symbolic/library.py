@@ -76,13 +76,18 @@ class Call(NamedTuple):
 _Model = Callable[["Library", Call], Value | None]
 _MODELS: dict[str, _Model] = {}
 
-_CLOCKS = [f"time.{clock}{unit}" for clock in ("time", "monotonic", "perf_counter") for unit in ("", "_ns")]
-_CLOCKS += ["timeit.default_timer", "datetime.datetime.now", "datetime.datetime.utcnow", "anyio.current_time"]
-_CLOCKS += [f"asyncio.{loop}().time" for loop in ("get_event_loop", "get_running_loop")]
-_SECONDS = {"days": 86400, "seconds": 1, "microseconds": Fraction(1, 10**6), "milliseconds": Fraction(1, 1000)}
+CLOCKS = [f"time.{clock}{unit}" for clock in ("time", "monotonic", "perf_counter") for unit in ("", "_ns")]
+CLOCKS += ["timeit.default_timer", "datetime.datetime.now", "datetime.datetime.utcnow", "anyio.current_time"]
+CLOCKS += [f"asyncio.{loop}().time" for loop in ("get_event_loop", "get_running_loop")]
+_SECONDS: dict[str, int | Fraction] = {
+    "days": 86400,
+    "seconds": 1,
+    "microseconds": Fraction(1, 10**6),
+    "milliseconds": Fraction(1, 1000),
+}
 _SECONDS |= {"minutes": 60, "hours": 3600, "weeks": 604800}
 # Functions of their arguments alone: their results are no outside answers.
-_PURE_MODULES = (
+_PURE_MODULES: tuple[str, ...] = (
     "re.",
     "math.",
     "json.loads",
@@ -170,14 +175,10 @@ class Library:
             if found <= matching or (found.isdisjoint(matching) and not isinstance(value, Number)):
                 return TRUE if found <= matching else FALSE
         known = value.known if isinstance(value, Obj) and isinstance(cls.known, Class) else None
-        if (
-            isinstance(known, Instance)
-            and isinstance(known.cls, Class)
-            and isinstance(cls.known, Class)
-            and known.exact
-        ):
-            if cls.known.scope in self.m.names.classes.ancestry(known.cls.scope):
-                return TRUE
+        made_by = known.cls if isinstance(known, Instance) and known.exact else None
+        bases = self.m.names.classes.ancestry(made_by.scope) if isinstance(made_by, Class) else []
+        if isinstance(cls.known, Class) and cls.known.scope in bases:
+            return TRUE
         if name == "int" and isinstance(value, Obj) and value.sort <= Sort.PRESUMED:
             return is_number(value)
         holds = self.m.operators.truth(self.m.objects.field(value, ("pure", "isinstance", cls.known)))
@@ -340,7 +341,8 @@ class Library:
             return None
         owner, name = call.args[:2]
         if not (isinstance(name, Const) and isinstance(name.value, str)):
-            found = m.unknown()
+            answered = m.derived(owner).role is Role.OUTSIDE
+            found = m.unknown(m.derived(owner) if answered else None)
             found.label = "getattr(...)"
             m.calls.dispatched.add(found)
             return found
@@ -382,7 +384,7 @@ class Library:
         self.m.throw(TRUE, "SystemExit")
         return NONE
 
-    @_models(*_CLOCKS)
+    @_models(*CLOCKS)
     def _clock(self, call: Call) -> Value | None:
         return Number(Var("clock", Sort.REAL, self.m.origin(Role.CLOCK)))
 

@@ -29,6 +29,7 @@ from dataflow.analysis.symbolic.values import (
     Var,
     arms,
     objects,
+    only,
     same,
 )
 from dataflow.graph import Edge, Graph, Loop
@@ -188,7 +189,7 @@ class LoopRun:
         shape = shapes.get(key, Shape())
         shape = shapes[key] = shape.widened_by(entry) if entry else shape
         origin = Origin(Role.HEAD, self.began)
-        if shape.kinds == {"bool"}:
+        if shape.kinds == only("bool"):
             value: Value = Truth(Var(label, Sort.BOOL, origin))
         elif shape.kinds is not None and shape.kinds <= {"int", "float"}:
             value = Number(Var(label, shape.sort, origin))
@@ -242,8 +243,8 @@ class LoopRun:
                 wider = shapes[head.key].widened_by(head.next)
                 holds &= _fits(head.value, wider)
                 shapes[head.key] = wider
-                for obj in objects((head.entry, head.next)) if isinstance(head.value, Obj) else ():
-                    if not obj.immutable:
+                for obj in objects((head.entry, head.next)):
+                    if isinstance(head.value, Obj) and not obj.immutable:
                         self.m.aliases.join(obj.home, head.value.home)
             for (obj, name), found in list(self.fields.items())[checked:]:
                 checked += 1
@@ -262,7 +263,7 @@ def _fits(value: Value, shape: Shape) -> bool:
         foreseen = (value.kinds, value.sort, value.known, infinite, value.odd)
         return foreseen == (shape.kinds, shape.sort, known, shape.infinite, shape.odd)
     if isinstance(value, Truth):
-        return shape.kinds == {"bool"}
+        return shape.kinds == only("bool")
     return shape.kinds is not None and shape.kinds <= {"int", "float"} and shape.sort == amount(value).sort
 
 

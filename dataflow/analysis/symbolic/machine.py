@@ -92,7 +92,7 @@ class Machine:
         self.aliases = precision.aliases
         self.own = own
         self.work = 0
-        self.allowance = 150_000 + 40 * len(graph.nodes)
+        self.allowance = 40_000 + 40 * len(graph.nodes)
         self._clock = itertools.count(1)
         self._recalled = 0
         self._assumptions: dict[str, Var] = {}

@@ -10,7 +10,7 @@ from dataflow.analysis.summaries import MUTATORS, READERS
 from dataflow.analysis.symbolic.containers import SIZED, key_field
 from dataflow.analysis.symbolic.heap import CONTENTS
 from dataflow.analysis.symbolic.scalars import ABSENT_TAG, has_tag, is_only
-from dataflow.analysis.symbolic.values import ABSENT, LEN, NONE, Const, Obj, Value, choice, from_number
+from dataflow.analysis.symbolic.values import ABSENT, LEN, NONE, Const, Obj, Value, choice, from_number, only
 from dataflow.syntax.known import External
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ def _read(m: Machine, obj: Obj, name: str, args: Sequence[Value], node: Hashable
 def _change_length(m: Machine, obj: Obj, name: str, args: Sequence[Value]) -> None:
     containers = m.containers
     # A deque with a `maxlen` drops an item for each that it takes.
-    capped = obj.kinds != {"deque"} and obj.kinds != {"list"} and obj.known == External("collections.deque()")
+    capped = obj.kinds != only("deque") and obj.kinds != only("list") and obj.known == External("collections.deque()")
     if name in ("append", "appendleft", "insert") and not capped:
         containers.resize(obj, ONE, f"`{name}`")
     elif name in ("add", "setdefault", "append", "appendleft"):

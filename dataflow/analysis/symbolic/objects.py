@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from dataflow.analysis.logic.terms import TRUE, Sort
+from dataflow.analysis.logic.terms import TRUE, Sort, Term
 from dataflow.analysis.summaries import MUTATORS, summary_of
 from dataflow.analysis.symbolic import texts
 from dataflow.analysis.symbolic.heap import class_of
@@ -61,6 +61,7 @@ if TYPE_CHECKING:
     from dataflow.analysis.symbolic.machine import Machine
 
 _SIZED = {"str": "str", "list": "list", "List": "list", "dict": "dict", "Dict": "dict", "tuple": "tuple"}
+_MAX_OVERRIDES = 8
 _LIVE_CONTAINERS = (list, dict, set, tuple, frozenset)
 
 
@@ -130,7 +131,18 @@ class Objects:
         scope = cls or self.m.frame.scope
         if scope is None or not self.m.names.project.complete:
             return True
-        return bool(re.search(rf"\.{obj.field[1]}\.(pop|remove|clear|discard)|(del|pop\()\s*[\w.]*\.{obj.field[1]}\b", scope.text if cls else scope.module.text))
+        key = ("measured", obj.field)
+        scope.memo[key] = (
+            scope.memo[key]
+            if key in scope.memo
+            else bool(
+                re.search(
+                    rf"\.{obj.field[1]}\.(pop|remove|clear|discard)|(del|pop\()\s*[\w.]*\.{obj.field[1]}\b",
+                    scope.text if cls else scope.module.text,
+                )
+            )
+        )
+        return bool(scope.memo[key])
 
     def annotate(self, obj: Obj, annotation: ast.expr | None, scope: Scope) -> None:
         """Trust an annotation for an object's class, and for whether a number is whole. Anything may be None."""
@@ -162,7 +174,7 @@ class Objects:
                 return ABSENT
         elif field[0] == "key" and type(live) in (list, tuple) and type(field[1]) is int:
             known = self.m.names.live.describe(live[field[1]]) if -len(live) <= field[1] < len(live) else None
-        value = known and self.m.variables.value_of(known)
+        value = None if known is None else self.m.variables.value_of(known)
         if value is not None:
             self.m.heap.keep(obj, field, value)
         return value
@@ -180,7 +192,7 @@ class Objects:
         if not isinstance(owner, Obj) or owner.immutable or not isinstance(owner.known, Instance | Live):
             return None
         members = [m for m in self.classes.members(owner.known, name) if m and any(self.m.effects.scopes_of(m))]
-        return self._select(owner, name, [self._bind(member, owner, name) for member in members]) if members else None
+        return self._dispatch(owner, name, members, name) if members else None
 
     def member(self, owner: Value, member: Known, node: Hashable) -> Value:
         """Return what a class's member is when got through an instance."""
@@ -244,10 +256,9 @@ class Objects:
             members = self.classes.members(known, name)
             behaviour = [b for b in members if b and all(isinstance(o, _BEHAVIOUR) for o in options(b))]
             replaced = m.names.project.having("other_stores", name) or m.names.project.having("own_stores", name)
-            if behaviour and not (replaced and not isinstance(behaviour[0], Property)):
-                if len(behaviour) == len(members) and not self._shadowed(known, name):
-                    bound = self._select(owner, name, [Lazy(member) for member in behaviour])
-                    return m.each(bound, lambda arm: self._bind(arm.member, owner, node))  # type: ignore[attr-defined]
+            certain = len(behaviour) == len(members) > 0 and not self._shadowed(known, name)
+            if certain and (isinstance(behaviour[0], Property) or not replaced):
+                return self._dispatch(owner, name, behaviour, node)
             if behaviour and not calling:
                 return self._by_name(owner, name, node, behaviour)
         elif not calling and not isinstance(known, External) and m.names.project.having("properties", name):
@@ -286,7 +297,11 @@ class Objects:
         """Return the `__getattr__` or `__getattribute__` that answers for an attribute."""
         project = self.m.names.project
         if project.having("methods", "__getattribute__") and (hook := self.special(owner, "__getattribute__")):
-            return hook
+            members = self.classes.members(owner.known, "__getattribute__") if owner.known else []
+            scopes = [scope for member in members if member for scope in self.m.effects.scopes_of(member)]
+            if not all(".__getattribute__(" in scope.text and name not in scope.text for scope in scopes):
+                return hook
+            self.m.notes[f"`{scopes[0].qualname}` gives attributes as they are stored"] = None
         if not project.having("methods", "__getattr__") or name.startswith("__"):
             return None
         cls, known = class_of(owner), owner.known
@@ -315,15 +330,25 @@ class Objects:
             return choice(m.flag("is plain", owner.origin._replace(role=Role.WIDENED)), plain, computed)
         return choice(m.assumption(claim), plain, computed)
 
-    def _select(self, owner: Obj, name: str, values: list[Value]) -> Value:
-        """Return one of several overrides, the same one for as long as the owner is the same object."""
-        value = values[0]
-        for index, other in enumerate(values[1:]):
-            if (owner, name, index) not in self._selectors:
-                origin = Origin(Role.GIVEN, owner.origin.time)
-                self._selectors[owner, name, index] = self.m.flag(f"`{name}` is overridden", origin)
-            value = choice(self._selectors[owner, name, index], other, value)
-        return value
+    def _overridden(self, owner: Obj, name: str, index: int) -> Term:
+        """Return the condition for one of several overrides, the same for as long as the owner is the same object."""
+        if (owner, name, index) not in self._selectors:
+            origin = Origin(Role.GIVEN, owner.origin.time)
+            self._selectors[owner, name, index] = self.m.flag(f"`{name}` is overridden", origin)
+        selector: Term = self._selectors[owner, name, index]
+        return selector
+
+    def _dispatch(self, owner: Obj, name: str, members: list[Known], node: Hashable) -> Value:
+        """Get whichever of some members the owner's class has."""
+        if len(members) > _MAX_OVERRIDES and not any(isinstance(member, Property) for member in members):
+            return Named(owner, name)
+        *others, last = members
+        if not others:
+            return self._bind(last, owner, node)
+        chosen = self._overridden(owner, name, len(others))
+        return self.m.branch(
+            chosen, lambda: self._bind(last, owner, node), lambda: self._dispatch(owner, name, others, node)
+        )
 
     def _bind(self, member: Known, owner: Value, node: Hashable) -> Value:
         value_of = self.m.variables.value_of
@@ -359,8 +384,7 @@ class Objects:
             )
             setters = [member.setter for member in members if isinstance(member, Property) and member.setter]
             if typed and len(setters) == len(members) > 0:
-                setter = self._select(owner, name, [m.variables.value_of(setter) for setter in setters])
-                m.calls.call(setter, [owner, value], {}, node)
+                m.calls.call(self._dispatch(owner, name, setters, node), [value], {}, node)
                 return
         hook = self.special(owner, "__setattr__") if project.having("methods", "__setattr__") else None
         cls = class_of(owner)
@@ -407,15 +431,6 @@ class Objects:
 
 
 _BEHAVIOUR = (Function, Method, Partial, Property)
-
-
-class Lazy(Value):
-    """A member that is bound only on the paths where it is the one."""
-
-    __slots__ = ("member",)
-
-    def __init__(self, member: Known) -> None:
-        self.member = member
 
 
 def _only_reads(getter: Scope) -> bool:

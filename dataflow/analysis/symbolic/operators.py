@@ -44,6 +44,7 @@ from dataflow.analysis.symbolic.values import (
     choice,
     from_number,
     from_truth,
+    only,
     same,
     variables,
 )
@@ -114,7 +115,11 @@ class Operators:
                 return terms.boolean(value.items)
             case Obj():
                 filled = FALSE if is_only(value, NUMERIC | {"none"}) else self._filled(value)
-                if value.origin.role is Role.OUTSIDE and not value.fresh and (value.kinds is None or "str" in value.kinds):
+                if (
+                    value.origin.role is Role.OUTSIDE
+                    and not value.fresh
+                    and (value.kinds is None or "str" in value.kinds)
+                ):
                     filled = or_(filled, lt(TEXT_TAG, tag(value)))
                 numeric = is_number(value)
                 found = filled if numeric is FALSE else ite(numeric, not_(eq(amount(value), ZERO)), filled)
@@ -291,8 +296,8 @@ class Operators:
             hook = self._overload(left, right, "__eq__", "__eq__", node)
             found = self.truth(hook) if hook else self.equal(left, right)
         else:
-            mirrored = {ast.Lt: ast.Gt, ast.Gt: ast.Lt, ast.LtE: ast.GtE, ast.GtE: ast.LtE}[type(op)]  # type: ignore[index]
-            if hook := self._overload(left, right, _ORDERS[type(op)], _ORDERS[mirrored], node):  # type: ignore[index]
+            mirrored = {ast.Lt: ast.Gt, ast.Gt: ast.Lt, ast.LtE: ast.GtE, ast.GtE: ast.LtE}[type(op)]
+            if hook := self._overload(left, right, _ORDERS[type(op)], _ORDERS[mirrored], node):
                 return self.truth(hook)
             self._may_fail(left, right)
             if isinstance(op, ast.Gt | ast.GtE):
@@ -332,14 +337,13 @@ class Operators:
         if isinstance(right, Const) and constant_tag(right.value) is not OTHER_TAG:
             return has_tag(left, constant_tag(right.value))
         if isinstance(left, Items) and isinstance(right, Items):
-            alike = len(left.items) == len(right.items)
-            return and_(*map(self.equal, left.items, right.items)) if alike else FALSE
+            return and_(*map(self.equal, left.items, right.items)) if len(left.items) == len(right.items) else FALSE
         if left is right and isinstance(left, Obj):
             return TRUE
-        free = self.m.flag("equal", self.m.derived(left, right))
+        free: Term = self.m.flag("equal", self.m.derived(left, right))
         if not isinstance(left, Obj) or not isinstance(right, Obj):
             return and_(free, eq(tag(left), tag(right)))
-        if right.fresh and right.kinds == left.kinds and right.kinds in ({"list"}, {"dict"}):
+        if right.fresh and right.kinds == left.kinds and right.kinds in (only("list"), only("dict")):
             free = and_(eq(self.size(left), self.size(right)), or_(free, eq(self.size(right), ZERO)))
         alike = and_(eq(tag(left), tag(right)), or_(free, not_(or_(has_tag(left, OTHER_TAG), has_tag(left, TEXT_TAG)))))
         return ite(and_(is_number(left), is_number(right)), eq(amount(left), amount(right)), alike)

@@ -31,7 +31,8 @@ def regions_of(graph: Graph) -> Regions:
 
 def _find(graph: Graph) -> Regions:
     entries = {name: {loop.header: None} for name, loop in graph.loops.items()}
-    onward: dict[str | Loop, list[str | Loop]] = {item: [] for item in (*graph.nodes, *graph.loops.values())}
+    items: list[str | Loop] = [*graph.nodes, *graph.loops.values()]
+    onward: dict[str | Loop, list[str | Loop]] = {item: [] for item in items}
     waiting = dict.fromkeys(onward, 0)
     for edge in graph.edges:
         entered = [name for name, change in edge.counters.items() if change == "reset" and name in graph.loops]

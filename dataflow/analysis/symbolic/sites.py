@@ -63,7 +63,9 @@ class Sites:
         parameters = {parameter.arg for parameter in scope.parameters}
         passed_back = any(getattr(getattr(part, "left", part), "id", None) in parameters for part in parts)
         constant = flags and len({ast.dump(value) for value in returned}) <= 1
-        return passed_back or (size <= _SMALL and (constant or _has_cap(scope) or (flags and (nature.counts or _orders(scope.node)))))
+        return passed_back or (
+            size <= _SMALL and (constant or _has_cap(scope) or (flags and (nature.counts or _orders(scope.node))))
+        )
 
     def is_of_middling_size(self, site: Site) -> bool:
         """Whether a call that writes a tracked field is small enough to open for that."""
@@ -82,7 +84,9 @@ class Sites:
         if not known:
             # One like-named method that counts may well be the one that is meant.
             named = self.scopes(site) if site.name and len(self.names.project.having("methods", site.name)) < 3 else []
-            return not any(_has_cap(scope) for scope in named)
+            return not any(
+                _has_cap(scope) and (summary_of(scope).counts or len(scope.statements) <= 3) for scope in named
+            )
         if self.worth_opening(site):
             return False
         natures = [self._nature(scope, _DEPTH) for scope in known]
@@ -130,7 +134,9 @@ def _compared(node: ast.AST) -> Iterator[ast.expr]:
         if isinstance(part, ast.Compare):
             sides = (part.left, *part.comparators)
             textual = any(isinstance(side, ast.Constant) and type(side.value) is not int for side in sides)
-            if isinstance(part.ops[0], ast.Lt | ast.LtE | ast.Gt | ast.GtE) or (isinstance(part.ops[0], ast.Eq | ast.NotEq) and not textual):
+            if isinstance(part.ops[0], ast.Lt | ast.LtE | ast.Gt | ast.GtE) or (
+                isinstance(part.ops[0], ast.Eq | ast.NotEq) and not textual
+            ):
                 yield from sides
 
 
@@ -159,7 +165,13 @@ def _raises_at_limit(scope: Scope, *, arguments: bool = False) -> bool:
 
 
 def _is_stepped(node: ast.expr, scope: Scope) -> bool:
-    key = node.slice if isinstance(node, ast.Subscript) else node.args[0] if isinstance(node, ast.Call) and node.args else None
+    key = (
+        node.slice
+        if isinstance(node, ast.Subscript)
+        else node.args[0]
+        if isinstance(node, ast.Call) and node.args
+        else None
+    )
     name = key.value if isinstance(key, ast.Constant) else last_name(node)
     text = scope.text if isinstance(node, ast.Name) and scope.owner(node.id) is scope else scope.module.text
     step = rf"{re.escape(str(name))}(['\"]?\]|\[\w+\])?\s*([+-]=|=[^=\n]*[+-] ?1\b)"

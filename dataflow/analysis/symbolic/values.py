@@ -151,6 +151,10 @@ LEN: Field = ("len",)
 IMMUTABLE = frozenset({"none", "bool", "int", "float", "inf", "str", "tuple", "absent"})
 
 
+def only(kind: str) -> frozenset[str]:
+    return frozenset({kind})
+
+
 class Obj(Value):
     """A value that has an identity and fields, and may be of any type in `kinds` (None: of any at all).
 

@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     from dataflow.analysis.symbolic.machine import Machine
 
 GIVEN = Origin(Role.GIVEN, 0)
-_LIVE_KINDS = {list: "list", dict: "dict", set: "set", tuple: "tuple"}
+_LIVE_KINDS: dict[type, str] = {list: "list", dict: "dict", set: "set", tuple: "tuple"}
 
 
 class Variables:
@@ -118,8 +118,9 @@ class Variables:
             case Expression(ast.Name(id=name), scope, captured):
                 with self.m.inside(Frame(scope, Function(scope, captured), None, 0, evaluated=False)):
                     return self.load(name)
-        key = known if isinstance(known, Live) else known.node if isinstance(known, Expression) else id(known)
-        key = (key, id(known.captured)) if isinstance(known, Expression) else key
+        key: Hashable = known if isinstance(known, Live) else id(known)
+        if isinstance(known, Expression):
+            key = known.node, id(known.captured)
         if key not in self._values:
             self._values[key] = known, self._object(known)
         return self._values[key][1]
@@ -219,7 +220,9 @@ class Variables:
         if owner.parent is not None:
             return name in owner.rebound
         effects = self.m.effects
-        if owner is self.m.root.scope and any(word in owner.module.outline.words for word in ("exec", "locals", "vars")):
+        if owner is self.m.root.scope and any(
+            word in owner.module.outline.words for word in ("exec", "locals", "vars")
+        ):
             return True
         if name in owner.rebound or (
             not self.m.names.project.complete and effects.writers(("var", variable(owner, name)))

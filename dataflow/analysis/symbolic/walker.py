@@ -12,6 +12,7 @@ from dataflow.analysis.summaries import variable
 from dataflow.analysis.supersteps import handlers as supersteps
 from dataflow.analysis.symbolic import actions, steps  # noqa: F401  (They fill HANDLERS.)
 from dataflow.analysis.symbolic.handlers import HANDLERS, follow
+from dataflow.analysis.symbolic.library import CLOCKS
 from dataflow.analysis.symbolic.log import Entry, Site
 from dataflow.analysis.symbolic.loops import LoopRun
 from dataflow.analysis.symbolic.regions import between, regions_of
@@ -23,7 +24,7 @@ from dataflow.graph import Edge, Graph, Kind, Loop, Node, On
 from dataflow.graph.actions import Merge
 from dataflow.graph.channels import StateModel
 from dataflow.syntax.flow import flow_graph
-from dataflow.syntax.known import Class, Constant, Instance, options
+from dataflow.syntax.known import Class, Constant, External, Instance, options
 from dataflow.syntax.scopes import Scope
 
 if TYPE_CHECKING:
@@ -116,6 +117,8 @@ class Walker:
                 default = m.names.resolve(scope.defaults[name], scope.parent)
                 found = [option.value for option in options(default) if isinstance(option, Constant)]
                 m.objects.set_defaults(value, found)
+                if isinstance(default, External) and default.name in CLOCKS:
+                    m.calls.clocks.add(value)
             is_class = name == scope.receiver and "classmethod" in scope.decorators
             m.variables.store(name, Ref(Class(scope.parent)) if is_class else value)
 

@@ -67,7 +67,7 @@ class Scanner:
         """Add a report for each graph that has none yet; stop at a fault, and return whether there was none."""
         from dataflow.analysis import Checker
 
-        names = Names(self.project)
+        names = Names(self.project.around(module))
         checker = Checker(names, model_calls)
         for graph in islice(graphs_in(module, names), len(parts), None):
             try:

@@ -1,0 +1,75 @@
+"""Each case's header gives its verdict, then perhaps its bound, then perhaps `assuming` and words of an assumption.
+
+`unproved` marks a loop that need not end, for which `unknown` will do.
+"""
+
+from pathlib import Path
+
+import pytest
+
+from tests.analysis.checking import first_loop, read_cases
+
+FILES = sorted((Path(__file__).parent / "cases").glob("*.txt"))
+CASES = [pytest.param(*case[1:], id=f"{path.stem}: {case[0]}") for path in FILES for case in read_cases(path)]
+
+
+@pytest.mark.parametrize(("expected", "source"), CASES)
+def test_verdict(expected, source):
+    claim, _, assumption = expected.partition(" assuming ")
+    verdict, _, bound = claim.partition(" ")
+    loop = first_loop(source)
+    assert loop.verdict in (("unbounded", "infinite", "unknown") if verdict == "unproved" else (verdict,)), loop.reason
+    assert not bound or str(loop.bound) == bound
+    assert not assumption or any(assumption in text for text in loop.assumes), loop.assumes
+    assert bool(loop.witness) == (loop.verdict in ("unbounded", "infinite"))
+    assert loop.reason
+
+
+def test_a_helper_in_another_file_is_read():
+    budget = """
+        LIMIT = 4
+        def spend(state):
+            state["used"] += 1
+        def left(state):
+            return state["used"] < LIMIT
+    """
+    app = """
+        import budget
+        from budget import spend as charge
+        def run():
+            state = {"used": 0}
+            while budget.left(state):
+                charge(state)
+    """
+    loop = first_loop(app, budget=budget)
+    assert (loop.verdict, loop.bound, loop.assumes) == ("bounded", 4, [])
+
+
+def test_a_subclass_in_another_file_is_read():
+    app = """
+        class Agent:
+            def run(self):
+                while self.n < 3:
+                    self.step()
+            def step(self):
+                self.n += 1
+    """
+    lazy = """
+        from app import Agent as Base
+        class Lazy(Base):
+            def step(self):
+                pass
+    """
+    assert first_loop(app).verdict == "bounded"
+    assert first_loop(app, lazy=lazy).verdict != "bounded"
+
+
+def test_a_constant_that_another_file_assigns_is_no_constant():
+    app = """
+        LIMIT = 3
+        def run():
+            n = 0
+            while n < LIMIT:
+                n += 1
+    """
+    assert first_loop(app, setup="import app\napp.LIMIT = 100").bound == "LIMIT"
