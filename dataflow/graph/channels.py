@@ -169,6 +169,7 @@ class StateModel(NamedTuple):
     assumes: tuple[str, ...] = ()
     # Set by the prover, before or after it tries a proof, to take what nodes relay from models for outside answers.
     lenient: Literal["first", "last"] | None = None
+    blurred: bool = False  # Set by the prover: only whole numbers, flags and strings are followed.
 
 
 def updates(graph: Graph) -> dict[str, Update]:

@@ -69,6 +69,8 @@ def runs(source):
             for event in space["app"].stream({"n": 0, "total": 0, "done": False}, config, stream_mode="debug"):
                 if event["type"] == "task":
                     steps.setdefault(event["step"], []).append(event["payload"]["name"])
+                    if len(steps[event["step"]]) > 20:
+                        break  # Sends can double with each step.
         except GraphRecursionError:
             cut = True
         except InvalidUpdateError:

@@ -147,6 +147,7 @@ class Step:
             return ABSENT
         if not isinstance(update, Obj) or is_only(update, {"list"}):
             return m.unknown()
+        m.precision.tracked.update((("key", key), ("attr", key)))
         if isinstance(update.known, Instance) and update.fresh:
             cls = getattr(update.known.cls, "scope", None)
             if cls is not None and not any(m.names.classes.assignments(cls, key)):

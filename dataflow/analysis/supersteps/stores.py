@@ -158,6 +158,8 @@ class Stores:
             channel = self.channel(key)
             if channel is None or (view.keys is not None and key not in view.keys):
                 return (extra.value(key) if extra else ABSENT) if field[0] == "key" else None
+            if self.model.blurred and channel.kind not in ("int", "bool", "str"):
+                return m.unknown(Origin(Role.WIDENED, made.origin.time))
             value = self.read(store, key, heap)
             if key in view.validated:
                 value = m.unknown(Origin(Role.WIDENED, made.origin.time))

@@ -35,6 +35,8 @@ def judge(graph: Graph, sites: Sites) -> tuple[dict[str, Outcome], Set[str]]:
     # That the visible calls never enter a cycle says nothing of the cycle.
     settle(model, lambda outcome: outcome.run is not None or outcome.verdict == "unknown" or not model.starts)
     settle(model._replace(starts=()), lambda outcome: True, [name for name in graph.loops if name not in outcomes])
+    if any(channel.kind == "int" for channel in model.channels.values()):
+        settle(model._replace(blurred=True), lambda outcome: outcome.verdict == "bounded" and outcome.run is not None)
     settle(model._replace(lenient="last"), lambda outcome: outcome.verdict == "unbounded")
     return {name: _adjusted(graph, model, name, outcomes[name]) for name in graph.loops}, _wired(graph)
 
