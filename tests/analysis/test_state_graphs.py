@@ -78,7 +78,7 @@ CASES = {
     "a reducer of the author's": (
         "class State(TypedDict):\n n: Annotated[int, lambda a, b: a + b]\ndef work(s): return {'n': 1}",
         "bounded",
-        None,
+        "max(1, 3 - input['n'])",
     ),
     "a flag": (
         "def work(s): return {'n': s['n'] + 1, 'done': s['n'] >= 4}\ndef route(s): return END if s['done'] else 'work'",

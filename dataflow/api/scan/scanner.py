@@ -125,9 +125,11 @@ def merged(parts: list[Report]) -> Report:
         for label, most in part.calls.items():
             before = calls.get(label, 0)
             calls[label] = None if most is None or before is None else max(most, before)
+    # One builder gives a state graph for each subclass or caller, often with the very same verdicts.
+    loops = (loop for part in parts for loop in part.loops)
     return Report(
-        [loop for part in parts for loop in part.loops],
-        [finding for part in parts for finding in part.findings],
+        list({repr(loop) if loop.origin == "langgraph" else id(loop): loop for loop in loops}.values()),
+        list({repr(finding): finding for part in parts for finding in part.findings}.values()),
         [error for part in parts for error in part.errors],
         calls,
     )
