@@ -41,6 +41,8 @@ _SMALL_ROUTER = 10  # Statements.
 
 def begin(m: Machine, model: StateModel) -> None:
     """Give the root graph its first state."""
+    counts = [key for key, channel in model.channels.items() if channel.kind == "int"]
+    m.precision.tracked.update((kind, key) for key in counts for kind in ("key", "attr"))
     store = Stores(m, model).first()
     m.state.vars.update({(m.root, LABEL): store, (m.root, SEEN): store, (m.root, SENT): ABSENT, (m.root, RESULT): NONE})
 
