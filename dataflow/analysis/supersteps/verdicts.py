@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Set
 from dataclasses import replace
 
+from dataflow.analysis.logic.terms import FALSE
 from dataflow.analysis.prover import Outcome, Prover
 from dataflow.analysis.report import LoopReport
 from dataflow.analysis.supersteps.agents import shows_a_cap
@@ -32,13 +33,17 @@ def judge(graph: Graph, sites: Sites) -> tuple[dict[str, Outcome], Set[str]]:
     # Following a model's answer through a node is dear, and needless where nothing looks like a cap.
     uncapped = [name for name in graph.loops if not shows_a_cap(sites, graph, name)]
     settle(model._replace(lenient="first"), lambda outcome: outcome.verdict == "unbounded", uncapped)
-    # That the visible calls never enter a cycle says nothing of the cycle.
-    settle(model, lambda outcome: outcome.run is not None or outcome.verdict == "unknown" or not model.starts)
+    # That the visible calls never enter a cycle, or fail in its first pass, says nothing of the cycle.
+    settle(model, lambda outcome: not model.starts or outcome.verdict != "bounded" or _comes_round(outcome))
     settle(model._replace(starts=()), lambda outcome: True, [name for name in graph.loops if name not in outcomes])
     if any(channel.kind == "int" for channel in model.channels.values()):
         settle(model._replace(blurred=True), lambda outcome: outcome.verdict == "bounded" and outcome.run is not None)
     settle(model._replace(lenient="last"), lambda outcome: outcome.verdict == "unbounded")
     return {name: _adjusted(graph, model, name, outcomes[name]) for name in graph.loops}, _wired(graph)
+
+
+def _comes_round(outcome: Outcome) -> bool:
+    return outcome.run is not None and outcome.run.back is not FALSE
 
 
 def gap_reports(graph: Graph) -> list[LoopReport]:
