@@ -1,5 +1,6 @@
 """Agent loops that you can prove, see and resume."""
 
+from dataflow.api.batches import run_many, stream_many
 from dataflow.api.checking import check
 from dataflow.api.drawing import draw
 from dataflow.api.running import aresume, arun, astream, resume, run, stream
@@ -27,7 +28,7 @@ from dataflow.pipelines import (
     switchpipeline,
     whilelooppipeline,
 )
-from dataflow.runtime import Budget, Context, Event, Observer, Run, context
+from dataflow.runtime import Budget, Context, Event, Observer, Run, Tracing, context
 
 __version__ = "0.1.0"
 
@@ -51,6 +52,7 @@ __all__ = [
     "Step",
     "SwitchPipeline",
     "Topology",
+    "Tracing",
     "WhileLoopPipeline",
     "aresume",
     "arun",
@@ -66,8 +68,10 @@ __all__ = [
     "placeholder",
     "resume",
     "run",
+    "run_many",
     "sequentialpipeline",
     "stream",
+    "stream_many",
     "switchpipeline",
     "whilelooppipeline",
 ]

@@ -21,6 +21,10 @@ class GraphError(DataflowError, ValueError):
     """A graph breaks one of its invariants."""
 
 
+class MissingExtraError(DataflowError, ImportError):
+    """A feature needs a library that is not installed."""
+
+
 class SourceError(DataflowError):
     """A source file cannot be read."""
 
@@ -67,6 +71,10 @@ class RunBusyError(StoreError):
     """The run has another owner."""
 
 
+class StoreUnreachableError(StoreError, ConnectionError):
+    """The store's server cannot be connected to, or the connection was lost."""
+
+
 class CodecError(StoreError, TypeError):
     """A value cannot be stored, or a stored one cannot be rebuilt."""
 
@@ -81,3 +89,13 @@ class DrawValueError(DrawError, ValueError):
 
 class NoGraphvizError(DrawError, RuntimeError):
     """An image is asked for, and Graphviz is not installed."""
+
+
+def require_extra(module: str, extra: str, feature: str) -> None:
+    """Import a module that only an extra installs, or say how to get it."""
+    try:
+        __import__(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f"{feature} needs the extra {extra!r} ({error}). Install it: pip install 'agent-dataflow[{extra}]'"
+        ) from None

@@ -15,7 +15,7 @@ class Options(TypedDict, total=False):
     """
     Attributes:
         budget: Limits on this call.
-        store: The SQLite file that every step is committed to.
+        store: The SQLite file, or the `postgresql://` address, that every step is committed to.
         codec: `{Class: (encode, decode)}`, for values that a store has no form for.
         observers: Hooks that are told of every step.
     """
@@ -74,12 +74,12 @@ def astream(pipeline: object, x: Any = None, **options: Unpack[RunOptions]) -> A
 
 
 def _starting(pipeline: object, x: Any, options: RunOptions) -> jobs.Job:
-    _refuse_unknown(options, RunOptions.__optional_keys__)
+    refuse_unknown(options, RunOptions.__optional_keys__)
     return jobs.Job(as_graph(pipeline), x, **options)
 
 
 def _resuming(pipeline: object, run: Run | str, options: ResumeOptions) -> jobs.Job:
-    _refuse_unknown(options, ResumeOptions.__optional_keys__)
+    refuse_unknown(options, ResumeOptions.__optional_keys__)
     if not isinstance(run, Run):
         return jobs.Job(as_graph(pipeline), run_id=run, resumes=True, **options)
     if options.get("store") is None:
@@ -87,7 +87,7 @@ def _resuming(pipeline: object, run: Run | str, options: ResumeOptions) -> jobs.
     return jobs.Job(as_graph(pipeline), run_id=run.id, resumes=True, earlier=run, **options)
 
 
-def _refuse_unknown(options: Mapping[str, object], known: frozenset[str]) -> None:
+def refuse_unknown(options: Mapping[str, object], known: frozenset[str]) -> None:
     for name in options:
         if name not in known:
             raise PipelineTypeError(f"there is no option {name!r} here. The options are {', '.join(sorted(known))}.")

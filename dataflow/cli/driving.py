@@ -17,6 +17,7 @@ from dataflow.cli.mistakes import Mistake
 from dataflow.cli.progress import Progress
 from dataflow.cli.values import to_json
 from dataflow.runtime.program import Program, is_async
+from dataflow.store.addresses import scrub, shown
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -25,6 +26,7 @@ _OPTIONS = [
     click.option("--max-seconds", type=click.FloatRange(0), metavar="S", help="Start no operator after this long."),
     click.option("--max-cost", type=click.FloatRange(0), metavar="C", help="Stop once operators have spent this much."),
     click.option("--async", "awaits", is_flag=True, help="Use an event loop, though no operator looks async."),
+    click.option("--trace", is_flag=True, help="Give spans to the global OpenTelemetry tracer provider."),
     click.option("-q", "--quiet", is_flag=True, help="Show no progress."),
 ]
 
@@ -48,11 +50,13 @@ class Driver:
         max_seconds: float | None,
         max_cost: float | None,
         awaits: bool,
+        trace: bool,
         quiet: bool,
     ) -> None:
         self._target, self._store = target, store
         self._budget = dataflow.Budget(max_steps, max_seconds, max_cost)
         self._progress = Progress(quiet)
+        self._observers = [self._progress, *([dataflow.Tracing()] if trace else [])]
         with redirect_stdout(sys.stderr):
             self._graph = as_graph(targets.load(target))
         self._runner = None
@@ -71,7 +75,7 @@ class Driver:
     def _call(
         self, plain: Callable[..., Any], awaited: Callable[..., Any], subject: Any, **options: Any
     ) -> dataflow.Run:
-        options.update(store=self._store, budget=self._budget, observers=[self._progress])
+        options.update(store=self._store, budget=self._budget, observers=self._observers)
         try:
             with redirect_stdout(sys.stderr), self._progress.showing():
                 run: dataflow.Run = (
@@ -89,7 +93,8 @@ class Driver:
                 raise
             ours = isinstance(error, dataflow.DataflowError)
             notes = getattr(error, "__notes__", ())
-            click.echo("\n".join([f"Error: {error}", *notes]) if ours else targets.user_traceback(error), err=True)
+            text = "\n".join([f"Error: {error}", *notes]) if ours else targets.user_traceback(error)
+            click.echo(scrub(text), err=True)
             return failed
 
     def _see_through(self, run: dataflow.Run) -> None:
@@ -131,7 +136,7 @@ class Driver:
         message = f"the run {outcome}" if run is None or self._store is None else f"run {run.id} {outcome}"
         if run is not None and self._store is not None:
             answer = ["", " --answer ANSWER", " --answers '{\"KEY\": ANSWER}'"][min(len(run.questions), 2)]
-            command = shlex.join(["dataflow", "resume", self._target, run.id, "--store", self._store])
+            command = shlex.join(["dataflow", "resume", self._target, run.id, "--store", shown(self._store)])
             message += f". To go on: {command}{answer}"
         click.echo(message, err=True)
         raise SystemExit(status)

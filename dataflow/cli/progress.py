@@ -12,6 +12,7 @@ import click
 from dataflow.runtime import Observer, Run
 from dataflow.runtime.program import OPERATE, Arc
 from dataflow.runtime.tokens import Branch, Token
+from dataflow.store.addresses import scrub
 
 # Where stderr is a log, a fast loop must not flood it: after this many lines there is one a second.
 _FREE_LINES = 200
@@ -72,7 +73,9 @@ class Progress(Observer):
 
     def retried(self, token: Token, error: Exception) -> None:
         if not self._quiet:
-            self._log(f"{position(token.at.node.label, token.loops(), token.branch)} tries again after {error!r}")
+            self._log(
+                f"{position(token.at.node.label, token.loops(), token.branch)} tries again after {scrub(repr(error))}"
+            )
 
     def ended(self, run: Run) -> None:
         self.run = run

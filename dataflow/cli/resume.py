@@ -13,7 +13,7 @@ from dataflow.cli.values import read_json
 @click.command()
 @click.argument("target")
 @click.argument("run_id")
-@click.option("--store", metavar="FILE", required=True, help="The store that holds the run.")
+@click.option("--store", metavar="STORE", required=True, help="The store that holds the run.")
 @click.option("--answer", metavar="ANSWER", help="The answer to its one question: JSON, or else taken as text.")
 @click.option("--answers", metavar="JSON", help="Answers by question key: a JSON object, or @FILE.")
 @driving_options

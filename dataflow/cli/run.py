@@ -4,21 +4,63 @@ from typing import Any
 
 import click
 
+import dataflow
+from dataflow.api.batches import DEFAULT_WORKERS, BatchOptions
 from dataflow.cli.driving import Driver, driving_options
+from dataflow.cli.mistakes import Mistake
 from dataflow.cli.values import read_json
 
 
 @click.command()
 @click.argument("target")
 @click.option("--input", "given", metavar="JSON", help="The value of x: JSON, @FILE, or - for standard input.")
-@click.option("--store", metavar="FILE", help="Commit every step here, so that the run can be resumed.")
-@click.option("--run-id", metavar="ID", help="Name the run. Random by default.")
+@click.option("--inputs", metavar="FILE", help="Run once for each line of this JSON Lines file, or of - .")
+@click.option("--store", metavar="STORE", help="Commit every step to this file or postgresql:// address.")
+@click.option("--run-id", metavar="ID", help="Name the run, or the batch.")
+@click.option(
+    "--workers", type=click.IntRange(1), metavar="N", help=f"Inputs at once: {DEFAULT_WORKERS}, or a cluster's fill."
+)
+@click.option("--scheduler", metavar="ADDRESS", help="Run the inputs on this Dask cluster.")
+@click.option("--share", is_flag=True, help="Let all inputs use the same operators, and not each a copy.")
 @driving_options
-def run(target: str, given: str | None, store: str | None, run_id: str | None, **options: Any) -> None:
+def run(
+    target: str,
+    given: str | None,
+    inputs: str | None,
+    store: str | None,
+    run_id: str | None,
+    workers: int | None,
+    scheduler: str | None,
+    share: bool,
+    **options: Any,
+) -> None:
     """Run a pipeline, and print its result as JSON.
 
     TARGET is FILE.py:NAME or MODULE:NAME. Progress, and whatever the pipeline prints, goes to stderr.
     In a terminal, the question of an Ask is put to you.
+
+    With --inputs there is a line of JSON for each input, in their order. With --store too, the same
+    command again skips what is done and resumes the rest.
     """
-    x = None if given is None else read_json(given, "--input")
-    Driver(target, store, **options).start(x, run_id)
+    if inputs is None:
+        if workers is not None or scheduler is not None or share:
+            raise Mistake("--workers, --scheduler and --share are for a batch. Give --inputs FILE.jsonl.")
+        x = None if given is None else read_json(given, "--input")
+        Driver(target, store, **options).start(x, run_id)
+        return
+    if given is not None:
+        raise Mistake("give --input or --inputs, not both.")
+    from dataflow.cli.batch import run_batch
+
+    limits = options["max_steps"], options["max_seconds"], options["max_cost"]
+    batch = BatchOptions(
+        store=store,
+        run_id=run_id,
+        workers=workers,
+        client=scheduler,
+        share=share,
+        awaits=options["awaits"],
+        budget=None if limits == (None, None, None) else dataflow.Budget(*limits),
+        observers=[dataflow.Tracing()] if options["trace"] else [],
+    )
+    run_batch(target, inputs, batch, quiet=options["quiet"])

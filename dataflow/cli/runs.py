@@ -8,12 +8,13 @@ import dataflow
 from dataflow.cli.mistakes import Mistake
 from dataflow.cli.progress import position
 from dataflow.cli.values import to_json
+from dataflow.store.addresses import shown
 
 
 @click.command()
 @click.argument("action", type=click.Choice(["list", "show", "delete"]), default="list")
 @click.argument("run_ids", metavar="[RUN_ID]...", nargs=-1)
-@click.option("--store", metavar="FILE", required=True, help="The store to look in.")
+@click.option("--store", metavar="STORE", required=True, help="The store to look in.")
 @click.option("--format", "style", type=click.Choice(["text", "json"]), default="text", show_default=True)
 def runs(action: str, run_ids: tuple[str, ...], store: str, style: str) -> None:
     """List stored runs, show their steps, or delete them.
@@ -21,7 +22,7 @@ def runs(action: str, run_ids: tuple[str, ...], store: str, style: str) -> None:
     A run is done, paused, stopped, failed, running, or interrupted: its process died, and it can be resumed.
     """
     if (action == "list") == bool(run_ids):
-        raise Mistake(f"write `dataflow runs {'show' if run_ids else action} RUN_ID --store {store}`.")
+        raise Mistake(f"write `dataflow runs {'show' if run_ids else action} RUN_ID --store {shown(store)}`.")
     if action == "list":
         _list(store, style)
     for run_id in run_ids:
@@ -37,7 +38,7 @@ def _list(store: str, style: str) -> None:
     if style == "json":
         click.echo(to_json([info._asdict() for info in found]))
     elif not found:
-        click.echo(f"{store} has no runs", err=True)
+        click.echo(f"{shown(store)} has no runs", err=True)
     else:
         rows = [(info.id, info.status, info.name, _time(info.created), _time(info.updated)) for info in found]
         _table([("ID", "STATUS", "PIPELINE", "STARTED", "STATUS SINCE"), *rows])

@@ -6,5 +6,6 @@ from dataflow.runtime.events import Event
 from dataflow.runtime.jobs import call
 from dataflow.runtime.observers import Observer
 from dataflow.runtime.results import LoopResult, Run, Visit
+from dataflow.runtime.tracing import Tracing
 
-__all__ = ["Budget", "Context", "Event", "LoopResult", "Observer", "Run", "Visit", "call", "context"]
+__all__ = ["Budget", "Context", "Event", "LoopResult", "Observer", "Run", "Tracing", "Visit", "call", "context"]

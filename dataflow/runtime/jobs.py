@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from dataflow.errors import PipelineTypeError, PipelineValueError, ResumeError
+from dataflow.errors import PipelineTypeError, PipelineValueError, ResumeError, StoreError
 from dataflow.graph import Graph
 from dataflow.runtime.budget import Budget
 from dataflow.runtime.engines import Engine, SyncEngine, drive
@@ -16,8 +16,10 @@ from dataflow.runtime.execution import Execution
 from dataflow.runtime.observers import Observer
 from dataflow.runtime.results import Run, add_note, summarise
 from dataflow.runtime.resuming import Bookmark, Missing, match_answers
+from dataflow.runtime.states import find_keepers
 from dataflow.runtime.tokens import Token
 from dataflow.runtime.traversal import traverse
+from dataflow.store import pinned
 
 if TYPE_CHECKING:
     from dataflow.runtime.journal import Journal
@@ -48,11 +50,7 @@ class Job:
             raise PipelineValueError(f"a run's id must be printable and not empty, unlike {self.run_id!r}")
         if self.resumes and self.store is None and self.earlier is None:
             raise ResumeError(f"to resume run {self.run_id!r} by its id, give the store= that it was started with")
-        if isinstance(self.store, str | os.PathLike):
-            # An operator may change the working directory, and the Run must still find its store.
-            place = os.fspath(self.store)
-            if "://" not in place and place not in ("", ":memory:"):
-                self.store = os.path.abspath(os.path.expanduser(place))
+        self.store = pinned(self.store)
 
 
 def call(graph: Graph, x: Any = None) -> Any:
@@ -137,6 +135,10 @@ async def _take_up(job: Job, execution: Execution, journal: Journal | None) -> T
         token.asked[1:] = [answer]
     if journal is None:
         bookmark.take(execution.id)
+        if bookmark.states:
+            for name, keeper in find_keepers(execution.program).items():
+                if name in bookmark.states:
+                    keeper.load(bookmark.states[name])
     else:
         await execution.engine.block(partial(journal.take_up, execution, [token for token, _ in answered]))
     return root
@@ -149,13 +151,17 @@ async def _proceed(job: Job, root: Token, journal: Journal | None) -> Run:
     await traverse(root)
     add_note(root)
     run = summarise(root)
-    if journal is not None:
-        await execution.engine.block(partial(journal.finish, run))
-    elif run.status != "done":
+    if journal is None and run.status != "done":
         run._bookmark = Bookmark.of(root, run.status)
         if job.earlier is not None and (run.error is not None or execution.engine.stopping):
             # The caller gets an exception and no new Run, so the one that it has must serve again.
             job.earlier._bookmark = run._bookmark
-    for observer in execution.observers:
-        observer.ended(run)
+    try:
+        if journal is not None:
+            await execution.engine.block(partial(journal.finish, run))
+    except StoreError as error:
+        run.status, run.error = "failed", error
+    finally:
+        for observer in execution.observers:
+            observer.ended(run)
     return run

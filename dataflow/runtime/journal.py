@@ -24,6 +24,7 @@ from dataflow.runtime.states import Keeper, find_keepers
 from dataflow.runtime.structure import Structure, require_same, structure_of
 from dataflow.runtime.tokens import Branch, Token
 from dataflow.store import Lease, open_store
+from dataflow.store.addresses import error_text
 from dataflow.store.codec import Encoder, Tree, Unstorable, decode, require_codec
 from dataflow.store.delta import diff
 from dataflow.store.forms import Codec
@@ -63,6 +64,7 @@ class Journal(Observer):
         self._plain_tests: set[str] = set()
         self._lock = threading.Lock()
         self._sound = True
+        self._fault: StoreError | None = None
 
     def create(self, root: Token) -> None:
         """Add a new run, unless its input cannot be stored."""
@@ -118,7 +120,7 @@ class Journal(Observer):
     def finish(self, run: Run) -> None:
         """Commit how the call ended."""
         failures = [row for trail in self._trails.values() for row in trail if row[3] is None]
-        error = None if run.error is None else _printable(run.error)
+        error = None if run.error is None else error_text(run.error)
         entry = Entry(visits=failures, cost=run.cost, outcome=(run.status, list(run.stopped_at), error))
         # A run that has an error reports that one; without this entry it is listed as interrupted.
         with self._lock, suppress(*([StoreError] if run.error is not None or not self._sound else [])):
@@ -148,10 +150,15 @@ class Journal(Observer):
         keepers = [name for name, keeper in self._keepers.items() if not token.branch or keeper.nodes & visited]
         with self._lock:
             if not self._sound:
-                raise StoreError(f"run {token.run.id!r} stops, as an earlier write to its store failed. Resume it.")
+                # Whichever branch's error is reported, it must tell the cause.
+                raise self._fault or StoreError(f"run {token.run.id!r} stops, as a write was cut short. Resume it.")
             entry = self._entry(token.run, [token], keepers)
             entry.visits = trail
-            self._lease.append(pack(entry), durable=durable)
+            try:
+                self._lease.append(pack(entry), durable=durable)
+            except StoreError as error:
+                self._fault = error
+                raise
             self._sound = True
             self._trails.pop(token.branch, None)
 
@@ -214,9 +221,3 @@ def _only_compares(station: Station) -> bool:
     if station.op != DECIDE or type(station.func) is not FunctionType:
         return station.op == COMPARE
     return all(step.opname.startswith(_LOOKING) for step in get_instructions(station.func))
-
-
-def _printable(error: BaseException) -> str:
-    from traceback import format_exception_only
-
-    return "".join(format_exception_only(error)).strip().encode(errors="replace").decode()

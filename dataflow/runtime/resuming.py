@@ -22,7 +22,7 @@ class Missing(Enum):
 
 @dataclass
 class Bookmark:
-    """Where a run stands, and its tallies so far."""
+    """Where a run stands, and its tallies so far. A run from a batch also has its own operators' `states`."""
 
     structure: Structure
     dumps: Mapping[Branch, Dump]
@@ -31,6 +31,7 @@ class Bookmark:
     edge_counts: Sequence[int]
     node_seconds: Mapping[str, float]
     taken: bool = False
+    states: Mapping[str, Any] | None = None
 
     @classmethod
     def of(cls, root: Token, status: str) -> Bookmark:

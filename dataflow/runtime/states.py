@@ -28,7 +28,7 @@ def find_keepers(program: Program) -> dict[str, Keeper]:
             func = func.func
         owner = func.__self__ if isinstance(func, MethodType) else func
         if id(owner) not in by_owner:
-            if (methods := _state_methods(owner)) is None:
+            if (methods := state_methods(owner)) is None:
                 continue
             name = node.id
             while name in keepers:
@@ -38,7 +38,8 @@ def find_keepers(program: Program) -> dict[str, Keeper]:
     return keepers
 
 
-def _state_methods(owner: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]] | None:
+def state_methods(owner: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]] | None:
+    """Return how to save and to restore an object's state, if it has any."""
     # `dir`, since a proxy or a mock claims every attribute that it is asked for.
     if not isinstance(owner, type) and {"state_dict", "load_state_dict"} <= set(dir(owner)):
         return owner.state_dict, owner.load_state_dict

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
+from dataflow.errors import RunBusyError
+
 
 class RunInfo(NamedTuple):
     """A stored run. Times are seconds since the epoch.
@@ -20,7 +22,7 @@ class RunInfo(NamedTuple):
 
 
 class Lease(Protocol):
-    """The ownership of one run. It ends with `release`, or at once when its process dies."""
+    """The ownership of one run. It ends with `release`, or at once when its process dies or its connection is lost."""
 
     def append(self, entry: bytes, *, status: str | None = None, durable: bool = True) -> None:
         """Commit an entry, with the run's new status if there is one, or raise and commit neither.
@@ -54,3 +56,7 @@ class Store(Protocol):
         """Remove a run. Raise `UnknownRunError` or `RunBusyError`."""
 
     def close(self) -> None: ...
+
+
+def busy(run_id: str) -> RunBusyError:
+    return RunBusyError(f"run {run_id!r} is running already, and a run has one owner. Wait for it, or end its process.")

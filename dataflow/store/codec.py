@@ -201,6 +201,21 @@ def decode(tree: Tree, codec: Codec) -> Any:
         ) from error
 
 
+def fingerprint(value: Any, codec: Any) -> bytes:
+    """Return bytes that tell a value from any other, and are the same in every process."""
+
+    def text(tree: Tree) -> str:
+        if type(tree) is not list:
+            return ascii(tree)
+        parts = list(map(text, tree[1:]))
+        return f"{tree[0]}({','.join(sorted(parts) if tree[0] in ('set', 'frozenset') else parts)})"
+
+    try:
+        return text(Encoder(require_codec(codec)).encode(value)).encode()
+    except Unstorable as problem:
+        raise problem.error("x") from problem.__cause__
+
+
 def require_codec(codec: Any) -> Codec:
     """Return `codec=` checked."""
     if codec is None:

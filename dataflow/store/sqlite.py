@@ -16,7 +16,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from dataflow.errors import RunBusyError, RunExistsError, StoreError, UnknownRunError
-from dataflow.store.base import RunInfo
+from dataflow.store.base import RunInfo, busy
 from dataflow.store.locks import Locks
 from dataflow.store.sqlite_file import connect, damaged
 
@@ -169,9 +169,7 @@ class SQLiteStore:
 
     def _own(self, number: int, run_id: str) -> _Lease:
         if not self._locks.take(number):
-            raise RunBusyError(
-                f"run {run_id!r} is running already, and a run has one owner. Wait for it, or end its process."
-            )
+            raise busy(run_id)
         return _Lease(self, number * _SPAN)
 
     def _row(self, run_id: str) -> Any:

@@ -1,0 +1,147 @@
+"""What a Dask worker does for a batch. All that crosses is pickled here, so a failure to cross can be explained."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import socket
+import threading
+import traceback
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+import cloudpickle
+
+from dataflow.errors import DataflowError, RunError, StoreError
+from dataflow.runtime.batch.runner import Batch, Outcome, Runner
+from dataflow.store.addresses import error_text, scrub
+
+# A client that dies says no goodbye, so only this many idle runners are kept.
+_MOST_IDLE = 4
+
+_runners: dict[str, Runner] = {}
+_users: Counter[str] = Counter()
+_finished: set[str] = set()
+_lock = threading.Lock()
+
+
+class Parcel(NamedTuple):
+    """A pickled `Batch`. With an SQLite store, `file` has the client's host and the file's inode."""
+
+    key: str
+    data: bytes
+    file: tuple[str, int] | None
+
+    def __repr__(self) -> str:
+        return f"<batch {self.key}>"  # Dask logs the arguments of a task, and these hold the store's password.
+
+
+class Refusal(NamedTuple):
+    """Why a worker cannot serve a batch. `module` is the one that it lacks, if that is why."""
+
+    error: DataflowError
+    module: str | None = None
+
+
+def vet(parcel: Parcel) -> Refusal | None:
+    """Return why this worker cannot serve a batch, if it cannot."""
+    try:
+        with _runner(parcel) as runner:
+            runner.open()
+    except Exception as error:
+        return _refusal(error)
+    return None
+
+
+def perform(task: tuple[str, bytes], parcel: Parcel) -> bytes | Refusal:
+    """Return the pickled outcome of one input, with the traceback of its error."""
+    run_id, data = task
+    try:
+        with _runner(parcel) as runner:
+            try:
+                x = pickle.loads(data)
+            except ModuleNotFoundError:
+                raise
+            except Exception as error:
+                fault = RunError(f"the input cannot be loaded on a worker: {error_text(error)}")
+                return _pack(runner.batch, runner.batch.failure(run_id, None, fault))
+            return _pack(runner.batch, runner.run(run_id, x))
+    except Exception as error:
+        return _refusal(error)
+
+
+def finish(key: str) -> None:
+    """Stop the runs of a batch, and let go of it once they have ended."""
+    with _lock:
+        if key in _runners:
+            _runners[key].stop()
+            _finished.add(key)
+        _tidy()
+
+
+@contextmanager
+def _runner(parcel: Parcel) -> Iterator[Runner]:
+    with _lock:
+        if parcel.key not in _runners:
+            batch: Batch = pickle.loads(parcel.data)
+            _require_file(batch, parcel)
+            _runners[parcel.key] = Runner(batch)
+        _users[parcel.key] += 1
+    try:
+        yield _runners[parcel.key]
+    finally:
+        with _lock:
+            _users[parcel.key] -= 1
+            _tidy()
+
+
+def _tidy() -> None:
+    idle = [key for key in _runners if not _users[key]]
+    for key in {*idle[:-_MOST_IDLE], *_finished.intersection(idle)}:
+        _finished.discard(key)
+        del _users[key]
+        _runners.pop(key).close()
+
+
+def _require_file(batch: Batch, parcel: Parcel) -> None:
+    if parcel.file is None or batch.store is None:
+        return
+    with suppress(OSError):
+        if (socket.gethostname(), os.stat(batch.store).st_ino) == parcel.file:
+            return
+    raise StoreError(
+        f"the store {batch.store} is an SQLite file on {parcel.file[0]}, which a worker on {socket.gethostname()} "
+        "cannot share. For a cluster on other hosts, give a postgresql:// store."
+    )
+
+
+def _refusal(error: Exception) -> Refusal:
+    if isinstance(error, DataflowError):
+        return Refusal(type(error)(scrub(str(error))))
+    return Refusal(
+        RunError(
+            f"a worker on {socket.gethostname()} cannot load the batch: {error_text(error)}. "
+            "Install the same Python and the same packages on every worker."
+        ),
+        error.name if isinstance(error, ModuleNotFoundError) else None,
+    )
+
+
+def _pack(batch: Batch, outcome: Outcome) -> bytes:
+    run, where = outcome.run, None
+    if run.error is not None:
+        where = scrub("".join(traceback.format_exception(run.error)))
+        try:
+            # Many errors pickle and then do not load, as their `__init__` takes other arguments than it keeps.
+            run.error.__traceback__ = run.error.__cause__ = run.error.__context__ = None
+            pickle.loads(cloudpickle.dumps(run.error))
+        except Exception:
+            run.error = RunError(error_text(run.error))
+    try:
+        data: bytes = cloudpickle.dumps((outcome, where))
+    except Exception as error:
+        fault = run.error or RunError(f"the run's value cannot be sent back from its worker: {error_text(error)}")
+        data = cloudpickle.dumps((batch.failure(run.id, None, fault), where))
+    return data
