@@ -17,35 +17,8 @@ from dataflow.syntax.scopes import Scope
 from dataflow.syntax.trees import statements, targets, walk
 
 _COUNTS = frozenset(
-    [
-        "attempt",
-        "attempts",
-        "retry",
-        "retries",
-        "tries",
-        "try",
-        "step",
-        "steps",
-        "turn",
-        "turns",
-        "round",
-        "rounds",
-        "iteration",
-        "iterations",
-        "iter",
-        "iters",
-        "loop",
-        "loops",
-        "revision",
-        "revisions",
-        "failures",
-        "errors",
-        "calls",
-        "budget",
-        "remaining",
-        "left",
-        "depth",
-    ]
+    "attempt attempts retry retries tries try step steps turn turns round rounds iteration iterations iter "
+    "iters loop loops revision revisions failures errors calls budget remaining left depth".split()
 )
 _VAGUE_COUNTS = frozenset({"i", "n", "k", "count", "counter", "cnt", "num"})
 _LIMITS = frozenset({"max", "limit", "cap", "maximum"})

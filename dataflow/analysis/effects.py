@@ -33,8 +33,8 @@ from dataflow.syntax.trees import last_name
 
 CONSTRUCTORS = ("__init__", "__post_init__", "__new__", "model_post_init")
 _ACCESSORS = frozenset({"property", "setter", "cached_property"})
-# Past this many functions, anything is taken to reach the write.
-_MAX_REACH = 60
+_MAX_REACH = 30
+_MAX_NAMESAKES = 3  # Files.
 _MEMBER = re.compile(r"""(\.\s*|(attr|attr__)\([^()]*["'])\Z""")
 _OWN_MEMBER = re.compile(r"(?<![\w.])self\.\Z")
 
@@ -43,13 +43,14 @@ _OWN_MEMBER = re.compile(r"(?<![\w.])self\.\Z")
 class Reach:
     """The functions that can lead to a write.
 
-    `loose` is one of them that is handed about as a value, so that any call at all may run it.
+    `loose` is one of them that is handed about as a value, so that any call at all may run it. `doubt` is a
+    writer whose callers were not all followed: there are too many, or they call a name that many classes have.
     """
 
     scopes: set[Scope] = field(default_factory=set)
     names: set[str] = field(default_factory=set)
     loose: Scope | None = None
-    everything: bool = False
+    doubt: Scope | None = None
 
 
 @dataclass
@@ -96,7 +97,11 @@ class Effects:
         """
         key = (writes, cls, own)
         if key not in self._reach:
-            self._reach[key] = self._search([w for write in writes for w in self.writers(write, cls)], own)
+            # Code that sets attributes by computed names nearly always loads or copies: it counts only if it is called.
+            found = {
+                writer: write != ANY_ATTRIBUTE for write in reversed(writes) for writer in self.writers(write, cls)
+            }
+            self._reach[key] = self._search(found, own)
         return self._reach[key]
 
     def consumers(self, generator: Scope) -> list[Summary]:
@@ -145,28 +150,42 @@ class Effects:
             modules = [module for module in modules if module in nearby]
         return self._mentioning(word, modules)
 
-    def _search(self, writers: list[Scope], own: frozenset[Scope]) -> Reach:
+    def _search(self, writers: dict[Scope, bool], own: frozenset[Scope]) -> Reach:
         found = Reach()
         drivers = self._drivers_of(own) if writers else {}
-        # Each function, and whether every call between it and the write is sure.
-        queue = [(writer, True) for writer in writers]
-        seen = set(queue)
-        for scope, sure in queue:
+        # Each function, whether every call between it and the write is sure, and the function that holds the write.
+        queue = [(writer, sure, writer) for writer, sure in writers.items()]
+        seen = set(writers.items())
+        for scope, sure, writer in queue:
             found.scopes.add(scope)
-            if len(found.scopes) > _MAX_REACH:
-                found.everything = True
-                break
             if scope in drivers:
                 onward = [(caller, False) for caller in drivers[scope]]
+            elif len(found.scopes) > len(writers) + _MAX_REACH:
+                found.doubt, onward = found.doubt or writer, []
             else:
+                common = self._is_common(scope)
                 callers = self._callers_of(scope)
-                found.names.add(scope.name)
-                if sure and callers.loose:
+                found.names.update([] if common else [scope.name])
+                found.doubt = found.doubt or (writer if common else None)
+                if sure and callers.loose and self._is_about(scope, own):
                     found.loose = found.loose or scope
+                elif sure and callers.loose:
+                    found.doubt = found.doubt or writer
                 onward = [(caller, sure) for caller in callers.sure] + [(caller, False) for caller in callers.maybe]
-            queue += [entry for entry in onward if entry not in seen]
+            queue += [(*entry, writer) for entry in onward if entry not in seen]
             seen.update(onward)
         return found
+
+    def _is_about(self, scope: Scope, own: frozenset[Scope]) -> bool:
+        """Whether a function may exist. In memory, an inner one that nothing is seen to hold probably does not."""
+        if self.names.project.complete or scope.parent is None or not scope.parent.is_function:
+            return True
+        return scope.parent in own or self.names.live.has_met(scope)
+
+    def _is_common(self, scope: Scope) -> bool:
+        """Whether a method's name says nothing about an unknown object's class."""
+        is_method = scope.parent is not None and scope.parent.is_class and scope.name not in CONSTRUCTORS
+        return is_method and len(self.names.project.having("methods", scope.name)) > _MAX_NAMESAKES
 
     def _drivers_of(self, own: frozenset[Scope]) -> dict[Scope, list[Scope]]:
         """Return some functions and those that surely lead to them, each with its own sure callers."""
@@ -247,7 +266,7 @@ class Effects:
 
     def _callers_of(self, scope: Scope) -> _Callers:
         if scope not in self._callers:
-            self._callers[scope] = self._find_callers(scope)
+            self._callers[scope] = self._find_callers(scope, typed=self._is_common(scope))
         return self._callers[scope]
 
     def _find_callers(self, scope: Scope, *, typed: bool = False) -> _Callers:
@@ -290,6 +309,8 @@ class Effects:
         known = self.names.resolve(mention.node, caller)
         sure = callee in self.scopes_of(known)
         in_class = callee.parent is not None and callee.parent.is_class
+        if not sure and self._is_common(callee):
+            return
         if not sure:
             vague = any(
                 isinstance(option, Expression) or (isinstance(option, External) and not option.is_foreign)

@@ -167,7 +167,9 @@ class Prover:
                 self._tried.add(run)
                 return []
         self._tried.add(run)
-        if outcome := self._first_of(run, _timed, _conditional):
+        # A witness holds whatever the untracked parts do, so a cap that is plainly defeated needs no closer look.
+        refutations = [self._infinite, _unbounded] if own and not urgent else []
+        if outcome := self._first_of(run, _timed, _conditional, *refutations):
             self.outcomes[name] = outcome
             return []
         if urgent:

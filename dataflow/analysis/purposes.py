@@ -12,7 +12,7 @@ from fnmatch import fnmatchcase
 
 from dataflow.analysis.effects import Effects
 from dataflow.analysis.summaries import summarise, summary_of
-from dataflow.syntax.known import Class, External, Instance, Known, Live, Method, options
+from dataflow.syntax.known import Class, External, Function, Instance, Known, Live, Method, options
 from dataflow.syntax.scopes import Scope
 from dataflow.syntax.trees import dotted, last_name, statements, targets, walk
 
@@ -28,61 +28,12 @@ _MODEL_APIS = re.compile(
     r"|generate_content\w*|invoke_model\w*|converse(_stream)?|a?(chat_?)?completions?|a?invoke|aask)$"
 )
 _AGENTS = frozenset(
-    [
-        "llm",
-        "llms",
-        "lm",
-        "gpt",
-        "claude",
-        "gemini",
-        "chatbot",
-        "model",
-        "agent",
-        "agents",
-        "assistant",
-        "crew",
-        "chain",
-        "tool",
-        "tools",
-        "critic",
-        "planner",
-        "actor",
-    ]
+    "llm llms lm gpt claude gemini chatbot model agent agents assistant crew chain tool tools critic planner "
+    "actor operators".split()
 )
 _ACTS = frozenset(
-    [
-        "call",
-        "acall",
-        "run",
-        "arun",
-        "step",
-        "astep",
-        "invoke",
-        "generate",
-        "agenerate",
-        "reply",
-        "respond",
-        "ask",
-        "predict",
-        "complete",
-        "chat",
-        "achat",
-        "act",
-        "execute",
-        "aexecute",
-        "exec",
-        "stream",
-        "astream",
-        "forward",
-        "query",
-        "think",
-        "kickoff",
-        "create",
-        "send",
-        "use",
-        "response",
-        "inference",
-    ]
+    "call acall run arun step astep invoke generate agenerate reply respond ask predict complete chat achat "
+    "act execute aexecute exec stream astream forward query think kickoff create send use response inference".split()
 )
 _PEOPLE = re.compile(
     r"(^|\.)(input|raw_input|ainput|getpass|interrupt|prompt_async|stdin\.read(line)?|(Prompt|Confirm|\w+Prompt)\.ask"
@@ -91,25 +42,10 @@ _PEOPLE = re.compile(
     r"|(user|human)_(input|feedback|approval)$|(get|read|prompt|ask)_input$|input_(fn|func|function)$",
     re.IGNORECASE,
 )
-_RECEIVES = frozenset(
-    ["recv", "recvfrom", "receive", "accept", "consume", "dequeue", "blpop", "brpop", "xread", "select"]
-)
-_QUEUES = frozenset(["queue", "q", "inbox", "mailbox", "channel", "jobs", "requests", "events", "consumer"])
+_RECEIVES = frozenset("recv recvfrom receive accept consume dequeue blpop brpop xread select".split())
+_QUEUES = frozenset("queue q inbox mailbox channel jobs requests events consumer".split())
 _LIFETIMES = frozenset(
-    [
-        "running",
-        "stop",
-        "stopped",
-        "stopping",
-        "shutdown",
-        "closed",
-        "closing",
-        "alive",
-        "cancelled",
-        "terminated",
-        "quit",
-        "exit",
-    ]
+    "running stop stopped stopping shutdown closed closing alive cancelled terminated quit exit".split()
 )
 # Exceptions that say "not yet" or "not this one", which is no failure.
 _EXPECTED = re.compile(
@@ -135,7 +71,16 @@ class Purposes:
         seen = {scope}
 
         def leads_to_model(call: ast.Call) -> bool:
-            queue = [(callee, 1) for callee in self._callees(call, scope)]
+            handed = [
+                arg
+                for arg in (*call.args, *(k.value for k in call.keywords))
+                if isinstance(arg, ast.Name | ast.Attribute)
+            ]
+            named = (self.effects.names.resolve(arg, scope) for arg in handed)
+            callbacks = [
+                s for known in named if isinstance(known, Function | Method) for s in self.effects.scopes_of(known)
+            ]
+            queue = [(callee, 1) for callee in (*self._callees(call, scope), *callbacks)]
             for callee, depth in queue:
                 if callee not in seen and len(seen) < _MAX_FUNCTIONS:
                     seen.add(callee)
@@ -224,26 +169,7 @@ class Purposes:
 
 
 _NOT_ACTS = frozenset(
-    [
-        "get",
-        "set",
-        "is",
-        "has",
-        "load",
-        "save",
-        "add",
-        "remove",
-        "find",
-        "make",
-        "build",
-        "init",
-        "new",
-        "to",
-        "from",
-        "select",
-        "register",
-        "update",
-    ]
+    "get set is has load save add remove find make build init new to from select register update".split()
 )
 
 

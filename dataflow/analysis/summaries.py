@@ -12,89 +12,16 @@ from dataflow.syntax.scopes import Scope
 from dataflow.syntax.trees import FunctionNode, last_name, walk
 
 MUTATORS = frozenset(
-    [
-        "append",
-        "appendleft",
-        "extend",
-        "extendleft",
-        "insert",
-        "add",
-        "update",
-        "pop",
-        "popleft",
-        "popitem",
-        "remove",
-        "discard",
-        "clear",
-        "setdefault",
-        "sort",
-        "reverse",
-        "rotate",
-        "difference_update",
-        "intersection_update",
-        "symmetric_difference_update",
-        "subtract",
-        "__setitem__",
-        "__delitem__",
-        "__iadd__",
-    ]
+    "append appendleft extend extendleft insert add update pop popleft popitem remove discard clear "
+    "setdefault sort reverse rotate difference_update intersection_update symmetric_difference_update "
+    "subtract __setitem__ __delitem__ __iadd__".split()
 )
 # Methods and builtins that leave a container as it is.
-READERS = frozenset(
-    [
-        "get",
-        "keys",
-        "values",
-        "items",
-        "copy",
-        "index",
-        "count",
-        "issubset",
-        "issuperset",
-        "isdisjoint",
-        "union",
-        "intersection",
-    ]
-)
+READERS = frozenset("get keys values items copy index count issubset issuperset isdisjoint union intersection".split())
 PURE_BUILTINS = frozenset(
-    [
-        "len",
-        "str",
-        "repr",
-        "int",
-        "float",
-        "bool",
-        "print",
-        "isinstance",
-        "issubclass",
-        "sum",
-        "min",
-        "max",
-        "abs",
-        "round",
-        "any",
-        "all",
-        "sorted",
-        "list",
-        "tuple",
-        "set",
-        "frozenset",
-        "dict",
-        "enumerate",
-        "zip",
-        "reversed",
-        "range",
-        "type",
-        "id",
-        "hash",
-        "format",
-        "hasattr",
-        "callable",
-        "ord",
-        "chr",
-        "divmod",
-        "bytes",
-    ]
+    "len str repr int float bool print isinstance issubclass sum min max abs round any all sorted list tuple "
+    "set frozenset dict enumerate zip reversed range type id hash format hasattr callable ord chr divmod "
+    "bytes".split()
 )
 
 # A write is (what, name): `attr` or `var` rebinds the name; `whole` may change the container that is kept

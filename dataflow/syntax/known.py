@@ -19,20 +19,7 @@ if TYPE_CHECKING:
 Captured = Mapping[tuple["Scope", str], "Known"]
 
 _MAKERS = frozenset(
-    [
-        "list",
-        "dict",
-        "set",
-        "tuple",
-        "str",
-        "deque",
-        "defaultdict",
-        "open",
-        "compile",
-        "getLogger",
-        "get_event_loop",
-        "get_running_loop",
-    ]
+    "list dict set tuple str deque defaultdict open compile getLogger get_event_loop get_running_loop".split()
 )
 
 

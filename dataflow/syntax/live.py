@@ -86,6 +86,8 @@ class LiveReader:
                     queue += [*vars(value).values(), *getattr(value, "__bases__", ())]
             elif kind in (staticmethod, classmethod, property):
                 queue.append(value.fget if kind is property else value.__func__)
+            elif kind in (list, tuple, dict) and len(value) <= 100:
+                queue += value.values() if kind is dict else value
             elif kind not in _PLAIN and not self._is_library(kind.__module__):
                 queue += [kind, *own_attributes(value).values()]
 
@@ -162,6 +164,10 @@ class LiveReader:
             except (SourceError, SyntaxError, RecursionError):
                 self._scopes[key] = code, None
         return self._scopes[key][1]
+
+    def has_met(self, scope: Scope) -> bool:
+        """Whether a live function with this syntax has been described."""
+        return any(found is scope for _, found in self._scopes.values())
 
     def _is_library(self, module: object, path: str | None = None) -> bool:
         path = path or getattr(sys.modules.get(str(module)), "__dict__", {}).get("__file__") or ""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from fractions import Fraction
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from dataflow.analysis.logic.terms import (
     FALSE,
@@ -37,6 +37,7 @@ from dataflow.analysis.symbolic.values import (
     Field,
     Items,
     Keywords,
+    Marker,
     Obj,
     Origin,
     Role,
@@ -54,6 +55,7 @@ from dataflow.analysis.symbolic.values import (
 from dataflow.syntax.known import External, Member
 
 if TYPE_CHECKING:
+    from dataflow.analysis.symbolic.loops import LoopRun
     from dataflow.analysis.symbolic.machine import Machine
 
 SEQUENCES = frozenset({"list", "tuple", "str"})
@@ -65,9 +67,17 @@ def key_field(key: Value) -> Field | None:
     return ("key", key.value) if isinstance(key, Const) and isinstance(key.value, str | int | Member) else None
 
 
+class _Read(NamedTuple):
+    loop: LoopRun
+    version: Value
+    place: Term
+    item: Value
+
+
 class Containers:
     def __init__(self, machine: Machine) -> None:
         self.m = machine
+        self._last_read: dict[Obj, _Read] = {}
 
     def count(self, origin: Origin | None = None, low: Term = ZERO, high: Term | None = None) -> Term:
         """Return a whole number of which only the range is known."""
@@ -187,7 +197,7 @@ class Containers:
         field = key_field(key)
         if field is None:
             m.may_raise(m.derived(container, key))
-            return self.element(container, key)
+            return self._indexed(container, key)
         value = m.objects.field(container, field)
         if field[1] != 0 or kinds(container) == only("dict"):
             plainly = project(value, lambda arm: TRUE if arm is ABSENT else FALSE)
@@ -195,6 +205,27 @@ class Containers:
         else:
             m.may_raise(m.derived(container))
         return value
+
+    def _indexed(self, container: Value, key: Value) -> Value:
+        """Return an item by a computed index. A scanner's inner loop often reads first what its outer one just did."""
+        m, item = self.m, self.element(container, key)
+        if not isinstance(container, Obj) or not isinstance(item, Obj) or m.loop is None or not is_only(key, {"int"}):
+            return item
+        if container.kinds in (only("dict"), only("object")):
+            return item
+        # A key that nothing has: it reads the same for as long as no item is changed by a computed key.
+        version = m.heap.read(container, ("key", Marker.ABSENT))
+        earlier = self._last_read.get(container)
+        if earlier is None or earlier.loop not in (m.loop, m.loop.parent):
+            self._last_read[container] = _Read(m.loop, version, amount(key), item)
+            return item
+        if isinstance(version, Obj):
+            item.origin = item.origin._replace(causes=item.origin.causes | m.precision.pending(version.origin.causes))
+        unchanged = project(version, lambda a: project(earlier.version, lambda b: TRUE if a is b else FALSE))
+        if earlier.loop is m.loop and earlier.place is not amount(key):
+            self._last_read[container] = _Read(m.loop, version, amount(key), item)
+            return item
+        return choice(and_(unchanged, eq(earlier.place, amount(key))), earlier.item, item)
 
     def slice(self, container: Value, bounds: Sequence[Value], node: Hashable) -> Value:
         """Evaluate `container[low:high:step]`."""

@@ -10,6 +10,7 @@ from dataflow.analysis.logic.terms import TRUE, Sort, Term, not_
 from dataflow.analysis.summaries import ANY_ATTRIBUTE, Write, summary_of
 from dataflow.analysis.symbolic.heap import class_of
 from dataflow.analysis.symbolic.log import Interfered, Site
+from dataflow.analysis.symbolic.loops import describe_field
 from dataflow.analysis.symbolic.values import LEN, Field, Obj, Origin, Role, Var
 from dataflow.syntax.scopes import Scope
 
@@ -35,10 +36,13 @@ class Interference:
         writes, cls = self._writes_to(obj, field)
         reach = self.m.effects.reach(writes, cls, self.m.own())
         if self._hits(site, reach, writes, cls) or (handed and self._may_change_argument(site, field)):
-            if self.m.sites.is_of_middling_size(site):
-                self.m.precision.urgent.add(site.key)
-                self.m.precision.declined.discard(site.key)
-            return TRUE, changed
+            # What was handed over may be another closed call's result, which holds the object only as far as is known.
+            givers = (cause for given in entry.handed if handed and given is not obj for cause in given.origin.causes)
+            causes = [cause for cause in (site, *givers) if isinstance(cause, Site)]
+            for cause in filter(self.m.sites.is_of_middling_size, causes):
+                self.m.precision.urgent.add(cause.key)
+                self.m.precision.declined.discard(cause.key)
+            return TRUE, changed._replace(causes=frozenset(causes))
         if (
             reach.loose
             or (field[0] in ("len", "key") and LEAKED in self.m.aliases.homes(obj.home))
@@ -47,6 +51,10 @@ class Interference:
             return Var("another task writes", Sort.BOOL, Origin(Role.OUTSIDE, entry.time)), changed._replace(
                 causes=frozenset()
             )
+        if reach.doubt and (site.targets or site.name):
+            place = describe_field(obj.label or "…", field)
+            claim = f"the loop does not change `{place}` by way of `{reach.doubt.qualname}`, whose callers are not all known"
+            return not_(self.m.assumption(claim, about_length=field == LEN)), changed._replace(causes=frozenset())
         if handed and field == LEN and not obj.immutable:
             claim = f"`{site.text}` does not change the length of {f'`{obj.label}`' if obj.label else 'its argument'}"
             return not_(self.m.assumption(claim, about_length=True)), Origin(Role.OUTSIDE, entry.time)
@@ -97,7 +105,7 @@ class Interference:
         if site.name == "*" or site.name in reach.names:
             return bool(reach.names)
         entered = [scope for target in site.targets for scope in self.m.effects.scopes_of(target)]
-        return bool(entered) and (reach.everything or not reach.scopes.isdisjoint(entered))
+        return not reach.scopes.isdisjoint(entered)
 
 
 def _is_name(home: object) -> bool:

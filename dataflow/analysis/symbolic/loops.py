@@ -73,9 +73,11 @@ class Memory:
 
     slots: dict[tuple[Scope | None, Hashable], None] = field(default_factory=dict)
     shapes: dict[Hashable, Shape] = field(default_factory=dict)
+    doubted: set[Hashable] = field(default_factory=set)  # Slots that only a coarser walk has seen change.
 
     def forget_types(self) -> None:
         """A closer look may show that a place holds less than a coarse one feared."""
+        self.doubted = set(self.slots)
         self.shapes.update({key: Shape() for key, shape in self.shapes.items() if shape.kinds is None or shape.sort})
 
 
@@ -235,6 +237,12 @@ class LoopRun:
                 key = _slot_key(slot)
                 self.memory.slots[key] = None
                 shapes[key] = shapes.get(key, Shape()).widened_by(value)
+        for slot, head in self.slots.items() if self.after else ():
+            if (key := _slot_key(slot)) in self.memory.doubted:
+                self.memory.doubted.remove(key)
+                if isinstance(head.value, Obj) and slot in self.entry.vars and head.find_next() is head.value:
+                    del self.memory.slots[key]
+                    holds = False
         checked = 0
         while self._settled < len(self.heads) or checked < len(self.fields):
             for head in self.heads[self._settled :]:

@@ -1,0 +1,76 @@
+import pytest
+
+from dataflow.analysis.rules import RULES
+from tests.analysis.checking import check_source
+
+
+def findings(body, header="def run(self, limit=None):"):
+    text = "\n".join([header, *(f"    {line}" for line in body.split("\n"))])
+    return [(finding.rule, finding.severity) for finding in check_source(text).findings]
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("while True:\n    llm.invoke('go')", ("no-exit", "error")),
+        ("while llm.invoke('go') != 'done':\n    pass", ("unbounded-loop", "warning")),
+        (
+            "while True:\n    try:\n        return ask()\n    except OSError:\n        log()",
+            ("unbounded-loop", "warning"),
+        ),
+        ("steps = 0\nwhile steps < 5:\n    llm.invoke('go')", ("defeated-cap", "error")),
+        ("tries = 0\nwhile tries < 5:\n    tries = 0 if ask() else tries + 1", ("defeated-cap", "error")),
+        ("n = 0\nwhile limit is None or n < limit:\n    n += 1\n    llm.invoke('go')", ("optional-cap", "warning")),
+        ("n = 0\nwhile self.cap is None or n < self.cap:\n    n += 1\n    llm.invoke('go')", ("optional-cap", "note")),
+        ("n = 0\nwhile n > 0:\n    llm.invoke('go')", ("never-runs", "warning")),
+    ],
+)
+def test_a_finding(body, expected):
+    assert findings(body) == [expected]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "while (line := input()) != 'quit':\n    llm.invoke(line)",
+        "while True:\n    llm.invoke(self.inbox.get())",
+        "while self.running:\n    llm.invoke('go')",
+        "while True:\n    yield llm.invoke('go')",
+        "while ask().status != 'done':\n    log()",
+        "while self.parent:\n    self = self.parent",
+        "while True:\n    try:\n        return ask()\n    except InterruptedError:\n        continue",
+        "found = 0\nwhile found < 5:\n    if ask():\n        found += 1",
+        "for _ in range(3):\n    n = 0\n    while n < 3:\n        n += 1\n        llm.invoke('go')",
+    ],
+)
+def test_no_finding(body):
+    assert findings(body) == []
+
+
+def test_a_model_is_found_through_helpers():
+    helpers = "def think():\n    return answer()\ndef answer():\n    return llm.chat.completions.create()\ndef run():"
+    assert findings("while think():\n    pass", helpers) == [("unbounded-loop", "warning")]
+
+
+def test_a_defeated_cap_shows_the_path_and_the_mend():
+    report = check_source(
+        """
+        def run():
+            attempts = 0
+            while attempts < 5:
+                if not llm.invoke("go"):
+                    continue
+                attempts += 1
+        """
+    )
+    (finding,) = report.findings
+    assert (finding.line, finding.column, finding.message) == (5, 5, "`attempts` does not advance on every pass")
+    assert finding.help == "move `attempts += 1` (line 8) to the top of the loop"
+    assert {remark.line for remark in finding.related} == {6, 7}
+    assert not report.ok
+
+
+@pytest.mark.parametrize("name", ["defeated-cap", "unbounded-loop", "optional-cap"])
+def test_a_rule_finds_its_own_example(name):
+    example = RULES[name].explanation.split("```python\n")[1].split("```")[0]
+    assert [rule for rule, _ in findings(example, "def run():")] == [name]
