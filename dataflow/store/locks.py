@@ -1,26 +1,39 @@
 """Who owns which run of an SQLite store: one byte of a side file for each run, locked by its owner.
 
-The kernel drops a lock when its process dies, so there is no lease to wait out. It counts locks by process,
-and drops them all when any descriptor of the file closes, so a process must have one `Locks` for a file.
+The kernel drops a lock when its process dies, so there is no lease to wait out. A POSIX lock also goes when
+the process closes any descriptor of the file, as an operator does that searches or copies the store's folder.
+Linux has locks that belong to one descriptor, and those are used where they exist.
 """
 
 from __future__ import annotations
 
 import errno
 import os
+import struct
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from weakref import WeakSet
 
 _HELD = (errno.EACCES, errno.EAGAIN)
+_BY_DESCRIPTOR = sys.platform == "linux"
+_FLOCK = struct.Struct("hhqqi0q")
+# Where each connection holds a read lock, to say that the log and its index are in use: suffix, start, length.
+_IN_USE = (("", 0x4000_0002, 510), ("-shm", 128, 1))
+
+_ALL: WeakSet[Locks] = WeakSet()
 
 
 class Locks:
     """Not safe for threads by itself. Byte 0 guards the making of the store; runs count from 1."""
 
-    def __init__(self, path: str) -> None:
-        self._path = path
+    def __init__(self, store: str) -> None:
+        self._store = store
+        self._path = f"{store}-lock"
         self._descriptor: int | None = None
+        self._pins: list[int] = []
         self._ours: set[int] = set()
+        _ALL.add(self)
 
     def take(self, number: int) -> bool:
         """Lock a run, and return whether it was free."""
@@ -44,19 +57,58 @@ class Locks:
         finally:
             self._try(0, os.F_ULOCK)
 
+    def pin_log(self) -> None:
+        """Double SQLite's own locks, which are POSIX ones. Without them the next process to leave deletes our log."""
+        if sys.platform == "linux":
+            import fcntl
+
+            for suffix, start, length in _IN_USE:
+                with suppress(FileNotFoundError):
+                    self._pins.append(os.open(self._store + suffix, os.O_RDONLY))
+                    fcntl.fcntl(self._pins[-1], fcntl.F_OFD_SETLKW, _FLOCK.pack(fcntl.F_RDLCK, 0, start, length, 0))
+
+    def unpin_log(self) -> None:
+        for descriptor in self._pins:
+            _lock_descriptor(descriptor, os.F_ULOCK, 0, 0)
+
     def close(self) -> None:
-        if self._descriptor is not None:
-            os.close(self._descriptor)
-            self._descriptor = None
+        """Call it only once SQLite has closed the store, as it ends SQLite's locks too."""
+        for descriptor in [*self._pins, self._descriptor]:
+            if descriptor is not None:
+                os.close(descriptor)
+        self._pins, self._descriptor = [], None
 
     def _try(self, number: int, command: int) -> bool:
         if self._descriptor is None:
             self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666)
-        os.lseek(self._descriptor, number, os.SEEK_SET)
         try:
+            if _BY_DESCRIPTOR:
+                return _lock_descriptor(self._descriptor, command, number, 1)
+            os.lseek(self._descriptor, number, os.SEEK_SET)
             os.lockf(self._descriptor, command, 1)
         except OSError as error:
             if error.errno in _HELD:
                 return False
             raise
         return True
+
+
+def _lock_descriptor(descriptor: int, command: int, start: int, length: int) -> bool:
+    """Do a command of `lockf` with the locks of Linux. Return False if a test finds the bytes locked."""
+    assert sys.platform == "linux"
+    import fcntl
+
+    operation = {os.F_LOCK: fcntl.F_OFD_SETLKW, os.F_TEST: fcntl.F_OFD_GETLK}.get(command, fcntl.F_OFD_SETLK)
+    kind = fcntl.F_UNLCK if command == os.F_ULOCK else fcntl.F_WRLCK
+    found = _FLOCK.unpack(fcntl.fcntl(descriptor, operation, _FLOCK.pack(kind, 0, start, length, 0)))[0]
+    return command != os.F_TEST or bool(found == fcntl.F_UNLCK)
+
+
+def _disown() -> None:
+    """A forked child shares its parent's descriptors, and would keep their locks alive after the parent's death."""
+    for locks in _ALL:
+        locks.close()
+
+
+if _BY_DESCRIPTOR:
+    os.register_at_fork(after_in_child=_disown)

@@ -38,12 +38,14 @@ class SQLiteStore:
         self.path = path
         self._users = 0
         self._turn = threading.RLock()
-        self._locks = Locks(f"{path}-lock")
+        self._locks = Locks(path)
         self._durable = True
         try:
             with self._using():
                 trusted = path in _LEFT and _LEFT[path] == _stamp(path)
                 self._connection = connect(path, self._locks, create=create, trusted=trusted)
+                self._connection.execute("PRAGMA user_version").fetchall()  # The first read opens the log.
+                self._locks.pin_log()
         except BaseException:
             self._locks.close()
             raise
@@ -63,6 +65,7 @@ class SQLiteStore:
             self._users -= 1
             if not self._users:
                 del _OPEN[os.getpid(), self.path]
+                self._locks.unpin_log()
                 self._connection.close()
                 self._locks.close()
                 _LEFT[self.path] = _stamp(self.path)
@@ -218,15 +221,20 @@ class _Lease:
 
     def __init__(self, store: SQLiteStore, key: int) -> None:
         self._store = store
+        self._released = False
         self.key = key
 
     def append(self, entry: bytes, *, status: str | None = None, durable: bool = True) -> None:
+        if self._released:
+            raise RunBusyError(f"this owner has given up its run in {self._store.path}, and cannot write to it")
         self._store._append(self.key, entry, status, durable)
         self.key += 1
 
     def release(self) -> None:
         with self._store._using():
-            self._store._locks.release(self.key // _SPAN)
+            if not self._released:
+                self._released = True
+                self._store._locks.release(self.key // _SPAN)
 
 
 def _stamp(path: str) -> tuple[int, ...] | None:

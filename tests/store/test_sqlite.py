@@ -81,7 +81,7 @@ def test_places_that_are_no_store_are_named(tmp_path):
 def test_an_owner_that_lost_its_lock_cannot_write_after_the_next_one(store):
     with closing(open_store(store)) as opened:
         first = opened.acquire("r")
-        first.release()
+        opened._locks.release(1)
         second = opened.acquire("r")
         second.append(b"second")
         with pytest.raises(RunBusyError):
