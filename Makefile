@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs diagrams mermaid clean
+.PHONY: demo test lint docs diagrams mermaid scale clean
 
 demo: $(VENV)/.demo
 	$(BIN)/dataflow run examples/writer_critic.py:pipeline --input '{"topic": "tide pools"}'
@@ -25,6 +25,10 @@ docs: $(VENV)/.demo
 
 diagrams: $(VENV)/.demo
 	$(BIN)/python diagrams/make.py
+
+# The figures for batches in docs/benchmarks.md.
+scale: $(VENV)/.test
+	$(BIN)/python -m benchmarks.batches
 
 # For the tests that have Mermaid itself read the diagrams.
 mermaid:

@@ -2,6 +2,8 @@ import sys
 
 import pytest
 
+from tests.servers import database, postgres  # noqa: F401
+
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):

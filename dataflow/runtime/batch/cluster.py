@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain
 from time import monotonic
 from typing import Any
 
@@ -40,7 +41,7 @@ class ClusterPool:
         self._batch, self._workers = batch, workers
         self._closing = ExitStack()
         self._key = os.urandom(8).hex()
-        self._whole: set[str] = set()  # The user's modules that workers lack.
+        self._whole: dict[str, list[str]] = {}  # The user's modules that workers lack, with their submodules.
         self._waiting: list[Task] = []
         self._suspects: deque[Task] = deque()
         self._accused: Task | None = None
@@ -157,14 +158,14 @@ class ClusterPool:
         """Send a module with the pipeline from now on, if it is the user's own. Return whether that is new."""
         if missing is None or missing in self._whole:
             return False
-        if not any(not is_library(name) for name in _modules_in(missing)):
+        if all(map(is_library, _modules_in(missing))):
             return False
-        self._whole.add(missing)
+        self._whole[missing] = _modules_in(missing)
         return True
 
     def _dumps(self, value: Any) -> bytes:
         with _PICKLING, ExitStack() as undo:
-            for name in (name for missing in self._whole for name in _modules_in(missing)):
+            for name in chain.from_iterable(self._whole.values()):
                 if name not in cloudpickle.list_registry_pickle_by_value():
                     cloudpickle.register_pickle_by_value(sys.modules[name])
                     undo.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
@@ -192,7 +193,8 @@ class ClusterPool:
     def _call_off(self) -> None:
         if self._client.status == "running" and not sys.is_finalizing():
             with suppress(Exception):  # The cluster may be why the batch ends.
-                self._client.cancel(list(self._flying))
+                if self._flying:
+                    self._client.cancel(list(self._flying))
                 self._client.run(remote.finish, self._key, on_error="ignore", callback_timeout=_CONNECT_SECONDS)
 
     @contextmanager

@@ -17,7 +17,7 @@ from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from enum import Enum
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from types import (
     BuiltinFunctionType,
     CellType,
@@ -38,8 +38,8 @@ from dataflow.runtime.states import state_methods
 _PLAIN = {type(None), bool, int, float, complex, str, bytes, object}  # An `object()` is a sentinel.
 _FIXED = (type, ModuleType, BuiltinFunctionType, Enum)
 _CONTAINERS = (dict, list, tuple, set, frozenset, deque)
-# Copying these would succeed, and defeat their purpose.
-_COORDINATING = ("asyncio", "threading", "multiprocessing", "concurrent")
+# A copy of a semaphore or of a mock would defeat its purpose.
+_COMMON = ("asyncio", "threading", "multiprocessing", "concurrent", "unittest")
 
 
 class Copier:
@@ -69,11 +69,7 @@ class Copier:
         self._functions = [met[key] for key in self._copied if isinstance(met[key], FunctionType)]
         self._nodes = list({node.id: node for node, func in functions if id(func) in self._copied}.values())
         self._met = met  # Keeps the ids in use.
-        for node, func in functions:
-            # Nothing of an opaque operator could be copied, and that must not pass in silence.
-            if id(func) in operators and id(func) not in self._copied and state_methods(func) and id(func) in parts:
-                raise _uncopyable(node, "it holds something that has no copy")
-        self.copy()
+        self.copy()  # What cannot be copied is refused before any run.
 
     def copy(self) -> Graph:
         if not self._nodes:
@@ -152,7 +148,10 @@ def _survey(roots: list[Any], operators: set[int], shared: dict[int, Any]) -> tu
     parts: dict[int, list[int]] = {}
 
     def matters(value: Any) -> bool:
-        return type(value) not in _PLAIN and not issubclass(type(value), _FIXED) and id(value) not in shared
+        cls = type(value)
+        if cls in _PLAIN or issubclass(cls, _FIXED) or id(value) in shared:
+            return False
+        return cls.__module__.partition(".")[0] not in _COMMON
 
     stack = list(filter(matters, roots))
     while stack:
@@ -193,9 +192,7 @@ def _can_differ(value: Any, has_parts: bool) -> bool:
     """Return whether a held object is itself worth a copy, and can have one once its parts are seen to."""
     if issubclass(type(value), FunctionType | MethodType | tuple | frozenset):
         return False
-    if type(value).__module__.partition(".")[0] in _COORDINATING:
-        return False
-    if has_parts or type(value) in _CONTAINERS:
+    if has_parts or type(value) in _CONTAINERS or not is_library(type(value).__module__):
         return True
     try:
         return deepcopy(value) is not value
@@ -230,7 +227,7 @@ def _globals(func: FunctionType) -> Iterator[tuple[str, Any]]:
         yield from ((name, space[name]) for name in _global_names(func.__code__) if name in space)
 
 
-@cache
+@lru_cache(maxsize=4096)
 def _global_names(code: CodeType) -> frozenset[str]:
     from dis import get_instructions
 

@@ -26,9 +26,12 @@ from dataflow.runtime.results import LoopResult, Run
 from dataflow.runtime.states import find_keepers
 from dataflow.runtime.structure import structure_of
 from dataflow.store import Store, open_store
+from dataflow.store.codec import fingerprint, require_codec
 
 # How long a run waits for a database to come back, or for a dead owner's lock to go.
 PATIENCE = 60.0
+# A proxy that cuts idle connections would have a slow operator called for ever.
+_MOST_LOSSES = 5
 
 
 @dataclass
@@ -46,6 +49,7 @@ class Batch:
 
     def __post_init__(self) -> None:
         self.store = self.job(self.graph, self.name, None).store  # A job checks its options.
+        self.codec = require_codec(self.codec)
         self.awaits = self.awaits or any(is_async(func) for _, func in Program(self.graph).functions())
         if self.name is None and self.store is None:
             self.name = os.urandom(6).hex()
@@ -59,8 +63,6 @@ class Batch:
         """A stored run is named after its input too, so an input that was edited never gets the old one's result."""
         if self.store is None:
             return f"{self.name}-{index}"
-        from dataflow.store.codec import fingerprint
-
         return f"{self.name}-{index}-{_digest(fingerprint(x, self.codec))}"
 
     def failure(self, run_id: str, x: Any, error: BaseException) -> Outcome:
@@ -100,11 +102,13 @@ class Runner:
 
     def run(self, run_id: str, x: Any) -> Outcome:
         """Return how an input ended. Only Ctrl-C and a database that stays away are raised: they end the batch."""
-        deadline, pause = None, 0.02
+        deadline, pause, losses = None, 0.02, 0
         while True:
             try:
                 outcome = self._attempt(run_id, x)
                 if not isinstance(error := outcome.run.error, StoreUnreachableError) or self._is_recorded(run_id):
+                    return outcome
+                if (losses := losses + 1) == _MOST_LOSSES:
                     return outcome
                 deadline = None  # The store was there when this attempt began.
             except (StoreUnreachableError, RunBusyError, RunExistsError) as refusal:
