@@ -69,6 +69,7 @@ class Effects:
         self.names = names
         self._writers: dict[tuple[Write, Scope | None], list[Scope]] = {}
         self._callers: dict[Scope, _Callers] = {}
+        self._changers: dict[object, bool] = {}
         self._reach: dict[object, Reach] = {}
         self._drivers: dict[frozenset[Scope], dict[Scope, list[Scope]]] = {}
 
@@ -97,12 +98,22 @@ class Effects:
         """
         key = (writes, cls, own)
         if key not in self._reach:
-            # Code that sets attributes by computed names nearly always loads or copies: it counts only if it is called.
+            # Code that sets attributes by computed names nearly always loads or copies: it counts only if called.
             found = {
                 writer: write != ANY_ATTRIBUTE for write in reversed(writes) for writer in self.writers(write, cls)
             }
-            self._reach[key] = self._search(found, own)
+            self._reach[key] = self._search(found, own, cls)
         return self._reach[key]
+
+    def changes_arguments(self, write: Write, own: frozenset[Scope]) -> bool:
+        """Whether a function that is handed about changes an item of a container that it is given."""
+        if (write, own) not in self._changers:
+            modules = dict.fromkeys(sorted((scope.module for scope in own), key=lambda module: module.path))
+            scopes = [scope for module in modules for scope in module.scope.descendants()]
+            scopes += self.mentioning(write[1]) if isinstance(write[1], str) and write[1].isidentifier() else ()
+            found = (s.scope for s in _with_lambdas(scopes) if write in s.writes or ("item", None) in s.writes)
+            self._changers[write, own] = any(scope not in own and self._callers_of(scope).loose for scope in found)
+        return self._changers[write, own]
 
     def consumers(self, generator: Scope) -> list[Summary]:
         """Return the visible code that may run while a generator is suspended."""
@@ -150,7 +161,7 @@ class Effects:
             modules = [module for module in modules if module in nearby]
         return self._mentioning(word, modules)
 
-    def _search(self, writers: dict[Scope, bool], own: frozenset[Scope]) -> Reach:
+    def _search(self, writers: dict[Scope, bool], own: frozenset[Scope], cls: Scope | None) -> Reach:
         found = Reach()
         drivers = self._drivers_of(own) if writers else {}
         # Each function, whether every call between it and the write is sure, and the function that holds the write.
@@ -165,6 +176,8 @@ class Effects:
             else:
                 common = self._is_common(scope)
                 callers = self._callers_of(scope)
+                # What a constructor does to its own new object is nothing to an object that exists.
+                sure &= cls is None or scope.name not in CONSTRUCTORS or self._reconstructs(scope) or scope is writer
                 found.names.update([] if common else [scope.name])
                 found.doubt = found.doubt or (writer if common else None)
                 if sure and callers.loose and self._is_about(scope, own):
@@ -207,8 +220,10 @@ class Effects:
         what, name = write
         project = self.names.project
         if isinstance(name, tuple) and name[0] == "var" and name[1] is not None:
-            return _with_lambdas(scope for scope in name[1].descendants() if scope is not name[1])
+            return (summary for summary in _with_lambdas(name[1].descendants()) if summary.scope is not name[1])
         if name is None:
+            if what == "var":
+                return _with_lambdas(self.mentioning("globals"))
             words, modules = ("setattr", "__setattr__", "__dict__", "vars"), self._kin(cls) if cls else []
             return _with_lambdas(scope for word in words for scope in self._mentioning(word, modules))
         word = name[-1] if isinstance(name, tuple) else str(name)
@@ -278,6 +293,7 @@ class Effects:
         constructs = in_class and scope.name in CONSTRUCTORS
         # Syntax calls special methods without naming them, and a decorator may have registered a function.
         special = scope.name == "<lambda>" or (scope.name.startswith("__") and scope.name.endswith("__"))
+        special |= "deleter" in scope.decorators
         found.loose = (special and not constructs) or (not in_class and not TRANSPARENT.issuperset(scope.decorators))
         if special and not constructs:
             return found
@@ -324,7 +340,7 @@ class Effects:
         (found.sure if sure else found.maybe).append(caller)
         if mention.call is None:
             accessor = not _ACCESSORS.isdisjoint(callee.decorators)
-            found.loose |= not accessor and not constructs and mention.kept
+            found.loose |= not accessor and mention.kept
         elif not mention.at_once:
             # The body of a coroutine or generator runs later, whenever something drives it.
             found.loose |= sure and (isinstance(callee.node, ast.AsyncFunctionDef) or callee.is_generator)

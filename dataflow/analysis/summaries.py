@@ -6,7 +6,7 @@ import ast
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dataflow.syntax.scopes import Scope
 from dataflow.syntax.trees import FunctionNode, last_name, walk
@@ -91,6 +91,8 @@ class _Reader:
         self.uses: dict[ast.AST, Use] = {}
         self.callees: dict[ast.AST, ast.Call] = {}
         self.consumed: set[ast.AST] = set()
+        self.arguments: set[ast.AST] = set()
+        self.deferred: set[ast.AST] = set()  # Inside a generator expression that is kept for later.
 
     def visit(self, node: ast.AST) -> None:
         use = self.uses.get(node, Use.KEPT)
@@ -105,6 +107,10 @@ class _Reader:
             case ast.Subscript():
                 self.uses[node.value] = inner if isinstance(node.ctx, ast.Load) else Use.KEPT
                 self.uses[node.slice] = Use.READ
+                if not isinstance(node.ctx, ast.Load):
+                    self.item(node.value, [getattr(node.slice, "value", None)] * isinstance(node.slice, ast.Constant))
+            case ast.GeneratorExp() if node not in self.arguments and node not in self.consumed:
+                self.deferred.update(walk([node]))
             case ast.Compare() | ast.UnaryOp() | ast.FormattedValue():
                 self.uses.update(dict.fromkeys(ast.iter_child_nodes(node), Use.READ))
             case ast.BinOp() | ast.Starred():
@@ -160,7 +166,10 @@ class _Reader:
     def call(self, node: ast.Call, inner: Use) -> None:
         self.summary.calls.append(node)
         self.callees[node.func] = node
+        self.arguments.update(node.args)
         name = last_name(node.func)
+        if isinstance(node.func, ast.Attribute) and name in MUTATORS:
+            self.item(node.func.value, [keyword.arg for keyword in node.keywords] if not node.args else [])
         if isinstance(node.func, ast.Attribute) and name in READERS:
             self.uses[node.func.value] = inner
         elif isinstance(node.func, ast.Name) and name in PURE_BUILTINS and name not in self.scope.top.bindings:
@@ -168,9 +177,15 @@ class _Reader:
             self.consumed.update(node.args if name in ("list", "tuple", "sum", "sorted", "set") else ())
         elif name in ("setattr", "delattr", "__setattr__", "getattr", "vars") and node.args:
             self.reflection(node, name)
-        elif name in ("exec", "eval", "globals"):
+        elif name == "globals":
             self.write("var", None, None)
         self.summary.raises |= name in ("exit", "_exit", "quit")
+
+    def item(self, container: ast.expr, keys: list[Any]) -> None:
+        """Note a change to what a parameter holds: under these keys, or else to its length and any item."""
+        if isinstance(container, ast.Name) and any(p.arg == container.id for p in self.scope.parameters):
+            for key in keys or [None]:
+                self.write("item", key, None)
 
     def reflection(self, node: ast.Call, name: str) -> None:
         bound = name == "__setattr__" and len(node.args) == 2 and isinstance(node.func, ast.Attribute)
@@ -194,7 +209,7 @@ class _Reader:
         return owner.parent if owner.receiver and name in ("super", owner.receiver) else None
 
     def mention(self, name: str, node: ast.expr, use: Use) -> None:
-        call = self.callees.get(node)
+        call = None if node in self.deferred else self.callees.get(node)
         if call or use is not Use.READ or isinstance(node, ast.Attribute):
             kept = use is Use.KEPT and isinstance(getattr(node, "ctx", None), ast.Load)
             self.summary.mentions.setdefault(name, []).append(Mention(node, call, call in self.consumed, kept))

@@ -48,6 +48,7 @@ class LiveReader:
 
     def __init__(self) -> None:
         self.project = Project(complete=False)
+        self._names: dict[int, list[tuple[str, Scope | None, str]]] = {}
         self._packages: set[str] = set()
         self._scopes: dict[tuple[str, int], tuple[types.CodeType, Scope | None]] = {}
         self._compiled: dict[tuple[str, int, int], _Functions] = {}
@@ -74,11 +75,14 @@ class LiveReader:
             kind = type(value)
             if kind is types.FunctionType:
                 if isinstance(self.describe(value), Function):
+                    self._note_variables(value, seen)
                     queue += (value.__defaults__ or ()) + tuple(_contents(value.__closure__ or ()))
                     queue += [] if id(value.__globals__) in seen else list(value.__globals__.values())
                     seen.add(id(value.__globals__))
             elif kind is types.MethodType:
                 queue += (value.__func__, value.__self__)
+            elif kind is types.BuiltinMethodType:
+                self._names.setdefault(id(value.__self__), []).append(("method", None, value.__name__))
             elif kind is functools.partial:
                 queue += (value.func, *value.args, *value.keywords.values())
             elif kind is types.ModuleType or issubclass(kind, type):
@@ -90,6 +94,20 @@ class LiveReader:
                 queue += value.values() if kind is dict else value
             elif kind not in _PLAIN and not self._is_library(kind.__module__):
                 queue += [kind, *own_attributes(value).values()]
+                for name, held in own_attributes(value).items():
+                    self._names.setdefault(id(held), []).append(("attr", None, name))
+
+    def _note_variables(self, function: types.FunctionType, seen: set[int]) -> None:
+        scope = self.scope_of(function.__code__)
+        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+            for held in _contents([cell]):
+                self._names.setdefault(id(held), []).append(("var", scope, name))
+        for name, held in () if id(function.__globals__) in seen else function.__globals__.items():
+            self._names.setdefault(id(held), []).append(("var", None, name))
+
+    def names_of(self, value: object) -> list[tuple[str, Scope | None, str]]:
+        """Return where `load` met an object: as a `var` that a function sees, an `attr`, or a `method`'s owner."""
+        return self._names.get(id(value), [])
 
     def describe(self, value: Any) -> Known:
         kind = type(value)

@@ -1,6 +1,6 @@
 """Each case's header gives its verdict, then perhaps its bound, then perhaps `assuming` and words of an assumption.
 
-`unproved` marks a loop that need not end, for which `unknown` will do.
+`unproved` marks a loop that need not end, and `ends` one that does; `unknown` will do for either.
 """
 
 from pathlib import Path
@@ -9,6 +9,7 @@ import pytest
 
 from tests.analysis.checking import first_loop, read_cases
 
+ALLOWED = {"unproved": ("unbounded", "infinite", "unknown"), "ends": ("bounded", "unknown")}
 FILES = sorted((Path(__file__).parent / "cases").glob("*.txt"))
 CASES = [pytest.param(*case[1:], id=f"{path.stem}: {case[0]}") for path in FILES for case in read_cases(path)]
 
@@ -18,7 +19,7 @@ def test_verdict(expected, source):
     claim, _, assumption = expected.partition(" assuming ")
     verdict, _, bound = claim.partition(" ")
     loop = first_loop(source)
-    assert loop.verdict in (("unbounded", "infinite", "unknown") if verdict == "unproved" else (verdict,)), loop.reason
+    assert loop.verdict in ALLOWED.get(verdict, (verdict,)), loop.reason
     assert not bound or str(loop.bound) == bound
     assert not assumption or any(assumption in text for text in loop.assumes), loop.assumes
     assert bool(loop.witness) == (loop.verdict in ("unbounded", "infinite"))

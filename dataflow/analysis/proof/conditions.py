@@ -98,13 +98,18 @@ def _settings(system: System) -> tuple[list[_Setting], list[_Setting]]:
             values.setdefault(value, name)
     counted = {var for m in numeric_measures(system) for var in variables([system.initially(m.term), m.change])}
     counted |= {var for atom in system.atoms if _has_clock(atom) for var in variables([atom])}
+    constant = Namer(system)
+
+    def is_fixed(value: Value) -> bool:
+        return constant.object(value) is not None
+
     limits, switches = [], []
     for value, name in values.items():
         if not isinstance(value, Truth) and not counted.isdisjoint(variables([amount(value)])):
             limits.append(
                 _Setting(name, value, [c._replace(term=rewrite(c.term)) for c in _limit_clauses(system, name, value)])
             )
-        elif not name.startswith(("x[", "x.")) or system.run.frame.scope is not None:
+        elif is_fixed(value) and (system.run.frame.scope is not None or not name.startswith(("x[", "x."))):
             # A pipeline's `x` is data that its operators fill in, and no setting.
             switches.append(
                 _Setting(name, value, [c._replace(term=rewrite(c.term)) for c in _switch_clauses(system, name, value)])

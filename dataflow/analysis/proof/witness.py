@@ -75,7 +75,10 @@ def _is_outside(sites: Sites, cause: Hashable, visiting: frozenset[Head]) -> boo
         Origin(Role.OUTSIDE, 0, frozenset({a.head})) if a.head else a.origin for a in assigned if isinstance(a, Obj)
     ]
     return len(origins) == len(assigned) > 0 and all(
-        origin.role is Role.OUTSIDE and is_free(sites, origin, visiting | {cause}) for origin in origins
+        origin.role is Role.OUTSIDE
+        and not (origin.causes and origin.causes <= visiting | {cause})
+        and is_free(sites, origin, visiting | {cause})
+        for origin in origins
     )
 
 

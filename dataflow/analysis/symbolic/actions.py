@@ -102,10 +102,9 @@ def conclude(m: Machine, action: actions.Conclude, node: Node, edges: Edges) -> 
 def fork(m: Machine, action: actions.Split, node: Node, edges: Edges) -> Outcomes:
     """Each branch is walked for its own loops. What follows the join goes on from here, with their effects."""
     original = _x(m)
-    if action.items is not None:
-        _invoke(m, action.items, node, "items", original)
-    copied = action.copy in (None, copy.deepcopy, External("copy.deepcopy"))
-    _may_have_run(m, node, () if copied else (original,))
+    shared = (original,) if action.items is None else (original, _invoke(m, action.items, node, "items", original))
+    copied = action.copy in (copy.deepcopy, External("copy.deepcopy"))
+    _may_have_run(m, node, () if copied else shared)
     outcomes = []
     for edge in edges:
         state = m.state.where(m.state.guard)

@@ -10,10 +10,12 @@ from dataflow.analysis.summaries import summary_of, variable
 from dataflow.analysis.symbolic.log import Site
 from dataflow.analysis.symbolic.values import Home
 from dataflow.syntax.scopes import Scope
-from dataflow.syntax.trees import Def, targets
+from dataflow.syntax.trees import Def, FunctionNode, targets, walk
 
 # The home of whatever is put into a container, or taken out of one, other than under a constant key.
 ELEMENT = ("element",)
+# The home of a container that anything may change: one whose `append` was taken as a value, say.
+LEAKED = ("leaked",)
 
 
 class Aliases:
@@ -96,6 +98,7 @@ class Aliases:
             case ("attr", str(name)):
                 for scope in self._effects.mentioning(name, self._own()):
                     yield from _assigned_with(home, scope)
+                    yield from self._handed_on(home, scope)
             case ("var", Scope() as owner, str(name)):
                 if any(parameter.arg == name for parameter in owner.parameters):
                     yield from self._arguments(owner, name)
@@ -108,6 +111,19 @@ class Aliases:
             case ("var", None, str(name)):
                 for scope in self._effects.mentioning(name, self._own()):
                     yield from _assigned_with(home, scope)
+                    yield from self._handed_on(home, scope)
+
+    def _handed_on(self, home: Home, scope: Scope) -> Iterator[Home]:
+        """Yield the homes in which the functions that a scope gives an object to keep it."""
+        for call in summary_of(scope).calls:
+            given = [*enumerate(call.args), *((keyword.arg, keyword.value) for keyword in call.keywords)]
+            for place in (
+                place for place, node in given if getattr(node, "attr", getattr(node, "id", None)) == home[-1]
+            ):
+                for callee in self._effects.scopes_of(self._effects.names.resolve(call.func, scope)):
+                    names = [parameter.arg for parameter in callee.parameters if parameter.arg != callee.receiver]
+                    for name in names[place : place + 1] if isinstance(place, int) else [str(place)]:
+                        yield from kept_in(callee, name)
 
     def _arguments(self, function: Scope, name: str) -> Iterator[Home]:
         """Yield the homes of what visible calls give for a parameter."""
@@ -121,6 +137,19 @@ class Aliases:
                     given = dict(zip(positional, mention.call.args, strict=False))
                     given.update((keyword.arg or "", keyword.value) for keyword in mention.call.keywords)
                     yield from _homes_of(given.get(name), scope)
+
+
+def kept_in(function: Scope, parameter: str) -> list[Home]:
+    """Return the homes in which a function keeps an argument after it has returned."""
+    if ("kept", parameter) not in function.memo:
+        home = variable(function, parameter)
+        found = [other for other in _assigned_with(home, function) if other[0] != "var" or other[1] is not function]
+        inner = (n for n in walk(function.body) if isinstance(n, FunctionNode)) if function.parent else ()
+        if any(getattr(part, "id", None) == parameter for node in inner for part in ast.walk(node)):
+            found.append(home)
+        function.memo["kept", parameter] = found
+    kept: list[Home] = function.memo["kept", parameter]
+    return kept
 
 
 def _assigned_with(home: Home, scope: Scope) -> Iterator[Home]:

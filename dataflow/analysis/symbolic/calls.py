@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from types import BuiltinMethodType
 from typing import TYPE_CHECKING
 
 from dataflow.analysis.logic.terms import TRUE, Sort
@@ -12,7 +13,6 @@ from dataflow.analysis.summaries import READERS
 from dataflow.analysis.symbolic import construction, methods, texts
 from dataflow.analysis.symbolic.containers import SIZED
 from dataflow.analysis.symbolic.heap import CONTENTS
-from dataflow.analysis.symbolic.interference import LEAKED
 from dataflow.analysis.symbolic.library import Call
 from dataflow.analysis.symbolic.log import Site
 from dataflow.analysis.symbolic.scalars import NUMERIC, is_only
@@ -35,7 +35,7 @@ from dataflow.analysis.symbolic.values import (
     arms,
     objects,
 )
-from dataflow.syntax.known import Class, External, Function, Instance, Known, Live
+from dataflow.syntax.known import Class, External, Function, Known, Live
 from dataflow.syntax.scopes import Scope
 from dataflow.syntax.trees import FunctionNode, dotted, walk
 
@@ -112,8 +112,19 @@ class Calls:
         if isinstance(known, Live) and type(known.value).__module__.startswith("dataflow."):
             # A pipeline that is called by hand runs operators, which may do anything to what it is given.
             m.heap.clobber(None, (*CONTENTS, "attr", "var"))
-        name = "*" if callee in self.dispatched else "" if known else "__call__"
-        return self.closed(self.site(given, (known,) if isinstance(known, Live) else (), name), given)
+        if isinstance(known, Live) and type(known.value) is BuiltinMethodType:
+            owner = m.variables.value_of(m.names.live.describe(known.value.__self__))
+            return self._method(owner, known.value.__name__, given)
+        name = (
+            "*"
+            if callee in self.dispatched
+            else ""
+            if isinstance(known, Live) or (isinstance(known, External) and known.is_foreign)
+            else "__call__"
+        )
+        result = self.closed(self.site(given, (known,) if isinstance(known, Live) else (), name), given)
+        m.escapes.into_library(known.name if isinstance(known, External) else "", given.values, result)
+        return result
 
     def _clock(self, claim: str) -> Value:
         return Number(Var("clock", Sort.REAL, self.m.origin(Role.CLOCK), claim))
@@ -133,7 +144,7 @@ class Calls:
                 replace(site, targets=(*site.targets, *callbacks), openable=False, key=(site.key, "callback")), handed
             )
             if not site.targets:
-                self._leak(handed)
+                m.escapes.leak(handed)
         for value in values:
             self.resume(value)
         m.heap.interfere(site, handed)
@@ -146,15 +157,13 @@ class Calls:
             m.aliases.hold(result.home, obj.home)
         return result
 
-    def _leak(self, handed: Sequence[Obj]) -> None:
-        for obj in handed:
-            if not isinstance(obj.known, Instance):
-                self.m.aliases.join(obj.home, LEAKED)
-
     def _external(self, name: str, given: Arguments) -> Value:
         if not given.spread and (value := self.m.library.call(Call(name, given.args, given.keywords, given.node))):
             return value
         result = self.closed(self.site(given), given)
+        self.m.escapes.into_library(name, given.values, result)
+        if name in ("io.StringIO", "io.BytesIO", "_io.StringIO", "_io.BytesIO"):
+            result.origin = self.m.derived(*given.values)
         made = External(f"{name}()")
         result.known = made if made.is_foreign or name.startswith("contextlib.") else None
         if name in ("collections.defaultdict", "collections.Counter", "collections.OrderedDict"):
@@ -168,8 +177,6 @@ class Calls:
         if not given.spread and (
             name in texts.METHODS | texts.AMBIGUOUS if textual else name in texts.METHODS and not visible
         ):
-            if isinstance(owner, Obj) and owner.origin.role is Role.OUTSIDE and not owner.immutable:
-                m.may_raise(m.derived(owner))
             for value in given.values:
                 self.resume(value)
             return texts.call(m, owner, name, [*given.args, *(m.unknown() for _ in given.keywords)], given.node)
@@ -198,13 +205,20 @@ class Calls:
             if value is not None or builtin:
                 return value or NONE
             if name in READERS:
-                return self.closed(site, given)
+                result = self.closed(site, given)
+                m.escapes.into_library(foreign or "builtins" * (name == "get"), (), result)
+                return result
             m.may_raise(m.origin(Role.OUTSIDE))
             return Obj(m.origin(Role.OUTSIDE, (site,)), ("result", site))
         if foreign and (value := m.library.call(Call(f"{foreign}.{name}", given.args, given.keywords, given.node))):
             return value
         # The method may change the object's contents, but `reply.parse()` is no call on the loop's own list.
+        if owner in self.suspended:
+            m.heap.interfere(self.suspended[owner][0], tuple(objects(given.values)))
         result = self.closed(site, given)
+        m.escapes.into_library(foreign, given.values, result)
+        if foreign.startswith(("io.", "_io.")):
+            result.origin = m.derived(owner)
         if not owner.immutable:
             m.heap.clobber(owner, CONTENTS, result.origin, alone=name not in methods.METHODS)
         return result
@@ -225,12 +239,13 @@ class Calls:
                 m.notes[f"`@{str(wrapper).removesuffix('()')}` calls `{scope.name}` once and gives its result"] = None
             return self._open(callee, given)
         site = self.site(given, (function,), openable=openable)
+        m.escapes.into_function(function, given)
         result = self.closed(site, given)
         if deferred:
             handed = tuple(obj for obj in objects(given.values) if not obj.immutable)
             self.suspended[result] = site, handed
             if not given.at_once:
-                self._leak(handed)
+                m.escapes.leak(handed)
         elif not function.wrappers and scope.parent is not None and function.live is None:
             m.objects.annotate(result, getattr(scope.node, "returns", None), scope.parent)
         return result

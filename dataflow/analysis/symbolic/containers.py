@@ -122,6 +122,7 @@ class Containers:
 
     def overlay(self, node: Hashable, layers: Sequence[Value]) -> Obj:
         """Return `{**a, **b, ...}`."""
+        self.m.may_reject(*layers)
         heap, read = self.m.state.heap, self.m.objects.field
 
         def initial(field: Field) -> Value | None:
@@ -233,6 +234,7 @@ class Containers:
         found = (kinds(container) or frozenset()) - {"none"}
         if any(m.objects.special(arm, "__getitem__") for arm in arms(container)):
             return self.get(container, m.unknown(), node)
+        m.may_reject(container, *bounds)
         size = m.operators.size(container)
 
         def clamp(bound: Value, default: Term) -> Term:
@@ -271,6 +273,7 @@ class Containers:
         m = self.m
         field = None if key is None else key_field(key)
         m.heap.keep(obj, field, value)
+        m.may_reject(obj)
         if key is None:
             m.heap.clobber(obj, CONTENTS)
             return
@@ -319,6 +322,7 @@ class Containers:
                 origin = m.derived(item) if m.derived(arm).role is not Role.OUTSIDE else origin
             return from_truth(m.flag("contains", origin))
 
+        m.may_reject(container)
         return m.operators.truth(m.each(container, one))
 
     def length(self, iterable: Value) -> Term | None:

@@ -92,6 +92,7 @@ class Expressions:
         scope = m.scope.child(node)
         m.frame.captured = True
         defaults = {name: self.value(default) for name, default in scope.defaults.items()}
+        m.escapes.leak(objects(defaults.values()))
         # A comprehension's variables are not kept for a closure.
         wrappers += (UNKNOWN_WRAPPER,) if m.frame.shadows else ()
         return Func(Function(scope, wrappers=wrappers), m.frame, defaults)
@@ -203,6 +204,7 @@ class Expressions:
             value = self.value(node.value if isinstance(node, ast.Starred) else node)
             if isinstance(node, ast.Starred) and not isinstance(value, Items):
                 self.m.calls.resume(value)
+                self.m.may_reject(value)
                 rest.append(self.m.containers.element(value))
             else:
                 (rest or items).extend(
@@ -257,6 +259,7 @@ class Expressions:
         value = self.value(node.value)
         if node.format_spec:
             self.value(node.format_spec)
+            self.m.may_raise(self.m.derived(value))
         plain = isinstance(value, Const) and node.conversion == -1 and not node.format_spec
         return (
             Const(str(value.value))
@@ -329,6 +332,7 @@ class Expressions:
             generator = node.generators[index]
             source = self.consumed(generator.iter) if index else first
             m.calls.resume(source)
+            m.may_reject(source)
             names = (part.id for part in walk([generator.target]) if isinstance(part, ast.Name))
             m.frame.shadows.update(dict.fromkeys(names, NONE))
             m.statements.assign(generator.target, m.containers.element(source))

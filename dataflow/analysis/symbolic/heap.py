@@ -128,7 +128,9 @@ class Heap:
         if newer.fresh or left.immutable or right.immutable or self._differ(left, right):
             return FALSE
         homes = self.m.aliases.homes(older.home)
-        connected = newer.home in homes or (newer.home == ELEMENT and any(home[0] == "key" for home in homes))
+        # A field of what a library gave back may be what the library was given.
+        wrapped = ELEMENT in homes and newer.parent is not None and newer.parent.home == ELEMENT
+        connected = newer.home in homes or wrapped or (newer.home == ELEMENT and any(h[0] == "key" for h in homes))
         causes = self.m.precision.pending(left.origin.causes | right.origin.causes)
         wild = any(obj.home[0] == "value" and obj.origin.role is Role.WIDENED for obj in (left, right))
         if older.fresh and not connected and not (wild and len(homes) > 1):

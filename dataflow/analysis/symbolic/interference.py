@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from dataflow.analysis.effects import CONSTRUCTORS, Reach
 from dataflow.analysis.logic.terms import TRUE, Sort, Term, not_
 from dataflow.analysis.summaries import ANY_ATTRIBUTE, Write, summary_of
+from dataflow.analysis.symbolic.aliases import LEAKED
 from dataflow.analysis.symbolic.heap import class_of
 from dataflow.analysis.symbolic.log import Interfered, Site
 from dataflow.analysis.symbolic.loops import describe_field
@@ -16,9 +17,6 @@ from dataflow.syntax.scopes import Scope
 
 if TYPE_CHECKING:
     from dataflow.analysis.symbolic.machine import Machine
-
-# The home of a container whose `append` or the like was taken as a value: anything may call it.
-LEAKED = ("leaked",)
 
 
 class Interference:
@@ -43,22 +41,22 @@ class Interference:
                 self.m.precision.urgent.add(cause.key)
                 self.m.precision.declined.discard(cause.key)
             return TRUE, changed._replace(causes=frozenset(causes))
-        if (
-            reach.loose
-            or (field[0] in ("len", "key") and LEAKED in self.m.aliases.homes(obj.home))
-            or (field[0] == "attr" and obj.home in self.m.precision.exposed)
-        ):
-            return Var("another task writes", Sort.BOOL, Origin(Role.OUTSIDE, entry.time)), changed._replace(
-                causes=frozenset()
-            )
+        unexplained = changed._replace(causes=frozenset())
+        if reach.loose or self._is_exposed(obj, field):
+            return Var("another task writes", Sort.BOOL, Origin(Role.OUTSIDE, entry.time)), unexplained
         if reach.doubt and (site.targets or site.name):
-            place = describe_field(obj.label or "…", field)
-            claim = f"the loop does not change `{place}` by way of `{reach.doubt.qualname}`, whose callers are not all known"
-            return not_(self.m.assumption(claim, about_length=field == LEN)), changed._replace(causes=frozenset())
+            place, writer = describe_field(obj.label or "…", field), reach.doubt.qualname
+            claim = f"the loop does not change `{place}` by way of `{writer}`, whose callers are not all known"
+            return not_(self.m.assumption(claim, about_length=field == LEN)), unexplained
         if handed and field == LEN and not obj.immutable:
             claim = f"`{site.text}` does not change the length of {f'`{obj.label}`' if obj.label else 'its argument'}"
             return not_(self.m.assumption(claim, about_length=True)), Origin(Role.OUTSIDE, entry.time)
         return None
+
+    def _is_exposed(self, obj: Obj, field: Field) -> bool:
+        if field[0] == "attr":
+            return obj.home in self.m.precision.exposed
+        return field[0] != "var" and LEAKED in self.m.aliases.homes(obj.home)
 
     def _is_handed(self, obj: Obj, handed: tuple[Obj, ...], field: Field) -> bool:
         if field[0] == "attr":
@@ -71,7 +69,11 @@ class Interference:
         targets = self.m.sites.scopes(site)
         if field[0] == "attr":
             return any(scope.name in CONSTRUCTORS or ANY_ATTRIBUTE in summary_of(scope).writes for scope in targets)
-        return bool(targets)
+        if targets or not site.name:
+            return bool(targets)
+        # An unknown callable may be any visible function that is handed about.
+        write = ("item", field[1] if field[0] == "key" else None)
+        return self.m.effects.changes_arguments(write, self.m.own())
 
     def _writes_to(self, obj: Obj, field: Field) -> tuple[tuple[Write, ...], Scope | None]:
         if (obj, field) not in self._writes:
@@ -80,7 +82,7 @@ class Interference:
             if field[0] == "attr":
                 writes, cls = [("attr", field[1]), ANY_ATTRIBUTE], class_of(obj)
             elif field[0] == "var":
-                writes = [("var", field)] + ([("attr", field[2])] if field[1] is None else [])
+                writes = [("var", field)] + ([("attr", field[2]), ("var", None)] if field[1] is None else [])
             else:
                 named: list[Hashable] = [home for home in self.m.aliases.homes(obj.home) if _is_name(home)]
                 writes = [("whole", home) for home in named]

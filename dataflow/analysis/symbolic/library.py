@@ -29,7 +29,9 @@ from dataflow.analysis.logic.terms import (
     total,
 )
 from dataflow.analysis.summaries import PURE_BUILTINS
+from dataflow.analysis.symbolic.aliases import ELEMENT
 from dataflow.analysis.symbolic.heap import CONTENTS
+from dataflow.analysis.symbolic.log import Site
 from dataflow.analysis.symbolic.scalars import (
     BOOL_TAG,
     NONE_TAG,
@@ -113,6 +115,9 @@ _MUTATING_MODULES = (
 )
 
 
+_CHOOSY = frozenset({"len", "range", "abs", "divmod", "dict", "list", "tuple", "sorted", "set", "datetime.timedelta"})
+
+
 def _models(*names: str) -> Callable[[_Model], _Model]:
     def register(model: _Model) -> _Model:
         _MODELS.update((name if "." in name else f"builtins.{name}", model) for name in names)
@@ -131,17 +136,29 @@ class Library:
         m = self.m
         name = call.name.replace("_heapq.", "heapq.").replace("_collections.", "collections.")
         name = "dataflow.context" if name.startswith("dataflow.") and name.endswith(".context") else name
+        if name.removeprefix("builtins.") in _CHOOSY:
+            m.may_reject(*call.args)
         if name in _MODELS and (value := _MODELS[name](self, call._replace(name=name))) is not None:
             return value
         operands = [*call.args, *call.keywords.values()]
+        if name.startswith("dataflow.") or name.endswith("operator.methodcaller"):
+            # A pipeline that is run by hand calls operators, which may do anything to what they can reach.
+            m.heap.clobber(None, (*CONTENTS, "attr", "var"))
+            return m.unknown()
         if name.startswith(_MUTATING_MODULES):
             for obj in objects(operands[:1]):
                 m.heap.clobber(obj, (*CONTENTS, "attr"))
-            return m.unknown()
-        pure = name.startswith(_PURE_MODULES) or name.removeprefix("builtins.") in PURE_BUILTINS
+            result = m.unknown()
+            m.escapes.into_library("builtins", operands, result)
+            return result
+        pure = name.startswith(_PURE_MODULES) or name.removeprefix("builtins.") in PURE_BUILTINS | {"iter", "next"}
         if pure and not m.calls.runs_code(operands):
             m.may_raise(m.derived(*operands))
             result = m.unknown(m.derived(*operands))
+            result.home = ELEMENT if name.startswith(("builtins.", "itertools.")) else result.home
+            if name == "builtins.next":
+                m.heap.interfere(Site((call.node, "next")))
+                m.throw(m.flag("is used up", result.origin) if len(operands) == 1 else FALSE, "StopIteration")
             result.known = External(f"{name}()") if External(f"{name}()").is_foreign else None
             return result
         return None
@@ -246,8 +263,16 @@ class Library:
             return value
         origin = self.m.derived(value)
         if not is_only(value, NUMERIC):
+            if self.m.loop is not None:
+                self.m.notes["`float()` gives no NaN"] = None
             self.m.may_raise(origin)
-        return Number(ite(is_number(value), self.m.operators.rounded(amount(value)), Var("float", Sort.REAL, origin)))
+        return Number(
+            ite(
+                is_number(value),
+                self.m.operators.rounded(amount(value)),
+                Var("float", Sort.REAL, origin),
+            )
+        )
 
     @_models("bool")
     def _bool(self, call: Call) -> Value | None:
@@ -314,12 +339,16 @@ class Library:
 
     @_models("copy.copy")
     def _copy(self, call: Call) -> Value | None:
-        return self.m.containers.copy(call.node, call.args[0]) if call.args else None
+        hooked = self.m.names.project.having("methods", "__copy__")
+        return self.m.containers.copy(call.node, call.args[0]) if call.args and not hooked else None
 
     @_models("dataclasses.replace")
     def _replace(self, call: Call) -> Value | None:
         changes = {("attr", name): value for name, value in call.keywords.items()}
-        reruns = self.m.names.project.having("methods", "__post_init__")
+        project = self.m.names.project
+        reruns = project.having("methods", "__post_init__") or any(
+            "init=" in m.text for m in project.having("words", "init")
+        )
         return self.m.containers.copy(call.node, call.args[0], changes) if call.args and not reruns else None
 
     @_models("typing.cast")

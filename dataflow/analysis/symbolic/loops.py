@@ -51,7 +51,7 @@ class Shape:
     sort: Sort = Sort.INT
     types: frozenset[Known | None] = frozenset()
     infinite: bool = False
-    odd: bool = False  # It has held an instance of a visible class, whose operators may do anything.
+    odd: bool = False  # It has held NaN, or an instance of a visible class, whose operators may do anything.
 
     def widened_by(self, value: Value) -> Shape:
         found = kinds(value)
@@ -63,7 +63,7 @@ class Shape:
             max((self.sort, *sorts)),
             self.types | types,
             self.infinite or any("inf" in (kinds(arm) or ()) for arm in arms(value)),
-            self.odd or any(types),
+            self.odd or any(types) or any(isinstance(arm, Const) and arm.value != arm.value for arm in arms(value)),
         )
 
 

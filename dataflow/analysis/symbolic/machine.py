@@ -14,6 +14,7 @@ from dataflow.analysis.supersteps.library import GraphLibrary
 from dataflow.analysis.symbolic.aliases import Aliases
 from dataflow.analysis.symbolic.calls import Calls
 from dataflow.analysis.symbolic.containers import Containers
+from dataflow.analysis.symbolic.escapes import Escapes
 from dataflow.analysis.symbolic.expressions import Expressions
 from dataflow.analysis.symbolic.heap import Heap
 from dataflow.analysis.symbolic.interference import Interference
@@ -41,6 +42,7 @@ from dataflow.analysis.symbolic.values import (
     Value,
     Var,
     arms,
+    objects,
     variables,
 )
 from dataflow.analysis.symbolic.variables import Variables
@@ -112,6 +114,7 @@ class Machine:
         self.notes: dict[str, None] = {}  # What every proof from this walk assumes.
 
         self.heap = Heap(self)
+        self.escapes = Escapes(self)
         self.interference = Interference(self)
         self.objects = Objects(self)
         self.variables = Variables(self)
@@ -210,6 +213,13 @@ class Machine:
         if self.catching:
             origin = origin or self.origin(Role.WIDENED)
             self.throw(self.flag(RAISES, origin), self.unknown(origin))
+
+    def may_reject(self, *operands: Value) -> None:
+        """Perhaps raise because an outside answer, or something that is not understood, has the wrong type."""
+        for obj in objects(operands) if self.catching else ():
+            if obj.kinds is None and obj.origin.role is not Role.GIVEN:
+                self.may_raise(self.derived(obj))
+                return
 
     def branch(self, condition: Term, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
         """Evaluate one thing where a condition holds and another where it does not, and merge."""

@@ -24,6 +24,7 @@ def call(
 ) -> Value | None:
     """Apply a method as a builtin container would. Return None if its result is not modelled."""
     containers = m.containers
+    m.may_reject(obj)
     field = key_field(args[0]) if args else None
     textual = field is not None and isinstance(field[1], str)
     if name == "copy" and not args and not keywords:
@@ -54,7 +55,9 @@ def call(
 
 def _read(m: Machine, obj: Obj, name: str, args: Sequence[Value], node: Hashable) -> Value | None:
     if name in ("keys", "values", "items") and not args:
-        return m.containers.make(node, "view", None, obj)
+        view = m.containers.make(node, "view", None, obj)
+        m.escapes.leak([view])  # It changes with its dict.
+        return view
     if not is_only(obj, SIZED | {"none"}):
         return None
     if name in ("index", "count"):

@@ -5,14 +5,14 @@ from __future__ import annotations
 import ast
 import math
 import re
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Set
 from typing import TYPE_CHECKING, Any
 
 from dataflow.analysis.logic.terms import TRUE, Sort, Term
 from dataflow.analysis.summaries import MUTATORS, summary_of
 from dataflow.analysis.symbolic import texts
+from dataflow.analysis.symbolic.aliases import LEAKED
 from dataflow.analysis.symbolic.heap import class_of
-from dataflow.analysis.symbolic.interference import LEAKED
 from dataflow.analysis.symbolic.log import Entry, Site
 from dataflow.analysis.symbolic.loops import describe_field
 from dataflow.analysis.symbolic.values import (
@@ -69,6 +69,7 @@ class Objects:
     def __init__(self, machine: Machine) -> None:
         self.m = machine
         self.classes = machine.names.classes
+        self._private: dict[str, Set[Scope | None]] = {}
         self._selectors: dict[Hashable, Any] = {}
 
     def fresh(
@@ -181,11 +182,21 @@ class Objects:
 
     def get(self, owner: Value, name: str, node: Hashable, *, calling: bool = False) -> Value:
         """Evaluate `owner.name`."""
+        if self._is_mangled(name) and not calling:
+            return self.m.unknown()
         return self.m.each(owner, lambda arm: self._get(arm, name, node, calling))
 
     def set(self, owner: Value, name: str, value: Value, node: Hashable) -> None:
         """Evaluate `owner.name = value`."""
+        value = self.m.unknown() if self._is_mangled(name) else value
         self.m.each(owner, lambda arm: self._set(arm, name, value, node))
+
+    def _is_mangled(self, name: str) -> bool:
+        """Whether a private name may mean another attribute here than where the walk began."""
+        if not name.startswith("__") or name.endswith("__"):
+            return False
+        users = {frame.scope.parent for frame in self.m.stack if frame.scope and frame.scope.receiver}
+        return len(self._private.setdefault(name, users) | users) > 1
 
     def special(self, owner: Value, name: str) -> Value | None:
         """Return a visible special method of an object, bound."""
@@ -393,6 +404,8 @@ class Objects:
             and isinstance(member := self.classes.member(cls, name), Instance)
             and any(self.classes.members(member, "__set__"))
         )
+        if cls is not None and "frozen" in cls.module.outline.words:
+            m.may_raise()
         if setters or hook or described:
             m.heap.keep(owner, ("attr", name), value)
             m.heap.interfere(Site((node, name), tuple(setters), "__setattr__" if hook else "", text=name), (owner,))

@@ -147,6 +147,8 @@ class Operators:
             return m.containers.overlay(node, [left, right])
         if isinstance(op, ast.Add) and any(k is not None and k - {"none"} <= _SEQUENCES for k in (first, second)):
             self._may_fail(left, right)
+            if first is not None and second is not None and (first - {"none"} != second - {"none"}):
+                m.throw(m.flag("the types clash"), "TypeError")
             return m.containers.concatenate(left, right, node)
         if any(k is not None and k.isdisjoint(NUMERIC) for k in (first, second)) or self._infinite(left, right):
             m.may_raise(m.derived(left, right))
@@ -166,7 +168,10 @@ class Operators:
 
     def amount(self, value: Value) -> Term:
         """Return an operand's amount. Something from a library is a number that nobody here knows."""
-        if any(isinstance(arm, Obj) and arm.odd for arm in arms(value)):
+        if any(
+            arm.odd if isinstance(arm, Obj) else isinstance(arm, Const) and arm.value != arm.value
+            for arm in arms(value)
+        ):
             return Var("odd", Sort.REAL, self.m.origin(Role.WIDENED))
         if not any(isinstance(arm, Ref) for arm in arms(value)):
             return amount(value)
@@ -310,6 +315,7 @@ class Operators:
         ordered = NUMERIC | {"inf", "none", "absent"}
         for arm in (*arms(left), *arms(right)):
             if not isinstance(arm, Ref) and (found := kinds(arm)) is not None and not found <= ordered:
+                self.m.may_raise()
                 return self.m.flag("ordered", self.m.derived(left, right))
         finite = (lt if strict else le)(self.amount(left), self.amount(right))
         low, high = self.is_infinite(left), self.is_infinite(right)

@@ -101,7 +101,11 @@ class Statements:
         def one(arm: Value) -> Value:
             if hook := in_place and m.objects.special(arm, method):
                 return m.calls.call(hook, [operand], {}, node)
-            if not isinstance(arm, Obj) or arm.immutable or (is_only(operand, NUMERIC | {"str"}) and arm.kinds is None):
+            if (
+                not isinstance(arm, Obj)
+                or arm.immutable
+                or (is_only(operand, NUMERIC | {"str"}) and arm.kinds is None and not isinstance(node.op, ast.Mult))
+            ):
                 return m.operators.binary(node.op, arm, operand, node)
             if isinstance(node.op, ast.Add) and "list" in (arm.kinds or set()) | (kinds(operand) or set()):
                 methods.call(m, arm, "extend", [operand], {}, node)

@@ -22,6 +22,9 @@ AMBIGUOUS = frozenset({"join", "index", "count"})
 
 
 def call(m: Machine, text: Value, name: str, args: Sequence[Value], node: Hashable) -> Value:
+    m.may_reject(text, *args)
+    if name in ("join", "encode", "decode", "format"):
+        m.may_raise(m.derived(text, *args))
     constants = tuple(arg.value for arg in args if isinstance(arg, Const))
     if name in _TESTS | _TEXTS and len(constants) == len(args):
         return m.objects.field(text, ("pure", name, constants))

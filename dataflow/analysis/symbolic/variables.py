@@ -143,6 +143,7 @@ class Variables:
             if issubclass(type(known.value), int | float | str):
                 obj.kinds = None
             obj.initial = lambda field: self.m.objects.live_field(obj, known.value, field)
+            self.m.escapes.in_memory(obj, known.value)
         return obj
 
     def _locate(self, name: str, *, storing: bool = False) -> Frame | tuple[Obj, Field] | Value:

@@ -1,0 +1,54 @@
+"""Where a container may end up once it is handed to a call that is not opened."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from dataflow.analysis.summaries import variable
+from dataflow.analysis.symbolic.aliases import ELEMENT, LEAKED, kept_in
+from dataflow.analysis.symbolic.values import Obj, Value, objects
+from dataflow.syntax.known import Function, Instance
+
+if TYPE_CHECKING:
+    from dataflow.analysis.symbolic.calls import Arguments
+    from dataflow.analysis.symbolic.machine import Machine
+
+# Modules whose functions and objects may give back, or wrap, what they were given.
+_KEEPERS = frozenset("builtins collections queue contextvars functools weakref types asyncio concurrent random".split())
+
+
+class Escapes:
+    def __init__(self, machine: Machine) -> None:
+        self.m = machine
+
+    def leak(self, handed: Iterable[Obj]) -> None:
+        """Let anything at all change these containers."""
+        for obj in handed:
+            if not obj.immutable and not isinstance(obj.known, Instance):
+                self.m.aliases.join(obj.home, LEAKED)
+
+    def into_function(self, function: Function, given: Arguments) -> None:
+        """Note the attributes and closures in which a visible function keeps its arguments."""
+        scope = function.scope
+        bound = {**dict(zip((p.arg for p in scope.parameters), given.args, strict=False)), **given.keywords}
+        for name, value in bound.items():
+            for obj in objects((value,)) if name != scope.receiver else ():
+                for home in () if obj.immutable else kept_in(scope, name):
+                    self.m.aliases.join(obj.home, home)
+
+    def into_library(self, name: str, values: Iterable[Value], result: Obj) -> None:
+        """Note that the standard library's containers and wrappers give back what is put in."""
+        if name.lstrip("_").partition(".")[0] in _KEEPERS:
+            result.home = ELEMENT
+            for obj in objects(values):
+                if not obj.immutable:
+                    self.m.aliases.join(obj.home, ELEMENT)
+
+    def in_memory(self, obj: Obj, live: object) -> None:
+        """Note every name under which live code keeps a container."""
+        for kind, holder, name in self.m.names.live.names_of(live):
+            home = (
+                variable(holder.owner(name), name) if holder else ("var", None, name) if kind == "var" else (kind, name)
+            )
+            self.m.aliases.join(obj.home, LEAKED if kind == "method" else home)
