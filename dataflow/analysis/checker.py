@@ -7,10 +7,12 @@ from collections.abc import Iterable, Set
 from dataflow.analysis.counting import count_calls
 from dataflow.analysis.effects import Effects
 from dataflow.analysis.examined import Examined
+from dataflow.analysis.logic.solver import start_afresh
 from dataflow.analysis.prover import Prover
 from dataflow.analysis.purposes import Purposes
 from dataflow.analysis.report import Report
 from dataflow.analysis.rules import RULES, Subject
+from dataflow.analysis.supersteps.calls import count_node_calls
 from dataflow.analysis.supersteps.verdicts import gap_reports, judge
 from dataflow.analysis.symbolic.actions import callables
 from dataflow.analysis.symbolic.sites import Sites
@@ -29,6 +31,7 @@ class Checker:
         self._model_calls = tuple(model_calls)
 
     def check(self, graph: Graph) -> Report:
+        start_afresh()
         sites = self._sites or Sites(Effects(_names_for(graph)))
         reached: Set[str]
         if isinstance(graph.context, StateModel):
@@ -46,7 +49,10 @@ class Checker:
             for name, outcome in outcomes.items()
         }
         reports = [loop.report for loop in loops] + gap_reports(graph)
-        calls = {} if isinstance(graph.context, Scope | StateModel) else count_calls(graph, bounds, reached)
+        if isinstance(graph.context, StateModel):
+            calls = count_node_calls(graph, bounds)
+        else:
+            calls = {} if isinstance(graph.context, Scope) else count_calls(graph, bounds, reached)
         return Report(reports, sorted(findings, key=lambda f: (f.path, f.line)), [], calls)
 
 

@@ -23,7 +23,7 @@ from dataflow.analysis.report import Verdict
 from dataflow.analysis.symbolic.actions import callables
 from dataflow.analysis.symbolic.aliases import Aliases
 from dataflow.analysis.symbolic.log import Site
-from dataflow.analysis.symbolic.loops import LoopRun
+from dataflow.analysis.symbolic.loops import Comparison, LoopRun
 from dataflow.analysis.symbolic.machine import Machine, Precision, TooLarge
 from dataflow.analysis.symbolic.scalars import amount
 from dataflow.analysis.symbolic.sites import Sites
@@ -37,6 +37,8 @@ MAX_ROUNDS = 14
 # In steps of all walks together: a proved loop is looked at again, for a better bound, only while that is cheap.
 _CHEAP = 600
 _MAX_WORK = 5_000
+_SURE_ROUNDS = 3  # However large a function is, its limits are looked up.
+_SOLVER_UNITS = 600  # To one step of a walk.
 
 
 @dataclass
@@ -60,7 +62,7 @@ class Prover:
 
     def __init__(self, graph: Graph, sites: Sites, only: list[str] | None = None) -> None:
         self.graph, self.sites = graph, sites
-        self._work = 0
+        self._work = self._rounds = 0
         self._tried: set[LoopRun] = set()  # Those for which neither a clock nor a condition will do.
         self._exhausted = False
         self._own = cache(self._find_own)
@@ -95,6 +97,7 @@ class Prover:
         runs: dict[str, LoopRun] = {}
         undecided, obstacle = list(names), ""
         for _ in range(MAX_ROUNDS):
+            self._rounds += 1
             try:
                 self.machine = self._walk(self.precision)
             except (TooLarge, RecursionError):
@@ -133,34 +136,28 @@ class Prover:
             if proof := prove(solver, run, by_ranking):
                 latest = _proved("bounded", run, proof)
                 self.outcomes[name] = min(self.outcomes.get(name, latest), latest, key=_quality)
+        self._work += solver.work // _SOLVER_UNITS * (name not in self.outcomes)
         is_function = run.m.root.scope is not None
         found = everything(run)
-        if isinstance(self.graph.context, StateModel):
-            # Most of what nodes read goes into prompts: look first, and after a proof only, at what is compared.
-            sides = [amount(side) for c in run.comparisons if c.may_be_a_cap for side in (c.left, c.right)]
-            wanted = set(self._causes(found))
-            first = [cause for cause in self._causes(everything(run, sides, conditions=False)) if cause in wanted]
-            if first or (name in self.outcomes and self._work > _CHEAP):
-                return first
+        # Most of what a graph's nodes read goes into prompts: look first, and after a proof only, at what is compared.
+        first = self._compared(run, found, run.comparisons) if isinstance(self.graph.context, StateModel) else None
+        if first or (first is not None and name in self.outcomes and self._work > _CHEAP):
+            return first
         if best := self.outcomes.get(name):
-            settled = best.bound in (0, 1) or (is_function and (isinstance(best.bound, str) or self._work > _CHEAP))
-            sides = (amount(side) for c in run.comparisons if c.may_be_a_cap for side in (c.left, c.right))
-            return (
-                []
-                if settled
-                else list(self._causes(everything(run, list(sides), conditions=False) if is_function else found))
-            )
-        if self._work > _MAX_WORK + 200 * len(self.graph.nodes):
-            return []
+            if best.bound in (0, 1) or (is_function and (isinstance(best.bound, str) or self._work > _CHEAP)):
+                return []
+            return self._compared(run, found, run.comparisons) if is_function else list(self._causes(found))
+        if self._work > _MAX_WORK + 200 * len(self.graph.nodes) * (not is_function):
+            return self._compared(run, found, run.comparisons) if self._rounds <= _SURE_ROUNDS else []
         urgent = [site for site in run.sites if self._is_closed(site) and self.sites.may_cap(site)]
         self.precision.urgent.update(site.key for site in urgent)
         causes = [*self._causes(found), *urgent]
-        if not is_function or not causes:
-            return causes
-        # First what the loop itself compares with a limit; then its helpers; the rest only if that settles nothing.
+        return self._choose(name, run, found, urgent, solver) if is_function and causes else causes
+
+    def _choose(self, name: str, run: LoopRun, found: list[Var], urgent: list[Site], solver: Solver) -> list[Hashable]:
+        """Take first what a loop itself compares with a limit, and the rest only if that settles nothing."""
         own = [c for c in run.comparisons if c.scope is run.frame.scope and c.may_be_a_cap]
-        compared = everything(run, [amount(side) for c in own for side in (c.left, c.right)], conditions=False)
-        if first := [cause for cause in self._causes(compared) if cause in causes]:
+        if first := self._compared(run, found, own):
             return first
         with suppress(OutOfWork, RecursionError):
             if not urgent and repeats_regardless(solver, run):
@@ -176,6 +173,12 @@ class Prover:
             return list(urgent)
         unsure = [var for var in found if not is_free(self.sites, var.origin)]
         return list(self._causes([var for var in unsure if var.data != RAISES])) or list(self._causes(unsure))
+
+    def _compared(self, run: LoopRun, found: list[Var], comparisons: list[Comparison]) -> list[Hashable]:
+        """Return those causes of some variables that flow into the numbers of some comparisons."""
+        sides = [amount(side) for c in comparisons if c.may_be_a_cap for side in (c.left, c.right)]
+        wanted = set(self._causes(found))
+        return [cause for cause in self._causes(everything(run, sides, conditions=False)) if cause in wanted]
 
     def _seek_witness(self, name: str, run: LoopRun) -> list[Hashable]:
         """A lenient walk of a state graph can only show that a loop is not bounded."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import threading
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from typing import Any
@@ -37,6 +38,21 @@ class OutOfWork(Exception):
     """The analysis of one loop has used up its share."""
 
 
+class _Engine(threading.local):
+    """Starting z3 costs more than most proofs, so the solvers of one graph take turns at one instance."""
+
+    context: Any = None
+    owner: object = None
+
+
+_engine = _Engine()
+
+
+def start_afresh() -> None:
+    """Drop this thread's z3, so that no answer depends on what was asked of it before."""
+    _engine.context = _engine.owner = None
+
+
 class Solver:
     """One loop's conversation with z3, which starts only when a question does not fold by itself.
 
@@ -45,17 +61,21 @@ class Solver:
 
     def __init__(self, *, presume_integers: bool = True) -> None:
         self._integers = (Sort.INT, Sort.PRESUMED) if presume_integers else (Sort.INT,)
-        self._context: Any = None
+        self._token = object()
+        self._counted = 0
         self._names: dict[Term, str] = {}
-        self._pending = ""  # Definitions that z3 has not been sent.
         self._terms = 0
         self._work = 0
 
     def charge(self, terms: int) -> None:
         """Count the making of some terms against the limit."""
         self._terms += terms
-        if self._work + self._terms * _TERM > LOOP_WORK:
+        if self.work > LOOP_WORK:
             raise OutOfWork
+
+    @property
+    def work(self) -> int:
+        return self._work + self._terms * _TERM
 
     def satisfiable(self, *terms: Term) -> bool:
         formula = and_(*terms)
@@ -70,13 +90,15 @@ class Solver:
         formula = and_(*terms)
         if formula is FALSE:
             return None
+        self.charge(_QUERY)
+        if _engine.owner is not self._token:
+            self._take_over()
         known = len(self._names)
         script = self._define([formula, *wanted])
-        self._pending += script
-        self.charge(_QUERY + len(self._names) - known)
-        script, self._pending = self._pending, ""
+        self._terms += len(self._names) - known
         reply = self._send(f"{script}(push)(assert {self._names[formula]})(check-sat)(get-info :rlimit)").split()
-        self._work = int(reply[-1].rstrip(")"))
+        counted, self._counted = self._counted, int(reply[-1].rstrip(")"))
+        self._work += self._counted - counted
         values = None
         if reply[0] == "sat":
             listed = " ".join(self._names[term] for term in wanted)
@@ -99,15 +121,22 @@ class Solver:
             low, high = (low, middle) if self.valid(premise, le(term, number(middle))) else (middle, high)
         return high
 
+    def _take_over(self) -> None:
+        """Clear z3 of what another solver has told it."""
+        import z3
+
+        _engine.context, _engine.owner = _engine.context or z3.Context(), self._token
+        self._names.clear()
+        options = f"(set-option :rlimit {QUERY_WORK})(set-option :smt.relevancy 0)"
+        self._counted = int(self._send(f"(reset){options}(push)(pop)(get-info :rlimit)").split()[-1].rstrip(")"))
+
     def _send(self, script: str) -> str:
         import z3
 
-        if self._context is None:
-            self._context = z3.Context()
-            script = f"(set-option :rlimit {QUERY_WORK})(set-option :smt.relevancy 0){script}"
         try:
-            return str(z3.Z3_eval_smtlib2_string(self._context.ref(), script))
+            return str(z3.Z3_eval_smtlib2_string(_engine.context.ref(), script))
         except z3.Z3Exception as error:
+            _engine.context = _engine.owner = None
             if "resource" in str(error) or "canceled" in str(error):
                 raise OutOfWork from None
             raise

@@ -122,6 +122,12 @@ class Ranking:
 
 
 def numeric_measures(system: System) -> list[Measure]:
+    if system.measures is None:
+        system.measures = _numeric_measures(system)
+    return system.measures
+
+
+def _numeric_measures(system: System) -> list[Measure]:
     found: dict[Term, None] = {}
     for atom in (*system.atoms, *_inherited_limits(system)):
         if system.depends(atom)[0] and not any(
@@ -153,6 +159,16 @@ def _flags(system: System) -> Iterator[Measure]:
         yield Measure(system, ite(test, ZERO, ONE), flag=True)
 
 
+def plain_ranking(system: System) -> Ranking | None:
+    """Return a ranking that takes no solver to see: a counter with one step, which every pass tests."""
+    if system.followed is FALSE:
+        return Ranking(system, system.premise, [])
+    numbers = numeric_measures(system)
+    plain = [m for m in numbers if m.change.op == "const" and plainly_implies(system.followed, m.progress)]
+    enough = plain and (len(plain) == len(numbers) or system.size > _LARGE) and not system.has_huge_floats
+    return Ranking(system, system.premise, plain, alone=True) if enough else None
+
+
 def can_stall(system: System) -> bool:
     """Whether the very first pass can move no measure at all. No invariant will then help to rank it."""
     still = (eq(measure.change, ZERO) for measure in (*numeric_measures(system), *_flags(system)))
@@ -166,12 +182,7 @@ def find_ranking(system: System, known: Term) -> Ranking | None:
     passes = and_(known, system.followed)
     if system.has_huge_floats:
         return None
-    if passes is FALSE:
-        return Ranking(system, known, [])
     numbers = numeric_measures(system)
-    plain = [m for m in numbers if m.change.op == "const" and plainly_implies(passes, m.progress)]
-    if plain and system.size > _LARGE:
-        return Ranking(system, known, plain, alone=True)
     steady = [measure for measure in numbers if solver.valid(passes, le(measure.change, ZERO))]
     # A pass that begins at a side entry comes only first.
     passes = and_(passes, le(system.door, ZERO))

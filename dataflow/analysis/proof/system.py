@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from dataflow.analysis.logic.solver import Solver
 from dataflow.analysis.logic.terms import (
@@ -25,6 +26,9 @@ from dataflow.analysis.proof.invariants import find_invariants
 from dataflow.analysis.symbolic.loops import LoopRun
 from dataflow.analysis.symbolic.operators import FLOAT_RANGE
 from dataflow.analysis.symbolic.values import Role, Var, variables
+
+if TYPE_CHECKING:
+    from dataflow.analysis.proof.ranking import Measure
 
 # Conditions on the way to the loop that are larger than this are left out, which is always sound.
 _MAX_CONDITION = 120
@@ -107,6 +111,7 @@ class System:
         self.next: dict[Term, Term] = {}
         self.facts: dict[Var, Term] = {}
         self.others: dict[LoopRun, list[Var]] = {}
+        self.measures: list[Measure] | None = None  # Kept for `ranking`.
         self._dependence: dict[Term, tuple[bool, bool]] = {}
         self._seen: dict[Term, object] = {}
         self._take([self.back, self.counted, self.door, theory.given, *map(theory.rewrite, extra)])

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from dataflow.analysis.logic.solver import OutOfWork, Solver
-from dataflow.analysis.logic.terms import FALSE, TRUE, ZERO, Sort, Term, and_, eq, ite, le, lt, scale, total
+from dataflow.analysis.logic.terms import TRUE, ZERO, Sort, Term, and_, eq, ite, le, lt, scale, total
 from dataflow.analysis.proof.invariants import is_tag
-from dataflow.analysis.proof.ranking import Ranking, can_stall, find_ranking, numeric_measures
+from dataflow.analysis.proof.ranking import Ranking, can_stall, find_ranking, numeric_measures, plain_ranking
 from dataflow.analysis.proof.system import System, Theory, assumptions
 from dataflow.analysis.proof.unrolling import Unrolling
 from dataflow.analysis.symbolic.loops import LoopRun
@@ -40,11 +40,13 @@ Attempt = Callable[[Theory, LoopRun], Proof | None]
 
 def by_ranking(theory: Theory, run: LoopRun) -> Proof | None:
     system = theory.system(run)
-    ranking = find_ranking(system, system.premise) if system.heads or system.back is FALSE else None
-    hopeful = numeric_measures(system) or (system.others and any(var.sort is Sort.BOOL for var in system.heads))
-    if ranking is None and hopeful and not can_stall(system):
-        system = theory.system(run, deep=True)
-        ranking = find_ranking(system, and_(system.premise, system.invariant))
+    ranking = plain_ranking(system)
+    if ranking is None and system.heads and not can_stall(system):
+        ranking = find_ranking(system, system.premise)
+        flags = system.others and any(var.sort is Sort.BOOL for var in system.heads)
+        if ranking is None and (numeric_measures(system) or flags):
+            system = theory.system(run, deep=True)
+            ranking = find_ranking(system, and_(system.premise, system.invariant))
     if ranking is not None:
         return Proof(system, ranking)
     if system.size > _SMALL and system.heads:

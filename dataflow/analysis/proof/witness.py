@@ -25,6 +25,7 @@ from dataflow.analysis.logic.terms import (
     modulo,
     not_,
     number,
+    or_,
     sub,
     substitute,
     total,
@@ -42,6 +43,8 @@ _LASSOS = ((0, 1), (1, 1), (1, 2), (3, 1), (8, 1), (8, 2), (6, 3), (20, 1))
 _FAR = 1_000_003
 _MODEST = 10_000
 _TRIES = 3
+# When what is not understood has spoiled this many candidates, a longer lasso is unlikely to do better.
+_MAX_SPOILED = 4
 
 
 @dataclass
@@ -114,6 +117,8 @@ def find_witness(solver: Solver, run: LoopRun) -> Witness | None:
         for stem, period in _LASSOS[: None if search.system.starts_known else 3 if search.system.heads else 1]:
             if witness := search.lasso(stem, period):
                 return witness
+            if search.spoiled >= _MAX_SPOILED:
+                break
     return None
 
 
@@ -147,6 +152,7 @@ class _Search:
         self.system, self.solver = system, system.solver
         pickable = system.inputs + system.fixed if settings else system.inputs
         self.free = {var for var in pickable if is_free(system.run.m.sites, var.origin)}
+        self.spoiled = 0
         facts = system.facts.items()
         self.owed = and_(system.back, avoided, *(fact for var, fact in facts if var in self.free))
         self.granted = and_(
@@ -154,51 +160,56 @@ class _Search:
         )
 
     def lasso(self, length: int, period: int) -> Witness | None:
+        """Look for `length` passes and then a cycle of `period`."""
         system = self.system
-        passes = list(itertools.islice(system.passes(), length + period + 1))
-        stem, cycle, start, second = passes[:length], passes[length:-1], passes[length].state, passes[-1].state
-        numbers = [var for var in system.heads if var.sort is not Sort.BOOL and not is_tag(var)]
-        far = dict(second)
-        far.update((var, total(((start[var], 1 - _FAR), (second[var], _FAR)))) for var in numbers)
-        later = [step for state in (second, far) for step in self._again(state, cycle)]
-        wanted = [step.rename(and_(self.granted, self.owed)) for step in (*stem, *cycle, *later)]
-        wanted += [eq(start[var], second[var]) for var in system.heads if var not in numbers]
-        for var in system.fixed:
-            if var.sort is not Sort.BOOL and not is_tag(var) and var in self.free:
-                wanted += [le(number(-_MODEST), var), le(var, number(_MODEST))]
-        picked = [var for var in system.fixed if var in self.free]
-        picked += [copy for step in (*stem, *cycle) for var, copy in step.copies.items() if var in self.free]  # type: ignore[misc]
-        seen = {term: [step.rename(system.theory.rewrite(term)) for step in cycle] for term in observed(system.run)}
-        asked = [*picked, *start.values(), *second.values(), *(term for terms in seen.values() for term in terms)]
-
-        lasso = implies(
-            and_(*(s.rename(self.granted) for s in passes[:-1])), and_(*(s.rename(self.owed) for s in passes[:-1]))
-        )
+        passes = list(itertools.islice(system.passes(), length + period))
+        stem, cycle = passes[:length], passes[length:]
+        start, second = cycle[0].state, system.following(cycle[-1])
+        wanted = self._likely_lasso(passes, cycle, second)
+        picked: dict[Term, None] = dict.fromkeys(var for var in system.fixed if var in self.free)
+        picked.update((copy, None) for step in passes for var, copy in step.copies.items() if var in self.free)
+        lasso = implies(*(and_(*(step.rename(part) for step in passes)) for part in (self.granted, self.owed)))
         unpicked = [var for var in variables([lasso]) if var not in picked]
         for _ in range(_TRIES):
-            values = self.solver.model(wanted, list(dict.fromkeys(asked)))
+            values = self.solver.model(wanted, list(dict.fromkeys([*picked, *start.values(), *second.values()])))
             if values is None:
                 return None
-            choices: dict[Term, Term] = {var: values[var] for var in picked}
-            spoiler = self.solver.model([not_(substitute(lasso, dict(choices)))], unpicked)
-            if spoiler is not None:
+            choices = {var: values[var] for var in picked}
+            first, then = ({var: values[state[var]] for var in state} for state in (start, second))
+            if (spoiler := self.solver.model([not_(substitute(lasso, dict(choices)))], unpicked)) is not None:
+                self.spoiled += 1
                 wanted.append(substitute(lasso, spoiler))
-            elif self._repeats(
-                stem, cycle, choices, {v: values[start[v]] for v in start}, {v: values[second[v]] for v in start}
-            ):
-                held = {term: TRUE if any(values[t] is TRUE for t in terms) else ZERO for term, terms in seen.items()}
-                return Witness(
-                    system, held, {var: values[second[var]].data - values[start[var]].data for var in numbers}
-                )
+            elif self._repeats(stem, cycle, dict(choices), first, then):
+                moves: dict[Term, Rational] = {var: then[var].data - first[var].data for var in self._numbers}
+                return Witness(system, self._observe(cycle, [*wanted, *itertools.starmap(eq, choices.items())]), moves)
             else:
-                answers = [
-                    eq(copy, values[copy])
-                    for step in cycle
-                    for copy in step.copies.values()
-                    if copy in picked and copy.sort is Sort.BOOL
-                ]
-                wanted.append(not_(and_(*answers)))
+                answers = (copy for step in cycle for copy in step.copies.values() if copy in picked)
+                wanted.append(not_(and_(*(eq(copy, values[copy]) for copy in answers if copy.sort is Sort.BOOL))))
         return None
+
+    @property
+    def _numbers(self) -> list[Var]:
+        return [var for var in self.system.heads if var.sort is not Sort.BOOL and not is_tag(var)]
+
+    def _likely_lasso(self, passes: list[Pass], cycle: list[Pass], second: dict[Term, Term]) -> list[Term]:
+        """Ask that the same answers also work for the next cycle, and for one far along the same line."""
+        start, numbers = cycle[0].state, self._numbers
+        far = dict(second)
+        far.update((var, total(((start[var], 1 - _FAR), (second[var], _FAR)))) for var in numbers)
+        later = [step for state in (second, far) for step in self._again(state, cycle)] if numbers else []
+        wanted = [step.rename(and_(self.granted, self.owed)) for step in (*passes, *later)]
+        wanted += [eq(start[var], second[var]) for var in self.system.heads if var not in numbers]
+        for var in self.system.fixed:
+            if var.sort is not Sort.BOOL and not is_tag(var) and var in self.free:
+                wanted += [le(number(-_MODEST), var), le(var, number(_MODEST))]
+        return wanted
+
+    def _observe(self, cycle: list[Pass], known: list[Term]) -> dict[Term, Term]:
+        """Return whether each condition that a report may ask about holds somewhere in the cycle."""
+        rewrite = self.system.theory.rewrite
+        seen = {term: or_(*(step.rename(rewrite(term)) for step in cycle)) for term in observed(self.system.run)}
+        values = self.solver.model(known, list(dict.fromkeys(seen.values()))) or {}
+        return {term: values[somewhere] for term, somewhere in seen.items() if somewhere in values}
 
     def _again(self, state: dict[Term, Term], cycle: list[Pass]) -> list[Pass]:
         """Return the cycle's passes from another state, with the same outside answers."""
