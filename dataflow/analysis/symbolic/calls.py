@@ -13,8 +13,8 @@ from dataflow.analysis.summaries import READERS
 from dataflow.analysis.symbolic import construction, methods, texts
 from dataflow.analysis.symbolic.containers import SIZED
 from dataflow.analysis.symbolic.heap import CONTENTS
-from dataflow.analysis.symbolic.library import Call
 from dataflow.analysis.symbolic.log import Site
+from dataflow.analysis.symbolic.models import Call
 from dataflow.analysis.symbolic.scalars import NUMERIC, is_only
 from dataflow.analysis.symbolic.sites import is_stub
 from dataflow.analysis.symbolic.state import Frame
@@ -106,7 +106,7 @@ class Calls:
                 return NONE
         if isinstance(callee, Obj) and callee in self.clocks:
             return self._clock(f"`{callee.label}` is a clock, as it is by default")
-        if hook := m.objects.special(callee, "__call__"):
+        if hook := m.attributes.special(callee, "__call__"):
             return self.apply(hook, given)
         known = callee.known if isinstance(callee, Obj) else None
         if isinstance(known, Live) and type(known.value).__module__.startswith("dataflow."):

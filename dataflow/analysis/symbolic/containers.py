@@ -186,7 +186,7 @@ class Containers:
 
     def _get(self, container: Value, key: Value, node: Hashable) -> Value:
         m = self.m
-        if hook := m.objects.special(container, "__getitem__"):
+        if hook := m.attributes.special(container, "__getitem__"):
             return m.calls.call(hook, [key], {}, node)
         if is_only(container, SEQUENCES | {"none"}) and is_only(key, NUMERIC):
             size, index = m.operators.size(container), amount(key)
@@ -232,7 +232,7 @@ class Containers:
         """Evaluate `container[low:high:step]`."""
         m = self.m
         found = (kinds(container) or frozenset()) - {"none"}
-        if any(m.objects.special(arm, "__getitem__") for arm in arms(container)):
+        if any(m.attributes.special(arm, "__getitem__") for arm in arms(container)):
             return self.get(container, m.unknown(), node)
         m.may_reject(container, *bounds)
         size = m.operators.size(container)
@@ -261,7 +261,7 @@ class Containers:
 
         def one(arm: Value) -> Value:
             deleting = value is ABSENT
-            if hook := self.m.objects.special(arm, "__delitem__" if deleting else "__setitem__"):
+            if hook := self.m.attributes.special(arm, "__delitem__" if deleting else "__setitem__"):
                 return self.m.calls.call(hook, [key or self.m.unknown(), *([] if deleting else [value])], {}, node)
             if isinstance(arm, Obj):
                 self._set(arm, key, value)
@@ -309,7 +309,7 @@ class Containers:
         m = self.m
 
         def one(arm: Value) -> Value:
-            if hook := m.objects.special(arm, "__contains__"):
+            if hook := m.attributes.special(arm, "__contains__"):
                 return from_truth(m.operators.truth(m.calls.call(hook, [item], {}, node)))
             if isinstance(arm, Items):
                 return from_truth(or_(*(m.operators.equal(item, part) for part in arm.items)))

@@ -115,7 +115,7 @@ class Expressions:
     def _Attribute(self, node: ast.Attribute, calling: bool = False) -> Value:
         if isinstance(node.value, ast.Call) and getattr(node.value.func, "id", "") == "super":
             return self._inherited(node)
-        return self.m.objects.get(self.value(node.value), node.attr, node, calling=calling)
+        return self.m.attributes.get(self.value(node.value), node.attr, node, calling=calling)
 
     def _inherited(self, node: ast.Attribute) -> Value:
         """Evaluate `super().name`."""
@@ -133,7 +133,7 @@ class Expressions:
         family = [known.cls.scope] if exact else classes.family(method.parent)  # type: ignore[union-attr]
         members = {classes.member(cls, node.attr, after=method.parent) for cls in family}
         if len(members) == 1 and (member := members.pop()) and not isinstance(known, Live):
-            return m.objects.member(owner, member, node)
+            return m.attributes.member(owner, member, node)
         return Named(owner, node.attr)
 
     def _Subscript(self, node: ast.Subscript) -> Value:

@@ -8,19 +8,7 @@ from dataflow.analysis.logic.terms import FALSE, TRUE, ZERO, Sort, Term, and_, l
 from dataflow.analysis.symbolic.aliases import ELEMENT
 from dataflow.analysis.symbolic.log import Clobbered, Entry, Interfered, Looped, Merged, Overlaid, Site, Stored
 from dataflow.analysis.symbolic.scalars import ABSENT_TAG, has_tag, kinds
-from dataflow.analysis.symbolic.values import (
-    LEN,
-    Field,
-    Home,
-    Number,
-    Obj,
-    Origin,
-    Role,
-    Value,
-    Var,
-    choice,
-    objects,
-)
+from dataflow.analysis.symbolic.values import LEN, Field, Home, Number, Obj, Origin, Role, Value, Var, choice, objects
 from dataflow.syntax.known import Class, Instance, Live
 from dataflow.syntax.scopes import Scope
 

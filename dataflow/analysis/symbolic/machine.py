@@ -12,6 +12,7 @@ from dataflow.analysis.effects import Effects
 from dataflow.analysis.logic.terms import FALSE, TRUE, Sort, Term, and_, not_
 from dataflow.analysis.supersteps.library import GraphLibrary
 from dataflow.analysis.symbolic.aliases import Aliases
+from dataflow.analysis.symbolic.attributes import Attributes
 from dataflow.analysis.symbolic.calls import Calls
 from dataflow.analysis.symbolic.containers import Containers
 from dataflow.analysis.symbolic.escapes import Escapes
@@ -117,6 +118,7 @@ class Machine:
         self.escapes = Escapes(self)
         self.interference = Interference(self)
         self.objects = Objects(self)
+        self.attributes = Attributes(self)
         self.variables = Variables(self)
         self.operators = Operators(self)
         self.containers = Containers(self)

@@ -91,7 +91,7 @@ class Operators:
         return project(value, self._truth)
 
     def _truth_method(self, value: Value) -> Value | None:
-        project, special = self.m.names.project, self.m.objects.special
+        project, special = self.m.names.project, self.m.attributes.special
         defined = [name for name in ("__bool__", "__len__") if project.having("methods", name)]
         return next(filter(None, (special(value, name) for name in defined)), None)
 
@@ -205,10 +205,10 @@ class Operators:
         """Call the visible special method that an operator comes to, if there is one."""
         m = self.m
         for owner, other, method in ((left, right, name), (right, left, mirrored)):
-            if m.names.project.having("methods", method) and any(m.objects.special(a, method) for a in arms(owner)):
+            if m.names.project.having("methods", method) and any(m.attributes.special(a, method) for a in arms(owner)):
 
                 def call(arm: Value, other: Value = other, method: str = method) -> Value:
-                    hook = m.objects.special(arm, method)
+                    hook = m.attributes.special(arm, method)
                     return m.calls.call(hook, [other], {}, (node, method)) if hook else m.unknown()
 
                 return m.each(owner, call)

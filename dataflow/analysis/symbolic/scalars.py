@@ -11,20 +11,7 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
-from dataflow.analysis.logic.terms import (
-    FALSE,
-    ONE,
-    TRUE,
-    ZERO,
-    Sort,
-    Term,
-    eq,
-    ite,
-    le,
-    not_,
-    number,
-    or_,
-)
+from dataflow.analysis.logic.terms import FALSE, ONE, TRUE, ZERO, Sort, Term, eq, ite, le, not_, number, or_
 from dataflow.analysis.symbolic.values import Choice, Const, Items, Marker, Number, Obj, Truth, Value, Var, arms
 from dataflow.syntax.known import Member
 

@@ -41,7 +41,7 @@ class Statements:
             case ast.Name():
                 m.variables.store(target.id, value)
             case ast.Attribute():
-                m.objects.set(m.expressions.value(target.value), target.attr, value, target)
+                m.attributes.set(m.expressions.value(target.value), target.attr, value, target)
             case ast.Subscript():
                 container, key = m.expressions.value(target.value), m.expressions.value(target.slice)
                 m.containers.set(container, None if isinstance(target.slice, ast.Slice) else key, value, target)
@@ -80,8 +80,8 @@ class Statements:
         m, target = self.m, node.target
         if isinstance(target, ast.Attribute):
             owner = m.expressions.value(target.value)
-            value = self._combine(node, m.objects.get(owner, target.attr, (target, "get")))
-            m.objects.set(owner, target.attr, value, target)
+            value = self._combine(node, m.attributes.get(owner, target.attr, (target, "get")))
+            m.attributes.set(owner, target.attr, value, target)
         elif isinstance(target, ast.Subscript):
             container, key = m.expressions.value(target.value), m.expressions.value(target.slice)
             value = self._combine(node, m.containers.get(container, key, (target, "get")))
@@ -99,7 +99,7 @@ class Statements:
             return m.operators.binary(node.op, old, operand, node)
 
         def one(arm: Value) -> Value:
-            if hook := in_place and m.objects.special(arm, method):
+            if hook := in_place and m.attributes.special(arm, method):
                 return m.calls.call(hook, [operand], {}, node)
             if (
                 not isinstance(arm, Obj)

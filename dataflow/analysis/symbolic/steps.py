@@ -57,7 +57,7 @@ def iterate(m: Machine, step: steps.Iterate, node: Node, edges: Edges) -> Outcom
     ):
         source, start = source.args[0], Const(0)
     iterable = m.expressions.consumed(source) if not isinstance(source, ast.Starred) else m.expressions.widen(source)
-    if hook := m.objects.special(iterable, "__iter__"):
+    if hook := m.attributes.special(iterable, "__iter__"):
         iterable = m.calls.call(hook, [], {}, step.statement)
     m.state.vars[m.frame, (step.statement, "iterable")] = iterable
     m.state.vars[m.frame, (step.statement, "start")] = start
@@ -95,7 +95,7 @@ def enter(m: Machine, step: steps.Enter, node: Node, edges: Edges) -> Outcomes:
     m.may_raise(m.origin(Role.OUTSIDE))
     m.state.vars[m.frame, step.item] = manager
     if step.item.optional_vars is not None:
-        hook = m.objects.special(manager, "__enter__")
+        hook = m.attributes.special(manager, "__enter__")
         entered = m.calls.call(hook, [], {}, step.item) if hook else m.unknown(m.derived(manager))
         if isinstance(entered, Obj) and isinstance(manager, Obj) and not hook:
             m.aliases.join(entered.home, manager.home)

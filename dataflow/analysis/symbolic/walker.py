@@ -12,9 +12,9 @@ from dataflow.analysis.summaries import variable
 from dataflow.analysis.supersteps import handlers as supersteps
 from dataflow.analysis.symbolic import actions, steps  # noqa: F401  (They fill HANDLERS.)
 from dataflow.analysis.symbolic.handlers import HANDLERS, follow
-from dataflow.analysis.symbolic.library import CLOCKS
 from dataflow.analysis.symbolic.log import Entry, Site
 from dataflow.analysis.symbolic.loops import LoopRun
+from dataflow.analysis.symbolic.models import CLOCKS
 from dataflow.analysis.symbolic.regions import between, regions_of
 from dataflow.analysis.symbolic.scalars import amount, project
 from dataflow.analysis.symbolic.state import State, merge
