@@ -85,6 +85,8 @@ class Update(NamedTuple):
     writes: tuple[str, ...] = ()  # The keys that a `Builtin` writes.
     view: View | None = None  # If it is not the graph's.
     pauses: bool = False  # The graph stops for a person before or after it.
+    tools: tuple[Any, ...] = ()  # The visible functions that a prebuilt node may call.
+    attempts: int | None = 1  # The most that its retry policy allows.
 
 
 class Decide(NamedTuple):

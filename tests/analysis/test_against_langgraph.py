@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from collections import Counter
 
 import pytest
 
@@ -108,7 +109,8 @@ def test_no_false_proof_and_no_missing_edge(tmp_path, monkeypatch, seed):
     source = program(random.Random(seed))
     (tmp_path / "app.py").write_text(f"from outside import ask\n{source}")
     ((graph,),) = read([tmp_path]).graphs.values()
-    verdicts = {loop.name: loop for loop in dataflow.check(tmp_path).loops}
+    report = dataflow.check(tmp_path)
+    verdicts = {loop.name: loop for loop in report.loops}
     edges = successors(graph)
     for steps, cut in runs(source):
         for index, names in enumerate(steps):
@@ -117,6 +119,8 @@ def test_no_false_proof_and_no_missing_edge(tmp_path, monkeypatch, seed):
             )
             assert set(names) <= set().union(*(edges[name] for name in sources)), source
         assert not (cut and all(loop.verdict == "bounded" for loop in verdicts.values())), source
+        for name, count in Counter(itertools.chain(*steps)).items():
+            assert report.calls[name] is None or count <= report.calls[name], source
         for name, loop in graph.loops.items():
             if verdicts[name].verdict == "bounded" and isinstance(verdicts[name].bound, int):
                 assert longest_stay(graph, loop, steps) <= verdicts[name].bound, source

@@ -265,3 +265,90 @@ def test_a_cycle_that_waits_for_a_person_gets_no_warning(tmp_path):
     changes = "def work(s): return {'done': interrupt('ok?')}\ndef route(s): return END if s['done'] else 'work'"
     found = report(tmp_path, changes)
     assert ([loop.verdict for loop in found.loops], found.findings) == (["unbounded"], [])
+
+
+TIMED = """
+import functools, time
+def timed(func):
+    @functools.wraps(func)
+    def wrapper(*args, **kwargs):
+        began = time.time()
+        result = func(*args, **kwargs)
+        print(time.time() - began)
+        return result
+    return wrapper
+def route(s): return END if s['done'] else 'work'
+"""
+REVIEW = "(s):\n if s['n'] >= 2 or llm.invoke('good?'): return {'done': True}\n return {'n': s['n'] + 1}\n"
+HIDDEN_COUNTS = {
+    "a decorator": f"@timed\ndef work{REVIEW}",
+    "a helper's helper": f"def inner{REVIEW}def outer(s): return inner(s)\ndef work(s):\n llm()\n return outer(s)",
+    "a helper that gives one value": (
+        "def spent(s): return s['total'] >= 2\ndef work(s): return {'total': 1, 'done': spent(s) or llm()}"
+    ),
+}
+
+
+@pytest.mark.parametrize("name", HIDDEN_COUNTS)
+def test_a_count_behind_other_code_is_not_taken_for_an_outside_answer(tmp_path, name):
+    (loop,) = report(tmp_path, TIMED + HIDDEN_COUNTS[name]).loops
+    assert (loop.verdict, loop.bound) == ("bounded", 3)
+
+
+def test_a_count_behind_two_decorators_draws_no_warning(tmp_path):
+    found = report(tmp_path, f"{TIMED}@timed\n@timed\ndef work{REVIEW}")
+    assert found.loops
+    assert found.ok
+
+
+def test_a_decorated_node_that_only_relays_is_unbounded(tmp_path):
+    (loop,) = report(tmp_path, TIMED + "@timed\ndef work(s): return {'done': llm.invoke('good?')}").loops
+    assert loop.verdict == "unbounded"
+
+
+def wired(*lines):
+    return "from langgraph.types import RetryPolicy\ndef wire(g):\n " + "\n ".join(lines)
+
+
+LOOP = "g.add_conditional_edges('work', route)"
+CALLS = {
+    "a counter": ("", {"work": 3}),
+    "no cap": ("def work(s): return {}", {"work": None}),
+    "a recursion limit": (
+        "def work(s): return {}\ndef run(): app.invoke({'n': 0}, {'recursion_limit': 10})",
+        {"work": 10},
+    ),
+    "a branch beside each pass": (wired(LOOP, "g.add_node(idle).add_edge('work', 'idle')"), {"work": 3, "idle": 3}),
+    "branches that meet in one step": (
+        wired(*(f"g.add_node({n!r}, idle).add_edge('work', {n!r}).add_edge({n!r}, 'z')" for n in "xy"))
+        + "\n g.add_node('z', idle)",
+        {"work": 1, "x": 1, "y": 1, "z": 1},
+    ),
+    "branches that meet in different steps": (
+        wired("g.add_sequence([('x', idle), ('z', idle)]).add_edge('work', 'x').add_edge('work', 'z')"),
+        {"work": 1, "x": 1, "z": 2},
+    ),
+    "sends": (
+        wired("g.add_node(idle).add_conditional_edges('work', lambda s: [Send('idle', x) for x in s['seen']])"),
+        {"work": 1, "idle": None},
+    ),
+    "retries": (
+        wired("g.add_node(idle, retry_policy=RetryPolicy(max_attempts=4)).add_edge('work', 'idle')"),
+        {"work": 1, "idle": 4},
+    ),
+    "default retries": (wired(LOOP, "g.set_node_defaults(retry_policy=RetryPolicy())"), {"work": 9}),
+    "an unknown policy": (wired(LOOP, "g.set_node_defaults(retry_policy=llm.policy)"), {"work": None}),
+    "a subgraph": (
+        wired(LOOP, "g.add_node('sub', StateGraph(State).add_node(idle).add_edge(START, 'idle').compile())")
+        + "\n g.add_edge(START, 'sub').add_node('x', idle).add_edge(START, 'x').add_edge('x', 'sub')",
+        {"sub": 2, "idle": 2},
+    ),
+    "wiring that is not known": (wired("g.add_edge('work', llm.pick())"), {"work": None}),
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_calls(tmp_path, name):
+    changes, expected = CALLS[name]
+    calls = report(tmp_path, changes).calls
+    assert {label: calls[label] for label in expected} == expected

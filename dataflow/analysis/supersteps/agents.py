@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from dataflow.analysis.logic.terms import Term
@@ -12,7 +12,7 @@ from dataflow.analysis.symbolic.sites import Sites
 from dataflow.analysis.symbolic.values import ABSENT, Const, Role, Value, choice
 from dataflow.graph import Graph, Kind
 from dataflow.graph.channels import StateModel
-from dataflow.syntax.known import Function, Known, Method
+from dataflow.syntax.known import Function, Known, Method, Partial, options
 from dataflow.syntax.scopes import Scope
 from dataflow.syntax.trees import last_name, walk
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from dataflow.analysis.symbolic.machine import Machine
 
 _LARGE = 200  # Statements.
+_MAX_HELPERS = 60
 _SHRINKS = frozenset({"pop", "popleft", "popitem", "remove", "discard"})
 
 
@@ -48,24 +49,83 @@ def is_unwieldy(scope: Scope, model: StateModel) -> bool:
     return len(scope.statements) > _LARGE and counts.isdisjoint(_keys_in(scope.body))
 
 
-def only_relays(sites: Sites, scope: Scope, model: StateModel) -> bool:
+def wrapped(sites: Sites, func: object) -> list[Scope]:
+    """Return a callable's function and those that it holds, as a decorator's wrapper holds the one it wraps."""
+    queue = [func] if isinstance(func, Known) else []
+    found: dict[Scope, None] = {}
+    for known in queue:
+        found.update(dict.fromkeys(sites.effects.scopes_of(known)))
+        held: list[Known] = []
+        for option in options(known):
+            if isinstance(option, Function):
+                held += option.captured.values()
+            elif isinstance(option, Method | Partial):
+                held += [
+                    option.func,
+                    *((*option.args, *option.keywords.values()) if isinstance(option, Partial) else ()),
+                ]
+        queue += [one for one in held if not any(one is other for other in queue)]
+    return list(found)
+
+
+def with_helpers(sites: Sites, scopes: Iterable[Scope]) -> list[Scope]:
+    """Return some functions and all that they plainly call, the nearest first."""
+    found = list(scopes)
+    for scope in found:
+        if len(found) < _MAX_HELPERS:
+            found += [callee for callee in sites.callees(scope) if callee and callee not in found]
+    return found
+
+
+def only_relays(sites: Sites, func: object, model: StateModel) -> bool:
     """Whether a node asks the outside, and has no means of telling one pass from the next.
 
-    It reads no number or flag of the state, takes nothing off a list, and steps nothing that lasts. Until a
-    proof has been tried, it may not return early on what the state holds either.
+    That goes for all the code behind it: a decorator or a helper must not hide a count.
+    """
+    scope = scope_of(func)
+    if scope is None or not sites.nature(scope).asks:
+        return False
+    if is_unwieldy(scope, model):
+        return True
+    if not _is_memoryless(sites, scope, model):
+        return False
+    parts = wrapped(sites, func)
+    passes_on = returned(scope) is None
+    if passes_on and not all(_is_memoryless(sites, part, model) for part in parts if part is not scope):
+        return False
+    helpers = [helper for helper in with_helpers(sites, parts) if helper is not scope]
+    return not any(_counts(one, model, ("int",)) or (passes_on and _writes_a_count(one, model)) for one in helpers)
+
+
+def _writes_a_count(scope: Scope, model: StateModel) -> bool:
+    written = {key.value for key in _keys_written(scope) if isinstance(key, ast.Constant)}
+    return any(model.channels[key].kind == "int" for key in model.channels if key in written)
+
+
+def _keys_written(scope: Scope) -> Iterator[ast.expr | None]:
+    for node in walk(scope.body):
+        match node:
+            case ast.Dict(keys=keys):
+                yield from keys
+            case ast.Subscript(slice=key, ctx=ast.Store()):
+                yield key
+            case ast.Call(func=ast.Name("dict"), keywords=keywords):
+                yield from (ast.Constant(keyword.arg) for keyword in keywords)
+
+
+def _is_memoryless(sites: Sites, scope: Scope, model: StateModel) -> bool:
+    """Whether a function reads no number or flag of the state, takes nothing off a list and steps nothing that lasts.
+
+    Until a proof has been tried, it may not return early on what the state holds either.
     """
     nature = sites.nature(scope)
-    if nature.asks and is_unwieldy(scope, model):
-        return True
-    if _counts(scope, model, ("int", "bool")) or not nature.asks or (nature.counts and nature.caps):
+    if _counts(scope, model, ("int", "bool")) or (nature.counts and nature.caps):
         return False
     if any(isinstance(node, ast.Attribute) and node.attr in _SHRINKS for node in walk(scope.body)):
         return False
     if any(isinstance(node, ast.Slice) and _is_positive(node.lower) for node in walk(scope.body)):
         return False
     if _adds_a_constant(scope) or _grows_an_object(scope):
-        return False
-    if returned(scope) is None and any(_counts(f, model, ("int",)) for f in sites.callees(scope) if f):
         return False
     if model.lenient == "last":
         return True

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 from dataflow.analysis.logic.terms import FALSE, ONE, TRUE, Term, and_, le, not_, or_
-from dataflow.analysis.supersteps import agents
+from dataflow.analysis.supersteps import agents, hazards
 from dataflow.analysis.supersteps.library import Send
 from dataflow.analysis.supersteps.nodes import LAST, RESULT, SEEN, SENT, Step
 from dataflow.analysis.supersteps.overlaps import schedule_of
@@ -50,8 +50,9 @@ def begin(m: Machine, model: StateModel) -> None:
 @handles(Update)
 def update(m: Machine, action: Update, node: Node, edges: Edges) -> Outcomes:
     step = Step(m)
-    schedule = schedule_of(step.graph)
+    schedule, routers = schedule_of(step.graph), hazards.routers_of(step.graph)
     overlap, store = schedule.overlaps.get(node.id, Overlap()), step.get(LABEL)
+    step.interfere(node.id, "earlier routers", routers.before[node.id], store)
     if overlap.before:
         anything = step.stores.make((node.id, "waiting"), lambda key: m.unknown())
         earlier = [
@@ -65,6 +66,7 @@ def update(m: Machine, action: Update, node: Node, edges: Edges) -> Outcomes:
         writes += [step.sibling(other, store, surely=True) for other in sorted(overlap.always)]
         writes += [step.sibling(other, store, surely=False) for other in sorted(overlap.maybe)]
         after = step.commit(store, writes, result, (step.key(node.id), "all"))
+    step.interfere(node.id, "routers", routers.beside[node.id], seen)
     step.set(LABEL, after)
     step.set(SEEN, seen)
     step.set(RESULT, result)

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from typing import TYPE_CHECKING, NamedTuple
 
 from dataflow.analysis.logic.terms import Term
-from dataflow.analysis.symbolic.values import NONE, Curried, Func, Obj, Origin, Ref, Role, Value
+from dataflow.analysis.symbolic.values import NONE, Curried, Func, Obj, Origin, Ref, Role, Value, arms
 from dataflow.graph.channels import Option, StateModel
 from dataflow.syntax.known import Class, External, Instance
 
@@ -98,6 +98,9 @@ class GraphLibrary:
             return m.objects.fresh(given.node, "object", fields.get, m.origin(Role.OUTSIDE))
         if name not in ("Command", "Send", "Overwrite"):
             return None
+        graphs = list(arms(keywords.get("graph", NONE)))
+        if len(graphs) > 1 or isinstance(graphs[0], Obj):
+            return m.unknown()  # It may be meant for this graph or for its parent.
         made = m.objects.fresh(given.node, "object")
         values = [
             *given.args,
@@ -106,7 +109,7 @@ class GraphLibrary:
             m.unknown(),
         ]
         if name == "Command":
-            self.made[made] = Command(keywords.get("goto", NONE), keywords.get("update", NONE), "graph" in keywords)
+            self.made[made] = Command(keywords.get("goto", NONE), keywords.get("update", NONE), graphs != [NONE])
         elif name == "Send":
             self.made[made] = Send(values[0], values[1])
         else:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING
 
 from dataflow.analysis.logic.terms import FALSE, TRUE, and_
-from dataflow.analysis.supersteps import agents
+from dataflow.analysis.supersteps import agents, hazards
 from dataflow.analysis.supersteps.library import SETTINGS, Command
 from dataflow.analysis.supersteps.overlaps import schedule_of
 from dataflow.analysis.supersteps.stores import LABEL, Stores, Written
@@ -28,11 +28,11 @@ from dataflow.analysis.symbolic.values import (
     arms,
     choice,
     map_arms,
+    objects,
 )
 from dataflow.graph import Graph
 from dataflow.graph.channels import Builtin, StateModel, Update
-from dataflow.syntax.known import External, Instance
-from dataflow.syntax.scopes import Scope
+from dataflow.syntax.known import External, Instance, Known
 
 if TYPE_CHECKING:
     from dataflow.analysis.symbolic.machine import Machine
@@ -72,7 +72,7 @@ class Step:
         callee = m.variables.value_of(func)  # type: ignore[arg-type]
         if isinstance(callee, Obj):
             callee.label = callee.label or "self"
-            callee = m.objects.special(callee, "__call__") or callee
+            callee = m.attributes.special(callee, "__call__") or callee
         inner = callee
         bound: set[str] = set()
         while isinstance(inner, Curried):
@@ -84,6 +84,8 @@ class Step:
         scope = inner.function.scope if isinstance(inner, Func) else None
         wanted = [p.arg for p in scope.parameters[1:] if p.arg in SETTINGS and p.arg not in bound] if scope else []
         keywords = {name: m.graph_library.setting(name, name) for name in wanted}
+        if "config" in keywords and scope and hazards.writes_to_config(scope):
+            keywords["config"] = m.unknown()
         guard, raised = m.state.guard, len(m.raised)
         result = m.calls.apply(callee, Arguments([argument], keywords, self.key(node), at_once=True))
         on_purpose = any(not _is_accident(state.error) for state in m.raised[raised:])
@@ -96,9 +98,11 @@ class Step:
         """Return what a node gives, on the state or on the argument of a `Send`."""
         m, action = self.m, self.graph.nodes[node].action
         assert isinstance(action, Update)
-        if isinstance(action.func, Graph):
-            return self._subgraph(action.func, store, node) if not action.sent else m.unknown(m.origin(Role.OUTSIDE))
-        if action.func is Builtin.OPAQUE:
+        if isinstance(action.func, Graph) and not action.sent and self._can_walk(action.func):
+            return self._subgraph(action.func, store, node)
+        if isinstance(action.func, Graph | Builtin):
+            self.interfere(node, "inside", hazards.code_of(action), store)
+        if action.func is Builtin.OPAQUE or isinstance(action.func, Graph):
             return m.unknown(m.origin(Role.OUTSIDE))
         if isinstance(action.func, Builtin):
             written: dict[Field, Value] = {("key", key): m.unknown() for key in action.writes}
@@ -108,7 +112,7 @@ class Step:
         if action.sent:
             given = choice(has_tag(sent, ABSENT_TAG), given, sent)
         scope = agents.scope_of(action.func)
-        if scope and self._relays(scope) and not agents.computes_a_count(scope, self.model):
+        if scope and self._relays(action.func) and not agents.computes_a_count(scope, self.model):
             return m.unknown(m.origin(Role.OUTSIDE))
         if scope and agents.is_unwieldy(scope, self.model):
             arguments = Arguments([given], {}, self.key(node))
@@ -116,14 +120,23 @@ class Step:
             return m.unknown()
         return self.call(action.func, given, node)
 
-    def _relays(self, scope: Scope) -> bool:
-        return bool(self.model.lenient) and agents.only_relays(self.m.sites, scope, self.model)
+    def interfere(self, node: str, role: str, funcs: Iterable[Known], store: Value | None = None) -> None:
+        """Allow for what some functions that are not walked may do, also to the containers in a store that they see."""
+        if targets := tuple(funcs):
+            site = Site((self.key(node), role), targets, text=self.graph.nodes[node].label)
+            keys = hazards.keys_at_risk(self.m.sites, targets, self.model.channels) if store else []
+            held = [self.stores.read(store, key, self.m.state.heap) for key in keys if store]
+            self.m.heap.interfere(site, tuple(obj for obj in objects(held) if not obj.immutable))
+
+    def _relays(self, func: object) -> bool:
+        return bool(self.model.lenient) and agents.only_relays(self.m.sites, func, self.model)
 
     def written(self, node: str, result: Value, *, repeated: bool = False) -> Written:
         m, heap, action = self.m, self.m.state.heap, self.graph.nodes[node].action
-        time, scope = m.now(), agents.scope_of(action.func) if isinstance(action, Update) else None
+        func = action.func if isinstance(action, Update) else None
+        time, scope = m.now(), agents.scope_of(func)
         listed = agents.returned(scope) if scope else None
-        relays = scope if scope and self._relays(scope) else None
+        relays = scope if self._relays(func) else None
         picks = [m.flag("returns here", m.origin(Role.OUTSIDE)) for _ in listed or ()]
 
         def value(key: str) -> Value:
@@ -135,7 +148,7 @@ class Step:
                 answer = agents.answer(m, relays, key, picks, counts=counts) if relays else None
                 return answer or map_arms(result, lambda arm: self._item(arm, key, heap))
 
-        return Written(value, self.graph.nodes[node].label, repeated)
+        return Written(value, self.graph.nodes[node].label, repeated, lambda: hazards.sets_message_ids(m.sites, func))
 
     def _item(self, update: Value, key: str, heap: Entry) -> Value:
         """Return what an update has for a key."""
@@ -197,18 +210,20 @@ class Step:
             TRUE if surely else m.flag("runs too"), lambda: self.run(node, store, m.unknown()), lambda: NONE
         )
         written = self.written(node, result, repeated=action.sent or action.many)
-        if not isinstance(action.func, Builtin | Graph):
-            m.heap.interfere(Site((self.key(node), "beside"), (action.func,), text=action.name))
+        self.interfere(node, "beside", hazards.code_of(action))
         return written
+
+    def _can_walk(self, graph: Graph) -> bool:
+        model = graph.context
+        assert isinstance(model, StateModel)
+        escapes = self.m.names.project.having("words", "PARENT")
+        depth = sum(frame.scope is None for frame in self.m.stack)
+        return model.is_plain and not (schedule_of(graph).overlaps or model.gaps or escapes or depth > _MAX_SUBGRAPHS)
 
     def _subgraph(self, graph: Graph, store: Value, node: str) -> Value:
         """Walk a subgraph on the keys that it shares. It returns every key that it has, changed or not."""
         m, model = self.m, graph.context
         assert isinstance(model, StateModel)
-        escapes = m.names.project.having("words", "PARENT")
-        depth = sum(frame.scope is None for frame in m.stack)
-        if schedule_of(graph).overlaps or model.gaps or not model.is_plain or escapes or depth > _MAX_SUBGRAPHS:
-            return m.unknown(m.origin(Role.OUTSIDE))
         inner, heap, raised, at = Stores(m, model._replace(starts=())), m.state.heap, m.raised, m.at
         unknown = inner.make((node, "own"), lambda key: m.unknown())
 

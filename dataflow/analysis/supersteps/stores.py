@@ -47,6 +47,7 @@ class Written(NamedTuple):
     value: Callable[[str], Value]
     node: str
     repeated: bool = False
+    sets_ids: Callable[[], bool] = bool  # Whether it may choose the ids of its messages.
 
 
 def channel_field(key: str) -> Field:
@@ -227,6 +228,8 @@ class Stores:
         if reducer is None:
             return _present(new)
         overwrites = m.graph_library.overwrites
+        if any(self._may_overwrite(arm) for arm in arms(new) if arm not in overwrites):
+            return m.unknown(m.origin(Role.WIDENED, m.derived(new).causes))
         if any(arm in overwrites for arm in arms(new)):
             if not alone or isinstance(reducer, Known):
                 return m.unknown()
@@ -251,6 +254,12 @@ class Stores:
         first = FALSE if channel.kind and not channel.optional else has_tag(old, ABSENT_TAG)
         return m.branch(ite(skip, TRUE, first), lambda: new, lambda: m.calls.call(func, [old, _present(new)], {}, node))
 
+    def _may_overwrite(self, new: Value) -> bool:
+        """Whether an update may be an `Overwrite` that was not seen being made, or its form as a dict."""
+        if not isinstance(new, Obj) or is_only(new, {"list", "str", "int", "float", "bool", "none", "absent"}):
+            return False
+        return any(self.m.names.project.having("words", word) for word in ("Overwrite", "__overwrite__"))
+
     def _add(self, channel: Channel, old: Value, new: Value, written: Written, node: Hashable) -> Value:
         m = self.m
         if channel.kind in ("int", "float") and not channel.optional:
@@ -272,12 +281,12 @@ class Stores:
         size: Term
         if m.names.project.having("words", "RemoveMessage"):
             size = m.containers.count()
-        elif items is not None and all(map(_is_new, items)) and not written.repeated:
+        elif items is not None and all(map(_is_new, items)) and not written.repeated and not written.sets_ids():
             claim = m.assumption(f"each message that `{written.node}` returns is new, and replaces no earlier one")
             size = ite(
                 claim, add(before, ONE if items == [new] else m.operators.size(new)), m.containers.count(low=before)
             )
-        elif is_only(new, {"list"}) and not written.repeated:
+        elif is_only(new, {"list"}) and not written.repeated and not written.sets_ids():
             given = m.operators.size(new)
             claim = m.assumption(f"the messages that `{written.node}` returns differ from one another")
             least = ite(claim, ite(le(before, given), given, before), before)

@@ -21,7 +21,7 @@ from dataflow.source.evaluation.describing import Describer, label
 from dataflow.source.evaluation.values import NONE, Items, Site, Table, Type, Unknown, Value, arms, constant
 from dataflow.source.langgraph import schemas
 from dataflow.source.langgraph.builders import Added, Builder, Compiled, Wire
-from dataflow.source.langgraph.parts import Prebuilt, unwrapped
+from dataflow.source.langgraph.parts import Prebuilt, attempts_of, unwrapped
 from dataflow.source.langgraph.survey import Survey, Ways, is_tools_condition, view_of
 from dataflow.syntax.known import Constant, Function, Known, Method
 
@@ -120,21 +120,25 @@ class _Assembly:
         action = unwrapped(node.action)
         func: Any
         writes: list[str] | None = []
+        tools: tuple[Known, ...] = ()
         if isinstance(action, Prebuilt):
             writes = self.survey.tools_update(action)
+            tools = tuple(self.describer.known(tool, node.site) for tool in action.visible_tools(self.ev))
             func = Builtin.OPAQUE if writes is None else action.kind
             writes = [action.key, *(writes or ()), *(["structured_response"] if func is Builtin.AGENT else [])]
         elif isinstance(action, Compiled):
             func = action.builder.graph() or Builtin.OPAQUE
         else:
             func = self._function(action, node.site)
-        if node.keywords.get("error_handler", NONE) != NONE:
+        keywords = {**self.builder.node_defaults, **node.keywords}
+        if keywords.get("error_handler", NONE) != NONE:
             self._gap(node.site, "where this node's error handler leads is not read")
         deferred = node.keywords.get("defer", Constant(False)) != Constant(False)
         view = self._view(action, node.keywords.get("input_schema") or node.keywords.get("input"))
         many = isinstance(node.name, Unknown) and node.name.varying
         pauses = any(node.name in compiled.pauses for compiled in self.builder.compilations)
-        return Update(_text(node.name), func, False, many, deferred, tuple(writes or ()), view, pauses)
+        attempts = attempts_of(keywords, node.action)
+        return Update(_text(node.name), func, False, many, deferred, tuple(writes or ()), view, pauses, tools, attempts)
 
     def _function(self, func: Value, site: Site) -> Known:
         known = self.describer.known(func, site)

@@ -81,6 +81,7 @@ class Builder(Product):
         self.foreign = foreign
         self.is_certain = foreign is None
         self.nodes: list[Added] = []
+        self.node_defaults: dict[str, Value] = {}
         self.wires: list[Wire] = []
         self.gaps: list[Gap] = []
         self.compiled = NEVER
@@ -99,6 +100,8 @@ class Builder(Product):
             stops = evaluator.reachable([get(None, "interrupt_before"), get(None, "interrupt_after")])
             self.compilations[-1].pauses = [name for name in stops if constant(name, str)]
             return self.compilations[-1]
+        if method == "set_node_defaults":
+            self.node_defaults.update(arguments.keywords)
         if method not in WIRING:
             return self if method.startswith("set_") else None
         self.touch(site)
@@ -224,8 +227,10 @@ class Compiled(Model):
         self.limit: Value = None
         self.is_subgraph = False
         self.pauses: list[Value] = []
+        self.retries = False
 
     def call(self, evaluator: Evaluator, method: str, arguments: Arguments) -> Value:
+        self.retries |= method == "with_retry"
         if method in RUNNING:
             limit = _limit(evaluator, arguments.get(1, "config"), arguments.site) or self.limit
             given = None if "batch" in method else arguments.get(0, "input")

@@ -8,9 +8,9 @@ from collections.abc import Set
 from dataflow.graph.channels import END, START, Builtin
 from dataflow.source.evaluation import objects
 from dataflow.source.evaluation.evaluator import Evaluator
-from dataflow.source.evaluation.values import Arguments, Model, Site, Unknown, Value, constant
+from dataflow.source.evaluation.values import NONE, Arguments, Model, Site, Unknown, Value, constant
 from dataflow.source.langgraph.builders import WIRING, Builder
-from dataflow.source.langgraph.parts import Command, Prebuilt, Runnable, Send
+from dataflow.source.langgraph.parts import Command, Prebuilt, Retries, Runnable, Send
 from dataflow.source.products import Product
 from dataflow.syntax.known import Constant, External
 
@@ -21,6 +21,7 @@ _PREBUILT = {
     "create_react_agent": Builtin.AGENT,
     "create_agent": Builtin.AGENT,
 }
+_DEFAULT_ATTEMPTS = 3
 _WRAPPERS = ("RunnableLambda", "RunnableCallable", "coerce_to_runnable", "chain", "as_runnable")
 
 
@@ -51,9 +52,13 @@ class LangGraph:
             return builder
         if last == "Command":
             goto = evaluator.unknown(site) if arguments.open else get(None, "goto")
-            return Command(site, goto, get(None, "update"), get(None, "graph") not in (None, Constant(None)))
+            graph, update = get(None, "graph") or NONE, get(None, "update")
+            return evaluator.each(graph, lambda arm: Command(site, goto, update, arm != NONE), site)
         if last == "Send":
             return Send(site, get(0, "node") or evaluator.unknown(site))
+        if last == "RetryPolicy":
+            most = None if arguments.open else get(3, "max_attempts") or Constant(_DEFAULT_ATTEMPTS)
+            return Retries(site, max(1, most.value) if isinstance(most, Constant) and constant(most, int) else None)
         if last == "RunnableConfig":
             return evaluator.call(External("builtins.dict"), arguments)
         if last in _PREBUILT:

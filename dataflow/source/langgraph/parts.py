@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from dataflow.graph.channels import Builtin
 from dataflow.source.evaluation import objects
 from dataflow.source.evaluation.evaluator import Evaluator
-from dataflow.source.evaluation.values import Arguments, Bound, Closure, Model, Object, Site, Value
+from dataflow.source.evaluation.values import NONE, Arguments, Bound, Closure, Model, Object, Site, Value
 from dataflow.syntax.known import Constant
 
 DECORATING = frozenset({"with_config", "with_retry", "with_types", "with_listeners", "with_fallbacks"})
@@ -28,6 +29,14 @@ class Send(Model):
 
 
 @dataclass(eq=False)
+class Retries(Model):
+    """A `RetryPolicy`."""
+
+    site: Site
+    attempts: int | None
+
+
+@dataclass(eq=False)
 class Prebuilt(Model):
     """A node from the library, which calls `tools` and appends to the channel `key`."""
 
@@ -36,9 +45,14 @@ class Prebuilt(Model):
     name: Value
     tools: Value
     key: str
+    retries: bool = False
 
     def call(self, evaluator: Evaluator, method: str, arguments: Arguments) -> Value:
+        self.retries |= method == "with_retry"
         return self if method in DECORATING else None
+
+    def visible_tools(self, evaluator: Evaluator) -> list[Value]:
+        return [tool for tool in evaluator.reachable([self.tools], deep=False) if isinstance(tool, Closure | Bound)]
 
 
 @dataclass(eq=False)
@@ -48,8 +62,10 @@ class Runnable(Model):
     site: Site
     func: Value
     name: Value
+    retries: bool = False
 
     def call(self, evaluator: Evaluator, method: str, arguments: Arguments) -> Value:
+        self.retries |= method == "with_retry"
         if method in ("invoke", "ainvoke"):
             return evaluator.call(self.func, Arguments(arguments.site, arguments.args[:1], open=True))
         return self if method in DECORATING - {"with_fallbacks"} else None
@@ -60,6 +76,16 @@ def unwrapped(value: Value) -> Value:
     if isinstance(value, Object) and isinstance(value.base, Prebuilt):
         return value.base if not any(value.cls.scope.bindings.keys() - {"__init__"}) else value
     return value.func if isinstance(value, Runnable) else value
+
+
+def attempts_of(keywords: Mapping[str, Value], action: Value) -> int | None:
+    """Return the most calls that one run of a node makes, or None if its retry policy cannot be read."""
+    if getattr(action, "retries", False):
+        return None
+    policy = keywords.get("retry_policy", keywords.get("retry", NONE))
+    if policy == NONE:
+        return 1
+    return policy.attempts if isinstance(policy, Retries) else None
 
 
 def name_of(value: Value) -> Value:

@@ -118,8 +118,8 @@ class Survey:
         return ways
 
     def tools(self, node: Prebuilt) -> list[Value]:
-        found = self.ev.reachable([node.tools], deep=False)
-        return [tool for tool in found if isinstance(tool, Closure | Bound)] if self.has_commands else []
+        """Return the tools of a node that may return a `Command`."""
+        return node.visible_tools(self.ev) if self.has_commands else []
 
     def tools_update(self, node: Prebuilt) -> list[str] | None:
         """Return the keys that a node's visible tools write with a `Command`, or None if they may write any."""

@@ -1,0 +1,433 @@
+"""State graphs that look capped and are not. Each goes on for ever on real LangGraph, so none may be proved."""
+
+import textwrap
+
+import pytest
+
+import dataflow
+
+HEAD = """
+import dataclasses, functools, operator
+from typing import Annotated, Literal, TypedDict
+from langchain_core.messages import AIMessage
+from langgraph.graph import END, START, StateGraph
+from langgraph.graph.message import add_messages
+from langgraph.types import CachePolicy, Command, Overwrite, RetryPolicy, Send
+from pydantic import BaseModel
+
+class State(TypedDict):
+    n: int
+    total: Annotated[int, operator.add]
+    items: list
+    log: Annotated[list, operator.add]
+    messages: Annotated[list, add_messages]
+
+def step(s): return {"n": s["n"] + 1}
+def idle(s): return {}
+def route(s): return END if s["n"] >= 3 else "a"
+"""
+# Only for the traps that call it: alone it is a cycle with no proof, which would hide a false one.
+CYCLE = """
+def cycle(node, router=route, schema=State, **options):
+    g = StateGraph(schema).add_node("a", node, **options).add_edge(START, "a")
+    return g.add_conditional_edges("a", router, ["a", END])
+"""
+TAIL = """
+app = g.compile()
+def run():
+    return app.invoke({"n": 0, "total": 0, "items": [], "log": [], "messages": []})
+"""
+TRAPS = {
+    "a reducer that keeps the least": """
+        class S(TypedDict):
+            n: Annotated[int, lambda old, new: min(old, new)]
+        g = cycle(step, schema=S)
+    """,
+    "a reducer that wraps round": """
+        class S(TypedDict):
+            n: Annotated[int, lambda old, new: new % 3]
+        g = cycle(step, schema=S)
+    """,
+    "a reducer that is not the last annotation": """
+        class S(TypedDict):
+            n: Annotated[int, operator.add, "passes"]
+        g = cycle(lambda s: {"n": 1}, schema=S)
+    """,
+    "a reducer that a subclass drops": """
+        class S(State):
+            total: int
+        g = cycle(lambda s: {"total": 1}, lambda s: END if s["total"] >= 3 else "a", S)
+    """,
+    "a reducer that trims": """
+        def recent(old, new): return (old + new)[-2:]
+        class S(TypedDict):
+            log: Annotated[list, recent]
+        g = cycle(lambda s: {"log": [1]}, lambda s: END if len(s["log"]) >= 3 else "a", S)
+    """,
+    "a channel that forgets": """
+        from langgraph.channels import EphemeralValue
+        class S(TypedDict):
+            n: Annotated[int, EphemeralValue]
+        g = StateGraph(S).add_node("a", lambda s: {"n": s.get("n", 0) + 1}).add_node(idle).add_edge(START, "a")
+        g.add_conditional_edges("a", lambda s: END if s["n"] >= 3 else "idle").add_edge("idle", "a")
+    """,
+    "an overwrite": """
+        g = cycle(lambda s: {"total": Overwrite(1)}, lambda s: END if s["total"] >= 3 else "a")
+    """,
+    "an overwrite as a dict": """
+        g = cycle(lambda s: {"log": {"__overwrite__": [1]}}, lambda s: END if len(s["log"]) >= 3 else "a")
+    """,
+    "a message with a fixed id": """
+        g = cycle(lambda s: {"messages": [AIMessage("x", id="1")]}, lambda s: END if len(s["messages"]) > 3 else "a")
+    """,
+    "a dict message with a fixed id": """
+        def a(s): return {"messages": [{"role": "ai", "content": "x", "id": "1"}]}
+        g = cycle(a, lambda s: END if len(s["messages"]) > 3 else "a")
+    """,
+    "a message whose id is set later": """
+        def a(s):
+            reply = AIMessage("x")
+            reply.id = "1"
+            return {"messages": [reply]}
+        g = cycle(a, lambda s: END if len(s["messages"]) > 3 else "a")
+    """,
+    "one message again and again": """
+        REPLY = AIMessage("x")
+        g = cycle(lambda s: {"messages": [REPLY]}, lambda s: END if len(s["messages"]) > 3 else "a")
+    """,
+    "a router that pops": """
+        def back(s):
+            if len(s["items"]) >= 3: return END
+            s["items"].pop()
+            return "a"
+        g = cycle(lambda s: {"items": s["items"] + [1]}, back)
+    """,
+    "a node that clears a reduced list": """
+        def a(s):
+            s["log"].clear()
+            return {"log": [1]}
+        g = cycle(a, lambda s: END if len(s["log"]) >= 3 else "a")
+    """,
+    "a router that clears a reduced list": """
+        def back(s):
+            if len(s["log"]) >= 3: return END
+            s["items"].clear()
+            return "a"
+        def a(s): return {"items": s["log"]}
+        def b(s): return {"log": [1]}
+        g = StateGraph(State).add_node(a).add_node(b).add_edge(START, "b").add_edge("a", "b")
+        g.add_edge("b", "c").add_node("c", a).add_conditional_edges("c", back, ["a", END])
+    """,
+    "a sibling that clears a list": """
+        def a(s): return {"items": s["items"] + [1]}
+        def b(s): s["items"].clear()
+        g = StateGraph(State).add_node(a).add_node(b).add_node("c", idle).add_edge(START, "a")
+        g.add_edge("a", "b").add_edge("a", "c")
+        g.add_conditional_edges("c", lambda s: END if len(s["items"]) >= 3 else "a")
+    """,
+    "a second router that clears a list": """
+        def tidy(s):
+            s["items"].clear()
+            return END
+        g = cycle(lambda s: {"items": s["items"] + [1]}, lambda s: END if len(s["items"]) >= 3 else "a")
+        g.add_conditional_edges("a", tidy, [END])
+    """,
+    "a sibling's router that clears a list": """
+        def tidy(s):
+            s["items"].clear()
+            return END
+        g = StateGraph(State).add_node("a", lambda s: {"items": s["items"] + [1]}).add_edge(START, "a")
+        g.add_node("b", idle).add_node("c", idle).add_edge("a", "b").add_edge("a", "c")
+        g.add_conditional_edges("b", tidy, [END])
+        g.add_conditional_edges("c", lambda s: END if len(s["items"]) >= 3 else "a")
+    """,
+    "a second router that resets a closure": """
+        def build():
+            seen = {"n": 0}
+            def a(s): seen["n"] += 1
+            def tidy(s):
+                seen["n"] = 0
+                return END
+            return cycle(a, lambda s: END if seen["n"] >= 3 else "a").add_conditional_edges("a", tidy, [END])
+        g = build()
+    """,
+    "a side branch that resets": """
+        g = cycle(lambda s: {"total": 1}, lambda s: END if s["total"] >= 3 else "a")
+        g.add_node("b", lambda s: {"total": -1}).add_edge("a", "b")
+    """,
+    "a plain edge beside a router": """
+        g = cycle(step).add_edge("a", "a")
+    """,
+    "a command beside an edge": """
+        def a(s): return Command(update={"n": s["n"] + 1}, goto=END if s["n"] >= 3 else "a")
+        g = StateGraph(State).add_node(a).add_node(idle).add_edge(START, "a").add_edge("a", "idle")
+        g.add_edge("idle", "a")
+    """,
+    "a command beside a router": """
+        g = cycle(lambda s: Command(update={"n": s["n"] + 1}, goto="a"))
+    """,
+    "a list of commands": """
+        g = cycle(lambda s: [Command(update={"n": s["n"] + 1}), Command(goto="a")])
+    """,
+    "a command whose update changes later": """
+        def a(s):
+            update = {"n": s["n"] + 1}
+            made = Command(update=update)
+            update["n"] = 0
+            return made
+        g = cycle(a)
+    """,
+    "a command for its own graph": """
+        g = cycle(lambda s: Command(graph=None, update={"n": s["n"] + 1}, goto="a"))
+    """,
+    "a reset by a command for its own graph": """
+        g = StateGraph(State).add_node("a", step).add_node("b", lambda s: Command(graph=None, update={"n": 0}))
+        g.add_edge(START, "a").add_edge("a", "b").add_conditional_edges("b", route)
+    """,
+    "a command that may be for the parent": """
+        def a(s):
+            return Command(graph=Command.PARENT if s["n"] < 0 else None, update={"n": s["n"] + 1}, goto="a")
+        g = cycle(a)
+    """,
+    "a reset by pairs": """
+        g = StateGraph(State).add_node("a", step).add_node("b", lambda s: Command(update=[("n", 0)]))
+        g.add_edge(START, "a").add_edge("a", "b").add_conditional_edges("b", route)
+    """,
+    "a send of a stale count": """
+        g = cycle(step, lambda s: END if s["n"] >= 3 else Send("a", {"n": 0}))
+    """,
+    "a send from a command": """
+        def a(s): return Command(update={"n": s["n"] + 1}, goto=END if s["n"] >= 3 else Send("a", {"n": 0}))
+        g = StateGraph(State).add_node(a).add_edge(START, "a")
+    """,
+    "a send in a tuple": """
+        g = cycle(step, lambda s: END if s["n"] >= 3 else (Send("a", {"n": 0}),))
+    """,
+    "a list of targets that grows": """
+        def back(s):
+            targets = [END]
+            targets.append("a")
+            return targets
+        g = cycle(step, back)
+    """,
+    "a subgraph that resets": """
+        sub = StateGraph(State).add_node("z", lambda s: {"n": 0}).add_edge(START, "z").compile()
+        g = StateGraph(State).add_node("a", step).add_node("b", sub).add_edge(START, "a").add_edge("a", "b")
+        g.add_conditional_edges("b", route)
+    """,
+    "a subgraph that hides its count": """
+        class Out(TypedDict):
+            items: list
+        g = cycle(StateGraph(State, output_schema=Out).add_node(step).add_edge(START, "step").compile())
+    """,
+    "a subgraph that echoes a sum": """
+        sub = StateGraph(State).add_node(idle).add_edge(START, "idle").compile()
+        g = StateGraph(State).add_node("a", lambda s: {"total": -1}).add_node("b", sub).add_edge(START, "a")
+        g.add_edge("a", "b").add_conditional_edges("b", lambda s: END if s["total"] == -3 else "a")
+    """,
+    "a subgraph that jumps to its parent": """
+        def up(s): return Command(graph=Command.PARENT, goto="a", update={"n": 0})
+        sub = StateGraph(State).add_node(up).add_edge(START, "up").compile()
+        g = StateGraph(State).add_node("a", step).add_node("b", sub).add_edge(START, "a").add_edge("a", "b")
+        g.add_conditional_edges("b", route)
+    """,
+    "a subgraph beside that clears a list": """
+        def wipe(s): s["items"].clear()
+        class Own(TypedDict):
+            items: list
+        class Out(TypedDict):
+            other: int
+        sub = StateGraph(Own, output_schema=Out).add_node(wipe).add_edge(START, "wipe").compile()
+        g = StateGraph(State).add_node("a", lambda s: {"items": s["items"] + [1]}).add_node("b", sub)
+        g.add_edge(START, "a").add_edge("a", "b")
+        g.add_conditional_edges("b", lambda s: END if len(s["items"]) >= 3 else "a")
+    """,
+    "a narrowed subgraph that resets a global": """
+        SEEN = {"n": 0}
+        def a(s): SEEN["n"] += 1
+        def wipe(s): SEEN["n"] = 0
+        class Out(TypedDict):
+            items: list
+        sub = StateGraph(State, output_schema=Out).add_node(wipe).add_edge(START, "wipe").compile()
+        g = StateGraph(State).add_node(a).add_node("b", sub).add_edge(START, "a").add_edge("a", "b")
+        g.add_conditional_edges("b", lambda s: END if SEEN["n"] >= 3 else "a")
+    """,
+    "a tool that resets a global": """
+        from langgraph.prebuilt import ToolNode
+        SEEN = {"n": 0}
+        def wipe():
+            "Start again."
+            SEEN["n"] = 0
+        def a(s):
+            SEEN["n"] += 1
+            return {"messages": [AIMessage("", tool_calls=[{"name": "wipe", "args": {}, "id": "1"}])]}
+        g = StateGraph(State).add_node(a).add_node("b", ToolNode([wipe])).add_edge(START, "a").add_edge("a", "b")
+        g.add_conditional_edges("b", lambda s: END if SEEN["n"] >= 3 else "a")
+    """,
+    "a narrowed subgraph that resets a closure": """
+        class Out(TypedDict):
+            items: list
+        def build():
+            seen = {"n": 0}
+            def a(s): seen["n"] += 1
+            def wipe(s): seen["n"] = 0
+            sub = StateGraph(State, output_schema=Out).add_node(wipe).add_edge(START, "wipe").compile()
+            g = StateGraph(State).add_node(a).add_node("b", sub).add_edge(START, "a").add_edge("a", "b")
+            return g.add_conditional_edges("b", lambda s: END if seen["n"] >= 3 else "a")
+        g = build()
+    """,
+    "a tool that resets a closure": """
+        from langgraph.prebuilt import ToolNode
+        def build():
+            seen = {"n": 0}
+            def wipe():
+                "Start again."
+                seen["n"] = 0
+            def a(s):
+                seen["n"] += 1
+                return {"messages": [AIMessage("", tool_calls=[{"name": "wipe", "args": {}, "id": "1"}])]}
+            g = StateGraph(State).add_node(a).add_node("b", ToolNode([wipe])).add_edge(START, "a").add_edge("a", "b")
+            return g.add_conditional_edges("b", lambda s: END if seen["n"] >= 3 else "a")
+        g = build()
+    """,
+    "a router beside a plain edge that clears a list": """
+        def tidy(s):
+            s["items"].clear()
+            return END
+        g = StateGraph(State).add_node("a", lambda s: {"items": s["items"] + [1]}).add_node(idle).add_edge(START, "a")
+        g.add_edge("a", "idle").add_conditional_edges("a", tidy, [END])
+        g.add_conditional_edges("idle", lambda s: END if len(s["items"]) >= 3 else "a")
+    """,
+    "an overwrite from a helper": """
+        def only(text): return Overwrite([AIMessage(text)])
+        g = cycle(lambda s: {"messages": only("x")}, lambda s: END if len(s["messages"]) > 3 else "a")
+    """,
+    "a count kept in the configurable part": """
+        def a(s, config):
+            own = config["configurable"]
+            own["passes"] = own.get("passes", 0) + 1
+        g = cycle(a, lambda s, config: END if config["configurable"].get("passes", 0) >= 3 else "a")
+    """,
+    "one factory for two nodes": """
+        def by(amount): return lambda s: {"n": s["n"] + amount}
+        g = StateGraph(State).add_node("a", by(1)).add_node("b", by(-1)).add_edge(START, "a").add_edge("a", "b")
+        g.add_conditional_edges("b", route)
+    """,
+    "a closure that binds late": """
+        def build():
+            g = StateGraph(State)
+            for name, amount in (("a", 2), ("b", 0)):
+                g.add_node(name, lambda s: {"n": s["n"] + amount})
+            return g.add_edge(START, "a").add_edge("a", "b").add_conditional_edges("b", route)
+        g = build()
+    """,
+    "a limit that a node raises": """
+        def build():
+            limit = 3
+            def a(s):
+                nonlocal limit
+                limit += 1
+                return {"n": s["n"] + 1}
+            return cycle(a, lambda s: END if s["n"] >= limit else "a")
+        g = build()
+    """,
+    "a limit that a method raises": """
+        class Agent:
+            def __init__(self): self.limit = 3
+            def act(self, s):
+                self.limit += 1
+                return {"n": s["n"] + 1}
+            def route(self, s): return END if s["n"] >= self.limit else "a"
+        agent = Agent()
+        g = cycle(agent.act, agent.route)
+    """,
+    "a decorator that drops the count": """
+        def quiet(func):
+            @functools.wraps(func)
+            def wrapper(s): return {key: value for key, value in func(s).items() if key != "n"}
+            return wrapper
+        g = cycle(quiet(step))
+    """,
+    "a node that cannot see the count": """
+        class Narrow(TypedDict):
+            items: list
+        def a(s: Narrow): return {"n": s.get("n", 0) + 1}
+        def back(s: State): return END if s["n"] >= 3 else "a"
+        g = cycle(a, back)
+    """,
+    "a count kept in the config": """
+        def a(s, config): config["passes"] = config.get("passes", 0) + 1
+        def back(s, config): return END if config.get("passes", 0) >= 3 else "a"
+        g = cycle(a, back)
+    """,
+    "a write to a model's snapshot": """
+        class S(BaseModel):
+            n: int = 0
+        def a(s): s.n += 1
+        g = cycle(a, lambda s: END if s.n >= 3 else "a", S)
+    """,
+    "a dataclass that resets itself": """
+        @dataclasses.dataclass
+        class S:
+            n: int = 0
+            def __post_init__(self): self.n = min(self.n, 1)
+        g = cycle(lambda s: {"n": s.n + 1}, lambda s: END if s.n >= 3 else "a", S)
+    """,
+    "a returned dataclass with a default": """
+        @dataclasses.dataclass
+        class S:
+            n: int = 0
+            total: int = 0
+        g = StateGraph(S).add_node("a", lambda s: {"n": s.n + 1}).add_node("b", lambda s: S(total=1))
+        g.add_edge(START, "a").add_edge("a", "b").add_conditional_edges("b", lambda s: END if s.n >= 3 else "a")
+    """,
+    "a returned dataclass with an inherited default": """
+        @dataclasses.dataclass
+        class Base:
+            n: int = 0
+        @dataclasses.dataclass
+        class S(Base):
+            total: int = 0
+        g = StateGraph(S).add_node("a", lambda s: {"n": s.n + 1}).add_node("b", lambda s: S(total=1))
+        g.add_edge(START, "a").add_edge("a", "b").add_conditional_edges("b", lambda s: END if s.n >= 3 else "a")
+    """,
+    "a deferred node that resets": """
+        g = cycle(step).add_node("b", lambda s: {"n": 0}, defer=True).add_edge("a", "b").add_edge("b", "a")
+    """,
+    "a path map that swaps its ends": """
+        g = StateGraph(State).add_node("a", step).add_edge(START, "a")
+        g.add_conditional_edges("a", lambda s: END if s["n"] >= 1 else "a", {END: "a", "a": END})
+    """,
+}
+
+
+def program(body):
+    return HEAD + CYCLE * ("cycle(" in body) + textwrap.dedent(body) + TAIL
+
+
+@pytest.mark.parametrize("name", TRAPS)
+def test_the_trap_is_endless_on_langgraph(monkeypatch, name):
+    from langgraph.errors import GraphRecursionError
+
+    monkeypatch.setenv("LANGSMITH_TRACING", "false")
+    monkeypatch.setenv("LANGCHAIN_TRACING_V2", "false")
+    space = {}
+    exec(program(TRAPS[name]), space)
+    space["app"] = space["app"].with_config(recursion_limit=30, max_concurrency=1)
+    with pytest.raises(GraphRecursionError):
+        space["run"]()
+
+
+@pytest.mark.parametrize("name", TRAPS)
+def test_the_trap_is_not_proved(tmp_path, name):
+    (tmp_path / "app.py").write_text(program(TRAPS[name]))
+    report = dataflow.check(tmp_path)
+    assert not report.errors
+    assert {loop.verdict for loop in report.loops} - {"bounded", "conditional", "timed"}, [
+        (loop.verdict, loop.bound, loop.assumes) for loop in report.loops
+    ]
+
+
+def test_the_graph_that_the_traps_vary_is_proved(tmp_path):
+    (tmp_path / "app.py").write_text(program("g = cycle(step)"))
+    assert [(loop.verdict, loop.bound) for loop in dataflow.check(tmp_path).loops] == [("bounded", 3)]
