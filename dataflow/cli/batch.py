@@ -47,6 +47,8 @@ def run_batch(target: str, path: str, options: BatchOptions, *, quiet: bool) -> 
         except KeyboardInterrupt:
             click.echo("the batch was interrupted" + ". To go on, give the same command again" * stored, err=True)
             raise SystemExit(130) from None
+    if not tally.statuses:
+        click.echo(f"{inputs.name} has no inputs, so nothing was run", err=True)
     if tally.statuses["failed"] or (not stored and tally.statuses["done"] < tally.statuses.total()):
         raise SystemExit(1)
 

@@ -20,7 +20,7 @@ class Inputs:
     """A file, or `-` for standard input, that is open as long as `closing` is."""
 
     def __init__(self, path: str, closing: ExitStack) -> None:
-        self._name = "standard input" if path == "-" else path
+        self.name = "standard input" if path == "-" else path
         try:
             raw: Any = sys.stdin.buffer if path == "-" else closing.enter_context(open(path, "rb"))  # noqa: SIM115
             if not hasattr(raw, "peek"):
@@ -60,12 +60,12 @@ class Inputs:
             while line := self._text.readline(MAX_LINE + 1):
                 number += 1
                 if len(line) > MAX_LINE:
-                    raise Mistake(f"{self._name}, line {number}: longer than {MAX_LINE:,} characters")
+                    raise Mistake(f"{self.name}, line {number}: longer than {MAX_LINE:,} characters")
                 # Files that were joined have a BOM each.
                 if line := line.lstrip("\N{BYTE ORDER MARK}").rstrip():
                     yield number, line
         except (OSError, UnicodeError) as error:
-            raise Mistake(f"cannot read {self._name} past line {number}: {error}") from None
+            raise Mistake(f"cannot read {self.name} past line {number}: {error}") from None
 
     def _parse(self, number: int, line: str) -> Any:
         try:
@@ -77,4 +77,4 @@ class Inputs:
             fault = f"not JSON: {error.msg} (column {error.colno})"
         except (ValueError, RecursionError) as error:
             fault = f"too large to read: {error}"
-        raise Mistake(f"{self._name}, line {number}: {fault}")
+        raise Mistake(f"{self.name}, line {number}: {fault}")

@@ -68,6 +68,11 @@ def test_bad_lines_are_reported_by_number_before_anything_runs(batch, monkeypatc
     assert "line 2: longer than" in batch("echo", b"1\n1234567")[0].stderr
 
 
+def test_an_empty_file_is_pointed_out(batch):
+    result, records = batch("echo", b"\n")
+    assert (result.exit_code, records) == (0, []) and "in.jsonl has no inputs" in result.stderr
+
+
 def test_a_bad_line_in_a_pipe_ends_the_batch_after_those_before_it(batch):
     result, records = batch("echo", b"1\n2\nthree\n4", "--inputs", "-")
     assert (result.exit_code, [each["value"] for each in records]) == (2, [1, 2])
