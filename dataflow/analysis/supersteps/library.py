@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from typing import TYPE_CHECKING, NamedTuple
 
 from dataflow.analysis.logic.terms import Term
-from dataflow.analysis.symbolic.values import NONE, Curried, Func, Obj, Origin, Ref, Role, Value, arms
+from dataflow.analysis.symbolic.values import NONE, Const, Curried, Func, Obj, Origin, Ref, Role, Value, arms
 from dataflow.graph.channels import Option, StateModel
 from dataflow.syntax.known import Class, External, Instance
 
@@ -109,7 +109,8 @@ class GraphLibrary:
             m.unknown(),
         ]
         if name == "Command":
-            self.made[made] = Command(keywords.get("goto", NONE), keywords.get("update", NONE), graphs != [NONE])
+            to_parent = not (isinstance(graphs[0], Const) and graphs[0].value is None)
+            self.made[made] = Command(keywords.get("goto", NONE), keywords.get("update", NONE), to_parent)
         elif name == "Send":
             self.made[made] = Send(values[0], values[1])
         else:
