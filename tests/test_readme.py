@@ -7,7 +7,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/pipelines.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/pipelines.md", "docs/checking.md"])
 def test_the_examples_on_a_page_run(page, project):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
     assert any("assert " in block for block in blocks)

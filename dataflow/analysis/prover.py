@@ -160,8 +160,8 @@ class Prover:
         if first := self._compared(run, found, own):
             return first
         with suppress(OutOfWork, RecursionError):
-            if not urgent and repeats_regardless(solver, run):
-                self._tried.add(run)
+            if not urgent and (witness := repeats_regardless(solver, run)):
+                self.outcomes[name] = self._first_of(run, self._infinite) or Outcome("unbounded", run, witness=witness)
                 return []
         self._tried.add(run)
         # A witness holds whatever the untracked parts do, so a cap that is plainly defeated needs no closer look.

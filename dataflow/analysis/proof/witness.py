@@ -103,10 +103,10 @@ def any_pass(system: System) -> Witness | None:
     )
 
 
-def repeats_regardless(solver: Solver, run: LoopRun) -> bool:
-    """Whether outside answers alone can keep a loop going, whatever its settings and whatever is not tracked."""
+def repeats_regardless(solver: Solver, run: LoopRun) -> Witness | None:
+    """Return outside answers that alone keep a loop going, whatever its settings and whatever is not tracked."""
     search = next(_searches(_theory(solver, run), run, TRUE, settings=False))
-    return search.lasso(0, 1) is not None
+    return search.lasso(0, 1)
 
 
 def find_witness(solver: Solver, run: LoopRun) -> Witness | None:
@@ -165,10 +165,13 @@ class _Search:
         passes = list(itertools.islice(system.passes(), length + period))
         stem, cycle = passes[:length], passes[length:]
         start, second = cycle[0].state, system.following(cycle[-1])
-        wanted = self._likely_lasso(passes, cycle, second)
+        later = self._later(cycle, second)
+        wanted = self._likely_lasso([*passes, *later], start, second)
         picked: dict[Term, None] = dict.fromkeys(var for var in system.fixed if var in self.free)
         picked.update((copy, None) for step in passes for var, copy in step.copies.items() if var in self.free)
-        lasso = implies(*(and_(*(step.rename(part) for step in passes)) for part in (self.granted, self.owed)))
+        lasso = implies(
+            *(and_(*(step.rename(part) for step in (*passes, *later))) for part in (self.granted, self.owed))
+        )
         unpicked = [var for var in variables([lasso]) if var not in picked]
         for _ in range(_TRIES):
             values = self.solver.model(wanted, list(dict.fromkeys([*picked, *start.values(), *second.values()])))
@@ -191,13 +194,16 @@ class _Search:
     def _numbers(self) -> list[Var]:
         return [var for var in self.system.heads if var.sort is not Sort.BOOL and not is_tag(var)]
 
-    def _likely_lasso(self, passes: list[Pass], cycle: list[Pass], second: dict[Term, Term]) -> list[Term]:
-        """Ask that the same answers also work for the next cycle, and for one far along the same line."""
-        start, numbers = cycle[0].state, self._numbers
+    def _later(self, cycle: list[Pass], second: dict[Term, Term]) -> list[Pass]:
+        """Return the next cycle with the same answers, and one far along the same line."""
         far = dict(second)
-        far.update((var, total(((start[var], 1 - _FAR), (second[var], _FAR)))) for var in numbers)
-        later = [step for state in (second, far) for step in self._again(state, cycle)] if numbers else []
-        wanted = [step.rename(and_(self.granted, self.owed)) for step in (*passes, *later)]
+        far.update((var, total(((cycle[0].state[var], 1 - _FAR), (second[var], _FAR)))) for var in self._numbers)
+        return [step for state in (second, far) for step in self._again(state, cycle)] if self._numbers else []
+
+    def _likely_lasso(self, passes: list[Pass], start: dict[Term, Term], second: dict[Term, Term]) -> list[Term]:
+        """Ask that the passes come round, that only numbers move, and that the settings are modest."""
+        numbers = self._numbers
+        wanted = [step.rename(and_(self.granted, self.owed)) for step in passes]
         wanted += [eq(start[var], second[var]) for var in self.system.heads if var not in numbers]
         for var in self.system.fixed:
             if var.sort is not Sort.BOOL and not is_tag(var) and var in self.free:
