@@ -19,15 +19,9 @@ from tests.servers import PASSWORD, closed_port, local_cluster
 
 
 @pytest.fixture(scope="module")
-def cluster():
+def client():
     with local_cluster(2, 2) as client:
         yield client
-
-
-@pytest.fixture
-def client(cluster):
-    cluster.wait_for_workers(2, timeout=120)
-    return cluster
 
 
 @pytest.fixture
@@ -87,7 +81,7 @@ def test_a_paused_run_comes_back_and_resumes(client):
 
 
 @pytest.mark.parametrize("kind", ["none", "sqlite", "postgres"])
-def test_the_runs_of_a_killed_worker_go_on_elsewhere(client, tmp_path, request, kind):
+def test_the_runs_of_a_killed_worker_go_on_elsewhere(tmp_path, request, kind):
     def step(x):
         with open(tmp_path / "calls", "a") as calls:
             calls.write(f"{x[0]} {df.context().i} {os.getpid()}\n")
@@ -98,7 +92,8 @@ def test_the_runs_of_a_killed_worker_go_on_elsewhere(client, tmp_path, request, 
         return [x[0], x[1] + 1]
 
     store = request.getfixturevalue("database") if kind == "postgres" else {"sqlite": tmp_path / "runs.db"}.get(kind)
-    runs = df.run_many(df.ForLoopPipeline(step, 4), [[n, 0] for n in range(24)], client=client, store=store)
+    with local_cluster(2, 2) as client:
+        runs = df.run_many(df.ForLoopPipeline(step, 4), [[n, 0] for n in range(24)], client=client, store=store)
     assert [run.error or run.value for run in runs] == [[n, 4] for n in range(24)]
     calls = [tuple(map(int, line.split())) for line in (tmp_path / "calls").read_text().splitlines()]
     assert [i for n, i, _ in calls if n == 7] == ([0, 1, 2, 2, 3] if store else [0, 1, 2, 0, 1, 2, 3])
@@ -108,9 +103,11 @@ def test_the_runs_of_a_killed_worker_go_on_elsewhere(client, tmp_path, request, 
         assert len(repeated) <= 2 and all(last_on_victim[n] == i for n, i in repeated)
 
 
-def test_an_input_that_kills_every_worker_fails_alone(client, monkeypatch):
-    monkeypatch.setattr(client.cluster.scheduler, "allowed_failures", 0)
-    runs = df.run_many(lambda x: os._exit(1) if x == 1 else time.sleep(0.05), range(8), client=client)
+def test_an_input_that_kills_every_worker_fails_alone():
+    # It kills two, and Dask does not always bring a worker back.
+    with local_cluster(3, 2) as client:
+        client.cluster.scheduler.allowed_failures = 0
+        runs = df.run_many(lambda x: os._exit(1) if x == 1 else time.sleep(0.05), range(8), client=client)
     assert [run.status for run in runs] == ["done", "failed", *["done"] * 6]
     assert "died" in str(runs[1].error)
 
