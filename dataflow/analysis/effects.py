@@ -34,7 +34,8 @@ from dataflow.syntax.trees import last_name
 CONSTRUCTORS = ("__init__", "__post_init__", "__new__", "model_post_init")
 _ACCESSORS = frozenset({"property", "setter", "cached_property"})
 _MAX_REACH = 30
-_MAX_NAMESAKES = 3  # Files.
+_MAX_NAMESAKES = 3  # Files that define a method.
+_MAX_FILES = 20  # Files that have its name.
 _MEMBER = re.compile(r"""(\.\s*|(attr|attr__)\([^()]*["'])\Z""")
 _OWN_MEMBER = re.compile(r"(?<![\w.])self\.\Z")
 
@@ -198,7 +199,10 @@ class Effects:
     def _is_common(self, scope: Scope) -> bool:
         """Whether a method's name says nothing about an unknown object's class."""
         is_method = scope.parent is not None and scope.parent.is_class and scope.name not in CONSTRUCTORS
-        return is_method and len(self.names.project.having("methods", scope.name)) > _MAX_NAMESAKES
+        having = self.names.project.having
+        return is_method and (
+            len(having("methods", scope.name)) > _MAX_NAMESAKES or len(having("words", scope.name)) > _MAX_FILES
+        )
 
     def _drivers_of(self, own: frozenset[Scope]) -> dict[Scope, list[Scope]]:
         """Return some functions and those that surely lead to them, each with its own sure callers."""
@@ -308,6 +312,10 @@ class Effects:
                 family = self.names.classes.family(scope.parent)
                 naming = {module for cls in family for module in self.names.project.having("words", cls.name)}
                 modules = [module for module in modules if module in naming or module in self._kin(scope.parent)]
+            if (constructs or not in_class) and len(modules) > _MAX_FILES:
+                # To call it by this name, a file has to import it from its module or its package.
+                sources = scope.module.parts[-3:]
+                modules = [m for m in modules if m is scope.module or _may_import(m, {word, *sources})]
             found.loose |= not in_class and any(f"{word} as " in module.text for module in modules)
             for summary in _with_lambdas(self._mentioning(word, modules, in_class and not constructs and scope.parent)):
                 for mention in summary.mentions.get(word, ()):
@@ -344,6 +352,10 @@ class Effects:
         elif not mention.at_once:
             # The body of a coroutine or generator runs later, whenever something drives it.
             found.loose |= sure and (isinstance(callee.node, ast.AsyncFunctionDef) or callee.is_generator)
+
+
+def _may_import(module: Module, names: set[str]) -> bool:
+    return any(not names.isdisjoint(name.split(".")) or name.endswith("*") for name in module.outline.imports)
 
 
 def _has(module: Module, texts: Iterable[str]) -> bool:

@@ -57,12 +57,11 @@ class Classes:
         if ("family",) not in cls.memo:
             found = [cls]
             for base in found:
-                # A module that imports the base under another name still spells out its own.
-                named = self.names.project.having("bases", base.name)
-                aliased = [m for m in self.names.project.having("words", base.name) if f"{base.name} as " in m.text]
-                for module in dict.fromkeys(named + aliased):
-                    for scope in module.scope.descendants():
-                        if scope.is_class and scope not in found and base in self.ancestry(scope):
+                for module in self.names.project.having("bases", base.name):
+                    renamed = f"{base.name} as " in module.text
+                    for scope in classes_in(module.scope):
+                        named = renamed or base.name in map(last_name, getattr(scope.node, "bases", ()))
+                        if named and scope not in found and base in self.ancestry(scope):
                             found.append(scope)
             cls.memo["family",] = found
         family: list[Scope] = cls.memo["family",]
@@ -111,10 +110,7 @@ class Classes:
         """Return every visible method (or property) of that name, for an object whose class is not known."""
         found: list[Known] = []
         for module in self.names.project.having(field, name):
-            top = module.scope
-            if ("classes",) not in top.memo:
-                top.memo["classes",] = [scope for scope in top.descendants() if scope.is_class]
-            for cls in top.memo["classes",]:
+            for cls in classes_in(module.scope):
                 if name in cls.bindings:
                     members = options(self._own_member(cls, name, cls))
                     found += [m for m in members if isinstance(m, Property) == (field == "properties")]
@@ -187,6 +183,20 @@ class Classes:
         if defs and "classmethod" in defs[-1].decorators:
             return Method(found, Class(cls))
         return found
+
+
+def classes_in(top: Scope) -> list[Scope]:
+    """Return a module's classes, at any depth."""
+    if ("classes",) not in top.memo:
+        found = top.memo["classes",] = []
+        scopes = [top]
+        for scope in scopes:
+            for node in scope.statements:
+                if isinstance(node, ast.ClassDef) or (isinstance(node, Def) and "class " in scope.child(node).text):
+                    scopes.append(scope.child(node))
+        found += (scope for scope in scopes if scope.is_class)
+    classes: list[Scope] = top.memo["classes",]
+    return classes
 
 
 def annotated_types(annotation: ast.expr | None) -> list[ast.expr]:

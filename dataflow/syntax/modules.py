@@ -47,7 +47,7 @@ class Outline(NamedTuple):
     words: Set[str]
     methods: Set[str]
     properties: Set[str]
-    bases: Set[str]
+    bases: Set[str]  # With whatever is imported under another name, which may be one.
     # Attributes that are assigned: on `self` outside constructors, and on anything else.
     own_stores: Set[str]
     other_stores: Set[str]
@@ -238,6 +238,7 @@ def _outline(body: list[ast.stmt], text: str) -> Outline:
             elif isinstance(statement, ast.ImportFrom):
                 package = "." * statement.level + (f"{statement.module}." if statement.module else "")
                 imports += [package + alias.name for alias in statement.names]
+                bases.update(alias.name for alias in statement.names if alias.asname)
             elif isinstance(statement, ast.ClassDef):
                 bases.update(map(last_name, statement.bases))
                 scopes.append((statement.body, True, this, False))

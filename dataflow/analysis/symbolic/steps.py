@@ -7,7 +7,7 @@ import builtins
 import sys
 from typing import TYPE_CHECKING, Any
 
-from dataflow.analysis.logic.terms import FALSE, TRUE, Term, add, and_, boolean, implies, lt, or_
+from dataflow.analysis.logic.terms import FALSE, TRUE, Term, add, and_, boolean, implies, ite, lt, or_
 from dataflow.analysis.symbolic.handlers import Outcomes, follow, handles, select, split
 from dataflow.analysis.symbolic.log import Site
 from dataflow.analysis.symbolic.scalars import amount, project
@@ -74,7 +74,11 @@ def advance(m: Machine, step: steps.Advance, node: Node, edges: Edges) -> Outcom
         m.calls.resume(iterable)
         m.heap.interfere(Site((step.statement, "next")))
         m.may_raise(m.derived(iterable))
-    more = m.flag("has more", m.derived(iterable)) if length is None else lt(index, length)
+    more: Term = m.flag("has more", m.derived(iterable)) if length is None else lt(index, length)
+
+    if length is None and isinstance(iterable, Obj) and iterable.home[0] == "var" and iterable.label:
+        sized = m.assumption(f"`{iterable.label}` is a collection, and no iterator that can be used up")
+        more = ite(sized, lt(index, m.operators.size(iterable)), more)
 
     def bind() -> Value:
         item = m.containers.item_at(iterable, index)
