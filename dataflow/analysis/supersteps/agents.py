@@ -94,7 +94,9 @@ def only_relays(sites: Sites, func: object, model: StateModel) -> bool:
     if passes_on and not all(_is_memoryless(sites, part, model) for part in parts if part is not scope):
         return False
     helpers = [helper for helper in with_helpers(sites, parts) if helper is not scope]
-    return not any(_counts(one, model, ("int",)) or (passes_on and _writes_a_count(one, model)) for one in helpers)
+    if passes_on:
+        return not any(_counts(one, model, ("int",)) or _writes_a_count(one, model) for one in helpers)
+    return not any(_counts(one, model, ("int",), limits_only=True) for one in helpers)
 
 
 def _writes_a_count(scope: Scope, model: StateModel) -> bool:
@@ -168,15 +170,19 @@ def _keys_in(roots: Sequence[ast.AST]) -> set[object]:
     return found
 
 
-def _counts(scope: Scope, model: StateModel, kinds: tuple[str, ...]) -> bool:
-    """Whether a function reads a channel of one of some kinds, or compares the length of any with more than 0."""
+def _counts(scope: Scope, model: StateModel, kinds: tuple[str, ...], *, limits_only: bool = False) -> bool:
+    """Whether a function reads a channel of one of some kinds, or compares the length of any with more than 0.
+
+    With `limits_only`, a length that is compared with another length does not count.
+    """
     if any(model.channels[key].kind in kinds for key in model.channels.keys() & _keys_in(scope.body)):
         return True
     for node in walk(scope.body):
         sides = [node.left, *node.comparators] if isinstance(node, ast.Compare) else []
         lengths = [ast.unparse(side) for side in sides if last_name(side) == "len"]
         empty = any(isinstance(side, ast.Constant) and side.value == 0 for side in sides)
-        if not empty and any(key in length for length in lengths for key in model.channels):
+        paired = limits_only and len(lengths) == len(sides)
+        if not empty and not paired and any(key in length for length in lengths for key in model.channels):
             return True
     return False
 

@@ -229,7 +229,10 @@ class Stores:
             return _present(new)
         overwrites = m.graph_library.overwrites
         if any(self._may_overwrite(arm) for arm in arms(new) if arm not in overwrites):
-            return m.unknown(m.origin(Role.WIDENED, m.derived(new).causes))
+            origin = m.origin(Role.WIDENED, m.derived(new).causes)
+            if reducer is Builtin.MESSAGES:  # Only its length is in doubt: it still ends with what the node wrote.
+                return self._grown(node, m.containers.count(origin), _present(new), written)
+            return m.unknown(origin)
         if any(arm in overwrites for arm in arms(new)):
             if not alone or isinstance(reducer, Known):
                 return m.unknown()
