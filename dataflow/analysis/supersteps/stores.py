@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, NamedTuple
 
-from dataflow.analysis.logic.terms import FALSE, ONE, TRUE, Sort, Term, add, eq, ite, le, number, scale, sub
+from dataflow.analysis.logic.terms import FALSE, ONE, TRUE, ZERO, Sort, Term, add, and_, eq, ite, le, number, scale, sub
 from dataflow.analysis.symbolic.aliases import ELEMENT
 from dataflow.analysis.symbolic.scalars import ABSENT_TAG, amount, has_tag, is_only, tag
 from dataflow.analysis.symbolic.values import (
@@ -284,15 +284,17 @@ class Stores:
         size: Term
         if m.names.project.having("words", "RemoveMessage"):
             size = m.containers.count()
-        elif items is not None and all(map(_is_new, items)) and not written.repeated and not written.sets_ids():
+        elif items is not None and all(map(_is_new, items)) and not written.repeated:
             claim = m.assumption(f"each message that `{written.node}` returns is new, and replaces no earlier one")
-            size = ite(
-                claim, add(before, ONE if items == [new] else m.operators.size(new)), m.containers.count(low=before)
-            )
-        elif is_only(new, {"list"}) and not written.repeated and not written.sets_ids():
+            given = ONE if items == [new] else m.operators.size(new)
+            size = ite(claim, add(before, _distinct(given, written, before)), m.containers.count(low=before))
+            if written.sets_ids():
+                size = m.containers.count(low=size)
+        elif is_only(new, {"list"}) and not written.repeated:
             given = m.operators.size(new)
             claim = m.assumption(f"the messages that `{written.node}` returns differ from one another")
-            least = ite(claim, ite(le(before, given), given, before), before)
+            apart = ite(le(ONE, given), ONE, given) if written.sets_ids() else given
+            least = ite(claim, ite(le(before, apart), apart, before), before)
             size = m.containers.count(m.origin(Role.WIDENED, m.derived(new).causes), least, add(before, given))
         else:
             size = m.containers.count(m.origin(Role.WIDENED, m.derived(new).causes), before)
@@ -331,6 +333,11 @@ class Stores:
             return from_number(size) if field == LEN else None
 
         return m.objects.fresh(node, "list", initial, origin)
+
+
+def _distinct(given: Term, written: Written, before: Term) -> Term:
+    """Return how many of some messages are surely appended. Those with chosen ids may all replace earlier ones."""
+    return ite(and_(le(before, ZERO), le(ONE, given)), ONE, ZERO) if written.sets_ids() else given
 
 
 def _present(value: Value) -> Value:
