@@ -37,8 +37,10 @@ _ACTS = frozenset(
 )
 _PEOPLE = re.compile(
     r"(^|\.)(input|raw_input|ainput|getpass|interrupt|prompt_async|stdin\.read(line)?|(Prompt|Confirm|\w+Prompt)\.ask"
-    r"|(click|typer|session|inquirer)\.(prompt|confirm)|questionary\..*|user|human|user_(agent|proxy)(\.\w+)?|chat_input)$"
-    r"|(ask|get|read|prompt|request|wait_for|await)_(the_)?(user|human)(_(input|feedback|reply|response|message|approval))?$"
+    r"|(click|typer|session|inquirer)\.(prompt|confirm)|questionary\..*"
+    r"|user|human|user_(agent|proxy)(\.\w+)?|chat_input)$"
+    r"|(ask|get|read|prompt|request|wait_for|await)_(the_)?(user|human)"
+    r"(_(input|feedback|reply|response|message|approval))?$"
     r"|(user|human)_(input|feedback|approval)$|(get|read|prompt|ask)_input$|input_(fn|func|function)$",
     re.IGNORECASE,
 )
@@ -153,7 +155,9 @@ class Purposes:
         ):
             return True
         verb, subject = words(method), words(owner.rpartition(".")[2])
-        if verb and (verb <= _AGENTS or (verb & _AGENTS and verb & _ACTS) or (verb & _ACTS and subject & _AGENTS)):
+        if verb and (
+            verb <= _AGENTS or (verb & _AGENTS and verb & _ACTS - {"create"}) or (verb & _ACTS and subject & _AGENTS)
+        ):
             return not method[:1].isupper()
         if len(verb) == 2 and method.endswith(("_agent", "_llm", "_model")) and not verb & _NOT_ACTS:
             return True
@@ -169,12 +173,14 @@ class Purposes:
 
 
 _NOT_ACTS = frozenset(
-    "get set is has load save add remove find make build init new to from select register update".split()
+    "create get set is has load save add remove find make build init new to from select register update".split()
 )
 
 
 def is_failure(handler: ast.ExceptHandler) -> bool:
-    """Whether a handler is for things going wrong."""
+    """Whether a handler is for things going wrong, and not for one error number that means "not yet"."""
+    if any(getattr(node, "attr", "") in ("errno", "winerror") for node in walk(handler.body)):
+        return False
     types = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type] if handler.type else []
     return not types or not all(_EXPECTED.search(last_name(node)) for node in types)
 

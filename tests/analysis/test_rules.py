@@ -34,6 +34,9 @@ def test_a_finding(body, expected):
     [
         "while (line := input()) != 'quit':\n    llm.invoke(line)",
         "while True:\n    llm.invoke(self.inbox.get())",
+        "while False:\n    yield",
+        "while True:\n    try:\n        return ask()\n    except OSError as e:\n        assert e.errno == 16",
+        "while not ask():\n    self.create_agent()",
         "while self.running:\n    llm.invoke('go')",
         "while True:\n    yield llm.invoke('go')",
         "while ask().status != 'done':\n    log()",

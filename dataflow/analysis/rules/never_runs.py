@@ -1,3 +1,4 @@
+import ast
 from collections.abc import Iterator
 
 from dataflow.analysis.report import Finding
@@ -20,7 +21,9 @@ Give it a condition that holds at first, such as `lambda i, x: i < 3`, or remove
 def never_runs(subject: Subject) -> Iterator[Finding]:
     for loop in subject.loops:
         outcome = loop.outcome
-        if outcome.verdict == "bounded" and outcome.bound == 0 and outcome.run and loop.loop.tests:
+        # `while False:` says so itself: it is how an empty generator is written.
+        meant = loop.statement is not None and isinstance(loop.statement[0].test, ast.Constant)
+        if outcome.verdict == "bounded" and outcome.bound == 0 and outcome.run and loop.loop.tests and not meant:
             help = "give it a condition that holds at first and a cap above 0, or remove it"
             yield loop.finding(
                 "never-runs", "warning", "the body of this loop never runs", "its test is false from the start", help

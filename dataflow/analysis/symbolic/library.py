@@ -84,12 +84,9 @@ class Library:
             return result
         return None
 
-    def as_object(self, value: Value) -> Value:
-        """Return a library's variable, such as `signal.SIGINT`, as an object that is the same each time."""
-        if not (isinstance(value, Ref) and isinstance(value.known, External)):
-            return value
-        name = value.known.name
-        if name not in self._objects:
-            self._objects[name] = Obj(Origin(Role.GIVEN, 0), ("object", value.known))
-            self._objects[name].label = name
-        return Const(sys.maxsize) if name == "sys.maxsize" else self._objects[name]
+    def variable(self, known: External) -> Value:
+        """Return what a library has under a name, such as `signal.SIGINT`: unknown, but the same each time."""
+        if known.name not in self._objects:
+            self._objects[known.name] = Obj(Origin(Role.GIVEN, 0), ("object", known))
+            self._objects[known.name].label = known.name
+        return Const(sys.maxsize) if known.name == "sys.maxsize" else Ref(known, self._objects[known.name])

@@ -167,15 +167,13 @@ class Operators:
         return Number(self.rounded(term)) if inexact else from_number(term)
 
     def amount(self, value: Value) -> Term:
-        """Return an operand's amount. Something from a library is a number that nobody here knows."""
+        """Return an operand's amount, which means nothing if it may be NaN or have operators of its own."""
         if any(
             arm.odd if isinstance(arm, Obj) else isinstance(arm, Const) and arm.value != arm.value
             for arm in arms(value)
         ):
             return Var("odd", Sort.REAL, self.m.origin(Role.WIDENED))
-        if not any(isinstance(arm, Ref) for arm in arms(value)):
-            return amount(value)
-        return project(value, lambda arm: amount(self.m.library.as_object(arm)))
+        return amount(value)
 
     def _infinite(self, *operands: Value) -> bool:
         return any(self.is_infinite(operand) is not FALSE for operand in operands)
@@ -187,7 +185,7 @@ class Operators:
     def _is_infinite(self, value: Value) -> Term:
         if isinstance(value, Obj) and value.kinds is None:
             return has_tag(value, INF_TAG) if math.inf in value.defaults() else FALSE
-        return has_tag(value, INF_TAG)
+        return FALSE if isinstance(value, Ref) else has_tag(value, INF_TAG)
 
     def _may_fail(self, *operands: Value) -> None:
         """Raise where an operand is visibly `None`, or is an outside answer of the wrong type."""
@@ -197,6 +195,8 @@ class Operators:
                 self.m.may_raise(self.m.derived(operand))
 
     def _visibly_none(self, value: Value) -> Term:
+        if isinstance(value, Ref):
+            return FALSE
         if isinstance(value, Obj) and not (self.m.catching and (value.head or None in value.defaults())):
             return FALSE
         return FALSE if isinstance(value, Obj) and value.head and value.kinds is None else has_tag(value, NONE_TAG)
@@ -334,7 +334,7 @@ class Operators:
         if isinstance(left, Ref) or isinstance(right, Ref):
             if same(left, right):
                 return TRUE
-            left, right = self.m.library.as_object(left), self.m.library.as_object(right)
+            left, right = (getattr(side, "stand_in", None) or side for side in (left, right))
         if is_only(right, NUMERIC):
             numeric = is_number(left)
             return FALSE if numeric is FALSE else and_(numeric, eq(amount(left), amount(right)))
@@ -360,7 +360,7 @@ class Operators:
         if isinstance(right, Const) and isinstance(right.value, bool):
             return and_(has_tag(left, BOOL_TAG), eq(amount(left), amount(right)))
         if isinstance(right, Const) and (right.value is None or isinstance(right.value, Member)):
-            return has_tag(self.m.library.as_object(left), constant_tag(right.value))
+            return has_tag(left, constant_tag(right.value))
         if same(left, right) and isinstance(left, Obj | Ref):
             return TRUE
         if isinstance(left, Obj) and isinstance(right, Obj) and left.fresh and right.fresh and not left.immutable:

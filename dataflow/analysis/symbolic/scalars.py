@@ -12,7 +12,7 @@ from fractions import Fraction
 from typing import Any
 
 from dataflow.analysis.logic.terms import FALSE, ONE, TRUE, ZERO, Sort, Term, eq, ite, le, not_, number, or_
-from dataflow.analysis.symbolic.values import Choice, Const, Items, Marker, Number, Obj, Truth, Value, Var, arms
+from dataflow.analysis.symbolic.values import Choice, Const, Items, Marker, Number, Obj, Ref, Truth, Value, Var, arms
 from dataflow.syntax.known import Member
 
 NONE_TAG, NUMBER_TAG, BOOL_TAG, ABSENT_TAG, INF_TAG, OTHER_TAG, TEXT_TAG = map(number, range(7))
@@ -44,6 +44,8 @@ def kinds(value: Value) -> frozenset[str] | None:
                 if arm.kinds is None:
                     return None
                 found |= arm.kinds
+            case Ref(stand_in=Obj()):
+                return None
             case _:
                 found.add("object")
     return frozenset(found)
@@ -129,6 +131,8 @@ def _tag(value: Value) -> Term:
             return NUMBER_TAG
         case Truth():
             return BOOL_TAG
+        case Ref(stand_in=Obj() as obj):
+            return _tag(obj)
         case Obj():
             if "tag" not in value.scalars:
                 value.scalars["tag"] = _tag_variable(value)
@@ -156,6 +160,8 @@ def _amount(value: Value) -> Term:
             return value.term
         case Truth():
             return ite(value.term, ONE, ZERO)
+        case Ref(stand_in=Obj() as obj):
+            return _amount(obj)
         case Obj():
             if "amount" not in value.scalars:
                 var = value.scalars["amount"] = _variable(value, "value", value.sort, amount)

@@ -140,9 +140,10 @@ class Named(Value):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Ref(Value):
-    """A module, a class, or something from a library."""
+    """A module, a class, or something from a library, which may be any value: `stand_in` is that value."""
 
     known: Known
+    stand_in: Obj | None = None
 
 
 Field = tuple[Any, ...]

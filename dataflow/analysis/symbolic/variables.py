@@ -112,7 +112,7 @@ class Variables:
             case Class() | Namespace():
                 return Ref(known)
             case External(name) if "(" not in name:
-                return Ref(known)
+                return self.m.library.variable(known)
             case Live(value) if issubclass(type(value), type):
                 return Ref(known)
             case Expression(ast.Name(id=name), scope, captured):
