@@ -229,7 +229,7 @@ class Prover:
             try:
                 if outcome := way(run):
                     return outcome
-            except (OutOfWork, TooLarge, RecursionError):
+            except (OutOfWork, RecursionError):
                 self._exhausted = True
         return None
 

@@ -37,9 +37,9 @@ _UNROLLED_TERMS = 5_000
 def find_bound(ranking: Ranking, *, changing: bool = False) -> Bound:
     """Return the bound. With `changing`, its names may mean values on entry."""
     system = ranking.system
-    counter = _Counter(ranking, Namer(system, changing=changing))
     bound: Bound = None
     with suppress(OutOfWork):
+        counter = _Counter(ranking, Namer(system, changing=changing))
         if ranking.alone:
             found = [counter.alone(measure) for measure in ranking.measures]
             numbers, texts = [b for b in found if isinstance(b, int)], [b for b in found if isinstance(b, str)]

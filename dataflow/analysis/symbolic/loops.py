@@ -247,7 +247,6 @@ class LoopRun:
         while self._settled < len(self.heads) or checked < len(self.fields):
             for head in self.heads[self._settled :]:
                 self._settled += 1
-                head.next = head.find_next()
                 wider = shapes[head.key].widened_by(head.next)
                 holds &= _fits(head.value, wider)
                 shapes[head.key] = wider

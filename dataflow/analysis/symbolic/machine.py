@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from dataflow.analysis.effects import Effects
+from dataflow.analysis.logic.solver import OutOfWork
 from dataflow.analysis.logic.terms import FALSE, TRUE, Sort, Term, and_, not_
 from dataflow.analysis.supersteps.library import GraphLibrary
 from dataflow.analysis.symbolic.aliases import Aliases
@@ -55,7 +56,7 @@ from dataflow.syntax.scopes import Scope
 _RESULT = "<result>"
 
 
-class TooLarge(Exception):
+class TooLarge(OutOfWork):
     """A walk has used up its share of work."""
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dataflow.analysis.logic.terms import FALSE, TRUE, Sort, Term, subterms
@@ -211,7 +212,10 @@ class Head:
     find_next: Callable[[], Value]
     depth: int = 0
     value: Value = field(init=False)
-    next: Value = field(init=False)
+
+    @cached_property
+    def next(self) -> Value:
+        return self.find_next()
 
 
 RAISES = "<raises>"  # The name of each variable for whether something fails.
