@@ -54,6 +54,9 @@ def call(m: Machine, action: actions.Call, node: Node, edges: Edges) -> Outcomes
     counter = [m.walker.counter(action.counter)] if action.counter else []
     result = _invoke(m, action.func, node, "call", *counter, _x(m))
     if node.kind is Kind.OPERATOR:
+        if isinstance(result, Obj) and not result.fresh and isinstance(value_of(m, action.func), Ref):
+            # Any operator counts as an agent, even a library's pure function.
+            result = m.unknown(m.origin(Role.OUTSIDE)) if result.home[0] == "value" else result
         return _go_on(m, edges, result)
     if isinstance(result, Obj) and not isinstance(action.func, Known) and _has_no_source(m, action.func):
         # An operator's result is an outside answer. A guard that cannot be read may be anything, a cap too.
