@@ -13,7 +13,7 @@ from dataflow.analysis.logic.solver import OutOfWork, Solver
 from dataflow.analysis.logic.terms import and_, not_, or_
 from dataflow.analysis.proof.system import Theory
 from dataflow.analysis.prover import Outcome
-from dataflow.analysis.purposes import Purposes, is_failure
+from dataflow.analysis.purposes import Purposes, is_failure, moves_on
 from dataflow.analysis.report import Finding, LoopReport, Remark, Severity
 from dataflow.graph import Graph, Kind, Loop, Node, On, Position
 from dataflow.syntax import steps
@@ -100,10 +100,11 @@ class Examined:
     def retries(self) -> bool:
         """Whether the loop goes on only because something failed."""
         run = self.outcome.run
-        if run is None:
+        if run is None or self.statement is None:
             return False
         handlers = [(guard, self.graph.nodes[edge.source].action) for guard, edge in run.trail if edge.on is On.TRUE]
-        failed = or_(*(guard for guard, step in handlers if isinstance(step, steps.Catch) and is_failure(step.handler)))
+        caught = [(guard, step.handler) for guard, step in handlers if isinstance(step, steps.Catch)]
+        failed = or_(*(guard for guard, one in caught if is_failure(one) and not moves_on(one, self.statement[0])))
         with suppress(OutOfWork):
             system = Theory(Solver()).system(run, [failed])
             smooth = and_(system.premise, system.back, not_(system.theory.rewrite(failed)))

@@ -185,6 +185,18 @@ def is_failure(handler: ast.ExceptHandler) -> bool:
     return not types or not all(_EXPECTED.search(last_name(node)) for node in types)
 
 
+def moves_on(handler: ast.ExceptHandler, loop: ast.While) -> bool:
+    """Whether a handler goes on to the next thing to try, such as the next block of a file, and not to the same one."""
+    attempts = (s.body for s in statements(loop.body) if isinstance(s, ast.Try) and handler in s.handlers)
+    tried = {node.id for body in attempts for node in walk(body) if isinstance(node, ast.Name)}
+    return any(
+        words(last_name(target)) & {"offset", "pos", "position", "index", "cursor"}
+        or (isinstance(value, ast.Name) and dotted(target) in tried)
+        for statement in statements(handler.body)
+        for target, value in targets(statement)
+    )
+
+
 def _unconditional_calls(roots: list[ast.AST]) -> Iterator[ast.Call]:
     """Yield the calls that stand under no `if`."""
     for root in roots:

@@ -37,6 +37,7 @@ def test_a_finding(body, expected):
         "while False:\n    yield",
         "while True:\n    try:\n        return ask()\n    except OSError as e:\n        assert e.errno == 16",
         "while not ask():\n    self.create_agent()",
+        "while True:\n    try:\n        return ask()\n    except OSError:\n        self.offset += 512",
         "while self.running:\n    llm.invoke('go')",
         "while True:\n    yield llm.invoke('go')",
         "while ask().status != 'done':\n    log()",

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from dataflow.analysis.symbolic.calls import Arguments
 from dataflow.analysis.symbolic.handlers import Outcomes, follow, handles, select, split, value_of
 from dataflow.analysis.symbolic.log import Site
-from dataflow.analysis.symbolic.values import NONE, Obj, Role, Value, objects
+from dataflow.analysis.symbolic.values import NONE, Obj, Ref, Role, Value, objects
 from dataflow.graph import Edge, Graph, Kind, Node, actions
 from dataflow.syntax.known import Constant, External, Known
 
