@@ -17,7 +17,6 @@ from dataflow.analysis.purposes import Purposes, is_failure, moves_on
 from dataflow.analysis.report import Finding, LoopReport, Remark, Severity
 from dataflow.graph import Graph, Kind, Loop, Node, On, Position
 from dataflow.syntax import steps
-from dataflow.syntax.known import Known
 from dataflow.syntax.scopes import Scope
 from dataflow.syntax.trees import dotted
 
@@ -91,7 +90,7 @@ class Examined:
         func, effects = getattr(node.action, "func", None), self.purposes.effects
         if func is None:
             return False
-        known = func if isinstance(func, Known) else effects.names.live.describe(func)
+        known = effects.names.live.describe(func)
         return self.purposes.is_a_person(known) or any(
             self.purposes.asks_a_person(scope.body, scope) for scope in effects.scopes_of(known)
         )

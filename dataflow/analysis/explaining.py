@@ -19,7 +19,6 @@ from dataflow.analysis.symbolic.loops import LoopRun
 from dataflow.analysis.symbolic.values import Role, Var, variables
 from dataflow.graph import Edge, Kind, Node, On, Position
 from dataflow.syntax import steps
-from dataflow.syntax.known import Known
 from dataflow.syntax.live import source_text
 
 _MAX_REMARKS = 8
@@ -184,6 +183,6 @@ def guard_source(run: LoopRun, node: Node) -> tuple[str, Position | None]:
     func = getattr(node.action, "func", None)
     if func is None:
         return node.label, node.position
-    known = func if isinstance(func, Known) else run.m.names.live.describe(func)
+    known = run.m.names.live.describe(func)
     scope = next(run.m.effects.scopes_of(known), None)
     return source_text(known) or node.label, scope.module.position(scope.node) if scope else node.position

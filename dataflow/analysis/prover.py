@@ -30,7 +30,6 @@ from dataflow.analysis.symbolic.sites import Sites
 from dataflow.analysis.symbolic.values import RAISES, Head, Var, objects
 from dataflow.graph import Graph, Kind
 from dataflow.graph.channels import StateModel
-from dataflow.syntax.known import Known
 from dataflow.syntax.scopes import Scope
 
 MAX_ROUNDS = 14
@@ -80,7 +79,7 @@ class Prover:
         if isinstance(self.graph.context, Scope):
             return frozenset({self.graph.context})
         describe = self.sites.names.live.describe
-        known = (func if isinstance(func, Known) else describe(func) for func in callables(self.graph))
+        known = (describe(func) for func in callables(self.graph))
         return frozenset(scope for func in known for scope in self.sites.effects.scopes_of(func))
 
     def _walk(self, precision: Precision) -> Machine:

@@ -11,7 +11,7 @@ from dataflow.graph.actions import Question
 from dataflow.render.notes import Subject
 from dataflow.render.text import clip
 from dataflow.syntax import steps
-from dataflow.syntax.known import Function, Known, Live, Method, Partial
+from dataflow.syntax.known import Function, Live, Method, Partial
 from dataflow.syntax.live import LiveReader
 from dataflow.syntax.modules import Module, Project
 from dataflow.syntax.scopes import Scope
@@ -72,7 +72,7 @@ class Excerpts:
         return self.modules[path]
 
     def _scope(self, func: Any) -> Scope | None:
-        known = func if isinstance(func, Known) else self.reader.describe(func)
+        known = self.reader.describe(func)
         if isinstance(known, Live):
             known = self.reader.member(type(known.value), "__call__") or known
         while isinstance(known, Method | Partial):

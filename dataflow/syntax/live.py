@@ -15,7 +15,7 @@ import sysconfig
 import types
 import warnings
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, cast
 
 from dataflow.errors import SourceError
 from dataflow.syntax.known import (
@@ -110,7 +110,10 @@ class LiveReader:
         return self._names.get(id(value), [])
 
     def describe(self, value: Any) -> Known:
+        """Return what is known of an object. A description, as a graph read from a file holds, is its own."""
         kind = type(value)
+        if issubclass(kind, Known):
+            return cast(Known, value)
         if kind in _PLAIN:
             return Constant(value)
         if issubclass(kind, enum.Enum):

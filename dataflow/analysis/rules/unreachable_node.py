@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataflow.analysis.report import Finding
 from dataflow.analysis.rules.rule import Subject, rule
 from dataflow.graph import Edge, Kind, On, Position, actions
-from dataflow.syntax.known import Known, Partial
+from dataflow.syntax.known import Partial
 from dataflow.syntax.scopes import Scope
 from dataflow.syntax.trees import walk
 
@@ -70,7 +70,7 @@ def _is_excused(subject: Subject, edge: Edge) -> bool:
     if edge.on is On.DEFAULT or endless or (tested and edge.on is On.TRUE) or isinstance(node.action, actions.Fail):
         return True
     func = getattr(node.action, "func", None)
-    known = func if isinstance(func, Known) else subject.effects.names.live.describe(func)
+    known = subject.effects.names.live.describe(func)
     return any(map(_reads_a_setting, subject.effects.scopes_of(known))) or isinstance(known, Partial)
 
 

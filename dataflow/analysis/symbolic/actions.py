@@ -137,7 +137,5 @@ def ask(m: Machine, action: actions.Question, node: Node, edges: Edges) -> Outco
 def _may_have_run(m: Machine, opener: Node, values: tuple[Value, ...]) -> None:
     """Allow for the effects of everything between a node and the one that closes it."""
     inside = [m.graph.nodes[node] for node in (opener.id, *m.walker.between(opener.id), m.walker.closer(opener.id))]
-    known = [
-        func if isinstance(func, Known) else m.names.live.describe(func) for node in inside for func in _callables(node)
-    ]
+    known = [m.names.live.describe(func) for node in inside for func in _callables(node)]
     m.heap.interfere(Site((opener.id, "inside"), tuple(known), text=opener.label), tuple(objects(values)))

@@ -9,7 +9,6 @@ from dataflow.analysis.logic.terms import Term, not_
 from dataflow.analysis.symbolic.state import State
 from dataflow.analysis.symbolic.values import Const, Items, Value
 from dataflow.graph import Edge, Node, On
-from dataflow.syntax.known import Known
 
 if TYPE_CHECKING:
     from dataflow.analysis.symbolic.machine import Machine
@@ -32,7 +31,7 @@ def handles(action: type) -> Callable[[H], H]:
 
 def value_of(m: Machine, thing: object) -> Value:
     """Return the value of what a graph holds, whether it is live or only described."""
-    return m.variables.value_of(thing if isinstance(thing, Known) else m.names.live.describe(thing))
+    return m.variables.value_of(m.names.live.describe(thing))
 
 
 def follow(m: Machine, edges: tuple[Edge, ...]) -> Outcomes:
