@@ -7,7 +7,7 @@ from collections.abc import Iterable, Set
 from dataflow.analysis.counting import count_calls
 from dataflow.analysis.effects import Effects
 from dataflow.analysis.examined import Examined
-from dataflow.analysis.logic.solver import start_afresh
+from dataflow.analysis.logic.solver import solving
 from dataflow.analysis.prover import Prover
 from dataflow.analysis.purposes import Purposes
 from dataflow.analysis.report import Report
@@ -30,8 +30,8 @@ class Checker:
         self._sites = Sites(Effects(names)) if names else None
         self._model_calls = tuple(model_calls)
 
+    @solving()
     def check(self, graph: Graph) -> Report:
-        start_afresh()
         sites = self._sites or Sites(Effects(_names_for(graph)))
         reached: Set[str]
         if isinstance(graph.context, StateModel):

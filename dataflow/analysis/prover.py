@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from dataflow.analysis.logic.solver import OutOfWork, Solver
-from dataflow.analysis.logic.terms import FALSE, and_
+from dataflow.analysis.logic.terms import FALSE, Sort, and_, cases, sub
 from dataflow.analysis.proof.bounds import Bound, find_bound
 from dataflow.analysis.proof.conditions import find_condition
 from dataflow.analysis.proof.system import Theory, everything
@@ -27,17 +27,23 @@ from dataflow.analysis.symbolic.loops import Comparison, LoopRun
 from dataflow.analysis.symbolic.machine import Machine, Precision, TooLarge
 from dataflow.analysis.symbolic.scalars import amount
 from dataflow.analysis.symbolic.sites import Sites
-from dataflow.analysis.symbolic.values import RAISES, Head, Var, objects
+from dataflow.analysis.symbolic.values import RAISES, Head, Var, objects, variables
 from dataflow.graph import Graph, Kind
 from dataflow.graph.channels import StateModel
 from dataflow.syntax.scopes import Scope
+from dataflow.syntax.trees import last_name
 
 MAX_ROUNDS = 14
 # In steps of all walks together: a proved loop is looked at again, for a better bound, only while that is cheap.
 _CHEAP = 600
 _MAX_WORK = 5_000
+_UNCOUNTED_WORK = 1_000  # For a `while` statement with no counter, with half as much for each in its function.
 _SURE_ROUNDS = 3  # However large a function is, its limits are looked up.
 _SOLVER_UNITS = 600  # To one step of a walk.
+# A walk of a function may take this many times the steps of the one before, on top of `_MAX_WORK`.
+_GROWTH = 4
+# In the solver's units: the share of a search that in real functions succeeds soon or never.
+_BRIEF = 200_000
 
 
 @dataclass
@@ -56,11 +62,15 @@ class Outcome:
     remark: str = ""  # The reason, where the prover gave none; or more to say after its own.
 
 
+Way = Callable[[Solver, LoopRun], Outcome | None]
+
+
 class Prover:
     """`outcomes` has the loops of the graph, but for Python's `for` statements. `machine` is the last walk."""
 
     def __init__(self, graph: Graph, sites: Sites, only: list[str] | None = None) -> None:
         self.graph, self.sites = graph, sites
+        self._is_function = isinstance(graph.context, Scope)
         self._work = self._rounds = 0
         self._tried: set[LoopRun] = set()  # Those for which neither a clock nor a condition will do.
         self._exhausted = False
@@ -87,6 +97,8 @@ class Prover:
         while True:
             machine = Machine(self.graph, self.sites, precision, self._own)
             machine.work = work // 4
+            if self.machine and self._is_function:
+                machine.allowance = min(machine.allowance, _GROWTH * self.machine.work + _MAX_WORK)
             if machine.run():
                 self._work += machine.work
                 return machine
@@ -136,7 +148,7 @@ class Prover:
                 latest = _proved("bounded", run, proof)
                 self.outcomes[name] = min(self.outcomes.get(name, latest), latest, key=_quality)
         self._work += solver.work // _SOLVER_UNITS * (name not in self.outcomes)
-        is_function = run.m.root.scope is not None
+        is_function = self._is_function
         found = everything(run)
         # Most of what a graph's nodes read goes into prompts: look first, and after a proof only, at what is compared.
         first = self._compared(run, found, run.comparisons) if isinstance(self.graph.context, StateModel) else None
@@ -146,20 +158,27 @@ class Prover:
             if best.bound in (0, 1) or (is_function and (isinstance(best.bound, str) or self._work > _CHEAP)):
                 return []
             return self._compared(run, found, run.comparisons) if is_function else list(self._causes(found))
-        if self._work > _MAX_WORK + 200 * len(self.graph.nodes) * (not is_function):
+        if self._work > self._limit(run):
             return self._compared(run, found, run.comparisons) if self._rounds <= _SURE_ROUNDS else []
         urgent = [site for site in run.sites if self._is_closed(site) and self.sites.may_cap(site)]
         self.precision.urgent.update(site.key for site in urgent)
         causes = [*self._causes(found), *urgent]
-        return self._choose(name, run, found, urgent, solver) if is_function and causes else causes
+        return self._choose(name, run, found, urgent) if is_function and causes else causes
 
-    def _choose(self, name: str, run: LoopRun, found: list[Var], urgent: list[Site], solver: Solver) -> list[Hashable]:
+    def _limit(self, run: LoopRun) -> int:
+        """Return the work after which a loop is looked at no closer. A cap, sound or broken, is worth the most."""
+        if not self._is_function:
+            return _MAX_WORK + 200 * len(self.graph.nodes)
+        loops = sum(loop.origin != "for" for loop in self.graph.loops.values())
+        return _MAX_WORK if _counts(run) else min(_MAX_WORK, _UNCOUNTED_WORK * (2 + loops) // 2)
+
+    def _choose(self, name: str, run: LoopRun, found: list[Var], urgent: list[Site]) -> list[Hashable]:
         """Take first what a loop itself compares with a limit, and the rest only if that settles nothing."""
         own = [c for c in run.comparisons if c.scope is run.frame.scope and c.may_be_a_cap]
         if first := self._compared(run, found, own):
             return first
         with suppress(OutOfWork, RecursionError):
-            if not urgent and (witness := repeats_regardless(solver, run)):
+            if not urgent and (witness := repeats_regardless(Solver(_BRIEF), run)):
                 self.outcomes[name] = self._first_of(run, self._infinite) or Outcome("unbounded", run, witness=witness)
                 return []
         self._tried.add(run)
@@ -222,19 +241,20 @@ class Prover:
         outcome = self._first_of(run, *proofs, self._infinite, _unbounded, _finite)
         return outcome or Outcome("unknown", run, obstacle="the solver used up its share of work" * self._exhausted)
 
-    def _first_of(self, run: LoopRun, *ways: Callable[[LoopRun], Outcome | None]) -> Outcome | None:
+    def _first_of(self, run: LoopRun, *ways: Way) -> Outcome | None:
         """Each way has a solver, and so a share of work, of its own."""
         for way in ways:
+            brief = self._is_function and (way is _finite or (way is _unbounded and not _counts(run)))
             try:
-                if outcome := way(run):
+                if outcome := way(Solver(_BRIEF if brief else None), run):
                     return outcome
             except (OutOfWork, RecursionError):
                 self._exhausted = True
         return None
 
-    def _infinite(self, run: LoopRun) -> Outcome | None:
+    def _infinite(self, solver: Solver, run: LoopRun) -> Outcome | None:
         """Other threads may write to the heap, so it takes a walk that tracks no field to show that nothing ends it."""
-        if any(self.sites.may_cap(site) for site in run.sites) or not _never_leaves(run):
+        if any(self.sites.may_cap(site) for site in run.sites) or not _never_leaves(solver, run):
             return None
         blind = run
         if self.precision.tracked:
@@ -242,17 +262,29 @@ class Prover:
                 Precision(self.precision.aliases, opened=self.precision.opened, declined=self.precision.declined)
             )
             blind = next(other for other in machine.runs if other.frame is machine.root and other.loop is run.loop)
-        if blind is not run and not _never_leaves(blind):
+        if blind is not run and not _never_leaves(solver, blind):
             return None
         witness = find_witness(Solver(), run) or (run.back is not FALSE and any_pass(Theory(Solver()).system(run)))
         return Outcome("infinite", run, witness=witness) if witness else None
 
 
-def _never_leaves(run: LoopRun) -> bool:
+def _counts(run: LoopRun) -> bool:
+    """Whether a loop compares a number that it steps by a constant with anything but a length, as a cap does."""
+    for comparison in run.comparisons:
+        node = comparison.node
+        if comparison.may_be_a_cap and "len" not in map(last_name, (node.left, *node.comparators)):
+            for var in variables([amount(comparison.left), amount(comparison.right)]):
+                steps = cases(sub(var.next(), var)) if var.loop is run and var.sort is not Sort.BOOL else ()
+                if any(step.op == "const" and step.data for step in steps):
+                    return True
+    return False
+
+
+def _never_leaves(solver: Solver, run: LoopRun) -> bool:
     """Whether no pass that begins can be followed by an exit. The first test may still keep the loop from starting."""
     if run.exits is FALSE:
         return True
-    system = Theory(Solver()).system(run, [run.exits])
+    system = Theory(solver).system(run, [run.exits])
     exits = system.theory.rewrite(run.exits)
     if system.solver.satisfiable(system.initially(and_(system.premise, system.counted, exits))):
         return False
@@ -271,13 +303,13 @@ def _quality(outcome: Outcome) -> tuple[int, int, int]:
     return (0, bound, len(outcome.assumes)) if isinstance(bound, int) else (1 if bound else 2, 0, len(outcome.assumes))
 
 
-def _timed(run: LoopRun) -> Outcome | None:
-    proof = prove(Solver(), run, by_clock)
+def _timed(solver: Solver, run: LoopRun) -> Outcome | None:
+    proof = prove(solver, run, by_clock)
     return None if proof is None else _proved("timed", run, proof)
 
 
-def _conditional(run: LoopRun) -> Outcome | None:
-    found = find_condition(Solver(), run)
+def _conditional(solver: Solver, run: LoopRun) -> Outcome | None:
+    found = find_condition(solver, run)
     if found is None:
         return None
     outcome = _proved("conditional", run, found.proof, found.clauses)
@@ -285,11 +317,11 @@ def _conditional(run: LoopRun) -> Outcome | None:
     return outcome
 
 
-def _unbounded(run: LoopRun) -> Outcome | None:
-    witness = find_witness(Solver(), run)
+def _unbounded(solver: Solver, run: LoopRun) -> Outcome | None:
+    witness = find_witness(solver, run)
     return None if witness is None else Outcome("unbounded", run, witness=witness)
 
 
-def _finite(run: LoopRun) -> Outcome | None:
-    proof = prove(Solver(), run, by_unrolling(MAX_PASSES))
+def _finite(solver: Solver, run: LoopRun) -> Outcome | None:
+    proof = prove(solver, run, by_unrolling(MAX_PASSES))
     return None if proof is None else _proved("bounded", run, proof)

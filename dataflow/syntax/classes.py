@@ -22,7 +22,7 @@ from dataflow.syntax.known import (
     either,
     options,
 )
-from dataflow.syntax.scopes import Scope
+from dataflow.syntax.scopes import Scope, per_scope
 from dataflow.syntax.trees import Def, last_name, targets
 
 if TYPE_CHECKING:
@@ -185,18 +185,15 @@ class Classes:
         return found
 
 
+@per_scope
 def classes_in(top: Scope) -> list[Scope]:
     """Return a module's classes, at any depth."""
-    if ("classes",) not in top.memo:
-        found = top.memo["classes",] = []
-        scopes = [top]
-        for scope in scopes:
-            for node in scope.statements:
-                if isinstance(node, ast.ClassDef) or (isinstance(node, Def) and "class " in scope.child(node).text):
-                    scopes.append(scope.child(node))
-        found += (scope for scope in scopes if scope.is_class)
-    classes: list[Scope] = top.memo["classes",]
-    return classes
+    scopes = [top]
+    for scope in scopes:
+        for node in scope.statements:
+            if isinstance(node, ast.ClassDef) or (isinstance(node, Def) and "class " in scope.child(node).text):
+                scopes.append(scope.child(node))
+    return [scope for scope in scopes if scope.is_class]
 
 
 def annotated_types(annotation: ast.expr | None) -> list[ast.expr]:
@@ -231,21 +228,19 @@ def _base_name(base: Known) -> str:
     return base.name if isinstance(base, External) else "?"
 
 
+@per_scope
 def _attributes(cls: Scope) -> dict[str, list[tuple[Scope, ast.expr | None, ast.expr | None]]]:
-    if ("attributes",) not in cls.memo:
-        found: dict[str, list[tuple[Scope, ast.expr | None, ast.expr | None]]] = {}
-        for scope in (cls, *(cls.child(s) for s in cls.statements if isinstance(s, Def))):
-            for statement in scope.statements:
-                annotation = getattr(statement, "annotation", None)
-                pairs = [(statement.target, statement.value)] if isinstance(statement, ast.AnnAssign) else None
-                for target, value in pairs or targets(statement):
-                    if scope is cls and isinstance(target, ast.Name):
-                        found.setdefault(target.id, []).append((scope, annotation, value))
-                    elif isinstance(target, ast.Attribute) and getattr(target.value, "id", "") == scope.receiver:
-                        found.setdefault(target.attr, []).append((scope, annotation, value))
-        cls.memo["attributes",] = found
-    attributes: dict[str, list[tuple[Scope, ast.expr | None, ast.expr | None]]] = cls.memo["attributes",]
-    return attributes
+    found: dict[str, list[tuple[Scope, ast.expr | None, ast.expr | None]]] = {}
+    for scope in (cls, *(cls.child(s) for s in cls.statements if isinstance(s, Def))):
+        for statement in scope.statements:
+            annotation = getattr(statement, "annotation", None)
+            pairs = [(statement.target, statement.value)] if isinstance(statement, ast.AnnAssign) else None
+            for target, value in pairs or targets(statement):
+                if scope is cls and isinstance(target, ast.Name):
+                    found.setdefault(target.id, []).append((scope, annotation, value))
+                elif isinstance(target, ast.Attribute) and getattr(target.value, "id", "") == scope.receiver:
+                    found.setdefault(target.attr, []).append((scope, annotation, value))
+    return found
 
 
 def _enum_member(cls: Scope, name: str, value: Known, bases: set[Scope | str]) -> Known | None:

@@ -100,10 +100,6 @@ class Module:
             self.__dict__.pop(name, None)
         self.project.loaded.pop(self, None)
 
-    def forget(self) -> None:
-        """Keep the tree, but drop its scopes and all that was worked out about them."""
-        self.__dict__.pop("scope", None)
-
     def position(self, node: ast.AST) -> Position:
         line, offset = getattr(node, "lineno", 1), getattr(node, "col_offset", 0)
         return Position(self.path, line, len(self.lines[line - 1].encode()[:offset].decode(errors="ignore")) + 1)
@@ -122,6 +118,7 @@ class Project:
         self.complete = complete
         self.modules: dict[str, Module] = {}
         self.loaded: dict[Module, int] = {}  # The size of each text that is in memory.
+        self.memos: dict[Scope, dict[Any, Any]] = {}
         self._indexes: dict[str, dict[str, list[Module]]] = {}
         self._parts: dict[Module, Project] = {}
         self._packages: dict[tuple[str, ...], bool] = {}
@@ -135,12 +132,21 @@ class Project:
         self._parts.clear()
         return module
 
+    def forget(self) -> list[Module]:
+        """Drop what was worked out across files, which may depend on what was asked first. Return the files used."""
+        used = list(dict.fromkeys(scope.module for scope in self.memos))
+        for scope in self.memos:
+            scope.kept.update({k: v for k, v in scope.memo.items() if k in (("summary",), ("flow",), ("assignments",))})
+            del scope.memo
+        self.memos.clear()
+        return used
+
     def around(self, module: Module) -> Project:
         """Return the files that imports connect to a module, in either direction. No others can meet its objects."""
         if not self._parts:
             for group in _connected(self):
                 part = Project(complete=self.complete)
-                part.loaded = self.loaded
+                part.loaded, part.memos = self.loaded, self.memos
                 for member in group:
                     part.add(member)
                 self._parts.update(dict.fromkeys(group, part))

@@ -3,14 +3,29 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterator
+from functools import cached_property, wraps
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from dataflow.syntax.trees import Def, FunctionNode, ScopeNode, body_of, last_name, statements, targets, walk
 
 if TYPE_CHECKING:
     from dataflow.syntax.modules import Module
+
+T = TypeVar("T")
+
+
+def per_scope(work: Callable[[Scope], T]) -> Callable[[Scope], T]:
+    """Keep the results of a function that looks at nothing but a scope's own file."""
+
+    @wraps(work)
+    def kept(scope: Scope) -> T:
+        if work not in scope.kept:
+            scope.kept[work] = work(scope)
+        found: T = scope.kept[work]
+        return found
+
+    return kept
 
 
 class Binding(NamedTuple):
@@ -21,7 +36,7 @@ class Binding(NamedTuple):
 
 
 class Scope:
-    """A module, class, function or lambda. `memo` is for whatever others work out about it."""
+    """A module, class, function or lambda."""
 
     def __init__(self, node: ScopeNode, module: Module, parent: Scope | None) -> None:
         self.node = node
@@ -31,11 +46,16 @@ class Scope:
         self.name: str = getattr(node, "name", "<lambda>" if parent else "<module>")
         self.is_function = isinstance(node, FunctionNode)
         self.is_class = isinstance(node, ast.ClassDef)
-        self.memo: dict[Any, Any] = {}
+        self.kept: dict[Any, Any] = {}
         self._children: dict[ast.AST, Scope] = {}
 
     def __repr__(self) -> str:
         return f"<Scope {self.qualname} of {self.module.path}>"
+
+    @cached_property
+    def memo(self) -> dict[Any, Any]:
+        """For what others work out about it with the help of other files, until the project forgets."""
+        return self.module.project.memos.setdefault(self, dict(self.kept))
 
     @property
     def qualname(self) -> str:
@@ -62,14 +82,18 @@ class Scope:
         while stack:
             scope = stack.pop()
             yield scope
-            stack += [scope.child(s) for s in reversed(scope.statements) if isinstance(s, Def | ast.ClassDef)]
+            stack += map(scope.child, reversed(scope._definitions))
 
     def around(self, line: int) -> Scope:
         """Return the innermost `def` or `class` whose body holds a line, or else this scope."""
-        for statement in self.statements:
-            if isinstance(statement, Def | ast.ClassDef) and statement.lineno <= line <= (statement.end_lineno or 0):
-                return self.child(statement).around(line)
+        for inner in self._definitions:
+            if inner.lineno <= line <= (inner.end_lineno or 0):
+                return self.child(inner).around(line)
         return self
+
+    @cached_property
+    def _definitions(self) -> list[Def | ast.ClassDef]:
+        return [statement for statement in self.statements if isinstance(statement, Def | ast.ClassDef)]
 
     @cached_property
     def decorators(self) -> list[str]:

@@ -69,3 +69,11 @@ def test_the_limit_counts_work(monkeypatch):
     with pytest.raises(solver.OutOfWork):
         for limit in range(100):
             one.satisfiable(le(NUMBERS[0], number(limit)))
+
+
+def test_solving_leaves_a_programs_own_z3_alone():
+    import z3
+
+    with solver.solving():
+        assert solver.Solver().satisfiable(le(NUMBERS[0], NUMBERS[1]))
+    assert (z3.get_param("rlimit"), z3.get_param("smt.relevancy")) == ("0", "2")

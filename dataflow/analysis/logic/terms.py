@@ -8,14 +8,16 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from enum import IntEnum
 from fractions import Fraction
+from operator import attrgetter
 from typing import Any
 
 Rational = int | Fraction
 
 _serials = itertools.count()
+_serial = attrgetter("serial")
 
 
 class Sort(IntEnum):
@@ -58,13 +60,7 @@ _constants: dict[Rational, Term] = {}
 def _make(op: str, sort: Sort, args: tuple[Term, ...], data: Any = None) -> Term:
     # The table hangs off an argument, so that terms are freed with their variables.
     table, key = args[0].users, (op, args, data)
-    if key not in table:
-        table[key] = Term(op, sort, args, data)
-    return table[key]
-
-
-def _serial(term: Term) -> int:
-    return term.serial
+    return table.get(key) or table.setdefault(key, Term(op, sort, args, data))
 
 
 def _plain(value: Rational) -> Rational:
@@ -76,8 +72,7 @@ def _sort_of(value: Rational) -> Sort:
 
 
 def number(value: Rational) -> Term:
-    value = _plain(value)
-    return _constants.get(value) or _constants.setdefault(value, Term("const", _sort_of(value), data=value))
+    return _constants.get(value) or _constants.setdefault(value, Term("const", _sort_of(value), data=_plain(value)))
 
 
 ZERO, ONE = number(0), number(1)
@@ -100,18 +95,23 @@ def total(parts: Iterable[tuple[Term, Rational]], offset: Rational = 0) -> Term:
     """Return the sum of terms, each times its coefficient."""
     weights: dict[Term, Rational] = {}
     for term, factor in parts:
-        constant, inner = linear(term)
-        offset += constant * factor
-        for part, coefficient in inner:
-            weights[part] = weights.get(part, 0) + coefficient * factor
-    args = tuple(sorted((part for part, weight in weights.items() if weight), key=_serial))
+        if term.op == "const":
+            offset += term.data * factor
+        elif term.op == "sum":
+            offset += term.data[0] * factor
+            for place, part in enumerate(term.args, 1):
+                weights[part] = weights.get(part, 0) + term.data[place] * factor
+        else:
+            weights[term] = weights.get(term, 0) + factor
+    args = [part for part in weights if weights[part]]
     if not args:
         return number(offset)
-    data = (_plain(offset), *(_plain(weights[part]) for part in args))
-    if data == (0, 1):
-        return args[0]
-    sort = max(_sort_of(offset), *(part.sort for part in args))
-    return _make("sum", sort if all(type(weight) is int for weight in data[1:]) else Sort.REAL, args, data)
+    args.sort(key=_serial)
+    sort, data = _sort_of(offset), [_plain(offset)]
+    for part in args:
+        data.append(_plain(weights[part]))
+        sort = max(sort, part.sort) if type(data[-1]) is int else Sort.REAL
+    return args[0] if data == [0, 1] else _make("sum", sort, tuple(args), tuple(data))
 
 
 def add(left: Term, right: Term) -> Term:
@@ -119,7 +119,7 @@ def add(left: Term, right: Term) -> Term:
 
 
 def sub(left: Term, right: Term) -> Term:
-    return total(((left, 1), (right, -1)))
+    return left if right is ZERO else total(((left, 1), (right, -1)))
 
 
 def scale(term: Term, factor: Rational) -> Term:
@@ -167,14 +167,17 @@ def eq(left: Term, right: Term) -> Term:
 def _compare(op: str, difference: Term) -> Term:
     if difference.op == "const":
         return boolean(difference.data <= 0 if op == "le" else difference.data == 0)
+    if op not in difference.users:
+        difference.users[op] = _normal_comparison(op, difference)
+    return difference.users[op]
+
+
+def _normal_comparison(op: str, difference: Term) -> Term:
     offset, parts = linear(difference)
     (first, weight), *rest = parts
     if not rest and first.op == "ite" and "const" in (first.args[1].op, first.args[2].op):
-        key = (op, offset, weight)
-        if key not in first.users:
-            then, otherwise = (_compare(op, total(((arm, weight),), offset)) for arm in first.args[1:])
-            first.users[key] = ite(first.args[0], then, otherwise)
-        return first.users[key]
+        then, otherwise = (_compare(op, total(((arm, weight),), offset)) for arm in first.args[1:])
+        return ite(first.args[0], then, otherwise)
     if weight < 0 and op == "eq":
         difference = scale(difference, -1)
     elif weight < 0 and difference.sort is Sort.INT:
@@ -184,8 +187,10 @@ def _compare(op: str, difference: Term) -> Term:
 
 def not_(term: Term) -> Term:
     if term.op == "const":
-        return boolean(not term.data)
-    return term.args[0] if term.op == "not" else _make("not", Sort.BOOL, (term,))
+        return FALSE if term.data else TRUE
+    if term.op == "not":
+        return term.args[0]
+    return term.users.get("not") or term.users.setdefault("not", Term("not", Sort.BOOL, (term,)))
 
 
 def conjuncts(term: Term) -> tuple[Term, ...]:
@@ -194,23 +199,28 @@ def conjuncts(term: Term) -> tuple[Term, ...]:
 
 def and_(*terms: Term) -> Term:
     """Return the conjunction, with each clause cut down by the literals beside it (unit propagation)."""
-    held = {part for term in terms for part in conjuncts(term)}
-    if FALSE in held:
-        return FALSE
-    if len(held) < 2:
-        return held.pop() if held else TRUE
-    changed = True
+    held: set[Term] = set()
+    for term in terms:
+        if term.op == "and":
+            held.update(term.args)
+        elif term is FALSE:
+            return FALSE
+        elif term is not TRUE:
+            held.add(term)
+    if terms and terms[0].op == "and" and len(held) == len(terms[0].args):
+        return terms[0]
+    changed = len(held) > 1
     while changed:
         changed = False
         denied = {part.args[0] for part in held if part.op == "not"}
         if not denied.isdisjoint(held):
             return FALSE
-        for clause in sorted((part for part in denied if part.op == "and"), key=_serial):
-            if any(part in denied or (part.op == "not" and part.args[0] in held) for part in clause.args):
+        for clause in sorted([part for part in denied if part.op == "and"], key=_serial):
+            if not denied.isdisjoint(clause.args) or not held.isdisjoint(_denials(clause)):
                 held.remove(not_(clause))
                 denied.remove(clause)
             elif not held.isdisjoint(clause.args):
-                rest = not_(and_(*(part for part in clause.args if part not in held)))
+                rest = not_(and_(*[part for part in clause.args if part not in held]))
                 if rest is FALSE:
                     return FALSE
                 held.remove(not_(clause))
@@ -222,6 +232,10 @@ def and_(*terms: Term) -> Term:
     return _make("and", Sort.BOOL, tuple(sorted(held, key=_serial)))
 
 
+def _denials(conjunction: Term) -> list[Term]:
+    return [part.args[0] for part in conjunction.args if part.op == "not"]
+
+
 def both(left: Term, right: Term) -> Term:
     """Return a conjunction that is opaque to `and_`, so that adding to a long one costs nothing."""
     if "const" in (left.op, right.op):
@@ -230,7 +244,8 @@ def both(left: Term, right: Term) -> Term:
 
 
 def or_(*terms: Term) -> Term:
-    terms = tuple(term for term in terms if term is not FALSE)
+    if FALSE in terms:
+        terms = tuple([term for term in terms if term is not FALSE])
     if len(terms) < 2:
         return terms[0] if terms else FALSE
     common = set(conjuncts(terms[0])).intersection(*map(conjuncts, terms[1:]))
@@ -267,29 +282,37 @@ def _as_bound(literal: Term) -> tuple[Term, bool] | None:
     return None
 
 
-def subterms(roots: Iterable[Term], skip: Mapping[Term, object] | None = None) -> Iterator[Term]:
-    """Yield each distinct term under the roots, after its arguments. Those in `skip` are not entered."""
+def subterms(roots: Iterable[Term], skip: Container[Term] = ()) -> list[Term]:
+    """Return each distinct term under the roots, after its arguments. Those in `skip` are not entered."""
+    found: list[Term] = []
     seen: set[Term] = set()
-    stack = [(root, False) for root in roots][::-1]
+    path: list[Term] = []
+    stack: list[Term | None] = [*roots]  # None closes the last term of the path.
+    stack.reverse()
     while stack:
-        term, ready = stack.pop()
-        if ready:
-            yield term
-        elif term not in seen and (skip is None or term not in skip):
+        term = stack.pop()
+        if term is None:
+            found.append(path.pop())
+        elif term not in seen and term not in skip:
             seen.add(term)
-            stack.append((term, True))
-            stack += [(arg, False) for arg in term.args]
+            if term.args:
+                path.append(term)
+                stack.append(None)
+                stack += term.args
+            else:
+                found.append(term)
+    return found
 
 
 def substitute(root: Term, known: dict[Term, Term], replace: Callable[[Any], Term] | None = None) -> Term:
     """Return a term with its variables replaced: as `known` says, or else by `replace`. `known` grows."""
-    for term in subterms((root,), known):
+    for term in () if root in known else subterms((root,), known):
         if term in known:
             continue
         if not term.args:
             known[term] = replace(term) if replace and term.op == "var" else term
             continue
-        args = tuple(known[arg] for arg in term.args)
+        args = tuple(map(known.__getitem__, term.args))
         if args == term.args:
             known[term] = term
         elif term.op == "sum":

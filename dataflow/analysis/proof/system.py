@@ -136,7 +136,7 @@ class System:
 
     def _take(self, roots: list[Term]) -> None:
         while roots:
-            found = list(subterms(roots, self._seen))
+            found = subterms(roots, self._seen)
             self._seen.update(dict.fromkeys(found))
             roots = []
             for var in (term for term in found if isinstance(term, Var)):
@@ -154,7 +154,7 @@ class System:
 
     def _relevant(self, reach: Term) -> Term:
         """Return those conditions for reaching the loop that speak of the system's variables."""
-        parts = {part: list(subterms([part])) for part in conjuncts(reach)}
+        parts = {part: subterms([part]) for part in conjuncts(reach)}
         kept = []
         for _ in range(2):
             found = [

@@ -41,7 +41,9 @@ Attempt = Callable[[Theory, LoopRun], Proof | None]
 def by_ranking(theory: Theory, run: LoopRun) -> Proof | None:
     system = theory.system(run)
     ranking = plain_ranking(system)
-    if ranking is None and system.heads and not can_stall(system):
+    if ranking is None and system.heads:
+        if can_stall(system):
+            return None
         ranking = find_ranking(system, system.premise)
         flags = system.others and any(var.sort is Sort.BOOL for var in system.heads)
         if ranking is None and (numeric_measures(system) or flags):

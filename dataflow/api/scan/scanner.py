@@ -15,7 +15,8 @@ from dataflow.syntax.names import Names
 # Characters of source whose trees a scan may keep, among all its processes. A tree is 30 to 60 times its text.
 TREE_BUDGET = 8_000_000
 # New objects between two automatic collections. At Python's own figure, walking trees takes longer than parsing.
-_COLLECT_AFTER = 200_000
+_COLLECT_AFTER = 1_000_000
+_NEVER = 1_000_000_000  # Old objects are collected only when trees have been let go.
 
 
 class Scanner:
@@ -79,9 +80,7 @@ class Scanner:
 
     def _tidy(self) -> None:
         loaded = self.project.loaded
-        used = [module for module in loaded if "scope" in vars(module)]
-        for module in used:
-            module.forget()
+        for module in self.project.forget():
             loaded[module] = loaded.pop(module)
         size = sum(loaded.values())
         if size > self._budget:
@@ -92,7 +91,7 @@ class Scanner:
                     break
             gc.collect()
         else:
-            gc.collect(0)  # A few objects in a cycle can hold megabytes of the solver's.
+            gc.collect(1)  # A few objects in a cycle can hold megabytes of the solver's.
 
 
 def open_module(path: str, project: Project) -> Module:
@@ -141,7 +140,7 @@ def collecting_seldom() -> Iterator[None]:
     before = gc.get_threshold()
     raised = 0 < before[0] < _COLLECT_AFTER
     if raised:
-        gc.set_threshold(_COLLECT_AFTER, *before[1:])
+        gc.set_threshold(_COLLECT_AFTER, _NEVER, _NEVER)
     try:
         yield
     finally:
