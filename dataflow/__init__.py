@@ -1,12 +1,41 @@
-"""Agent loops that you can prove, see and resume."""
+"""Agent loops that you can prove, see and resume.
+
+The names in `__all__` are public, here and in `dataflow.pipelines`. Every other module is private.
+"""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING
 
 from dataflow.api.batches import run_many, stream_many
 from dataflow.api.checking import check
 from dataflow.api.drawing import draw
 from dataflow.api.running import aresume, arun, astream, resume, run, stream
 from dataflow.api.stored import delete_run, list_runs, load_run
-from dataflow.errors import DataflowError
-from dataflow.graph import Graph
+from dataflow.errors import (
+    AsyncError,
+    CodecError,
+    DataflowError,
+    DrawError,
+    DrawValueError,
+    GraphError,
+    LoopNameError,
+    MissingExtraError,
+    NoGraphvizError,
+    PipelineTypeError,
+    PipelineValueError,
+    ResumeError,
+    RouteError,
+    RunBusyError,
+    RunError,
+    RunExistsError,
+    SettingsError,
+    SourceError,
+    StepTimeoutError,
+    StoreError,
+    StoreUnreachableError,
+    UnknownRunError,
+)
+from dataflow.graph import Edge, Graph, Loop, Node, Position
 from dataflow.pipelines import (
     END,
     START,
@@ -28,7 +57,24 @@ from dataflow.pipelines import (
     switchpipeline,
     whilelooppipeline,
 )
-from dataflow.runtime import Budget, Context, Event, Observer, Run, Tracing, context
+from dataflow.runtime import Budget, Context, Event, LoopResult, Observer, Run, Tracing, Visit, context
+from dataflow.store import RunInfo
+
+if TYPE_CHECKING:
+    from dataflow.analysis.report import FileError, Finding, LoopReport, Remark, Report
+    from dataflow.render.diagram import Diagram
+else:  # A type checker that saw this would accept any name.
+
+    def __getattr__(name: str) -> object:
+        """Load the classes of checks and diagrams on first use, so that a program that only runs pays for neither."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        home = "dataflow.render.diagram" if name == "Diagram" else "dataflow.analysis.report"
+        return getattr(_import_module(home), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, *(name for name in globals() if name.startswith("__"))]
+
 
 __version__ = "0.1.0"
 
@@ -36,23 +82,57 @@ __all__ = [
     "END",
     "START",
     "Ask",
+    "AsyncError",
     "Budget",
+    "CodecError",
     "Context",
     "DataflowError",
+    "Diagram",
+    "DrawError",
+    "DrawValueError",
+    "Edge",
     "Event",
+    "FileError",
+    "Finding",
     "ForLoopPipeline",
     "Graph",
+    "GraphError",
     "IfElsePipeline",
+    "Loop",
+    "LoopNameError",
+    "LoopReport",
+    "LoopResult",
     "MapPipeline",
+    "MissingExtraError",
+    "NoGraphvizError",
+    "Node",
     "Observer",
     "ParallelPipeline",
     "PipelineBase",
+    "PipelineTypeError",
+    "PipelineValueError",
+    "Position",
+    "Remark",
+    "Report",
+    "ResumeError",
+    "RouteError",
     "Run",
+    "RunBusyError",
+    "RunError",
+    "RunExistsError",
+    "RunInfo",
     "SequentialPipeline",
+    "SettingsError",
+    "SourceError",
     "Step",
+    "StepTimeoutError",
+    "StoreError",
+    "StoreUnreachableError",
     "SwitchPipeline",
     "Topology",
     "Tracing",
+    "UnknownRunError",
+    "Visit",
     "WhileLoopPipeline",
     "aresume",
     "arun",

@@ -1,5 +1,7 @@
 """The library's own errors. Each also derives from the builtin that a caller would expect."""
 
+from collections.abc import Iterable
+
 
 class DataflowError(Exception):
     """Base class of every error that dataflow raises itself."""
@@ -99,3 +101,10 @@ def require_extra(module: str, extra: str, feature: str) -> None:
         raise MissingExtraError(
             f"{feature} needs the extra {extra!r} ({error}). Install it: pip install 'agent-dataflow[{extra}]'"
         ) from None
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """Return a sentence that offers the nearest of `known`, with a space before it; or nothing, if none is near."""
+    from difflib import get_close_matches
+
+    return "".join(f" Did you mean {near!r}?" for near in get_close_matches(word, list(known), 1))

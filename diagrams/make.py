@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import dataflow
-from dataflow.render import Diagram
 
 HERE = Path(__file__).resolve().parent
 EXAMPLES = HERE.parent / "examples"
@@ -20,7 +19,7 @@ def load(path: Path) -> object:
     return runpy.run_path(str(path))["pipeline"]
 
 
-def diagrams() -> Iterator[tuple[str, Diagram]]:
+def diagrams() -> Iterator[tuple[str, dataflow.Diagram]]:
     """Yield each diagram with the stem of its files."""
     sys.path.insert(0, str(EXAMPLES))
     try:
@@ -44,4 +43,4 @@ if __name__ == "__main__":
     for stem, diagram in diagrams():
         for ending in ("dot", "svg"):
             diagram.save(HERE / f"{stem}.{ending}")
-        print(f"{stem}: {diagram.picture.faults}")
+        print(stem)

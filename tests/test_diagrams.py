@@ -21,7 +21,7 @@ def test_the_dot_is_not_stale(diagrams):
 
 
 def test_no_label_is_covered(diagrams):
-    assert [stem for stem, diagram in diagrams.items() if diagram.picture.faults.overlaps] == []
+    assert [stem for stem, diagram in diagrams.items() if diagram._picture.faults.overlaps] == []
 
 
 def test_the_manual_shows_them_all(diagrams):

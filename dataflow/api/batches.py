@@ -22,16 +22,6 @@ DEFAULT_WORKERS = 8
 
 
 class BatchOptions(RunOptions, total=False):
-    """
-    Attributes:
-        workers: The most runs at once: by default 8 threads, or as many as a cluster has.
-        client: A Dask client, or a scheduler's address.
-        run_id: The batch's name, which the ids of its runs begin with.
-        share: Objects that all inputs use, instead of each a copy. True shares every operator.
-        progress: Whether to show progress on stderr. By default it is shown in a terminal.
-        awaits: Use an event loop, though no operator looks async.
-    """
-
     workers: int | None
     client: Any
     share: bool | Sequence[object]
@@ -43,7 +33,15 @@ def run_many(pipeline: object, inputs: Iterable[Any], **options: Unpack[BatchOpt
     """Return a `Run` for each input, in their order. One that fails is among them, with its `error`.
 
     Each input gets its own copy of the operators that are objects. With a `store`, the same batch again skips
-    what is done and resumes the rest. A `budget` holds for each run.
+    what is done and resumes the rest. It takes the options of `run`, where a `budget` holds for each run, and:
+
+    Args:
+        workers: The most runs at once: by default 8 threads, or as many as a cluster has.
+        client: A Dask client, or a scheduler's address.
+        run_id: The batch's name, which the ids of its runs begin with.
+        share: Objects that all inputs use, instead of each a copy. True shares every operator.
+        progress: Whether to show progress on stderr. By default it is shown in a terminal.
+        awaits: Use an event loop, though no operator looks async.
     """
     return list(batch_runs(pipeline, inputs, options, lazy=False))
 

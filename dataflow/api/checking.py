@@ -6,9 +6,11 @@ import os
 from typing import TYPE_CHECKING
 
 from dataflow.api.compiling import as_graph
+from dataflow.graph import Graph
 
 if TYPE_CHECKING:
     from dataflow.analysis.report import Report
+    from dataflow.syntax.names import Names
 
 
 def check(target: object) -> Report:
@@ -17,14 +19,20 @@ def check(target: object) -> Report:
     No operator or guard is called, and no file is imported or run. `[tool.dataflow]` and `# dataflow: ignore`
     comments hold as they do on the command line.
     """
-    from dataflow.analysis import Checker
-    from dataflow.api.scan.finishing import finish
+    if not isinstance(target, str | bytes | os.PathLike):
+        return check_graph(as_graph(target))
     from dataflow.api.scan.scanning import scan
-    from dataflow.api.scan.settings import SettingsFinder
     from dataflow.api.scan.survey import list_files
 
-    if isinstance(target, str | bytes | os.PathLike):
-        return scan(list_files([os.fsdecode(target)]))
-    graph = as_graph(target)
+    return scan(list_files([os.fsdecode(target)]))
+
+
+def check_graph(graph: Graph, names: Names | None = None) -> Report:
+    """Check a graph that was read with `names`, or else a live one, under its file's settings and comments."""
+    from dataflow.analysis import Checker
+    from dataflow.api.scan.finishing import finish
+    from dataflow.api.scan.settings import SettingsFinder
+
     settings = SettingsFinder().of(graph.position.path if graph.position else os.curdir)
-    return finish(Checker(model_calls=settings.model_calls).check(graph), lambda _: settings, live=True)
+    report = Checker(names, model_calls=settings.model_calls).check(graph)
+    return finish(report, lambda _: settings, live=names is None)

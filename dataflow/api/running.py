@@ -12,14 +12,6 @@ from dataflow.runtime import Budget, Event, Observer, Run, jobs, streams
 
 
 class Options(TypedDict, total=False):
-    """
-    Attributes:
-        budget: Limits on this call.
-        store: The SQLite file, or the `postgresql://` address, that every step is committed to.
-        codec: `{Class: (encode, decode)}`, for values that a store has no form for.
-        observers: Hooks that are told of every step.
-    """
-
     budget: Budget | None
     store: str | os.PathLike[str] | None
     codec: Mapping[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] | None
@@ -27,20 +19,24 @@ class Options(TypedDict, total=False):
 
 
 class RunOptions(Options, total=False):
-    """`run_id` names the run; it is random by default, and must be new to the store."""
-
     run_id: str | None
 
 
 class ResumeOptions(Options, total=False):
-    """`answers` has answers by the keys of `run.questions`; `answer` serves when there is one question."""
-
     answer: Any
     answers: Mapping[str, Any] | None
 
 
 def run(pipeline: object, x: Any = None, **options: Unpack[RunOptions]) -> Run:
-    """Run a pipeline on `x` until it is done, pauses or is stopped by its budget. Raise what an operator raises."""
+    """Run a pipeline on `x` until it is done, pauses or is stopped by its budget. Raise what an operator raises.
+
+    Args:
+        budget: Limits on this call.
+        store: The SQLite file, or the `postgresql://` address, that every step is committed to.
+        run_id: Names the run. It is random by default, and must be new to the store.
+        codec: `{Class: (encode, decode)}`, for values that a store has no form for.
+        observers: `[Tracing()]` gives spans to OpenTelemetry.
+    """
     return jobs.checked(jobs.attempt(_starting(pipeline, x, options)))
 
 
@@ -52,7 +48,14 @@ async def arun(pipeline: object, x: Any = None, **options: Unpack[RunOptions]) -
 
 
 def resume(pipeline: object, run: Run | str, **options: Unpack[ResumeOptions]) -> Run:
-    """Go on with a `Run`, or with the run of that id in `store`. A finished run is returned as it is."""
+    """Go on with a `Run`, or with the run of that id in `store`. A finished run is returned as it is.
+
+    It takes the options of `run`, less `run_id`, and:
+
+    Args:
+        answer: The answer, when there is one question.
+        answers: Answers by the keys of `run.questions`.
+    """
     return jobs.checked(jobs.attempt(_resuming(pipeline, run, options)))
 
 

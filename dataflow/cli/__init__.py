@@ -1,4 +1,7 @@
-"""The `dataflow` command. Exit status: 0 fine, 1 a finding or a failed run, 2 wrong usage or unreadable input."""
+"""The `dataflow` command. Exit status: 0 fine, 1 a finding or a failed run, 2 wrong usage or unreadable input.
+
+Each command has the module of its name. A command's heavy imports are inside it, so that the others start quickly.
+"""
 
 import click
 
@@ -12,20 +15,14 @@ from dataflow.cli.run import run
 from dataflow.cli.runs import runs
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=Commands,
+    commands=[check, draw, explain, resume, run, runs],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(dataflow.__version__, prog_name="dataflow")
 def main() -> None:
     """Run, draw and check the loops of LLM agent systems.
 
     A TARGET is a file or folder, which is read and never run, or FILE.py:NAME or MODULE:NAME, which is imported.
     """
-
-
-main.add_command(check)
-main.add_command(draw)
-main.add_command(explain)
-
-
-main.add_command(run)
-main.add_command(runs)
-main.add_command(resume)

@@ -5,23 +5,17 @@ from __future__ import annotations
 import json
 import os
 import sys
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 import dataflow
+from dataflow.cli.bar import scan_bar
 from dataflow.cli.targets import resolve
 
 if TYPE_CHECKING:
     from dataflow.analysis.report import Report
-    from dataflow.api.scan.scanning import Progress
-
-# A scan that is over sooner shows no progress.
-QUIET_SECONDS = 1.0
 
 
 @click.command()
@@ -41,7 +35,9 @@ QUIET_SECONDS = 1.0
     help="The least severity that gives exit status 1.  [default: warning]",
 )
 @click.option("--force-exclude", is_flag=True, help="Leave out excluded files even when they are named outright.")
-@click.option("-j", "--jobs", type=click.IntRange(1, 64), help="Processes to use.  [default: by the cores and files]")
+@click.option(
+    "-j", "--jobs", type=click.IntRange(1, 64), metavar="N", help="Processes to use.  [default: by the cores and files]"
+)
 def check(
     targets: tuple[str, ...], form: str, every_loop: bool, fail_on: str | None, force_exclude: bool, jobs: int | None
 ) -> None:
@@ -57,10 +53,9 @@ def check(
     from dataflow.api.scan.settings import LEVELS, SettingsFinder
     from dataflow.api.scan.survey import list_files
 
-    with redirect_stdout(sys.stderr):  # What a program prints as it is imported is no part of the report.
-        found = [resolve(target) for target in dict.fromkeys(targets or [os.curdir])]
+    found = [resolve(target) for target in dict.fromkeys(targets or [os.curdir])]
     listing = list_files((str(path) for path in found if isinstance(path, Path)), force_exclude=force_exclude)
-    with _progress() as progress:
+    with scan_bar() as progress:
         scanned = scan(listing, jobs, progress)
     live = [dataflow.check(target) for target in found if not isinstance(target, Path)]
     report = merged([scanned, *live])
@@ -92,29 +87,3 @@ def _print(report: Report, form: str, files: int | None, every_loop: bool) -> No
     encoding = sys.stdout.encoding or "utf-8"
     colour = False if os.environ.get("NO_COLOR") else True if os.environ.get("FORCE_COLOR") else None
     click.echo(text.encode(encoding, "backslashreplace").decode(encoding), nl=bool(text), color=colour)
-
-
-@contextmanager
-def _progress() -> Iterator[Progress | None]:
-    """Show a bar on a terminal, once the scan has proved to be long."""
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from rich import progress
-    from rich.console import Console
-
-    columns = progress.TextColumn("{task.description}"), progress.BarColumn(), progress.MofNCompleteColumn()
-    bar = progress.Progress(*columns, console=Console(stderr=True), transient=True)
-    task = bar.add_task("")
-    due = time.monotonic() + QUIET_SECONDS
-
-    def update(stage: str, done: int, total: int) -> None:
-        bar.update(task, description=stage, completed=done, total=total)
-        if time.monotonic() >= due:
-            bar.start()
-
-    try:
-        yield update
-    finally:
-        if bar.live.is_started:
-            bar.stop()

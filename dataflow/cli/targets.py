@@ -4,7 +4,7 @@ import importlib
 import os
 import sys
 import traceback
-from difflib import get_close_matches
+from contextlib import redirect_stdout
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_loader
 from itertools import takewhile
@@ -14,6 +14,7 @@ from typing import Any
 
 import dataflow
 from dataflow.cli.mistakes import Mistake
+from dataflow.errors import did_you_mean
 
 
 def resolve(target: str) -> Path | Any:
@@ -30,12 +31,12 @@ def load(target: str) -> Any:
     if not _names_an_object(target):
         raise Mistake(f"{target} names no pipeline. Write FILE.py:NAME or MODULE:NAME.")
     place, _, name = target.rpartition(":")
-    found: Any = _import(place)
+    with redirect_stdout(sys.stderr):  # What a program prints as it is imported is no part of a command's output.
+        found: Any = _import(place)
     for part in name.split("."):
         if not hasattr(found, part):
             known = [key for key, value in getattr(found, "__dict__", {}).items() if _is_pipeline(value)]
-            near = get_close_matches(part, dir(found), 1)
-            hint = f" Did you mean {near[0]!r}?" if near else f" It has {', '.join(known)}." if known else ""
+            hint = did_you_mean(part, dir(found)) or (f" It has {', '.join(known)}." if known else "")
             raise Mistake(f"{place} has no {name!r}.{hint}")
         found = getattr(found, part)
     if not callable(found) and not _is_pipeline(found):

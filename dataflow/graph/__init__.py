@@ -1,4 +1,10 @@
-"""The graph that every front end makes and every back end reads, and the means to build one."""
+"""The graph that every front end makes and every back end reads, and the means to build one.
+
+- What a graph is: `model`, and what holds of every one: `invariants`.
+- What its nodes do: `actions` in a pipeline, `channels` in a state graph; `gaps` is what a reader could not resolve.
+- How one is made: `builder` adds nodes and works out the counters. Above it, `lowering` (with `wiring` and `pieces`)
+  takes the nested `shapes` of a pipeline, and `networks` takes loose nodes and edges. `cycles` finds their loops.
+"""
 
 from dataflow.graph.model import Edge, Graph, Kind, Loop, Node, On, Position
 

@@ -9,7 +9,7 @@ from enum import Enum
 from typing import Any, NamedTuple
 
 from dataflow.graph.actions import Attempt, Split
-from dataflow.graph.model import Kind, Origin, Position
+from dataflow.graph.model import Kind, Position
 
 
 class Terminal(Enum):
@@ -135,7 +135,6 @@ class Wiring(NamedTuple):
     limits: Mapping[str, Limit]
     name: str | None = None
     position: Position | None = None
-    origin: Origin = "pipeline"
 
 
 Shape = Leaf | Chain | Branch | Select | Repeat | Policy | Fan | Wiring

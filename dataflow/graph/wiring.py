@@ -28,7 +28,7 @@ def lower_wiring(builder: GraphBuilder, shape: Wiring, place: Place) -> Lowering
     stops = [_START, *(stop for name in shape.bodies for stop in _stops(shape, name)), _END]
     cycles = find_cycles(stops, [(source, target) for source, target, _ in links], _START)
     outside = builder.loop
-    loops = _open_loops(builder, shape, place, cycles, links)
+    loops = _open_loops(builder, place, cycles, links)
     home = {stop: loops[cycle.header] for cycle in cycles for stop in cycle.members}
 
     pieces: dict[_Stop, Piece] = {}
@@ -93,7 +93,6 @@ def _links(shape: Wiring) -> Iterator[tuple[_Stop, _Stop, Position | None]]:
 
 def _open_loops(
     builder: GraphBuilder,
-    shape: Wiring,
     place: Place,
     cycles: list[Cycle[_Stop]],
     links: list[tuple[_Stop, _Stop, Position | None]],
@@ -106,7 +105,7 @@ def _open_loops(
     for cycle in cycles:
         builder.loop = outside if cycle.parent is None else loops[cycle.parent]
         position = closing[cycle.header] or place.position
-        loops[cycle.header] = builder.open_loop(place.child(str(cycle.header.name)), position, shape.origin)
+        loops[cycle.header] = builder.open_loop(place.child(str(cycle.header.name)), position, "pipeline")
     builder.loop = outside
     return loops
 

@@ -1,4 +1,4 @@
-"""Pipelines in memory: a drop-in for `agentscope.pipelines` up to AgentScope 0.1.2, and more."""
+"""Pipelines in memory: a drop-in for `agentscope.pipelines` as it was before AgentScope 0.1.3, and more."""
 
 from dataflow.graph.actions import placeholder
 from dataflow.pipelines.ask import Ask

@@ -15,6 +15,16 @@ from dataflow.pipelines.classic import (
     never_run,
 )
 
+__all__ = [
+    "Operators",
+    "forlooppipeline",
+    "ifelsepipeline",
+    "placeholder",
+    "sequentialpipeline",
+    "switchpipeline",
+    "whilelooppipeline",
+]
+
 # AgentScope's name for a body.
 Operators = Body
 

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Final, Self
 
-from dataflow.errors import PipelineTypeError, PipelineValueError
+from dataflow.errors import PipelineTypeError, PipelineValueError, did_you_mean
 from dataflow.graph import Position
 from dataflow.graph.shapes import Goto, Limit, Route, Shape, Target, Terminal, Wiring
 from dataflow.pipelines.base import Body, PipelineBase, caller_position
@@ -131,9 +131,6 @@ class Topology(PipelineBase):
         return Wiring(bodies, dict(self._ways), dict(self._limits), self.name, self._position)
 
     def _unknown(self, name: str) -> str:
-        from difflib import get_close_matches
-
         if name.strip("_").upper() in ("START", "END"):
             return f"unknown node {name!r}. Use the constant dataflow.{name.strip('_').upper()}, not a string."
-        near = "".join(f"Did you mean {match!r}? " for match in get_close_matches(name, self._bodies, 1))
-        return f"unknown node {name!r}. {near}A node is added with .add({name!r}, body)."
+        return f"unknown node {name!r}.{did_you_mean(name, self._bodies)} A node is added with .add({name!r}, body)."

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from html import escape
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from dataflow.errors import DrawError
@@ -19,26 +20,27 @@ from dataflow.render.page import document, shown_path
 _LONGEST_NAME = 200  # In bytes; most file systems allow 255.
 
 
-def write_album(diagrams: Sequence[Diagram], folder: Path, format: str, root: str) -> tuple[Path, list[str]]:
+def write_album(
+    subjects: Sequence[Subject], folder: Path, format: str, root: str, **look: Any
+) -> tuple[Path, list[str]]:
     """Return the path of the index, and a message for each diagram that could not be written.
 
-    Each diagram has one graph, and its file is named for that and for its source's path under `root`.
+    Each graph gets a file, named for it and for its source's path under `root`. `look` is for `Diagram`.
     """
     if format not in ("dot", "mmd"):
         require_graphviz()
-    subjects = [diagram.subjects[0] for diagram in diagrams]
     names = [f"{stem}.{format}" for stem in _stems(subjects, root)]
 
-    def save(diagram: Diagram, name: str) -> str | None:
+    def save(subject: Subject, name: str) -> str | None:
         try:
-            diagram.save(folder / name)
+            Diagram([subject], **look).save(folder / name)
         except DrawError as error:
             return f"{name}: {error}"
         return None
 
     # Graphviz runs in processes of its own, so threads are enough.
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        failures = list(pool.map(save, diagrams, names))
+        failures = list(pool.map(save, subjects, names))
     drawn = [(subject, name) for subject, name, failed in zip(subjects, names, failures, strict=True) if not failed]
     drawn.sort(key=lambda entry: not any(verdict.alarms for verdict in entry[0].verdicts.values()))
     rows = "\n".join(_row(subject, name, root) for subject, name in drawn)

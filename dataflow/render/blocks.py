@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from dataflow.graph import Edge, Graph, Kind, Node, On
 from dataflow.render.gist import Line, Weight, call_lines, statement_lines, variables
+from dataflow.render.reach import reachable
 from dataflow.render.text import WIDTH, clip
 from dataflow.syntax import steps
 from dataflow.syntax.scopes import Scope
@@ -73,13 +74,14 @@ def make_blocks(graph: Graph, witnesses: Sequence[frozenset[str]]) -> dict[str, 
     linker = _Linker(graph, witnesses)
     tested = _tested(graph)
     blocks: dict[str, Block] = {}
-    frontier = [graph.end, graph.start]
-    while frontier:
-        node = graph.nodes[frontier.pop()]
-        if node.id not in blocks:
-            block = blocks[node.id] = _block(graph, node, tested[node.loop])
-            block.links = list(linker.links(node))
-            frontier += [link.target for link in block.links]
+
+    def add(name: str) -> Iterator[str]:
+        node = graph.nodes[name]
+        block = blocks[name] = _block(graph, node, tested[node.loop])
+        block.links = list(linker.links(node))
+        return (link.target for link in block.links)
+
+    reachable([graph.end, graph.start], add)
     # The end of a `finally` block goes on only for the reasons that still lead into it.
     deferred = {step for block in blocks.values() if isinstance(step := block.nodes[0].action, steps.Defer)}
     for block in blocks.values():

@@ -31,6 +31,7 @@ _TONES: dict[str, Tone] = {
     "unbounded": "caution",
     "infinite": "caution",
 }
+MILLISECOND = 0.001
 _LONGEST_GUARD = 240
 _HEADING_WIDTH = 26
 
@@ -115,7 +116,7 @@ def verdict_text(verdict: Verdict) -> str:
 
 
 def duration(seconds: float) -> str:
-    if seconds < 0.001:
+    if seconds < MILLISECOND:
         return "<1 ms"
     if seconds < 0.9995:
         return f"{seconds * 1000:.0f} ms"

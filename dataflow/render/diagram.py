@@ -10,6 +10,7 @@ from pathlib import Path
 from dataflow.errors import DrawValueError, NoGraphvizError
 from dataflow.render.dot import write_dot
 from dataflow.render.files import write_file
+from dataflow.render.formats import DIRECTIONS, format_of, require_format
 from dataflow.render.layout.picture import Picture
 from dataflow.render.legend import legend as legend_scene
 from dataflow.render.mermaid import write_mermaid
@@ -18,9 +19,6 @@ from dataflow.render.scene import Scene
 from dataflow.render.scenery import compose
 from dataflow.syntax.live import LiveReader
 
-FORMATS = ("dot", "mmd", "svg", "png", "pdf", "html")
-DIRECTIONS = ("TB", "LR", "BT", "RL")
-
 
 class Diagram:
     """The picture of a graph, or of several side by side. `dataflow.draw` makes one."""
@@ -28,44 +26,44 @@ class Diagram:
     def __init__(
         self, subjects: Sequence[Subject], *, direction: str = "TB", legend: bool = False, fold: bool = True
     ) -> None:
-        self.subjects = tuple(subjects)
-        self.direction = "TB" if str(direction).upper() == "TD" else str(direction).upper()
-        if self.direction not in DIRECTIONS:
+        self._subjects = tuple(subjects)
+        self._direction = str(direction).upper()
+        if self._direction not in DIRECTIONS:
             raise DrawValueError(f"direction must be one of {', '.join(DIRECTIONS)}, not {direction!r}")
         self._legend = legend
         self._fold = fold
         self._reader = LiveReader()
 
     def __repr__(self) -> str:
-        return f"<Diagram of {', '.join(repr(subject.graph.name) for subject in self.subjects)}>"
+        return f"<Diagram of {', '.join(repr(subject.graph.name) for subject in self._subjects)}>"
 
     @cached_property
     def dot(self) -> str:
         """The diagram as Graphviz's DOT."""
-        return write_dot(self._scene, self.direction)
+        return write_dot(self._scene, self._direction)
 
     @cached_property
     def mermaid(self) -> str:
         """The diagram as a Mermaid flowchart."""
-        return write_mermaid(self._scene, self.direction)
+        return write_mermaid(self._scene, self._direction)
 
     @cached_property
     def svg(self) -> str:
         """The diagram as SVG. This needs Graphviz."""
-        return self.picture.svg()
+        return self._picture.svg()
 
     @cached_property
     def html(self) -> str:
         """The diagram as one interactive page that loads nothing. This needs Graphviz."""
         from dataflow.render.page import write_page
 
-        return write_page(self._scene, self.svg, self.subjects, self._reader)
+        return write_page(self._scene, self.svg, self._subjects, self._reader)
 
     def render(self, format: str) -> bytes:
         """Return the diagram in a format, which is named as its file ending is."""
         require_format(format)
         if format in ("png", "pdf"):
-            return self.picture.image(format)
+            return self._picture.image(format)
         text: str = getattr(self, "mermaid" if format == "mmd" else format)
         return text.encode()
 
@@ -87,26 +85,11 @@ class Diagram:
 
     @cached_property
     def _scene(self) -> Scene:
-        scene = compose(self.subjects, self._reader, self._fold)
+        scene = compose(self._subjects, self._reader, self._fold)
         if self._legend:
-            scene.include(legend_scene(with_run=any(subject.trace for subject in self.subjects)))
+            scene.include(legend_scene(with_run=any(subject.trace for subject in self._subjects)))
         return scene
 
     @cached_property
-    def picture(self) -> Picture:
-        return Picture(self._scene, self.direction)
-
-
-def require_format(format: str) -> None:
-    if format not in FORMATS:
-        raise DrawValueError(f"{format!r} is no format of a diagram. Use one of {', '.join(FORMATS)}.")
-
-
-def format_of(path: Path) -> str:
-    """Return the format that a file's ending names."""
-    ending = path.suffix[1:].lower()
-    if ending not in FORMATS:
-        known = ", ".join(f".{format}" for format in FORMATS)
-        fault = f"unknown file ending {path.suffix!r}" if ending else "no file ending"
-        raise DrawValueError(f"{path}: {fault}. Use one of {known}.")
-    return ending
+    def _picture(self) -> Picture:
+        return Picture(self._scene, self._direction)

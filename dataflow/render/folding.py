@@ -16,6 +16,7 @@ from dataflow.graph import Graph, Kind, Node, On
 from dataflow.graph.builder import GraphBuilder, Loose
 from dataflow.render.blocks import Block, Link, make_blocks
 from dataflow.render.gist import Line, Weight, summary
+from dataflow.render.reach import reachable
 from dataflow.render.text import WIDTH, clip
 from dataflow.syntax import steps
 from dataflow.syntax.scopes import Scope
@@ -254,11 +255,8 @@ class _Folder:
                     self.relink(block, [link.then(done) if link.repeats == name else link for link in block.links])
 
     def drop_unreached(self) -> None:
-        reached, frontier = {self.graph.end}, [self.graph.start]
-        while frontier:
-            if (name := frontier.pop()) not in reached:
-                reached.add(name)
-                frontier += [link.target for link in self.blocks[name].links]
+        ends = [self.graph.start, self.graph.end]
+        reached = reachable(ends, lambda name: (link.target for link in self.blocks[name].links))
         for block in [block for block in self.blocks.values() if block.id not in reached]:
             self.remove(block)
             self.headers.pop(block.id, None)

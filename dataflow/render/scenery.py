@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from dataflow.graph import Edge, Graph, Kind, On
-from dataflow.render.captions import Captions, duration
+from dataflow.graph import Edge, Graph, On
+from dataflow.render.captions import MILLISECOND, Captions, duration
 from dataflow.render.folding import Folded, fold, is_function
 from dataflow.render.notes import Subject, Trace, Verdict
-from dataflow.render.scene import Arrow, Box, Frame, Lines, Scene
+from dataflow.render.reach import reachable
+from dataflow.render.scene import Arrow, Box, Frame, Lines, Role, Scene
 from dataflow.render.text import wrap
 from dataflow.syntax.live import LiveReader
 
@@ -71,7 +72,7 @@ def _scene(subject: Subject, reader: LiveReader, folded: bool, group: str | None
         idle = node.id not in reached
         stopped = trace is not None and node.id in trace.stopped_at
         if trace is not None:
-            lines += _run_lines(trace, node.id, timed=node.kind not in (Kind.START, Kind.END) and role != "aside")
+            lines += _run_lines(trace, node.id, role)
         elif idle:
             lines += ("(never reached)",)
         nodes = node.action.nodes if isinstance(node.action, Folded) else (node,)
@@ -106,14 +107,7 @@ def _witness_edges(graph: Graph, loop: str, cycle: Sequence[str]) -> Iterator[Ed
 
 
 def _reachable(graph: Graph) -> set[str]:
-    # Not networkx's: importing it takes longer than writing most diagrams.
-    found, frontier = {graph.start}, [graph.start]
-    while frontier:
-        for edge in graph.outgoing[frontier.pop()]:
-            if edge.target not in found:
-                found.add(edge.target)
-                frontier.append(edge.target)
-    return found
+    return reachable([graph.start], lambda node: (edge.target for edge in graph.outgoing[node]))
 
 
 def _visited(graph: Graph, trace: Trace) -> set[str]:
@@ -121,7 +115,9 @@ def _visited(graph: Graph, trace: Trace) -> set[str]:
     return {graph.start, *taken, *trace.stopped_at}
 
 
-def _run_lines(trace: Trace, node: str, timed: bool) -> Lines:
-    seconds = trace.node_seconds.get(node)
-    lines = (duration(seconds),) if seconds and timed else ()
+def _run_lines(trace: Trace, node: str, role: Role) -> Lines:
+    seconds = trace.node_seconds.get(node, 0)
+    # Under a guard's source, "<1 ms" would read as more of the test.
+    is_timed = seconds > 0 if role == "operator" else seconds >= MILLISECOND and role not in ("start", "end", "aside")
+    lines = (duration(seconds),) if is_timed else ()
     return (*lines, f"■ {trace.status} here") if node in trace.stopped_at else lines

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import dataflow as df
-from dataflow.api import drawing
+from dataflow.api import subjects
 from tests.render.tools import Agent, refine, write
 
 AGENTS = """
@@ -35,7 +35,7 @@ def test_nothing_is_called():
 
 def test_a_file_gives_all_its_graphs_or_the_one_named(project):
     path = write(project, "agents.py", AGENTS.format(comment=""))
-    assert [subject.graph.name for subject in df.draw(path).subjects] == ["Bot.ask", "count"]
+    assert [subject.graph.name for subject in df.draw(path)._subjects] == ["Bot.ask", "count"]
     assert df.draw(path).dot.count("subgraph") == 4
     assert "unbounded-loop" in df.draw(path, name="ask").dot
     with pytest.raises(ValueError, match="Did you mean 'count'"):
@@ -61,7 +61,7 @@ def test_a_run_must_be_of_this_pipeline():
 
 
 def test_a_large_graph_gets_verdicts_only_on_request(monkeypatch):
-    monkeypatch.setattr(drawing, "MAX_CHECKED_LOOPS", 1)
+    monkeypatch.setattr(subjects, "MAX_CHECKED_LOOPS", 1)
     pipeline = df.SequentialPipeline([refine(), refine()])
     assert "at most" not in df.draw(pipeline).dot
     assert df.draw(pipeline, check=True).dot.count("at most 5") == 2

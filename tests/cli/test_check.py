@@ -109,11 +109,12 @@ while {mark}:
 def test_progress_is_shown_on_a_terminal_only():
     pty = pytest.importorskip("pty")
     write({"a.py": BOUNDED})
-    program = "import sys, dataflow.cli as c; sys.modules['dataflow.cli.check'].QUIET_SECONDS = 0; c.main(['check'])"
+    program = "import dataflow.cli as c; c.bar.QUIET_SECONDS = 0; c.main(['check'])"
     assert subprocess.run([sys.executable, "-c", program], capture_output=True).stderr == b""
     terminal, device = pty.openpty()
     environment = {**os.environ, "TERM": "xterm"}
     done = subprocess.run([sys.executable, "-c", program], stdout=subprocess.PIPE, stderr=device, env=environment)
+    os.write(device, b".")  # Or with no bar the read would wait for ever.
     shown = os.read(terminal, 10_000)
     os.close(terminal)
     os.close(device)

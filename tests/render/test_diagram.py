@@ -34,7 +34,7 @@ def check_every_format(folder):
     for ending, beginning in BEGINNINGS.items():
         assert diagram.save(folder / "new folder" / f"图.{ending.upper()}").read_bytes().startswith(beginning)
     assert svg_labels(diagram.svg, "cluster") == ["refine\nat most 5"]
-    assert diagram.picture.faults == (0, 0)
+    assert diagram._picture.faults == (0, 0)
 
 
 def test_each_ending_gives_its_format(tmp_path):
@@ -47,7 +47,7 @@ def test_pygraphviz_stands_in_for_dot(tmp_path, no_dot):
 
 def test_names_are_text_in_an_image():
     diagram = df.draw(df.SequentialPipeline(list(map(Agent, AWKWARD_NAMES)), name='<a> "b" \\'))
-    assert diagram.picture.faults == (0, 0)
+    assert diagram._picture.faults == (0, 0)
     assert svg_labels(diagram.svg, "node") == ["start", *AWKWARD_NAMES, "end"]
 
 

@@ -23,7 +23,7 @@ def folded(graph):
 
 
 def picture(tmp_path, source, fold=True, **options):
-    scene = compose(df.draw(write(tmp_path, "agent.py", source), **options).subjects, LiveReader(), fold)
+    scene = compose(df.draw(write(tmp_path, "agent.py", source), **options)._subjects, LiveReader(), fold)
     text = {name: " / ".join(box.lines) for name, box in scene.boxes.items()}
     return scene, {(text[arrow.source], " / ".join(arrow.lines), text[arrow.target]) for arrow in scene.arrows}
 

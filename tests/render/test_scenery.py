@@ -1,16 +1,17 @@
 import json
+from dataclasses import replace
 
 import pytest
 
 import dataflow as df
-from dataflow.render import Alert, Subject, Verdict
+from dataflow.render.notes import Alert, Subject, Verdict
 from dataflow.render.scenery import compose
 from dataflow.syntax.live import LiveReader
 from tests.render.tools import Agent, refine
 
 
 def scene_of(pipeline, **options):
-    return compose(df.draw(pipeline, **options).subjects, LiveReader())
+    return compose(df.draw(pipeline, **options)._subjects, LiveReader())
 
 
 def texts(scene):
@@ -81,3 +82,15 @@ def test_a_run_shows_counts_times_and_where_it_stopped():
     assert scene.boxes["n3"].lines[-1] == "■ stopped here"
     assert scene.boxes["n2"].lines[1].endswith("ms")
     assert [box.role for box in scene.boxes.values() if box.idle] == ["end"]
+
+
+def test_a_guard_shows_its_time_only_if_it_took_some():
+    pipeline = refine()
+    run = df.run(pipeline, {"ok": False}, budget=df.Budget(steps=1))
+
+    def last_lines(seconds):
+        boxes = scene_of(pipeline, run=replace(run, node_seconds={"n1": seconds, "n2": seconds}), check=False).boxes
+        return [boxes[node].lines[len(boxes[node].caption) :] for node in ("n1", "n2")]
+
+    assert last_lines(0.0001) == [(), ("<1 ms",)]
+    assert last_lines(2) == [("2.0 s",), ("2.0 s",)]

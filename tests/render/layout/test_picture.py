@@ -13,7 +13,7 @@ from tests.runtime.programs import Program
 
 
 def planned(pipeline, direction="TB"):
-    scene = compose(df.draw(pipeline, check=False).subjects, LiveReader())
+    scene = compose(df.draw(pipeline, check=False)._subjects, LiveReader())
     return scene, *_best_plan(scene, direction)
 
 
@@ -54,5 +54,5 @@ def test_lines_cross_run_together_or_only_touch():
 def test_a_large_graph_keeps_graphvizs_routes_and_shows_no_guide():
     pipeline = df.SequentialPipeline([refine() for _ in range(MAX_ROUTED_ARROWS // 4 + 1)])
     diagram = df.draw(pipeline, check=False)
-    assert diagram.picture.faults is None
+    assert diagram._picture.faults is None
     assert len(svg_labels(diagram.svg, "edge")) == len(pipeline.compile().edges)

@@ -1,0 +1,105 @@
+"""Gather what a diagram shows: graphs, with the verdicts of a check and the counts of a run as plain notes."""
+
+from __future__ import annotations
+
+import reprlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from dataflow.analysis.report import FileError, Report
+from dataflow.api.checking import check_graph
+from dataflow.api.compiling import as_graph
+from dataflow.errors import DrawValueError, PipelineTypeError, did_you_mean
+from dataflow.graph import Graph
+from dataflow.render.notes import Alert, Subject, Trace, Verdict
+from dataflow.runtime import Run
+
+if TYPE_CHECKING:
+    from dataflow.api.scan.scanning import Progress
+
+# Proving takes far longer than drawing, so a larger graph gets verdicts only on request.
+MAX_CHECKED_LOOPS = 30
+MAX_CHECKED_NODES = 2000
+
+# These say that a loop may not end, so they are never about a bounded one that shares its line.
+_ESCAPES = ("defeated-cap", "no-exit", "unbounded-loop")
+
+
+def live_subject(target: object, *, run: Run | None, check: bool | None, name: str | None) -> Subject:
+    """Return the graph of a pipeline in memory, with its verdicts and what `run` did."""
+    if name is not None:
+        raise DrawValueError("a name chooses among the graphs under a path, and this target is one graph.")
+    graph = as_graph(target)
+    trace = None if run is None else _trace(graph, run)
+    return Subject(graph, dict(_verdicts(check_graph(graph))) if _is_checked(graph, check) else {}, trace)
+
+
+def read_subjects(
+    path: str, *, check: bool | None, name: str | None, progress: Progress | None = None
+) -> tuple[list[Subject], list[FileError]]:
+    """Return the graphs under a path with their verdicts, and the files that could not be read or checked."""
+    from dataflow.api.reading import read
+    from dataflow.api.scan.scanner import file_error
+
+    names, by_file, errors = read([path])
+    graphs = [graph for found in by_file.values() for graph in found]
+    if name is not None and graphs:
+        graphs = _named(graphs, name, path)
+    subjects = []
+    for graph in graphs:
+        verdicts = {}
+        try:
+            verdicts = dict(_verdicts(check_graph(graph, names))) if _is_checked(graph, check) else {}
+        except Exception as error:  # As in a scan, one file does not stop the rest.
+            errors.append(file_error(graph.position.path if graph.position else path, error))
+        subjects.append(Subject(graph, verdicts))
+        if progress:
+            progress("Proving", len(subjects), len(graphs))
+    return subjects, errors
+
+
+def nothing_to_draw(path: str) -> DrawValueError:
+    return DrawValueError(
+        f"{path} holds nothing to draw: no pipeline, agent graph or `while` loop was found by reading it."
+    )
+
+
+def _is_checked(graph: Graph, check: bool | None) -> bool:
+    loops = sum(loop.origin != "for" for loop in graph.loops.values())
+    if check is None:
+        check = loops <= MAX_CHECKED_LOOPS and len(graph.nodes) <= MAX_CHECKED_NODES
+    return check and loops > 0
+
+
+def _named(graphs: list[Graph], name: str, path: str) -> list[Graph]:
+    found = [graph for graph in graphs if graph.name == name or graph.name.endswith(f".{name}")]
+    if not found:
+        known = list(dict.fromkeys(graph.name for graph in graphs))
+        hint = did_you_mean(name, known) or f" It has {reprlib.repr(known)}."
+        raise DrawValueError(f"{path} has no graph, or function with a `while` loop, named {name!r}.{hint}")
+    return found
+
+
+def _verdicts(report: Report) -> Iterator[tuple[str, Verdict]]:
+    alerts: dict[object, list[Alert]] = {}
+    for finding in report.findings:
+        if finding.rule != "unreachable-node":
+            alert = Alert(finding.rule, finding.severity, finding.message, finding.help)
+            alerts.setdefault((finding.path, finding.cell, finding.line), []).append(alert)
+    for loop in report.loops:
+        here = alerts.get((loop.path, loop.cell, loop.line), [])
+        mine = [alert for alert in here if loop.verdict != "bounded" or alert.rule not in _ESCAPES]
+        witness = [(remark.path, remark.line, remark.message) for remark in loop.witness]
+        place = "" if loop.cell is None else f"cell {loop.cell}, line {loop.line}"
+        yield loop.name, Verdict(loop.verdict, loop.bound, loop.reason, loop.assumes, witness, loop.cycle, mine, place)
+
+
+def _trace(graph: Graph, run: Run) -> Trace:
+    if not isinstance(run, Run):
+        raise PipelineTypeError(
+            f"run= takes what `dataflow.run` or `dataflow.load_run` returns, not {reprlib.repr(run)}"
+        )
+    fits = len(run.edge_counts) == len(graph.edges) and set(run.loops) == set(graph.loops)
+    if not fits or not all(node in graph.nodes for node in (*run.node_seconds, *run.stopped_at)):
+        raise DrawValueError(f"run {run.id!r} was made by a pipeline of another structure than {graph.name!r}.")
+    return Trace(run.status, run.edge_counts, run.node_seconds, run.stopped_at, lambda: run.steps)
