@@ -52,21 +52,21 @@ class Feed(Observer):
     def __init__(self) -> None:
         from concurrent.futures import Future
 
-        self.events: deque[Event] = deque()
-        self.closed = False
-        self._signal = Future[None]
+        self._events: deque[Event] = deque()
+        self._closed = False
+        self._signal = Future[Any]
         self._uncommitted: dict[Branch, Event] = {}
-        self._supply: Future[None] | None = None
+        self._supply: Future[Event | None] | None = None
         self._demand: Future[None] | None = None
         self._lock = threading.RLock()
 
-    def ask(self) -> Future[None]:
-        """Return a signal that is set once there is an event or the feed is closed, and let the run go on till then."""
+    def ask(self) -> Future[Event | None]:
+        """Return the next event to come, or `None` once the feed is closed, and let the run go on till then."""
         signal = self._signal()
         signal.set_running_or_notify_cancel()
         with self._lock:
             self._supply = signal
-            if self.events or self.closed:
+            if self._events or self._closed:
                 self._wake_consumer()
             else:
                 self._wake_run()
@@ -75,7 +75,7 @@ class Feed(Observer):
     def close(self) -> None:
         """Either side has gone, so the other must not wait for it."""
         with self._lock:
-            self.closed = True
+            self._closed = True
             self._wake_consumer()
             self._wake_run()
 
@@ -83,7 +83,7 @@ class Feed(Observer):
         with self._lock:
             if token.branch in self._uncommitted:
                 self._put(self._uncommitted.pop(token.branch))
-            if self.closed or self._supply is not None:
+            if self._closed or self._supply is not None:
                 return
             demand = self._demand = self._demand or self._signal()
         await token.run.engine.wait(demand)
@@ -107,14 +107,14 @@ class Feed(Observer):
 
     def _put(self, event: Event) -> None:
         with self._lock:
-            if not self.closed:
-                self.events.append(event)
+            if not self._closed:
+                self._events.append(event)
                 self._wake_consumer()
 
     def _wake_consumer(self) -> None:
         signal, self._supply = self._supply, None
         if signal is not None:
-            signal.set_result(None)
+            signal.set_result(self._events.popleft() if self._events else None)
 
     def _wake_run(self) -> None:
         signal, self._demand = self._demand, None

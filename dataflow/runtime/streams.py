@@ -31,11 +31,8 @@ def stream(job: Job) -> Generator[Event, None, None]:
     thread = threading.Thread(target=copy_context().run, args=[work], name="dataflow-stream", daemon=True)
     thread.start()
     try:
-        while True:
-            feed.ask().result()
-            if not feed.events:
-                break
-            yield feed.events.popleft()
+        while event := feed.ask().result():
+            yield event
     finally:
         engine.stop()
         feed.close()
@@ -54,11 +51,8 @@ async def astream(job: Job) -> AsyncGenerator[Event, None]:
     task = asyncio.create_task(attempt(replace(job, observers=[*job.observers, feed]), engine))
     task.add_done_callback(lambda _: feed.close())
     try:
-        while True:
-            await asyncio.wrap_future(feed.ask())
-            if not feed.events:
-                break
-            yield feed.events.popleft()
+        while event := await asyncio.wrap_future(feed.ask()):
+            yield event
     finally:
         engine.stop()
         feed.close()
