@@ -100,6 +100,10 @@ class ClusterPool:
         while True:
             parcel = remote.Parcel(self._key, self._pickled_batch(), file)
             answers = self._client.run(remote.vet, parcel, on_error="return").values()
+            for answer in answers:
+                # `vet` raises nothing, so it was not loaded: nor would a task be, and Dask would wait for ever.
+                if isinstance(answer, Exception) and not isinstance(answer, OSError):  # A dead worker takes no part.
+                    raise RunError(f"a worker cannot import dataflow: {answer}. Install it there, with its extras.")
             refusal = next((answer for answer in answers if isinstance(answer, remote.Refusal)), None)
             if refusal is None:
                 break

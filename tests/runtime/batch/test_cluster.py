@@ -129,6 +129,13 @@ def test_sqlite_is_refused_where_a_worker_is_on_another_host(client, store, monk
     assert df.list_runs(store) == []
 
 
+def test_a_worker_without_dataflow_is_named_before_any_run():
+    with local_cluster(1, 1) as client:
+        client.run(lambda: sys.modules.update({"dataflow.runtime.batch.remote": None}))
+        with pytest.raises(df.DataflowError, match="a worker cannot import dataflow"):
+            df.run_many(abs, [1], client=client)
+
+
 def test_an_unreachable_scheduler_and_a_wrong_client_are_named(monkeypatch):
     monkeypatch.setattr("dataflow.runtime.batch.cluster._CONNECT_SECONDS", 0.3)
     with closed_port() as port, pytest.raises(df.DataflowError, match=f"cannot reach.*{port}"):
