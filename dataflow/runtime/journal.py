@@ -28,24 +28,10 @@ from dataflow.store.addresses import error_text
 from dataflow.store.codec import Encoder, Tree, Unstorable, decode, require_codec
 from dataflow.store.delta import diff
 from dataflow.store.forms import Codec
-from dataflow.store.log import Entry, Header, Replay, Row, Trees, pack, replay
+from dataflow.store.log import RUN_VERSION, Entry, Header, Replay, Row, Trees, pack, replay
 
-_LOOKING = (
-    "LOAD_",
-    "BINARY_",
-    "UNARY_",
-    "COMPARE_",
-    "IS_",
-    "TO_BOOL",
-    "POP_",
-    "JUMP_",
-    "COPY",
-    "SWAP",
-    "RESUME",
-    "RETURN_",
-    "NOP",
-    "NOT_TAKEN",
-)
+# How the names begin of the instructions that neither call nor store.
+_LOOKING = tuple("LOAD_ BINARY_ UNARY_ COMPARE_ IS_ TO_BOOL POP_ JUMP_ COPY SWAP RESUME RETURN_ NOP NOT_TAKEN".split())
 
 
 class Journal(Observer):
@@ -70,7 +56,7 @@ class Journal(Observer):
         """Add a new run, unless its input cannot be stored."""
         execution, graph = root.run, root.run.graph
         self._keepers = find_keepers(execution.program)
-        header = Header(*structure_of(graph), {node.id: node.label for node in graph.nodes.values()})
+        header = Header(RUN_VERSION, *structure_of(graph), {node.id: node.label for node in graph.nodes.values()})
         entry = self._entry(execution, [root], self._keepers)
         store = open_store(self._place, create=True)
         self._closing.callback(store.close)

@@ -46,5 +46,16 @@ def state_methods(owner: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]] 
     # AgentScope 2 dropped those methods, and keeps an agent's memory in one pydantic model.
     is_agent = any(cls.__name__ == "Agent" and cls.__module__.startswith("agentscope.") for cls in type(owner).__mro__)
     if is_agent and hasattr(owner, "state"):
-        return partial(getattr, owner, "state"), partial(setattr, owner, "state")
+        return partial(getattr, owner, "state"), lambda saved: _refill(owner.state, saved)
     return None
+
+
+def _refill(model: Any, saved: Any) -> None:
+    """Restore a model in place, and those in it: an agent's permission engine holds on to a part of its state."""
+    for name, value in vars(saved).items():
+        held = vars(model).get(name)
+        if type(held) is type(value) and hasattr(held, "__pydantic_fields_set__"):
+            _refill(held, value)
+        else:
+            vars(model)[name] = value
+    model.__pydantic_fields_set__.update(saved.__pydantic_fields_set__)

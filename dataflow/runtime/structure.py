@@ -1,6 +1,7 @@
 """The part of a graph that a position depends on, so that a run is resumed only where it fits.
 
-Operator bodies, guards, caps and policies are left out: they may be mended between two calls.
+Operator bodies, guards, caps and policies are left out: they may be mended between two calls. A store keeps
+the structure, so it holds no wording of messages or diagrams.
 """
 
 from __future__ import annotations
@@ -9,20 +10,22 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from dataflow.errors import ResumeError
-from dataflow.graph import Graph, Kind, Node
-from dataflow.graph.actions import Cap, Split
+from dataflow.graph import Graph, Kind, Node, On
+from dataflow.graph.actions import Attempt, Cap, Conclude, Split
 
 
 class Structure(NamedTuple):
-    """`nodes` maps each id to a description; an edge is its source, its target and its label."""
+    """`nodes` has by id a role, a name and a loop. An edge is its source, its target, its outcome and a case's key."""
 
-    nodes: dict[str, str]
-    edges: list[tuple[str, str, str]]
+    nodes: dict[str, tuple[str, str, str | None]]
+    edges: list[tuple[str, str, str, str]]
 
 
 def structure_of(graph: Graph) -> Structure:
-    nodes = {node.id: _describe(node) for node in graph.nodes.values()}
-    return Structure(nodes, [(edge.source, edge.target, edge.label) for edge in graph.edges])
+    return Structure(
+        {node.id: (*_role_and_name(node), node.loop) for node in graph.nodes.values()},
+        [(edge.source, edge.target, edge.on.value, edge.label if edge.on is On.CASE else "") for edge in graph.edges],
+    )
 
 
 def require_same(before: Structure, graph: Graph, run_id: str) -> None:
@@ -30,9 +33,7 @@ def require_same(before: Structure, graph: Graph, run_id: str) -> None:
     now = structure_of(graph)
     if now == before:
         return
-    changes = _differences(list(before.nodes.values()), list(now.nodes.values())) or _differences(
-        _edge_lines(before), _edge_lines(now)
-    )
+    changes = _differences(_node_lines(before), _node_lines(now)) or _differences(_edge_lines(before), _edge_lines(now))
     if len(changes) > 10:
         changes[10:] = [f"and {len(changes) - 10} more"]
     raise ResumeError(
@@ -42,24 +43,32 @@ def require_same(before: Structure, graph: Graph, run_id: str) -> None:
     )
 
 
-def _describe(node: Node) -> str:
-    if isinstance(node.action, Cap):
-        text = f"cap of {node.action.counter!r}"
-    elif node.kind in (Kind.OPERATOR, Kind.ASK, Kind.FORK):
-        mapped = isinstance(node.action, Split) and node.action.items is not None
-        role = type(node.action).__name__
-        kind = "map" if mapped else "step" if role in ("Attempt", "Conclude") else node.kind.value
-        text = f"{kind} {node.label!r}"
-    else:
-        text = node.kind.value
-    return text if node.loop is None else f"{text} in loop {node.loop!r}"
+def _role_and_name(node: Node) -> tuple[str, str]:
+    match node.action:
+        case Cap(counter=counter):
+            return "cap", counter
+        case Attempt():
+            return "step", node.label
+        case Conclude():
+            return "end of step", ""
+        case Split(items=items) if items is not None:
+            return "map", node.label
+    return node.kind.value, node.label if node.kind in (Kind.OPERATOR, Kind.ASK, Kind.FORK) else ""
+
+
+def _node_lines(structure: Structure) -> list[str]:
+    return [
+        f"{'cap of' if role == 'cap' else role}{name and f' {name!r}'}{f' in loop {loop!r}' if loop else ''}"
+        for role, name, loop in structure.nodes.values()
+    ]
 
 
 def _edge_lines(structure: Structure) -> list[str]:
-    nodes = structure.nodes
+    nodes = dict(zip(structure.nodes, _node_lines(structure), strict=True))
     return [
-        f"edge {f'{label!r} ' if label else ''}from {nodes[source]} ({source}) to {nodes[target]} ({target})"
-        for source, target, label in structure.edges
+        f"edge {'' if on == On.NEXT else f'{key or on!r} '}"
+        f"from {nodes[source]} ({source}) to {nodes[target]} ({target})"
+        for source, target, on, key in structure.edges
     ]
 
 

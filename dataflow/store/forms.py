@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import datetime as dt
 import struct
-import sys
 from collections import OrderedDict, deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import MISSING, fields, is_dataclass
 from decimal import Decimal
 from enum import Enum, Flag
 from fractions import Fraction
@@ -20,10 +20,10 @@ from pathlib import PosixPath, PurePosixPath, PureWindowsPath
 from types import MemberDescriptorType, SimpleNamespace
 from typing import Any, Literal, NamedTuple
 from uuid import UUID
-from weakref import WeakValueDictionary
 from zoneinfo import ZoneInfo, available_timezones
 
 from dataflow.errors import CodecError
+from dataflow.store.classes import class_name, find_class, pick_class, remember_class
 
 Codec = Mapping[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]]
 
@@ -79,6 +79,19 @@ def _offset(parts: list[Any]) -> dt.timezone:
     return plain if parts[1] in (None, plain.tzname(None)) else dt.timezone(*parts)
 
 
+def _split_model_class(cls: type) -> list[Any]:
+    remember_class(cls)
+    return [class_name(cls)]
+
+
+def _model_class(parts: list[Any]) -> type:
+    if not _is_model(cls := find_class(parts[0])):
+        raise _changed(parts[0], "model")
+    return cls
+
+
+# A pydantic model's class, and not an instance: agents keep the one that they ask a reply to fit.
+_MODEL_CLASS = Form("model", _split_model_class, _model_class)
 # The factories that a defaultdict may have.
 FACTORIES = {cls.__name__: cls for cls in (list, dict, set, int, float, str, tuple, bool)}
 FACTORY = Form("factory", lambda value: [value.__name__], lambda parts: FACTORIES[parts[0]])
@@ -108,11 +121,8 @@ BUILTIN: dict[type, Form] = {
     ZoneInfo: Form("zone", lambda value: [value.key], _zone),
     **{cls: _text(cls) for cls in (Decimal, UUID, PosixPath, PurePosixPath, PureWindowsPath)},
 }
-_BY_TAG = {form.tag: form for form in (*BUILTIN.values(), FACTORY)}
+_BY_TAG = {form.tag: form for form in (*BUILTIN.values(), FACTORY, _MODEL_CLASS)}
 _HEAP_TYPE = 1 << 9  # Py_TPFLAGS_HEAPTYPE: the class was made by a class statement.
-
-# A class that was made inside a function has no other address.
-_MET: WeakValueDictionary[str, type] = WeakValueDictionary()
 
 
 def form_of(cls: type, codec: Codec) -> Form | None:
@@ -122,9 +132,12 @@ def form_of(cls: type, codec: Codec) -> Form | None:
             return _custom(base, codec)
     if cls in BUILTIN:
         return BUILTIN[cls]
-    if (cls.__name__, cls.__module__.partition(".")[0]) == ("TzInfo", "pydantic_core"):
+    origin = (cls.__module__.partition(".")[0], cls.__name__)
+    if origin == ("pydantic_core", "TzInfo"):
         return BUILTIN[dt.timezone]  # The fixed offset that pydantic gives a datetime when it parses one.
-    _MET[_name(cls)] = cls
+    if origin == ("pydantic", "ModelMetaclass"):
+        return _MODEL_CLASS
+    remember_class(cls)
     return _class_form(cls)
 
 
@@ -133,78 +146,36 @@ def form_for(tag: str, codec: Codec) -> Form:
     if tag in _BY_TAG:
         return _BY_TAG[tag]
     kind, _, name = tag.partition(" ")
+    if kind not in ("codec", "flag", "enum", "namedtuple", "mapping", "record"):
+        raise CodecError(f"the run holds a value of the kind {kind!r}, which this dataflow lacks. Upgrade dataflow.")
     if kind == "codec":
-        if (cls := _pick(name, codec)) is None:
+        if (cls := pick_class(name, codec)) is None:
             raise CodecError(f"the run holds a {name} that was stored with a codec. Give the same codec= again.")
         return _custom(cls, codec)
-    cls = _loaded(name) or _MET.get(name) or _pick(name, _all_classes())
-    if cls is None:
-        raise CodecError(
-            f"the run holds a {name}, and no such class is loaded. Import the module that defines it first: "
-            "a store never imports one."
-        )
-    form = _class_form(cls)
+    form = _class_form(find_class(name))
     if form is None or form.tag.partition(" ")[0] != kind:
-        raise CodecError(
-            f"the run holds a {name} as a {kind}, which that class is not. Resume with the class as it was."
-        )
+        raise _changed(name, kind)
     return form
 
 
-def _name(cls: type) -> str:
-    return f"{cls.__module__}:{cls.__qualname__}"
+def _changed(name: str, kind: str) -> CodecError:
+    return CodecError(f"the run holds a {name} as a {kind}, which that class is not. Resume with the class as it was.")
 
 
 def _custom(cls: type, codec: Codec) -> Form:
     encode, decode = codec[cls]
-    return Form(f"codec {_name(cls)}", lambda value: [encode(value)], lambda parts: decode(parts[0]), True)
-
-
-def _loaded(name: str) -> type | None:
-    """Look a class up in the modules' own dicts: `getattr` could import a lazy one."""
-    module, _, qualified = name.partition(":")
-    found: Any = sys.modules.get(module)
-    for part in qualified.split("."):
-        if not issubclass(type(found), type | type(sys)):
-            return None
-        found = (type if issubclass(type(found), type) else object).__getattribute__(found, "__dict__").get(part)
-    return found if issubclass(type(found), type) else None
-
-
-def _pick(name: str, classes: Iterable[type]) -> type | None:
-    """Return the class of that name. A script's classes are in `__main__` or not, by how it was started."""
-    module, _, qualified = name.partition(":")
-    named = [cls for cls in classes if cls.__qualname__ == qualified]
-    exact = [cls for cls in named if cls.__module__ == module]
-    moved = [cls for cls in named if "__main__" in (module, cls.__module__)]
-    if len(moved) > 1 and not exact:
-        # The script is loaded after the libraries that it imports.
-        order = {loaded: index for index, loaded in enumerate(list(sys.modules))}
-        return max(moved, key=lambda cls: order.get(cls.__module__, -1))
-    return (exact or moved)[-1] if exact or moved else None
-
-
-def _all_classes() -> list[type]:
-    found: list[type] = [object]
-    seen = {id(object)}
-    for cls in found:
-        subclasses: list[type] = type.__subclasses__(cls)
-        for subclass in subclasses:
-            if id(subclass) not in seen:
-                seen.add(id(subclass))
-                found.append(subclass)
-    return found
+    return Form(f"codec {class_name(cls)}", lambda value: [encode(value)], lambda parts: decode(parts[0]), True)
 
 
 @lru_cache(maxsize=512)
 def _class_form(cls: Any) -> Form | None:
-    name = _name(cls)
+    name = class_name(cls)
     if issubclass(cls, Flag):
         return Form(f"flag {name}", lambda value: [value.value], lambda parts: cls(int(parts[0])))
     if issubclass(cls, Enum):
         return Form(f"enum {name}", lambda value: [value.name], lambda parts: cls.__members__[parts[0]])
     if issubclass(cls, tuple) and hasattr(cls, "_fields"):
-        return Form(f"namedtuple {name}", list, partial(tuple.__new__, cls), False, "items")
+        return Form(f"namedtuple {name}", _split_named, partial(_build_named, cls), False, "attributes")
     slots = {
         slot: member
         for base in reversed(cls.__mro__)
@@ -215,12 +186,50 @@ def _class_form(cls: Any) -> Form | None:
         return Form(
             f"mapping {name}", partial(_split_mapping, slots), partial(_build_mapping, cls, slots), True, "keys"
         )
-    is_model = any(_name(base) == "pydantic.main:BaseModel" for base in cls.__mro__)
-    is_record = is_model or hasattr(cls, "__dataclass_fields__")
+    is_record = _is_model(cls) or hasattr(cls, "__dataclass_fields__")
     if cls is SimpleNamespace or (is_record and all(base.__flags__ & _HEAP_TYPE for base in cls.__mro__[:-1])):
-        blank = SimpleNamespace if cls is SimpleNamespace else partial(object.__new__, cls)
-        return Form(f"record {name}", partial(_state, slots), lambda p: _fill(blank(), slots, p), True, "attributes")
+        return Form(f"record {name}", partial(_state, slots), partial(_build_record, cls, slots), True, "attributes")
     return None
+
+
+def _is_model(cls: type) -> bool:
+    return any(class_name(base) == "pydantic.main:BaseModel" for base in cls.__mro__)
+
+
+def _split_named(value: Any) -> list[Any]:
+    return [*chain(*zip(value._fields, tuple.__iter__(value), strict=True))]
+
+
+def _build_named(cls: Any, parts: list[Any]) -> Any:
+    stored = dict(_pairs(parts))
+    values = getattr(cls, "_field_defaults", {}) | stored
+    if values.keys() != set(cls._fields):
+        raise CodecError(
+            f"the run holds a {class_name(cls)} with the fields {', '.join(stored)}, and the class now has "
+            f"{', '.join(cls._fields)}. Resume with the class as it was, or give each new field a default."
+        )
+    return tuple.__new__(cls, [values[name] for name in cls._fields])
+
+
+def _build_record(cls: Any, slots: dict[str, Any], parts: list[Any]) -> Any:
+    if cls is SimpleNamespace:
+        return _fill(SimpleNamespace(), slots, parts)
+    return _fill(object.__new__(cls), slots, [*parts, *_new_fields(cls, slots, dict(_pairs(parts)))])
+
+
+def _new_fields(cls: Any, slots: dict[str, Any], stored: dict[str, Any]) -> Iterator[Any]:
+    """Yield the name and the default of each field that a class has gained since an instance was stored."""
+    if not is_dataclass(cls):
+        for name, info in cls.model_fields.items():
+            if name not in stored and not info.is_required():
+                given = {"validated_data": stored} if getattr(info, "default_factory_takes_validated_data", 0) else {}
+                yield from (name, info.get_default(call_default_factory=True, **given))
+        return
+    for field in fields(cls):
+        if field.name not in stored and field.default_factory is not MISSING:
+            yield from (field.name, field.default_factory())
+        elif field.name not in stored and field.name in slots and field.default is not MISSING:
+            yield from (field.name, field.default)  # Without slots, the class itself has it.
 
 
 def _attributes(value: Any) -> Any:

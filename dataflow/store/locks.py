@@ -25,7 +25,7 @@ _ALL: WeakSet[Locks] = WeakSet()
 
 
 class Locks:
-    """Not safe for threads by itself. Byte 0 guards the making of the store; runs count from 1."""
+    """Not safe for threads by itself. Byte 0 is the turn to write; runs count from 1."""
 
     def __init__(self, store: str) -> None:
         self._store = store
@@ -50,7 +50,12 @@ class Locks:
         return number in self._ours or (os.path.exists(self._path) and not self._try(number, os.F_TEST))
 
     @contextmanager
-    def making(self) -> Iterator[None]:
+    def writing(self) -> Iterator[None]:
+        """Keep other processes from writing.
+
+        SQLite's own lock is not enough: an operator can lose it, and before version 3.51.3 a commit that races
+        with another process's checkpoint can corrupt the file (the "WAL-reset bug").
+        """
         self._try(0, os.F_LOCK)
         try:
             yield

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
@@ -13,6 +13,10 @@ from dataflow.errors import StoreError
 from dataflow.store.base import RunInfo, Store
 from dataflow.store.codec import Tree
 from dataflow.store.delta import Patch, apply
+from dataflow.store.refusals import damaged, require_version
+
+# Of a run's records. Each run has its own, so a later release can add runs of a new format to an old store.
+RUN_VERSION = 1
 
 Branch = tuple[int, ...]
 # A node's id, the counters of the open loops, the branch, the index of the edge taken, and the seconds spent.
@@ -20,11 +24,18 @@ Row = tuple[str, dict[str, int], Branch, int | None, float]
 
 
 class Header(msgspec.Struct, array_like=True):
-    """The structure of the graph that the run began on, and the label of each node."""
+    """The structure of the graph that the run began on (see `runtime.structure`), and the label of each node."""
 
-    nodes: dict[str, str]
-    edges: list[tuple[str, str, str]]
+    version: int
+    nodes: dict[str, tuple[str, str, str | None]]
+    edges: list[tuple[str, str, str, str]]
     labels: dict[str, str]
+
+
+class _AnyHeader(msgspec.Struct, array_like=True):
+    """What the headers of all versions begin with."""
+
+    version: int
 
 
 class Entry(msgspec.Struct, array_like=True, omit_defaults=True):
@@ -90,9 +101,8 @@ def replay(store: Store, run_id: str) -> Replay:
     taken: Counter[int | None] = Counter()
     seconds: dict[str, float] = {}
     with _understanding(run_id):
-        records = store.read(run_id)
-        header = msgspec.msgpack.decode(next(records), type=Header)
-        for entry in map(_unpack, records):
+        header, entries = _open(store, run_id)
+        for entry in entries:
             for branch, patch in entry.moves:
                 trees.move(branch, apply(trees.base(branch), patch))
             for name, patch in entry.states.items():
@@ -101,12 +111,10 @@ def replay(store: Store, run_id: str) -> Replay:
                 taken[edge] += 1
                 seconds[node] = seconds.get(node, 0.0) + spent
     status, stopped_at, error = entry.outcome or (info.status, None, None)
-    if entry.outcome is None and status not in ("running", "interrupted"):
+    if info.status not in ("running", "interrupted") and (entry.outcome is None or status != info.status):
         if store.info(run_id) == info:
-            raise StoreError(
-                f"run {run_id!r} is damaged (its last entries are missing). Restore the store from a copy."
-            )
-        status = "running"  # Its owner began after `info` was read.
+            raise damaged(f"run {run_id!r}", "its last entries are missing")
+        status = "running" if entry.outcome is None else status  # It was resumed after `info` was read.
     counts = tuple(taken[index] for index in range(len(header.edges)))
     return Replay(info._replace(status=status), header, trees, states, counts, seconds, entry.cost, stopped_at, error)
 
@@ -114,16 +122,21 @@ def replay(store: Store, run_id: str) -> Replay:
 def visits(store: Store, run_id: str) -> list[Row]:
     """Return the visits of a run in the order of commit."""
     with _understanding(run_id):
-        records = store.read(run_id)
-        next(records)
-        return [row for entry in map(_unpack, records) for row in entry.visits]
+        return [row for entry in _open(store, run_id)[1] for row in entry.visits]
+
+
+def _open(store: Store, run_id: str) -> tuple[Header, Iterator[Entry]]:
+    records = store.read(run_id)
+    first = next(records)
+    require_version(f"run {run_id!r}", msgspec.msgpack.decode(first, type=_AnyHeader).version, RUN_VERSION)
+    return msgspec.msgpack.decode(first, type=Header), map(_unpack, records)
 
 
 @contextmanager
-def _understanding(run_id: str) -> Iterator[Any]:
+def _understanding(run_id: str) -> Iterator[None]:
     try:
         yield
     except StoreError:
         raise
     except (msgspec.MsgspecError, LookupError, TypeError, AttributeError) as error:
-        raise StoreError(f"run {run_id!r} is damaged ({error}). Restore the store from a copy.") from error
+        raise damaged(f"run {run_id!r}", error) from error

@@ -8,23 +8,22 @@ from __future__ import annotations
 
 import os
 import threading
-import zlib
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from dataflow.errors import RunBusyError, RunExistsError, StoreError, StoreUnreachableError, UnknownRunError
+from dataflow.errors import StoreError, StoreUnreachableError
+from dataflow.store import refusals
 from dataflow.store.addresses import postgres_url, shown
-from dataflow.store.base import RunInfo, busy
-from dataflow.store.postgres_session import Session, damaged
+from dataflow.store.base import PAGE, Lease, Record, RunInfo, Store
+from dataflow.store.postgres_session import Session
 
 _MOST_SESSIONS = 4
-_PAGE = 512
 
 # A lock's first key is the table, so that stores in two schemas of one database do not meet.
 _TABLE = "'dataflow_runs'::regclass::oid"
 _NOW = "extract(epoch FROM clock_timestamp())"
 _ROWS = "SELECT number, id, name, status, created, updated FROM dataflow_runs"
+_OF_RUN = "FROM dataflow_entries WHERE run = %s"
 _OWNED = f"""
 SELECT objid::bigint FROM pg_locks WHERE locktype = 'advisory' AND classid = {_TABLE} AND objsubid = 2
 AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
@@ -36,7 +35,7 @@ WITH run AS (
     ON CONFLICT (id) DO NOTHING RETURNING number
 ), entries AS (
     INSERT INTO dataflow_entries SELECT number, sequence, checksum, data
-    FROM run, (VALUES (0, %s::bigint, %s::bytea), (1, %s, %s)) AS first (sequence, checksum, data)
+    FROM run, (VALUES (%s::integer, %s::bigint, %s::bytea), (%s, %s, %s)) AS first (sequence, checksum, data)
 )
 SELECT number, pg_advisory_lock({_TABLE}::integer, number) FROM run
 """
@@ -51,13 +50,11 @@ _OPEN: dict[tuple[int, str], PostgresStore] = {}
 _OPENING = threading.Lock()
 
 
-class PostgresStore:
-    """See `Store` for what each method promises."""
-
+class PostgresStore(Store):
     def __init__(self, url: str) -> None:
         self._url = url
         self._key = (os.getpid(), url)
-        self._place = shown(url)
+        self.place = shown(url)
         self._users = 0
         self._vetted = False
         self._sessions: list[Session] = []
@@ -85,29 +82,14 @@ class PostgresStore:
         for session in self._sessions:
             session.close()
 
-    def create(self, run_id: str, name: str, header: bytes, entry: bytes) -> _Lease:
+    def create(self, run_id: str, name: str, header: bytes, entry: bytes) -> Lease:
         session = self._session()
         name = name.replace("\0", "\N{REPLACEMENT CHARACTER}")
         with session.turn:
-            made = session.ask(_CREATE, run_id, name, zlib.crc32(header), header, zlib.crc32(entry), entry)
+            made = session.ask(_CREATE, run_id, name, *Record.of(0, header), *Record.of(1, entry))
             if not made:
-                raise RunExistsError(
-                    f"{self._place} has a run {run_id!r} already. Resume it, delete it, or give another run_id."
-                )
-            return _Lease(session, made[0][0], 2)
-
-    def acquire(self, run_id: str) -> _Lease:
-        lease = self._own(run_id)
-        try:
-            last = lease.session.ask("SELECT max(sequence) FROM dataflow_entries WHERE run = %s", lease.number)[0][0]
-            if last is None:
-                self._row(run_id)  # It may have been deleted since.
-                raise damaged(self._place, f"run {run_id!r} has no entries")
-        except BaseException:
-            lease.release()
-            raise
-        lease.sequence = last + 1
-        return lease
+                raise refusals.taken(self.place, run_id)
+            return _Lease(session, made[0][0])
 
     def info(self, run_id: str) -> RunInfo:
         found = self._infos([self._row(run_id)])
@@ -115,33 +97,6 @@ class PostgresStore:
 
     def runs(self) -> list[RunInfo]:
         return self._infos(self._session().ask(f"{_ROWS} ORDER BY number"))
-
-    def read(self, run_id: str) -> Iterator[bytes]:
-        number, expected = self._row(run_id)[0], 0
-        while True:
-            rows = self._session().ask(
-                "SELECT sequence, checksum, data FROM dataflow_entries WHERE run = %s AND sequence >= %s"
-                f" ORDER BY sequence LIMIT {_PAGE}",
-                number,
-                expected,
-            )
-            for sequence, checksum, data in rows:
-                if sequence != expected or zlib.crc32(data) != checksum:
-                    raise damaged(self._place, f"entry {expected} of run {run_id!r} is missing or altered")
-                expected += 1
-                yield data
-            if len(rows) < _PAGE:
-                if expected < 2:
-                    self._row(run_id)
-                    raise damaged(self._place, f"run {run_id!r} has no entries")
-                return
-
-    def delete(self, run_id: str) -> None:
-        lease = self._own(run_id)
-        try:
-            lease.session.ask("DELETE FROM dataflow_runs WHERE number = %s", lease.number)
-        finally:
-            lease.release()
 
     def _vet(self, create: bool) -> None:
         if not self._vetted:
@@ -165,28 +120,34 @@ class PostgresStore:
                 self._sessions.remove(session)
             if session is None or (session.held and len(self._sessions) < _MOST_SESSIONS):
                 try:
-                    session = Session(self._url, self._place)
+                    session = Session(self._url, self.place)
                     self._sessions.append(session)
                 except StoreUnreachableError:
                     if session is None:  # Otherwise the server may just have no connection to spare.
                         raise
             return session
 
-    def _own(self, run_id: str) -> _Lease:
-        number, session = self._row(run_id)[0], self._session()
-        with session.turn:
-            lock = f"SELECT pg_try_advisory_lock({_TABLE}::integer, %s)"
-            if number in session.held or not session.ask(lock, number)[0][0]:
-                raise busy(run_id)
-            return _Lease(session, number, 0)
-
     def _row(self, run_id: str) -> Any:
         rows = self._session().ask(f"{_ROWS} WHERE id = %s", run_id) if "\0" not in run_id else []
         if not rows:
-            raise UnknownRunError(
-                f"{self._place} has no run {run_id!r}. `dataflow runs --store {self._place}` lists them."
-            )
+            raise refusals.unknown(self.place, run_id)
         return rows[0]
+
+    def _own(self, number: int, run_id: str) -> Lease:
+        session = self._session()
+        with session.turn:
+            lock = f"SELECT pg_try_advisory_lock({_TABLE}::integer, %s)"
+            if number in session.held or not session.ask(lock, number)[0][0]:
+                raise refusals.busy(run_id)
+            return _Lease(session, number)
+
+    def _length(self, number: int) -> int:
+        length: int = self._session().ask(f"SELECT coalesce(max(sequence) + 1, 0) {_OF_RUN}", number)[0][0]
+        return length
+
+    def _page(self, number: int, start: int) -> list[Any]:
+        statement = f"SELECT sequence, checksum, data {_OF_RUN} AND sequence >= %s ORDER BY sequence LIMIT {PAGE}"
+        return self._session().ask(statement, number, start)
 
     def _infos(self, rows: list[Any]) -> list[RunInfo]:
         infos = {row[0]: RunInfo(*row[1:]) for row in rows}
@@ -204,30 +165,22 @@ class PostgresStore:
         return [info for number, info in infos.items() if number not in ownerless]
 
 
-class _Lease:
-    """`sequence` is that of the next entry. Two owners cannot both insert it, whatever became of the lock."""
-
-    def __init__(self, session: Session, number: int, sequence: int) -> None:
-        self.session = session
-        self.number = number
-        self.sequence = sequence
-        self._released = False
+class _Lease(Lease):
+    def __init__(self, session: Session, number: int) -> None:
+        super().__init__(session.place, number, session.turn)
+        self._session = session
         session.held.add(number)
 
-    def append(self, entry: bytes, *, status: str | None = None, durable: bool = True) -> None:
-        if self._released:
-            raise RunBusyError(f"this owner has given up its run in {self.session.place}, and cannot write to it")
-        row = (self.number, self.sequence, zlib.crc32(entry), entry)
-        if status is None:
-            self.session.ask(_APPEND, *row)
-        else:
-            self.session.ask(_APPEND_WITH_STATUS, *row, status)
-        self.sequence += 1
+    def erase(self) -> None:
+        self._session.ask("DELETE FROM dataflow_runs WHERE number = %s", self.number)
 
-    def release(self) -> None:
-        with self.session.turn:
-            if not self._released:
-                self._released = True
-                self.session.held.discard(self.number)
-                with suppress(StoreError):  # A lost connection has released it already.
-                    self.session.ask(f"SELECT pg_advisory_unlock({_TABLE}::integer, %s)", self.number)
+    def _commit(self, record: Record, status: str | None, durable: bool) -> None:
+        if status is None:
+            self._session.ask(_APPEND, self.number, *record)
+        else:
+            self._session.ask(_APPEND_WITH_STATUS, self.number, *record, status)
+
+    def _unlock(self) -> None:
+        self._session.held.discard(self.number)
+        with suppress(StoreError):  # A lost connection has released it already.
+            self._session.ask(f"SELECT pg_advisory_unlock({_TABLE}::integer, %s)", self.number)

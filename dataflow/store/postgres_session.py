@@ -16,14 +16,14 @@ from weakref import WeakSet
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from dataflow.errors import RunBusyError, StoreError, StoreUnreachableError
+from dataflow.errors import StoreError, StoreUnreachableError
+from dataflow.store import refusals
 from dataflow.store.addresses import scrub
-
-FORMAT_VERSION = 1
+from dataflow.store.base import TABLES_VERSION
 
 _SCHEMA = f"""
 CREATE TABLE dataflow_format (version integer NOT NULL);
-INSERT INTO dataflow_format VALUES ({FORMAT_VERSION});
+INSERT INTO dataflow_format VALUES ({TABLES_VERSION});
 CREATE TABLE dataflow_runs (
     number integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY, id text NOT NULL UNIQUE, name text NOT NULL,
     status text NOT NULL, created double precision NOT NULL, updated double precision NOT NULL
@@ -85,7 +85,7 @@ class Session:
                 cursor = self._connection.execute(statement, values or None, binary=bool(values))
                 return [] if cursor.rownumber is None else cursor.fetchall()
         except psycopg.IntegrityError:
-            raise RunBusyError(f"another owner has written to this run in {self.place}, so this one stops") from None
+            raise refusals.overtaken(self.place) from None
         except psycopg.Error as error:
             if self._connection.closed:
                 raise StoreUnreachableError(
@@ -117,13 +117,7 @@ class Session:
                 self.ask(_SCHEMA)
             self.ask("SELECT pg_advisory_unlock(%s)", _MAKING_LOCK)
         version = self.ask("SELECT max(version) FROM dataflow_format")[0][0]
-        if isinstance(version, int) and version > FORMAT_VERSION:
-            raise StoreError(
-                f"{self.place} has format version {version}, which is newer than version {FORMAT_VERSION} that this "
-                "dataflow reads. Upgrade: pip install --upgrade agent-dataflow"
-            )
-        if version != FORMAT_VERSION:
-            raise damaged(self.place, f"there is no format version {version}")
+        refusals.require_version(self.place, version, TABLES_VERSION)
 
     def close(self) -> None:
         with self.turn:
@@ -135,10 +129,6 @@ class Session:
             "SELECT 1 FROM pg_tables WHERE tablename = 'dataflow_format' AND schemaname = ANY(current_schemas(false))"
         )
         return bool(self.ask(found))
-
-
-def damaged(place: str, detail: object) -> StoreError:
-    return StoreError(f"{place} is damaged ({detail}). It was left as it is: restore it from a backup.")
 
 
 def _cause(error: Exception) -> str:

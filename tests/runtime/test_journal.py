@@ -146,6 +146,15 @@ def test_a_value_that_cannot_be_stored_is_named_not_retried_and_loses_nothing(st
     assert df.resume(df.Step([add, named("leak"), str]), "r", store=store).value == "2"
 
 
+def test_the_deepest_value_that_is_stored_can_be_changed_and_read_back(store):
+    def nested(depth, leaf):
+        return leaf if depth == 0 else [nested(depth - 1, leaf), "beside"]
+
+    loop = df.ForLoopPipeline(lambda x: nested(195, ["a", df.context().i]), 3)
+    run = df.run(loop, store=store)
+    assert df.load_run(loop, run.id, store=store).value == nested(195, ["a", 2])
+
+
 def test_an_input_or_answer_that_cannot_be_stored_changes_nothing(store):
     ask = df.Ask(str)
     with pytest.raises(CodecError, match="cannot store x"):
@@ -227,14 +236,34 @@ def test_a_loaded_run_has_the_tallies_and_steps_of_the_live_one(store):
     assert all(graph.edges[step.edge].source == step.node for step in loaded.steps)
 
 
-def test_agents_of_current_agentscope_keep_their_names_and_memory(monkeypatch, store, capsys):
+@pytest.fixture
+def example(monkeypatch):
     pytest.importorskip("agentscope.agent", reason="pip install agentscope")
 
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
     for variable in "OPENAI_BASE_URL", "OPENAI_MODEL":
         monkeypatch.delenv(variable, raising=False)
-    import agentscope_agents as example
+    import agentscope_agents
 
+    return agentscope_agents
+
+
+def test_an_agent_of_agentscope_is_held_to_its_restored_permissions(example, store):
+    from agentscope.permission import PermissionMode
+
+    def agent():
+        return example.Agent("agent", "Answer.", example.ExampleModel(["Yes."]))
+
+    first, second = agent(), agent()
+    first.state.permission_context.mode = PermissionMode.EXPLORE
+    first.state.reply_context.structured_schema = example.Msg  # As a structured reply leaves it.
+    asyncio.run(df.arun(first.reply, store=store, run_id="r", budget=df.Budget(steps=0)))
+    asyncio.run(df.aresume(second.reply, "r", store=store, budget=df.Budget(steps=0)))
+    assert second.state == first.state
+    assert second._engine.context.mode is PermissionMode.EXPLORE
+
+
+def test_agents_of_current_agentscope_keep_their_names_and_memory(example, store, capsys):
     assert {"writer", "critic"} <= {node.label for node in example.pipeline.compile().nodes.values()}
     asyncio.run(example.main(store))
     assert "done: APPROVED LoopResult(iterations=2, exit='break')" in capsys.readouterr().out

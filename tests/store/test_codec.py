@@ -2,8 +2,8 @@ import datetime as dt
 import enum
 import random
 import sys
-from collections import Counter, OrderedDict, defaultdict, deque
-from dataclasses import dataclass, field
+from collections import Counter, OrderedDict, defaultdict, deque, namedtuple
+from dataclasses import dataclass, field, make_dataclass
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
@@ -79,7 +79,7 @@ def again(value, codec=None):
         dt.datetime(2020, 1, 1, 0, 0, 0, 7, dt.timezone(dt.timedelta(hours=2), "east")),
         [Decimal("1.10"), Fraction(1, 3), UUID(int=5), Path("a/b"), SimpleNamespace(a=(1,))],
         [Colour.RED, Access.READ | Access.WRITE, Point(1, (2,)), Sealed({Colour.RED}), Draft()],
-        [Review(draft=Draft(), more=(1,)), OrderedDict(b=1, a=2), Counter("aab"), defaultdict(list, a=[1])],
+        [Review(draft=Draft(), more=(1,)), Review, OrderedDict(b=1, a=2), Counter("aab"), defaultdict(list, a=[1])],
     ],
     ids=lambda value: type(value).__name__,
 )
@@ -99,6 +99,36 @@ def test_models_messages_and_local_classes_come_back_whole():
     back = again(value)
     assert back == value
     assert (back[0]._secret, back[0].model_fields_set, type(back[1]), back[1].name) == ("set", {"score"}, Msg, "ann")
+
+
+def as_changed(value, cls, monkeypatch):
+    """Store a value, and load it with `cls` in the place of its class."""
+    tree = Encoder({}).encode(value)
+    monkeypatch.setattr(sys.modules[__name__], type(value).__name__, cls)
+    return decode(tree, {})
+
+
+def test_a_named_tuple_goes_by_the_names_of_its_fields(monkeypatch):
+    point = Point(1, (2,))
+    assert as_changed(point, namedtuple("Point", "y x z", defaults=[9]), monkeypatch) == ((2,), 1, 9)
+    for fields in "x", "x y z", "x w":
+        with pytest.raises(CodecError, match="with the fields x, y, and the class now has"):
+            as_changed(point, namedtuple("Point", fields), monkeypatch)
+
+
+@pytest.mark.parametrize("slots", [False, True])
+def test_a_field_that_a_class_has_gained_gets_its_default(monkeypatch, slots):
+    fields = [("notes", list), ("tries", int, 2), ("tags", list, field(default_factory=list))]
+    draft = as_changed(Draft(), make_dataclass("Draft", fields, slots=slots), monkeypatch)
+    assert (draft.notes, draft.tries, draft.tags) == (["made"], 2, [])
+    grown = pydantic.create_model("Review", score=(int, 0), tags=(list, pydantic.Field(default_factory=list)))
+    review = as_changed(Review(score=3), grown, monkeypatch)
+    assert (type(review), review.score, review.tags) == (grown, 3, [])
+
+
+def test_a_kind_of_value_from_a_later_release_is_named():
+    with pytest.raises(CodecError, match=r"'tensor'.*Upgrade"):
+        decode(["tensor", b""], {})
 
 
 def test_what_was_one_object_comes_back_as_one():
@@ -131,7 +161,7 @@ def test_a_fault_is_named_by_its_path():
             raise caught.value.error("x")
 
 
-@pytest.mark.parametrize("kind", ["record", "mapping", "enum", "flag", "namedtuple", "codec", "other"])
+@pytest.mark.parametrize("kind", ["record", "mapping", "enum", "flag", "namedtuple", "codec", "model", "other"])
 def test_loading_imports_and_calls_nothing_that_the_data_names(kind, tmp_path, monkeypatch):
     calls = []
     (tmp_path / "bait.py").write_text("class Thing(dict): pass")
@@ -142,7 +172,7 @@ def test_loading_imports_and_calls_nothing_that_the_data_names(kind, tmp_path, m
     monkeypatch.setitem(sys.modules, "loaded", module)
     for name in "bait:Thing", "loaded:function", "loaded:Plain", "loaded:lazy":
         with pytest.raises(CodecError):
-            decode([f"{kind} {name}", 1], {})
+            decode([kind, name] if kind == "model" else [f"{kind} {name}", 1], {})
     assert not calls and "bait" not in sys.modules
 
 

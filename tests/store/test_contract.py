@@ -14,6 +14,7 @@ import pytest
 import dataflow as df
 from dataflow.errors import ResumeError, RunBusyError, RunExistsError, StoreError, UnknownRunError
 from dataflow.store import open_store
+from dataflow.store.log import pack
 from tests.servers import execute, until
 
 
@@ -147,6 +148,24 @@ def test_damage_is_refused(place, change):
     tamper(place, sqlite=change.format("entries", "key & 255"), postgres=change.format("dataflow_entries", "sequence"))
     with pytest.raises(StoreError, match="damaged"):
         df.resume(loop, "r", store=place)
+
+
+def test_a_run_of_a_newer_format_is_refused_alone(store, place):
+    store.create("new", "p", pack([99, "a header of another shape"]), b"e").release()
+    with pytest.raises(StoreError, match=r"run 'new' has format version 99.*newer"):
+        df.resume(abs, "new", store=place)
+    assert df.run(abs, -1, store=place).value == 1
+    assert [info.status for info in df.list_runs(place)] == ["interrupted", "done"]
+
+
+def test_a_finished_run_that_is_cut_back_to_its_pause_is_refused(store, place):
+    ask = df.Ask(str)
+    paused = df.run(ask, store=place)
+    cut = f"DELETE FROM {{}} WHERE {{}} >= {len(list(store.read(paused.id)))}"
+    df.resume(ask, paused, answer=1)
+    tamper(place, sqlite=cut.format("entries", "key & 255"), postgres=cut.format("dataflow_entries", "sequence"))
+    with pytest.raises(StoreError, match="last entries are missing"):
+        df.resume(ask, paused, answer=2)
 
 
 def test_a_paused_run_resumes_with_its_types_on_the_same_structure_only(place):

@@ -9,6 +9,7 @@ import pytest
 import dataflow as df
 from dataflow.errors import RunBusyError, StoreError
 from dataflow.store import open_store
+from dataflow.store.locks import Locks
 
 LOOP = df.ForLoopPipeline(lambda x: [*x, "a line of text " * 60 + str(len(x))], 60)
 
@@ -59,6 +60,10 @@ def test_a_newer_foreign_or_damaged_file_is_refused_and_left_as_it_is(store, spo
     [
         rewritten(lambda data: data.replace(b"text 17", b"text 71")),
         sql("DELETE FROM entries WHERE key % 100 = 7"),
+        sql(
+            "UPDATE entries SET (checksum, data) = (SELECT checksum, data FROM entries WHERE key & 255 = 8) "
+            "WHERE key & 255 = 9"
+        ),
         sql("DELETE FROM entries WHERE key > (SELECT min(key) + 9 FROM entries)"),
     ],
 )
@@ -87,6 +92,29 @@ def test_an_owner_that_lost_its_lock_cannot_write_after_the_next_one(store):
         with pytest.raises(RunBusyError):
             first.append(b"first")
         assert list(opened.read("r"))[-1] == b"second"
+
+
+@pytest.mark.parametrize("how", ["backup", "VACUUM INTO"])
+def test_a_copy_that_sqlite_makes_is_a_store(store, how):
+    copy = store.with_name("copy.db")
+    with closing(sqlite3.connect(store)) as original, closing(sqlite3.connect(copy)) as target:
+        original.backup(target) if how == "backup" else original.execute("VACUUM INTO ?", [str(copy)])
+    assert len(df.resume(LOOP, "r", store=copy).value) == 60
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a process cannot see its own locks")
+def test_no_other_process_can_write_during_a_commit(store):
+    other, turns = Locks(str(store)), []
+
+    def watch(statement):
+        if statement.startswith(("INSERT", "DELETE", "COMMIT")):
+            turns.append(other.is_held(0))
+
+    with closing(open_store(store)) as opened, closing(other):
+        opened._connection.set_trace_callback(watch)
+        df.run(df.WhileLoopPipeline(abs, lambda i, x: bool(i < 2)), 0, store=store, run_id="new")
+        df.delete_run("new", store=store)
+        assert len(turns) > 8 and all(turns) and not other.is_held(0)
 
 
 def test_a_link_to_a_store_shares_its_owners(store):
