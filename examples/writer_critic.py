@@ -29,18 +29,12 @@ def critic(x):
     return x
 
 
-def flag_for_editor(x):
-    return {**x, "note": "The critic never approved: an editor should read this."}
+def hand_in(x):
+    return x if x["approved"] else {**x, "note": "The critic never approved: an editor should read this."}
 
 
-refine = WhileLoopPipeline(
-    [writer, critic],
-    lambda i, x: not x["approved"],
-    max_loop=3,
-    on_max_loop=flag_for_editor,
-    name="refine",
-)
-pipeline = SequentialPipeline([brief, refine])
+refine = WhileLoopPipeline([writer, critic], lambda i, x: i < 3 and not x["approved"], name="refine")
+pipeline = SequentialPipeline([brief, refine, hand_in])
 
 if __name__ == "__main__":
     print(pipeline({"topic": "tide pools"})["draft"])

@@ -1,4 +1,5 @@
 import json
+import signal
 import subprocess
 import sys
 import threading
@@ -23,7 +24,10 @@ def unconfigured(monkeypatch):
 
 @pytest.fixture
 def endpoint(monkeypatch):
-    """A compatible server on loopback, which sends its `replies` in turn, the last for ever, and keeps `requests`."""
+    """A compatible server on loopback, which sends its `replies` in turn, the last for ever, and keeps `requests`.
+
+    A reply of `None` refuses the request, and a function is called in place of any answer.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -32,7 +36,12 @@ def endpoint(monkeypatch):
         def do_POST(self):
             server.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
             reply = server.replies[min(len(server.requests), len(server.replies)) - 1]
-            self.answer({"choices": [{"index": 0, "message": {"role": "assistant", **reply}}]})
+            if reply is None:
+                self.send_error(400)
+            elif callable(reply):
+                reply()
+            else:
+                self.answer({"choices": [{"index": 0, "message": {"role": "assistant", **reply}}]})
 
         def answer(self, body):
             self.send_response(200)
@@ -76,7 +85,7 @@ def test_an_example_runs_on_a_scripted_model_that_says_so(name, words):
 
 
 def test_importing_the_examples_does_nothing():
-    program = f"import sys, {', '.join(BOUNDS)}; print('openai' in sys.modules)"
+    program = f"import sys, approval, {', '.join(BOUNDS)}; print('openai' in sys.modules)"
     done = subprocess.run([sys.executable, "-c", program], cwd=EXAMPLES, capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("False\n", "")
 
@@ -95,6 +104,12 @@ def test_the_writer_gets_the_review_of_a_real_critic(endpoint):
     assert (result["draft"], result["rounds"], result["approved"]) == ("Draft two.", 2, True)
     assert "Name a crab." in endpoint.requests[2]["messages"][-1]["content"]
     assert {request["model"] for request in endpoint.requests} == {"first-listed"}
+
+
+def test_approval_in_the_last_round_counts(endpoint):
+    endpoint.replies = [{"content": text} for text in ("One.", "No.", "Two.", "No.", "Three.", "APPROVED")]
+    result = example("writer_critic")()
+    assert (result["draft"], result["approved"], "note" in result) == ("Three.", True, False)
 
 
 @pytest.mark.parametrize(("name", "requests"), [("writer_critic", 6), ("supervisor", 12)])
@@ -117,3 +132,42 @@ def test_a_model_that_calls_tools_for_ever_is_stopped(endpoint):
     endpoint.replies = [tool_call("add", '{"a": 1, "b": 2}')]
     assert "ran out of turns" in example("tool_calling")()["answer"]
     assert len(endpoint.requests) == 5
+
+
+APPROVAL = str(EXAMPLES / "approval.py")
+COMMAND = ["-m", "dataflow"]
+STORED = [f"{APPROVAL}:pipeline", "--store", "runs.db"]
+
+
+@pytest.mark.parametrize(
+    ("start", "resumes"),
+    [
+        ([APPROVAL], [[APPROVAL]]),
+        (
+            [*COMMAND, "run", *STORED, "--run-id", "post", "--input", "{}"],
+            [[*COMMAND, "resume", *STORED, "post"], [*COMMAND, "resume", *STORED, "post", "--answer", "yes"]],
+        ),
+    ],
+    ids=["python", "command line"],
+)
+def test_a_killed_run_goes_on_and_repeats_only_the_call_in_flight(endpoint, tmp_path, start, resumes):
+    first, fault, second, fine = ({"content": text} for text in ("First.", "Name a crab.", "Second.", "OK"))
+    endpoint.replies = [None, first, fault, fault, lambda: process.kill(), second, None, fine]
+    with subprocess.Popen([sys.executable, *start], cwd=tmp_path, stdin=subprocess.DEVNULL) as process:
+        assert process.wait() == -signal.SIGKILL
+    assert [(info.id, info.status) for info in dataflow.list_runs(tmp_path / "runs.db")] == [("post", "interrupted")]
+
+    for line in resumes:
+        done = subprocess.run([sys.executable, *line], cwd=tmp_path, input="yes\n", capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+    assert "Second." in done.stdout.rpartition("? ")[2]
+    prompts = [request["messages"][-1]["content"] for request in endpoint.requests]
+    assert "Name a crab." in prompts[4] and prompts[5:] == [prompts[4], "Second.", "Second.", "Second."]
+    run = dataflow.load_run(example("approval"), "post", store=tmp_path / "runs.db")
+    assert (run.status, run.loops["refine"].iterations, run.loops["approval"].exit) == ("done", 2, "break")
+
+
+def test_the_approval_program_is_short_and_its_calls_are_bounded():
+    code = Path(APPROVAL).read_text(encoding="utf-8").split('"""')[2]
+    assert len([line for line in code.splitlines() if line.strip()]) < 25
+    assert dataflow.check(example("approval")).calls == {"writer": 2 * 3 * 3, "review": 2 * 3 * 3 * 2}
