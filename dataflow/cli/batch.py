@@ -64,4 +64,4 @@ def _write(number: int, run: dataflow.Run, stdout: TextIO) -> None:
     if run.cost:
         record["cost"] = run.cost
     # On a terminal it is written above the bar, which has taken over `sys.stdout`.
-    print(to_json(record), file=sys.stdout if stdout.isatty() and sys.stdout.isatty() else stdout, flush=True)
+    print(to_json(record, stdout), file=sys.stdout if stdout.isatty() and sys.stdout.isatty() else stdout, flush=True)

@@ -6,7 +6,7 @@ import shlex
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import click
 
@@ -32,42 +32,51 @@ _OPTIONS = [
 
 
 def driving_options(command: F) -> F:
-    """Add the options that `Driver` takes."""
+    """Add the options that `Driving` holds."""
     for option in reversed(_OPTIONS):
         command = option(command)
     return command
 
 
+class Driving(NamedTuple):
+    """The options that a single run, a resumed one and a batch all take."""
+
+    max_steps: int | None
+    max_seconds: float | None
+    max_cost: float | None
+    awaits: bool
+    trace: bool
+    quiet: bool
+
+    def budget(self) -> dataflow.Budget | None:
+        limits = self.max_steps, self.max_seconds, self.max_cost
+        return None if limits == (None, None, None) else dataflow.Budget(*limits)
+
+    def tracers(self) -> list[dataflow.Tracing]:
+        return [dataflow.Tracing()] if self.trace else []
+
+
 class Driver:
     """Runs one target. Whatever the target prints goes to stderr, so that stdout holds only the value."""
 
-    def __init__(
-        self,
-        target: str,
-        store: str | None,
-        *,
-        max_steps: int | None,
-        max_seconds: float | None,
-        max_cost: float | None,
-        awaits: bool,
-        trace: bool,
-        quiet: bool,
-    ) -> None:
+    def __init__(self, target: str, store: str | None, driving: Driving) -> None:
         self._target, self._store = target, store
-        self._budget = dataflow.Budget(max_steps, max_seconds, max_cost)
-        self._progress = Progress(quiet)
-        self._observers = [self._progress, *([dataflow.Tracing()] if trace else [])]
-        with redirect_stdout(sys.stderr):
-            self._graph = as_graph(targets.load(target))
+        self._budget = driving.budget()
+        self._progress = Progress(driving.quiet, names_run=store is not None)
+        self._observers = [self._progress, *driving.tracers()]
+        self._graph = as_graph(targets.load(target))
         self._runner = None
-        if awaits or any(is_async(func) for _, func in Program(self._graph).functions()):
+        if driving.awaits or any(is_async(func) for _, func in Program(self._graph).functions()):
             import asyncio
 
             # One loop for every call: the target's clients stay bound to it across a pause.
             self._runner = click.get_current_context().with_resource(asyncio.Runner())
 
     def start(self, x: Any, run_id: str | None) -> None:
-        self._see_through(self._call(dataflow.run, dataflow.arun, x, run_id=run_id))
+        run = self._call(dataflow.run, dataflow.arun, x, run_id=run_id)
+        if x is None and run.value is None and "'NoneType'" in str(run.error):
+            click.echo("x is None. To start with a value, give --input JSON.", err=True)
+        self._see_through(run)
 
     def resume(self, run_id: str, **answers: Any) -> None:
         self._see_through(self._call(dataflow.resume, dataflow.aresume, run_id, **answers))
@@ -94,6 +103,8 @@ class Driver:
             ours = isinstance(error, dataflow.DataflowError)
             notes = getattr(error, "__notes__", ())
             text = "\n".join([f"Error: {error}", *notes]) if ours else targets.user_traceback(error)
+            if isinstance(error, dataflow.CodecError):
+                text += "\nThe command line takes no codec: give it to `dataflow.run` in Python, or leave out --store."
             click.echo(scrub(text), err=True)
             return failed
 
@@ -102,7 +113,7 @@ class Driver:
             answers = self._ask(run)
             run = self._call(dataflow.resume, dataflow.aresume, run, answers=answers)
         if run.status == "done":
-            click.echo(to_json(run.value))
+            click.echo(to_json(run.value, sys.stdout))
             if self._store is not None:
                 click.echo(f"run {run.id} is done", err=True)
             return
@@ -143,4 +154,4 @@ class Driver:
 
 
 def _text(question: Any) -> str:
-    return question if isinstance(question, str) else to_json(question)
+    return question if isinstance(question, str) else to_json(question, sys.stderr)

@@ -10,10 +10,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import Any
 
+import click
+
 from dataflow.cli.mistakes import Mistake
 
 MAX_LINE = 64 * 2**20
 _MOST_REPORTED = 10
+_ARRAY = "To run each item of a JSON array, put each on a line of its own, as `jq -c '.[]'` does."
 
 
 class Inputs:
@@ -36,9 +39,10 @@ class Inputs:
         """Return the number of inputs, having checked each. A pipe can be read only once, and has no number."""
         if not self._can_rewind:
             return None
-        count, faults = 0, []
+        count, faults, first = 0, [], ""
         for number, line in self._lines():
             count += 1
+            first = first or line.lstrip()
             try:
                 self._parse(number, line)
             except Mistake as fault:
@@ -46,7 +50,11 @@ class Inputs:
                 if len(faults) == _MOST_REPORTED:
                     break
         if faults:
-            raise Mistake("\n".join([*faults, "Write one whole JSON value on each line. Nothing was run."]))
+            is_array = first.startswith("[") and not first.endswith("]")
+            mend = _ARRAY if is_array else "Write one whole JSON value on each line."
+            raise Mistake("\n".join([*faults[: 1 if is_array else None], f"{mend} Nothing was run."]))
+        if count == 1 and first.startswith("["):
+            click.echo(f"{self.name} has one line, so its array is one input. {_ARRAY}", err=True)
         self._text.seek(0)
         return count
 

@@ -30,9 +30,10 @@ def position(label: str, loops: Mapping[str, int], branch: Branch) -> str:
 class Progress(Observer):
     """In a terminal, the operators at work, redrawn in place; elsewhere, a line for each call."""
 
-    def __init__(self, quiet: bool) -> None:
+    def __init__(self, quiet: bool, *, names_run: bool) -> None:
         self.run: Run | None = None
         self._quiet = quiet
+        self._names_run = names_run and not quiet
         self._live = sys.stderr.isatty()
         self._at_work: dict[Branch, str] = {}
         self._lines = 0
@@ -60,6 +61,12 @@ class Progress(Observer):
 
         with Live(console=Console(file=sys.stderr), get_renderable=picture, refresh_per_second=12, transient=True):
             yield
+
+    def began(self, root: Token) -> None:
+        """Say the id at once: a process that is killed will have no chance to."""
+        if self._names_run:
+            self._names_run = False
+            click.echo(f"run {root.run.id} is running", file=sys.stderr)
 
     def entered(self, token: Token) -> None:
         if self._quiet:

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from dataflow.cli.driving import Driver, driving_options
+from dataflow.cli.driving import Driver, Driving, driving_options
 from dataflow.cli.mistakes import Mistake
 from dataflow.cli.values import read_json
 
@@ -32,4 +32,4 @@ def resume(target: str, run_id: str, store: str, answer: str | None, answers: st
             given["answer"] = json.loads(answer)
         except ValueError:
             given["answer"] = answer
-    Driver(target, store, **options).resume(run_id, **given)
+    Driver(target, store, Driving(**options)).resume(run_id, **given)

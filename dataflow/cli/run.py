@@ -4,9 +4,8 @@ from typing import Any
 
 import click
 
-import dataflow
 from dataflow.api.batches import DEFAULT_WORKERS, BatchOptions
-from dataflow.cli.driving import Driver, driving_options
+from dataflow.cli.driving import Driver, Driving, driving_options
 from dataflow.cli.mistakes import Mistake
 from dataflow.cli.values import read_json
 
@@ -14,11 +13,14 @@ from dataflow.cli.values import read_json
 @click.command()
 @click.argument("target")
 @click.option("--input", "given", metavar="JSON", help="The value of x: JSON, @FILE, or - for standard input.")
-@click.option("--inputs", metavar="FILE", help="Run once for each line of this JSON Lines file, or of - .")
+@click.option("--inputs", metavar="FILE", help="Run once for each line of a JSON Lines file; - is standard input.")
 @click.option("--store", metavar="STORE", help="Commit every step to this file or postgresql:// address.")
 @click.option("--run-id", metavar="ID", help="Name the run, or the batch.")
 @click.option(
-    "--workers", type=click.IntRange(1), metavar="N", help=f"Inputs at once: {DEFAULT_WORKERS}, or a cluster's fill."
+    "--workers",
+    type=click.IntRange(1),
+    metavar="N",
+    help=f"The most inputs at once.  [default: {DEFAULT_WORKERS}, or what a cluster can take]",
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Run the inputs on this Dask cluster.")
 @click.option("--share", is_flag=True, help="Let all inputs use the same operators, and not each a copy.")
@@ -42,25 +44,25 @@ def run(
     With --inputs there is a line of JSON for each input, in their order. With --store too, the same
     command again skips what is done and resumes the rest.
     """
+    driving = Driving(**options)
     if inputs is None:
         if workers is not None or scheduler is not None or share:
             raise Mistake("--workers, --scheduler and --share are for a batch. Give --inputs FILE.jsonl.")
         x = None if given is None else read_json(given, "--input")
-        Driver(target, store, **options).start(x, run_id)
+        Driver(target, store, driving).start(x, run_id)
         return
     if given is not None:
         raise Mistake("give --input or --inputs, not both.")
     from dataflow.cli.batch import run_batch
 
-    limits = options["max_steps"], options["max_seconds"], options["max_cost"]
     batch = BatchOptions(
         store=store,
         run_id=run_id,
         workers=workers,
         client=scheduler,
         share=share,
-        awaits=options["awaits"],
-        budget=None if limits == (None, None, None) else dataflow.Budget(*limits),
-        observers=[dataflow.Tracing()] if options["trace"] else [],
+        awaits=driving.awaits,
+        budget=driving.budget(),
+        observers=driving.tracers(),
     )
-    run_batch(target, inputs, batch, quiet=options["quiet"])
+    run_batch(target, inputs, batch, quiet=driving.quiet)

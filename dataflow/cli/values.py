@@ -1,15 +1,17 @@
 """JSON on the command line, in and out."""
 
+import codecs
 import dataclasses
 import json
 import math
 import sys
 from collections import deque
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import date, time
 from enum import Enum
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from dataflow.cli.mistakes import Mistake
 
@@ -25,6 +27,8 @@ def read_json(given: str, option: str) -> Any:
             source = Path(option).read_bytes()
         except OSError as error:
             raise Mistake(f"cannot read {option}: {error.strerror}") from None
+    if not source.strip():
+        raise Mistake(f"{option} is empty. Give one JSON value.")
     try:
         return json.loads(source)  # Given bytes, it sees a BOM, UTF-16 and UTF-32.
     except UnicodeDecodeError as error:
@@ -34,9 +38,16 @@ def read_json(given: str, option: str) -> Any:
         raise Mistake(f"{option} is not JSON: {error}.{hint if source is given else ''}") from None
 
 
-def to_json(value: Any) -> str:
-    """Return any value as strict JSON. What JSON has no form for becomes its text."""
-    return json.dumps(_plain(value, ()))
+def to_json(value: Any, stream: TextIO | None = None) -> str:
+    """Return any value as strict JSON. What JSON has no form for becomes its `to_dict()`, or else its text.
+
+    It is ASCII, which survives any pipe, unless it is for a `stream` that is a terminal and can show more.
+    """
+    plain = _plain(value, ())
+    if stream is None or not stream.isatty() or codecs.lookup(stream.encoding).name != "utf-8":
+        return json.dumps(plain)
+    text = json.dumps(plain, ensure_ascii=False)
+    return "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in text)
 
 
 def _plain(value: Any, around: tuple[int, ...]) -> Any:
@@ -59,8 +70,10 @@ def _plain(value: Any, around: tuple[int, ...]) -> Any:
         return [_plain(item, around) for item in value]
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: _plain(getattr(value, field.name), around) for field in dataclasses.fields(value)}
-    if hasattr(type(value), "model_dump"):
-        return _plain(value.model_dump(), around)
+    for method in ("model_dump", "to_dict"):
+        if hasattr(type(value), method):
+            with suppress(TypeError):  # One that needs arguments must not cost the run its result.
+                return _plain(getattr(value, method)(), around)
     if isinstance(value, bytes | bytearray):
         return value.decode(errors="backslashreplace")
     return value.isoformat() if isinstance(value, date | time) else str(value)

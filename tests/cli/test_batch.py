@@ -68,6 +68,14 @@ def test_bad_lines_are_reported_by_number_before_anything_runs(batch, monkeypatc
     assert "line 2: longer than" in batch("echo", b"1\n1234567")[0].stderr
 
 
+def test_a_json_array_is_pointed_out_on_one_line_or_many(batch):
+    result, records = batch("echo", b"[\n  1,\n  2\n]\n")
+    assert (result.exit_code, records, "JSON array" in result.stderr) == (2, [], True)
+    result, (record,) = batch("echo", b"[1, 2]\n")
+    assert record["value"] == [1, 2] and "its array is one input" in result.stderr
+    assert "array" not in batch("echo", b"[1, 2]\n[3]\n")[0].stderr + batch("echo", b"[1, 2]\n[3\n")[0].stderr
+
+
 def test_an_empty_file_is_pointed_out(batch):
     result, records = batch("echo", b"\n")
     assert (result.exit_code, records) == (0, []) and "in.jsonl has no inputs" in result.stderr

@@ -11,6 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from dataflow.cli import main
+from dataflow.cli.values import to_json
 
 FLOWS = """
 import dataclasses, time, dataflow as df
@@ -31,6 +32,11 @@ def ponder(x):
 class Odd:
     parts: object
 
+class Note:
+    def to_dict(self):
+        return {"content": "hi"}
+
+note = df.SequentialPipeline([lambda x: Note()])
 count = df.ForLoopPipeline(add, 3, name="count")
 awaited = df.SequentialPipeline([add, double])
 broken = df.ForLoopPipeline(lambda x: 1 / 0, 2, name="retry")
@@ -51,7 +57,8 @@ def command(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("name", "value"), [("count", 4), ("awaited", 4), ("odd", {"parts": {"[1, 2]": [3], "nan": "nan"}})]
+    ("name", "value"),
+    [("count", 4), ("awaited", 4), ("odd", {"parts": {"[1, 2]": [3], "nan": "nan"}}), ("note", {"content": "hi"})],
 )
 def test_stdout_holds_only_the_value(command, name, value):
     result = command(f"run flows.py:{name} --input 1")
@@ -79,6 +86,9 @@ def test_input_comes_from_a_file_or_stdin(command, tmp_path, encoding):
         ("run flows.py:count --input 1 --max-steps 1", 1, "budget"),
         ("run flows.py:count --input {a}", 2, "not JSON"),
         ("run flows.py:count --input @absent", 2, "cannot read"),
+        ("run flows.py:count --input -", 2, "standard input is empty"),
+        ("run flows.py:count", 1, "give --input"),
+        ("run flows.py:note --store runs.db", 1, "takes no codec"),
         ("run flows.py:approve", 2, "--store"),
         ("run flows.py:count --store flows.py", 2, "not a dataflow store"),
         ("runs --store absent.db", 2, "no store"),
@@ -106,6 +116,20 @@ def test_a_stored_run_is_paused_listed_shown_resumed_and_deleted(command):
     assert json.loads(command("resume flows.py:approve r1 --store runs.db --answer yes").stdout) == [7, "yes"]
     assert command("runs delete r1 --store runs.db").exit_code == 0
     assert json.loads(command("runs --store runs.db --format json").stdout) == []
+
+
+def test_a_stored_run_says_its_id_before_its_first_step(command):
+    lines = command("run flows.py:count --input 1 --store runs.db").stderr.splitlines()
+    (info,) = json.loads(command("runs --store runs.db --format json").stdout)
+    assert lines[1:3] == [f"run {info['id']} is running", "add [count i=0]"]
+
+
+def test_only_a_terminal_gets_text_as_it_is_written():
+    value = {"题": "é\x9b\u202e\udc80"}
+    ours, theirs = pty.openpty()
+    with open(ours, encoding="ascii") as narrow, open(theirs, "w", encoding="utf-8") as terminal:
+        assert to_json(value, terminal) == '{"题": "é\\u009b\\u202e\\udc80"}'
+        assert to_json(value, narrow) == to_json(value) == json.dumps(value)
 
 
 def test_a_terminal_shows_the_live_node_and_asks_the_person(command):

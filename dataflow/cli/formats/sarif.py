@@ -75,5 +75,6 @@ def _artifact(path: str) -> Json:
 
 
 def _message(text: str) -> Json:
-    """Keep code such as `tools[0](x)` from being read as a link."""
+    """Keep code such as `tools[0](x)` from being read as a link, and `{0}` as a placeholder (section 3.11)."""
+    text = text.replace("{", "{{").replace("}", "}}")
     return {"text": text.replace("[", "\\[").replace("]", "\\]") if "](" in text else text}

@@ -1,6 +1,7 @@
 """A report for people: each finding with its lines of source, and a count by verdict."""
 
 import re
+import textwrap
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache
@@ -39,8 +40,7 @@ def as_text(report: Report, *, files: int | None = None, every_loop: bool = Fals
     if every_loop and report.loops:
         blocks.append("\n".join(line for loop in report.loops for line in _verdict(loop)))
     if every_loop and report.calls:
-        calls = ", ".join(f"{label} {'no bound' if most is None else most}" for label, most in report.calls.items())
-        blocks.append(_plain(f"Most calls in one run: {calls}"))
+        blocks.append("\n".join(_calls(report.calls)))
     return "\n\n".join([*blocks, _summary(report, files)])
 
 
@@ -119,6 +119,21 @@ def _verdict(loop: LoopReport) -> Iterator[str]:
     for step in loop.witness:
         where = f"line {step.line}" if (step.path, step.cell) == (loop.path, loop.cell) else place(step)
         yield _plain(f"    {where}: {step.message}")
+
+
+def _calls(calls: dict[str, int | None]) -> Iterator[str]:
+    """A bound that is an expression gives no number either, so none does not mean that there is no limit."""
+    counted = [f"{label} {most}" for label, most in calls.items() if most is not None]
+    others = [label for label, most in calls.items() if most is None]
+    for heading, entries in (("Most calls in one run", counted), ("No number of calls for", others)):
+        if entries:
+            yield textwrap.fill(
+                _plain(f"{heading}: {', '.join(entries)}"),
+                120,
+                subsequent_indent="    ",
+                break_long_words=False,
+                break_on_hyphens=False,
+            )
 
 
 def _summary(report: Report, files: int | None) -> str:

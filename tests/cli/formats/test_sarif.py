@@ -46,3 +46,9 @@ def test_a_file_outside_the_repository_has_an_absolute_uri(tmp_path_factory):
     folder = tmp_path_factory.mktemp("elsewhere")
     write({"a.py": DEFEATED}, folder)
     assert place(valid_run(str(folder))["results"][0]) == ((folder / "a.py").as_uri(), 3)
+
+
+def test_braces_are_no_placeholders():
+    write({"a.py": DEFEATED.replace("not reply", "reply in {0}")})
+    steps = valid_run()["results"][0]["relatedLocations"]
+    assert any("`reply in {{0}}`" in step["message"]["text"] for step in steps)

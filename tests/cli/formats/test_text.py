@@ -77,3 +77,10 @@ def test_a_pipe_gets_no_colour():
     output = command("check").stdout
     assert output.startswith("error[defeated-cap]: ")
     assert output.endswith("Found 1 error.\n1 loop in 1 file: 1 unbounded.\n")
+
+
+def test_calls_with_and_without_a_number_stand_apart_on_short_lines():
+    calls = {"writer": 3, "critic": None} | {f"reviewer_{n}": 12 for n in range(20)}
+    lines = as_text(Report(calls=calls), every_loop=True).splitlines()
+    assert lines[0].startswith("Most calls in one run: writer 3, reviewer_0 12, ")
+    assert "No number of calls for: critic" in lines and max(map(len, lines)) <= 120
