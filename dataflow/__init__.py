@@ -57,7 +57,8 @@ from dataflow.pipelines import (
     switchpipeline,
     whilelooppipeline,
 )
-from dataflow.runtime import Budget, Context, Event, LoopResult, Observer, Run, Tracing, Visit, context
+from dataflow.runtime import Budget, Context, Event, LoopResult, Run, Tracing, Visit, context
+from dataflow.runtime import Observer as Observer
 from dataflow.store import RunInfo
 
 if TYPE_CHECKING:
@@ -106,7 +107,6 @@ __all__ = [
     "MissingExtraError",
     "NoGraphvizError",
     "Node",
-    "Observer",
     "ParallelPipeline",
     "PipelineBase",
     "PipelineTypeError",
