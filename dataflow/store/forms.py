@@ -122,6 +122,7 @@ BUILTIN: dict[type, Form] = {
     **{cls: _text(cls) for cls in (Decimal, UUID, PosixPath, PurePosixPath, PureWindowsPath)},
 }
 _BY_TAG = {form.tag: form for form in (*BUILTIN.values(), FACTORY, _MODEL_CLASS)}
+_KINDS = ("codec", "flag", "enum", "namedtuple", "mapping", "record")  # Of the tags that go on to name a class.
 _HEAP_TYPE = 1 << 9  # Py_TPFLAGS_HEAPTYPE: the class was made by a class statement.
 
 
@@ -146,7 +147,7 @@ def form_for(tag: str, codec: Codec) -> Form:
     if tag in _BY_TAG:
         return _BY_TAG[tag]
     kind, _, name = tag.partition(" ")
-    if kind not in ("codec", "flag", "enum", "namedtuple", "mapping", "record"):
+    if kind not in _KINDS:
         raise CodecError(f"the run holds a value of the kind {kind!r}, which this dataflow lacks. Upgrade dataflow.")
     if kind == "codec":
         if (cls := pick_class(name, codec)) is None:

@@ -18,11 +18,6 @@ from dataflow.store.log import pack
 from tests.servers import execute, until
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
-def place(request, tmp_path):
-    return str(tmp_path / "runs.db") if request.param == "sqlite" else request.getfixturevalue("database")
-
-
 @pytest.fixture
 def store(place):
     with closing(open_store(place, create=True)) as opened:
