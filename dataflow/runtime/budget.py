@@ -24,14 +24,15 @@ class Budget:
             if getattr(self, name) is not None:
                 require_amount(getattr(self, name), f"Budget: {name}", whole=whole)
 
-    def allows(self, steps: int, seconds: float, cost: float) -> bool:
-        """Return whether another operator may be called after this much was used."""
-        return (
-            (self.steps is None or steps < self.steps)
-            and (self.seconds is None or seconds < self.seconds)
-            # Ten costs of 0.1 add up to a hair under 1.0, and must use up a budget of 1.0.
-            and (self.cost is None or cost < float(self.cost) * (1 - 1e-12))
-        )
+
+def allows(budget: Budget, steps: int, seconds: float, cost: float) -> bool:
+    """Return whether another operator may be called after this much was used."""
+    return (
+        (budget.steps is None or steps < budget.steps)
+        and (budget.seconds is None or seconds < budget.seconds)
+        # Ten costs of 0.1 add up to a hair under 1.0, and must use up a budget of 1.0.
+        and (budget.cost is None or cost < float(budget.cost) * (1 - 1e-12))
+    )
 
 
 def require_amount(value: object, name: str, *, whole: bool = False, least: int = 0) -> None:

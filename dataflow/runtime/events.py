@@ -34,13 +34,13 @@ class Event(NamedTuple):
     value: Any
     node_id: str | None = None
 
-    @classmethod
-    def at(cls, token: Token, kind: EventKind, value: Any) -> Event:
-        return cls(kind, token.at.node.label, ByLoop(token.loops()), token.branch, value, token.at.node.id)
 
-    @classmethod
-    def end(cls, run: Run) -> Event:
-        return cls("end", None, ByLoop({}), (), run)
+def last_event(run: Run) -> Event:
+    return Event("end", None, ByLoop({}), (), run)
+
+
+def _event(token: Token, kind: EventKind, value: Any) -> Event:
+    return Event(kind, token.at.node.label, ByLoop(token.loops()), token.branch, value, token.at.node.id)
 
 
 class Feed(Observer):
@@ -90,20 +90,20 @@ class Feed(Observer):
 
     def entered(self, token: Token) -> None:
         if token.at.op == OPERATE:
-            self._put(Event.at(token, "start", token.value))
+            self._put(_event(token, "start", token.value))
 
     def emitted(self, token: Token, value: Any) -> None:
-        self._put(Event.at(token, "emit", value))
+        self._put(_event(token, "emit", value))
 
     def left(self, token: Token, arc: Arc, seconds: float) -> None:
         if token.at.op == OPERATE:
-            self._uncommitted[token.branch] = Event.at(token, "finish", token.value)
+            self._uncommitted[token.branch] = _event(token, "finish", token.value)
 
     def retried(self, token: Token, error: Exception) -> None:
-        self._put(Event.at(token, "retry", error))
+        self._put(_event(token, "retry", error))
 
     def paused(self, token: Token, question: Any) -> None:
-        self._put(Event.at(token, "pause", question))
+        self._put(_event(token, "pause", question))
 
     def _put(self, event: Event) -> None:
         with self._lock:

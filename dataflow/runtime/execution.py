@@ -10,7 +10,7 @@ from typing import Any
 
 from dataflow.errors import StoreError
 from dataflow.graph import Graph
-from dataflow.runtime.budget import Budget
+from dataflow.runtime.budget import Budget, allows
 from dataflow.runtime.engines import Engine
 from dataflow.runtime.observers import Observer
 from dataflow.runtime.program import OPERATE, Arc, Program
@@ -109,13 +109,10 @@ class Execution:
         with self._lock:
             self.cost += amount
 
-    def interrupt(self, interruption: BaseException) -> None:
-        self.engine.stop(interruption)
-
     def _charge(self) -> bool:
         assert self.budget is not None
         with self._lock:
-            if not self.budget.allows(self._steps, monotonic() - self._began, self.cost):
+            if not allows(self.budget, self._steps, monotonic() - self._began, self.cost):
                 self._spent = True
                 return False
             self._steps += 1

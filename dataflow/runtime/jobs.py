@@ -44,6 +44,8 @@ class Job:
     def __post_init__(self) -> None:
         if self.budget is not None and not isinstance(self.budget, Budget):
             raise PipelineTypeError(f"budget must be a dataflow.Budget(steps=, seconds=, cost=), not {self.budget!r}")
+        if not isinstance(self.observers, Sequence) or not all(isinstance(each, Observer) for each in self.observers):
+            raise PipelineTypeError(f"observers must be a list, such as [dataflow.Tracing()], not {self.observers!r}")
         if self.run_id is not None and not isinstance(self.run_id, str):
             raise PipelineTypeError(f"a run's id is a string, not {self.run_id!r}")
         if self.run_id is not None and not (self.run_id and self.run_id.isprintable()):

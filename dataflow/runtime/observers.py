@@ -11,11 +11,10 @@ if TYPE_CHECKING:
 
 
 class Observer:
-    """Override what you need, and pass the observer in `observers=`.
+    """Not public: its hooks hand out the executor's own objects.
 
     A hook is called in the thread or task that moves the token, so those of branches overlap, and a
-    context variable that `entered` sets is seen by the operator. Read a token, and never change it:
-    `token.at.node`, `token.value`, `token.loops()`, `token.branch`, `token.run.id`.
+    context variable that `entered` sets is seen by the operator. A hook reads a token, and never changes it.
     """
 
     def began(self, root: Token) -> None:

@@ -139,6 +139,9 @@ class Program:
                 found.append((station.node, station.func))
         return found
 
+    def looks_async(self) -> bool:
+        return any(is_async(func) for _, func in self.functions())
+
     def refuse_async(self) -> None:
         """Raise if anything in the graph can be seen to be async."""
         for node, func in self.functions():

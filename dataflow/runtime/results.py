@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dataflow.runtime.names import ByLoop
 from dataflow.runtime.program import describe
-from dataflow.runtime.tokens import Status, Token
+from dataflow.runtime.tokens import Branch, Status, Token
 
 if TYPE_CHECKING:
     from dataflow.runtime.resuming import Bookmark
@@ -124,7 +124,12 @@ def add_note(root: Token) -> None:
             error.add_note(note)
 
 
+def innermost(unfinished: Mapping[Branch, str]) -> list[str]:
+    """Return where a run stands, given the node of each unfinished branch: a fork is left out for those in it."""
+    parents = {branch[:-1] for branch in unfinished if branch}
+    return list(dict.fromkeys(node for branch, node in unfinished.items() if branch not in parents))
+
+
 def _stopped_at(tokens: list[Token]) -> tuple[str, ...]:
     unfinished = [token for token in tokens if token.home is None or token.at is not token.home.join]
-    parents = {token.branch[:-1] for token in unfinished if token.branch}
-    return tuple(dict.fromkeys(token.at.node.id for token in unfinished if token.branch not in parents))
+    return tuple(innermost({token.branch: token.at.node.id for token in unfinished}))

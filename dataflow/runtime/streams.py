@@ -9,7 +9,7 @@ from contextvars import copy_context
 from dataclasses import replace
 
 from dataflow.runtime.engines import SyncEngine, drive
-from dataflow.runtime.events import Event, Feed
+from dataflow.runtime.events import Event, Feed, last_event
 from dataflow.runtime.jobs import Job, checked, perform
 from dataflow.runtime.results import Run
 
@@ -38,7 +38,7 @@ def stream(job: Job) -> Generator[Event, None, None]:
         feed.close()
         if not sys.is_finalizing() and thread is not threading.current_thread():
             thread.join()
-    yield Event.end(outcome.result())
+    yield last_event(outcome.result())
     checked(outcome.result())
 
 
@@ -57,5 +57,5 @@ async def astream(job: Job) -> AsyncGenerator[Event, None]:
         engine.stop()
         feed.close()
         await engine.join(task)
-    yield Event.end(task.result())
+    yield last_event(task.result())
     checked(task.result())

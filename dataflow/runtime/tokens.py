@@ -7,7 +7,7 @@ that has started. `dump` and `restore` turn them into plain lists and back: that
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from math import inf
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Literal
@@ -113,9 +113,7 @@ class Token:
         return {name: count for name, count in self.counters.items() if name in loops}
 
     def key(self) -> str:
-        """Return a name for this visit. Without its back-edges the graph is acyclic, so no other has it."""
-        passes, branch = ".".join(map(str, self.loops().values())), ".".join(map(str, self.branch))
-        return f"{self.run.id}:{self.at.node.id}" + (passes and f":i{passes}") + (branch and f":b{branch}")
+        return visit_key(self.run.id, self.at.node.id, self.loops().values(), self.branch)
 
     def family(self) -> Iterator[Token]:
         """Yield this token and all its branches, each before its own, in branch order."""
@@ -138,6 +136,12 @@ class Token:
         # A token that is merging waits at its fork again, with every branch done.
         node = self.at.action.opener if fan and self.at.node.kind == "join" else self.at.node.id
         return [values, fan, self.asked, node, self.counters, self.ended, frames]
+
+
+def visit_key(run_id: str, node: str, passes: Iterable[int], branch: Branch) -> str:
+    """Return a name for a visit. Without its back-edges the graph is acyclic, so no other has it."""
+    i, b = ".".join(map(str, passes)), ".".join(map(str, branch))
+    return f"{run_id}:{node}" + (i and f":i{i}") + (b and f":b{b}")
 
 
 def restore(run: Execution, dumps: Mapping[Branch, Dump]) -> Token:

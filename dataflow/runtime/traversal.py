@@ -43,7 +43,7 @@ async def traverse(token: Token) -> None:
         CURRENT.reset(outer)
     token.status, token.error = "failed", error
     if not isinstance(error, Exception):
-        token.run.interrupt(error)
+        token.run.engine.stop(error)
 
 
 async def _advance(token: Token) -> BaseException:

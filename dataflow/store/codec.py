@@ -173,8 +173,8 @@ class Encoder:
         return form
 
 
-def decode(tree: Tree, codec: Codec) -> Any:
-    """Return the value of a tree."""
+def decode(tree: Tree, codec: Codec, *, to_show: bool = False) -> Any:
+    """Return the value of a tree. If it is only `to_show`, text stands in for what cannot be rebuilt here."""
     forms: dict[str, Form] = {}
     built: dict[Path, Any] = {}
 
@@ -182,13 +182,19 @@ def decode(tree: Tree, codec: Codec) -> Any:
         tag = tree[0]
         if tag == "ref":
             return built[tuple(tree[1:])]
-        if tag not in forms:
-            forms[tag] = form_for(tag, codec)
         parts = tree[1:]
         for index, part in enumerate(parts):
             if type(part) is list:
                 parts[index] = value_of(part, (*path, index + 1))
-        value = built[path] = forms[tag].build(parts)
+        try:
+            if tag not in forms:
+                forms[tag] = form_for(tag, codec)
+            value = forms[tag].build(parts)
+        except CodecError:
+            if not to_show:
+                raise
+            value = f"<{tag.rpartition(':')[2]} {parts}>"
+        built[path] = value
         return value
 
     try:

@@ -1,12 +1,14 @@
 import asyncio
 import os
 import threading
+from array import array
 from pathlib import Path
 
 import pytest
 
 import dataflow as df
 from dataflow.errors import CodecError, ResumeError, RunBusyError, RunExistsError, UnknownRunError
+from dataflow.runtime.history import read_history, read_questions
 
 ONE_STEP = df.Budget(steps=1)
 
@@ -122,6 +124,22 @@ def test_ids_that_are_taken_unknown_or_owned_are_refused(store):
     df.delete_run("r", store=store)
     with pytest.raises(UnknownRunError):
         df.resume(intrude, "r", store=store)
+
+
+def test_open_questions_are_read_without_the_pipeline_or_a_codec(store):
+    ask = df.MapPipeline(df.Ask(lambda n: {"about": n and array("b", [n])}), range)
+    team = df.Topology().add("ask", df.ForLoopPipeline(ask, 2)).edge(df.START, "ask").edge("ask", "ask").limit("ask", 3)
+    run = df.run(team, 2, store=store, codec={array: (list, list)})
+    shown = [{"about": 0}, {"about": "<array [[1]]>"}]
+    assert read_questions(store, run.id) == dict(zip(run.questions, shown, strict=True))
+
+
+def test_a_run_that_was_cut_off_is_shown_where_it_stood(store):
+    def look(x):
+        return read_history(store, "r").stopped_at
+
+    fork = df.ParallelPipeline([add, look], max_workers=1)
+    assert df.run(fork, 0, store=store, run_id="r").value == [1, ("n3",)]
 
 
 def test_a_stale_run_cannot_answer_a_later_question(store):

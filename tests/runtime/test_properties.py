@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import dataflow as df
+from dataflow.runtime import Observer
 from tests.runtime.programs import Program, answer_to, fresh
 
 
@@ -84,7 +85,7 @@ def test_an_async_run_stopped_at_every_step_does_too(store):
 
 
 def test_a_stored_run_interrupted_inside_any_call_ends_the_same(store):
-    class Interrupter(df.Observer):
+    class Interrupter(Observer):
         """Lets one function of the user's be called, and interrupts the next."""
 
         def began(self, root):

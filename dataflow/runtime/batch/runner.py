@@ -21,7 +21,7 @@ from dataflow.runtime.engines import SyncEngine, drive
 from dataflow.runtime.jobs import Job, perform
 from dataflow.runtime.names import ByLoop
 from dataflow.runtime.observers import Observer
-from dataflow.runtime.program import Program, is_async
+from dataflow.runtime.program import Program
 from dataflow.runtime.results import LoopResult, Run
 from dataflow.runtime.states import find_keepers
 from dataflow.runtime.structure import structure_of
@@ -50,7 +50,7 @@ class Batch:
     def __post_init__(self) -> None:
         self.store = self.job(self.graph, self.name, None).store  # A job checks its options.
         self.codec = require_codec(self.codec)
-        self.awaits = self.awaits or any(is_async(func) for _, func in Program(self.graph).functions())
+        self.awaits = self.awaits or Program(self.graph).looks_async()
         if self.name is None and self.store is None:
             self.name = os.urandom(6).hex()
         elif self.name is None:

@@ -133,6 +133,7 @@ def test_an_error_in_the_inputs_comes_after_the_runs_before_it():
         ([1], {"workers": 0}, "workers must be 1 or more"),
         ([1], {"worker": 2}, "no option 'worker'"),
         ([1], {"budget": 3}, "Budget"),
+        ([1], {"observers": [df.Tracing]}, "observers must be a list"),
         ([1], {"store": "no/such/folder.db"}, "does not exist"),
         ([1], {"store": "runs.db", "codec": 3}, "codec must map"),
     ],

@@ -45,7 +45,9 @@ def dump(place):
                 f"PRAGMA {name} = {connection.execute(f'PRAGMA {name}').fetchone()[0]}"
                 for name in ("journal_mode", "application_id", "user_version")
             ]
-            schema = [sql for (sql,) in connection.execute("SELECT sql FROM sqlite_master WHERE name NOT LIKE 'sqlite%'")]
+            schema = [
+                sql for (sql,) in connection.execute("SELECT sql FROM sqlite_master WHERE name NOT LIKE 'sqlite%'")
+            ]
             head, prefix, blob = "".join(f"{statement};\n" for statement in pragmas + schema), "", "x'{}'"
             runs = connection.execute("SELECT id, name, status, number FROM runs ORDER BY number").fetchall()
             entries = connection.execute("SELECT * FROM entries ORDER BY key").fetchall()
