@@ -5,11 +5,12 @@ This is the loop nesting forest of Ramalingam, "On loops, dominators, and domina
 its header are its back-edges, and what is still strongly connected without them is an inner loop.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from dataflow.errors import PipelineValueError
-from dataflow.graph.builder import MAX_DEPTH
+from dataflow.graph.builder import MAX_DEPTH, GraphBuilder
+from dataflow.graph.model import Origin, Position
 
 V = TypeVar("V", bound=Hashable)
 
@@ -56,3 +57,40 @@ def find_cycles(vertices: Sequence[V], edges: Iterable[tuple[V, V]], start: V) -
             )
             regions.append((inner, cycle.header, depth + 1))
     return found
+
+
+class WiredLoops(Generic[V]):
+    """The loops that some links form, opened in a builder inside its current loop.
+
+    A link is a source, a target and the statement that made it. A loop is placed at its last back-edge, and
+    `name_of` names it after its header. `names` has each loop's name by header.
+    """
+
+    def __init__(
+        self,
+        builder: GraphBuilder,
+        vertices: Sequence[V],
+        links: Sequence[tuple[V, V, Position | None]],
+        name_of: Callable[[V], str],
+        position: Position | None,
+        origin: Origin,
+    ) -> None:
+        """The first of `vertices` is the start."""
+        cycles = find_cycles(vertices, [(source, target) for source, target, _ in links], vertices[0])
+        self._outside = builder.loop
+        self._members = {cycle.header: cycle.members for cycle in cycles}
+        closing = {target: at for source, target, at in links if source in self._members.get(target, ())}
+        self.names: dict[V, str] = {}
+        for header, _, parent in cycles:
+            builder.loop = self._outside if parent is None else self.names[parent]
+            self.names[header] = builder.open_loop(name_of(header), closing[header] or position, origin)
+        builder.loop = self._outside
+        self._homes = {vertex: self.names[cycle.header] for cycle in cycles for vertex in cycle.members}
+
+    def home(self, vertex: V) -> str | None:
+        """Return the innermost loop that holds a vertex."""
+        return self._homes.get(vertex, self._outside)
+
+    def repeated_by(self, source: V, target: V) -> str | None:
+        """Return the loop of which this link is a back-edge, if any."""
+        return self.names[target] if source in self._members.get(target, ()) else None

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 from dataflow.graph.builder import GraphBuilder, Loose
-from dataflow.graph.cycles import find_cycles
+from dataflow.graph.cycles import WiredLoops
 from dataflow.graph.model import Graph, On, Origin, Position
 from dataflow.graph.shapes import Leaf, Terminal
 
@@ -29,18 +29,11 @@ def lower_network(
     """Return the graph. A loop is named after its earliest entry in `vertices`, and placed at its last back-edge."""
     builder = GraphBuilder(name, position)
     order = [Terminal.START, *vertices, Terminal.END]
-    cycles = find_cycles(order, [(link.source, link.target) for link in links], Terminal.START)
-    members = {cycle.header: cycle.members for cycle in cycles}
-    back = [link for link in links if link.source in members.get(link.target, ())]
-    closing = {link.target: link.position for link in sorted(back, key=lambda link: link.order)}
-    loops: dict[Hashable, str] = {}
-    for cycle in cycles:
-        builder.loop = loops.get(cycle.parent)
-        loops[cycle.header] = builder.open_loop(vertices[cycle.header].label, closing[cycle.header] or position, origin)
-    home = {vertex: loops[cycle.header] for cycle in cycles for vertex in cycle.members}
+    made = [(link.source, link.target, link.position) for link in sorted(links, key=lambda link: link.order)]
+    loops = WiredLoops(builder, order, made, lambda header: vertices[header].label, position, origin)
     ids: dict[Hashable, str] = {Terminal.START: builder.start}
     for vertex, leaf in vertices.items():
-        builder.loop = home.get(vertex)
+        builder.loop = loops.home(vertex)
         ids[vertex] = builder.add(leaf.kind, leaf.label, leaf.action, leaf.position or position)
     exits = []
     for link in links:
@@ -48,9 +41,8 @@ def lower_network(
         if link.target is Terminal.END:
             exits.append(edge)
         else:
-            repeats = loops[link.target] if link.source in members.get(link.target, ()) else None
-            builder.connect([edge], ids[link.target], repeats=repeats)
-    for header, loop in loops.items():
+            builder.connect([edge], ids[link.target], repeats=loops.repeated_by(link.source, link.target))
+    for header, loop in loops.names.items():
         builder.close_loop(loop, ids[header])
     builder.loop = None
     return builder.finish(exits, context)

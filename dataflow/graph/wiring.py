@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from dataflow.graph.actions import Call, placeholder
 from dataflow.graph.builder import GraphBuilder, Loose, Piece
-from dataflow.graph.cycles import Cycle, find_cycles
+from dataflow.graph.cycles import WiredLoops
 from dataflow.graph.model import Kind, On, Position
 from dataflow.graph.pieces import Lowering, Place, cap_test, case_edge
 from dataflow.graph.shapes import Goto, Route, Target, Terminal, Wiring
@@ -26,10 +26,8 @@ _START, _END = _Stop(Terminal.START), _Stop(Terminal.END)
 def lower_wiring(builder: GraphBuilder, shape: Wiring, place: Place) -> Lowering:
     links = list(_links(shape))
     stops = [_START, *(stop for name in shape.bodies for stop in _stops(shape, name)), _END]
-    cycles = find_cycles(stops, [(source, target) for source, target, _ in links], _START)
     outside = builder.loop
-    loops = _open_loops(builder, place, cycles, links)
-    home = {stop: loops[cycle.header] for cycle in cycles for stop in cycle.members}
+    loops = WiredLoops(builder, stops, links, lambda header: place.child(str(header.name)), place.position, "pipeline")
 
     pieces: dict[_Stop, Piece] = {}
     pending: list[tuple[_Stop, list[Loose], _Stop]] = []
@@ -47,24 +45,23 @@ def lower_wiring(builder: GraphBuilder, shape: Wiring, place: Place) -> Lowering
         stop = _Stop(name)
         if (limit := shape.limits.get(name)) is not None:
             gate = _Stop(name, gate=True)
-            builder.loop = home.get(gate, outside)
+            builder.loop = loops.home(gate)
             counter = builder.unique(f"{place.child(name)}.limit")
             limits.append(counter)
             passed, refused = cap_test(builder, counter, limit.cap, limit.position, f"runs of {name}")
             pieces[gate] = Piece(passed.source, [])
             pending.append((gate, [passed._replace(steps=(counter,))], stop))
             pending.append((gate, [refused], _arrival(shape, limit.then)))
-        builder.loop = home.get(stop, outside)
+        builder.loop = loops.home(stop)
         pieces[stop] = _leave(builder, shape, stop, (yield body), pending)
 
-    members = {cycle.header: cycle.members for cycle in cycles}
     exits: list[Loose] = []
     for source, edges, target in pending:
         if target == _END:
             exits += edges
         else:
-            builder.enter(edges, pieces[target], loops[target] if source in members.get(target, ()) else None)
-    for header, loop in loops.items():
+            builder.enter(edges, pieces[target], loops.repeated_by(source, target))
+    for header, loop in loops.names.items():
         node = pieces[header].entry
         builder.close_loop(loop, node, [node] if header.gate else [])
     builder.loop = outside
@@ -89,25 +86,6 @@ def _links(shape: Wiring) -> Iterator[tuple[_Stop, _Stop, Position | None]]:
     for name, limit in shape.limits.items():
         yield _Stop(name, gate=True), _Stop(name), limit.position
         yield _Stop(name, gate=True), _arrival(shape, limit.then), limit.position
-
-
-def _open_loops(
-    builder: GraphBuilder,
-    place: Place,
-    cycles: list[Cycle[_Stop]],
-    links: list[tuple[_Stop, _Stop, Position | None]],
-) -> dict[_Stop, str]:
-    """Open a loop for each cycle, placed at the statement of its last back-edge; return them by header."""
-    members = {cycle.header: cycle.members for cycle in cycles}
-    closing = {target: position for source, target, position in links if source in members.get(target, ())}
-    outside = builder.loop
-    loops: dict[_Stop, str] = {}
-    for cycle in cycles:
-        builder.loop = outside if cycle.parent is None else loops[cycle.parent]
-        position = closing[cycle.header] or place.position
-        loops[cycle.header] = builder.open_loop(place.child(str(cycle.header.name)), position, "pipeline")
-    builder.loop = outside
-    return loops
 
 
 def _leave(
