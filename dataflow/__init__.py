@@ -58,7 +58,6 @@ from dataflow.pipelines import (
     whilelooppipeline,
 )
 from dataflow.runtime import Budget, Context, Event, LoopResult, Run, Tracing, Visit, context
-from dataflow.runtime import Observer as Observer
 from dataflow.store import RunInfo
 
 if TYPE_CHECKING:

@@ -100,7 +100,6 @@ INTERNAL = {
     "Node": "action",
     "Edge": "on key repeats leaves exit",
     "Loop": "tests origin",
-    "Event": "at end",
     "LoopReport": "cycle",
     "Finding": "label",
 }
@@ -317,6 +316,6 @@ flow = df.SequentialPipeline([invert, df.IfElsePipeline(lambda x: x < 0, df.Ask(
     info = {"id": done["id"], "name": "flow", "status": "done", "created": SECONDS, "updated": SECONDS}
     assert json.loads(command("runs", "--store", "runs.db", "--format", "json").stdout)[0] == info
     shown = json.loads(command("runs", "show", done["id"], "--store", "runs.db", "--format", "json").stdout)
-    assert shown == info | {"cost": 2.0, "error": None, "stopped_at": [], "steps": Any(list)}
+    assert shown == info | {"cost": 2.0, "error": None, "questions": {}, "stopped_at": [], "steps": Any(list)}
     step = {"node": TEXT, "label": "invert", "counters": {}, "branch": [], "edge": Any(int), "seconds": SECONDS}
     assert shown["steps"][1] == step

@@ -15,8 +15,8 @@ from dataflow.api.compiling import as_graph
 from dataflow.cli import targets
 from dataflow.cli.mistakes import Mistake
 from dataflow.cli.progress import Progress
-from dataflow.cli.values import to_json
-from dataflow.runtime.program import Program, is_async
+from dataflow.cli.values import to_json, to_text
+from dataflow.runtime.program import Program
 from dataflow.store.addresses import scrub, shown
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -66,7 +66,7 @@ class Driver:
         self._observers = [self._progress, *driving.tracers()]
         self._graph = as_graph(targets.load(target))
         self._runner = None
-        if driving.awaits or any(is_async(func) for _, func in Program(self._graph).functions()):
+        if driving.awaits or Program(self._graph).looks_async():
             import asyncio
 
             # One loop for every call: the target's clients stay bound to it across a pause.
@@ -118,7 +118,7 @@ class Driver:
                 click.echo(f"run {run.id} is done", err=True)
             return
         for key, question in run.questions.items():
-            click.echo(f"question {key}: {_text(question)}", err=True)
+            click.echo(f"question {key}: {to_text(question, sys.stderr)}", err=True)
         if run.status == "failed":
             self._leave(run, "failed", 1)
         elif run.status == "stopped":
@@ -133,7 +133,7 @@ class Driver:
     def _ask(self, run: dataflow.Run) -> dict[str, str]:
         """Put the first open question to the person: each answer is committed before the next is asked for."""
         key, question = next(iter(run.questions.items()))
-        click.echo(f"{_text(question)}\n> ", nl=False, err=True)
+        click.echo(f"{to_text(question, sys.stderr)}\n> ", nl=False, err=True)
         try:
             line = sys.stdin.readline()
         except KeyboardInterrupt:
@@ -151,7 +151,3 @@ class Driver:
             message += f". To go on: {command}{answer}"
         click.echo(message, err=True)
         raise SystemExit(status)
-
-
-def _text(question: Any) -> str:
-    return question if isinstance(question, str) else to_json(question, sys.stderr)

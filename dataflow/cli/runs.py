@@ -1,5 +1,6 @@
 """`dataflow runs`."""
 
+import sys
 from datetime import datetime
 
 import click
@@ -7,7 +8,7 @@ import click
 import dataflow
 from dataflow.cli.mistakes import Mistake
 from dataflow.cli.progress import position
-from dataflow.cli.values import to_json
+from dataflow.cli.values import to_json, to_text
 from dataflow.store.addresses import shown
 
 
@@ -45,12 +46,14 @@ def _list(store: str, style: str) -> None:
 
 
 def _show(store: str, run_id: str, style: str) -> None:
-    from dataflow.runtime.history import read_history
+    from dataflow.runtime.history import read_history, read_questions
 
     info, labels, steps, stopped_at, cost, error = read_history(store, run_id)
+    questions = read_questions(store, run_id)
     if style == "json":
         listed = [{**step._asdict(), "label": labels[step.node]} for step in steps]
-        click.echo(to_json({**info._asdict(), "cost": cost, "error": error, "stopped_at": stopped_at, "steps": listed}))
+        state = {"cost": cost, "error": error, "questions": questions, "stopped_at": stopped_at}
+        click.echo(to_json({**info._asdict(), **state, "steps": listed}, sys.stdout))
         return
     where = f" at {', '.join(labels[node] for node in stopped_at)}" if stopped_at else ""
     click.echo(f"run {info.id} of {info.name}: {info.status}{where}" + (f", cost {cost:g}" if cost else ""))
@@ -63,6 +66,8 @@ def _show(store: str, run_id: str, style: str) -> None:
         for number, step in enumerate(steps, 1)
     ]
     _table([("STEP", "SECONDS", "NODE"), *rows])
+    for key, question in questions.items():
+        click.echo(f"question {key}: {to_text(question, sys.stdout)}")
     if error is not None:
         click.echo(error)
 

@@ -50,6 +50,11 @@ def to_json(value: Any, stream: TextIO | None = None) -> str:
     return "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in text)
 
 
+def to_text(value: Any, stream: TextIO) -> str:
+    """Return text as it is, and any other value as JSON."""
+    return value if isinstance(value, str) else to_json(value, stream)
+
+
 def _plain(value: Any, around: tuple[int, ...]) -> Any:
     if isinstance(value, Enum):
         return _plain(value.value, around)

@@ -110,6 +110,7 @@ def test_a_stored_run_is_paused_listed_shown_resumed_and_deleted(command):
     assert command("runs --store runs.db").stdout.splitlines()[1].split()[:3] == ["r1", "paused", "review"]
     shown = command("runs show r1 --store runs.db").stdout
     assert "paused at ask" in shown and "ponder [review i=0]" in shown
+    assert shown.splitlines()[-1] in paused.stderr and shown.endswith(": Send 7?\n")
     assert json.loads(command("runs show r1 --store runs.db --format json").stdout)["steps"][-1]["label"] == "ponder"
     assert command("run flows.py:approve --store runs.db --run-id r1").exit_code == 2
     assert command("resume flows.py:count r1 --store runs.db").exit_code == 2
