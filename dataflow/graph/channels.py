@@ -12,7 +12,7 @@ from dataflow.graph.gaps import Gap
 from dataflow.graph.model import Graph, Position
 
 START, END = "__start__", "__end__"
-# What LangGraph 1.x allows when nobody sets a limit. It ends a run too late to count as a cap.
+# What LangGraph 1.3 allows when nobody sets a limit (1.0 allowed 25). It ends a run too late to count as a cap.
 DEFAULT_RECURSION_LIMIT = 10_007
 
 
