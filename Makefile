@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs diagrams mermaid scale clean
+.PHONY: demo test lowest lint docs diagrams mermaid scale clean
 
 demo: $(VENV)/.demo
 	$(BIN)/dataflow run examples/writer_critic.py:pipeline --input '{"topic": "tide pools"}'
@@ -13,6 +13,13 @@ demo: $(VENV)/.demo
 
 test: $(VENV)/.test
 	$(BIN)/python -m pytest -q
+
+# The tests, on the oldest release that pyproject.toml allows of each direct dependency.
+lowest: | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/lowest
+	$(BIN)/uv pip install --quiet --python build/lowest --resolution lowest-direct --editable '.[test]'
+	build/lowest/bin/python -m pytest -q
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
