@@ -1,4 +1,10 @@
-"""Keep runs: `base` says what a store is, `codec` turns values into trees, and `delta` keeps what changed."""
+"""Keep runs, in the format of docs/format.md.
+
+- Values: `codec` turns them into trees, by their `forms` and `classes`, and `delta` keeps what changed.
+- Records: `log` says what they hold, and adds them up.
+- Stores: `base` says what one is, and `refusals` what it will not do. The kinds are `sqlite` (with `sqlite_file` and
+  `locks`) and `postgres` (with `postgres_session` and `addresses`).
+"""
 
 import os
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
-from dataflow.errors import RunBusyError
+from dataflow.errors import PipelineTypeError, RunBusyError
 from dataflow.store import refusals
 
 # Of the tables. What the records hold has a version of its own: see `log`.
@@ -146,9 +146,17 @@ class Store(ABC):
                 raise refusals.busy(run_id)
             raise refusals.damaged(self.place, f"run {run_id!r} has no entries")
 
-    @abstractmethod
     def _row(self, run_id: str) -> Any:
-        """Return a run's number and then the fields of its `RunInfo`, or raise `refusals.unknown`."""
+        if not isinstance(run_id, str):
+            raise PipelineTypeError(f"a run's id is a string, such as `run.id`, not {run_id!r}")
+        rows = self._rows(run_id) if run_id.isprintable() else []  # No run has another, and a driver may refuse it.
+        if not rows:
+            raise refusals.unknown(self.place, run_id)
+        return rows[0]
+
+    @abstractmethod
+    def _rows(self, run_id: str) -> list[Any]:
+        """Return the row of the run with this id, if there is one: its number, then the fields of its `RunInfo`."""
 
     @abstractmethod
     def _own(self, number: int, run_id: str) -> Lease:

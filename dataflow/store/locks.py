@@ -15,6 +15,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from weakref import WeakSet
 
+if sys.platform == "linux":
+    import fcntl
+
 _HELD = (errno.EACCES, errno.EAGAIN)
 _BY_DESCRIPTOR = sys.platform == "linux"
 _FLOCK = struct.Struct("hhqqi0q")
@@ -56,8 +59,8 @@ class Locks:
         SQLite's own lock is not enough: an operator can lose it, and before version 3.51.3 a commit that races
         with another process's checkpoint can corrupt the file (the "WAL-reset bug").
         """
-        self._try(0, os.F_LOCK)
         try:
+            self._try(0, os.F_LOCK)
             yield
         finally:
             self._try(0, os.F_ULOCK)
@@ -65,8 +68,6 @@ class Locks:
     def pin_log(self) -> None:
         """Double SQLite's own locks, which are POSIX ones. Without them the next process to leave deletes our log."""
         if sys.platform == "linux":
-            import fcntl
-
             for suffix, start, length in _IN_USE:
                 with suppress(FileNotFoundError):
                     self._pins.append(os.open(self._store + suffix, os.O_RDONLY))
@@ -101,8 +102,6 @@ class Locks:
 def _lock_descriptor(descriptor: int, command: int, start: int, length: int) -> bool:
     """Do a command of `lockf` with the locks of Linux. Return False if a test finds the bytes locked."""
     assert sys.platform == "linux"
-    import fcntl
-
     operation = {os.F_LOCK: fcntl.F_OFD_SETLKW, os.F_TEST: fcntl.F_OFD_GETLK}.get(command, fcntl.F_OFD_SETLK)
     kind = fcntl.F_UNLCK if command == os.F_ULOCK else fcntl.F_WRLCK
     found = _FLOCK.unpack(fcntl.fcntl(descriptor, operation, _FLOCK.pack(kind, 0, start, length, 0)))[0]

@@ -127,11 +127,8 @@ class PostgresStore(Store):
                         raise
             return session
 
-    def _row(self, run_id: str) -> Any:
-        rows = self._session().ask(f"{_ROWS} WHERE id = %s", run_id) if "\0" not in run_id else []
-        if not rows:
-            raise refusals.unknown(self.place, run_id)
-        return rows[0]
+    def _rows(self, run_id: str) -> list[Any]:
+        return self._session().ask(f"{_ROWS} WHERE id = %s", run_id)
 
     def _own(self, number: int, run_id: str) -> Lease:
         session = self._session()

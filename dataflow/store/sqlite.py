@@ -93,11 +93,8 @@ class SQLiteStore(Store):
         with self._using():
             return [self._info(row) for row in self._ask(f"SELECT {_COLUMNS} FROM runs ORDER BY number")]
 
-    def _row(self, run_id: str) -> Any:
-        rows = self._ask(f"SELECT {_COLUMNS} FROM runs WHERE id = ?", run_id)
-        if not rows:
-            raise refusals.unknown(self.place, run_id)
-        return rows[0]
+    def _rows(self, run_id: str) -> list[Any]:
+        return self._ask(f"SELECT {_COLUMNS} FROM runs WHERE id = ?", run_id)
 
     def _own(self, number: int, run_id: str) -> Lease:
         with self._using():

@@ -99,6 +99,12 @@ def test_a_deleted_run_is_unknown_and_its_id_is_free(store):
     assert list(store.read("r")) == [b"new", b"e"]
 
 
+def test_what_can_be_no_id_is_named(store):
+    for run_id, message in (None, "id is a string"), ("a\0", "has no run"), ("\ud800", "has no run"):
+        with pytest.raises(df.DataflowError, match=message):
+            store.delete(run_id)
+
+
 @pytest.mark.parametrize("then", ["acquire", "delete"])
 def test_a_former_owner_cannot_write(store, then):
     first = store.create("r", "p", b"h", b"e")
