@@ -1,4 +1,10 @@
-"""Traverse a graph. Start at `traversal`; `jobs` leads there from `p(x)`, `run` and `resume`."""
+"""Traverse a graph. Start at `traversal`; `jobs` leads there from `p(x)`, `run` and `resume`.
+
+- Moving: `tokens` cross a `program`, in one `execution`; `constructs` are its steps, forks and asks.
+- Waiting: `engines` and `async_engine`.
+- Watching: `observers`, which are the `journal` of a store, the `events` of `streams`, and `tracing` with its `spans`.
+- Going on later: `resuming`, on the same `structure` and with operators' `states`. `history` only reads.
+"""
 
 from dataflow.runtime.budget import Budget
 from dataflow.runtime.current import Context, context
