@@ -168,10 +168,15 @@ class Effects:
         # Each function, whether every call between it and the write is sure, and the function that holds the write.
         queue = [(writer, sure, writer) for writer, sure in writers.items()]
         seen = set(writers.items())
+        near = {*(scope.module for scope in own), *(self._kin(cls) if cls and writers else ())}
         for scope, sure, writer in queue:
             found.scopes.add(scope)
             if scope in drivers:
                 onward = [(caller, False) for caller in drivers[scope]]
+            elif found.loose and scope.module not in near:
+                # No proof can count on the place any more. The rest only tells a witness which calls to avoid.
+                found.names.update([] if self._is_common(scope) else [scope.name])
+                onward = []
             elif len(found.scopes) > len(writers) + _MAX_REACH:
                 found.doubt, onward = found.doubt or writer, []
             else:

@@ -21,7 +21,7 @@ def graphs_in(module: Module, names: Names) -> Iterator[Graph]:
     Then yield one for each outermost pipeline and each `StateGraph` that the file wires.
     """
     if module.outline.has_while:
-        for scope in module.scope.descendants():
+        for scope in module.scope.descendants("while"):
             if any(isinstance(statement, ast.While) for statement in scope.statements):
                 yield flow_graph(scope)
     yield from built_graphs(module, names)

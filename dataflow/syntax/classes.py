@@ -188,12 +188,7 @@ class Classes:
 @per_scope
 def classes_in(top: Scope) -> list[Scope]:
     """Return a module's classes, at any depth."""
-    scopes = [top]
-    for scope in scopes:
-        for node in scope.statements:
-            if isinstance(node, ast.ClassDef) or (isinstance(node, Def) and "class " in scope.child(node).text):
-                scopes.append(scope.child(node))
-    return [scope for scope in scopes if scope.is_class]
+    return [scope for scope in top.descendants("class") if scope.is_class]
 
 
 def annotated_types(annotation: ast.expr | None) -> list[ast.expr]:

@@ -11,11 +11,12 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 from dataflow.graph import Position
-from dataflow.syntax import files
+from dataflow.syntax import files, skeletons
 from dataflow.syntax.scopes import Scope
 from dataflow.syntax.trees import Def, last_name, statements, targets
 
 _ONLY_WORDS = bytes(b if b > 127 or chr(b).isalnum() or chr(b) == "_" else ord(" ") for b in range(256))
+_TEXTS_TO_A_TREE = 12  # In memory.
 _CONSTRUCTORS = ("__init__", "__post_init__", "__new__")
 _PROPERTIES = frozenset({"property", "cached_property", "setter", "computed_field"})
 
@@ -53,7 +54,8 @@ class Outline(NamedTuple):
     other_stores: Set[str]
     has_while: bool
     # What its imports may name, with a leading dot for each level: `from .a import b` gives `.a.b`.
-    imports: tuple[str, ...] = ()
+    imports: tuple[str, ...]
+    skeleton: skeletons.Skeleton
 
 
 class Module:
@@ -70,7 +72,7 @@ class Module:
     @cached_property
     def text(self) -> str:
         text = self._load(self.path)
-        self.project.loaded[self] = len(text)
+        self._weigh(len(text) // _TEXTS_TO_A_TREE)
         return text
 
     @cached_property
@@ -79,7 +81,12 @@ class Module:
 
     @cached_property
     def tree(self) -> ast.Module:
-        return files.parse(self.text, self.path)
+        if "outline" not in vars(self):
+            return files.parse(self.text, self.path)
+        return skeletons.parse(self.text, self.lines, self.path, self.outline.skeleton, self._weigh)
+
+    def _weigh(self, size: int) -> None:
+        self.project.loaded[self] = self.project.loaded.get(self, 0) + size
 
     @cached_property
     def scope(self) -> Scope:
@@ -87,7 +94,7 @@ class Module:
 
     @cached_property
     def outline(self) -> Outline:
-        return _outline(self.tree.body, self.text)
+        return _outline(self.tree, self.text)
 
     @cached_property
     def parts(self) -> tuple[str, ...]:
@@ -95,7 +102,9 @@ class Module:
         return tuple(os.path.splitext(os.path.abspath(self.path))[0].split(os.sep))
 
     def release(self) -> None:
-        """Free the text and the tree, which are loaded again on demand."""
+        """Free the text and the tree, which are loaded again on demand. None of its scopes may be in use."""
+        if "scope" in vars(self):
+            self.scope.dismantle()
         for name in ("text", "lines", "tree", "scope"):
             self.__dict__.pop(name, None)
         self.project.loaded.pop(self, None)
@@ -117,7 +126,7 @@ class Project:
     def __init__(self, *, complete: bool = True) -> None:
         self.complete = complete
         self.modules: dict[str, Module] = {}
-        self.loaded: dict[Module, int] = {}  # The size of each text that is in memory.
+        self.loaded: dict[Module, int] = {}  # What each file has in memory, in characters of parsed source.
         self.memos: dict[Scope, dict[Any, Any]] = {}
         self._indexes: dict[str, dict[str, list[Module]]] = {}
         self._parts: dict[Module, Project] = {}
@@ -222,7 +231,7 @@ def _import_path(module: Module) -> tuple[str, ...]:
     return module.parts[:-1] if module.parts[-1] == "__init__" else module.parts
 
 
-def _outline(body: list[ast.stmt], text: str) -> Outline:
+def _outline(tree: ast.Module, text: str) -> Outline:
     methods: set[str] = set()
     properties: set[str] = set()
     bases: set[str] = set()
@@ -231,7 +240,7 @@ def _outline(body: list[ast.stmt], text: str) -> Outline:
     has_while = False
     imports: list[str] = []
     # Each scope's statements, whether it is a class, the name of its `self`, and whether it is a constructor.
-    scopes: list[tuple[list[ast.stmt], bool, str, bool]] = [(body, False, "", False)]
+    scopes: list[tuple[list[ast.stmt], bool, str, bool]] = [(tree.body, False, "", False)]
     for block, in_class, this, constructing in scopes:
         for statement in statements(block):
             kind = type(statement)
@@ -263,7 +272,8 @@ def _outline(body: list[ast.stmt], text: str) -> Outline:
                             own.add(target.attr)
                     elif in_class and isinstance(target, ast.Name) and value and last_name(value) == "property":
                         properties.add(target.id)
-    return Outline(Words(text), methods, properties, bases, own, other, has_while, tuple(imports))
+    skeleton = skeletons.skeleton_of(tree, text)
+    return Outline(Words(text), methods, properties, bases, own, other, has_while, tuple(imports), skeleton)
 
 
 def _first_parameter(function: Def) -> str:

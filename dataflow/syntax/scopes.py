@@ -42,7 +42,6 @@ class Scope:
         self.node = node
         self.module = module
         self.parent = parent
-        self.body = body_of(node)
         self.name: str = getattr(node, "name", "<lambda>" if parent else "<module>")
         self.is_function = isinstance(node, FunctionNode)
         self.is_class = isinstance(node, ast.ClassDef)
@@ -71,18 +70,30 @@ class Scope:
             self._children[node] = Scope(node, self.module, self)
         return self._children[node]
 
+    def dismantle(self) -> None:
+        """Break the cycles among this scope and those within, so that freeing them takes no garbage collection."""
+        scopes = [self]
+        for scope in scopes:
+            scopes += scope._children.values()
+            vars(scope).clear()
+
+    @cached_property
+    def body(self) -> list[ast.stmt]:
+        return body_of(self.node)
+
     @cached_property
     def statements(self) -> list[ast.stmt]:
         """Its own statements at every depth."""
         return list(statements(self.body))
 
-    def descendants(self) -> Iterator[Scope]:
-        """Yield this scope and every `def` and `class` within it, in source order."""
+    def descendants(self, word: str = "") -> Iterator[Scope]:
+        """Yield this scope, and in source order every `def` and `class` within it whose text has a word."""
         stack = [self]
         while stack:
             scope = stack.pop()
             yield scope
-            stack += map(scope.child, reversed(scope._definitions))
+            inner = map(scope.child, reversed(scope._definitions))
+            stack += [child for child in inner if word in child.text] if word else inner
 
     def around(self, line: int) -> Scope:
         """Return the innermost `def` or `class` whose body holds a line, or else this scope."""
@@ -155,8 +166,8 @@ class Scope:
     def rebound(self) -> dict[str, list[Scope]]:
         """Its names that nested functions assign through `global` or `nonlocal`, with those functions."""
         found: dict[str, list[Scope]] = {}
-        if ("nonlocal" if self.parent else "global") in self.text:
-            for scope in self.descendants():
+        if (keyword := "nonlocal" if self.parent else "global") in self.text:
+            for scope in self.descendants(keyword):
                 for name in scope.declared if scope is not self else ():
                     if name in scope.bindings and scope.owner(name) is self:
                         found.setdefault(name, []).append(scope)

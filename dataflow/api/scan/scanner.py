@@ -12,11 +12,11 @@ from dataflow.source.reading import graphs_in, may_hold_graphs
 from dataflow.syntax.modules import Module, Outline, Project
 from dataflow.syntax.names import Names
 
-# Characters of source whose trees a scan may keep, among all its processes. A tree is 30 to 60 times its text.
-TREE_BUDGET = 8_000_000
+# Characters of source whose trees a scan may keep, among all its processes. A tree is about 50 times its text.
+TREE_BUDGET = 9_000_000
 # New objects between two automatic collections. At Python's own figure, walking trees takes longer than parsing.
 _COLLECT_AFTER = 1_000_000
-_NEVER = 1_000_000_000  # Old objects are collected only when trees have been let go.
+_NEVER = 1_000_000_000  # What outlives the check of a file is trees, and those are freed without the collector.
 
 
 class Scanner:
@@ -25,26 +25,20 @@ class Scanner:
     def __init__(self, share: float = 1.0) -> None:
         self.project = Project()
         self._budget = TREE_BUDGET * share
-        self._outlined: dict[str, Module] = {}
 
     def outline(self, path: str) -> Outline | FileError:
-        """Parse a file. Its tree is kept for the second pass while there is room."""
-        module = self._outlined[path] = open_module(path, self.project)
+        module = open_module(path, self.project)
         try:
-            outline = module.outline
+            return module.outline
         except Exception as error:
-            module.release()
             return file_error(path, error)
-        if sum(self.project.loaded.values()) > self._budget / 2:
+        finally:
             module.release()
-        return outline
 
     def adopt(self, outlines: dict[str, Outline]) -> None:
         """Make a project of these files, whichever process outlined them."""
         for path, outline in outlines.items():
-            module = self._outlined.pop(path, None) or open_module(path, self.project)
-            module.outline = outline
-            self.project.add(module)
+            self.project.add(open_module(path, self.project)).outline = outline
 
     def candidates(self, paths: list[str]) -> list[str]:
         """Return those of the paths that may hold a graph, or a cell that cannot be read."""
@@ -83,15 +77,12 @@ class Scanner:
         for module in self.project.forget():
             loaded[module] = loaded.pop(module)
         size = sum(loaded.values())
-        if size > self._budget:
-            for module in list(loaded):  # The least recently used come first.
-                size -= loaded[module]
-                module.release()
-                if size < self._budget / 2:
-                    break
-            gc.collect()
-        else:
-            gc.collect(1)  # A few objects in a cycle can hold megabytes of the solver's.
+        gc.collect(1)
+        for module in list(loaded):  # The least recently used come first.
+            if size <= self._budget:
+                break
+            size -= loaded[module]
+            module.release()
 
 
 def open_module(path: str, project: Project) -> Module:
