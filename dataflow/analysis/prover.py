@@ -193,8 +193,10 @@ class Prover:
         return list(self._causes([var for var in unsure if var.data != RAISES])) or list(self._causes(unsure))
 
     def _compared(self, run: LoopRun, found: list[Var], comparisons: list[Comparison]) -> list[Hashable]:
-        """Return those causes of some variables that flow into the numbers of some comparisons."""
+        """Return those causes of some variables that flow into compared numbers, or into lengths in the loop's test."""
         sides = [amount(side) for c in comparisons if c.may_be_a_cap for side in (c.left, c.right)]
+        if self._is_function:
+            sides += [var for var in variables([run.counted]) if var.subject and var.subject[1] == "len"]
         wanted = set(self._causes(found))
         return [cause for cause in self._causes(everything(run, sides, conditions=False)) if cause in wanted]
 

@@ -35,8 +35,10 @@ _ACTS = frozenset(
     "call acall run arun step astep invoke generate agenerate reply respond ask predict complete chat achat "
     "act execute aexecute exec stream astream forward query think kickoff create send use response inference".split()
 )
+_HANDLING = frozenset("parse format convert extract validate normalize serialize merge is has log print render".split())
+_DETAILS = frozenset("id ids index name names args arguments count delta chunk schema".split())
 _PEOPLE = re.compile(
-    r"(^|\.)(input|raw_input|ainput|getpass|interrupt|prompt_async|stdin\.read(line)?|(Prompt|Confirm|\w+Prompt)\.ask"
+    r"(^|\.)(input_?|raw_input|ainput|getpass|interrupt|prompt_async|stdin\.read(line)?|(Prompt|Confirm|\w+Prompt)\.ask"
     r"|(click|typer|session|inquirer)\.(prompt|confirm)|questionary\..*"
     r"|user|human|user_(agent|proxy)(\.\w+)?|chat_input)$"
     r"|(ask|get|read|prompt|request|wait_for|await)_(the_)?(user|human)"
@@ -56,7 +58,18 @@ _EXPECTED = re.compile(
 
 
 def words(name: str) -> set[str]:
-    return {word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)}
+    return set(_spelt(name))
+
+
+def _spelt(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+
+
+def _says_to_call(name: str) -> bool:
+    """Whether a name is like `run_tool` or `llm_call`, and not about a call, like `parse_tool_call`."""
+    parts = _spelt(name)
+    about = parts[0] in _HANDLING or parts[-1] in _DETAILS
+    return not about and not _AGENTS.isdisjoint(parts) and not (_ACTS - {"create"}).isdisjoint(parts)
 
 
 class Purposes:
@@ -97,6 +110,8 @@ class Purposes:
     def asks_a_person(self, code: Iterable[ast.AST], scope: Scope, depth: int = 3, *, always: bool = False) -> bool:
         """Whether code waits for a person. A helper counts if it does so whatever its settings are."""
         roots = list(code)
+        if not always and any(map(_handles_a_terminal, walk(roots))):
+            return True
         calls = _unconditional_calls(roots) if always else (n for n in walk(roots) if isinstance(n, ast.Call))
         for call in calls:
             if _PEOPLE.search(dotted(call)) or any(
@@ -128,11 +143,15 @@ class Purposes:
         for part in walk([loop.test]):
             if isinstance(part, ast.Attribute | ast.Name) and last_name(part) not in assigned:
                 shared = isinstance(part, ast.Attribute) or scope.owner(part.id).parent is None
-                if last_name(part) == "is_set" or (shared and words(last_name(part)) & _LIFETIMES):
+                if last_name(part) in ("is_set", "empty") or (shared and words(last_name(part)) & _LIFETIMES):
                     return True
         exits = any(isinstance(s, ast.Break | ast.Return) for s in statements(loop.body))
         if scope.is_generator and isinstance(loop.test, ast.Constant) and not exits:
             return True  # Its consumer takes as much as it wants.
+        first = loop.body[0]
+        sleeps = isinstance(first, ast.Expr) and last_name(first.value) == "sleep"
+        if sleeps and not exits and isinstance(loop.test, ast.Attribute) and loop.test.attr not in assigned:
+            return True  # It does a chore now and then, for as long as a setting is on.
         if words(scope.name) & {"serve", "forever", "daemon", "listen", "listener"}:
             return True
         for call in _unconditional_calls([loop.test, *loop.body]):
@@ -155,9 +174,7 @@ class Purposes:
         ):
             return True
         verb, subject = words(method), words(owner.rpartition(".")[2])
-        if verb and (
-            verb <= _AGENTS or (verb & _AGENTS and verb & _ACTS - {"create"}) or (verb & _ACTS and subject & _AGENTS)
-        ):
+        if verb and (verb <= _AGENTS or _says_to_call(method) or (verb & _ACTS and subject & _AGENTS)):
             return not method[:1].isupper()
         if len(verb) == 2 and method.endswith(("_agent", "_llm", "_model")) and not verb & _NOT_ACTS:
             return True
@@ -175,6 +192,12 @@ class Purposes:
 _NOT_ACTS = frozenset(
     "create get set is has load save add remove find make build init new to from select register update".split()
 )
+
+
+def _handles_a_terminal(node: ast.AST) -> bool:
+    """Whether a node is a handler for both Ctrl-C and Ctrl-D."""
+    types = getattr(node.type, "elts", ()) if isinstance(node, ast.ExceptHandler) else ()
+    return {"EOFError", "KeyboardInterrupt"} <= set(map(last_name, types))
 
 
 def is_failure(handler: ast.ExceptHandler) -> bool:

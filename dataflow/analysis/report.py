@@ -82,4 +82,9 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the report as `--format json` prints it."""
-        return {"version": FORMAT_VERSION, **asdict(self)}
+        return {"version": FORMAT_VERSION, **asdict(self, dict_factory=_public)}
+
+
+def _public(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Leave out what only pictures and the text format use."""
+    return {name: value for name, value in fields if name not in ("cycle", "label")}

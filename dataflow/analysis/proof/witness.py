@@ -7,7 +7,7 @@ widened values are (a recurrent set: Gupta, Henzinger, Majumdar, Rybalchenko and
 from __future__ import annotations
 
 import itertools
-from collections.abc import Hashable, Iterator
+from collections.abc import Container, Hashable, Iterator
 from dataclasses import dataclass
 
 from dataflow.analysis.logic.solver import Solver
@@ -32,7 +32,6 @@ from dataflow.analysis.logic.terms import (
 )
 from dataflow.analysis.proof.invariants import houdini, is_tag
 from dataflow.analysis.proof.system import Pass, System, Theory, assumptions, everything
-from dataflow.analysis.proof.termination import by_ranking
 from dataflow.analysis.symbolic.log import Site
 from dataflow.analysis.symbolic.loops import LoopRun
 from dataflow.analysis.symbolic.sites import Sites
@@ -129,19 +128,32 @@ def _theory(solver: Solver, run: LoopRun) -> Theory:
 
 
 def _searches(theory: Theory, run: LoopRun, avoided: Term, *, settings: bool = True) -> Iterator[_Search]:
-    """First let every other loop be in its first pass. Then allow for any pass of those that surely end."""
+    """First let every other loop be in its first pass, and then in any."""
     first, system = TRUE, theory.system(run, [avoided])
     while first is not (first := system.first_passes):
+        system = theory.system(run, [avoided, first])
+    # A loop whose variables are as on entry is not known to be in its last pass.
+    if (ended := _inner_loops_end(run, but=system.others)) is not TRUE:
+        first = and_(first, theory.rewrite(ended))
         system = theory.system(run, [avoided, first])
     if not settings:
         first = and_(first, system.initially(and_(*(t for t in conjuncts(system.counted) if not system.depends(t)[1]))))
     yield _Search(system, theory.rewrite(avoided), first, settings=settings)
-    if not system.others:
-        return
-    inner = [other for other in system.others if other.began > run.began]
-    ended = [not_(other.back) for other in inner if other.loop.origin == "for" or by_ranking(theory, other)]
-    yield _Search(
-        theory.system(run, [avoided, *ended], deep=True), theory.rewrite(avoided), theory.rewrite(and_(*ended))
+    if system.others:
+        ended = _inner_loops_end(run)
+        yield _Search(theory.system(run, [avoided, ended], deep=True), theory.rewrite(avoided), theory.rewrite(ended))
+
+
+def _inner_loops_end(run: LoopRun, but: Container[LoopRun] = ()) -> Term:
+    """A verdict takes it as given that each pass ends, and so that each loop within it does."""
+    inner = [other for other in run.m.runs if run.began < other.began < run.ended and other not in but]
+    tested, known = set(everything(run) if inner else ()), set(conjuncts(run.reach))
+    return and_(
+        *(
+            implies(and_(*(part for part in conjuncts(other.reach) if part not in known)), not_(other.back))
+            for other in inner
+            if not tested.isdisjoint(variables([other.back]))
+        )
     )
 
 

@@ -11,7 +11,7 @@ from dataflow.analysis.effects import Effects
 from dataflow.analysis.summaries import PURE_BUILTINS, summarise, summary_of
 from dataflow.analysis.symbolic.log import Site
 from dataflow.syntax.known import Expression, External, Live, options
-from dataflow.syntax.scopes import Scope
+from dataflow.syntax.scopes import Scope, per_scope
 from dataflow.syntax.trees import last_name
 
 _DEPTH = 2
@@ -55,6 +55,8 @@ class Sites:
         if size > 2 * _SMALL:
             return False
         nature = self._nature(scope, _DEPTH)
+        if _returns_at_limit(scope):
+            return True
         if not nature.asks:
             return size <= _SMALL or nature.counts
         returned = [s.value for s in scope.statements if isinstance(s, ast.Return) and s.value]
@@ -162,6 +164,14 @@ def _raises_at_limit(scope: Scope, *, arguments: bool = False) -> bool:
             ):
                 return True
     return False
+
+
+@per_scope
+def _returns_at_limit(scope: Scope) -> bool:
+    """Whether a function steps a lasting count, and returns early on comparing one."""
+    tests = (s.test for s in scope.statements if isinstance(s, ast.If) and isinstance(s.body[-1], ast.Return))
+    sides = (side for test in tests for side in _compared(test) if not isinstance(side, ast.Name | ast.Constant))
+    return summary_of(scope).counts and any(_is_stepped(side, scope) for side in sides)
 
 
 def _is_stepped(node: ast.expr, scope: Scope) -> bool:

@@ -5,10 +5,9 @@ from __future__ import annotations
 import os
 import tomllib
 from collections.abc import Collection
-from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-from dataflow.errors import SettingsError, SourceError
+from dataflow.errors import SettingsError, SourceError, did_you_mean
 from dataflow.source.discovery import Patterns
 from dataflow.syntax.files import read_bytes
 
@@ -65,8 +64,7 @@ class SettingsFinder:
 
 def suggestion(word: str, known: Collection[str], kind: str) -> str:
     """Return a sentence that offers the near one of `known`, or else all of them."""
-    near = get_close_matches(word, known, 1)
-    return f"Did you mean {near[0]!r}?" if near else f"The {kind} are {', '.join(known)}."
+    return did_you_mean(word, known).lstrip() or f"The {kind} are {', '.join(known)}."
 
 
 def _read(folder: str) -> Settings | None:
