@@ -74,9 +74,9 @@ def summary_of(scope: Scope) -> Summary:
     return found
 
 
-def summarise(scope: Scope, roots: Iterable[ast.AST]) -> Summary:
-    """Summarise some statements of a scope."""
-    reader = _Reader(scope)
+def summarise(scope: Scope, roots: Iterable[ast.AST], *, with_own: bool = False) -> Summary:
+    """Summarise some statements of a scope. `with_own` counts writes to the scope's own variables too."""
+    reader = _Reader(scope, with_own)
     for node in walk(roots):
         reader.visit(node)
     return reader.summary
@@ -85,8 +85,8 @@ def summarise(scope: Scope, roots: Iterable[ast.AST]) -> Summary:
 class _Reader:
     """Visits parents first, each of which says how its children are used; by default they are kept."""
 
-    def __init__(self, scope: Scope) -> None:
-        self.scope = scope
+    def __init__(self, scope: Scope, with_own: bool) -> None:
+        self.scope, self.with_own = scope, with_own
         self.summary = Summary(scope)
         self.uses: dict[ast.AST, Use] = {}
         self.callees: dict[ast.AST, ast.Call] = {}
@@ -136,16 +136,16 @@ class _Reader:
                 self.summary.lambdas.append(self.scope.child(node))
 
     def outlives(self, target: ast.expr) -> bool:
-        return not isinstance(target, ast.Name) or target.id in self.scope.declared
+        return not isinstance(target, ast.Name) or target.id in self.scope.declared or self.with_own
 
     def name(self, node: ast.Name, use: Use) -> None:
         stored = not isinstance(node.ctx, ast.Load)
         if not stored:
             self.mention(node.id, node, use)
-        if use is Use.READ or (node in self.callees) or (stored and node.id not in self.scope.declared):
+        if use is Use.READ or (node in self.callees) or (stored and not self.outlives(node)):
             return
         owner = self.scope.owner(node.id)
-        if owner is not self.scope or owner.parent is None:
+        if owner is not self.scope or owner.parent is None or self.with_own:
             if stored:
                 self.write("var", variable(owner, node.id), None)
             if not stored or use is Use.CALLED:
@@ -172,7 +172,7 @@ class _Reader:
             self.item(node.func.value, [keyword.arg for keyword in node.keywords] if not node.args else [])
         if isinstance(node.func, ast.Attribute) and name in READERS:
             self.uses[node.func.value] = inner
-        elif isinstance(node.func, ast.Name) and name in PURE_BUILTINS and name not in self.scope.top.bindings:
+        elif isinstance(node.func, ast.Name) and name in PURE_BUILTINS and name not in self.scope.owner(name).bindings:
             self.uses.update(dict.fromkeys(node.args, inner))
             self.consumed.update(node.args if name in ("list", "tuple", "sum", "sorted", "set") else ())
         elif name in ("setattr", "delattr", "__setattr__", "getattr", "vars") and node.args:

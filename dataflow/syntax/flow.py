@@ -115,7 +115,7 @@ class _Flow:
             case ast.Try() | ast.TryStar():
                 return self.finally_(statement, edges) if statement.finalbody else self.try_(statement, edges)
             case ast.With() | ast.AsyncWith():
-                return self.with_(statement.items, statement.body, edges)
+                return self.with_(statement, statement.items, edges)
             case ast.Match():
                 return self.match(statement, edges)
         assert isinstance(statement, ast.Assert)
@@ -195,15 +195,16 @@ class _Flow:
                 self.jump(why, [Loose(node, On.CASE, why, why, "break")])
         return [Loose(node, On.CASE, "next")] if "next" in reasons else []
 
-    def with_(self, items: list[ast.withitem], body: list[ast.stmt], edges: list[Loose]) -> list[Loose]:
+    def with_(self, statement: ast.With | ast.AsyncWith, items: list[ast.withitem], edges: list[Loose]) -> list[Loose]:
         if not items:
-            return self.block(body, edges)
+            return self.block(statement.body, edges)
         item, text = items[0], self.module.source(items[0].context_expr)
         edges = [Loose(self.add(Kind.OPERATOR, f"with {text}", steps.Enter(item), item.context_expr, edges))]
         with self.trap("raise") as trap:
-            edges = self.with_(items[1:], body, edges)
+            edges = self.with_(statement, items[1:], edges)
         if raised := trap.edges("raise"):
-            swallowed, raised = self.fork(f"{text} swallows it", steps.Leave(item), item.context_expr, raised, False)
+            step = steps.Leave(item, "__exit__" if isinstance(statement, ast.With) else "__aexit__")
+            swallowed, raised = self.fork(f"{text} swallows it", step, item.context_expr, raised, False)
             self.jump("raise", raised)
             edges += swallowed
         return edges

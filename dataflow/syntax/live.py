@@ -85,6 +85,11 @@ class LiveReader:
                 self._names.setdefault(id(value.__self__), []).append(("method", None, value.__name__))
             elif kind is functools.partial:
                 queue += (value.func, *value.args, *value.keywords.values())
+                if type(value.func) is types.FunctionType:
+                    positional = zip(value.func.__code__.co_varnames, value.args, strict=False)
+                    self._note_arguments(value.func.__code__, {**dict(positional), **value.keywords})
+            elif kind is types.GeneratorType and value.gi_frame:
+                self._note_arguments(value.gi_code, value.gi_frame.f_locals)
             elif kind is types.ModuleType or issubclass(kind, type):
                 if isinstance(self.describe(value), Live):
                     queue += [*vars(value).values(), *getattr(value, "__bases__", ())]
@@ -105,8 +110,14 @@ class LiveReader:
         for name, held in () if id(function.__globals__) in seen else function.__globals__.items():
             self._names.setdefault(id(held), []).append(("var", None, name))
 
+    def _note_arguments(self, code: types.CodeType, arguments: dict[str, Any]) -> None:
+        if not code.co_filename.startswith(_LIBRARIES):
+            for name, held in arguments.items():
+                self._names.setdefault(id(held), []).append(("argument", self.scope_of(code), name))
+
     def names_of(self, value: object) -> list[tuple[str, Scope | None, str]]:
-        """Return where `load` met an object: as a `var` that a function sees, an `attr`, or a `method`'s owner."""
+        """Return where `load` met an object: as a `var` that a function sees, an `attr`, a `method`'s owner, or
+        an `argument` that a partial or a suspended generator holds."""
         return self._names.get(id(value), [])
 
     def describe(self, value: Any) -> Known:

@@ -10,6 +10,7 @@ import ast
 import builtins
 import math
 import operator
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -45,15 +46,17 @@ CALL = "<call>"
 TRANSPARENT = frozenset(
     {"staticmethod", "classmethod", "property", "setter", "abstractmethod", "override", "final", "wraps"}
 )
+MAX_TEXT = 10_000
 _MAX_DEPTH = 24
 _ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
     ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
 }
 _READS_ARGUMENTS = (External("functools.partial"), External("builtins.float"))
-_CONSTANTS: dict[str, object] = {"math.inf": math.inf, "numpy.inf": math.inf}
+_CONSTANTS: dict[str, object] = {"math.inf": math.inf, "numpy.inf": math.inf, "math.nan": math.nan}
 for _module in ("graph", "constants", "graph.state", "graph.graph"):
     _CONSTANTS |= {f"langgraph.{_module}.START": START, f"langgraph.{_module}.END": END}
 
@@ -67,6 +70,7 @@ class Names:
         self.classes = Classes(self)
         self._depth = 0
         self._open: set[tuple[Scope, str]] = set()
+        self._patched: dict[tuple[str, str], bool] = {}
 
     def resolve(self, node: ast.expr, scope: Scope, captured: Captured = NOTHING) -> Known:
         """Return what an expression stands for in a scope."""
@@ -129,11 +133,20 @@ class Names:
     def defines(self, top: Scope, name: str) -> bool:
         return name in top.bindings or name in top.rebound or "*" in top.bindings
 
+    def is_patched(self, holder: str, name: str) -> bool:
+        """Whether any file has the assignment `holder.name = ...`."""
+        modules = self.project.having("other_stores", name)
+        if modules and (holder, name) not in self._patched:
+            store = re.compile(rf"\b{re.escape(holder)}\.{name} *=(?!=)")
+            self._patched[holder, name] = any(holder in m.outline.words and store.search(m.text) for m in modules)
+        return self._patched.get((holder, name), False)
+
     def function(self, scope: Scope, captured: Captured = NOTHING) -> Known:
         """Return what a `def` binds: the function, or what visible decorators make of it."""
         found: Known = Function(scope, captured)
         for decorator in reversed(getattr(scope.node, "decorator_list", ())):
-            if last_name(decorator) in TRANSPARENT or scope.parent is None:
+            is_own = any(isinstance(node, Def) for node, _ in scope.top.bindings.get(getattr(decorator, "id", ""), ()))
+            if (last_name(decorator) in TRANSPARENT and not is_own) or scope.parent is None:
                 continue
             wrapper = self.resolve(decorator, scope.parent, captured)
             made = self.result(wrapper, [found], {}) if isinstance(wrapper, Function) else None
@@ -195,10 +208,10 @@ class Names:
                 values = tuple(part.value for part in parts if isinstance(part, Constant))
                 return Constant(values) if len(values) == len(parts) else None
             case ast.UnaryOp(op=ast.USub()):
-                return _fold(operator.sub, Constant(0), self.resolve(node.operand, scope, captured))
+                return fold(ast.Sub(), Constant(0), self.resolve(node.operand, scope, captured))
             case ast.BinOp() if type(node.op) in _ARITHMETIC:
                 left, right = (self.resolve(part, scope, captured) for part in (node.left, node.right))
-                return _fold(_ARITHMETIC[type(node.op)], left, right)
+                return fold(node.op, left, right)
             case ast.Call():
                 callee = self.resolve(node.func, scope, captured)
                 if isinstance(callee, Class | External) and callee not in _READS_ARGUMENTS:
@@ -216,10 +229,22 @@ class Names:
         if not places:
             return self._starred(name, owner)
         found = [self._binding(name, binding, scope, captured) for scope, binding in places]
+        if owner.parent is None:
+            found += self._underneath(name, owner)
         if len(found) == 1 or not any(found):
             return found[0]
         unknown = Expression(ast.Name(name, ast.Load(), lineno=1, col_offset=0), owner)
         return either(option or unknown for option in found)
+
+    def _underneath(self, name: str, top: Scope) -> list[Known | None]:
+        """Return what else a module's name may be: what a later `import *` brings, or a builtin not yet hidden."""
+        nodes = [binding.node for binding in top.bindings.get(name, ())]
+        last = max((getattr(node, "lineno", 0) for node in nodes), default=0)
+        later = any(getattr(node, "lineno", 0) > last for node, _ in top.bindings.get("*", ()))
+        if later and not isinstance(other := self._starred(name, top), External | None):
+            return [other]
+        unsure = hasattr(builtins, name) and not name.startswith("_") and not any(node in top.body for node in nodes)
+        return [External(f"builtins.{name}")] if unsure else []
 
     def _starred(self, name: str, top: Scope) -> Known | None:
         """Return a name that its module does not bind: it comes from `import *`, or is a builtin."""
@@ -271,11 +296,13 @@ def _external(name: str) -> Known:
     return Constant(_CONSTANTS[name]) if name in _CONSTANTS else External(name)
 
 
-def _fold(combine: Callable[[Any, Any], Any], left: Known, right: Known) -> Known | None:
-    if isinstance(left, Constant) and isinstance(right, Constant):
+def fold(op: ast.operator, left: object, right: object) -> Constant | None:
+    """Work out an operation on two constants, unless it raises or gives something huge."""
+    if isinstance(left, Constant) and isinstance(right, Constant) and type(op) in _ARITHMETIC:
         kinds = {type(left.value), type(right.value)}
-        if kinds <= {int, float} and max(abs(left.value), abs(right.value)) < 1e30 and right.value != 0:
-            return Constant(combine(left.value, right.value))
-        if kinds == {str} and combine is operator.add and len(left.value) + len(right.value) < 10_000:
+        if kinds <= {int, float} and max(abs(left.value), abs(right.value)) < 1e30:
+            undefined = isinstance(op, ast.FloorDiv | ast.Mod) and not right.value
+            return None if undefined else Constant(_ARITHMETIC[type(op)](left.value, right.value))
+        if kinds == {str} and isinstance(op, ast.Add) and len(left.value) + len(right.value) < MAX_TEXT:
             return Constant(left.value + right.value)
     return None

@@ -38,9 +38,10 @@ class Enter(NamedTuple):
 
 
 class Leave(NamedTuple):
-    """Leave a context manager with an exception: true if it swallows it."""
+    """Leave a context manager with an exception: true if its `method` swallows it."""
 
     item: ast.withitem
+    method: str
 
 
 class Catch(NamedTuple):

@@ -31,6 +31,7 @@ from dataflow.analysis.symbolic.values import (
 )
 from dataflow.graph import Edge, Graph, Node, On, channels
 from dataflow.graph.channels import END, AnyKey, Builtin, Overlap, Sent, StateModel, Update
+from dataflow.syntax.known import Function
 
 if TYPE_CHECKING:
     from dataflow.analysis.symbolic.machine import Machine
@@ -66,6 +67,8 @@ def update(m: Machine, action: Update, node: Node, edges: Edges) -> Outcomes:
         writes += [step.sibling(other, store, surely=True) for other in sorted(overlap.always)]
         writes += [step.sibling(other, store, surely=False) for other in sorted(overlap.maybe)]
         after = step.commit(store, writes, result, (step.key(node.id), "all"))
+    reducers = (channel.reducer for channel in step.model.channels.values())
+    step.interfere(node.id, "reducers", (reducer for reducer in reducers if isinstance(reducer, Function)))
     step.interfere(node.id, "routers", routers.beside[node.id], seen)
     step.set(LABEL, after)
     step.set(SEEN, seen)
@@ -109,7 +112,7 @@ def _openable(value: Value) -> frozenset[Hashable]:
 def _asks_for_nothing(m: Machine, message: Value) -> Term:
     if not (isinstance(message, Obj) and message.fresh):
         return FALSE
-    return not_(m.operators.plain_truth(m.objects.field(message, ("attr", "tool_calls"))))
+    return not_(m.operators.truth(m.objects.field(message, ("attr", "tool_calls"))))
 
 
 @handles(channels.Follow)

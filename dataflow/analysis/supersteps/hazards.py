@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from dataflow.analysis.summaries import MUTATORS
 from dataflow.analysis.supersteps.agents import with_helpers, wrapped
 from dataflow.analysis.supersteps.overlaps import schedule_of
 from dataflow.analysis.symbolic.sites import Sites
@@ -16,8 +17,6 @@ from dataflow.graph.channels import Decide, Overlap, Spread, Update, updates
 from dataflow.syntax.known import Known
 from dataflow.syntax.scopes import Scope
 from dataflow.syntax.trees import walk
-
-_WRITERS = frozenset("update setdefault pop popitem popleft clear append extend insert remove add discard".split())
 
 
 class Routers(NamedTuple):
@@ -121,7 +120,7 @@ def _changed(nodes: Iterable[ast.AST]) -> Iterator[ast.expr]:
         match node:
             case ast.Subscript(value=owner, ctx=ast.Store() | ast.Del()):
                 yield owner
-            case ast.Attribute(value=owner, attr=name) if name in _WRITERS:
+            case ast.Attribute(value=owner, attr=name) if name in MUTATORS:
                 yield owner
 
 

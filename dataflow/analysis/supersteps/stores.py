@@ -10,7 +10,9 @@ from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, NamedTuple
 
 from dataflow.analysis.logic.terms import FALSE, ONE, TRUE, ZERO, Sort, Term, add, and_, eq, ite, le, number, scale, sub
+from dataflow.analysis.summaries import variable
 from dataflow.analysis.symbolic.aliases import ELEMENT
+from dataflow.analysis.symbolic.fates import fate_of
 from dataflow.analysis.symbolic.scalars import ABSENT_TAG, amount, has_tag, is_only, tag
 from dataflow.analysis.symbolic.values import (
     ABSENT,
@@ -186,7 +188,7 @@ class Stores:
         made.scalars["tag"] = tag(value)
         return made
 
-    def merged(self, store: Value, writes: list[Written], node: Hashable, steps: int = 1) -> Obj:
+    def merged(self, store: Value, writes: list[Written], node: Hashable) -> Obj:
         """Return the store after a superstep."""
         m = self.m
         # A reducer of the author's is code, which has to be walked here and now.
@@ -202,7 +204,7 @@ class Stores:
             if channel is None:
                 return ABSENT
             if channel.reducer is Builtin.REMAINING_STEPS:
-                return from_number(sub(amount(self.read(store, key, heap)), scale(ONE, steps)))
+                return from_number(sub(amount(self.read(store, key, heap)), ONE))
             if isinstance(channel.reducer, Known):
                 return called.get(key) or m.unknown(origin._replace(causes=frozenset({("reducer", key)})))
             return self._reduce_all(store, writes, key, channel, heap, node)
@@ -250,6 +252,13 @@ class Stores:
             return self._add(channel, old, _present(new), written, node)
         if not isinstance(reducer, Known) or written.repeated or not alone:
             return m.unknown()
+        for scope in m.effects.scopes_of(reducer):
+            # One that changes its argument does so again for each router.
+            for name in [p.arg for p in scope.parameters if p.arg != scope.receiver][:1]:
+                if fate_of(m.effects, scope, variable(scope, name)).changed or (
+                    channel.kind != "int" and f"{name} +=" in scope.text
+                ):
+                    return m.unknown()
         func = m.variables.value_of(reducer)
         m.precision.opened.add(node)
         # A channel whose type gives it no first value takes its first update as it is.

@@ -6,16 +6,21 @@ import ast
 from collections.abc import Callable, Iterator
 
 from dataflow.analysis.effects import Effects
-from dataflow.analysis.summaries import summary_of, variable
+from dataflow.analysis.summaries import summary_of
+from dataflow.analysis.symbolic.fates import fate_of, homes_of
 from dataflow.analysis.symbolic.log import Site
 from dataflow.analysis.symbolic.values import Home
+from dataflow.syntax.known import Function, Known, Method
 from dataflow.syntax.scopes import Scope
-from dataflow.syntax.trees import Def, FunctionNode, targets, walk
+from dataflow.syntax.trees import Def, last_name, targets
 
 # The home of whatever is put into a container, or taken out of one, other than under a constant key.
 ELEMENT = ("element",)
 # The home of a container that anything may change: one whose `append` was taken as a value, say.
 LEAKED = ("leaked",)
+# The holder of a container that code outside the walk puts into another, or takes out of one.
+STRAYED = ("strayed",)
+_FEW_FILES = 4
 
 
 class Aliases:
@@ -95,35 +100,45 @@ class Aliases:
     def _evidence(self, home: Home) -> Iterator[Home]:
         """Yield the homes that code outside the walk visibly gives the same object."""
         match home:
-            case ("attr", str(name)):
+            case ("attr", str(name)) | ("var", None, str(name)):
+                # What is imported under another name is listed among the bases.
+                if home[0] == "var" and self._effects.names.project.having("bases", name):
+                    self.hold(STRAYED, home)
                 for scope in self._effects.mentioning(name, self._own()):
-                    yield from _assigned_with(home, scope)
-                    yield from self._handed_on(home, scope)
+                    yield from self._evidence_in(scope, home)
             case ("var", Scope() as owner, str(name)):
                 if any(parameter.arg == name for parameter in owner.parameters):
                     yield from self._arguments(owner, name)
                 for scope in owner.descendants():
-                    yield from _assigned_with(home, scope)
+                    yield from self._evidence_in(scope, home)
             case ("result", Site() as site):
-                for scope in (scope for target in site.targets for scope in self._effects.scopes_of(target)):
-                    for statement in scope.statements:
-                        yield from _homes_of(statement.value, scope) if isinstance(statement, ast.Return) else ()
-            case ("var", None, str(name)):
-                for scope in self._effects.mentioning(name, self._own()):
-                    yield from _assigned_with(home, scope)
-                    yield from self._handed_on(home, scope)
+                for target in site.targets:
+                    yield from self._returned(target)
 
-    def _handed_on(self, home: Home, scope: Scope) -> Iterator[Home]:
-        """Yield the homes in which the functions that a scope gives an object to keep it."""
-        for call in summary_of(scope).calls:
-            given = [*enumerate(call.args), *((keyword.arg, keyword.value) for keyword in call.keywords)]
-            for place in (
-                place for place, node in given if getattr(node, "attr", getattr(node, "id", None)) == home[-1]
-            ):
-                for callee in self._effects.scopes_of(self._effects.names.resolve(call.func, scope)):
-                    names = [parameter.arg for parameter in callee.parameters if parameter.arg != callee.receiver]
-                    for name in names[place : place + 1] if isinstance(place, int) else [str(place)]:
-                        yield from kept_in(callee, name)
+    def _evidence_in(self, scope: Scope, home: Home) -> Iterator[Home]:
+        others, sources = _assignments(scope).get(home, ((), ()))
+        yield from others
+        if scope in self._own() and home[0] == "var" and home[1] is scope:
+            return  # The walk sees the rest for itself.
+        for source in sources:
+            known = self._effects.names.resolve(source.func, scope) if isinstance(source, ast.Call) else None
+            if isinstance(known, Function | Method):
+                yield from self._returned(known)
+            elif not isinstance(source, ast.Call) or last_name(source) in ("get", "setdefault"):
+                self.hold(STRAYED, home)
+        if not any(mention.kept for mention in summary_of(scope).mentions.get(home[-1], ())):
+            return
+        fate = fate_of(self._effects, scope, home)
+        yield from fate.kept
+        if not fate.later <= self._own():
+            yield LEAKED
+        if fate.strays:
+            self.hold(STRAYED, home)
+
+    def _returned(self, function: Known) -> Iterator[Home]:
+        for scope in self._effects.scopes_of(function):
+            for statement in scope.statements:
+                yield from homes_of(statement.value, scope) if isinstance(statement, ast.Return) else ()
 
     def _arguments(self, function: Scope, name: str) -> Iterator[Home]:
         """Yield the homes of what visible calls give for a parameter."""
@@ -131,53 +146,30 @@ class Aliases:
         positional = [p.arg for p in function.node.args.posonlyargs + function.node.args.args]
         positional = positional[1:] if function.receiver else positional
         word = function.parent.name if function.name == "__init__" and function.parent else function.name
-        for scope in self._effects.mentioning(word, [function]) if name != function.receiver else ():
+        near = [function] if len(self._effects.names.project.having("words", word)) > _FEW_FILES else None
+        for scope in self._effects.mentioning(word, near) if name != function.receiver else ():
             for mention in summary_of(scope).mentions.get(word, ()):
                 if mention.call is not None:
                     given = dict(zip(positional, mention.call.args, strict=False))
                     given.update((keyword.arg or "", keyword.value) for keyword in mention.call.keywords)
-                    yield from _homes_of(given.get(name), scope)
+                    yield from homes_of(given.get(name), scope)
 
 
-def kept_in(function: Scope, parameter: str) -> list[Home]:
-    """Return the homes in which a function keeps an argument after it has returned."""
-    if ("kept", parameter) not in function.memo:
-        home = variable(function, parameter)
-        found = [other for other in _assigned_with(home, function) if other[0] != "var" or other[1] is not function]
-        inner = (n for n in walk(function.body) if isinstance(n, FunctionNode)) if function.parent else ()
-        if any(getattr(part, "id", None) == parameter for node in inner for part in ast.walk(node)):
-            found.append(home)
-        function.memo["kept", parameter] = found
-    kept: list[Home] = function.memo["kept", parameter]
-    return kept
-
-
-def _assigned_with(home: Home, scope: Scope) -> Iterator[Home]:
-    """Yield the other homes in each plain assignment, such as `self.a = self.b = c`, that has this one."""
+def _assignments(scope: Scope) -> dict[Home, tuple[list[Home], list[ast.expr]]]:
+    """Return for each home the others that plain assignments, such as `self.a = self.b = c`, give the same object,
+    and the calls and items that are assigned to it."""
     if ("assignments",) not in scope.memo:
-        groups = scope.memo["assignments",] = {}
+        found = scope.memo["assignments",] = {}
         for statement in scope.statements:
             by_value: dict[ast.expr, list[Home]] = {}
             for target, value in targets(statement):
                 if value is not None and not isinstance(value, ast.Constant):
-                    by_value.setdefault(value, list(_homes_of(value, scope))).extend(_homes_of(target, scope))
-            for group in by_value.values():
+                    by_value.setdefault(value, list(homes_of(value, scope))).extend(homes_of(target, scope))
+            for value, group in by_value.items():
+                is_item = isinstance(value, ast.Subscript) and not isinstance(value.slice, ast.Slice)
                 for member in group:
-                    groups.setdefault(member, []).extend(group)
-    yield from scope.memo["assignments",].get(home, ())
-
-
-def _homes_of(node: ast.expr | None, scope: Scope) -> Iterator[Home]:
-    match node:
-        case ast.Name():
-            yield variable(scope.owner(node.id), node.id)
-        case ast.Attribute():
-            yield "attr", node.attr
-        case ast.Subscript(slice=ast.Constant(value=str(key))):
-            yield "key", key
-        case ast.BoolOp():
-            for part in node.values:
-                yield from _homes_of(part, scope)
-        case ast.IfExp():
-            yield from _homes_of(node.body, scope)
-            yield from _homes_of(node.orelse, scope)
+                    others, sources = found.setdefault(member, ([], []))
+                    others += group
+                    sources += [value] if is_item or isinstance(value, ast.Call) else []
+    assignments: dict[Home, tuple[list[Home], list[ast.expr]]] = scope.memo["assignments",]
+    return assignments

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import ast
+import sys
 from collections.abc import Hashable, Set
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 from dataflow.analysis.logic.terms import TRUE, Term
 from dataflow.analysis.summaries import MUTATORS, summary_of
 from dataflow.analysis.symbolic.aliases import LEAKED
+from dataflow.analysis.symbolic.construction import is_unseen
 from dataflow.analysis.symbolic.heap import class_of
 from dataflow.analysis.symbolic.log import Site
 from dataflow.analysis.symbolic.values import NONE, Const, Curried, Func, Named, Obj, Origin, Ref, Role, Value, choice
@@ -30,6 +33,7 @@ from dataflow.syntax.known import (
 )
 from dataflow.syntax.live import own_attributes
 from dataflow.syntax.scopes import Scope
+from dataflow.syntax.trees import walk
 
 if TYPE_CHECKING:
     from dataflow.analysis.symbolic.machine import Machine
@@ -68,17 +72,18 @@ class Attributes:
         if not isinstance(owner, Obj) or owner.immutable or not isinstance(owner.known, Instance | Live):
             return None
         members = [m for m in self.classes.members(owner.known, name) if m and any(self.m.effects.scopes_of(m))]
-        return self._dispatch(owner, name, members, name) if members else None
-
-    def member(self, owner: Value, member: Known, node: Hashable) -> Value:
-        """Return what a class's member is when got through an instance."""
-        return self._bind(member, owner, node)
+        if not members:
+            return None
+        found = self._dispatch(owner, name, members, name)
+        # A class that has none of its own does what its bases do, which is not seen.
+        lacking = None in self.classes.members(owner.known, name)
+        return choice(self._overridden(owner, name, 0), found, Named(owner, name)) if lacking else found
 
     def _get(self, owner: Value, name: str, node: Hashable, calling: bool) -> Value:
         m = self.m
         match owner:
             case Ref():
-                return self._static(owner.known, name, node)
+                return self._static(owner.known, name, calling)
             case Const(None):
                 m.throw(TRUE, "AttributeError")
                 return NONE
@@ -91,14 +96,20 @@ class Attributes:
                 return self._instance(owner, name, node, calling)
         return Named(owner, name) if calling else m.unknown(m.derived(owner))
 
-    def _static(self, known: Known, name: str, node: Hashable) -> Value:
+    def _static(self, known: Known, name: str, calling: bool) -> Value:
         m = self.m
         if isinstance(known, Namespace) and m.names.defines(known.module.scope, name):
             found = m.variables.global_place(known.module.scope, name)
             return found if isinstance(found, Value) else m.heap.read(*found)
         member = m.names.live.member(known.value, name) if isinstance(known, Live) else m.names.attribute(known, name)
+        if isinstance(known, External) and isinstance(member, External) and not calling:
+            is_standard = known.name.partition(".")[0] in sys.stdlib_module_names
+            if not is_standard and m.names.project.having("other_stores", name):
+                return m.heap.read(self._class_object(known), ("attr", name))  # A setting that visible code changes.
         if isinstance(known, External) or isinstance(member, Function | Method | Partial | Class | Namespace):
-            return m.variables.value_of(member) if member else m.unknown()
+            holder = known.scope.name if isinstance(known, Class) else str(known).rpartition(".")[2]
+            value = m.variables.value_of(member) if member else m.unknown()
+            return m.variables.or_patch(value, holder, name) if calling else value
         if isinstance(member, Constant) and (isinstance(known, Class) or isinstance(member.value, Member)):
             return Const(member.value)
         return m.heap.read(self._class_object(known), ("attr", name))
@@ -110,6 +121,8 @@ class Attributes:
             if isinstance(known, Class):
                 obj.label = known.scope.name
                 obj.initial = lambda field: self._class_constant(known.scope, field[1], exact=True)
+            elif isinstance(known, External):
+                obj.label = known.name
             elif isinstance(known, Live):
                 obj.initial = lambda field: self.m.objects.live_field(obj, known.value, field)
         found: Obj = self._selectors[known]
@@ -144,6 +157,10 @@ class Attributes:
             return kept or Named(owner, name)
         if owner.origin.role is Role.OUTSIDE:
             m.may_raise(m.derived(owner))
+        else:
+            m.may_misuse(owner)
+        if ("attr", name) in m.precision.tracked and self._is_described(owner, name):
+            return m.unknown()
         if (fallback := self._fallback(owner, name)) is not None:
             return m.calls.call(fallback, [Const(name)], {}, node)
         return m.heap.read(owner, ("attr", name))
@@ -153,8 +170,29 @@ class Attributes:
         return not project.complete or bool(project.having("properties", name) or project.having("methods", name))
 
     def _shadowed(self, known: Known, name: str) -> bool:
-        """Whether a live object has an attribute of its own in front of its class's method."""
-        return isinstance(known, Live) and name in own_attributes(known.value)
+        """Whether something may come before the visible method: an attribute of the object's, or an unseen base."""
+        if isinstance(known, Live):
+            return name in own_attributes(known.value)
+        return any(self._hides(cls, name) for cls in self.m.objects.classes_of(known))
+
+    def _hides(self, cls: Scope, name: str) -> bool:
+        if ("hides", name) not in cls.memo:
+            bases = self.classes.ancestry(cls)
+            before = takewhile(lambda base: isinstance(base, str) or name not in base.bindings, bases)
+            unseen = any(map(is_unseen, before))
+            stored = any(isinstance(base, Scope) and f"self.{name}" in base.module.text for base in bases)
+            cls.memo["hides", name] = unseen or (
+                stored
+                and any(scope.is_function for scope, _, _ in self.classes.assignments(cls, name))
+                and not isinstance(self.classes.member(cls, name), Property)
+            )
+        return bool(cls.memo["hides", name])
+
+    def _is_described(self, owner: Obj, name: str) -> bool:
+        """Whether an attribute may be a visible descriptor, which decides what is read and written."""
+        hooks = [hook for hook in ("__get__", "__set__") if self.m.names.project.having("methods", hook)]
+        members = (self.classes.member(cls, name) for cls in self.m.objects.classes_of(owner.known)) if hooks else ()
+        return any(isinstance(m, Instance) and any(self.classes.members(m, hook)) for m in members for hook in hooks)
 
     def _kept_callable(self, owner: Obj, name: str) -> Value | None:
         """Return a callable that an object keeps in an attribute, if anything is known of it."""
@@ -220,13 +258,14 @@ class Attributes:
             return Named(owner, name)
         *others, last = members
         if not others:
-            return self._bind(last, owner, node)
+            return self.bind(last, owner, node)
         chosen = self._overridden(owner, name, len(others))
         return self.m.branch(
-            chosen, lambda: self._bind(last, owner, node), lambda: self._dispatch(owner, name, others, node)
+            chosen, lambda: self.bind(last, owner, node), lambda: self._dispatch(owner, name, others, node)
         )
 
-    def _bind(self, member: Known, owner: Value, node: Hashable) -> Value:
+    def bind(self, member: Known, owner: Value, node: Hashable) -> Value:
+        """Return what a class's member is when got through an instance."""
         value_of = self.m.variables.value_of
         if isinstance(member, Property):
             return self.m.calls.call(value_of(member.getter), [owner], {}, node)
@@ -264,14 +303,11 @@ class Attributes:
                 return
         hook = self.special(owner, "__setattr__") if project.having("methods", "__setattr__") else None
         cls = class_of(owner)
-        described = (
-            cls is not None
-            and isinstance(member := self.classes.member(cls, name), Instance)
-            and any(self.classes.members(member, "__set__"))
-        )
-        if cls is not None and "frozen" in cls.module.outline.words:
+        bases = self.classes.ancestry(cls) if cls else ()
+        validates = any(isinstance(b, Scope) and "validate_assignment" in b.module.outline.words for b in bases)
+        if validates or (cls is not None and "frozen" in cls.module.outline.words):
             m.may_raise()
-        if setters or hook or described:
+        if setters or hook or (validates and any(isinstance(b, Scope) and "validator" in b.text for b in bases)):
             m.heap.keep(owner, ("attr", name), value)
             m.heap.interfere(Site((node, name), tuple(setters), "__setattr__" if hook else "", text=name), (owner,))
             value = m.unknown()
@@ -279,8 +315,14 @@ class Attributes:
 
 
 def _only_reads(getter: Scope) -> bool:
+    """Whether a getter does nothing but read attributes, and variables that no function assigns."""
     summary = summary_of(getter)
-    return not summary.calls and not any(what in ("attr", "var") for what, _ in summary.writes)
+    if summary.calls or any(what in ("attr", "var") for what, _ in summary.writes):
+        return False
+    return not any(
+        isinstance(node, ast.Subscript) or (isinstance(node, ast.Name) and node.id in getter.owner(node.id).rebound)
+        for node in walk(getter.body)
+    )
 
 
 def _attributes_read(getter: Scope) -> list[str]:

@@ -153,6 +153,8 @@ class Calls:
         if m.catching:
             m.may_raise(m.origin(Role.OUTSIDE) if m.sites.may_fail(site) else m.origin(Role.WIDENED, (site,)))
         result = Obj(m.origin(Role.OUTSIDE, (site,)), ("result", site))
+        if not site.targets:
+            m.escapes.given[result] = handed
         for obj in handed if site.targets else ():
             m.aliases.hold(result.home, obj.home)
         return result
@@ -253,6 +255,7 @@ class Calls:
     def _open(self, callee: Func, given: Arguments) -> Value:
         m = self.m
         frame = Frame(callee.function.scope, callee.function, callee.closure, m.now())
+        m.may_reject(*given.spread)  # They may not fit its parameters.
         bound = self._bind(callee, given)
         with m.inside(frame):
             for name, value in bound.items():
@@ -281,6 +284,8 @@ class Calls:
         for parameter in scope.parameters:
             if parameter.arg not in bound:
                 default = None if given.spread else self._default(callee, parameter.arg)
+                if default is None and not given.spread:
+                    m.may_raise()
                 bound[parameter.arg] = default or m.containers.element(Items(tuple(given.values)))
         return bound
 

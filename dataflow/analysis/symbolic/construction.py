@@ -20,6 +20,11 @@ _DICT = External("builtins.dict")
 _PLAIN_BASES = frozenset({"builtins.object", "abc.ABC", "typing.Generic", "pydantic.BaseModel"})
 
 
+def is_unseen(base: Scope | str) -> bool:
+    """Whether a base class is a library's that may have methods of any name, and call any."""
+    return isinstance(base, str) and base not in _PLAIN_BASES and not base.endswith("Protocol")
+
+
 def construct(m: Machine, cls: Class | Live, given: Arguments) -> Value:
     instance = Instance(cls, exact=True)
 
@@ -47,6 +52,9 @@ def construct(m: Machine, cls: Class | Live, given: Arguments) -> Value:
         made.kinds = frozenset({"object", "list", "dict", "str", "int", "tuple"})
     init = member("__init__")
     if not isinstance(init, Function):
+        m.may_reject(*given.spread)
+        if "pydantic.BaseModel" in bases and not all(isinstance(value, Const) for value in given.values):
+            m.may_raise(m.derived(*given.values))
         fields = None if given.spread else _fields(m, cls, bases, given)
         if fields is None:
             made.initial = None

@@ -199,10 +199,13 @@ class Containers:
         if field is None:
             m.may_raise(m.derived(container, key))
             return self._indexed(container, key)
+        m.may_misuse(container)
         value = m.objects.field(container, field)
-        if field[1] != 0 or kinds(container) == only("dict"):
+        is_dict = kinds(container) == only("dict")
+        if field[1] != 0 or is_dict:
             plainly = project(value, lambda arm: TRUE if arm is ABSENT else FALSE)
-            m.throw(has_tag(value, ABSENT_TAG) if m.catching else plainly, "KeyError")
+            error = "KeyError" if is_dict or not isinstance(field[1], int) else m.unknown(m.derived(container))
+            m.throw(has_tag(value, ABSENT_TAG) if m.catching else plainly, error)
         else:
             m.may_raise(m.derived(container))
         return value

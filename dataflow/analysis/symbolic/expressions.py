@@ -6,7 +6,8 @@ import ast
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from dataflow.analysis.logic.terms import TRUE, Term, and_, not_
+from dataflow.analysis.logic.terms import FALSE, TRUE, Term, and_, not_
+from dataflow.analysis.symbolic import texts
 from dataflow.analysis.symbolic.calls import Arguments
 from dataflow.analysis.symbolic.containers import key_field
 from dataflow.analysis.symbolic.heap import CONTENTS
@@ -30,7 +31,7 @@ from dataflow.analysis.symbolic.values import (
 )
 from dataflow.syntax.known import Class, External, Function, Instance, Known, Live
 from dataflow.syntax.scopes import Scope
-from dataflow.syntax.trees import FunctionNode, walk
+from dataflow.syntax.trees import FunctionNode, last_name, walk
 
 if TYPE_CHECKING:
     from dataflow.analysis.symbolic.machine import Machine
@@ -114,11 +115,11 @@ class Expressions:
 
     def _Attribute(self, node: ast.Attribute, calling: bool = False) -> Value:
         if isinstance(node.value, ast.Call) and getattr(node.value.func, "id", "") == "super":
-            return self._inherited(node)
+            return self._inherited(node, node.value.args)
         return self.m.attributes.get(self.value(node.value), node.attr, node, calling=calling)
 
-    def _inherited(self, node: ast.Attribute) -> Value:
-        """Evaluate `super().name`."""
+    def _inherited(self, node: ast.Attribute, args: list[ast.expr]) -> Value:
+        """Evaluate `super(*args).name`."""
         m = self.m
         method: Scope | None = m.scope
         while method is not None and method.receiver is None:
@@ -132,8 +133,9 @@ class Expressions:
         exact = isinstance(known, Instance) and known.exact and isinstance(known.cls, Class)
         family = [known.cls.scope] if exact else classes.family(method.parent)  # type: ignore[union-attr]
         members = {classes.member(cls, node.attr, after=method.parent) for cls in family}
-        if len(members) == 1 and (member := members.pop()) and not isinstance(known, Live):
-            return m.attributes.member(owner, member, node)
+        usual = not args or last_name(args[0]) == method.parent.name
+        if usual and len(members) == 1 and (member := members.pop()) and not isinstance(known, Live):
+            return m.attributes.bind(member, owner, node)
         return Named(owner, node.attr)
 
     def _Subscript(self, node: ast.Subscript) -> Value:
@@ -188,6 +190,8 @@ class Expressions:
             literal = isinstance(op, ast.In | ast.NotIn) and isinstance(operand, ast.List | ast.Set)
             right = self._Tuple(operand) if literal else self.value(operand)  # type: ignore[arg-type]
             outcome = m.operators.compare(op, left, right, node)
+            if left is right and isinstance(left, Obj) and ast.dump(node.left) == ast.dump(operand):
+                outcome = m.flag("is NaN", m.derived(left))  # Nothing else is learnt by `x != x`.
             if m.loop is not None and not isinstance(op, ast.In | ast.NotIn | ast.Is | ast.IsNot):
                 m.loop.comparisons.append(Comparison(node, m.scope, left, right, outcome))
             if index == len(node.ops) - 1:
@@ -260,12 +264,8 @@ class Expressions:
         if node.format_spec:
             self.value(node.format_spec)
             self.m.may_raise(self.m.derived(value))
-        plain = isinstance(value, Const) and node.conversion == -1 and not node.format_spec
-        return (
-            Const(str(value.value))
-            if plain and isinstance(value, Const) and type(value.value) in (str, int)
-            else Items((value,))
-        )
+        plain = node.conversion == -1 and not node.format_spec
+        return (plain and texts.shown(self.m, value)) or Items((value,))
 
     def _Lambda(self, node: ast.Lambda) -> Value:
         return self.function(node)
@@ -333,6 +333,7 @@ class Expressions:
             source = self.consumed(generator.iter) if index else first
             m.calls.resume(source)
             m.may_reject(source)
+            m.throw(m.operators.visibly_none(source) if m.recovering else FALSE, "TypeError")
             names = (part.id for part in walk([generator.target]) if isinstance(part, ast.Name))
             m.frame.shadows.update(dict.fromkeys(names, NONE))
             m.statements.assign(generator.target, m.containers.element(source))
@@ -355,4 +356,16 @@ class Expressions:
         m.heap.keep(made, None, Items(tuple(parts[1:])))
         return made
 
-    _SetComp = _DictComp = _GeneratorExp = _ListComp
+    _SetComp = _DictComp = _ListComp
+
+    def _GeneratorExp(self, node: ast.GeneratorExp) -> Value:
+        """One that is kept does its work later, whenever something advances it."""
+        m, heap = self.m, self.m.state.heap
+        made = self._ListComp(node)
+        if isinstance(m.at, ast.Assign | ast.AnnAssign) and m.at.value is node:
+            parts = list(walk([node.elt, *(test for generator in node.generators for test in generator.ifs)]))
+            if any(isinstance(part, ast.NamedExpr) for part in parts):
+                m.notes[f"the generator expression at line {node.lineno} assigns to no counter or limit"] = None
+            if m.state.heap is not heap:
+                m.escapes.leak(objects(m.variables.load(part.id) for part in parts if isinstance(part, ast.Name)))
+        return made

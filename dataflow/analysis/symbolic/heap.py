@@ -121,7 +121,8 @@ class Heap:
         connected = newer.home in homes or wrapped or (newer.home == ELEMENT and any(h[0] == "key" for h in homes))
         causes = self.m.precision.pending(left.origin.causes | right.origin.causes)
         wild = any(obj.home[0] == "value" and obj.origin.role is Role.WIDENED for obj in (left, right))
-        if older.fresh and not connected and not (wild and len(homes) > 1):
+        escaped = (wild and len(homes) > 1) or self.m.escapes.may_give_back(older, newer)
+        if older.fresh and not connected and not escaped:
             return FALSE
         if connected or wild or causes or not contents:
             return Var("aliased", Sort.BOOL, Origin(Role.WIDENED, newer.origin.time, causes))

@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+import re
+from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING
 
 from dataflow.analysis.effects import CONSTRUCTORS, Reach
-from dataflow.analysis.logic.terms import TRUE, Sort, Term, not_
-from dataflow.analysis.summaries import ANY_ATTRIBUTE, Write, summary_of
-from dataflow.analysis.symbolic.aliases import LEAKED
-from dataflow.analysis.symbolic.heap import class_of
+from dataflow.analysis.logic.terms import TRUE, Sort, Term, and_, not_
+from dataflow.analysis.summaries import ANY_ATTRIBUTE, Summary, Write, summary_of, variable
+from dataflow.analysis.symbolic.aliases import LEAKED, STRAYED
+from dataflow.analysis.symbolic.construction import is_unseen
+from dataflow.analysis.symbolic.fates import Fate, fate_of
+from dataflow.analysis.symbolic.heap import CONTENTS, class_of
 from dataflow.analysis.symbolic.log import Interfered, Site
 from dataflow.analysis.symbolic.loops import describe_field
+from dataflow.analysis.symbolic.onlookers import beside, consumers_of
 from dataflow.analysis.symbolic.values import LEN, Field, Obj, Origin, Role, Var
+from dataflow.syntax.known import Class
+from dataflow.syntax.names import TRANSPARENT
 from dataflow.syntax.scopes import Scope
 
 if TYPE_CHECKING:
     from dataflow.analysis.symbolic.machine import Machine
+
+_SHARED_DICT = re.compile(r"\.__dict__ = |\.\w+ = self\.__dict__$", re.MULTILINE)
 
 
 class Interference:
@@ -25,15 +33,20 @@ class Interference:
     def __init__(self, machine: Machine) -> None:
         self.m = machine
         self._writes: dict[tuple[Obj, Field], tuple[tuple[Write, ...], Scope | None]] = {}
+        self._raced: dict[tuple[Obj, Field], bool] = {}
 
     def effect(self, entry: Interfered, obj: Obj, field: Field) -> tuple[Term, Origin] | None:
         """Return when the call changes the field, and the origin of the new value; None if it never does."""
         site = entry.site
         changed = Origin(Role.WIDENED, entry.time, frozenset({site}))
-        handed = bool(entry.handed) and field[0] != "var" and self._is_handed(obj, entry.handed, field)
+        handed = bool(entry.handed) and field[0] in CONTENTS and self._is_handed(obj, entry.handed)
         writes, cls = self._writes_to(obj, field)
         reach = self.m.effects.reach(writes, cls, self.m.own())
-        if self._hits(site, reach, writes, cls) or (handed and self._may_change_argument(site, field)):
+        if (
+            self._hits(site, reach, writes, cls)
+            or (handed and self._may_change_argument(site, field))
+            or self._may_reflect(entry, obj if field[0] == "attr" else obj.parent, field, reach)
+        ):
             # What was handed over may be another closed call's result, which holds the object only as far as is known.
             givers = (cause for given in entry.handed if handed and given is not obj for cause in given.origin.causes)
             causes = [cause for cause in (site, *givers) if isinstance(cause, Site)]
@@ -42,38 +55,124 @@ class Interference:
                 self.m.precision.declined.discard(cause.key)
             return TRUE, changed._replace(causes=frozenset(causes))
         unexplained = changed._replace(causes=frozenset())
-        if reach.loose or self._is_exposed(obj, field):
+        if reach.loose or self._is_exposed(obj, field) or self._is_raced(obj, field, reach):
             return Var("another task writes", Sort.BOOL, Origin(Role.OUTSIDE, entry.time)), unexplained
+        claims = [self.m.assumption(claim) for claim in self._doubts(site, obj, field)]
+        claims += map(self.m.assumption, self._unseen_ways(site, obj, field, reach)) if reach.scopes else ()
         if reach.doubt and (site.targets or site.name):
-            place, writer = describe_field(obj.label or "…", field), reach.doubt.qualname
-            claim = f"the loop does not change `{place}` by way of `{writer}`, whose callers are not all known"
-            return not_(self.m.assumption(claim, about_length=field == LEN)), unexplained
+            claim = _not_by_way_of(reach.doubt, obj, field, "whose callers are not all known")
+            claims.append(self.m.assumption(claim, about_length=field == LEN))
         if handed and field == LEN and not obj.immutable:
             claim = f"`{site.text}` does not change the length of {f'`{obj.label}`' if obj.label else 'its argument'}"
-            return not_(self.m.assumption(claim, about_length=True)), Origin(Role.OUTSIDE, entry.time)
-        return None
+            claims.append(self.m.assumption(claim, about_length=True))
+            unexplained = Origin(Role.OUTSIDE, entry.time)
+        return (not_(and_(*claims)), unexplained) if claims else None
+
+    def _doubts(self, site: Site, obj: Obj, field: Field) -> Iterator[str]:
+        """Yield what is assumed of visible code that may write the field without naming it."""
+        if field[0] in CONTENTS and (site.targets or site.name) and STRAYED in self.m.aliases.holders(obj.home):
+            yield f"the loop does not change `{_place(obj, field)}` under another name"
+        for scope in self._entered(site) if field[0] == "attr" else ():
+            if None in summary_of(scope).writes.get(ANY_ATTRIBUTE, ()):
+                yield f"`{scope.qualname}`, which sets attributes by name, does not set `{_place(obj, field)}`"
+
+    def _unseen_ways(self, site: Site, obj: Obj, field: Field, reach: Reach) -> Iterator[str]:
+        """Yield what is assumed of the functions that write the field, to which a call may have a hidden way."""
+        effects, own = self.m.effects, self.m.own()
+        writes, cls = self._writes_to(obj, field)
+        writers = [writer for write in writes for writer in effects.writers(write, cls) if writer not in own]
+        if site.suspends is not None and writers and consumers_of(effects, site.suspends).escapes:
+            yield f"what consumes `{site.suspends.name}` does not change `{_place(obj, field)}`"
+        for method in writers if site.node is not None else ():
+            if self._is_a_hook(method):
+                yield _not_by_way_of(method, obj, field, "which a base class that cannot be seen may call")
+        is_unknown = site.name == "__call__"
+        for writer in writers if is_unknown else ():
+            if not TRANSPARENT.issuperset(writer.decorators):
+                yield _not_by_way_of(writer, obj, field, "which a decorator may have registered")
+        if writers and any(
+            summary_of(scope).dispatches for scope in (reach.scopes if is_unknown else self._entered(site))
+        ):
+            yield _not_by_way_of(writers[0], obj, field, "which may be found by a computed name")
+
+    def _is_a_hook(self, method: Scope) -> bool:
+        """Whether a public method that no visible code calls is there for a library's base class to call."""
+        if not method.receiver or method.parent is None or method.name.startswith("_"):
+            return False
+        unseen = any(map(is_unseen, self.m.names.classes.ancestry(method.parent)))
+        return unseen and not self.m.effects._callers_of(method).sure
 
     def _is_exposed(self, obj: Obj, field: Field) -> bool:
         if field[0] == "attr":
-            return obj.home in self.m.precision.exposed
+            return obj.home in self.m.precision.exposed or self._shares_its_dict(class_of(obj))
         return field[0] != "var" and LEAKED in self.m.aliases.homes(obj.home)
 
-    def _is_handed(self, obj: Obj, handed: tuple[Obj, ...], field: Field) -> bool:
-        if field[0] == "attr":
-            return obj in handed
+    def _shares_its_dict(self, cls: Scope | None) -> bool:
+        """Whether a class's constructor gives its `__dict__` another name."""
+        if cls is not None and ("shares its dict",) not in cls.memo:
+            texts = (scope.text for scope in self.m.effects.scopes_of(Class(cls)))
+            cls.memo["shares its dict",] = any(map(_SHARED_DICT.search, texts))
+        return cls is not None and bool(cls.memo["shares its dict",])
+
+    def _is_raced(self, obj: Obj, field: Field, reach: Reach) -> bool:
+        """Whether the function that started the loop as a task or thread goes on to write the field."""
+        if (obj, field) not in self._raced:
+            task, (writes, cls) = self.m.root.scope, self._writes_to(obj, field)
+            found = (beside(s, task) for s in (*reach.scopes, *self._owners(writes)) if task and s is not task)
+            self._raced[obj, field] = any(code and self._makes(code, reach, writes, cls) for code in found)
+        return self._raced[obj, field]
+
+    def _is_handed(self, obj: Obj, handed: tuple[Obj, ...]) -> bool:
         homes, holders = self.m.aliases.homes(obj.home), self.m.aliases.holders(obj.home)
         return any(given is obj or given.home in holders or given.home in homes for given in handed)
 
     def _may_change_argument(self, site: Site, field: Field) -> bool:
         """Summaries name attributes, so only what they cannot name depends on having been handed over."""
+        key = field[1] if field[0] == "key" else None
+        if site.suspends is not None:
+            return consumers_of(self.m.effects, site.suspends).items.changes(key)
         targets = self.m.sites.scopes(site)
-        if field[0] == "attr":
-            return any(scope.name in CONSTRUCTORS or ANY_ATTRIBUTE in summary_of(scope).writes for scope in targets)
         if targets or not site.name:
             return bool(targets)
         # An unknown callable may be any visible function that is handed about.
-        write = ("item", field[1] if field[0] == "key" else None)
-        return self.m.effects.changes_arguments(write, self.m.own())
+        return self.m.effects.changes_arguments(("item", key), self.m.own()) or (
+            isinstance(key, str) and self._has_handler(key, lambda fate: any(k == key for k, _ in fate.changed))
+        )
+
+    def _may_reflect(self, entry: Interfered, owner: Obj | None, field: Field, reach: Reach) -> bool:
+        """Whether a call that is handed an object gets at its attributes without naming them."""
+        if owner is None or field[0] == "var" or owner not in entry.handed:
+            return False
+        site = entry.site
+        targets = self.m.sites.scopes(site)
+        if site.name == "__call__" and self._has_handler("setattr", lambda fate: fate.reflected):
+            return True
+        for scope in targets:
+            if field[0] == "attr" and (scope.name in CONSTRUCTORS or ANY_ATTRIBUTE in summary_of(scope).writes):
+                return True
+            cls = class_of(owner) if scope.receiver and owner not in entry.handed[1:] else None
+            is_self = cls is not None and scope.parent is not None and self.m.names.classes.related(cls, scope.parent)
+            for name in [scope.receiver] if is_self and scope.receiver else [p.arg for p in scope.parameters]:
+                fate = fate_of(self.m.effects, scope, variable(scope, name))
+                if fate.reflected or (fate.dispatched and reach.names):
+                    return True
+        return False
+
+    def _has_handler(self, word: str, acts: Callable[[Fate], bool]) -> bool:
+        """Whether a function that is handed about, in a file of the loop's that has a word, acts so on an argument."""
+        effects, own = self.m.effects, self.m.own()
+        for module in {scope.module for scope in own if word in scope.module.outline.words}:
+            if ("handler", word, own) not in module.scope.memo:
+                module.scope.memo["handler", word, own] = any(
+                    acts(fate_of(effects, scope, variable(scope, parameter.arg))) and effects._callers_of(scope).loose
+                    for scope in module.scope.descendants()
+                    if scope not in own
+                    for parameter in scope.parameters
+                    if parameter.arg != scope.receiver
+                )
+            if module.scope.memo["handler", word, own]:
+                return True
+        return False
 
     def _writes_to(self, obj: Obj, field: Field) -> tuple[tuple[Write, ...], Scope | None]:
         if (obj, field) not in self._writes:
@@ -95,19 +194,37 @@ class Interference:
         return self._writes[obj, field]
 
     def _hits(self, site: Site, reach: Reach, writes: tuple[Write, ...], cls: Scope | None) -> bool:
+        if site.suspends is not None:
+            shared = reach.scopes or any(owner is not site.suspends for owner in self._owners(writes))
+            consumers = consumers_of(self.m.effects, site.suspends).code if shared else ()
+            return any(self._makes(code, reach, writes, cls) for code in consumers)
         if not reach.scopes:
             return False
-        if site.suspends is not None:
-            others = reach.names - {site.suspends.name}
-            return any(
-                any(self.m.effects.makes(summary, write, cls) for write in writes)
-                or not others.isdisjoint(summary.mentions)
-                for summary in self.m.effects.consumers(site.suspends)
-            )
         if site.name == "*" or site.name in reach.names:
             return bool(reach.names)
-        entered = [scope for target in site.targets for scope in self.m.effects.scopes_of(target)]
-        return not reach.scopes.isdisjoint(entered)
+        return not reach.scopes.isdisjoint(self._entered(site))
+
+    def _entered(self, site: Site) -> list[Scope]:
+        return [scope for target in site.targets for scope in self.m.effects.scopes_of(target)]
+
+    def _makes(self, code: Summary, reach: Reach, writes: tuple[Write, ...], cls: Scope | None) -> bool:
+        """Whether some statements make one of the writes, or name another function that can."""
+        others = reach.names - {scope.name for scope in self.m.own()}
+        return any(self.m.effects.makes(code, write, cls) for write in writes) or not others.isdisjoint(code.mentions)
+
+    def _owners(self, writes: tuple[Write, ...]) -> list[Scope]:
+        """Return the scopes whose own variables some writes are to: no summary of theirs has those."""
+        names = (name for _, name in writes if isinstance(name, tuple) and name[0] == "var")
+        top = self.m.root.scope.top if self.m.root.scope else None
+        return [owner for name in names if (owner := name[1] or top)]
+
+
+def _not_by_way_of(function: Scope, obj: Obj, field: Field, why: str) -> str:
+    return f"the loop does not change `{_place(obj, field)}` by way of `{function.qualname}`, {why}"
+
+
+def _place(obj: Obj, field: Field) -> str:
+    return describe_field(obj.label or "…", field)
 
 
 def _is_name(home: object) -> bool:

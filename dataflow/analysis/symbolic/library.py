@@ -43,7 +43,7 @@ _MUTATING_MODULES = (
     "random.shuffle",
 )
 
-
+_PICKERS = ("builtins.min", "builtins.max", "builtins.next")  # They may give back an argument.
 _CHOOSY = frozenset({"len", "range", "abs", "divmod", "dict", "list", "tuple", "sorted", "set", "datetime.timedelta"})
 
 
@@ -59,6 +59,8 @@ class Library:
         name = "dataflow.context" if name.startswith("dataflow.") and name.endswith(".context") else name
         if name.removeprefix("builtins.") in _CHOOSY:
             m.may_reject(*call.args)
+            for arg in call.args if m.recovering else ():
+                m.throw(m.operators.visibly_none(arg), "TypeError")
         if name in MODELS and (value := MODELS[name](m, call._replace(name=name))) is not None:
             return value
         operands = [*call.args, *call.keywords.values()]
@@ -77,6 +79,8 @@ class Library:
             m.may_raise(m.derived(*operands))
             result = m.unknown(m.derived(*operands))
             result.home = ELEMENT if name.startswith(("builtins.", "itertools.")) else result.home
+            if name in _PICKERS and len(call.args) > 1:
+                m.escapes.into_library(name, call.args[name == "builtins.next" :], result)
             if name == "builtins.next":
                 m.heap.interfere(Site((call.node, "next")))
                 m.throw(m.flag("is used up", result.origin) if len(operands) == 1 else FALSE, "StopIteration")

@@ -108,6 +108,7 @@ class Machine:
         self.state = State(TRUE, {}, Entry())
         self.raised: list[State] = []
         self.catching = False  # Whether a handler would see an exception raised here.
+        self.recovering = False  # Whether that handler may lead to a pass of a loop.
         self.repeating: Frame | None = None  # Set while code stands for any number of its own runs.
         self.at: Hashable = None  # The statement or node in hand.
         self.loop: LoopRun | None = None
@@ -223,6 +224,22 @@ class Machine:
             if obj.kinds is None and obj.origin.role is not Role.GIVEN:
                 self.may_raise(self.derived(obj))
                 return
+
+    def may_misuse(self, *operands: Value) -> None:
+        """Perhaps raise because what is indexed, iterated or asked for an attribute is `None`, or an odd answer."""
+        for operand in operands if self.recovering else ():
+            for obj in (arm for arm in arms(operand) if isinstance(arm, Obj) and arm.kinds is None and not arm.fresh):
+                if obj.origin.role is Role.OUTSIDE:
+                    self.may_raise(self.derived(obj))
+                else:
+                    self.doubt_type(obj)
+            self.throw(self.operators.visibly_none(operand), "TypeError")
+
+    def doubt_type(self, obj: Obj) -> None:
+        """Perhaps raise because an object may be an earlier answer. A proof may assume that it does not."""
+        if self.recovering and obj.origin.role is not Role.GIVEN:
+            fits = self.assumption("what is read inside `try` or `with` has the type that it is used as")
+            self.throw(and_(not_(fits), self.flag(RAISES)), self.unknown())
 
     def branch(self, condition: Term, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
         """Evaluate one thing where a condition holds and another where it does not, and merge."""

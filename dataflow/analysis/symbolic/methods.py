@@ -24,7 +24,9 @@ def call(
 ) -> Value | None:
     """Apply a method as a builtin container would. Return None if its result is not modelled."""
     containers = m.containers
-    m.may_reject(obj)
+    m.may_reject(obj, *(args if name in ("add", "extend", "update") else ()))
+    if name == "sort":
+        m.may_raise(m.derived(obj))
     field = key_field(args[0]) if args else None
     textual = field is not None and isinstance(field[1], str)
     if name == "copy" and not args and not keywords:

@@ -21,6 +21,7 @@ from dataflow.analysis.symbolic.values import (
     Field,
     Items,
     Keywords,
+    Number,
     Obj,
     Origin,
     Ref,
@@ -31,9 +32,9 @@ from dataflow.analysis.symbolic.values import (
     map_arms,
 )
 from dataflow.syntax.classes import annotated_types
-from dataflow.syntax.known import Constant, Either, External, Instance, Known, Live
+from dataflow.syntax.known import Class, Constant, Either, External, Instance, Known, Live
 from dataflow.syntax.scopes import Scope
-from dataflow.syntax.trees import last_name
+from dataflow.syntax.trees import last_name, targets
 
 if TYPE_CHECKING:
     from dataflow.analysis.symbolic.machine import Machine
@@ -64,6 +65,12 @@ class Objects:
         known = obj.known
         return Instance(Live(type(known.value)), exact=True) if isinstance(known, Live) else known
 
+    def classes_of(self, known: Known | None) -> list[Scope]:
+        """Return the visible classes that an instance may be of."""
+        if not (isinstance(known, Instance) and isinstance(known.cls, Class)):
+            return []
+        return [known.cls.scope] if known.exact else self.classes.family(known.cls.scope)
+
     def field(self, value: Value, name: Field, entry: Entry | None = None) -> Value:
         """Return a field of any value, with no regard to properties or errors."""
         return map_arms(value, lambda arm: self._field(arm, name, entry))
@@ -73,7 +80,8 @@ class Objects:
             return self.m.heap.read(value, name, entry)
         plain = value.items if isinstance(value, Items) else value.value if isinstance(value, Const) else None
         if name == LEN:
-            if isinstance(value, Span | Keywords | Ref):
+            # What was taken for a number may be the difference of two sets, or a repeated list.
+            if isinstance(value, Span | Keywords | Ref | Number):
                 return from_number(self.m.containers.count(Origin(Role.WIDENED, entry.time) if entry else None))
             return Const(len(plain) if isinstance(plain, tuple | str | bytes) else 0)
         if isinstance(value, Const) and isinstance(plain, str):
@@ -160,12 +168,29 @@ class Objects:
         if isinstance(known, External):
             return None
         found = self.classes.attribute(known, name) if isinstance(known, Instance) else None
-        return (
-            found
-            if isinstance(found, Instance)
-            or (isinstance(found, External) and (found.is_foreign or "(" not in found.name))
-            else None
-        )
+        if isinstance(found, Instance):
+            return None if self._is_swapped(known, name, found) else found
+        return found if isinstance(found, External) and (found.is_foreign or "(" not in found.name) else None
+
+    def _is_swapped(self, owner: Known | None, name: str, usual: Instance) -> bool:
+        """Whether a subclass or a user of a class gives its attribute an instance of some other class."""
+        family, project = self.classes_of(owner), self.m.names.project
+        if not family or not isinstance(usual.cls, Class):
+            return False
+        key = ("swapped", name, len(family))
+        if key not in family[0].memo:
+            given = [known for cls in family[1:] for known in self.classes.assigned(cls, name)]
+            users = [m for m in project.having("other_stores", name) if any(c.name in m.outline.words for c in family)]
+            for scope in (scope for module in users for scope in module.scope.descendants()):
+                for target, value in (pair for statement in scope.statements for pair in targets(statement)):
+                    if value and getattr(target, "attr", "") == name and getattr(target.value, "id", "") != "self":  # type: ignore[attr-defined]
+                        given.append(self.m.names.resolve(value, scope))
+            family[0].memo[key] = any(
+                usual.cls.scope not in self.classes.ancestry(known.cls.scope)
+                for known in given
+                if isinstance(known, Instance) and isinstance(known.cls, Class)
+            )
+        return bool(family[0].memo[key])
 
     def _defaults(self, owner: Obj, name: str) -> Iterator[Any]:
         """Yield the constants that an attribute starts as, if its constructor's caller says nothing."""

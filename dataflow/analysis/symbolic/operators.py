@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from dataflow.analysis.logic import terms
 from dataflow.analysis.logic.terms import FALSE, ONE, TRUE, ZERO, Sort, Term, and_, eq, ite, le, lt, not_, number, or_
+from dataflow.analysis.symbolic.containers import SEQUENCES
 from dataflow.analysis.symbolic.scalars import (
     BOOL_TAG,
     INF_TAG,
@@ -71,7 +72,6 @@ _FOLDS: dict[type, Callable[[Any, Any], Any]] = {
 }
 _SPECIALS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.BitOr: "or", ast.BitAnd: "and"}
 _ORDERS = {ast.Lt: "__lt__", ast.LtE: "__le__", ast.Gt: "__gt__", ast.GtE: "__ge__"}
-_SEQUENCES = frozenset({"str", "list", "tuple"})
 
 
 class Operators:
@@ -85,9 +85,6 @@ class Operators:
         """Return the condition for a value to be true."""
         if any(self._truth_method(arm) for arm in arms(value)):
             value = self.m.each(value, lambda arm: self._ask_truth(arm, node))
-        return self.plain_truth(value)
-
-    def plain_truth(self, value: Value) -> Term:
         return project(value, self._truth)
 
     def _truth_method(self, value: Value) -> Value | None:
@@ -145,7 +142,7 @@ class Operators:
         first, second = kinds(left), kinds(right)
         if isinstance(op, ast.BitOr) and "dict" in (first or set()) | (second or set()):
             return m.containers.overlay(node, [left, right])
-        if isinstance(op, ast.Add) and any(k is not None and k - {"none"} <= _SEQUENCES for k in (first, second)):
+        if isinstance(op, ast.Add) and any(k is not None and k - {"none"} <= SEQUENCES for k in (first, second)):
             self._may_fail(left, right)
             if first is not None and second is not None and (first - {"none"} != second - {"none"}):
                 m.throw(m.flag("the types clash"), "TypeError")
@@ -167,11 +164,8 @@ class Operators:
         return Number(self.rounded(term)) if inexact else from_number(term)
 
     def amount(self, value: Value) -> Term:
-        """Return an operand's amount, which means nothing if it may be NaN or have operators of its own."""
-        if any(
-            arm.odd if isinstance(arm, Obj) else isinstance(arm, Const) and arm.value != arm.value
-            for arm in arms(value)
-        ):
+        """Return an operand's amount, which means nothing if it may be NaN or `-inf`, or have operators of its own."""
+        if any(arm.odd if isinstance(arm, Obj) else _is_no_amount(arm) for arm in arms(value)):
             return Var("odd", Sort.REAL, self.m.origin(Role.WIDENED))
         return amount(value)
 
@@ -190,9 +184,17 @@ class Operators:
     def _may_fail(self, *operands: Value) -> None:
         """Raise where an operand is visibly `None`, or is an outside answer of the wrong type."""
         for operand in operands:
-            self.m.throw(project(operand, self._visibly_none), "TypeError")
-            if self.m.catching and any(isinstance(a, Obj) and a.origin.role is Role.OUTSIDE for a in arms(operand)):
+            self.m.throw(self.visibly_none(operand), "TypeError")
+            objs = [arm for arm in arms(operand) if isinstance(arm, Obj)] if self.m.catching else []
+            if any(obj.origin.role is Role.OUTSIDE for obj in objs):
                 self.m.may_raise(self.m.derived(operand))
+            for obj in objs:
+                # One that starts as it was given is a counter, whose type is the caller's affair.
+                if obj.head is not None and obj.kinds is None and not _starts_as_given(obj):
+                    self.m.doubt_type(obj)
+
+    def visibly_none(self, value: Value) -> Term:
+        return project(value, self._visibly_none)
 
     def _visibly_none(self, value: Value) -> Term:
         if isinstance(value, Ref):
@@ -290,6 +292,11 @@ class Operators:
             zero = Var("float", Sort.DYADIC, self.m.origin(Role.WIDENED))
             zero.facts = eq(zero, ZERO)
             return terms.add(exact, zero)
+        for var in found if all(var.origin.role is not Role.CLOCK for var in found) else ():
+            # With an error term, no outside step could be shown to stall; so a proof says that it ignores the error.
+            if var.loop is not None and var.sort >= Sort.DYADIC:
+                label = var.subject[0].label if var.subject else var.data
+                var.note = f"no part of a step is lost when {f'`{label}`' if label else 'a float'} is rounded"
         return exact
 
     def compare(self, op: ast.cmpop, left: Value, right: Value, node: Hashable) -> Term:
@@ -376,6 +383,16 @@ class Operators:
             better = self.below(best, value, strict=True) if greatest else self.below(value, best, strict=True)
             best = choice(better, value, best)
         return best
+
+
+def _starts_as_given(value: Value) -> bool:
+    if isinstance(value, Obj) and value.head is not None:
+        return _starts_as_given(value.head.entry)
+    return isinstance(value, Obj) and value.origin.role is Role.GIVEN
+
+
+def _is_no_amount(value: Value) -> bool:
+    return isinstance(value, Const) and type(value.value) is float and not value.value > -math.inf
 
 
 def _fold(op: ast.operator, left: Any, right: Any) -> Value | None:

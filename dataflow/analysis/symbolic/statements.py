@@ -53,7 +53,7 @@ class Statements:
     def _unpack(self, targets: list[ast.expr], value: Value) -> None:
         m = self.m
         starred = any(isinstance(target, ast.Starred) for target in targets)
-        if not isinstance(value, Items):
+        if not isinstance(value, Items) or (len(value.items) != len(targets) and not starred):
             m.calls.resume(value)
             m.may_raise(m.derived(value))
 

@@ -38,7 +38,10 @@ def test(m: Machine, step: steps.Test, node: Node, edges: Edges) -> Outcomes:
     condition = m.expressions.condition(step.test)
     if not isinstance(step.statement, ast.Assert):
         return split(m, edges, condition)
-    outcomes = split(m, edges, implies(m.assumption("`assert` statements are run: Python has no `-O`"), condition))
+    condition = implies(m.assumption("`assert` statements are run: Python has no `-O`"), condition)
+    if m.recovering and (message := step.statement.msg):
+        m.branch(condition, lambda: NONE, lambda: m.expressions.value(message))
+    outcomes = split(m, edges, condition)
     for edge, state in outcomes:
         if edge.on is On.FALSE:
             state.error = Ref(External("builtins.AssertionError"))
@@ -57,6 +60,7 @@ def iterate(m: Machine, step: steps.Iterate, node: Node, edges: Edges) -> Outcom
     ):
         source, start = source.args[0], Const(0)
     iterable = m.expressions.consumed(source) if not isinstance(source, ast.Starred) else m.expressions.widen(source)
+    m.may_misuse(iterable)
     if hook := m.attributes.special(iterable, "__iter__"):
         iterable = m.calls.call(hook, [], {}, step.statement)
     m.state.vars[m.frame, (step.statement, "iterable")] = iterable
@@ -115,12 +119,12 @@ def leave(m: Machine, step: steps.Leave, node: Node, edges: Edges) -> Outcomes:
         return _handled(m, edges, _takes(m, ast.Tuple(expression.args)))
     manager = m.state.vars.get((m.frame, step.item))
     known = manager.known if isinstance(manager, Obj) and manager.known else maker
-    verdicts = {_swallows(m, option) for option in options(known)}
+    verdicts = {_swallows(m, option, step.method) for option in options(known)}
     role = Role.OUTSIDE if verdicts == {True} else Role.WIDENED
     return _handled(m, edges, FALSE if verdicts == {False} else m.flag("swallows", m.origin(role)))
 
 
-def _swallows(m: Machine, manager: Known) -> bool | None:
+def _swallows(m: Machine, manager: Known, method: str) -> bool | None:
     """Whether a context manager, or what makes one, visibly swallows exceptions; None if that cannot be seen."""
     if isinstance(manager, External):
         standard = manager.name.partition(".")[0] in sys.stdlib_module_names and manager.is_foreign
@@ -133,15 +137,13 @@ def _swallows(m: Machine, manager: Known) -> bool | None:
         if any(not isinstance(handler.body[-1], ast.Raise) for s in around for handler in getattr(s, "handlers", ())):
             return True
         plain = all(isinstance(s, ast.Try) for s in around) and not any(
-            isinstance(s, ast.Return) for s in manager.scope.statements
+            isinstance(s, ast.Return | ast.Break | ast.Continue) for s in manager.scope.statements
         )
         return False if plain else None
     if isinstance(manager, Class):
         manager = Instance(manager, exact=True)
-    members = [
-        member for name in ("__exit__", "__aexit__") for member in m.names.classes.members(manager, name) if member
-    ]
-    scopes = [scope for member in members for scope in m.effects.scopes_of(member)]
+    members = m.names.classes.members(manager, method)
+    scopes = [scope for member in members if member for scope in m.effects.scopes_of(member)]
     returned = [s.value for scope in scopes for s in scope.statements if isinstance(s, ast.Return) and s.value]
     if any(isinstance(value, ast.Constant) and value.value for value in returned):
         return True

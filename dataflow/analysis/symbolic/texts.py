@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING
 
@@ -25,12 +26,15 @@ def call(m: Machine, text: Value, name: str, args: Sequence[Value], node: Hashab
     m.may_reject(text, *args)
     if name in ("join", "encode", "decode", "format"):
         m.may_raise(m.derived(text, *args))
+    if name in ("encode", "decode") and args and not (is_only(text, {"str", "none"}) or _is_a_codec(args[0])):
+        return m.unknown(m.derived(text, *args))  # A tokenizer's gives a list.
     constants = tuple(arg.value for arg in args if isinstance(arg, Const))
     if name in _TESTS | _TEXTS and len(constants) == len(args):
         return m.objects.field(text, ("pure", name, constants))
     origin = m.derived(text, *args)
     if name in _SPLITS:
-        parts = m.containers.count(origin, ONE if args and name != "splitlines" else ZERO)
+        by_separator = bool(args) and name != "splitlines" and is_only(args[0], {"str"})
+        parts = m.containers.count(origin, ONE if by_separator else ZERO)
         return m.containers.make(node, "list", parts, text)
     if name in ("partition", "rpartition"):
         return Items(tuple(m.unknown(origin, "str") for _ in range(3)))
@@ -39,6 +43,10 @@ def call(m: Machine, text: Value, name: str, args: Sequence[Value], node: Hashab
     if name == "count":
         return from_number(m.containers.count(origin))
     return m.unknown(origin, "bool" if name in _TESTS else "str")
+
+
+def _is_a_codec(name: Value) -> bool:
+    return isinstance(name, Const) and str(name.value).lower().startswith(("utf", "ascii", "latin", "iso"))
 
 
 def _find(m: Machine, text: Value, name: str, args: Sequence[Value]) -> Value:
@@ -51,6 +59,17 @@ def _find(m: Machine, text: Value, name: str, args: Sequence[Value]) -> Value:
     if name == "index":
         m.throw(missing, "ValueError")
     return Number(place)
+
+
+def shown(m: Machine, value: Value) -> Value | None:
+    """Return `str(value)` for a constant, unless it may stand for an enum's member, which shows its name."""
+    if not isinstance(value, Const) or type(value.value) not in (str, int):
+        return None
+    text, having = str(value.value), m.names.project.having
+    word = re.search(r"\w+", text)
+    if word and isinstance(value.value, str) and set(having("bases", "Enum")) & set(having("words", word[0])):
+        return None
+    return Const(text)
 
 
 def on_constant(text: str, field: Field) -> Value | None:

@@ -125,6 +125,12 @@ class Variables:
             self._values[key] = known, self._object(known)
         return self._values[key][1]
 
+    def or_patch(self, value: Value, holder: str, name: str) -> Value:
+        """Return a module's or class's function, or whatever visible code puts in its place by `holder.name = ...`."""
+        if self.m.names.is_patched(holder, name):
+            return choice(self.m.flag("is replaced"), self.m.unknown(), value)
+        return value
+
     def _object(self, known: Known) -> Value:
         if isinstance(known, Either):
             value = self.value_of(known.options[-1])
@@ -203,7 +209,9 @@ class Variables:
                 if isinstance(value, Obj):
                     value.label = value.label or name
                     self.m.aliases.join(value.home, field)
-                return value
+                *_, package, stem = owner.module.parts
+                module = package if stem == "__init__" else stem
+                return self.or_patch(value, module, name) if code and owner.parent is None else value
         obj = self._holder(holder, owner)
         if now is not None:
             self._values.setdefault((obj, field), (None, self.value_of(now)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -19,7 +20,7 @@ from dataflow.analysis.symbolic.regions import between, regions_of
 from dataflow.analysis.symbolic.scalars import amount, project
 from dataflow.analysis.symbolic.state import State, merge
 from dataflow.analysis.symbolic.statements import RETURNED
-from dataflow.analysis.symbolic.values import NONE, Const, Obj, Origin, Ref, Role, Value, from_number
+from dataflow.analysis.symbolic.values import NONE, Const, Obj, Origin, Ref, Role, Value, choice, from_number
 from dataflow.graph import Edge, Graph, Kind, Loop, Node, On
 from dataflow.graph.actions import Merge
 from dataflow.graph.channels import StateModel
@@ -59,6 +60,19 @@ class Walker:
         return {
             opener: node.id for node in self.m.graph.nodes.values() if (opener := getattr(node.action, "opener", None))
         }
+
+    @cached_property
+    def _before_loops(self) -> set[str]:
+        """The root graph's nodes from which a loop that gets a verdict can be reached."""
+        graph, sources = self.m.graph, defaultdict(list)
+        for edge in graph.edges:
+            sources[edge.target].append(edge.source)
+        queue = [loop.header for loop in graph.loops.values() if loop.origin != "for"]
+        found = set(queue)
+        for node in queue:
+            queue += [source for source in sources[node] if source not in found]
+            found.update(sources[node])
+        return found
 
     def closer(self, opener: str) -> str:
         return self._closers[opener]
@@ -120,7 +134,13 @@ class Walker:
                 if isinstance(default, External) and default.name in CLOCKS:
                     m.calls.clocks.add(value)
             is_class = name == scope.receiver and "classmethod" in scope.decorators
-            m.variables.store(name, Ref(Class(scope.parent)) if is_class else value)
+            m.variables.store(name, self._any_of(m.names.classes.family(scope.parent)) if is_class else value)
+
+    def _any_of(self, classes: list[Scope]) -> Value:
+        found: Value = Ref(Class(classes[0]))
+        for cls in classes[1:]:
+            found = choice(self.m.flag(f"`cls` is `{cls.name}`", Origin(Role.GIVEN, 0)), Ref(Class(cls)), found)
+        return found
 
     def _region(self, graph: Graph, loop: Loop | None, inbox: Inbox) -> Leaving:
         m, regions = self.m, regions_of(graph)
@@ -151,15 +171,17 @@ class Walker:
             self.node = node
             self.reached.add(node.id)
         trap = next((edge for edge in edges if edge.on is On.RAISE), None)
-        catching = m.catching
+        catching, recovering = m.catching, m.recovering
         m.state, m.raised, m.at = state, [], (graph, node.id)
         raised = m.raised
-        m.catching = catching or (trap is not None and trap.target != graph.end)
+        if trap is not None and trap.target != graph.end:
+            m.catching = True
+            m.recovering |= m.frame is not m.root or trap.target in self._before_loops
         m.spend()
         taken = (
             follow(m, edges) if node.kind is Kind.START else HANDLERS[type(node.action)](m, node.action, node, edges)
         )
-        m.catching = catching
+        m.catching, m.recovering = catching, recovering
 
         outcomes: Leaving = []
         for edge, after in (*taken, *([(trap, merge(raised))] if raised else [])):

@@ -25,7 +25,7 @@ from dataflow.source.evaluation.values import (
     constant,
 )
 from dataflow.syntax.classes import annotated_types
-from dataflow.syntax.known import Class, Constant, External, Member, Namespace
+from dataflow.syntax.known import Class, Constant, External, Member, Namespace, options
 from dataflow.syntax.scopes import Scope
 from dataflow.syntax.trees import Def, last_name
 
@@ -206,14 +206,27 @@ def fields(ev: Evaluator, cls: Type) -> dict[str, tuple[ast.AnnAssign, Frame]]:
     if ("fields", cls) not in ev.memo:
         ev.memo["fields", cls] = {
             statement.target.id: (statement, cls.frame if base is cls.scope else type_of(ev, base).frame)
-            for base in reversed(ev.names.classes.ancestry(cls.scope))
-            if isinstance(base, Scope)
+            for base in _declarers(ev, cls.scope)
             for statement in base.statements
             if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name)
             if last_name(statement.annotation) != "ClassVar"
         }
     found: dict[str, tuple[ast.AnnAssign, Frame]] = ev.memo["fields", cls]
     return found
+
+
+def _declarers(ev: Evaluator, cls: Scope) -> list[Scope]:
+    """Return a class and its visible bases, each after those that it overrides. A `TypedDict`'s last base wins."""
+    ancestry = ev.names.classes.ancestry(cls)
+    if not any(str(base).endswith("TypedDict") for base in ancestry):
+        return [base for base in reversed(ancestry) if isinstance(base, Scope)]
+    assert isinstance(cls.node, ast.ClassDef) and cls.parent is not None
+    nodes = (node.value if isinstance(node, ast.Subscript) else node for node in cls.node.bases)
+    bases = [
+        base.scope for node in nodes for base in options(ev.names.resolve(node, cls.parent)) if isinstance(base, Class)
+    ]
+    inherited = (base for base in bases if cls not in ev.names.classes.ancestry(base))
+    return [*(scope for base in inherited for scope in _declarers(ev, base)), cls]
 
 
 def field_annotation(ev: Evaluator, cls: Type, name: str) -> Site | None:

@@ -11,18 +11,11 @@ from dataflow.source.evaluation import containers
 from dataflow.source.evaluation.conditions import ALWAYS, NEVER, Condition, decided
 from dataflow.source.evaluation.values import NONE, Choice, Items, Site, Table, Unknown, Value, arms, choose, constant
 from dataflow.syntax.known import Constant, External
+from dataflow.syntax.names import MAX_TEXT, fold
 
 if TYPE_CHECKING:
     from dataflow.source.evaluation.evaluator import Evaluator
 
-MAX_TEXT = 10_000
-_ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-}
 _ORDERS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Lt: operator.lt,
     ast.LtE: operator.le,
@@ -64,10 +57,8 @@ def joined(ev: Evaluator, parts: list[Value], site: Site) -> Value:
 
 
 def _binary(ev: Evaluator, op: ast.operator, left: Value, right: Value, site: Site) -> Value:
-    if constant(left, (int, float)) and constant(right, (int, float)) and type(op) in _ARITHMETIC:
-        divides = isinstance(op, ast.FloorDiv | ast.Mod)
-        if max(abs(left.value), abs(right.value)) < 1e30 and (right.value or not divides):
-            return Constant(_ARITHMETIC[type(op)](left.value, right.value))
+    if folded := fold(op, left, right):
+        return folded
     if isinstance(op, ast.Add) and (constant(left, str) or constant(right, str)):
         return joined(ev, [left, right], site)
     if isinstance(op, ast.Mod) and constant(left, str) and constant(right, (str, int)):

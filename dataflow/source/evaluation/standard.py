@@ -23,6 +23,7 @@ from dataflow.source.evaluation.values import (
     constant,
 )
 from dataflow.syntax.known import Constant, External
+from dataflow.syntax.names import MAX_TEXT
 
 if TYPE_CHECKING:
     from dataflow.source.evaluation.evaluator import Evaluator
@@ -173,7 +174,7 @@ def string_method(ev: Evaluator, owner: Value, name: str, arguments: Arguments) 
         return None
     if isinstance(result, list):
         return Items(site, [Item(Constant(part)) for part in result], born=ev.path)
-    return Constant(result) if len(str(result)) < operators.MAX_TEXT else None
+    return Constant(result) if len(str(result)) < MAX_TEXT else None
 
 
 def _format(ev: Evaluator, template: str, arguments: Arguments) -> Value:

@@ -133,6 +133,8 @@ class _Assembly:
         keywords = {**self.builder.node_defaults, **node.keywords}
         if keywords.get("error_handler", NONE) != NONE:
             self._gap(node.site, "where this node's error handler leads is not read")
+        if keywords.get("cache_policy", NONE) != NONE:
+            self.assumes[f"`{_text(node.name)}` does the same whether or not its cache answers"] = None
         deferred = node.keywords.get("defer", Constant(False)) != Constant(False)
         view = self._view(action, node.keywords.get("input_schema") or node.keywords.get("input"))
         many = isinstance(node.name, Unknown) and node.name.varying

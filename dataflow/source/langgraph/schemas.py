@@ -30,7 +30,7 @@ from dataflow.source.langgraph.parts import Command
 from dataflow.syntax.classes import annotated_types
 from dataflow.syntax.known import Class, Constant, Expression, External
 from dataflow.syntax.scopes import Scope
-from dataflow.syntax.trees import last_name
+from dataflow.syntax.trees import dotted, last_name
 
 Style = Literal["keys", "attributes", "model", "unknown"]
 
@@ -65,7 +65,7 @@ class Schemas:
         if style == "attributes" and any(str(base).endswith("BaseModel") for base in bases):
             style = "model"
         changed = {name for base in bases if isinstance(base, Scope) for name in _validated(base)}
-        return View(style, keys, Class(schema.scope), frozenset(changed))
+        return View(style, keys, Class(schema.scope), frozenset(self.channels if "*" in changed else changed))
 
     def _read(self, schema: Value) -> Style:
         if is_dict(schema):
@@ -118,13 +118,11 @@ class Schemas:
             if value.name.startswith("operator.") and last in ("add", "concat", "__add__"):
                 return Builtin.ADD
             return Builtin.MESSAGES if last == "add_messages" else value if last in ("max", "min") else Builtin.OPAQUE
-        if isinstance(value, Closure) and any(f".{name}(" in value.scope.text for name in ("append", "extend")):
-            return Builtin.OPAQUE  # One that changes its argument does so again for each router.
         if isinstance(value, Closure | Bound):
             return self.describer.known(value, site)
         if constant(value) or last_name(site.node) in ("Field", "SkipValidation", "Doc"):
             return None
-        return Builtin.MESSAGES if last_name(site.node) == "add_messages" else Builtin.OPAQUE
+        return Builtin.MESSAGES if dotted(site.node) == "add_messages" else Builtin.OPAQUE
 
 
 def is_dict(schema: Value) -> bool:
@@ -132,14 +130,34 @@ def is_dict(schema: Value) -> bool:
 
 
 def _validated(cls: Scope) -> Iterator[str]:
-    """Yield the fields that a class's own code may change whenever the state is made into an instance."""
-    for scope in cls.descendants():
-        if scope.name in ("__init__", "__post_init__", "model_post_init") or "validator" in " ".join(scope.decorators):
-            for node in ast.walk(scope.node):
-                if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
-                    yield node.attr
-                elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-                    yield node.value
+    """Yield the fields that may not be as they were stored when the state is made into an instance; `*` for all."""
+    if not any(word in cls.text for word in ("populate_by_name", "validate_by_name")):
+        yield from ["*"] if "alias_generator" in cls.text else []
+        yield from _fields_with(cls, ("alias", "validation_alias"))
+    yield from _fields_with(cls, ("AfterValidator", "BeforeValidator", "PlainValidator", "WrapValidator"))
+    methods = list(cls.descendants())
+    found = [
+        scope
+        for scope in methods
+        if scope.name in ("__init__", "__post_init__", "model_post_init") or "validator" in " ".join(scope.decorators)
+    ]
+    for scope in found:
+        for node in ast.walk(scope.node):
+            if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
+                yield node.attr
+            elif isinstance(node, ast.Attribute):
+                found += [method for method in methods if method.name == node.attr and method not in found]
+            elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+                yield node.value
+
+
+def _fields_with(cls: Scope, words: tuple[str, ...]) -> Iterator[str]:
+    """Yield the fields whose declarations call one of some names, or give one as a keyword."""
+    for field in cls.body if any(word in cls.text for word in words) else ():
+        if isinstance(field, ast.AnnAssign):
+            calls = [node for node in ast.walk(field) if isinstance(node, ast.Call)]
+            if any(name in words for call in calls for name in (last_name(call), *(k.arg for k in call.keywords))):
+                yield last_name(field.target)
 
 
 def expanded(ev: Evaluator, annotation: ast.expr, frame: Frame) -> tuple[ast.expr, Frame]:

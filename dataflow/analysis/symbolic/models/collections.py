@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from dataflow.analysis.logic.terms import ONE, ZERO, eq, number
+from dataflow.analysis.symbolic import texts
 from dataflow.analysis.symbolic.models.table import Call, models
 from dataflow.analysis.symbolic.scalars import is_only, kinds
 from dataflow.analysis.symbolic.values import NONE, Obj, Value, from_number, objects
@@ -26,9 +27,10 @@ def _len(m: Machine, call: Call) -> Value | None:
 
 @models("str", "repr")
 def _str(m: Machine, call: Call) -> Value | None:
-    if call.name.endswith("str") and len(call.args) == 1 and is_only(call.args[0], {"str"}):
-        return call.args[0]
-    return m.unknown(m.derived(*call.args), "str")
+    value = call.args[0] if call.name.endswith("str") and len(call.args) == 1 else NONE
+    if isinstance(value, Obj) and value.head is None and is_only(value, {"str"}):
+        return value
+    return texts.shown(m, value) or m.unknown(m.derived(*call.args), "str")
 
 
 @models("list", "tuple", "sorted", "set", "frozenset", "collections.deque")

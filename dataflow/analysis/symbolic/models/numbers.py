@@ -136,10 +136,14 @@ def _timedelta(m: Machine, call: Call) -> Value | None:
 
 @models("random.randint", "random.randrange", "random.uniform", "random.random")
 def _random(m: Machine, call: Call) -> Value | None:
+    if call.keywords:
+        return None
     whole = "rand" in call.name.rpartition(".")[2].removesuffix("random")
     var = Var("random", Sort.INT if whole else Sort.REAL, m.origin(Role.OUTSIDE))
     ends = [m.operators.amount(arg) for arg in call.args[:2]] or [ZERO, ONE]
     low, high = ends if len(ends) == 2 else (ZERO, ends[0])
     below = lt(var, high) if call.name.endswith("randrange") else le(var, high)
+    if whole and len(call.args) < 3:
+        m.throw((le if call.name.endswith("randrange") else lt)(high, low) if m.recovering else FALSE, "ValueError")
     var.facts = implies(le(total(((low, 1),), 1), high), and_(le(low, var), below))
     return Number(var)

@@ -81,6 +81,8 @@ def _getattr(m: Machine, call: Call) -> Value | None:
         return None
     owner, name = call.args[:2]
     if not (isinstance(name, Const) and isinstance(name.value, str)):
+        if len(call.args) == 2 and call.name.endswith("getattr"):
+            m.may_raise(m.derived(owner, name))
         answered = m.derived(owner).role is Role.OUTSIDE
         found = m.unknown(m.derived(owner) if answered else None)
         found.label = "getattr(...)"
@@ -125,6 +127,8 @@ def _exec(m: Machine, call: Call) -> Value | None:
 
 @models("print")
 def _print(m: Machine, call: Call) -> Value | None:
+    if "file" in call.keywords and not isinstance(call.keywords["file"], Ref):
+        m.may_raise()
     return NONE
 
 
