@@ -398,6 +398,249 @@ TRAPS = {
         g = StateGraph(State).add_node("a", step).add_edge(START, "a")
         g.add_conditional_edges("a", lambda s: END if s["n"] >= 1 else "a", {END: "a", "a": END})
     """,
+    "a reducer that adds in place, and so twice": """
+        def grow(old, new):
+            old += new
+            return old
+        class S(TypedDict):
+            log: Annotated[list, grow]
+        g = cycle(lambda s: {"log": [1]}, lambda s: END if len(s["log"]) == 4 else "a", S)
+    """,
+    "a reducer that tallies in place, and so twice": """
+        def tally(old, new):
+            old["calls"] = old.get("calls", 0) + new["calls"]
+            return old
+        class S(TypedDict):
+            usage: Annotated[dict, tally]
+        def back(s): return END if s["usage"]["calls"] % 2 == 0 else "a"
+        g = cycle(lambda s: {"usage": {"calls": 1}}, back, S)
+    """,
+    "a reducer that counts its own calls": """
+        SEEN = {"n": 0}
+        def keep(old, new):
+            SEEN["n"] = 0
+            return new
+        class S(TypedDict):
+            n: Annotated[int, keep]
+        def a(s):
+            SEEN["n"] += 1
+            return {"n": 1}
+        g = cycle(a, lambda s: END if SEEN["n"] >= 3 else "a", S)
+    """,
+    "a reducer that resets a closure": """
+        def build():
+            seen = {"n": 0}
+            def keep(old, new):
+                seen["n"] = 0
+                return new
+            def a(s):
+                seen["n"] += 1
+                return {"n": 1}
+            schema = TypedDict("S", {"n": Annotated[int, keep]})
+            return cycle(a, lambda s: END if seen["n"] >= 3 else "a", schema)
+        g = build()
+    """,
+    "a reducer that ignores zero": """
+        class S(TypedDict):
+            n: Annotated[int, lambda old, new: new or old or 3]
+        g = cycle(lambda s: {"n": s["n"] - 1}, lambda s: END if s["n"] <= 0 else "a", S)
+    """,
+    "a reducer that keeps the first": """
+        class S(TypedDict):
+            n: Annotated[int, lambda old, new: old if old is not None else new]
+        g = cycle(step, schema=S)
+    """,
+    "a reducer that keeps the most, under a count down": """
+        class S(TypedDict):
+            n: Annotated[int, lambda old, new: max(old, new)]
+        g = cycle(lambda s: {"n": s["n"] - 1}, lambda s: END if s["n"] <= -3 else "a", S)
+    """,
+    "a sum that is given the whole count, which is zero": """
+        g = cycle(lambda s: {"total": s["total"] * 2}, lambda s: END if s["total"] >= 3 else "a")
+    """,
+    "a sum that steps over its target": """
+        g = cycle(lambda s: {"total": s["total"] + 1}, lambda s: END if s["total"] == 4 else "a")
+    """,
+    "a sum of a flag": """
+        g = cycle(lambda s: {"total": bool(s["items"])}, lambda s: END if s["total"] >= 3 else "a")
+    """,
+    "a reducer that drops repeats": """
+        def unique(old, new): return old + [item for item in new if item not in old]
+        class S(TypedDict):
+            log: Annotated[list, unique]
+        g = cycle(lambda s: {"log": [1]}, lambda s: END if len(s["log"]) >= 3 else "a", S)
+    """,
+    "a reducer that is named like the library's": """
+        def add_messages(old, new): return new
+        class S(TypedDict):
+            messages: Annotated[list, add_messages]
+        def back(s): return END if len(s["messages"]) > 3 else "a"
+        g = cycle(lambda s: {"messages": [AIMessage("x")]}, back, S)
+    """,
+    "a reducer from a factory that is named like the library's": """
+        import types
+        window = types.SimpleNamespace(add_messages=functools.partial(lambda old, new, size: new, size=2))
+        class S(TypedDict):
+            messages: Annotated[list, window.add_messages]
+        def back(s): return END if len(s["messages"]) > 3 else "a"
+        g = cycle(lambda s: {"messages": [AIMessage("x")]}, back, S)
+    """,
+    "a reducer that merges dicts the wrong way round": """
+        class S(TypedDict):
+            usage: Annotated[dict, lambda old, new: {**new, **old}]
+        def a(s): return {"usage": {"calls": s["usage"].get("calls", 0) + 1}}
+        g = cycle(a, lambda s: END if s["usage"]["calls"] >= 3 else "a", S)
+    """,
+    "a reduced list that is never emptied": """
+        def a(s): return {"log": s["log"][1:2]}
+        g = StateGraph(State).add_node("fill", lambda s: {"log": [1]}).add_node(a).add_edge(START, "fill")
+        g.add_edge("fill", "a").add_conditional_edges("a", lambda s: "a" if s["log"] else END)
+    """,
+    "a reducer inside an optional": """
+        from typing import Optional
+        class S(TypedDict):
+            n: Optional[Annotated[int, operator.add]]
+        g = cycle(lambda s: {"n": 1}, schema=S)
+    """,
+    "a reducer that only a router's type has": """
+        class Least(TypedDict):
+            low: Annotated[int, lambda old, new: min(old, new)]
+        def a(s: Least): return {"low": s["low"] + 1}
+        def back(s: Least): return END if s["low"] >= 3 else "a"
+        g = cycle(a, back)
+    """,
+    "a reducer in the second base": """
+        class Plain(TypedDict):
+            n: int
+        class Least(TypedDict):
+            n: Annotated[int, lambda old, new: min(old, new)]
+        class S(Plain, Least): ...
+        g = cycle(step, schema=S)
+    """,
+    "a reducer that the second base drops": """
+        class Summed(TypedDict):
+            n: Annotated[int, operator.add]
+        class Plain(TypedDict):
+            n: int
+        class S(Summed, Plain): ...
+        g = cycle(lambda s: {"n": 1}, schema=S)
+    """,
+    "a reducer that a subclass of MessagesState drops": """
+        from langgraph.graph import MessagesState
+        class S(MessagesState):
+            messages: list
+        def back(s): return END if len(s["messages"]) > 3 else "a"
+        g = cycle(lambda s: {"messages": [AIMessage("x")]}, back, S)
+    """,
+    "a reducer before a field's description": """
+        from pydantic import Field
+        class S(BaseModel):
+            n: Annotated[int, operator.add, Field(description="passes")] = 0
+        g = cycle(lambda s: {"n": 1}, lambda s: END if s.n >= 3 else "a", S)
+    """,
+    "a validator that is taken for no reducer": """
+        from pydantic import AfterValidator, Field
+        class S(BaseModel):
+            n: Annotated[int, AfterValidator(lambda n: min(n, 1)), Field(description="passes")] = 0
+        g = cycle(lambda s: {"n": s.n + 1}, lambda s: END if s.n >= 3 else "a", S)
+    """,
+    "a validator of every field": """
+        from pydantic import field_validator
+        class S(BaseModel):
+            n: int = 0
+            @field_validator("*")
+            @classmethod
+            def clamp(cls, value): return min(value, 1)
+        g = cycle(lambda s: {"n": s.n + 1}, lambda s: END if s.n >= 3 else "a", S)
+    """,
+    "a dataclass that resets itself by a helper": """
+        @dataclasses.dataclass
+        class S:
+            n: int = 0
+            def __post_init__(self): self.tidy()
+            def tidy(self): self.n = min(self.n, 1)
+        g = cycle(lambda s: {"n": s.n + 1}, lambda s: END if s.n >= 3 else "a", S)
+    """,
+    "a field that is filled only by its alias": """
+        from pydantic import Field
+        class S(BaseModel):
+            n: int = Field(0, alias="count")
+        g = cycle(lambda s: {"n": s.n + 1}, lambda s: END if s.n >= 3 else "a", S)
+    """,
+    "a model whose fields all have aliases": """
+        class S(BaseModel, alias_generator=str.upper):
+            n: int = 0
+        g = cycle(lambda s: {"n": s.n + 1}, lambda s: END if s.n >= 3 else "a", S)
+    """,
+    "a retried node that counts twice": """
+        def build():
+            seen, tries = {"n": 0}, iter(range(1, 1000))
+            def a(s):
+                seen["n"] += 1
+                1 / (next(tries) - 3)
+            policy = RetryPolicy(initial_interval=0, jitter=False, retry_on=ZeroDivisionError)
+            return cycle(a, lambda s: END if seen["n"] % 1000 == 3 else "a", retry_policy=policy)
+        g = build()
+    """,
+    "a retried node that gives back twice": """
+        import itertools
+        tries = itertools.cycle([0, 1])
+        def a(s):
+            s["items"].pop()
+            1 / next(tries)
+            return {"items": s["items"]}
+        policy = RetryPolicy(initial_interval=0, jitter=False, retry_on=ZeroDivisionError)
+        g = StateGraph(State).add_node(a, retry_policy=policy).add_node("b", lambda s: {"items": s["items"] + [1, 1]})
+        g.add_edge(START, "b").add_edge("b", "a")
+        g.add_conditional_edges("a", lambda s: END if len(s["items"]) >= 3 else "b")
+    """,
+    "a handler of errors that goes round": """
+        def a(s):
+            if s["n"] >= 2: raise ValueError
+            return {"n": s["n"] + 1}
+        def mend(s): return Command(update={"n": 0}, goto="a")
+        g = cycle(a, error_handler=mend)
+    """,
+    "a returned model that leaves out its count": """
+        class S(BaseModel):
+            n: int = 0
+        class Update(BaseModel):
+            n: int = 0
+        g = cycle(lambda s: Update(n=s.n + 1).model_dump(exclude={"n"}), lambda s: END if s.n >= 3 else "a", S)
+    """,
+    "the difference of two sets in the state": """
+        class S(TypedDict):
+            wanted: set
+            found: set
+        g = StateGraph(S).add_node("plan", lambda s: {"wanted": set("ab"), "found": set()}).add_node("a", idle)
+        g.add_edge(START, "plan").add_edge("plan", "a")
+        g.add_conditional_edges("a", lambda s: "a" if len(s["wanted"] - s["found"]) > 0 else END)
+    """,
+    "a node whose subclass does not count": """
+        class Agent:
+            def __init__(self, dry):
+                if dry: self.count = lambda n: n
+            def count(self, n): return n + 1
+            def act(self, s): return {"n": self.count(s["n"])}
+        g = cycle(Agent(True).act)
+    """,
+}
+# These are proved, and say that the cache must not matter.
+CACHED = {
+    "a cached node": """
+        from langgraph.cache.memory import InMemoryCache
+        g = cycle(step, cache_policy=CachePolicy(key_func=lambda s: "same"))
+        g.compile = functools.partial(g.compile, cache=InMemoryCache())
+    """,
+    "a cached node that counts outside the state": """
+        from langgraph.cache.memory import InMemoryCache
+        SEEN = {"n": 0}
+        def a(s):
+            SEEN["n"] += 1
+            return {"n": 0}
+        g = cycle(a, lambda s: END if SEEN["n"] >= 3 else "a", cache_policy=CachePolicy())
+        g.compile = functools.partial(g.compile, cache=InMemoryCache())
+    """,
 }
 
 
@@ -405,14 +648,14 @@ def program(body):
     return HEAD + CYCLE * ("cycle(" in body) + textwrap.dedent(body) + TAIL
 
 
-@pytest.mark.parametrize("name", TRAPS)
+@pytest.mark.parametrize("name", TRAPS | CACHED)
 def test_the_trap_is_endless_on_langgraph(monkeypatch, name):
     from langgraph.errors import GraphRecursionError
 
     monkeypatch.setenv("LANGSMITH_TRACING", "false")
     monkeypatch.setenv("LANGCHAIN_TRACING_V2", "false")
     space = {}
-    exec(program(TRAPS[name]), space)
+    exec(program((TRAPS | CACHED)[name]), space)
     space["app"] = space["app"].with_config(recursion_limit=30, max_concurrency=1)
     with pytest.raises(GraphRecursionError):
         space["run"]()
@@ -426,6 +669,12 @@ def test_the_trap_is_not_proved(tmp_path, name):
     assert {loop.verdict for loop in report.loops} - {"bounded", "conditional", "timed"}, [
         (loop.verdict, loop.bound, loop.assumes) for loop in report.loops
     ]
+
+
+@pytest.mark.parametrize("name", CACHED)
+def test_a_proof_lists_a_cache(tmp_path, name):
+    (tmp_path / "app.py").write_text(program(CACHED[name]))
+    assert "`a` does the same whether or not its cache answers" in dataflow.check(tmp_path).loops[0].assumes
 
 
 def test_the_graph_that_the_traps_vary_is_proved(tmp_path):
