@@ -38,7 +38,8 @@ MAX_ROUNDS = 14
 _CHEAP = 600
 _MAX_WORK = 5_000
 _UNCOUNTED_WORK = 1_000  # For a `while` statement with no counter, with half as much for each in its function.
-_SURE_ROUNDS = 3  # However large a function is, its limits are looked up.
+# Past its share of work, a function's limits are still looked up, within these.
+_SURE_ROUNDS, _SURE_WORK = 3, 30_000
 _SOLVER_UNITS = 600  # To one step of a walk.
 # A walk of a function may take this many times the steps of the one before, on top of `_MAX_WORK`.
 _GROWTH = 4
@@ -159,7 +160,8 @@ class Prover:
                 return []
             return self._compared(run, found, run.comparisons) if is_function else list(self._causes(found))
         if self._work > self._limit(run):
-            return self._compared(run, found, run.comparisons) if self._rounds <= _SURE_ROUNDS else []
+            goes_on = self._rounds <= _SURE_ROUNDS and (self._work < _SURE_WORK or not is_function)
+            return self._compared(run, found, run.comparisons) if goes_on else []
         urgent = [site for site in run.sites if self._is_closed(site) and self.sites.may_cap(site)]
         self.precision.urgent.update(site.key for site in urgent)
         causes = [*self._causes(found), *urgent]
@@ -251,7 +253,7 @@ class Prover:
                 if outcome := way(Solver(_BRIEF if brief else None), run):
                     return outcome
             except (OutOfWork, RecursionError):
-                self._exhausted = True
+                self._exhausted |= not brief
         return None
 
     def _infinite(self, solver: Solver, run: LoopRun) -> Outcome | None:
