@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from dataflow.analysis.summaries import ANY_ATTRIBUTE, Mention, Summary, Write, summarise, summary_of
+from dataflow.analysis.summaries import ANY_ATTRIBUTE, Mention, Summary, Write, summary_of
 from dataflow.syntax.known import (
     Class,
     Expression,
@@ -29,7 +29,6 @@ from dataflow.syntax.known import (
 from dataflow.syntax.modules import Module
 from dataflow.syntax.names import TRANSPARENT, Names
 from dataflow.syntax.scopes import Scope
-from dataflow.syntax.trees import last_name
 
 CONSTRUCTORS = ("__init__", "__post_init__", "__new__", "model_post_init")
 _ACCESSORS = frozenset({"property", "setter", "cached_property"})
@@ -113,22 +112,8 @@ class Effects:
             scopes = [scope for module in modules for scope in module.scope.descendants()]
             scopes += self.mentioning(write[1]) if isinstance(write[1], str) and write[1].isidentifier() else ()
             found = (s.scope for s in _with_lambdas(scopes) if write in s.writes or ("item", None) in s.writes)
-            self._changers[write, own] = any(scope not in own and self._callers_of(scope).loose for scope in found)
+            self._changers[write, own] = any(scope not in own and self.callers_of(scope).loose for scope in found)
         return self._changers[write, own]
-
-    def consumers(self, generator: Scope) -> list[Summary]:
-        """Return the visible code that may run while a generator is suspended."""
-        found = []
-        for scope in (*self._callers_of(generator).sure, *self._callers_of(generator).maybe):
-            for statement in scope.statements:
-                if isinstance(statement, ast.For | ast.AsyncFor) and _calls(statement.iter, generator.name):
-                    found.append(summarise(scope, statement.body))
-                elif isinstance(statement, ast.With | ast.AsyncWith):
-                    if any(_calls(item.context_expr, generator.name) for item in statement.items):
-                        found.append(summarise(scope, statement.body))
-                elif isinstance(statement, ast.Assign | ast.AnnAssign) and _calls(statement.value, generator.name):
-                    found.append(summarise(scope, [s for s in scope.statements if s.lineno > statement.lineno]))
-        return found
 
     def scopes_of(self, known: Known, depth: int = 4) -> Iterator[Scope]:
         """Yield the functions that calling `known` enters at once, with those that they wrap."""
@@ -181,7 +166,7 @@ class Effects:
                 found.doubt, onward = found.doubt or writer, []
             else:
                 common = self._is_common(scope)
-                callers = self._callers_of(scope)
+                callers = self.callers_of(scope)
                 # What a constructor does to its own new object is nothing to an object that exists.
                 sure &= cls is None or scope.name not in CONSTRUCTORS or self._reconstructs(scope) or scope is writer
                 found.names.update([] if common else [scope.name])
@@ -263,10 +248,12 @@ class Effects:
     @cached_property
     def _reinitialisers(self) -> list[Module]:
         """Return the modules that run a constructor again on an object that exists."""
-        return [m for m in self.names.project.having("words", "__init__") if "self.__init__(" in m.text]
+        having = self.names.project.having
+        return [m for m in having("words", "__init__") if "self.__init__(" in m.text] + having("methods", "__new__")
 
     def _reconstructs(self, constructor: Scope) -> bool:
-        return f"self.{constructor.name}(" in constructor.module.text
+        reuses = constructor.parent is not None and "__new__" in constructor.parent.bindings  # As a singleton does.
+        return reuses or f"self.{constructor.name}(" in constructor.module.text
 
     def _mentioning(self, word: str, modules: Iterable[Module], member_of: Scope | bool = False) -> Iterator[Scope]:
         """Yield the scopes that have a word. A member must follow a dot or be quoted, and not be another class's."""
@@ -288,7 +275,7 @@ class Effects:
                         found[scope.parent] = None  # A default value, which the enclosing scope evaluates.
             yield from found
 
-    def _callers_of(self, scope: Scope) -> _Callers:
+    def callers_of(self, scope: Scope) -> _Callers:
         if scope not in self._callers:
             self._callers[scope] = self._find_callers(scope, typed=self._is_common(scope))
         return self._callers[scope]
@@ -365,11 +352,6 @@ def _may_import(module: Module, names: set[str]) -> bool:
 
 def _has(module: Module, texts: Iterable[str]) -> bool:
     return any(text in module.text for text in texts)
-
-
-def _calls(node: ast.expr | None, name: str) -> bool:
-    """Whether an expression is a call of `name`, perhaps wrapped, as in `enumerate(name())`."""
-    return isinstance(node, ast.Call) and (last_name(node) == name or any(_calls(arg, name) for arg in node.args))
 
 
 def _with_lambdas(scopes: Iterable[Scope]) -> Iterator[Summary]:

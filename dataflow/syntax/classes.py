@@ -58,7 +58,7 @@ class Classes:
             found = [cls]
             for base in found:
                 for module in self.names.project.having("bases", base.name):
-                    renamed = f"{base.name} as " in module.text
+                    renamed = f"{base.name} as " in module.text or f"= {base.name}\n" in module.text
                     for scope in classes_in(module.scope):
                         named = renamed or base.name in map(last_name, getattr(scope.node, "bases", ()))
                         if named and scope not in found and base in self.ancestry(scope):

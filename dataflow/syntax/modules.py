@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Set
 from functools import cached_property
@@ -18,6 +19,7 @@ from dataflow.syntax.trees import Def, last_name, statements, targets
 _ONLY_WORDS = bytes(b if b > 127 or chr(b).isalnum() or chr(b) == "_" else ord(" ") for b in range(256))
 _TEXTS_TO_A_TREE = 12  # In memory.
 _CONSTRUCTORS = ("__init__", "__post_init__", "__new__")
+_SET_BY_NAME = re.compile(r"""setattr\((?<![\w.]setattr\()[^,\n]+, *["'](\w+)["']""")
 _PROPERTIES = frozenset({"property", "cached_property", "setter", "computed_field"})
 
 
@@ -272,6 +274,11 @@ def _outline(tree: ast.Module, text: str) -> Outline:
                             own.add(target.attr)
                     elif in_class and isinstance(target, ast.Name) and value and last_name(value) == "property":
                         properties.add(target.id)
+    for alias in (s for s in tree.body if isinstance(s, ast.Assign) and isinstance(s.value, ast.Name | ast.Attribute)):
+        if last_name(alias.targets[0]) in bases:
+            bases.add(last_name(alias.value))
+    if "setattr(" in text:
+        other.update(_SET_BY_NAME.findall(text))
     skeleton = skeletons.skeleton_of(tree, text)
     return Outline(Words(text), methods, properties, bases, own, other, has_while, tuple(imports), skeleton)
 

@@ -100,7 +100,7 @@ class Interference:
         if not method.receiver or method.parent is None or method.name.startswith("_"):
             return False
         unseen = any(map(is_unseen, self.m.names.classes.ancestry(method.parent)))
-        return unseen and not self.m.effects._callers_of(method).sure
+        return unseen and not self.m.effects.callers_of(method).sure
 
     def _is_exposed(self, obj: Obj, field: Field) -> bool:
         if field[0] == "attr":
@@ -164,7 +164,7 @@ class Interference:
         for module in {scope.module for scope in own if word in scope.module.outline.words}:
             if ("handler", word, own) not in module.scope.memo:
                 module.scope.memo["handler", word, own] = any(
-                    acts(fate_of(effects, scope, variable(scope, parameter.arg))) and effects._callers_of(scope).loose
+                    acts(fate_of(effects, scope, variable(scope, parameter.arg))) and effects.callers_of(scope).loose
                     for scope in module.scope.descendants()
                     if scope not in own
                     for parameter in scope.parameters

@@ -33,7 +33,7 @@ def consumers_of(effects: Effects, generator: Scope) -> Consumers:
         found = generator.memo["consumers",] = Consumers()
         sources = [generator]  # With each function that relays its items, or returns it.
         for source in sources:
-            callers = effects._callers_of(source)
+            callers = effects.callers_of(source)
             found.escapes |= source.name.startswith("__")
             for scope in dict.fromkeys((*callers.sure, *callers.maybe)):
                 for mention in summary_of(scope).mentions.get(source.name, ()):
