@@ -29,9 +29,9 @@ from dataflow.syntax.known import (
 from dataflow.syntax.modules import Module
 from dataflow.syntax.names import TRANSPARENT, Names
 from dataflow.syntax.scopes import Scope
+from dataflow.syntax.trees import ACCESSORS, CONSTRUCTORS
 
-CONSTRUCTORS = ("__init__", "__post_init__", "__new__", "model_post_init")
-_ACCESSORS = frozenset({"property", "setter", "cached_property"})
+_THREADS = frozenset("Thread Timer submit run_in_executor to_thread apply_async add_job signal".split())
 _MAX_REACH = 30
 _MAX_NAMESAKES = 3  # Files that define a method.
 _MAX_FILES = 20  # Files that have its name.
@@ -51,6 +51,7 @@ class Reach:
     names: set[str] = field(default_factory=set)
     loose: Scope | None = None
     doubt: Scope | None = None
+    threaded: bool = False  # One of them is handed to a thread, a pool or a signal.
 
 
 @dataclass
@@ -60,6 +61,7 @@ class _Callers:
     sure: list[Scope] = field(default_factory=list)
     maybe: list[Scope] = field(default_factory=list)
     loose: bool = False
+    threaded: bool = False
 
 
 class Effects:
@@ -173,6 +175,7 @@ class Effects:
                 found.doubt = found.doubt or (writer if common else None)
                 if sure and callers.loose and self._is_about(scope, own):
                     found.loose = found.loose or scope
+                    found.threaded |= callers.threaded
                 elif sure and callers.loose:
                     found.doubt = found.doubt or writer
                 onward = [(caller, sure) for caller in callers.sure] + [(caller, False) for caller in callers.maybe]
@@ -314,7 +317,7 @@ class Effects:
                     self._note(found, scope, summary.scope, mention, constructs)
         # A class body may keep a method under another name, or in a table.
         found.loose |= in_class and any(
-            isinstance(m.node, ast.Name) and m.kept and _ACCESSORS.isdisjoint(scope.decorators)
+            isinstance(m.node, ast.Name) and m.kept and ACCESSORS.isdisjoint(scope.decorators)
             for m in summary_of(scope.parent).mentions.get(scope.name, ())
         )
         if in_class and "getattr" in scope.parent.text:
@@ -339,8 +342,9 @@ class Effects:
                 return
         (found.sure if sure else found.maybe).append(caller)
         if mention.call is None:
-            accessor = not _ACCESSORS.isdisjoint(callee.decorators)
+            accessor = not ACCESSORS.isdisjoint(callee.decorators)
             found.loose |= not accessor and mention.kept
+            found.threaded |= mention.kept and not _THREADS.isdisjoint(summary_of(caller).mentions)
         elif not mention.at_once:
             # The body of a coroutine or generator runs later, whenever something drives it.
             found.loose |= sure and (isinstance(callee.node, ast.AsyncFunctionDef) or callee.is_generator)

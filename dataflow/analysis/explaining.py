@@ -16,6 +16,7 @@ from dataflow.analysis.prover import Outcome
 from dataflow.analysis.report import Remark
 from dataflow.analysis.symbolic.log import Site
 from dataflow.analysis.symbolic.loops import LoopRun
+from dataflow.analysis.symbolic.scalars import amount
 from dataflow.analysis.symbolic.values import Role, Var, variables
 from dataflow.graph import Edge, Kind, Node, On, Position
 from dataflow.syntax import steps
@@ -101,6 +102,11 @@ def _obstacle(run: LoopRun) -> str:
     ]
     if unread:
         return f"the source of the guard `{unread[0]}` cannot be read"
+    compared = (amount(side) for one in run.comparisons if one.may_be_a_cap for side in (one.left, one.right))
+    for var in everything(run, [run.counted, *compared]):
+        place, writer = machine.interference.rivals.get(var, ("", None))
+        if place and writer:
+            return f"`{place}` may be changed by way of `{writer.qualname}`, which may be called at any time"
     closed = [
         var for var in everything(run) if var.origin.role is not Role.HEAD and not is_free(machine.sites, var.origin)
     ]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, NamedTuple
 
-from dataflow.syntax.scopes import Scope
+from dataflow.syntax.scopes import Scope, per_scope
 from dataflow.syntax.trees import FunctionNode, last_name, walk
 
 MUTATORS = frozenset(
@@ -67,11 +67,9 @@ def variable(owner: Scope, name: str) -> tuple[str, Scope | None, str]:
     return ("var", owner if owner.parent else None, name)
 
 
+@per_scope
 def summary_of(scope: Scope) -> Summary:
-    if ("summary",) not in scope.memo:
-        scope.memo["summary",] = summarise(scope, scope.body)
-    found: Summary = scope.memo["summary",]
-    return found
+    return summarise(scope, scope.body)
 
 
 def summarise(scope: Scope, roots: Iterable[ast.AST], *, with_own: bool = False) -> Summary:

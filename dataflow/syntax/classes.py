@@ -23,12 +23,11 @@ from dataflow.syntax.known import (
     options,
 )
 from dataflow.syntax.scopes import Scope, per_scope
-from dataflow.syntax.trees import Def, last_name, targets
+from dataflow.syntax.trees import GETTERS, Def, last_name, targets
 
 if TYPE_CHECKING:
     from dataflow.syntax.names import Names
 
-_GETTERS = frozenset({"property", "cached_property", "computed_field"})
 _ENUMS = frozenset({"enum.Enum", "enum.StrEnum", "enum.IntEnum"})
 
 
@@ -166,7 +165,7 @@ class Classes:
 
     def _own_member(self, base: Scope, name: str, cls: Scope) -> Known:
         defs = [base.child(node) for node, _ in base.bindings[name] if isinstance(node, Def)]
-        getter = next((scope for scope in defs if not _GETTERS.isdisjoint(scope.decorators)), None)
+        getter = next((scope for scope in defs if not GETTERS.isdisjoint(scope.decorators)), None)
         setter = next((scope for scope in defs if "setter" in scope.decorators), None)
         if getter or setter:
             function = self.names.function

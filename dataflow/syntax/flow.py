@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from dataflow.graph import Graph, Kind, On
 from dataflow.graph.builder import GraphBuilder, Loose
 from dataflow.syntax import steps
-from dataflow.syntax.scopes import Scope
+from dataflow.syntax.scopes import Scope, per_scope
 
 _COMPOUND = (ast.If, ast.While, ast.For, ast.AsyncFor, ast.Try, ast.TryStar, ast.With, ast.AsyncWith, ast.Match)
 _JUMPS = {ast.Break: "break", ast.Continue: "continue", ast.Return: "return", ast.Raise: "raise"}
@@ -27,16 +27,14 @@ class _Trap:
         return self.caught.get(why, [])
 
 
+@per_scope
 def flow_graph(scope: Scope) -> Graph:
     """Return the graph of a scope's own statements. Its `context` is the scope.
 
     An exception that no handler in the scope could take has an edge only if a `raise` says so.
     Code that cannot be reached has nodes too, which no edge enters.
     """
-    if ("flow",) not in scope.memo:
-        scope.memo["flow",] = _Flow(scope).graph()
-    graph: Graph = scope.memo["flow",]
-    return graph
+    return _Flow(scope).graph()
 
 
 class _Flow:

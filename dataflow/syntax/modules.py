@@ -14,13 +14,11 @@ from typing import Any, NamedTuple
 from dataflow.graph import Position
 from dataflow.syntax import files, skeletons
 from dataflow.syntax.scopes import Scope
-from dataflow.syntax.trees import Def, last_name, statements, targets
+from dataflow.syntax.trees import ACCESSORS, CONSTRUCTORS, Def, last_name, statements, targets
 
 _ONLY_WORDS = bytes(b if b > 127 or chr(b).isalnum() or chr(b) == "_" else ord(" ") for b in range(256))
 _TEXTS_TO_A_TREE = 12  # In memory.
-_CONSTRUCTORS = ("__init__", "__post_init__", "__new__")
 _SET_BY_NAME = re.compile(r"""setattr\((?<![\w.]setattr\()[^,\n]+, *["'](\w+)["']""")
-_PROPERTIES = frozenset({"property", "cached_property", "setter", "computed_field"})
 
 
 class Words(Set[str]):
@@ -147,7 +145,6 @@ class Project:
         """Drop what was worked out across files, which may depend on what was asked first. Return the files used."""
         used = list(dict.fromkeys(scope.module for scope in self.memos))
         for scope in self.memos:
-            scope.kept.update({k: v for k, v in scope.memo.items() if k in (("summary",), ("flow",), ("assignments",))})
             del scope.memo
         self.memos.clear()
         return used
@@ -261,9 +258,9 @@ def _outline(tree: ast.Module, text: str) -> Outline:
                 scopes.append((statement.body, True, this, False))
             elif isinstance(statement, Def):
                 first = _first_parameter(statement) if in_class else this
-                scopes.append((statement.body, False, first, in_class and statement.name in _CONSTRUCTORS))
+                scopes.append((statement.body, False, first, in_class and statement.name in CONSTRUCTORS))
                 if in_class:
-                    is_property = not _PROPERTIES.isdisjoint(map(last_name, statement.decorator_list))
+                    is_property = not ACCESSORS.isdisjoint(map(last_name, statement.decorator_list))
                     (properties if is_property else methods).add(statement.name)
             else:
                 for target, value in targets(statement):

@@ -20,9 +20,9 @@ def per_scope(work: Callable[[Scope], T]) -> Callable[[Scope], T]:
 
     @wraps(work)
     def kept(scope: Scope) -> T:
-        if work not in scope.kept:
-            scope.kept[work] = work(scope)
-        found: T = scope.kept[work]
+        if work not in scope._kept:
+            scope._kept[work] = work(scope)
+        found: T = scope._kept[work]
         return found
 
     return kept
@@ -45,7 +45,7 @@ class Scope:
         self.name: str = getattr(node, "name", "<lambda>" if parent else "<module>")
         self.is_function = isinstance(node, FunctionNode)
         self.is_class = isinstance(node, ast.ClassDef)
-        self.kept: dict[Any, Any] = {}
+        self._kept: dict[Any, Any] = {}
         self._children: dict[ast.AST, Scope] = {}
 
     def __repr__(self) -> str:
@@ -54,7 +54,7 @@ class Scope:
     @cached_property
     def memo(self) -> dict[Any, Any]:
         """For what others work out about it with the help of other files, until the project forgets."""
-        return self.module.project.memos.setdefault(self, dict(self.kept))
+        return self.module.project.memos.setdefault(self, {})
 
     @property
     def qualname(self) -> str:

@@ -7,6 +7,11 @@ Def = ast.FunctionDef | ast.AsyncFunctionDef
 FunctionNode = Def | ast.Lambda
 ScopeNode = FunctionNode | ast.ClassDef | ast.Module
 
+CONSTRUCTORS = ("__init__", "__post_init__", "__attrs_post_init__", "__new__", "model_post_init")
+# The last names of the decorators that make a property, and of all that do or that add to one.
+GETTERS = frozenset({"property", "cached_property", "computed_field"})
+ACCESSORS = GETTERS | {"setter"}
+
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _SIMPLE = frozenset({ast.Expr, ast.Assign, ast.Return, ast.AnnAssign, ast.AugAssign, ast.Raise, ast.ImportFrom})
 _LEAVES = frozenset({ast.Name, ast.Constant})

@@ -74,3 +74,17 @@ def test_a_constant_that_another_file_assigns_is_no_constant():
                 n += 1
     """
     assert first_loop(app, setup="import app\napp.LIMIT = 100").bound == "LIMIT"
+
+
+def test_unknown_names_the_callback_that_stood_in_the_way():
+    loop = first_loop("""
+        class Agent:
+            def reset(self):
+                self.limit = self.limit * self.limit
+            def run(self):
+                log(self.reset)
+                n = 0
+                while n < self.limit:
+                    n += 1
+    """)
+    assert loop.reason == "`self.limit` may be changed by way of `Agent.reset`, which may be called at any time"

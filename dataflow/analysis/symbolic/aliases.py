@@ -11,7 +11,7 @@ from dataflow.analysis.symbolic.fates import fate_of, homes_of
 from dataflow.analysis.symbolic.log import Site
 from dataflow.analysis.symbolic.values import Home
 from dataflow.syntax.known import Function, Known, Method
-from dataflow.syntax.scopes import Scope
+from dataflow.syntax.scopes import Scope, per_scope
 from dataflow.syntax.trees import Def, last_name, targets
 
 # The home of whatever is put into a container, or taken out of one, other than under a constant key.
@@ -155,21 +155,20 @@ class Aliases:
                     yield from homes_of(given.get(name), scope)
 
 
+@per_scope
 def _assignments(scope: Scope) -> dict[Home, tuple[list[Home], list[ast.expr]]]:
     """Return for each home the others that plain assignments, such as `self.a = self.b = c`, give the same object,
     and the calls and items that are assigned to it."""
-    if ("assignments",) not in scope.memo:
-        found = scope.memo["assignments",] = {}
-        for statement in scope.statements:
-            by_value: dict[ast.expr, list[Home]] = {}
-            for target, value in targets(statement):
-                if value is not None and not isinstance(value, ast.Constant):
-                    by_value.setdefault(value, list(homes_of(value, scope))).extend(homes_of(target, scope))
-            for value, group in by_value.items():
-                is_item = isinstance(value, ast.Subscript) and not isinstance(value.slice, ast.Slice)
-                for member in group:
-                    others, sources = found.setdefault(member, ([], []))
-                    others += group
-                    sources += [value] if is_item or isinstance(value, ast.Call) else []
-    assignments: dict[Home, tuple[list[Home], list[ast.expr]]] = scope.memo["assignments",]
-    return assignments
+    found: dict[Home, tuple[list[Home], list[ast.expr]]] = {}
+    for statement in scope.statements:
+        by_value: dict[ast.expr, list[Home]] = {}
+        for target, value in targets(statement):
+            if value is not None and not isinstance(value, ast.Constant):
+                by_value.setdefault(value, list(homes_of(value, scope))).extend(homes_of(target, scope))
+        for value, group in by_value.items():
+            is_item = isinstance(value, ast.Subscript) and not isinstance(value.slice, ast.Slice)
+            for member in group:
+                others, sources = found.setdefault(member, ([], []))
+                others += group
+                sources += [value] if is_item or isinstance(value, ast.Call) else []
+    return found

@@ -174,6 +174,7 @@ class Containers:
         if is_only(container, {"str", "none"}):
             return self.m.unknown(origin, "str")
         item = Obj(origin, ELEMENT)
+        item.container = container
         for obj in objects((container,)):
             self.m.aliases.hold(obj.home, ELEMENT)
             if isinstance(container, Items) and not obj.immutable:

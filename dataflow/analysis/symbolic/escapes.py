@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from dataflow.analysis.effects import CONSTRUCTORS
 from dataflow.analysis.summaries import variable
 from dataflow.analysis.symbolic.aliases import ELEMENT, LEAKED, STRAYED
 from dataflow.analysis.symbolic.fates import DEPTH, fate_of
 from dataflow.analysis.symbolic.values import Obj, Value, objects
 from dataflow.syntax.known import Function, Instance
+from dataflow.syntax.trees import CONSTRUCTORS
 
 if TYPE_CHECKING:
     from dataflow.analysis.symbolic.calls import Arguments

@@ -6,12 +6,12 @@ import ast
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
-from dataflow.analysis.effects import CONSTRUCTORS, Effects
+from dataflow.analysis.effects import Effects
 from dataflow.analysis.summaries import MUTATORS, variable
 from dataflow.analysis.symbolic.values import Home
 from dataflow.syntax.known import Class, Function, Known, Method, options
-from dataflow.syntax.scopes import Scope
-from dataflow.syntax.trees import FunctionNode, last_name, walk
+from dataflow.syntax.scopes import Scope, per_scope
+from dataflow.syntax.trees import CONSTRUCTORS, FunctionNode, last_name, walk
 
 DEPTH = 3  # Calls.
 _COPIERS = frozenset({"extend", "extendleft", "update", "remove", "discard", "pop"})  # They keep no argument.
@@ -61,11 +61,9 @@ class Layout:
                 self.parents.update(dict.fromkeys(ast.iter_child_nodes(node), node))
 
 
+@per_scope
 def layout_of(scope: Scope) -> Layout:
-    if ("layout",) not in scope.memo:
-        scope.memo["layout",] = Layout(scope)
-    found: Layout = scope.memo["layout",]
-    return found
+    return Layout(scope)
 
 
 def fate_of(effects: Effects, scope: Scope, home: Home, depth: int = DEPTH) -> Fate:

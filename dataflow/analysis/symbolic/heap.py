@@ -115,6 +115,8 @@ class Heap:
         older, newer = sorted((left, right), key=lambda obj: (obj.origin.time, obj.fresh))
         if newer.fresh or left.immutable or right.immutable or self._differ(left, right):
             return FALSE
+        if contents and newer.container is older:
+            return not_(self.m.assumption(f"`{older.label or '…'}` is not one of its own items"))
         homes = self.m.aliases.homes(older.home)
         # A field of what a library gave back may be what the library was given.
         wrapped = ELEMENT in homes and newer.parent is not None and newer.parent.home == ELEMENT

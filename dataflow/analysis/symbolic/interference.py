@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING
 
-from dataflow.analysis.effects import CONSTRUCTORS, Reach
+from dataflow.analysis.effects import Reach
 from dataflow.analysis.logic.terms import TRUE, Sort, Term, and_, not_
 from dataflow.analysis.summaries import ANY_ATTRIBUTE, Summary, Write, summary_of, variable
 from dataflow.analysis.symbolic.aliases import LEAKED, STRAYED
@@ -20,6 +20,7 @@ from dataflow.analysis.symbolic.values import LEN, Field, Obj, Origin, Role, Var
 from dataflow.syntax.known import Class
 from dataflow.syntax.names import TRANSPARENT
 from dataflow.syntax.scopes import Scope
+from dataflow.syntax.trees import CONSTRUCTORS
 
 if TYPE_CHECKING:
     from dataflow.analysis.symbolic.machine import Machine
@@ -33,6 +34,8 @@ class Interference:
     def __init__(self, machine: Machine) -> None:
         self.m = machine
         self._writes: dict[tuple[Obj, Field], tuple[tuple[Write, ...], Scope | None]] = {}
+        # For each variable that says whether a function that is handed about writes: the place, and the function.
+        self.rivals: dict[Var, tuple[str, Scope]] = {}
         self._raced: dict[tuple[Obj, Field], bool] = {}
 
     def effect(self, entry: Interfered, obj: Obj, field: Field) -> tuple[Term, Origin] | None:
@@ -55,9 +58,16 @@ class Interference:
                 self.m.precision.declined.discard(cause.key)
             return TRUE, changed._replace(causes=frozenset(causes))
         unexplained = changed._replace(causes=frozenset())
-        if reach.loose or self._is_exposed(obj, field) or self._is_raced(obj, field, reach):
-            return Var("another task writes", Sort.BOOL, Origin(Role.OUTSIDE, entry.time)), unexplained
+        # Much that is only handed about counts as resizing a container. Between two passes, only a thread could.
+        rests = field == LEN and site.is_a_pause and not reach.threaded
+        if (reach.loose and not rests) or self._is_exposed(obj, field) or self._is_raced(obj, field, reach):
+            writes_now = Var("another task writes", Sort.BOOL, Origin(Role.OUTSIDE, entry.time))
+            if reach.loose:
+                self.rivals[writes_now] = describe_field(obj.label, field), reach.loose
+            return writes_now, unexplained
         claims = [self.m.assumption(claim) for claim in self._doubts(site, obj, field)]
+        if reach.loose:
+            claims.append(self.m.assumption(f"no other thread changes `{_place(obj, field)}`"))
         claims += map(self.m.assumption, self._unseen_ways(site, obj, field, reach)) if reach.scopes else ()
         if reach.doubt and (site.targets or site.name):
             claim = _not_by_way_of(reach.doubt, obj, field, "whose callers are not all known")

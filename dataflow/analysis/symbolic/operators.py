@@ -52,6 +52,8 @@ from dataflow.analysis.symbolic.values import (
 from dataflow.syntax.known import External, Member
 
 if TYPE_CHECKING:
+    from dataflow.analysis.symbolic.log import Entry
+    from dataflow.analysis.symbolic.loops import LoopRun
     from dataflow.analysis.symbolic.machine import Machine
 
 # Floats below `FLOAT_RANGE` are at most `_ROUNDING` from their neighbours' midpoints.
@@ -77,6 +79,7 @@ _ORDERS = {ast.Lt: "__lt__", ast.LtE: "__le__", ast.Gt: "__gt__", ast.GtE: "__ge
 class Operators:
     def __init__(self, machine: Machine) -> None:
         self.m = machine
+        self._tested: dict[tuple[Obj, LoopRun | None], tuple[Entry, Term]] = {}  # The first test in each loop.
 
     def size(self, value: Value) -> Term:
         return amount(self.m.objects.field(value, LEN))
@@ -129,7 +132,11 @@ class Operators:
         """Return the condition for an object that is no number to be true."""
         if obj.field[:1] == ("attr",) and obj.kinds is None and not self.m.objects.may_be_measured(obj):
             # Most attributes that are tested are flags or settings, whose lengths nothing depends on.
-            return self.m.flag("true", self.m.origin(Role.OUTSIDE, self.m.derived(obj).causes))
+            now = self.m.flag("true", self.m.origin(Role.OUTSIDE, self.m.derived(obj).causes))
+            heap, first = self._tested.setdefault((obj, self.m.loop), (self.m.state.heap, now))
+            if heap is self.m.state.heap:
+                return first
+            return ite(self.m.assumption(f"what `{obj.label or '…'}` gave does not change its truth"), first, now)
         return le(ONE, self.size(obj))
 
     def binary(self, op: ast.operator, left: Value, right: Value, node: Hashable) -> Value:

@@ -173,6 +173,7 @@ class Obj(Value):
         self.label = ""
         self.parent: Obj | None = None  # With `field`: where it was read from.
         self.field: Field = ()
+        self.container: Value | None = None  # What it is some item of.
         self.fresh = False
         self.odd = False  # It may be of a visible class, though `known` does not say which.
         self.initial: Callable[[Field], Value | None] | None = None

@@ -247,7 +247,7 @@ class Walker:
                 if len(doors) > 1:
                     run.after.vars[door] = Const(0)
                 # Other tasks and threads get their turn, though the loop calls nothing.
-                m.heap.interfere(Site((graph, loop.name)))
+                m.heap.interfere(Site((graph, loop.name), is_a_pause=True))
             run.ended = m.now()
             if run.settle():
                 break
