@@ -14,6 +14,8 @@ from dataflow.graph.model import Graph, Position
 START, END = "__start__", "__end__"
 # What LangGraph 1.3 allows when nobody sets a limit (1.0 allowed 25). It ends a run too late to count as a cap.
 DEFAULT_RECURSION_LIMIT = 10_007
+# A call that resumes spends no steps on its input, and so has this many more for its nodes.
+RESUMED_STEPS = 2
 
 
 class Builtin(Enum):
@@ -68,6 +70,14 @@ class RecursionLimit(NamedTuple):
     steps: int | str
     position: Position
     binds: bool
+    resumed: bool = False  # Some call may take up an earlier one.
+
+    @property
+    def most(self) -> int | str:
+        """The most supersteps of one call."""
+        if not self.resumed:
+            return self.steps
+        return self.steps + RESUMED_STEPS if isinstance(self.steps, int) else f"({self.steps}) + {RESUMED_STEPS}"
 
 
 class Update(NamedTuple):
@@ -87,12 +97,13 @@ class Update(NamedTuple):
     pauses: bool = False  # The graph stops for a person before or after it.
     tools: tuple[Any, ...] = ()  # The visible functions that a prebuilt node may call.
     attempts: int | None = 1  # The most that its retry policy allows.
+    cached: bool = False  # A cache may replay an earlier update, and its routers' choices, and call none of them.
 
 
 class Decide(NamedTuple):
     """Call `func` on a snapshot that has node `source`'s update, drop its writes, and follow what it returns.
 
-    It may return `several` targets, which then run in one step.
+    It may return `several` targets, which then run in one step. One that `lists` may put even one in a list.
     """
 
     source: str
@@ -100,6 +111,8 @@ class Decide(NamedTuple):
     several: bool = False
     view: View | None = None
     typed: bool = False  # It declares the class that it takes.
+    lists: bool = False
+    vague: bool = False  # Nothing says that it returns one target, though a proof takes it to.
 
 
 class Follow(NamedTuple):
@@ -107,6 +120,7 @@ class Follow(NamedTuple):
 
     source: str
     several: bool = False
+    lists: bool = False
 
 
 class Spread(NamedTuple):

@@ -624,9 +624,57 @@ TRAPS = {
             def act(self, s): return {"n": self.count(s["n"])}
         g = cycle(Agent(True).act)
     """,
-}
-# These are proved, and say that the cache must not matter.
-CACHED = {
+    "a class of channel that is not the last annotation": """
+        from langgraph.channels import EphemeralValue
+        class S(TypedDict):
+            n: Annotated[int, EphemeralValue, "passes"]
+        g = StateGraph(S).add_node("a", lambda s: {"n": s.get("n", 0) + 1}).add_node(idle).add_edge(START, "a")
+        g.add_edge("a", "idle").add_conditional_edges("idle", lambda s: END if s.get("n", 0) >= 3 else "a")
+    """,
+    "a class of channel behind an alias": """
+        from langgraph.channels import EphemeralValue
+        Brief = Annotated[int, EphemeralValue]
+        class S(TypedDict):
+            n: Annotated[Brief, "passes"]
+        g = StateGraph(S).add_node("a", lambda s: {"n": s.get("n", 0) + 1}).add_node(idle).add_edge(START, "a")
+        g.add_edge("a", "idle").add_conditional_edges("idle", lambda s: END if s.get("n", 0) >= 3 else "a")
+    """,
+    **{
+        f"a reducer behind the alias {alias}": f"""
+            from typing import TypeVar
+            Least = Annotated[int, lambda old, new: min(old, new)]
+            Lowest = Annotated[TypeVar("T"), lambda old, new: min(old, new)]
+            Same = Least
+            class S(TypedDict):
+                n: {alias}
+            g = cycle(step, schema=S)
+        """
+        for alias in ("Least", "Same", "Lowest[int]")
+    },
+    "a callable object that leaves its Literal": """
+        class Router:
+            def __call__(self, s) -> Literal["a", "__end__"]: return "b" if s["n"] >= 3 else "a"
+        g = StateGraph(State).add_node("a", step).add_node("b", lambda s: {"n": 0}).add_edge(START, "a")
+        g.add_conditional_edges("a", Router()).add_edge("b", "a")
+    """,
+    **{
+        f"a goto of {goto}": f"""
+            AGAIN, LISTED = ("a",), ["a"]
+            g = cycle(lambda s: Command(update={{"n": s["n"] + 1}}, goto={goto}))
+        """
+        for goto in ("{'a'}", "{'a': 1}", "frozenset(['a'])", "tuple(['a'])", "AGAIN", "LISTED", "{x for x in 'a'}")
+    },
+    "a router whose choice is cached": """
+        from langgraph.cache.memory import InMemoryCache
+        g = StateGraph(State).add_node("a", step).add_edge(START, "a").add_edge("a", "idle")
+        g.add_node(idle, cache_policy=CachePolicy(key_func=lambda s: "same")).add_conditional_edges("idle", route)
+        g.compile = functools.partial(g.compile, cache=InMemoryCache())
+    """,
+    "a cache by default": """
+        from langgraph.cache.memory import InMemoryCache
+        g = cycle(step, cache_policy=None).set_node_defaults(cache_policy=CachePolicy(key_func=lambda s: "same"))
+        g.compile = functools.partial(g.compile, cache=InMemoryCache())
+    """,
     "a cached node": """
         from langgraph.cache.memory import InMemoryCache
         g = cycle(step, cache_policy=CachePolicy(key_func=lambda s: "same"))
@@ -648,14 +696,14 @@ def program(body):
     return HEAD + CYCLE * ("cycle(" in body) + textwrap.dedent(body) + TAIL
 
 
-@pytest.mark.parametrize("name", TRAPS | CACHED)
+@pytest.mark.parametrize("name", TRAPS)
 def test_the_trap_is_endless_on_langgraph(monkeypatch, name):
     from langgraph.errors import GraphRecursionError
 
     monkeypatch.setenv("LANGSMITH_TRACING", "false")
     monkeypatch.setenv("LANGCHAIN_TRACING_V2", "false")
     space = {}
-    exec(program((TRAPS | CACHED)[name]), space)
+    exec(program(TRAPS[name]), space)
     space["app"] = space["app"].with_config(recursion_limit=30, max_concurrency=1)
     with pytest.raises(GraphRecursionError):
         space["run"]()
@@ -669,12 +717,6 @@ def test_the_trap_is_not_proved(tmp_path, name):
     assert {loop.verdict for loop in report.loops} - {"bounded", "conditional", "timed"}, [
         (loop.verdict, loop.bound, loop.assumes) for loop in report.loops
     ]
-
-
-@pytest.mark.parametrize("name", CACHED)
-def test_a_proof_lists_a_cache(tmp_path, name):
-    (tmp_path / "app.py").write_text(program(CACHED[name]))
-    assert "`a` does the same whether or not its cache answers" in dataflow.check(tmp_path).loops[0].assumes
 
 
 def test_the_graph_that_the_traps_vary_is_proved(tmp_path):

@@ -160,6 +160,33 @@ CASES = {
         "conditional",
         9,
     ),
+    "a limit on a call that resumes": (
+        "def work(s): return {}\ndef run(): app.invoke(None, {'recursion_limit': 9})",
+        "conditional",
+        11,
+    ),
+    "a cached node that does not count": (
+        """
+        def look(s): return {"seen": [llm()]}
+        def wire(g):
+            g.add_node(look, cache_policy=llm.policy).add_edge("look", "work")
+            g.add_conditional_edges("work", route, {"work": "look", END: END})
+        """,
+        "bounded",
+        3,
+    ),
+    "the steps that remain": (
+        "from langgraph.managed import RemainingSteps\nclass State(TypedDict):\n left: RemainingSteps\n"
+        "def work(s): return {}\ndef route(s): return END if s['left'] < 3 else 'work'",
+        "bounded",
+        "max(1, recursion_limit)",
+    ),
+    "the last step": (
+        "from langgraph.managed import IsLastStep\nclass State(TypedDict):\n last: IsLastStep\n"
+        "def work(s): return {}\ndef route(s): return END if s['last'] else 'work'",
+        "unknown",
+        None,
+    ),
     "a call without the limit": (
         "def work(s): return {}\ndef run():\n app.invoke({'n': 0}, {'recursion_limit': 9})\n app.invoke({'n': 0})",
         "unbounded",
@@ -256,6 +283,14 @@ def test_a_start_value_is_listed(tmp_path):
     assert any("`n` starts as 0" in claim for claim in report(tmp_path, "").loops[0].assumes)
 
 
+def test_a_proof_says_that_a_router_of_no_known_type_names_one_target(tmp_path):
+    changes = """
+        def route(s): return END if s["n"] >= 3 else llm()
+        def wire(g): g.add_node("x", idle).add_conditional_edges("work", route, ["work", "x", END])
+    """
+    assert any("one target at a time" in claim for claim in report(tmp_path, changes).loops[0].assumes)
+
+
 def test_a_gap_is_an_entry_and_withdraws_the_proofs(tmp_path):
     found = report(tmp_path, "import unseen\ndef wire(g):\n g.add_conditional_edges('work', route)\n unseen.wire(g)")
     assert [loop.verdict for loop in found.loops] == ["unknown", "unknown"]
@@ -337,6 +372,19 @@ CALLS = {
         {"work": 1, "idle": 4},
     ),
     "default retries": (wired(LOOP, "g.set_node_defaults(retry_policy=RetryPolicy())"), {"work": 9}),
+    "a policy of None": (
+        wired("g.set_node_defaults(retry_policy=RetryPolicy()).set_node_defaults(retry_policy=None)")
+        + "\n g.add_node(idle, retry_policy=None).add_edge('work', 'idle')",
+        {"idle": 3},
+    ),
+    "a router that may return a list": (
+        wired("g.add_sequence([('x', idle), ('z', idle)]).add_conditional_edges('work', lambda s: llm(), ['x', 'z'])"),
+        {"x": 1, "z": 2},
+    ),
+    "a call that resumes": (
+        "def work(s): return {}\ndef run(): app.invoke(Command(resume=1), {'recursion_limit': 10})",
+        {"work": 12},
+    ),
     "an unknown policy": (wired(LOOP, "g.set_node_defaults(retry_policy=llm.policy)"), {"work": None}),
     "a subgraph": (
         wired(LOOP, "g.add_node('sub', StateGraph(State).add_node(idle).add_edge(START, 'idle').compile())")

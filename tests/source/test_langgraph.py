@@ -220,3 +220,12 @@ def test_many_tests_before_the_wiring_do_not_hide_it(tmp_path):
     checks = "".join(f"    if o.a{i} and o.b{i} or o.c{i}:\n        raise ValueError\n" for i in range(60))
     (graph,) = graphs(tmp_path, f"def build(o):\n{checks}{textwrap.indent(textwrap.dedent(CYCLES['a map']), '    ')}")
     assert wiring(graph) == {"^>a", "a>b", "b>a", "b>$"}
+
+
+def test_another_librarys_graph_may_be_wired_to_itself(tmp_path):
+    source = """
+        def draw(graph, START):
+            first, last = graph.add_node("in"), graph.add_node("out")
+            graph.add_edge(first, last)
+    """
+    assert graphs(tmp_path, source) == []

@@ -77,6 +77,13 @@ def with_helpers(sites: Sites, scopes: Iterable[Scope]) -> list[Scope]:
     return found
 
 
+def code_in(sites: Sites, graph: Graph, loop: str | None = None) -> list[Scope]:
+    """Return the functions behind the nodes and routers of a cycle, or of the whole graph."""
+    nodes = [node for node in graph.nodes.values() if loop is None or loop in graph.enclosing(node.loop)]
+    parts = (scope for node in nodes for scope in wrapped(sites, getattr(node.action, "func", None)))
+    return with_helpers(sites, dict.fromkeys(parts))
+
+
 def only_relays(sites: Sites, func: object, model: StateModel) -> bool:
     """Whether a node asks the outside, and has no means of telling one pass from the next.
 

@@ -9,12 +9,13 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 
 from dataflow.analysis.counting import count_calls
 from dataflow.analysis.supersteps.overlaps import schedule_of
 from dataflow.analysis.symbolic.regions import regions_of
 from dataflow.graph import Graph, Loop
-from dataflow.graph.channels import Gather, Overlap, Spread, StateModel, Update, updates
+from dataflow.graph.channels import Decide, Gather, Overlap, Spread, StateModel, Update, updates
 
 Bounds = Mapping[str, int | None]
 
@@ -25,11 +26,12 @@ def count_node_calls(graph: Graph, bounds: Bounds) -> dict[str, int | None]:
 
 
 def _calls(graph: Graph, bounds: Bounds, is_root: bool) -> dict[str, float]:
+    graph = _with_lists(graph)
     model, overlaps = graph.context, schedule_of(graph).overlaps
     assert isinstance(model, StateModel)
     flow = _Flow(graph, bounds)
     by_path = {} if overlaps else count_calls(graph, bounds, graph.nodes.keys())
-    limit = model.limit.steps if is_root and model.limit and model.limit.binds else None
+    limit = model.limit.most if is_root and model.limit and model.limit.binds else None
     found: dict[str, float] = defaultdict(float)
     for node, action in updates(graph).items():
         label = graph.nodes[node].label
@@ -43,6 +45,16 @@ def _calls(graph: Graph, bounds: Bounds, is_root: bool) -> dict[str, float]:
             for inner, most in _calls(action.func, {}, False).items():
                 found[inner] += _times(calls, most)
     return found
+
+
+def _with_lists(graph: Graph) -> Graph:
+    """Return a graph in which each router that may return a list does."""
+    vague = {
+        node.id: node._replace(action=node.action._replace(several=True))
+        for node in graph.nodes.values()
+        if isinstance(node.action, Decide) and node.action.vague
+    }
+    return replace(graph, nodes={**graph.nodes, **vague}) if vague else graph
 
 
 def _number(value: object) -> float:

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 
 Edges = tuple[Edge, ...]
 _SMALL_ROUTER = 10  # Statements.
+_COLLECTIONS = frozenset({"list", "tuple", "set", "dict", "deque", "view"})
 
 
 def begin(m: Machine, model: StateModel) -> None:
@@ -82,8 +83,16 @@ def update(m: Machine, action: Update, node: Node, edges: Edges) -> Outcomes:
 @handles(channels.Decide)
 def decide(m: Machine, action: channels.Decide, node: Node, edges: Edges) -> Outcomes:
     step = Step(m)
+    cached = any(source.cached and source.name == action.source for source in channels.updates(step.graph).values())
+    answer = step.unless_replayed(cached, lambda: _ask(step, action, node))
+    return _route(step, answer, edges, lists=action.several or action.lists)
+
+
+def _ask(step: Step, action: channels.Decide, node: Node) -> Value:
+    """Return what a router answers."""
+    m = step.m
     if action.func is Builtin.OPAQUE:
-        return _route(step, m.unknown(m.origin(Role.GIVEN)), edges, several=False)
+        return m.unknown(m.origin(Role.GIVEN))
     # A router that does not declare what it takes also sees the keys of the update that the graph dropped.
     result, heap = step.get(RESULT), m.state.heap
     dropped = step.written(node.id, result)
@@ -94,14 +103,14 @@ def decide(m: Machine, action: channels.Decide, node: Node, edges: Edges) -> Out
         # It only leads up to the cycles, and would draw all that it reads into their proofs.
         arguments = Arguments([state], {}, step.key(node.id))
         m.calls.closed(m.calls.site(arguments, (action.func,)), arguments)
-        return _route(step, m.unknown(m.origin(Role.OUTSIDE)), edges, several=False)
+        return m.unknown(m.origin(Role.OUTSIDE))
     if action.func is not Builtin.TOOLS_CONDITION:
-        return _route(step, step.call(action.func, state, node.id), edges, several=action.several)
+        return step.call(action.func, state, node.id)
     m.precision.tracked.update((("key", -1), ("attr", "tool_calls"), LEN))
     last = m.objects.field(step.stores.read(step.get(SEEN), "messages", heap), ("key", -1))
     asks = m.flag("asks for a tool", m.origin(Role.OUTSIDE, m.derived(last).causes & _openable(last)))
     never = project(last, lambda arm: _asks_for_nothing(m, arm))
-    return _route(step, choice(and_(asks, not_(never)), Const("tools"), Const(END)), edges, several=False)
+    return choice(and_(asks, not_(never)), Const("tools"), Const(END))
 
 
 def _openable(value: Value) -> frozenset[Hashable]:
@@ -129,13 +138,13 @@ def follow_command(m: Machine, action: channels.Follow, node: Node, edges: Edges
         plain = isinstance(arm, Const) or is_only(arm, {"dict"})
         return NONE if plain else m.unknown(m.derived(arm)._replace(role=Role.WIDENED))
 
-    return _route(step, map_arms(step.get(RESULT), goto), edges, several=action.several)
+    return _route(step, map_arms(step.get(RESULT), goto), edges, lists=action.several or action.lists)
 
 
-def _route(step: Step, result: Value, edges: Edges, *, several: bool) -> Outcomes:
+def _route(step: Step, result: Value, edges: Edges, *, lists: bool) -> Outcomes:
     """Take the edge of a target. Of several, any one may begin the chain that is followed."""
     m, made = step.m, step.m.graph_library.made
-    target = map_arms(result, lambda arm: _one_of(m, arm, several))
+    target = map_arms(result, lambda arm: _one_of(m, arm, lists))
     outcomes = []
     for edge in sorted((edge for edge in edges if edge.on is On.CASE), key=lambda edge: isinstance(edge.key, AnyKey)):
         matches = project(target, lambda arm: _matches(m, arm, edge.key))  # noqa: B023
@@ -152,7 +161,7 @@ def _route(step: Step, result: Value, edges: Edges, *, several: bool) -> Outcome
     return outcomes + [(edge, m.state) for edge in edges if edge.on is On.DEFAULT]
 
 
-def _one_of(m: Machine, value: Value, several: bool) -> Value:
+def _one_of(m: Machine, value: Value, lists: bool) -> Value:
     """Return any item of a list of targets; None for an empty one."""
     items: list[Value | None] | None = list(value.items) if isinstance(value, Items) else None
     if isinstance(value, Obj) and is_only(value, {"list"}):
@@ -165,7 +174,9 @@ def _one_of(m: Machine, value: Value, several: bool) -> Value:
         items = [m.objects.field(value, ("key", index)) for index in range(size.value)]
     if items is None:
         # What may be a list of targets equals none of them, and is no less able to lead to one.
-        vague = several and isinstance(value, Obj) and not value.immutable and value not in m.graph_library.made
+        if not isinstance(value, Obj) or value in m.graph_library.made:
+            return value
+        vague = (lists and not value.immutable) or not _COLLECTIONS.isdisjoint(value.kinds or ())
         return m.unknown(m.derived(value)) if vague else value
     found = items[0] if items else NONE
     for item in items[1:]:

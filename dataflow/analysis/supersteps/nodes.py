@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import TYPE_CHECKING
 
 from dataflow.analysis.logic.terms import FALSE, TRUE, and_
@@ -31,7 +31,7 @@ from dataflow.analysis.symbolic.values import (
     objects,
 )
 from dataflow.graph import Graph
-from dataflow.graph.channels import Builtin, StateModel, Update
+from dataflow.graph.channels import Builtin, StateModel, Update, updates
 from dataflow.syntax.known import External, Instance, Known
 
 if TYPE_CHECKING:
@@ -96,6 +96,13 @@ class Step:
 
     def run(self, node: str, store: Value, sent: Value) -> Value:
         """Return what a node gives, on the state or on the argument of a `Send`."""
+        return self.unless_replayed(updates(self.graph)[node].cached, lambda: self._run(node, store, sent))
+
+    def unless_replayed(self, cached: bool, call: Callable[[], Value]) -> Value:
+        """Return the result of a call, for which a cache may put that of any earlier one."""
+        return self.m.branch(self.m.flag("is cached"), self.m.unknown, call) if cached else call()
+
+    def _run(self, node: str, store: Value, sent: Value) -> Value:
         m, action = self.m, self.graph.nodes[node].action
         assert isinstance(action, Update)
         if isinstance(action.func, Graph) and not action.sent and self._can_walk(action.func):

@@ -31,7 +31,7 @@ from dataflow.analysis.symbolic.values import (
     from_number,
     map_arms,
 )
-from dataflow.graph.channels import Builtin, Channel, Start, StateModel, View
+from dataflow.graph.channels import RESUMED_STEPS, Builtin, Channel, Start, StateModel, View
 from dataflow.syntax.known import Instance, Known
 
 if TYPE_CHECKING:
@@ -111,7 +111,10 @@ class Stores:
             return NO  # It is true only at the recursion limit, which is judged apart.
         value = Obj(_GIVEN, ("object", "input", key))
         value.label = label
-        if channel.reducer is Builtin.REMAINING_STEPS or (channel.kind == "int" and channel.reducer is Builtin.ADD):
+        if channel.reducer is Builtin.REMAINING_STEPS:
+            value.label, value.kinds, value.sort = "recursion_limit", frozenset({"int"}), Sort.INT
+            return from_number(add(amount(value), number(RESUMED_STEPS)))
+        if channel.kind == "int" and channel.reducer is Builtin.ADD:
             value.kinds, value.sort = frozenset({"int"}), Sort.INT
             return value
         if channel.declared is not None:

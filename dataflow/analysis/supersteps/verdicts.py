@@ -8,11 +8,11 @@ from dataclasses import replace
 from dataflow.analysis.logic.terms import FALSE
 from dataflow.analysis.prover import Outcome, Prover
 from dataflow.analysis.report import LoopReport
-from dataflow.analysis.supersteps.agents import shows_a_cap
+from dataflow.analysis.supersteps.agents import code_in, shows_a_cap
 from dataflow.analysis.supersteps.overlaps import schedule_of
 from dataflow.analysis.symbolic.sites import Sites
 from dataflow.graph import Graph
-from dataflow.graph.channels import StateModel, updates
+from dataflow.graph.channels import Builtin, StateModel, updates
 from dataflow.graph.gaps import gaps_of
 
 _PROOFS = ("bounded", "conditional", "timed")
@@ -39,7 +39,7 @@ def judge(graph: Graph, sites: Sites) -> tuple[dict[str, Outcome], Set[str]]:
     if any(channel.kind == "int" for channel in model.channels.values()):
         settle(model._replace(blurred=True), lambda outcome: outcome.verdict == "bounded" and outcome.run is not None)
     settle(model._replace(lenient="last"), lambda outcome: outcome.verdict == "unbounded")
-    return {name: _adjusted(graph, model, name, outcomes[name]) for name in graph.loops}, _wired(graph)
+    return {name: _adjusted(graph, sites, model, name, outcomes[name]) for name in graph.loops}, _wired(graph)
 
 
 def _comes_round(outcome: Outcome) -> bool:
@@ -55,7 +55,7 @@ def gap_reports(graph: Graph) -> list[LoopReport]:
     ]
 
 
-def _adjusted(graph: Graph, model: StateModel, name: str, outcome: Outcome) -> Outcome:
+def _adjusted(graph: Graph, sites: Sites, model: StateModel, name: str, outcome: Outcome) -> Outcome:
     members = {node for node in updates(graph) if name in graph.enclosing(graph.nodes[node].loop)}
     if outcome.verdict in _PROOFS and model.gaps:
         where = model.gaps[0].position
@@ -69,13 +69,19 @@ def _adjusted(graph: Graph, model: StateModel, name: str, outcome: Outcome) -> O
         crowded = overlap is not None and not members.isdisjoint(overlap.always | overlap.maybe)
         outcome = replace(outcome, assumes=assumes, bound=None if crowded else outcome.bound)
     limit = model.limit
+    warned = [key for key, channel in model.channels.items() if channel.reducer is Builtin.IS_LAST_STEP]
+    warned = [key for key in warned if any(key in scope.text for scope in code_in(sites, graph, name))]
+    if warned and outcome.verdict == "infinite":
+        outcome = Outcome("unknown", obstacle=f"only `{warned[0]}` may end it, one step before the recursion limit")
     if limit is None or outcome.verdict in _PROOFS:
         return outcome
     given = f"`recursion_limit` is {limit.steps}, as at line {limit.position.line}"
     if not limit.binds:
         return replace(outcome, remark=f"; a run ends in an error if {given}, but other callers may set no limit")
     reason = f"only the recursion limit ends it, and with an error: `GraphRecursionError` after {limit.steps} steps"
-    bound = None if schedule_of(graph).overlaps else limit.steps
+    if warned:
+        reason = f"only the recursion limit ends it, after {limit.steps} steps: in an error, unless `{warned[0]}` does"
+    bound = None if schedule_of(graph).overlaps else limit.most
     return Outcome("conditional", outcome.run, bound, assumes=[given], conditions=[given], remark=reason)
 
 

@@ -18,7 +18,7 @@ from dataflow.graph.shapes import Leaf, Terminal
 from dataflow.source.evaluation import containers
 from dataflow.source.evaluation.conditions import NEVER, Condition, holds
 from dataflow.source.evaluation.describing import Describer, label
-from dataflow.source.evaluation.values import NONE, Items, Site, Table, Type, Unknown, Value, arms, constant
+from dataflow.source.evaluation.values import NONE, Items, Object, Site, Table, Type, Unknown, Value, arms, constant
 from dataflow.source.langgraph import schemas
 from dataflow.source.langgraph.builders import Added, Builder, Compiled, Wire
 from dataflow.source.langgraph.parts import Prebuilt, attempts_of, unwrapped
@@ -131,16 +131,14 @@ class _Assembly:
         else:
             func = self._function(action, node.site)
         keywords = {**self.builder.node_defaults, **node.keywords}
-        if keywords.get("error_handler", NONE) != NONE:
+        if "error_handler" in keywords:
             self._gap(node.site, "where this node's error handler leads is not read")
-        if keywords.get("cache_policy", NONE) != NONE:
-            self.assumes[f"`{_text(node.name)}` does the same whether or not its cache answers"] = None
         deferred = node.keywords.get("defer", Constant(False)) != Constant(False)
         view = self._view(action, node.keywords.get("input_schema") or node.keywords.get("input"))
         many = isinstance(node.name, Unknown) and node.name.varying
         pauses = any(node.name in compiled.pauses for compiled in self.builder.compilations)
-        attempts = attempts_of(keywords, node.action)
-        return Update(_text(node.name), func, False, many, deferred, tuple(writes or ()), view, pauses, tools, attempts)
+        update = Update(_text(node.name), func, False, many, deferred, tuple(writes or ()), view, pauses, tools)
+        return update._replace(attempts=attempts_of(keywords, node.action), cached="cache_policy" in keywords)
 
     def _function(self, func: Value, site: Site) -> Known:
         known = self.describer.known(func, site)
@@ -214,7 +212,12 @@ class _Assembly:
         cases = self._path_map(wire, care)
         found = self.survey.router(func, source, site, mapped=cases is not None)
         if cases is None:
+            if found.lost and (declared := self.survey.declared(func)):
+                found.plain, found.lost, found.trusts = found.plain + declared, [], True
             cases = [(name, name) for name in found.plain]
+        vague = found.vague and not found.several and len({name for _, name in cases} - {Constant(END)}) > 1
+        if vague:
+            self.assumes[f"the router at line {site.position.line} names one target at a time"] = None
         if wire.target != NONE and not isinstance(wire.target, Items | Table):
             found.lost.append(site)
         known = Builtin.TOOLS_CONDITION if is_tools_condition(func) else self._function(func, site)
@@ -222,7 +225,9 @@ class _Assembly:
         inherited = next(
             (getattr(self.vertices[index].action, "view", None) for index in self.named.get(source, ())), None
         )
-        action = channels.Decide(_text(source), known, found.several, own or inherited, own is not None)
+        action = channels.Decide(
+            _text(source), known, found.several, own or inherited, own is not None, found.lists, vague
+        )
         switch = self._vertex(Kind.SWITCH, label(func, site), action, site.position)
         self._cases(switch, cases, found, site, care, "the router")
         return switch
@@ -237,14 +242,17 @@ class _Assembly:
             return [(arm, arm) for item in items for _, arm in arms(item.value, care & item.when)]
         if not isinstance(wire.target, Items | Table) and wire.target != NONE:
             return []
-        declared = self.survey.declared(wire.router)
+        # LangGraph finds no `Literal` on a callable object, nor behind a decorator that drops annotations.
+        func = unwrapped(wire.router)
+        wrappers = getattr(getattr(func, "func", func), "wrappers", None)
+        declared = None if wrappers or isinstance(func, Object) else self.survey.declared(func)
         return [(name, name) for name in declared] if declared else None
 
     def _commands(self, node: Added) -> list[_Way]:
         found = self.survey.commands(node.action, node.keywords, node.site)
         if not (found.plain or found.sent or found.lost or found.lost_sends):
             return []
-        action = channels.Follow(_text(node.name), found.several)
+        action = channels.Follow(_text(node.name), found.several, found.lists)
         switch = self._vertex(Kind.SWITCH, "goto", action, node.site.position)
         care = node.when & self.within
         self._cases(switch, [(name, name) for name in found.plain], found, node.site, care, "this node's `Command`")

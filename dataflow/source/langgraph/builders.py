@@ -88,7 +88,7 @@ class Builder(Product):
         self.compilations: list[Compiled] = []
         self.runs: list[Run] = []
         self._graph: Graph | None = None
-        self._assembling = False
+        self._assembling = self._signing = False
 
     def call(self, evaluator: Evaluator, method: str, arguments: Arguments) -> Value:
         site, get = arguments.site, arguments.get
@@ -101,7 +101,7 @@ class Builder(Product):
             self.compilations[-1].pauses = [name for name in stops if constant(name, str)]
             return self.compilations[-1]
         if method == "set_node_defaults":
-            self.node_defaults.update(arguments.keywords)
+            self.node_defaults.update(_set(arguments.keywords))
         if method not in WIRING:
             return self if method.startswith("set_") else None
         self.touch(site)
@@ -110,7 +110,7 @@ class Builder(Product):
         if first is None or needed.get(method, first) is None:
             self.gaps.append(Gap(site.position, f"the arguments of `{method}` are not known"))
         elif method == "add_node":
-            self._add(first, get(1, "action"), arguments.keywords, site)
+            self._add(first, get(1, "action"), _set(arguments.keywords), site)
         elif method == "add_sequence":
             self._sequence(first, site)
         elif method == "add_edge":
@@ -190,8 +190,14 @@ class Builder(Product):
         return self.foreign is not None, len(self.gaps), given, self.compiled is NEVER
 
     def signature(self) -> Hashable:
-        nodes = tuple((fingerprint(node.name), fingerprint(node.action)) for node in self.nodes)
-        wires = tuple(tuple(map(fingerprint, (*wire.sources, wire.target, wire.router))) for wire in self.wires)
+        if self._signing:  # Its own wiring mentions it.
+            return self.site.node
+        self._signing = True
+        try:
+            nodes = tuple((fingerprint(node.name), fingerprint(node.action)) for node in self.nodes)
+            wires = tuple(tuple(map(fingerprint, (*wire.sources, wire.target, wire.router))) for wire in self.wires)
+        finally:
+            self._signing = False
         return tuple(site.node for site in self.sites), getattr(self.schema, "scope", None), nodes, wires
 
     def absorb(self, other: Product) -> None:
@@ -251,6 +257,11 @@ class Compiled(Model):
     def escape(self, site: Site) -> None:
         if _callee(site).rpartition(".")[2] not in ("display", "Image", "info", "debug"):
             self.builder.runs.append(Run(None, self.limit, site))
+
+
+def _set(keywords: dict[str, Value]) -> dict[str, Value]:
+    """Return the settings that are made. None leaves a default as it is."""
+    return {name: value for name, value in keywords.items() if value != NONE}
 
 
 def _limit(ev: Evaluator, config: Value, site: Site) -> Value:

@@ -23,6 +23,7 @@ from dataflow.source.evaluation.values import (
     Type,
     Unknown,
     Value,
+    arms,
     constant,
 )
 from dataflow.source.langgraph.builders import Builder, Run
@@ -34,6 +35,7 @@ from dataflow.syntax.trees import dotted, last_name
 
 Style = Literal["keys", "attributes", "model", "unknown"]
 
+_MAX_ALIASES = 8
 _KINDS = {"int": "int", "float": "float", "bool": "bool", "str": "str", "list": "list", "dict": "dict", "set": "set"}
 _KINDS |= {"sequence": "list", "mapping": "dict"}
 _MANAGED = {"RemainingSteps": Builtin.REMAINING_STEPS, "IsLastStep": Builtin.IS_LAST_STEP}
@@ -101,10 +103,16 @@ class Schemas:
         while isinstance(annotation, ast.Subscript) and last_name(annotation) in ("Required", "NotRequired"):
             annotation, frame = expanded(self.ev, annotation.slice, frame)
         reducer: Any = _MANAGED.get(last_name(annotation))
-        if isinstance(annotation, ast.Subscript) and last_name(annotation) == "Annotated":
-            parts = getattr(annotation.slice, "elts", [annotation.slice])
-            reducer = self._reducer(self.ev.value(parts[-1], frame), Site(parts[-1], frame)) if parts[1:] else None
-            annotation, frame = expanded(self.ev, parts[0], frame)
+        metadata: list[tuple[ast.expr, Frame]] = []
+        for _ in range(_MAX_ALIASES):
+            if isinstance(annotation, ast.Subscript) and last_name(annotation) == "Annotated":
+                first, *rest = getattr(annotation.slice, "elts", [annotation.slice])
+                metadata[:0] = [(part, frame) for part in rest]
+                annotation, frame = expanded(self.ev, first, frame)
+        if metadata:
+            # A reducer counts only in the last place, but a class of channel does in any.
+            found = [self._reducer(self.ev.value(*pair), Site(*pair)) for pair in metadata]
+            reducer = Builtin.OPAQUE if Builtin.OPAQUE in found else found[-1]
         named = {last_name(node).lower() for node in annotated_types(annotation)}
         kind = _KINDS.get(min(named)) if len(named) == 1 else None
         optional = any(word in ast.unparse(annotation) for word in ("Optional[", "| None", "None |", ", None]"))
@@ -162,7 +170,7 @@ def _fields_with(cls: Scope, words: tuple[str, ...]) -> Iterator[str]:
 
 def expanded(ev: Evaluator, annotation: ast.expr, frame: Frame) -> tuple[ast.expr, Frame]:
     """Return an annotation with its quotes taken off, or what its alias stands for."""
-    for _ in range(8):
+    for _ in range(_MAX_ALIASES):
         if isinstance(annotation, ast.Constant) and isinstance(annotation.value, str):
             try:
                 parsed = ast.parse(annotation.value.strip(), mode="eval").body
@@ -172,12 +180,15 @@ def expanded(ev: Evaluator, annotation: ast.expr, frame: Frame) -> tuple[ast.exp
                 ast.copy_location(part, annotation)
             annotation = parsed
             continue
-        found = ev.names.resolve(annotation, frame.scope) if isinstance(annotation, ast.Name | ast.Attribute) else None
+        alias = annotation.value if isinstance(annotation, ast.Subscript) else annotation
+        found = ev.names.resolve(alias, frame.scope) if isinstance(alias, ast.Name | ast.Attribute) else None
         if not isinstance(found, Expression):
             break
-        name = last_name(found.node)
-        owner = found.scope.owner(name)
-        values = [binding.value for binding in owner.bindings.get(name, ())]
+        if isinstance(found.node, ast.Name):  # It was imported.
+            name, owner = found.node.id, found.scope.owner(found.node.id)
+            values = [binding.value for binding in owner.bindings.get(name, ())]
+        else:
+            name, owner, values = last_name(alias), found.scope, [found.node]
         if len(values) != 1 or not isinstance(values[0], ast.Subscript | ast.BinOp):
             break
         annotation, frame = values[0], ev.holder(name, frame) if owner.parent else ev.frame_of(owner)
@@ -258,7 +269,12 @@ def recursion_limit(builder: Builder) -> RecursionLimit | None:
         return None
     steps = limit.value if constant(limit) else limit.site.text if isinstance(limit, Unknown) else "recursion_limit"
     all_seen = built_in or not (any(map(_is_shared, builder.runs)) or any(c.is_subgraph for c in builder.compilations))
-    return RecursionLimit(steps, site.position, len(given) == len(limits) and all_seen)
+    inputs = [arm for run in builder.runs for _, arm in arms(run.input)]
+    resumed = any(given == NONE or isinstance(given, Command) for given in inputs) or (
+        any(c.remembers for c in builder.compilations)
+        and (built_in or not all(isinstance(given, Table | Object) for given in inputs))
+    )
+    return RecursionLimit(steps, site.position, len(given) == len(limits) and all_seen, resumed)
 
 
 def _is_shared(run: Run) -> bool:

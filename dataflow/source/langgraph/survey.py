@@ -39,6 +39,8 @@ class Ways:
     plain: list[Value] = field(default_factory=list)
     sent: list[Value] = field(default_factory=list)
     several: bool = False
+    lists: bool = False
+    vague: bool = False  # It names something of no known type, which may be a list.
     may_stop: bool = False  # It may name none.
     # Where a value comes from that could not be worked out.
     lost: list[Site] = field(default_factory=list)
@@ -63,10 +65,13 @@ class Survey:
             return ways
         state, result = self.result(func, site)
         self._collect(ways, result, ALWAYS, None if mapped else state, source, site)
+        found = signature_of(self.ev, func)
+        returns = getattr(found[0].scope.node, "returns", None) if found else None
+        ways.vague &= returns is None or last_name(returns) not in ("str", "bool", "Literal")
         return ways
 
     def declared(self, func: Value) -> list[Value] | None:
-        """Return the values of the `Literal` that a router is said to return: LangGraph makes them its path map."""
+        """Return the values of the `Literal` that a router is said to return."""
         found = signature_of(self.ev, func)
         returns = getattr(found[0].scope.node, "returns", None) if found else None
         if found is None or returns is None:
@@ -152,6 +157,7 @@ class Survey:
         for when, arm in arms(value, within):
             if isinstance(arm, Items):
                 items = [item for item in arm.items if item.when & when is not NEVER]
+                ways.lists = True
                 ways.several |= len(items) > 1 or any(item.many for item in items)
                 ways.may_stop |= all(item.many or not when.implies(item.when) for item in items)
                 for item in items:
@@ -167,6 +173,8 @@ class Survey:
                 ways.lost += [] if found[1] else [getattr(arm, "site", site)]
             elif isinstance(arm, Unknown) and arm.declared:
                 ways.several |= last_name(arm.declared.node).lower() in ("list", "sequence")
+            elif isinstance(arm, Unknown):
+                ways.vague |= not self._values(Ways(), arm, when, None, None)[1]
 
     def _values(
         self, ways: Ways, value: Value, when: Condition, state: Unknown | None, source: Value
