@@ -13,7 +13,7 @@ from dataflow.analysis.logic.solver import OutOfWork, Solver
 from dataflow.analysis.logic.terms import and_, not_, or_
 from dataflow.analysis.proof.system import Theory
 from dataflow.analysis.prover import Outcome
-from dataflow.analysis.purposes import Purposes, is_failure, moves_on
+from dataflow.analysis.purposes import Purposes, is_failure, is_refusal, moves_on
 from dataflow.analysis.report import Finding, LoopReport, Remark, Severity
 from dataflow.graph import Graph, Kind, Loop, Node, On, Position
 from dataflow.syntax import steps
@@ -101,9 +101,12 @@ class Examined:
         run = self.outcome.run
         if run is None or self.statement is None:
             return False
-        handlers = [(guard, self.graph.nodes[edge.source].action) for guard, edge in run.trail if edge.on is On.TRUE]
-        caught = [(guard, step.handler) for guard, step in handlers if isinstance(step, steps.Catch)]
-        failed = or_(*(guard for guard, one in caught if is_failure(one) and not moves_on(one, self.statement[0])))
+        taken = [(guard, self.graph.nodes[edge.source].action) for guard, edge in run.trail if edge.on is On.TRUE]
+        caught = [(guard, step.handler) for guard, step in taken if isinstance(step, steps.Catch)]
+        failed = or_(
+            *(guard for guard, one in caught if is_failure(one) and not moves_on(one, self.statement[0])),
+            *(guard for guard, step in taken if isinstance(step, steps.Test) and is_refusal(step.test)),
+        )
         with suppress(OutOfWork):
             system = Theory(Solver()).system(run, [failed])
             smooth = and_(system.premise, system.back, not_(system.theory.rewrite(failed)))

@@ -13,7 +13,7 @@ from fnmatch import fnmatchcase
 from dataflow.analysis.effects import Effects
 from dataflow.analysis.summaries import summarise, summary_of
 from dataflow.syntax.known import Class, External, Function, Instance, Known, Live, Method, options
-from dataflow.syntax.scopes import Scope
+from dataflow.syntax.scopes import Scope, per_scope
 from dataflow.syntax.trees import dotted, last_name, statements, targets, walk
 
 _DEPTH = 4
@@ -25,11 +25,12 @@ _MODEL_LIBRARIES = re.compile(
 )
 _MODEL_APIS = re.compile(
     r"(^|\.)((completions|messages|responses|ChatCompletion|Completion)\.a?(create|parse|stream)"
-    r"|generate_content\w*|invoke_model\w*|converse(_stream)?|a?(chat_?)?completions?|a?invoke|aask)$"
+    r"|generate_content\w*|invoke_model\w*|converse(_stream)?|a?(chat_?)?completions?|a?invoke|aask"
+    r"|a?_?generate_(reply|response))$"
 )
 _AGENTS = frozenset(
     "llm llms lm gpt claude gemini chatbot model agent agents assistant crew chain tool tools critic planner "
-    "actor operators".split()
+    "actor operators coder reviewer judge researcher supervisor orchestrator".split()
 )
 _ACTS = frozenset(
     "call acall run arun step astep invoke generate agenerate reply respond ask predict complete chat achat "
@@ -51,6 +52,7 @@ _QUEUES = frozenset("queue q inbox mailbox channel jobs requests events consumer
 _LIFETIMES = frozenset(
     "running stop stopped stopping shutdown closed closing alive cancelled terminated quit exit".split()
 )
+_BUSY = (429, 500, 502, 503, 504, 529)
 # Exceptions that say "not yet" or "not this one", which is no failure.
 _EXPECTED = re.compile(
     r"Interrupt|BlockingIO|FileExists|Empty|Full|StopIteration|Want|Cancel|^(Key|Index|Attribute|Type)Error$|Unicode"
@@ -114,9 +116,8 @@ class Purposes:
             return True
         calls = _unconditional_calls(roots) if always else (n for n in walk(roots) if isinstance(n, ast.Call))
         for call in calls:
-            if _PEOPLE.search(dotted(call)) or any(
-                _PEOPLE.search(dotted(arg)) for arg in call.args if last_name(arg) == "input"
-            ):
+            handed = (self.effects.names.resolve(arg, scope) for arg in call.args if last_name(arg) == "input")
+            if _PEOPLE.search(dotted(call)) or External("builtins.input") in handed:
                 return True
             if depth and any(self.asks_a_person(c.body, c, depth - 1, always=True) for c in self._callees(call, scope)):
                 return True
@@ -141,7 +142,8 @@ class Purposes:
         """Whether a loop waits for work, or runs until someone else tells it to stop."""
         assigned = {last_name(target) for s in statements(loop.body) for target, _ in targets(s)}
         for part in walk([loop.test]):
-            if isinstance(part, ast.Attribute | ast.Name) and last_name(part) not in assigned:
+            # What the loop itself gets anew, as in `response.stop_reason`, is nobody's signal.
+            if isinstance(part, ast.Attribute | ast.Name) and assigned.isdisjoint(dotted(part).split(".")):
                 shared = isinstance(part, ast.Attribute) or scope.owner(part.id).parent is None
                 if last_name(part) in ("is_set", "empty") or (shared and words(last_name(part)) & _LIFETIMES):
                     return True
@@ -174,6 +176,8 @@ class Purposes:
         ):
             return True
         verb, subject = words(method), words(owner.rpartition(".")[2])
+        if verb & _ACTS and owner.isidentifier():
+            subject |= _taken_from(scope).get(owner, set())
         if verb and (verb <= _AGENTS or _says_to_call(method) or (verb & _ACTS and subject & _AGENTS)):
             return not method[:1].isupper()
         if len(verb) == 2 and method.endswith(("_agent", "_llm", "_model")) and not verb & _NOT_ACTS:
@@ -192,6 +196,28 @@ class Purposes:
 _NOT_ACTS = frozenset(
     "create get set is has load save add remove find make build init new to from select register update".split()
 )
+
+
+@per_scope
+def _taken_from(scope: Scope) -> dict[str, set[str]]:
+    """Return for each variable the words of the containers that it is an item of, as in `for one in agents`."""
+    found: dict[str, set[str]] = {}
+    for node in walk(scope.body):
+        match node:
+            case (
+                ast.For(target=ast.Name(name), iter=source)
+                | ast.comprehension(target=ast.Name(name), iter=source)
+                | ast.Assign(targets=[ast.Name(name)], value=ast.Subscript(value=source))
+            ):
+                found.setdefault(name, set()).update(words(last_name(source)))
+    return found
+
+
+def is_refusal(test: ast.expr) -> bool:
+    """Whether a test is for an HTTP status that says to try again."""
+    return any(isinstance(node, ast.Constant) and node.value in _BUSY for node in walk([test])) and any(
+        words(last_name(node)) & {"status", "code"} for node in walk([test])
+    )
 
 
 def _handles_a_terminal(node: ast.AST) -> bool:

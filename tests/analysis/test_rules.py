@@ -18,6 +18,11 @@ def findings(body, header="def run(self, limit=None):"):
             "while True:\n    try:\n        return ask()\n    except OSError:\n        log()",
             ("unbounded-loop", "warning"),
         ),
+        ("while block := llm.invoke('go'):\n    ask(block.input)", ("unbounded-loop", "warning")),
+        ("input = ask()\nwhile llm.invoke(input):\n    pass", ("unbounded-loop", "warning")),
+        ("r = ask()\nwhile r.stop_reason == 'tool_use':\n    r = llm.invoke(r)", ("unbounded-loop", "warning")),
+        ("while ask():\n    log([one.reply() for one in self.agents])", ("unbounded-loop", "warning")),
+        ("while True:\n    if ask().status_code == 429:\n        continue\n    return", ("unbounded-loop", "warning")),
         ("while run_tool_calls(ask()):\n    pass", ("unbounded-loop", "warning")),
         (
             "tries = 0\nwhile tries < 5:\n    while self.key in self.spent:\n        self.key += 1\n"
@@ -49,6 +54,7 @@ def test_a_finding(body, expected):
         "while True:\n    llm.invoke(input_())",
         "while not self.messages.empty():\n    llm.invoke(self.messages.get())",
         "while self.keep_warm:\n    sleep(60)\n    llm.invoke('ping')",
+        "while True:\n    llm.invoke(ask(input, '> '))",
         "while self.running:\n    llm.invoke('go')",
         "while True:\n    yield llm.invoke('go')",
         "while ask().status != 'done':\n    log()",

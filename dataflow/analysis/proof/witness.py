@@ -7,7 +7,7 @@ widened values are (a recurrent set: Gupta, Henzinger, Majumdar, Rybalchenko and
 from __future__ import annotations
 
 import itertools
-from collections.abc import Container, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
 from dataflow.analysis.logic.solver import Solver
@@ -30,6 +30,7 @@ from dataflow.analysis.logic.terms import (
     substitute,
     total,
 )
+from dataflow.analysis.proof.detours import Detour, inner_loops_end
 from dataflow.analysis.proof.invariants import houdini, is_tag
 from dataflow.analysis.proof.system import Pass, System, Theory, assumptions, everything
 from dataflow.analysis.symbolic.log import Site
@@ -128,33 +129,40 @@ def _theory(solver: Solver, run: LoopRun) -> Theory:
 
 
 def _searches(theory: Theory, run: LoopRun, avoided: Term, *, settings: bool = True) -> Iterator[_Search]:
-    """First let every other loop be in its first pass, and then in any."""
+    """First let every other loop be in its first pass, then in its first or second, and then in any."""
     first, system = TRUE, theory.system(run, [avoided])
     while first is not (first := system.first_passes):
         system = theory.system(run, [avoided, first])
     # A loop whose variables are as on entry is not known to be in its last pass.
-    if (ended := _inner_loops_end(run, but=system.others)) is not TRUE:
+    if (ended := inner_loops_end(run, but=system.others)) is not TRUE:
         first = and_(first, theory.rewrite(ended))
         system = theory.system(run, [avoided, first])
     if not settings:
         first = and_(first, system.initially(and_(*(t for t in conjuncts(system.counted) if not system.depends(t)[1]))))
     yield _Search(system, theory.rewrite(avoided), first, settings=settings)
+    if any(other.ended < run.ended for other in system.others):
+        yield _with_detours(theory, run, avoided)
     if system.others:
-        ended = _inner_loops_end(run)
+        ended = inner_loops_end(run)
         yield _Search(theory.system(run, [avoided, ended], deep=True), theory.rewrite(avoided), theory.rewrite(ended))
 
 
-def _inner_loops_end(run: LoopRun, but: Container[LoopRun] = ()) -> Term:
-    """A verdict takes it as given that each pass ends, and so that each loop within it does."""
-    inner = [other for other in run.m.runs if run.began < other.began < run.ended and other not in but]
-    tested, known = set(everything(run) if inner else ()), set(conjuncts(run.reach))
-    return and_(
-        *(
-            implies(and_(*(part for part in conjuncts(other.reach) if part not in known)), not_(other.back))
-            for other in inner
-            if not tested.isdisjoint(variables([other.back]))
-        )
-    )
+def _with_detours(theory: Theory, run: LoopRun, avoided: Term) -> _Search:
+    """Let each loop that is not around this one come round once, or not at all."""
+    detours: dict[LoopRun, Detour] = {}
+    owed = granted = TRUE
+    while True:
+        system = theory.system(run, [avoided, owed, granted])
+        around = [other for other in system.others if other.began < run.began < other.ended]
+        detours |= {other: Detour(theory, other) for other in system.others if other not in (*detours, *around)}
+        heads = [eq(var, detours[other].value(var)) for other in detours for var in system.others.get(other, ())]
+        heads += [eq(var, theory.rewrite(var.entry())) for other in around for var in system.others[other]]
+        before = owed, granted
+        owed = and_(*(detour.owed for detour in detours.values()))
+        granted = and_(*heads, theory.rewrite(inner_loops_end(run, but=system.others)))
+        if before == (owed, granted):
+            return _Search(system, and_(theory.rewrite(avoided), owed), granted)
+        theory.solver.charge(system.size)
 
 
 class _Search:
