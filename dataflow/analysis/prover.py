@@ -6,6 +6,7 @@ for an untracked field or a closed call, those are added and the graph is walked
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -27,7 +28,7 @@ from dataflow.analysis.symbolic.loops import Comparison, LoopRun
 from dataflow.analysis.symbolic.machine import Machine, Precision, TooLarge
 from dataflow.analysis.symbolic.scalars import amount
 from dataflow.analysis.symbolic.sites import Sites
-from dataflow.analysis.symbolic.values import RAISES, Head, Var, objects, variables
+from dataflow.analysis.symbolic.values import RAISES, Head, Obj, Var, objects, variables
 from dataflow.graph import Graph, Kind
 from dataflow.graph.channels import StateModel
 from dataflow.syntax.scopes import Scope
@@ -37,7 +38,7 @@ MAX_ROUNDS = 14
 # In steps of all walks together: a proved loop is looked at again, for a better bound, only while that is cheap.
 _CHEAP = 600
 _MAX_WORK = 5_000
-_UNCOUNTED_WORK = 1_000  # For a `while` statement with no counter, with half as much for each in its function.
+_WALK_WORK = 1_000  # For a walk through data, with half as much for each loop in its function.
 # Past its share of work, a function's limits are still looked up, within these.
 _SURE_ROUNDS, _SURE_WORK = 3, 30_000
 _SOLVER_UNITS = 600  # To one step of a walk.
@@ -168,11 +169,11 @@ class Prover:
         return self._choose(name, run, found, urgent) if is_function and causes else causes
 
     def _limit(self, run: LoopRun) -> int:
-        """Return the work after which a loop is looked at no closer. A cap, sound or broken, is worth the most."""
+        """Return the work after which a loop is looked at no closer."""
         if not self._is_function:
             return _MAX_WORK + 200 * len(self.graph.nodes)
         loops = sum(loop.origin != "for" for loop in self.graph.loops.values())
-        return _MAX_WORK if _counts(run) else min(_MAX_WORK, _UNCOUNTED_WORK * (2 + loops) // 2)
+        return min(_MAX_WORK, _WALK_WORK * (2 + loops) // 2) if _is_a_walk(run) else _MAX_WORK
 
     def _choose(self, name: str, run: LoopRun, found: list[Var], urgent: list[Site]) -> list[Hashable]:
         """Take first what a loop itself compares with a limit, and the rest only if that settles nothing."""
@@ -198,7 +199,7 @@ class Prover:
         """Return those causes of some variables that flow into compared numbers, or into lengths in the loop's test."""
         sides = [amount(side) for c in comparisons if c.may_be_a_cap for side in (c.left, c.right)]
         if self._is_function:
-            sides += [var for var in variables([run.counted]) if var.subject and var.subject[1] == "len"]
+            sides += _lengths_tested(run)
         wanted = set(self._causes(found))
         return [cause for cause in self._causes(everything(run, sides, conditions=False)) if cause in wanted]
 
@@ -248,7 +249,7 @@ class Prover:
     def _first_of(self, run: LoopRun, *ways: Way) -> Outcome | None:
         """Each way has a solver, and so a share of work, of its own."""
         for way in ways:
-            brief = self._is_function and (way is _finite or (way is _unbounded and not _counts(run)))
+            brief = self._is_function and (way is _finite or (way is _unbounded and _is_a_walk(run)))
             try:
                 if outcome := way(Solver(_BRIEF if brief else None), run):
                     return outcome
@@ -270,6 +271,17 @@ class Prover:
             return None
         witness = find_witness(Solver(), run) or (run.back is not FALSE and any_pass(Theory(Solver()).system(run)))
         return Outcome("infinite", run, witness=witness) if witness else None
+
+
+def _lengths_tested(run: LoopRun) -> list[Var]:
+    return [var for var in variables([run.counted]) if var.subject and var.subject[1] == "len"]
+
+
+def _is_a_walk(run: LoopRun) -> bool:
+    """Whether a loop goes through a list or a text, or along a chain. Such a loop is decided soon or never."""
+    test = getattr(run.graph.nodes[run.loop.header].action, "test", None)
+    chained = any(isinstance(head.value, Obj) and head.depth > 2 for head in run.heads)
+    return not isinstance(test, ast.Constant) and (chained or bool(_lengths_tested(run))) and not _counts(run)
 
 
 def _counts(run: LoopRun) -> bool:
