@@ -38,7 +38,8 @@ def run_many(pipeline: object, inputs: Iterable[Any], **options: Unpack[BatchOpt
     Args:
         workers: The most runs at once: by default 8 threads, or as many as a cluster has.
         client: A Dask client, or a scheduler's address.
-        run_id: The batch's name, which the ids of its runs begin with.
+        run_id: The batch's name, which the ids of its runs begin with. A store cannot see a changed prompt or
+            operator body: give a new name to run all afresh.
         share: Objects that all inputs use, instead of each a copy. True shares every operator.
         progress: Whether to show progress on stderr. By default it is shown in a terminal.
         awaits: Use an event loop, though no operator looks async.
