@@ -48,6 +48,8 @@ TRANSPARENT = frozenset(
 )
 MAX_TEXT = 10_000
 _MAX_DEPTH = 24
+# For one question, within the calls that it looks into: no answer is kept there, so they can multiply.
+_MAX_STEPS = 1_000
 _ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -68,14 +70,15 @@ class Names:
         self.project = project
         self.live = live or LiveReader()
         self.classes = Classes(self)
-        self._depth = 0
+        self._depth = self._steps = 0
         self._open: set[tuple[Scope, str]] = set()
         self._patched: dict[tuple[str, str], bool] = {}
 
     def resolve(self, node: ast.expr, scope: Scope, captured: Captured = NOTHING) -> Known:
         """Return what an expression stands for in a scope."""
         found = None
-        if self._depth < _MAX_DEPTH:
+        self._steps = self._steps + bool(captured) if self._depth else 0
+        if self._depth < _MAX_DEPTH and not (captured and self._steps > _MAX_STEPS):
             self._depth += 1
             try:
                 found = self._resolve(node, scope, captured)
