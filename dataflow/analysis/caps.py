@@ -58,6 +58,9 @@ def _as_cap(witness: Witness, comparison: Comparison) -> Iterator[DefeatedCap]:
     node, scope = comparison.node, comparison.scope
     if len(node.ops) > 1 or not _decides(witness, comparison):
         return
+    in_a_helper = witness.system.run.frame.scope not in (scope, None)
+    if in_a_helper and any("overridden" in var.data for var in witness.system.variables):
+        return  # The witness may go by way of an override, and never meet this cap.
     sides = [(node.left, comparison.left), (node.comparators[0], comparison.right)]
     for (counter_node, counter), (limit_node, limit) in (sides, sides[::-1]):
         if isinstance(counter_node, ast.Constant) or not (_is_number(counter) and _is_number(limit)):

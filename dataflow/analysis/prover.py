@@ -16,6 +16,7 @@ from dataflow.analysis.logic.solver import OutOfWork, Solver
 from dataflow.analysis.logic.terms import FALSE, Sort, and_, cases, sub
 from dataflow.analysis.proof.bounds import Bound, find_bound
 from dataflow.analysis.proof.conditions import find_condition
+from dataflow.analysis.proof.limiters import told_the_count
 from dataflow.analysis.proof.system import Theory, everything
 from dataflow.analysis.proof.termination import Proof, by_clock, by_ranking, by_unrolling, prove
 from dataflow.analysis.proof.unrolling import MAX_PASSES
@@ -163,8 +164,7 @@ class Prover:
         if self._work > self._limit(run):
             goes_on = self._rounds <= _SURE_ROUNDS and (self._work < _SURE_WORK or not is_function)
             return self._compared(run, found, run.comparisons) if goes_on else []
-        urgent = [site for site in run.sites if self._is_closed(site) and self.sites.may_cap(site)]
-        self.precision.urgent.update(site.key for site in urgent)
+        urgent = self._urge(run)
         causes = [*self._causes(found), *urgent]
         return self._choose(name, run, found, urgent) if is_function and causes else causes
 
@@ -205,13 +205,19 @@ class Prover:
 
     def _seek_witness(self, name: str, run: LoopRun) -> list[Hashable]:
         """A lenient walk of a state graph can only show that a loop is not bounded."""
-        urgent = [site for site in run.sites if self._is_closed(site) and self.sites.may_cap(site)]
-        self.precision.urgent.update(site.key for site in urgent)
+        urgent = self._urge(run)
         causes = list(self._causes([var for var in everything(run) if not is_free(self.sites, var.origin)]))
         is_ripe = all(isinstance(cause, Site) for cause in causes) or self._work > _CHEAP
         outcome = self._first_of(run, self._infinite, _unbounded) if is_ripe else None
         self.outcomes[name] = outcome or Outcome("unknown")
         return [] if outcome or self._work > _MAX_WORK else [*causes, *urgent]
+
+    def _urge(self, run: LoopRun) -> list[Site]:
+        """Return the closed calls that may hold a cap, and have them opened however large they are."""
+        capping = (*filter(self.sites.may_cap, run.sites), *filter(self.sites.is_of_middling_size, told_the_count(run)))
+        urgent = list(filter(self._is_closed, capping))
+        self.precision.urgent.update(site.key for site in urgent)
+        return urgent
 
     def _is_closed(self, site: Site) -> bool:
         return site.openable and site.key not in self.precision.opened

@@ -36,8 +36,9 @@ _ACTS = frozenset(
     "call acall run arun step astep invoke generate agenerate reply respond ask predict complete chat achat "
     "act execute aexecute exec stream astream forward query think kickoff create send use response inference".split()
 )
-_HANDLING = frozenset("parse format convert extract validate normalize serialize merge is has log print render".split())
-_DETAILS = frozenset("id ids index name names args arguments count delta chunk schema".split())
+_ASKS = frozenset("consult prompt request sample delegate dispatch".split())
+_WRAPS = frozenset("get aget handle process do make".split())
+_DETAILS = frozenset("id ids index name names args arguments count delta chunk schema span event".split())
 _PEOPLE = re.compile(
     r"(^|\.)(input_?|raw_input|ainput|getpass|interrupt|prompt_async|stdin\.read(line)?|(Prompt|Confirm|\w+Prompt)\.ask"
     r"|(click|typer|session|inquirer)\.(prompt|confirm)|questionary\..*"
@@ -47,7 +48,7 @@ _PEOPLE = re.compile(
     r"|(user|human)_(input|feedback|approval)$|(get|read|prompt|ask)_input$|input_(fn|func|function)$",
     re.IGNORECASE,
 )
-_RECEIVES = frozenset("recv recvfrom receive accept consume dequeue blpop brpop xread select".split())
+_RECEIVES = frozenset("recv recvfrom receive accept consume dequeue blpop brpop lpop rpop xread select anext".split())
 _QUEUES = frozenset("queue q inbox mailbox channel jobs requests events consumer".split())
 _LIFETIMES = frozenset(
     "running stop stopped stopping shutdown closed closing alive cancelled terminated quit exit".split()
@@ -68,10 +69,12 @@ def _spelt(name: str) -> list[str]:
 
 
 def _says_to_call(name: str) -> bool:
-    """Whether a name is like `run_tool` or `llm_call`, and not about a call, like `parse_tool_call`."""
-    parts = _spelt(name)
-    about = parts[0] in _HANDLING or parts[-1] in _DETAILS
-    return not about and not _AGENTS.isdisjoint(parts) and not (_ACTS - {"create"}).isdisjoint(parts)
+    """Whether a name is like `run_tool`, `llm_call` or `get_model_response`, and not like `parse_tool_call`."""
+    first, *rest = [word for word in _spelt(name) if word not in ("a", "async", "sync")] or [""]
+    if first in _ACTS - {"create"} or first in _ASKS:
+        return not _AGENTS.isdisjoint(rest) and rest[-1] not in _DETAILS
+    tail = rest if first in _WRAPS else [first, *rest]
+    return len(tail) == 2 and tail[0] in _AGENTS and tail[1].removesuffix("s") in _ACTS
 
 
 class Purposes:
@@ -148,6 +151,11 @@ class Purposes:
                 if last_name(part) in ("is_set", "empty") or (shared and words(last_name(part)) & _LIFETIMES):
                     return True
         exits = any(isinstance(s, ast.Break | ast.Return) for s in statements(loop.body))
+        handled = (
+            last_name(node.type) for node in walk(loop.body) if isinstance(node, ast.ExceptHandler) and node.type
+        )
+        if not {"StopIteration", "StopAsyncIteration"}.isdisjoint(handled):
+            return True  # It is a `for`, written out.
         if scope.is_generator and isinstance(loop.test, ast.Constant) and not exits:
             return True  # Its consumer takes as much as it wants.
         first = loop.body[0]
@@ -161,7 +169,7 @@ class Purposes:
             taking = (
                 words(method) & {"get", "poll", "pop", "take", "next"} and words(owner.rpartition(".")[2]) & _QUEUES
             )
-            if words(method) & _RECEIVES or (taking and not call.args):
+            if words(method) & _RECEIVES or dotted(call) == "asyncio.wait" or (taking and not call.args):
                 return True
         return False
 
@@ -176,26 +184,20 @@ class Purposes:
         ):
             return True
         verb, subject = words(method), words(owner.rpartition(".")[2])
-        if verb & _ACTS and owner.isidentifier():
+        # To create anything in particular, or by way of a class, is to make an object.
+        makes = "create" in verb and (len(verb) > 1 or owner.rpartition(".")[2][:1].isupper())
+        acts = bool(verb & _ACTS) and not makes and "from" not in verb
+        if acts and owner.isidentifier():
             subject |= _taken_from(scope).get(owner, set())
-        if verb and (verb <= _AGENTS or _says_to_call(method) or (verb & _ACTS and subject & _AGENTS)):
+        if verb and (verb <= _AGENTS or _says_to_call(method) or (acts and subject & _AGENTS)):
             return not method[:1].isupper()
-        if len(verb) == 2 and method.endswith(("_agent", "_llm", "_model")) and not verb & _NOT_ACTS:
+        resolved = [o.name for o in options(self.effects.names.resolve(call.func, scope)) if isinstance(o, External)]
+        texts = (name, *(text.replace("()", "") for text in resolved))
+        if any(fnmatchcase(text, pattern) for text in texts for pattern in self._patterns):
             return True
-        resolved = [
-            o.name.replace("()", "")
-            for o in options(self.effects.names.resolve(call.func, scope))
-            if isinstance(o, External)
-        ]
-        if any(fnmatchcase(text, pattern) for text in (name, *resolved) for pattern in self._patterns):
-            return True
-        acts = bool(verb & _ACTS) or isinstance(call.func, ast.Name)
-        return acts and not method[:1].isupper() and any(_MODEL_LIBRARIES.match(text) for text in resolved)
-
-
-_NOT_ACTS = frozenset(
-    "create get set is has load save add remove find make build init new to from select register update".split()
-)
+        # What a library of models made, and is called as it is, is a model.
+        called = (text for text in resolved if acts or text.endswith("()"))
+        return not method[:1].isupper() and any(map(_MODEL_LIBRARIES.match, called))
 
 
 @per_scope

@@ -55,6 +55,8 @@ def test_a_finding(body, expected):
         "while not self.messages.empty():\n    llm.invoke(self.messages.get())",
         "while self.keep_warm:\n    sleep(60)\n    llm.invoke('ping')",
         "while True:\n    llm.invoke(ask(input, '> '))",
+        "while chunk := ask():\n    match_tool_call_tag(chunk)\n    dump_model(chunk)\n    ModelFactory.create()",
+        "while True:\n    try:\n        llm.invoke(next(self.items))\n    except StopIteration:\n        return",
         "while self.running:\n    llm.invoke('go')",
         "while True:\n    yield llm.invoke('go')",
         "while ask().status != 'done':\n    log()",

@@ -32,6 +32,7 @@ from dataflow.analysis.logic.terms import (
 )
 from dataflow.analysis.proof.detours import Detour, inner_loops_end
 from dataflow.analysis.proof.invariants import houdini, is_tag
+from dataflow.analysis.proof.limiters import told_the_count
 from dataflow.analysis.proof.system import Pass, System, Theory, assumptions, everything
 from dataflow.analysis.symbolic.log import Site
 from dataflow.analysis.symbolic.loops import LoopRun
@@ -171,6 +172,8 @@ class _Search:
     def __init__(self, system: System, avoided: Term, granted: Term, *, settings: bool = True) -> None:
         self.system, self.solver = system, system.solver
         pickable = system.inputs + system.fixed if settings else system.inputs
+        deciders = told_the_count(system.run)
+        pickable = [var for var in pickable if var.data == RAISES or var.origin.causes.isdisjoint(deciders)]
         self.free = {var for var in pickable if is_free(system.run.m.sites, var.origin)}
         self.spoiled = 0
         facts = system.facts.items()

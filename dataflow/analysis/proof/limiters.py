@@ -1,0 +1,49 @@
+"""The calls that may be a loop's cap, though they were not opened. No witness may rest on what they do."""
+
+from __future__ import annotations
+
+import ast
+
+from dataflow.analysis.symbolic.log import Site
+from dataflow.analysis.symbolic.loops import LoopRun
+from dataflow.syntax.scopes import Scope, per_scope
+from dataflow.syntax.trees import last_name, walk
+
+
+def told_the_count(run: LoopRun) -> list[Site]:
+    """Return the calls that hand a counter of the loop's to a visible function which may decide by it."""
+    scope = run.frame.scope
+    counters = _counters(scope) & {name for _, name in run.slots} if scope else ()
+    found = []
+    for site in run.sites if counters else ():
+        if isinstance(site.node, ast.Call) and site.targets:
+            given = (*site.node.args, *(keyword.value for keyword in site.node.keywords))
+            if any(getattr(node, "id", None) in counters for node in given):
+                found += [site] if any(_decides(run, callee) for callee in run.m.sites.scopes(site)) else []
+    return found
+
+
+def _decides(run: LoopRun, function: Scope) -> bool:
+    """Whether a function orders a number that it is given, or hands one on to another that does."""
+    return _orders_a_parameter(function) or any(
+        callee and _orders_a_parameter(callee) for callee in run.m.sites.callees(function)
+    )
+
+
+@per_scope
+def _counters(scope: Scope) -> set[str]:
+    steps = (s for s in scope.statements if isinstance(s, ast.AugAssign) and isinstance(s.value, ast.Constant))
+    return {step.target.id for step in steps if isinstance(step.target, ast.Name)}
+
+
+@per_scope
+def _orders_a_parameter(scope: Scope) -> bool:
+    given = {parameter.arg for parameter in scope.parameters}
+    tests = (node for node in walk(scope.body) if isinstance(node, ast.Compare))
+    ordered = (test for test in tests if isinstance(test.ops[0], ast.Lt | ast.LtE | ast.Gt | ast.GtE))
+    # Against a literal, such as `attempt > 1`, it only picks a message or a delay.
+    sides = ([test.left, *test.comparators] for test in ordered)
+    return any(
+        not any(isinstance(side, ast.Constant) for side in pair) and not given.isdisjoint(map(last_name, pair))
+        for pair in sides
+    )
