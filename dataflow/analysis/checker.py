@@ -34,12 +34,14 @@ class Checker:
     def check(self, graph: Graph) -> Report:
         sites = self._sites or Sites(Effects(_names_for(graph)))
         reached: Set[str]
+        stops: Set[str] = frozenset()
         if isinstance(graph.context, StateModel):
             outcomes, reached = judge(graph, sites)
         else:
             prover = Prover(graph, sites)
             outcomes = prover.outcomes
             reached = prover.machine.walker.reached if prover.machine else graph.nodes.keys()
+            stops = prover.machine.walker.stops if prover.machine else stops
         purposes = Purposes(sites.effects, self._model_calls)
         loops = [Examined(graph, graph.loops[name], outcome, purposes) for name, outcome in outcomes.items()]
         subject = Subject(graph, loops, reached, sites.effects)
@@ -52,7 +54,7 @@ class Checker:
         if isinstance(graph.context, StateModel):
             calls = count_node_calls(graph, bounds)
         else:
-            calls = {} if isinstance(graph.context, Scope) else count_calls(graph, bounds, reached)
+            calls = {} if isinstance(graph.context, Scope) else count_calls(graph, bounds, reached, stops)
         return Report(reports, sorted(findings, key=lambda f: (f.path, f.line)), [], calls)
 
 

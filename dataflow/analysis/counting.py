@@ -16,8 +16,12 @@ from dataflow.syntax.known import Constant
 Counts = dict[str, float]
 
 
-def count_calls(graph: Graph, bounds: Mapping[str, int | None], reached: Set[str]) -> dict[str, int | None]:
-    counter = _Counter(graph, {name: math.inf if bound is None else bound for name, bound in bounds.items()}, reached)
+def count_calls(
+    graph: Graph, bounds: Mapping[str, int | None], reached: Set[str], stops: Set[str] = frozenset()
+) -> dict[str, int | None]:
+    """`stops` are the nodes at which a run is seen to fail: a bound may rest on that."""
+    passes = {name: math.inf if bound is None else bound for name, bound in bounds.items()}
+    counter = _Counter(graph, passes, reached, stops)
     by_path = _greatest([counts for _, counts in counter.region(None, [graph.start])])
     by_node: Counts = {}
     for node in filter(_is_counted, graph.nodes.values()):
@@ -57,8 +61,8 @@ def _plus(counts: Counts, more: Counts, factor: float = 1) -> Counts:
 
 
 class _Counter:
-    def __init__(self, graph: Graph, bounds: Mapping[str, float], reached: Set[str]) -> None:
-        self.graph, self.bounds, self.reached = graph, bounds, reached
+    def __init__(self, graph: Graph, bounds: Mapping[str, float], reached: Set[str], stops: Set[str]) -> None:
+        self.graph, self.bounds, self.reached, self.stops = graph, bounds, reached, stops
         self.regions = regions_of(graph)
         self.weights: dict[str, float] = {}
         self.joins: dict[str, str] = {}
@@ -116,7 +120,8 @@ class _Counter:
         if node.kind is Kind.FORK and node.id not in self.joins:
             # Several tokens go their own ways, and may each come round: there is no path to count along.
             counts = dict.fromkeys((other.label for other in self.graph.nodes.values()), math.inf)
-        return [(edge, counts if edge is edges[-1] else dict(counts)) for edge in edges] or [(None, counts)]
+        ways = [*edges, None] if node.id in self.stops or not edges else edges
+        return [(edge, counts if edge is ways[-1] else dict(counts)) for edge in ways]
 
     def _loop(self, loop: Loop, before: Counts) -> list[tuple[Edge | None, Counts]]:
         doors = self.regions.entries[loop.name]

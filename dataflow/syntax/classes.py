@@ -240,7 +240,8 @@ def _attributes(cls: Scope) -> dict[str, list[tuple[Scope, ast.expr | None, ast.
 def _enum_member(cls: Scope, name: str, value: Known, bases: set[Scope | str]) -> Known | None:
     plain = bases & {"builtins.str", "builtins.int", "enum.StrEnum", "enum.IntEnum"}
     if not plain:
-        return Constant(Member(cls.name, value.value if isinstance(value, Constant) else (name,), name))
+        place = (*cls.module.parts[-2:], cls.qualname) if cls.module.project.complete else 0
+        return Constant(Member(cls.name, value.value if isinstance(value, Constant) else (name,), name, place))
     if value == External("enum.auto()") and "enum.StrEnum" in plain:
         return Constant(name.lower())
     return value if isinstance(value, Constant) else None

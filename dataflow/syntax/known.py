@@ -7,7 +7,7 @@ pipeline's graph holds a callable or a cap, a graph that was read from a file ho
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -44,6 +44,7 @@ class Member:
     enum: str
     value: Any
     name: str = field(compare=False)
+    namesake: Hashable = 0  # Tells apart enums that have one name.
 
     def __repr__(self) -> str:
         return f"{self.enum}.{self.name}"

@@ -15,6 +15,7 @@ import sysconfig
 import types
 import warnings
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any, cast
 
 from dataflow.errors import SourceError
@@ -36,6 +37,7 @@ from dataflow.syntax.trees import Def, FunctionNode, walk
 _PLAIN = (type(None), bool, int, float, str, bytes)
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")})
 _FLAGS = __future__.annotations.compiler_flag
+_CACHE = type(functools.cache(id))
 _MISSING = object()
 _MAX_MODULES = 200
 
@@ -50,6 +52,7 @@ class LiveReader:
         self.project = Project(complete=False)
         self._names: dict[int, list[tuple[str, Scope | None, str]]] = {}
         self._packages: set[str] = set()
+        self._enums: dict[str, dict[type, int]] = {}
         self._scopes: dict[tuple[str, int], tuple[types.CodeType, Scope | None]] = {}
         self._compiled: dict[tuple[str, int, int], _Functions] = {}
 
@@ -73,8 +76,12 @@ class LiveReader:
                 continue
             seen.add(id(value))
             kind = type(value)
-            if kind is types.FunctionType:
-                if isinstance(self.describe(value), Function):
+            if kind in (types.FunctionType, _CACHE):
+                if not isinstance(known := self.describe(value), Function):
+                    continue
+                if known.live is not value:
+                    queue.append(known.live)
+                else:
                     self._note_variables(value, seen)
                     queue += (value.__defaults__ or ()) + tuple(_contents(value.__closure__ or ()))
                     queue += [] if id(value.__globals__) in seen else list(value.__globals__.values())
@@ -97,7 +104,7 @@ class LiveReader:
                 queue.append(value.fget if kind is property else value.__func__)
             elif kind in (list, tuple, dict) and len(value) <= 100:
                 queue += value.values() if kind is dict else value
-            elif kind not in _PLAIN and not self._is_library(kind.__module__):
+            elif kind is types.SimpleNamespace or (kind not in _PLAIN and not self._is_library(kind.__module__)):
                 queue += [kind, *own_attributes(value).values()]
                 for name, held in own_attributes(value).items():
                     self._names.setdefault(id(held), []).append(("attr", None, name))
@@ -128,7 +135,8 @@ class LiveReader:
         if kind in _PLAIN:
             return Constant(value)
         if issubclass(kind, enum.Enum):
-            return _member(value)
+            namesakes = self._enums.setdefault(kind.__name__, {})
+            return _member(value, namesakes.setdefault(kind, len(namesakes)))
         if kind is tuple and len(value) <= 100 and all(type(item) in _PLAIN for item in value):
             return Constant(value)
         if kind is types.MethodType:
@@ -138,7 +146,8 @@ class LiveReader:
             return Partial(self.describe(value.func), tuple(map(self.describe, value.args)), keywords)
         if kind is types.FunctionType:
             if self._is_library(value.__globals__.get("__name__"), value.__code__.co_filename):
-                return External(f"{value.__module__}.{value.__qualname__}")
+                maker = f"{value.__globals__.get('__name__')}.{value.__code__.co_qualname.partition('.<')[0]}"
+                return self._wrapped(value, maker) or External(f"{value.__module__}.{value.__qualname__}")
             scope = self.scope_of(value.__code__)
             return Function(scope, live=value) if scope else Live(value)
         if kind is types.BuiltinFunctionType and type(value.__self__) in (types.ModuleType, type(None)):
@@ -147,7 +156,13 @@ class LiveReader:
             return External(value.__name__)
         if issubclass(kind, type) and self._is_library(value.__module__):
             return External(f"{value.__module__}.{value.__qualname__}")
-        return Live(value)
+        return (kind is _CACHE and self._wrapped(value, "functools.lru_cache")) or Live(value)
+
+    def _wrapped(self, wrapper: object, decorator: str) -> Function | None:
+        """Return the visible function under a library's decorator, as its source would describe it."""
+        wrapped = own_attributes(wrapper).get("__wrapped__")
+        inner = self.describe(wrapped) if wrapped is not wrapper else None
+        return replace(inner, wrappers=(*inner.wrappers, External(decorator))) if isinstance(inner, Function) else None
 
     def variable(self, function: types.FunctionType, name: str) -> tuple[object, Known] | None:
         """Return the cell or namespace that holds a function's free variable, and its value now."""
@@ -263,11 +278,12 @@ def _contents(cells: Iterable[types.CellType]) -> Iterator[object]:
             yield cell.cell_contents
 
 
-def _member(value: enum.Enum) -> Known:
+def _member(value: enum.Enum, namesake: int) -> Known:
     plain = value._value_
     if type(plain) in (str, int) and isinstance(value, type(plain)):
         return Constant(plain)
-    return Constant(Member(type(value).__name__, plain if type(plain) in _PLAIN else value._name_, value._name_))
+    plain = plain if type(plain) in _PLAIN else (value._name_,)
+    return Constant(Member(type(value).__name__, plain, value._name_, namesake))
 
 
 def _compile_functions(module: Module, part: int, flags: int) -> _Functions:

@@ -59,6 +59,8 @@ _ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
 }
 _READS_ARGUMENTS = (External("functools.partial"), External("builtins.float"))
 _CONSTANTS: dict[str, object] = {"math.inf": math.inf, "numpy.inf": math.inf, "math.nan": math.nan}
+_CONSTANTS["datetime.datetime.max"] = math.inf  # No clock gets there.
+_INFINITIES = [[Constant(spelt)] for word in ("inf", "infinity") for spelt in (word, word.title(), word.upper())]
 for _module in ("graph", "constants", "graph.state", "graph.graph"):
     _CONSTANTS |= {f"langgraph.{_module}.START": START, f"langgraph.{_module}.END": END}
 
@@ -168,7 +170,7 @@ class Names:
                 return self.result(callee.func, [callee.owner, *args], keywords)
             case External("functools.partial") if args:
                 return Partial(args[0], tuple(args[1:]), keywords)
-            case External("builtins.float") if args in ([Constant("inf")], [Constant("infinity")]):
+            case External("builtins.float" | "decimal.Decimal") if args in _INFINITIES:
                 return Constant(math.inf)
             case External():
                 return External(f"{callee.name}()")

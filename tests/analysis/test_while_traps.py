@@ -32,10 +32,10 @@ class Bus:
         self.listener(message)
 
 
-def split(case):
+def split(case, driver="run()"):
     """Return a case's modules by name, and the code that runs it."""
     lines = case.split("\n")
-    driver = next((line.removeprefix(">>> ") for line in lines if line.startswith(">>> ")), "run()")
+    driver = next((line.removeprefix(">>> ") for line in lines if line.startswith(">>> ")), driver)
     blocks = "\n".join(["app", *(line for line in lines if not line.startswith(">>> "))]).split("\n#: ")
     return dict(block.split("\n", 1) for block in blocks), driver
 

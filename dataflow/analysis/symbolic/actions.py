@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
+from dataflow.analysis.logic.terms import or_
 from dataflow.analysis.symbolic.calls import Arguments
 from dataflow.analysis.symbolic.handlers import Outcomes, follow, handles, select, split, value_of
 from dataflow.analysis.symbolic.log import Site
-from dataflow.analysis.symbolic.values import NONE, Obj, Ref, Role, Value, objects
-from dataflow.graph import Edge, Graph, Kind, Node, actions
-from dataflow.syntax.known import Constant, External, Known
+from dataflow.analysis.symbolic.regions import between
+from dataflow.analysis.symbolic.scalars import NONE_TAG, has_tag
+from dataflow.analysis.symbolic.values import NONE, Curried, Obj, Ref, Role, Value, objects
+from dataflow.graph import Edge, Graph, Kind, Node, On, actions
+from dataflow.syntax.known import Constant, External, Known, Partial
 
 if TYPE_CHECKING:
     from dataflow.analysis.symbolic.machine import Machine
@@ -27,7 +30,7 @@ def callables(graph: Graph) -> Iterator[object]:
 
 
 def _callables(node: Node) -> Iterator[object]:
-    for name in ("func", "input", "output", "items", "question", "apply"):
+    for name in ("func", "input", "output", "items", "copy", "question", "apply"):
         if (func := getattr(node.action, name, None)) is not None:
             yield func
 
@@ -63,7 +66,10 @@ def call(m: Machine, action: actions.Call, node: Node, edges: Edges) -> Outcomes
         result.origin = result.origin._replace(role=Role.WIDENED)
         m.unread[node.id] = node.label
     if node.kind is Kind.SWITCH:
-        return select(m, edges, result)
+        outcomes = select(m, edges, result)
+        if not m.state.dead and all(edge.on is not On.DEFAULT for edge in edges):
+            m.walker.stops.add(node.id)
+        return outcomes
     return split(m, edges, m.operators.truth(result, node.id))
 
 
@@ -75,7 +81,10 @@ def _has_no_source(m: Machine, func: object) -> bool:
 @handles(actions.Cap)
 def cap(m: Machine, action: actions.Cap, node: Node, edges: Edges) -> Outcomes:
     limit = value_of(m, action.limit)
-    return split(m, edges, m.operators.below(m.walker.counter(action.counter), limit, strict=True))
+    holds = m.operators.below(m.walker.counter(action.counter), limit, strict=True)
+    # Only a while loop, which has a condition too, takes None for no cap.
+    is_optional = action.counter in m.graph.loops and len(m.graph.loops[action.counter].tests) > 1
+    return split(m, edges, or_(has_tag(limit, NONE_TAG), holds) if is_optional else holds)
 
 
 @handles(actions.Fail)
@@ -107,7 +116,10 @@ def fork(m: Machine, action: actions.Split, node: Node, edges: Edges) -> Outcome
     original = _x(m)
     shared = (original,) if action.items is None else (original, _invoke(m, action.items, node, "items", original))
     copied = action.copy in (copy.deepcopy, External("copy.deepcopy"))
+    if copied and m.names.project.having("methods", "__deepcopy__"):
+        m.notes["`__deepcopy__` gives a branch nothing of the original"] = None
     _may_have_run(m, node, () if copied else shared)
+    _note_siblings(m, node, edges, mapped=action.items is not None)
     outcomes = []
     for edge in edges:
         state = m.state.where(m.state.guard)
@@ -136,6 +148,28 @@ def ask(m: Machine, action: actions.Question, node: Node, edges: Edges) -> Outco
 
 def _may_have_run(m: Machine, opener: Node, values: tuple[Value, ...]) -> None:
     """Allow for the effects of everything between a node and the one that closes it."""
-    inside = [m.graph.nodes[node] for node in (opener.id, *m.walker.between(opener.id), m.walker.closer(opener.id))]
-    known = [m.names.live.describe(func) for node in inside for func in _callables(node)]
-    m.heap.interfere(Site((opener.id, "inside"), tuple(known), text=opener.label), tuple(objects(values)))
+    known = _described(m, (opener.id, *m.walker.between(opener.id), m.walker.closer(opener.id)))
+    partials = [m.variables.value_of(func) for func in known if isinstance(func, Partial)]
+    m.heap.interfere(Site((opener.id, "inside"), known, text=opener.label), tuple(objects((*values, *partials))))
+    for partial in partials:
+        if isinstance(partial, Curried) and isinstance(partial.func, Ref):
+            # No summary tells what a library's function, such as `setattr`, does with what it was bound to.
+            for obj in objects((partial,)):
+                m.heap.clobber(obj, ("attr",))
+
+
+def _note_siblings(m: Machine, fork: Node, edges: Edges, *, mapped: bool) -> None:
+    """Let other branches take a turn before each node of a branch that has a loop. A map's body is its own sibling."""
+    everywhere = list(m.walker.between(fork.id))
+    for edge in edges:
+        branch = {edge.target, *between(m.graph, edge.target, m.walker.closer(fork.id))}
+        if any(m.graph.nodes[node].loop != fork.loop for node in branch):
+            others = _described(m, (node for node in everywhere if mapped or node not in branch))
+            site = Site((edge.target, "beside"), others, text=fork.label, forked=m.now())
+            for node in branch:
+                known = m.walker.siblings.get(node, [])
+                m.walker.siblings[node] = [*(other for other in known if other != site), site]
+
+
+def _described(m: Machine, nodes: Iterable[str]) -> tuple[Known, ...]:
+    return tuple(m.names.live.describe(func) for node in nodes for func in _callables(m.graph.nodes[node]))

@@ -21,6 +21,8 @@ LEAKED = ("leaked",)
 # The holder of a container that code outside the walk puts into another, or takes out of one.
 STRAYED = ("strayed",)
 _FEW_FILES = 4
+# Calls that give a part of another container, or a view of it.
+_BORROWERS = frozenset("get setdefault keys values items MappingProxyType ChainMap".split())
 
 
 class Aliases:
@@ -124,7 +126,7 @@ class Aliases:
             known = self._effects.names.resolve(source.func, scope) if isinstance(source, ast.Call) else None
             if isinstance(known, Function | Method):
                 yield from self._returned(known)
-            elif not isinstance(source, ast.Call) or last_name(source) in ("get", "setdefault"):
+            elif not isinstance(source, ast.Call) or last_name(source) in _BORROWERS:
                 self.hold(STRAYED, home)
         if not any(mention.kept for mention in summary_of(scope).mentions.get(home[-1], ())):
             return

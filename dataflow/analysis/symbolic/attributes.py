@@ -62,9 +62,13 @@ class Attributes:
 
     def _is_mangled(self, name: str) -> bool:
         """Whether a private name may mean another attribute here than where the walk began."""
-        if not name.startswith("__") or name.endswith("__"):
+        if "__" not in name or name.endswith("__"):
             return False
+        if not name.startswith("__"):
+            return name.startswith("_") and name[1].isupper()  # It is spelt out, as in `_Agent__count`.
         users = {frame.scope.parent for frame in self.m.stack if frame.scope and frame.scope.receiver}
+        if any(cls and self.m.names.project.having("words", f"_{cls.name.lstrip('_')}{name}") for cls in users):
+            return True
         return len(self._private.setdefault(name, users) | users) > 1
 
     def special(self, owner: Value, name: str) -> Value | None:
@@ -127,6 +131,9 @@ class Attributes:
                 obj.initial = lambda field: self.m.objects.live_field(obj, known.value, field)
         found: Obj = self._selectors[known]
         return found
+
+    def holds_a_class(self, obj: Obj) -> bool:
+        return obj.home[0] == "object" and self._selectors.get(obj.home[1]) is obj
 
     def _class_constant(self, cls: Scope, name: str, *, exact: bool) -> Value | None:
         member = self.classes.member(cls, name)

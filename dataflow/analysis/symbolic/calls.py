@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from operator import methodcaller
 from types import BuiltinMethodType
 from typing import TYPE_CHECKING
 
@@ -16,7 +17,7 @@ from dataflow.analysis.symbolic.heap import CONTENTS
 from dataflow.analysis.symbolic.log import Site
 from dataflow.analysis.symbolic.models import Call
 from dataflow.analysis.symbolic.scalars import NUMERIC, is_only
-from dataflow.analysis.symbolic.sites import is_stub
+from dataflow.analysis.symbolic.sites import is_stub, orders
 from dataflow.analysis.symbolic.state import Frame
 from dataflow.analysis.symbolic.values import (
     NONE,
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
 
 MAX_DEPTH = 6
 _SECONDS_METHODS = ("total_seconds", "timestamp")
+_METHOD_CALLERS = ("methodcaller(", "operator.methodcaller(")  # As a graph that was read from a file has them.
 _CLOCK_METHODS = ("time", "monotonic")
 
 
@@ -109,8 +111,7 @@ class Calls:
         if hook := m.attributes.special(callee, "__call__"):
             return self.apply(hook, given)
         known = callee.known if isinstance(callee, Obj) else None
-        if isinstance(known, Live) and type(known.value).__module__.startswith("dataflow."):
-            # A pipeline that is called by hand runs operators, which may do anything to what it is given.
+        if _runs_what_it_was_given(known) or getattr(callee, "label", "").startswith(_METHOD_CALLERS):
             m.heap.clobber(None, (*CONTENTS, "attr", "var"))
         if isinstance(known, Live) and type(known.value) is BuiltinMethodType:
             owner = m.variables.value_of(m.names.live.describe(known.value.__self__))
@@ -169,7 +170,7 @@ class Calls:
         made = External(f"{name}()")
         result.known = made if made.is_foreign or name.startswith("contextlib.") else None
         if name in ("collections.defaultdict", "collections.Counter", "collections.OrderedDict"):
-            result.fresh = True
+            result.fresh, result.origin = True, self.m.derived(*given.values)
         return result
 
     def _method(self, owner: Value, name: str, given: Arguments) -> Value:
@@ -221,9 +222,19 @@ class Calls:
         m.escapes.into_library(foreign, given.values, result)
         if foreign.startswith(("io.", "_io.")):
             result.origin = m.derived(owner)
+        elif self._is_its_own_doing(owner, name, foreign):
+            result.origin = result.origin._replace(role=Role.WIDENED, causes=frozenset())
         if not owner.immutable:
             m.heap.clobber(owner, CONTENTS, result.origin, alone=name not in methods.METHODS)
         return result
+
+    def _is_its_own_doing(self, owner: Obj, name: str, foreign: str) -> bool:
+        """Whether a queue, semaphore or event that the function made tells what was done to it, and no news."""
+        if not foreign.startswith(("queue.", "threading.", "asyncio.")) or owner.home[0] not in ("result", "element"):
+            return False
+        if name == "is_set":
+            return any(_sets_at_a_limit(statement) for statement in self.m.scope.statements)
+        return name in ("empty", "full", "qsize", "acquire", "locked")
 
     def _visible(self, callee: Func, given: Arguments) -> Value:
         m, function = self.m, callee.function
@@ -313,10 +324,22 @@ def _callables(values: Sequence[Value]) -> list[Function]:
     return found
 
 
+def _runs_what_it_was_given(known: Known | None) -> bool:
+    """Whether it is a pipeline that is called by hand, or a `methodcaller`: they may do anything that code can."""
+    kind = type(known.value) if isinstance(known, Live) else object
+    return kind is methodcaller or kind.__module__.startswith("dataflow.")
+
+
+def _sets_at_a_limit(statement: ast.stmt) -> bool:
+    if not isinstance(statement, ast.If) or not orders(statement.test):
+        return False
+    return any(isinstance(node, ast.Attribute) and node.attr == "set" for node in walk(statement.body))
+
+
 def _only_wraps(wrapper: Known) -> bool:
     """Whether a decorator is a library's, and no cache: most just trace or register the function."""
     return isinstance(wrapper, External) and not any(
-        word in wrapper.name.lower() for word in ("cache", "memo", "retry", "backoff", "context")
+        word in wrapper.name.lower() for word in ("cache", "memo", "retry", "backoff", "context", "dispatch")
     )
 
 

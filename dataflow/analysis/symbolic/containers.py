@@ -324,7 +324,9 @@ class Containers:
             origin = m.derived(arm, item)
             if any(obj.head for obj in objects((arm,))) or not isinstance(arm, Obj) or arm.fresh:
                 origin = m.derived(item) if m.derived(arm).role is not Role.OUTSIDE else origin
-            return from_truth(m.flag("contains", origin))
+            found = m.flag("contains", origin)
+            is_used_up = isinstance(arm, Obj) and (arm.kinds == only("view") or arm in m.calls.suspended)
+            return from_truth(found if is_used_up else m.operators.as_before((item, "in", arm), found))
 
         m.may_reject(container)
         return m.operators.truth(m.each(container, one))

@@ -10,6 +10,7 @@ from dataflow.analysis.symbolic.aliases import ELEMENT, LEAKED, STRAYED
 from dataflow.analysis.symbolic.fates import DEPTH, fate_of
 from dataflow.analysis.symbolic.values import Obj, Value, objects
 from dataflow.syntax.known import Function, Instance
+from dataflow.syntax.live import own_attributes
 from dataflow.syntax.trees import CONSTRUCTORS
 
 if TYPE_CHECKING:
@@ -61,6 +62,8 @@ class Escapes:
 
     def in_memory(self, obj: Obj, live: object) -> None:
         """Note every name under which live code keeps a container."""
+        if (attributes := own_attributes(live)) and self.m.names.live.names_of(attributes):
+            self.m.precision.exposed[obj.home] = None
         for kind, holder, name in self.m.names.live.names_of(live):
             home = (
                 variable(holder.owner(name), name) if holder else ("var", None, name) if kind == "var" else (kind, name)

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from dataflow.analysis.logic.terms import FALSE, TRUE, Term, and_, not_
+from dataflow.analysis.logic.terms import FALSE, TRUE, Term, and_, not_, number
 from dataflow.analysis.symbolic import texts
 from dataflow.analysis.symbolic.calls import Arguments
 from dataflow.analysis.symbolic.containers import key_field
@@ -15,6 +15,7 @@ from dataflow.analysis.symbolic.log import Site
 from dataflow.analysis.symbolic.loops import Comparison
 from dataflow.analysis.symbolic.scalars import NUMERIC, is_only
 from dataflow.analysis.symbolic.values import (
+    LEN,
     NONE,
     Const,
     Curried,
@@ -26,6 +27,7 @@ from dataflow.analysis.symbolic.values import (
     Obj,
     Role,
     Value,
+    from_number,
     from_truth,
     objects,
 )
@@ -257,7 +259,10 @@ class Expressions:
         parts = [self.value(part) for part in node.values]
         if all(isinstance(part, Const) and isinstance(part.value, str) for part in parts):
             return Const("".join(part.value for part in parts if isinstance(part, Const)))
-        return self.m.unknown(self.m.derived(*parts), "str")
+        text = self.m.unknown(self.m.derived(*parts), "str")
+        least = number(sum(len(part.value) for part in parts if isinstance(part, Const)))
+        text.initial = lambda field: from_number(self.m.containers.count(text.origin, least)) if field == LEN else None
+        return text
 
     def _FormattedValue(self, node: ast.FormattedValue) -> Value:
         value = self.value(node.value)

@@ -80,7 +80,8 @@ def homes_of(node: ast.expr | None, scope: Scope) -> Iterator[Home]:
     """Yield the homes that an expression plainly takes its value from."""
     match node:
         case ast.Name():
-            yield variable(scope.owner(node.id), node.id)
+            owner = scope.owner(node.id)
+            yield ("attr", node.id) if owner.is_class else variable(owner, node.id)
         case ast.Attribute():
             yield "attr", node.attr
         case ast.Subscript(slice=ast.Constant(value=str(key))):
@@ -222,6 +223,8 @@ class _Follower:
             if self.names.classes.member(known.scope, "__init__") is None:
                 fields = self._fields(known.scope)[place : place + 1] if isinstance(place, int) else [place]
                 self.fate.kept += (("attr", name) for name in fields)
+        elif last_name(call) == "SimpleNamespace":
+            self.fate.kept.append(("attr", place))
         elif not callees:
             self._bound_for_later(call)
             self.fate.strays |= last_name(call) in MUTATORS - _COPIERS

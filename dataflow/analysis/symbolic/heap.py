@@ -182,6 +182,8 @@ class Heap:
         if isinstance(entry, Stored) and entry.field == field:
             if field[0] == "var":
                 return (TRUE, entry.value) if entry.obj is obj else None
+            if obj.fresh and field[0] == "attr" and self.m.attributes.holds_a_class(entry.obj):
+                return self.m.flag("is inherited"), entry.value
             condition = self.alias(entry.obj, obj, contents=field == LEN)
             return None if condition is FALSE else (condition, entry.value)
         if isinstance(entry, Overlaid) and field[0] == "key":

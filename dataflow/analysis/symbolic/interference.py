@@ -16,7 +16,7 @@ from dataflow.analysis.symbolic.heap import CONTENTS, class_of
 from dataflow.analysis.symbolic.log import Interfered, Site
 from dataflow.analysis.symbolic.loops import describe_field
 from dataflow.analysis.symbolic.onlookers import beside, consumers_of
-from dataflow.analysis.symbolic.values import LEN, Field, Obj, Origin, Role, Var
+from dataflow.analysis.symbolic.values import LEN, Field, Obj, Origin, Role, Var, objects
 from dataflow.syntax.known import Class
 from dataflow.syntax.names import TRANSPARENT
 from dataflow.syntax.scopes import Scope
@@ -25,6 +25,7 @@ from dataflow.syntax.trees import CONSTRUCTORS
 if TYPE_CHECKING:
     from dataflow.analysis.symbolic.machine import Machine
 
+_DRIVERS = frozenset({"stream", "astream", "resume", "aresume"})  # Their callers run between a run's steps.
 _SHARED_DICT = re.compile(r"\.__dict__ = |\.\w+ = self\.__dict__$", re.MULTILINE)
 
 
@@ -41,6 +42,8 @@ class Interference:
     def effect(self, entry: Interfered, obj: Obj, field: Field) -> tuple[Term, Origin] | None:
         """Return when the call changes the field, and the origin of the new value; None if it never does."""
         site = entry.site
+        if site.forked and not self._outlives(obj, site.forked):
+            return None
         changed = Origin(Role.WIDENED, entry.time, frozenset({site}))
         handed = bool(entry.handed) and field[0] in CONTENTS and self._is_handed(obj, entry.handed)
         writes, cls = self._writes_to(obj, field)
@@ -78,6 +81,13 @@ class Interference:
             unexplained = Origin(Role.OUTSIDE, entry.time)
         return (not_(and_(*claims)), unexplained) if claims else None
 
+    def _outlives(self, obj: Obj, fork: int) -> bool:
+        """Whether an object may be from before a fork, and so be known to more branches than one."""
+        homes, own = self.m.aliases.homes(obj.home), self.m.own()
+        if obj.origin.time < fork or any(h[0] == "object" or (h[0] == "var" and h[1] not in own) for h in homes):
+            return True
+        return any(self._outlives(owner, fork) for owner in objects(filter(None, (obj.parent, obj.container))))
+
     def _doubts(self, site: Site, obj: Obj, field: Field) -> Iterator[str]:
         """Yield what is assumed of visible code that may write the field without naming it."""
         if field[0] in CONTENTS and (site.targets or site.name) and STRAYED in self.m.aliases.holders(obj.home):
@@ -93,6 +103,9 @@ class Interference:
         writers = [writer for write in writes for writer in effects.writers(write, cls) if writer not in own]
         if site.suspends is not None and writers and consumers_of(effects, site.suspends).escapes:
             yield f"what consumes `{site.suspends.name}` does not change `{_place(obj, field)}`"
+        for scope in reach.scopes if site.is_a_pause and self.m.root.scope is None else ():
+            if scope not in own and not _DRIVERS.isdisjoint(summary_of(scope).mentions):
+                yield f"what streams or resumes the run does not change `{_place(obj, field)}`"
         for method in writers if site.node is not None else ():
             if self._is_a_hook(method):
                 yield _not_by_way_of(method, obj, field, "which a base class that cannot be seen may call")

@@ -33,6 +33,7 @@ class Site:
     position: Position | None = None
     node: ast.AST | None = None
     suspends: Scope | None = None  # The generator that yields here.
+    forked: int = 0  # It is no call, but the other branches of a fork, which opened at this time.
     is_a_pause: bool = False  # It is no call, but the moment between two passes.
 
     def __hash__(self) -> int:

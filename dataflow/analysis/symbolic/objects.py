@@ -32,7 +32,7 @@ from dataflow.analysis.symbolic.values import (
     map_arms,
 )
 from dataflow.syntax.classes import annotated_types
-from dataflow.syntax.known import Class, Constant, Either, External, Instance, Known, Live
+from dataflow.syntax.known import Class, Constant, External, Instance, Known, Live, options
 from dataflow.syntax.scopes import Scope
 from dataflow.syntax.trees import last_name, targets
 
@@ -193,19 +193,21 @@ class Objects:
         return bool(family[0].memo[key])
 
     def _defaults(self, owner: Obj, name: str) -> Iterator[Any]:
-        """Yield the constants that an attribute starts as, if its constructor's caller says nothing."""
+        """Yield the constants that an attribute starts as, if its constructor's caller says nothing, and any
+        infinity that a method gives it."""
         cls = class_of(owner)
         for scope, _, value in self.classes.assignments(cls, name) if cls else ():
+            starts = scope.name == "__init__" or not scope.is_function
             if isinstance(value, ast.Call) and last_name(value).lower() == "field":
                 value = next(
                     (k.value for k in value.keywords if k.arg == "default"), value.args[0] if value.args else None
                 )
             if isinstance(value, ast.Name) and value.id in scope.defaults:
-                value, scope = scope.defaults[value.id], scope.parent or scope
-            elif scope.is_function and scope.name != "__init__":
+                value, scope, starts = scope.defaults[value.id], scope.parent or scope, True
+            elif not starts and not re.search(r"\binf\b", scope.text):
                 continue
             known = self.m.names.resolve(value, scope) if value else None
-            if isinstance(known, Constant):
+            if isinstance(known, Constant) and starts:
                 yield known.value
-            elif isinstance(known, Either):
-                yield from (o.value for o in known.options if o == Constant(float("inf")) and isinstance(o, Constant))
+            elif known and Constant(math.inf) in options(known):
+                yield math.inf

@@ -79,7 +79,7 @@ _ORDERS = {ast.Lt: "__lt__", ast.LtE: "__le__", ast.Gt: "__gt__", ast.GtE: "__ge
 class Operators:
     def __init__(self, machine: Machine) -> None:
         self.m = machine
-        self._tested: dict[tuple[Obj, LoopRun | None], tuple[Entry, Term]] = {}  # The first test in each loop.
+        self._tested: dict[tuple[Hashable, LoopRun | None], tuple[Entry, Term]] = {}  # The first test in each loop.
 
     def size(self, value: Value) -> Term:
         return amount(self.m.objects.field(value, LEN))
@@ -133,11 +133,15 @@ class Operators:
         if obj.field[:1] == ("attr",) and obj.kinds is None and not self.m.objects.may_be_measured(obj):
             # Most attributes that are tested are flags or settings, whose lengths nothing depends on.
             now = self.m.flag("true", self.m.origin(Role.OUTSIDE, self.m.derived(obj).causes))
-            heap, first = self._tested.setdefault((obj, self.m.loop), (self.m.state.heap, now))
-            if heap is self.m.state.heap:
-                return first
-            return ite(self.m.assumption(f"what `{obj.label or '…'}` gave does not change its truth"), first, now)
+            return self.as_before((obj,), now, f"what `{obj.label or '…'}` gave does not change its truth")
         return le(ONE, self.size(obj))
+
+    def as_before(self, question: Hashable, now: Term, claim: str = "") -> Term:
+        """Return a pass's first answer to a question, if nothing has happened since or a proof may claim so."""
+        heap, first = self._tested.setdefault((question, self.m.loop), (self.m.state.heap, now))
+        if heap is self.m.state.heap:
+            return first
+        return ite(self.m.assumption(claim), first, now) if claim else now
 
     def binary(self, op: ast.operator, left: Value, right: Value, node: Hashable) -> Value:
         m = self.m
@@ -312,6 +316,8 @@ class Operators:
         elif isinstance(op, ast.Is | ast.IsNot):
             found = project(left, lambda a: project(right, lambda b: self._identical(a, b)))
         elif isinstance(op, ast.Eq | ast.NotEq):
+            if isinstance(op, ast.NotEq) and (hook := self._overload(left, right, "__ne__", "__ne__", node)):
+                return self.truth(hook)
             hook = self._overload(left, right, "__eq__", "__eq__", node)
             found = self.truth(hook) if hook else self.equal(left, right)
         else:
@@ -360,7 +366,7 @@ class Operators:
             return and_(*map(self.equal, left.items, right.items)) if len(left.items) == len(right.items) else FALSE
         if left is right and isinstance(left, Obj):
             return TRUE
-        free: Term = self.m.flag("equal", self.m.derived(left, right))
+        free = self.as_before((left, "==", right), self.m.flag("equal", self.m.derived(left, right)))
         if not isinstance(left, Obj) or not isinstance(right, Obj):
             return and_(free, eq(tag(left), tag(right)))
         if right.fresh and right.kinds == left.kinds and right.kinds in (only("list"), only("dict")):
@@ -408,7 +414,8 @@ def _fold(op: ast.operator, left: Any, right: Any) -> Value | None:
     if numbers and isinstance(op, ast.Pow) and abs(left) <= 2**16 and 0 <= right <= 64 and left >= 0:
         return Const(left**right)
     texts = isinstance(op, ast.Add) and isinstance(left, str) and isinstance(right, str) and len(left + right) < 1000
-    if type(op) in _FOLDS and (texts or (numbers and max(abs(left), abs(right)) < 2**256)):
+    small = numbers and all(isinstance(side, float) or abs(side) < 2**256 for side in (left, right))
+    if type(op) in _FOLDS and (texts or small):
         try:
             return Const(_FOLDS[type(op)](left, right))
         except (ArithmeticError, TypeError, ValueError):

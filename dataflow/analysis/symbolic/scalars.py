@@ -101,7 +101,7 @@ def is_text(value: Value) -> Term:
 
 def constant_tag(value: Any) -> Term:
     if (isinstance(value, str) and value) or isinstance(value, Member):
-        text = repr((value.enum, value.value) if isinstance(value, Member) else value)
+        text = repr((value.enum, value.value, value.namesake) if isinstance(value, Member) else value)
         digest = 7 + int.from_bytes(hashlib.blake2b(text.encode(errors="backslashreplace"), digest_size=6).digest())
         return number(digest if isinstance(value, str) else -digest)
     return _kind_tag(kind_of_constant(value))

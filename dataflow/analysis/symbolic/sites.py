@@ -66,7 +66,7 @@ class Sites:
         passed_back = any(getattr(getattr(part, "left", part), "id", None) in parameters for part in parts)
         constant = flags and len({ast.dump(value) for value in returned}) <= 1
         return passed_back or (
-            size <= _SMALL and (constant or _has_cap(scope) or (flags and (nature.counts or _orders(scope.node))))
+            size <= _SMALL and (constant or _has_cap(scope) or (flags and (nature.counts or orders(scope.node))))
         )
 
     def is_of_middling_size(self, site: Site) -> bool:
@@ -142,13 +142,13 @@ def _compared(node: ast.AST) -> Iterator[ast.expr]:
                 yield from sides
 
 
-def _orders(node: ast.AST) -> bool:
+def orders(node: ast.AST) -> bool:
     return any(_compared(node))
 
 
 def _has_cap(scope: Scope) -> bool:
     """Whether a function is small, and compares or steps something: a budget, not a source of answers."""
-    return len(scope.statements) <= _SMALL // 3 and (summary_of(scope).counts or _orders(scope.node))
+    return len(scope.statements) <= _SMALL // 3 and (summary_of(scope).counts or orders(scope.node))
 
 
 def _raises_at_limit(scope: Scope, *, arguments: bool = False) -> bool:

@@ -6,6 +6,7 @@ import ast
 from typing import TYPE_CHECKING
 
 from dataflow.analysis.logic.terms import TRUE
+from dataflow.analysis.summaries import summary_of
 from dataflow.analysis.symbolic import methods
 from dataflow.analysis.symbolic.expressions import UNKNOWN_WRAPPER
 from dataflow.analysis.symbolic.heap import CONTENTS
@@ -13,7 +14,7 @@ from dataflow.analysis.symbolic.scalars import NUMERIC, is_only, kinds
 from dataflow.analysis.symbolic.values import ABSENT, NONE, Items, Obj, Ref, Role, Value, map_arms
 from dataflow.syntax.known import Class, External, Instance
 from dataflow.syntax.names import TRANSPARENT
-from dataflow.syntax.trees import Def, last_name
+from dataflow.syntax.trees import Def, last_name, targets
 
 if TYPE_CHECKING:
     from dataflow.analysis.symbolic.machine import Machine
@@ -101,11 +102,7 @@ class Statements:
         def one(arm: Value) -> Value:
             if hook := in_place and m.attributes.special(arm, method):
                 return m.calls.call(hook, [operand], {}, node)
-            if (
-                not isinstance(arm, Obj)
-                or arm.immutable
-                or (is_only(operand, NUMERIC | {"str"}) and arm.kinds is None and not isinstance(node.op, ast.Mult))
-            ):
+            if not isinstance(arm, Obj) or arm.immutable or self._is_a_scalar(arm, node, operand):
                 return m.operators.binary(node.op, arm, operand, node)
             if isinstance(node.op, ast.Add) and "list" in (arm.kinds or set()) | (kinds(operand) or set()):
                 methods.call(m, arm, "extend", [operand], {}, node)
@@ -118,6 +115,12 @@ class Statements:
             return result
 
         return m.each(old, one)
+
+    def _is_a_scalar(self, old: Obj, node: ast.AugAssign, operand: Value) -> bool:
+        """What a number or a text is added to is one too, unless the function resizes a list that it is given."""
+        if old.kinds is not None or isinstance(node.op, ast.Mult) or not is_only(operand, NUMERIC | {"str"}):
+            return False
+        return is_only(operand, NUMERIC) or ("item", None) not in summary_of(self.m.scope).writes
 
     def _Delete(self, node: ast.Delete) -> None:
         for target in node.targets:
@@ -167,4 +170,6 @@ class Statements:
 
     def _ClassDef(self, node: ast.ClassDef) -> None:
         self.m.frame.captured = True
+        if any(not isinstance(target, ast.Name) for statement in node.body for target, _ in targets(statement)):
+            self.m.heap.clobber(None, (*CONTENTS, "attr"))
         self.m.variables.store(node.name, Ref(Class(self.m.scope.child(node))))

@@ -52,6 +52,8 @@ def _is_a_codec(name: Value) -> bool:
 def _find(m: Machine, text: Value, name: str, args: Sequence[Value]) -> Value:
     # A search that is repeated from later and later places is nobody's choice.
     place = Var("place", Sort.INT, m.derived(*args[1:]) if len(args) > 1 else m.derived(text, *args))
+    if not is_only(text, {"str", "none"}) and isinstance(text, Obj) and text.label:
+        place.note = f"`{text.label}` is a text"
     start = amount(args[1]) if len(args) > 1 and is_only(args[1], NUMERIC) else ZERO
     inside = le(add(place, m.operators.size(args[0])), m.operators.size(text))
     missing = eq(place, number(-1))

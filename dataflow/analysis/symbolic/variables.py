@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Hashable
+import numbers
+from collections import ChainMap
+from collections.abc import Hashable, ItemsView, KeysView, ValuesView
+from types import MappingProxyType
 from typing import TYPE_CHECKING
 
-from dataflow.analysis.summaries import variable
+from dataflow.analysis.summaries import MUTATORS, variable
+from dataflow.analysis.symbolic.aliases import STRAYED
+from dataflow.analysis.symbolic.fates import homes_of, layout_of
 from dataflow.analysis.symbolic.state import Frame
 from dataflow.analysis.symbolic.values import (
     Const,
@@ -14,6 +19,7 @@ from dataflow.analysis.symbolic.values import (
     Field,
     Func,
     Items,
+    Named,
     Obj,
     Origin,
     Ref,
@@ -44,6 +50,7 @@ if TYPE_CHECKING:
     from dataflow.analysis.symbolic.machine import Machine
 
 GIVEN = Origin(Role.GIVEN, 0)
+_VIEWS = (KeysView, ValuesView, ItemsView, MappingProxyType, ChainMap)  # They change with what they were made of.
 _LIVE_KINDS: dict[type, str] = {list: "list", dict: "dict", set: "set", tuple: "tuple"}
 
 
@@ -118,6 +125,8 @@ class Variables:
             case Expression(ast.Name(id=name), scope, captured):
                 with self.m.inside(Frame(scope, Function(scope, captured), None, 0, evaluated=False)):
                     return self.load(name)
+            case Expression(ast.Attribute(value=owner, attr=name), scope, captured) if name in MUTATORS:
+                return Named(self.value_of(Expression(owner, scope, captured)), name)
         key: Hashable = known if isinstance(known, Live) else id(known)
         if isinstance(known, Expression):
             key = known.node, id(known.captured)
@@ -142,12 +151,21 @@ class Variables:
             obj.label = str(known)
             if isinstance(known.node, ast.Attribute):
                 self.m.aliases.join(obj.home, ("attr", known.node.attr))
+            elif isinstance(known.node, ast.List | ast.Dict | ast.Set):
+                for target in getattr(layout_of(known.scope).parents.get(known.node), "targets", ()):
+                    for home in homes_of(target, known.scope):
+                        self.m.aliases.join(obj.home, home)
+            return obj
+        if isinstance(known, Live) and issubclass(type(known.value), _VIEWS):
+            self.m.aliases.hold(STRAYED, obj.home)
             return obj
         obj.known = known
         if isinstance(known, Live):
             obj.kinds = frozenset({_LIVE_KINDS.get(type(known.value), "object")})
             if issubclass(type(known.value), int | float | str):
                 obj.kinds = None
+            elif issubclass(type(known.value), numbers.Number):
+                obj.kinds, obj.odd = None, True
             obj.initial = lambda field: self.m.objects.live_field(obj, known.value, field)
             self.m.escapes.in_memory(obj, known.value)
         return obj

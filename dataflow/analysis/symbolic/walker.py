@@ -41,6 +41,8 @@ class Walker:
         self.m = machine
         self.node: Node = machine.graph.nodes[machine.graph.start]  # The root graph's node in hand.
         self.reached: set[str] = set()
+        self.stops: set[str] = set()  # Nodes that a run is seen to enter and perhaps not leave.
+        self.siblings: dict[str, list[Site]] = {}  # The branches that run beside each node.
         self.sharing: set[str] = set()  # Nodes whose `x` other branches may change at any time.
 
     @property
@@ -161,7 +163,7 @@ class Walker:
             for edge, state in outcomes:
                 if edge is None or name in edge.leaves or (edge.back and edge.repeats == name):
                     leaving.append((edge, state))
-                else:
+                elif not _ends_a_branch(graph, edge):
                     inbox.setdefault(edge.target, []).append(state)
         return leaving
 
@@ -178,16 +180,19 @@ class Walker:
             m.catching = True
             m.recovering |= m.frame is not m.root or trap.target in self._before_loops
         m.spend()
+        for site in self.siblings.get(node.id, ()) if m.frame is m.root else ():
+            m.heap.interfere(site)
+        loops = len(m.runs)
         taken = (
             follow(m, edges) if node.kind is Kind.START else HANDLERS[type(node.action)](m, node.action, node, edges)
         )
         m.catching, m.recovering = catching, recovering
+        if m.frame is m.root and (raised or len(m.runs) > loops):
+            self.stops.add(node.id)
 
         outcomes: Leaving = []
         for edge, after in (*taken, *([(trap, merge(raised))] if raised else [])):
-            # A join goes on from its fork, which has allowed for the branches.
-            joins = edge and isinstance(graph.nodes[edge.target].action, Merge) and edge in edges
-            if not after.dead and not joins:
+            if not after.dead:
                 if edge is not None:
                     self._take(graph, edge, after)
                 outcomes.append((edge, after))
@@ -263,6 +268,12 @@ class Walker:
             outer.comparisons += run.comparisons
             outer.sites.update((site, entry.guard) for site in run.sites if site not in outer.sites)
         return [(edge, state) for edge, state in leaving if not state.dead]
+
+
+def _ends_a_branch(graph: Graph, edge: Edge) -> bool:
+    """A join goes on from its fork, which has allowed for the branches."""
+    action = graph.nodes[edge.target].action
+    return isinstance(action, Merge) and edge.source != action.opener
 
 
 def _deliberate(state: State) -> Term:

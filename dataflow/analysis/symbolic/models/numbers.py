@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
@@ -17,12 +18,13 @@ from dataflow.analysis.logic.terms import (
     le,
     lt,
     modulo,
+    or_,
     scale,
     total,
 )
 from dataflow.analysis.symbolic.models.table import Call, models
 from dataflow.analysis.symbolic.scalars import NUMERIC, amount, is_number, is_only
-from dataflow.analysis.symbolic.values import Const, Items, Number, Role, Span, Value, Var, from_number, from_truth
+from dataflow.analysis.symbolic.values import LEN, Const, Items, Number, Role, Span, Value, Var, from_number, from_truth
 
 if TYPE_CHECKING:
     from dataflow.analysis.symbolic.machine import Machine
@@ -102,6 +104,24 @@ def _float(m: Machine, call: Call) -> Value | None:
             Var("float", Sort.REAL, origin),
         )
     )
+
+
+@models("decimal.Decimal")
+def _decimal(m: Machine, call: Call) -> Value | None:
+    text = call.args[0].value if call.args and isinstance(call.args[0], Const) else ""
+    return _float(m, call) if any(word in str(text).lower() for word in ("inf", "nan")) else None
+
+
+@models("any", "all")
+def _quantifier(m: Machine, call: Call) -> Value | None:
+    given = call.args[0] if len(call.args) == 1 else None
+    listed = call.node.args[0] if isinstance(call.node, ast.Call) and call.node.args else None
+    size = m.objects.field(given, LEN) if given and isinstance(listed, ast.List | ast.Tuple) else None
+    if given is None or not isinstance(size, Const):
+        return None
+    items = [m.objects.field(given, ("key", index)) for index in range(size.value)]
+    truths = [m.operators.truth(item, (call.node, index)) for index, item in enumerate(items)]
+    return from_truth(or_(*truths) if call.name.endswith("any") else and_(*truths))
 
 
 @models("bool")
