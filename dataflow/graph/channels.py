@@ -35,6 +35,7 @@ class Channel(NamedTuple):
     """One key of the state. Without a reducer, an update replaces its value.
 
     `kind` is the builtin type that it is declared as, if any. `default` is what a node sees before any write.
+    One that is `guessed` has no declaration that can be seen, and its `kind` is only what it is used as.
     """
 
     reducer: Any = None
@@ -42,6 +43,7 @@ class Channel(NamedTuple):
     optional: bool = False
     default: Any = None
     declared: Any = None
+    guessed: bool = False
 
 
 class View(NamedTuple):
@@ -185,7 +187,7 @@ class StateModel(NamedTuple):
     assumes: tuple[str, ...] = ()
     # Set by the prover, before or after it tries a proof, to take what nodes relay from models for outside answers.
     lenient: Literal["first", "last"] | None = None
-    blurred: bool = False  # Set by the prover: only whole numbers, flags and strings are followed.
+    focus: frozenset[str] | None = None  # Set by the prover: only these keys are followed.
 
 
 def updates(graph: Graph) -> dict[str, Update]:

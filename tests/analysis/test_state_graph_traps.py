@@ -670,6 +670,33 @@ TRAPS = {
         g.add_node(idle, cache_policy=CachePolicy(key_func=lambda s: "same")).add_conditional_edges("idle", route)
         g.compile = functools.partial(g.compile, cache=InMemoryCache())
     """,
+    "nested cycles, one of which resets the count": """
+        g = StateGraph(State).add_node("a", lambda s: {"n": 0}).add_node(step).add_edge(START, "a")
+        g.add_edge("a", "step")
+        g.add_conditional_edges("step", lambda s: END if s["n"] > 2 else "a" if s["n"] > 1 else "step")
+    """,
+    "a list that is refilled under another key": """
+        class S(TypedDict):
+            n: int
+            items: list
+            same: list
+        def first(s):
+            items = [1, 2]
+            return {"items": items, "same": items}
+        def a(s):
+            s["items"].pop()
+            s["same"].append(1)
+            return {"n": s["n"] + 1}
+        g = StateGraph(S).add_sequence([first, a]).add_edge(START, "first")
+        g.add_conditional_edges("a", lambda s: "a" if s["items"] or s["n"] < 3 else END)
+    """,
+    "a key that is taken out of the update again": """
+        def a(s):
+            update = {"n": s["n"] + 1}
+            del update["n"]
+            return update
+        g = cycle(a)
+    """,
     "a cache by default": """
         from langgraph.cache.memory import InMemoryCache
         g = cycle(step, cache_policy=None).set_node_defaults(cache_policy=CachePolicy(key_func=lambda s: "same"))

@@ -187,6 +187,57 @@ CASES = {
         "unknown",
         None,
     ),
+    "a flag in a plain dict that nodes hand back": (
+        """
+        State = dict  #class State
+        def work(s):
+            s["reply"] = llm.invoke(s["task"])
+            return s
+        def count(s):
+            s["n"] += 1
+            if s["n"] >= 4:
+                s["spent"] = True
+            return s
+        def route(s): return END if s["spent"] else "work"
+        def wire(g): g.add_node(count).add_edge("work", "count").add_conditional_edges("count", route)
+        def run(): app.invoke({"n": 0, "spent": False})
+        """,
+        "bounded",
+        4,
+    ),
+    "a plain dict that only a model ends": (
+        """
+        State = dict  #class State
+        def work(s): return {**s, "reply": llm.invoke(s["task"])}
+        def route(s): return END if s["reply"] == "DONE" else "work"
+        """,
+        "unbounded",
+        None,
+    ),
+    "a reply that the node and the router both test": (
+        """
+        class State(TypedDict):
+            n: int
+            review: object
+        def work(s):
+            review = llm.invoke("good?")
+            return {"review": review} if review.passed else {"review": review, "n": s["n"] + 1}
+        def route(s): return END if s["review"].passed or s["n"] >= 3 else "work"
+        """,
+        "bounded",
+        3,
+    ),
+    "a count of some of the messages": (
+        """
+        class State(MessagesState): pass
+        def work(s): return {"messages": [AIMessage(llm.invoke("go on"))]}
+        def route(s):
+            turns = len([one for one in s["messages"] if isinstance(one, AIMessage)])
+            return END if turns >= 3 else "work"
+        """,
+        "unknown",
+        None,
+    ),
     "a call without the limit": (
         "def work(s): return {}\ndef run():\n app.invoke({'n': 0}, {'recursion_limit': 9})\n app.invoke({'n': 0})",
         "unbounded",
@@ -289,6 +340,35 @@ def test_a_proof_says_that_a_router_of_no_known_type_names_one_target(tmp_path):
         def wire(g): g.add_node("x", idle).add_conditional_edges("work", route, ["work", "x", END])
     """
     assert any("one target at a time" in claim for claim in report(tmp_path, changes).loops[0].assumes)
+
+
+def test_start_values_that_a_proof_does_not_need_are_not_listed(tmp_path):
+    changes = """
+        def work(s): return {"n": s["n"] + 1, "seen": [s["done"], s["log"]]}
+        def run(): app.invoke({"n": 0, "done": None, "log": []})
+    """
+    assert [claim.split()[0] for claim in report(tmp_path, changes).loops[0].assumes] == ["`n`"]
+
+
+def test_a_count_that_passes_through_int_is_proved(tmp_path):
+    changes = """
+        def work(s): return {"n": int(s.get("n") or 0) + 1}
+        def route(s): return END if llm() or int(s.get("n") or 0) >= 3 else "work"
+        def run(): pass
+    """
+    assert [loop.verdict for loop in report(tmp_path, changes).loops] == ["bounded"]
+
+
+def test_one_count_caps_two_nested_cycles(tmp_path):
+    changes = """
+        def work(s): return {}
+        def review(s): return {"done": True} if s["n"] >= 2 or llm() else {"done": False, "n": s["n"] + 1}
+        def route(s): return END if s["done"] else "work" if llm() else "idle"
+        def wire(g):
+            g.add_sequence([idle, review]).add_edge("work", "idle").add_conditional_edges("review", route)
+        def run(): pass
+    """
+    assert [loop.verdict for loop in report(tmp_path, changes).loops] == ["bounded", "bounded"]
 
 
 def test_a_gap_is_an_entry_and_withdraws_the_proofs(tmp_path):

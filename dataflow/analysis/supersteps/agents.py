@@ -10,7 +10,7 @@ from dataflow.analysis.logic.terms import Term
 from dataflow.analysis.summaries import summarise
 from dataflow.analysis.symbolic.sites import Sites
 from dataflow.analysis.symbolic.values import ABSENT, Const, Role, Value, choice
-from dataflow.graph import Graph, Kind
+from dataflow.graph import Graph, Kind, Node
 from dataflow.graph.channels import StateModel
 from dataflow.syntax.known import Function, Known, Method, Partial, options
 from dataflow.syntax.scopes import Scope
@@ -19,6 +19,7 @@ from dataflow.syntax.trees import last_name, walk
 if TYPE_CHECKING:
     from dataflow.analysis.symbolic.machine import Machine
 
+ANSWERS = ("none", "bool", "str", "list", "dict", "object")
 _LARGE = 200  # Statements.
 _MAX_HELPERS = 60
 _SHRINKS = frozenset({"pop", "popleft", "popitem", "remove", "discard"})
@@ -43,10 +44,18 @@ def returned(scope: Scope) -> list[dict[object, ast.expr]] | None:
     return found or None
 
 
+def hands_back(scope: Scope) -> bool:
+    """Whether a node always returns the state that it got, perhaps with changes."""
+    state = next((p.arg for p in scope.parameters if p.arg != scope.receiver), "")
+    results = [statement.value for statement in scope.statements if isinstance(statement, ast.Return)]
+    bases = [r.values[0] if isinstance(r, ast.Dict) and r.keys[:1] == [None] else r for r in results]
+    return bool(bases) and all(getattr(base, "id", None) == state for base in bases) and len(scope.bindings[state]) == 1
+
+
 def is_unwieldy(scope: Scope, model: StateModel) -> bool:
     """Whether a node is too large to be worth following, as it reads no number of the state."""
     counts = {key for key, channel in model.channels.items() if channel.kind == "int"}
-    return len(scope.statements) > _LARGE and counts.isdisjoint(_keys_in(scope.body))
+    return len(scope.statements) > _LARGE and counts.isdisjoint(keys_in(scope.body))
 
 
 def wrapped(sites: Sites, func: object) -> list[Scope]:
@@ -77,9 +86,13 @@ def with_helpers(sites: Sites, scopes: Iterable[Scope]) -> list[Scope]:
     return found
 
 
-def code_in(sites: Sites, graph: Graph, loop: str | None = None) -> list[Scope]:
-    """Return the functions behind the nodes and routers of a cycle, or of the whole graph."""
+def code_in(sites: Sites, graph: Graph, loop: str | None = None, kind: Kind | None = None) -> list[Scope]:
+    """Return the functions behind the nodes and routers of a graph: all, or those of one cycle or kind."""
     nodes = [node for node in graph.nodes.values() if loop is None or loop in graph.enclosing(node.loop)]
+    return code_behind(sites, (node for node in nodes if kind in (None, node.kind)))
+
+
+def code_behind(sites: Sites, nodes: Iterable[Node]) -> list[Scope]:
     parts = (scope for node in nodes for scope in wrapped(sites, getattr(node.action, "func", None)))
     return with_helpers(sites, dict.fromkeys(parts))
 
@@ -139,7 +152,7 @@ def _is_memoryless(sites: Sites, scope: Scope, model: StateModel) -> bool:
     if model.lenient == "last":
         return True
     tests = [s.test for s in scope.statements if isinstance(s, ast.If) and isinstance(s.body[-1], ast.Return)]
-    return not _steps_something(scope) and _keys_in(tests).isdisjoint(model.channels.keys() - {"messages"})
+    return not _steps_something(scope) and keys_in(tests).isdisjoint(model.channels.keys() - {"messages"})
 
 
 def shows_a_cap(sites: Sites, graph: Graph, loop: str) -> bool:
@@ -163,7 +176,7 @@ def shows_a_cap(sites: Sites, graph: Graph, loop: str) -> bool:
     return False
 
 
-def _keys_in(roots: Sequence[ast.AST]) -> set[object]:
+def keys_in(roots: Sequence[ast.AST]) -> set[object]:
     """Return the keys and attributes that some code reads."""
     found: set[object] = set()
     for node in walk(roots):
@@ -182,7 +195,7 @@ def _counts(scope: Scope, model: StateModel, kinds: tuple[str, ...], *, limits_o
 
     With `limits_only`, a length that is compared with another length does not count.
     """
-    if any(model.channels[key].kind in kinds for key in model.channels.keys() & _keys_in(scope.body)):
+    if any(model.channels[key].kind in kinds for key in model.channels.keys() & keys_in(scope.body)):
         return True
     for node in walk(scope.body):
         sides = [node.left, *node.comparators] if isinstance(node, ast.Compare) else []
@@ -249,7 +262,7 @@ def answer(m: Machine, scope: Scope, key: str, picks: Sequence[Term], *, counts:
     options: list[Value] = [] if given else [m.unknown(m.origin(Role.OUTSIDE))]
     for node in given:
         plain = ABSENT if node is None else Const(node.value) if isinstance(node, ast.Constant) else None
-        options.append(plain or m.unknown(m.origin(Role.OUTSIDE), "none", "bool", "str", "list", "dict", "object"))
+        options.append(plain or m.unknown(m.origin(Role.OUTSIDE), *ANSWERS))
     found = options[0]
     for pick, option in zip(picks, options[1:], strict=False):
         found = choice(pick, option, found)

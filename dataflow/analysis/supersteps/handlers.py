@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 from dataflow.analysis.logic.terms import FALSE, ONE, TRUE, Term, and_, le, not_, or_
-from dataflow.analysis.supersteps import agents, hazards
+from dataflow.analysis.supersteps import agents, hazards, usage
 from dataflow.analysis.supersteps.library import Send
 from dataflow.analysis.supersteps.nodes import LAST, RESULT, SEEN, SENT, Step
 from dataflow.analysis.supersteps.overlaps import schedule_of
@@ -44,7 +44,11 @@ _COLLECTIONS = frozenset({"list", "tuple", "set", "dict", "deque", "view"})
 def begin(m: Machine, model: StateModel) -> None:
     """Give the root graph its first state."""
     counts = [key for key, channel in model.channels.items() if channel.kind == "int"]
-    m.precision.tracked.update((kind, key) for key in counts for kind in ("key", "attr"))
+    fields = [*counts, *usage.tested_fields(m.sites, m.graph, model)]
+    m.precision.tracked.update((kind, key) for key in fields for kind in ("key", "attr"))
+    if model.focus is not None:
+        m.precision.tracked.update((kind, key) for key in model.focus for kind in ("key", "attr", "channel"))
+        m.precision.opened.update(usage.calls_to_open(m.sites, m.graph, model.focus))
     store = Stores(m, model).first()
     m.state.vars.update({(m.root, LABEL): store, (m.root, SEEN): store, (m.root, SENT): ABSENT, (m.root, RESULT): NONE})
 
@@ -133,7 +137,8 @@ def follow_command(m: Machine, action: channels.Follow, node: Node, edges: Edges
         if made is not None:
             return arm if isinstance(made, Send) else NONE if made.to_parent else made.goto
         source = next(u for u in channels.updates(step.graph).values() if u.name == action.source)
-        if isinstance(source.func, Builtin | Graph):
+        relayed = step.model.lenient == "last" and agents.only_relays(m.sites, source.func, step.model)
+        if isinstance(source.func, Builtin | Graph) or (relayed and isinstance(arm, Obj) and not arm.fresh):
             return m.unknown(m.origin(Role.OUTSIDE))
         plain = isinstance(arm, Const) or is_only(arm, {"dict"})
         return NONE if plain else m.unknown(m.derived(arm)._replace(role=Role.WIDENED))

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import ast
+import re
 from collections.abc import Callable, Hashable, Iterable
 from typing import TYPE_CHECKING
 
-from dataflow.analysis.logic.terms import FALSE, TRUE, and_
+from dataflow.analysis.logic.terms import FALSE, TRUE, Term, and_, boolean
 from dataflow.analysis.supersteps import agents, hazards
 from dataflow.analysis.supersteps.library import SETTINGS, Command
 from dataflow.analysis.supersteps.overlaps import schedule_of
@@ -33,6 +35,7 @@ from dataflow.analysis.symbolic.values import (
 from dataflow.graph import Graph
 from dataflow.graph.channels import Builtin, StateModel, Update, updates
 from dataflow.syntax.known import External, Instance, Known
+from dataflow.syntax.scopes import Scope
 
 if TYPE_CHECKING:
     from dataflow.analysis.symbolic.machine import Machine
@@ -120,12 +123,28 @@ class Step:
             given = choice(has_tag(sent, ABSENT_TAG), given, sent)
         scope = agents.scope_of(action.func)
         if scope and self._relays(action.func) and not agents.computes_a_count(scope, self.model):
-            return m.unknown(m.origin(Role.OUTSIDE))
+            return (
+                self._handed_back(scope, store, node) if agents.hands_back(scope) else m.unknown(m.origin(Role.OUTSIDE))
+            )
         if scope and agents.is_unwieldy(scope, self.model):
             arguments = Arguments([given], {}, self.key(node))
             m.calls.closed(m.calls.site(arguments, (action.func,)), arguments)
             return m.unknown()
         return self.call(action.func, given, node)
+
+    def _handed_back(self, scope: Scope, store: Value, node: str) -> Value:
+        """Return the state with outside answers under the keys that a node's code mentions."""
+        m, heap, origin = self.m, self.m.state.heap, self.m.origin(Role.OUTSIDE)
+        code = agents.with_helpers(m.sites, [scope])
+
+        def initial(field: Field) -> Value | None:
+            if field[0] != "key" or not isinstance(key := field[1], str):
+                return None
+            if any(re.search(rf"['\".(\s]{re.escape(key)}\b", one.text) for one in code):
+                return m.unknown(origin, *agents.ANSWERS)
+            return self.stores.read(store, key, heap)
+
+        return m.objects.fresh((self.key(node), "handed back"), "dict", initial)
 
     def interfere(self, node: str, role: str, funcs: Iterable[Known], store: Value | None = None) -> None:
         """Allow for what some functions that are not walked may do, also to the containers in a store that they see."""
@@ -143,7 +162,7 @@ class Step:
         func = action.func if isinstance(action, Update) else None
         time, scope = m.now(), agents.scope_of(func)
         listed = agents.returned(scope) if scope else None
-        relays = scope if self._relays(func) else None
+        relays = scope if scope and self._relays(func) and not agents.hands_back(scope) else None
         picks = [m.flag("returns here", m.origin(Role.OUTSIDE)) for _ in listed or ()]
 
         def value(key: str) -> Value:
@@ -155,7 +174,23 @@ class Step:
                 answer = agents.answer(m, relays, key, picks, counts=counts) if relays else None
                 return answer or map_arms(result, lambda arm: self._item(arm, key, heap))
 
-        return Written(value, self.graph.nodes[node].label, repeated, lambda: hazards.sets_message_ids(m.sites, func))
+        def spells_out(key: str) -> Term:
+            with m.recalling(heap, time):
+                given = NONE if relays else map_arms(result, self._update_of)
+                return project(given, lambda arm: boolean(self._spells_out(arm, key)))
+
+        label = self.graph.nodes[node].label
+        return Written(value, label, repeated, lambda: hazards.sets_message_ids(m.sites, func), spells_out)
+
+    def _spells_out(self, update: Value, key: str) -> bool:
+        """Whether an update is a dict display that still has what it was written with under a key."""
+        if not (isinstance(update, Obj) and update.fresh and update.initial and update.home[0] == "made"):
+            return False
+        display = update.home[1]
+        if not isinstance(display, ast.Dict) or not all(isinstance(name, ast.Constant) for name in display.keys):
+            return False
+        first = update.initial(("key", key))
+        return first is not ABSENT and first is self.m.objects.field(update, ("key", key))
 
     def _item(self, update: Value, key: str, heap: Entry) -> Value:
         """Return what an update has for a key."""
@@ -207,7 +242,7 @@ class Step:
 
     def _update_of(self, result: Value) -> Value:
         made = self.m.graph_library.made.get(result)
-        return made.update if isinstance(made, Command) else result
+        return (NONE if made.to_parent else made.update) if isinstance(made, Command) else result
 
     def sibling(self, node: str, store: Value, *, surely: bool) -> Written:
         """Run a node that shares the superstep. What else it does may come before or after anything here."""

@@ -9,7 +9,23 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, NamedTuple
 
-from dataflow.analysis.logic.terms import FALSE, ONE, TRUE, ZERO, Sort, Term, add, and_, eq, ite, le, number, scale, sub
+from dataflow.analysis.logic.terms import (
+    FALSE,
+    ONE,
+    TRUE,
+    ZERO,
+    Sort,
+    Term,
+    add,
+    and_,
+    eq,
+    ite,
+    le,
+    not_,
+    number,
+    scale,
+    sub,
+)
 from dataflow.analysis.summaries import variable
 from dataflow.analysis.symbolic.aliases import ELEMENT
 from dataflow.analysis.symbolic.fates import fate_of
@@ -50,6 +66,7 @@ class Written(NamedTuple):
     node: str
     repeated: bool = False
     sets_ids: Callable[[], bool] = bool  # Whether it may choose the ids of its messages.
+    spells_out: Callable[[str], Term] = lambda key: FALSE  # When it surely has a key, whatever the value is.
 
 
 def channel_field(key: str) -> Field:
@@ -62,14 +79,15 @@ class Stores:
 
     def channel(self, key: str) -> Channel | None:
         """Return a key's channel, or None if the graph drops what is written to it."""
-        if key in self.model.channels or self.model.closed:
-            return self.model.channels.get(key)
+        found = self.model.channels.get(key)
+        if self.model.closed or (found and not found.guessed):
+            return found
         if self.model.is_one_value:
-            return _UNDECLARED
+            return found or _UNDECLARED
         if key == "messages":
             return Channel(Builtin.MESSAGES, "list")
         self.m.notes[f"`{key}`, whose declaration cannot be seen, is a key of the state and has no reducer"] = None
-        return _UNDECLARED
+        return found or _UNDECLARED
 
     def read(self, store: Value, key: str, heap: Entry) -> Value:
         self.m.precision.tracked.add(channel_field(key))
@@ -119,6 +137,8 @@ class Stores:
             return value
         if channel.declared is not None:
             self.m.objects.annotate(value, channel.declared.node, channel.declared.scope)
+        if channel.kind == "int" and channel.declared and not isinstance(getattr(channel.default, "value", 0), float):
+            value.kinds = frozenset({"int", "none"})
         if channel.reducer is Builtin.MESSAGES or (channel.kind == "list" and channel.reducer):
             value.kinds = frozenset({"list"})
         elif value.kinds is not None and not by_attribute:
@@ -164,7 +184,7 @@ class Stores:
             channel = self.channel(key)
             if channel is None or (view.keys is not None and key not in view.keys):
                 return (extra.value(key) if extra else ABSENT) if field[0] == "key" else None
-            if self.model.blurred and channel.kind not in ("int", "bool", "str"):
+            if self.model.focus is not None and key not in self.model.focus:
                 return m.unknown(Origin(Role.WIDENED, made.origin.time))
             value = self.read(store, key, heap)
             if key in view.validated:
@@ -220,7 +240,7 @@ class Stores:
         value = self.read(store, key, heap)
         for index, written in enumerate(writes):
             new = written.value(key)
-            skipped = has_tag(new, ABSENT_TAG)
+            skipped = and_(has_tag(new, ABSENT_TAG), not_(written.spells_out(key)))
             if skipped is not TRUE:
                 changed = self._reduce(channel, value, new, written, (node, key, index), alone=len(writes) == 1)
                 value = choice(skipped, value, changed)

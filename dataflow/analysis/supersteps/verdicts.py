@@ -8,11 +8,13 @@ from dataclasses import replace
 from dataflow.analysis.logic.terms import FALSE
 from dataflow.analysis.prover import Outcome, Prover
 from dataflow.analysis.report import LoopReport
+from dataflow.analysis.supersteps import usage
 from dataflow.analysis.supersteps.agents import code_in, shows_a_cap
 from dataflow.analysis.supersteps.overlaps import schedule_of
+from dataflow.analysis.supersteps.peeling import peel
 from dataflow.analysis.symbolic.sites import Sites
 from dataflow.graph import Graph
-from dataflow.graph.channels import Builtin, StateModel, updates
+from dataflow.graph.channels import Builtin, Start, StateModel, updates
 from dataflow.graph.gaps import gaps_of
 
 _PROOFS = ("bounded", "conditional", "timed")
@@ -22,6 +24,8 @@ def judge(graph: Graph, sites: Sites) -> tuple[dict[str, Outcome], Set[str]]:
     """Return the outcome of each loop of a state graph, and the nodes that some run may reach."""
     model = graph.context
     assert isinstance(model, StateModel)
+    model = usage.with_used_keys(sites, graph, model)
+    graph = replace(graph, context=model)
     outcomes: dict[str, Outcome] = {}
 
     def settle(variant: StateModel, accept: Callable[[Outcome], bool], among: Iterable[str] = graph.loops) -> None:
@@ -35,11 +39,66 @@ def judge(graph: Graph, sites: Sites) -> tuple[dict[str, Outcome], Set[str]]:
     settle(model._replace(lenient="first"), lambda outcome: outcome.verdict == "unbounded", uncapped)
     # That the visible calls never enter a cycle, or fail in its first pass, says nothing of the cycle.
     settle(model, lambda outcome: not model.starts or outcome.verdict != "bounded" or _comes_round(outcome))
+    _drop_needless_starts(graph, sites, model, outcomes)
     settle(model._replace(starts=()), lambda outcome: True, [name for name in graph.loops if name not in outcomes])
-    if any(channel.kind == "int" for channel in model.channels.values()):
-        settle(model._replace(blurred=True), lambda outcome: outcome.verdict == "bounded" and outcome.run is not None)
+    for name in graph.loops:
+        if outcomes[name].verdict == "unknown":
+            outcomes.update(_by_peeling(graph, sites, name, outcomes))
+        if outcomes[name].verdict == "unknown":
+            outcomes[name] = _first_proof(graph, sites, name, usage.foci(sites, graph, name, model)) or outcomes[name]
     settle(model._replace(lenient="last"), lambda outcome: outcome.verdict == "unbounded")
     return {name: _adjusted(graph, sites, model, name, outcomes[name]) for name in graph.loops}, _wired(graph)
+
+
+def _first_proof(graph: Graph, sites: Sites, name: str, foci: Iterable[frozenset[str] | None]) -> Outcome | None:
+    """Look for a proof from a few keys at a time: what has no bearing on a cap can swamp the search for it."""
+    model = graph.context
+    assert isinstance(model, StateModel)
+    for focus in foci:
+        found = Prover(replace(graph, context=model._replace(focus=focus)), sites, [name]).outcomes[name]
+        if found.verdict in ("bounded", "conditional") and _comes_round(found):
+            return found
+    return None
+
+
+def _by_peeling(graph: Graph, sites: Sites, name: str, outcomes: dict[str, Outcome]) -> dict[str, Outcome]:
+    """Return proofs for a loop and the undecided loops in it, if all their cycles can be proved as one."""
+    inner = [other for other in graph.loops if name in graph.enclosing(other)]
+    peeled = None if any(outcomes[other].witness for other in inner) else peel(graph, name)
+    if peeled is None:
+        return {}
+    assert isinstance(graph.context, StateModel)
+    foci = usage.foci(sites, peeled.graph, peeled.loop, graph.context)
+    found = _first_proof(peeled.graph, sites, peeled.loop, [*foci[:1], None])
+    if found is None:
+        return {}
+    # Any other node runs at most once between two runs of the hub, and once before the first.
+    most = found.bound + 1 if isinstance(found.bound, int) else found.bound and f"{found.bound} + 1"
+    remark = "" if found.conditions else f"; passes are counted at `{graph.nodes[peeled.hub].label}`"
+    return {
+        other: replace(found, bound=found.bound if graph.loops[other].header == peeled.hub else most, remark=remark)
+        for other in inner
+        if outcomes[other].verdict == "unknown"
+    }
+
+
+def _drop_needless_starts(graph: Graph, sites: Sites, model: StateModel, outcomes: dict[str, Outcome]) -> None:
+    """Where a proof lists the start of keys that nothing tests, take one that is as good without."""
+    tested = usage.tested_keys(sites, graph, model)
+    needless = tuple(f"`{key}` starts as" for start in model.starts for key in {*start.values, *start.absent} - tested)
+    names = [
+        name
+        for name, outcome in outcomes.items()
+        if outcome.verdict == "bounded" and sum(claim.startswith(needless) for claim in outcome.assumes) > 1
+    ]
+    if names:
+        starts = tuple(
+            Start(start.position, {k: v for k, v in start.values.items() if k in tested}, start.absent & tested)
+            for start in model.starts
+        )
+        for name, found in Prover(replace(graph, context=model._replace(starts=starts)), sites, names).outcomes.items():
+            if (found.verdict, found.bound) == ("bounded", outcomes[name].bound):
+                outcomes[name] = min(outcomes[name], found, key=lambda outcome: len(outcome.assumes))
 
 
 def _comes_round(outcome: Outcome) -> bool:
@@ -68,6 +127,10 @@ def _adjusted(graph: Graph, sites: Sites, model: StateModel, name: str, outcome:
         # The proof counts the passes of one chain. Others may go round beside it.
         crowded = overlap is not None and not members.isdisjoint(overlap.always | overlap.maybe)
         outcome = replace(outcome, assumes=assumes, bound=None if crowded else outcome.bound)
+    if outcome.verdict == "unbounded" and (key := usage.tally(sites, graph, name, model)):
+        outcome = Outcome(
+            "unknown", obstacle=f"it may be capped by a count of some items of `{key}`, which is not followed"
+        )
     limit = model.limit
     warned = [key for key, channel in model.channels.items() if channel.reducer is Builtin.IS_LAST_STEP]
     warned = [key for key in warned if any(key in scope.text for scope in code_in(sites, graph, name))]
