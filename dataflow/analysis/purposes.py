@@ -151,10 +151,7 @@ class Purposes:
                 if last_name(part) in ("is_set", "empty") or (shared and words(last_name(part)) & _LIFETIMES):
                     return True
         exits = any(isinstance(s, ast.Break | ast.Return) for s in statements(loop.body))
-        handled = (
-            last_name(node.type) for node in walk(loop.body) if isinstance(node, ast.ExceptHandler) and node.type
-        )
-        if not {"StopIteration", "StopAsyncIteration"}.isdisjoint(handled):
+        if any(_ends_an_iterator(attempt, loop) for attempt in scope.statements if isinstance(attempt, ast.Try)):
             return True  # It is a `for`, written out.
         if scope.is_generator and isinstance(loop.test, ast.Constant) and not exits:
             return True  # Its consumer takes as much as it wants.
@@ -220,6 +217,12 @@ def is_refusal(test: ast.expr) -> bool:
     return any(isinstance(node, ast.Constant) and node.value in _BUSY for node in walk([test])) and any(
         words(last_name(node)) & {"status", "code"} for node in walk([test])
     )
+
+
+def _ends_an_iterator(attempt: ast.Try, loop: ast.While) -> bool:
+    """Whether a `try` that is in a loop, or around it, waits for an iterator's end."""
+    ends = any(one.type and last_name(one.type) in ("StopIteration", "StopAsyncIteration") for one in attempt.handlers)
+    return ends and (loop in attempt.body or attempt in statements(loop.body))
 
 
 def _handles_a_terminal(node: ast.AST) -> bool:

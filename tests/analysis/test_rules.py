@@ -57,6 +57,7 @@ def test_a_finding(body, expected):
         "while True:\n    llm.invoke(ask(input, '> '))",
         "while chunk := ask():\n    match_tool_call_tag(chunk)\n    dump_model(chunk)\n    ModelFactory.create()",
         "while True:\n    try:\n        llm.invoke(next(self.items))\n    except StopIteration:\n        return",
+        "try:\n    while True:\n        self.plan.send(llm.invoke('go'))\nexcept StopIteration:\n    pass",
         "while self.running:\n    llm.invoke('go')",
         "while True:\n    yield llm.invoke('go')",
         "while ask().status != 'done':\n    log()",

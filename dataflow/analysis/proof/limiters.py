@@ -7,7 +7,7 @@ import ast
 from dataflow.analysis.symbolic.log import Site
 from dataflow.analysis.symbolic.loops import LoopRun
 from dataflow.syntax.scopes import Scope, per_scope
-from dataflow.syntax.trees import last_name, walk
+from dataflow.syntax.trees import dotted, last_name, targets, walk
 
 
 def told_the_count(run: LoopRun) -> list[Site]:
@@ -32,8 +32,16 @@ def _decides(run: LoopRun, function: Scope) -> bool:
 
 @per_scope
 def _counters(scope: Scope) -> set[str]:
-    steps = (s for s in scope.statements if isinstance(s, ast.AugAssign) and isinstance(s.value, ast.Constant))
-    return {step.target.id for step in steps if isinstance(step.target, ast.Name)}
+    """Return the variables that a function steps by a constant."""
+    found = set()
+    for statement in scope.statements:
+        for target, value in targets(statement):
+            step = statement.value if isinstance(statement, ast.AugAssign) else None
+            if isinstance(value, ast.BinOp) and dotted(value.left) == dotted(target):
+                step = value.right
+            if isinstance(target, ast.Name) and isinstance(step, ast.Constant):
+                found.add(target.id)
+    return found
 
 
 @per_scope

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
+from itertools import accumulate
 from typing import Any
 
 from dataflow.analysis.report import FileError, Report
@@ -44,7 +45,9 @@ def scan(listing: Listing, jobs: int | None = None, progress: Progress | None = 
         scanner.adopt(outlines)
         if workers:
             workers.prepare("adopt", outlines)
-        calls = [(path, listing.checked[path].model_calls) for path in scanner.candidates(list(listing.checked))]
+        # The largest go first, so that no process is left alone with one at the end.
+        paths = sorted(scanner.candidates(list(listing.checked)), key=_size, reverse=True)
+        calls = [(path, listing.checked[path].model_calls) for path in paths]
         parts = [Report(errors=[r]) if isinstance(r, FileError) else r for r in each("Proving", "check", calls, 1)]
     report = merged([Report(errors=errors), *parts])
     # A cycle can close in another file than the one that builds its graph, and that file may be excluded.
@@ -56,12 +59,15 @@ def scan(listing: Listing, jobs: int | None = None, progress: Progress | None = 
     return finish(report, lambda path: listing.checked.get(path, fallback))
 
 
+def _size(path: str) -> int:
+    try:
+        return os.path.getsize(path)
+    except (OSError, ValueError):
+        return 0
+
+
 def _jobs_for(paths: list[str]) -> int:
-    size = 0
-    for path in paths:
-        with suppress(OSError, ValueError):
-            size += os.path.getsize(path)
-        if size > PARALLEL_BYTES:
-            cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-            return min(cores or 1, MAX_JOBS, len(paths))
-    return 1
+    if not any(size > PARALLEL_BYTES for size in accumulate(map(_size, paths))):
+        return 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, MAX_JOBS, len(paths))
