@@ -146,6 +146,17 @@ class Names:
             self._patched[holder, name] = any(holder in m.outline.words and store.search(m.text) for m in modules)
         return self._patched.get((holder, name), False)
 
+    def is_set_by_name(self, holder: Scope) -> bool:
+        """Whether `setattr` is called on a class or a module, as it is to load settings."""
+        if ("set by name",) not in holder.memo:
+            *_, package, stem = holder.module.parts
+            word = holder.name if holder.is_class else package if stem == "__init__" else stem
+            call = re.compile(rf"setattr\(\s*[\w.]*\b{re.escape(word)}\s*,")
+            users = (m for m in self.project.having("words", word) if "setattr" in m.outline.words)
+            itself = "setattr(cls," if holder.is_class else "setattr(sys.modules["
+            holder.memo["set by name",] = itself in holder.text or any(call.search(m.text) for m in users)
+        return bool(holder.memo["set by name",])
+
     def function(self, scope: Scope, captured: Captured = NOTHING) -> Known:
         """Return what a `def` binds: the function, or what visible decorators make of it."""
         found: Known = Function(scope, captured)

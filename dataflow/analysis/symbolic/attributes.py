@@ -138,7 +138,7 @@ class Attributes:
     def _class_constant(self, cls: Scope, name: str, *, exact: bool) -> Value | None:
         member = self.classes.member(cls, name)
         fixed = isinstance(member, Constant) and exact and not self.m.names.project.having("other_stores", name)
-        return self.m.variables.value_of(member) if member and fixed else None
+        return self.m.variables.value_of(member) if member and fixed and not self.m.names.is_set_by_name(cls) else None
 
     def _instance(self, owner: Obj, name: str, node: Hashable, calling: bool) -> Value:
         m = self.m

@@ -10,9 +10,10 @@ from types import BuiltinMethodType
 from typing import TYPE_CHECKING
 
 from dataflow.analysis.logic.terms import TRUE, Sort
-from dataflow.analysis.summaries import READERS
+from dataflow.analysis.summaries import READERS, variable
 from dataflow.analysis.symbolic import construction, methods, texts
 from dataflow.analysis.symbolic.containers import SIZED
+from dataflow.analysis.symbolic.fates import fate_of
 from dataflow.analysis.symbolic.heap import CONTENTS
 from dataflow.analysis.symbolic.log import Site
 from dataflow.analysis.symbolic.models import Call
@@ -297,6 +298,10 @@ class Calls:
                 default = None if given.spread else self._default(callee, parameter.arg)
                 if default is None and not given.spread:
                     m.may_raise()
+                if isinstance(default, Obj) and isinstance(scope.defaults.get(parameter.arg), ast.List | ast.Dict):
+                    # Each later call has the same one.
+                    changed = fate_of(m.effects, scope, variable(scope, parameter.arg)).changed
+                    m.escapes.leak([default] if changed else [])
                 bound[parameter.arg] = default or m.containers.element(Items(tuple(given.values)))
         return bound
 

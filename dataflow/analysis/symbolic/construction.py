@@ -44,6 +44,7 @@ def construct(m: Machine, cls: Class | Live, given: Arguments) -> Value:
     def initial(field: Field) -> Value | None:
         found = member(field[1]) if field[0] == "attr" and (plain or isinstance(cls, Live)) else None
         fixed = isinstance(found, Constant) and not m.names.project.having("other_stores", field[1])
+        fixed = fixed and not (isinstance(cls, Class) and m.names.is_set_by_name(cls.scope))
         return m.variables.value_of(found) if found and fixed else Const(1) if field == LEN and plain else None
 
     made = m.objects.fresh(given.node, "object", initial)

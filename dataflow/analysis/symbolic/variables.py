@@ -255,7 +255,9 @@ class Variables:
             not self.m.names.project.complete and effects.writers(("var", variable(owner, name)))
         ):
             return True
-        return bool(self.m.names.project.having("other_stores", name)) or "globals" in owner.module.outline.words
+        names = self.m.names
+        stored = names.project.having("other_stores", name) or "globals" in owner.module.outline.words
+        return bool(stored) or names.is_set_by_name(owner)
 
     def _is_shared(self, scope: Scope, name: str) -> bool:
         """Whether code in another scope can name a variable."""
