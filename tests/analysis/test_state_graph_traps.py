@@ -697,6 +697,70 @@ TRAPS = {
             return update
         g = cycle(a)
     """,
+    "a count on settings that are made afresh": """
+        class Settings:
+            used = 0
+            @classmethod
+            def from_config(cls, config): return cls()
+        def router(s, config):
+            settings = Settings.from_config(config)
+            settings.used += 1
+            return END if settings.used >= 3 else "a"
+        g = cycle(idle, router)
+    """,
+    "cached settings that are raised under another name": """
+        class Settings:
+            most = 3
+        @functools.cache
+        def get(): return Settings()
+        SETTINGS = get()
+        def a(s):
+            SETTINGS.most += 1
+            return step(s)
+        g = cycle(a, lambda s: END if s["n"] >= get().most else "a")
+    """,
+    "a cached list that grows under another name": """
+        @functools.cache
+        def get(): return [1, 2]
+        PLAN = get()
+        def a(s):
+            PLAN.append(1)
+            return step(s)
+        g = cycle(a, lambda s: END if s["n"] >= len(get()) else "a")
+    """,
+    "a cache that is cleared": """
+        import itertools
+        LIMITS = itertools.count(3)
+        @functools.cache
+        def most(): return next(LIMITS)
+        def a(s):
+            most.cache_clear()
+            return step(s)
+        g = cycle(a, lambda s: END if s["n"] >= most() else "a")
+    """,
+    "a limit that is raised in the environment": """
+        import os
+        def a(s):
+            os.environ["DATAFLOW_TRAP"] = str(s["n"] + 3)
+            return step(s)
+        g = cycle(a, lambda s: END if s["n"] >= int(os.getenv("DATAFLOW_TRAP", "3")) else "a")
+    """,
+    "a field that a dump leaves out": """
+        from pydantic import Field
+        class S(BaseModel):
+            n: int = Field(0, exclude=True)
+        def a(s):
+            s.n += 1
+            return s.model_dump()
+        g = cycle(a, lambda s: END if s.n >= 3 else "a", S)
+    """,
+    "a list that grows only in a deep copy": """
+        import copy
+        def a(s):
+            copy.deepcopy(s)["items"].append(1)
+            return {}
+        g = cycle(a, lambda s: END if len(s["items"]) >= 3 else "a")
+    """,
     "a cache by default": """
         from langgraph.cache.memory import InMemoryCache
         g = cycle(step, cache_policy=None).set_node_defaults(cache_policy=CachePolicy(key_func=lambda s: "same"))

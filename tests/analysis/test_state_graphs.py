@@ -350,13 +350,37 @@ def test_start_values_that_a_proof_does_not_need_are_not_listed(tmp_path):
     assert [claim.split()[0] for claim in report(tmp_path, changes).loops[0].assumes] == ["`n`"]
 
 
-def test_a_count_that_passes_through_int_is_proved(tmp_path):
-    changes = """
+def capped_at(limit):
+    return f"def route(s): return END if llm() or s['n'] >= {limit} else 'work'"
+
+
+SETTINGS = "from pydantic_settings import BaseSettings\nclass Settings(BaseSettings):\n most: int = 3\n"
+IDIOMS = {
+    "a count that passes through int": """
         def work(s): return {"n": int(s.get("n") or 0) + 1}
         def route(s): return END if llm() or int(s.get("n") or 0) >= 3 else "work"
         def run(): pass
-    """
-    assert [loop.verdict for loop in report(tmp_path, changes).loops] == ["bounded"]
+    """,
+    "a limit in the environment": "import os\n" + capped_at("int(os.getenv('MOST', '3'))"),
+    "settings that are read afresh": SETTINGS + capped_at("Settings().most"),
+    "settings that are cached": f"{SETTINGS}import functools\n@functools.cache\ndef get(): return Settings()\n"
+    + capped_at("get().most"),
+    "a deep copy": "import copy\ndef work(s):\n s = copy.deepcopy(s)\n s['n'] += 1\n return s",
+    "a dump": """
+        class State(BaseModel):
+            n: int = 0
+        def work(s):
+            s.n += 1
+            return s.model_dump()
+        def route(s): return END if llm() or s.n >= 3 else "work"
+    """,
+    "the state's class": "def work(s): return State(**{**s, 'n': s['n'] + 1})",
+}
+
+
+@pytest.mark.parametrize("name", IDIOMS)
+def test_an_idiom_is_proved(tmp_path, name):
+    assert [loop.verdict for loop in report(tmp_path, IDIOMS[name]).loops] == ["bounded"]
 
 
 def test_one_count_caps_two_nested_cycles(tmp_path):
