@@ -41,7 +41,7 @@ def judge(graph: Graph, sites: Sites) -> tuple[dict[str, Outcome], Set[str]]:
     settle(model, lambda outcome: not model.starts or outcome.verdict != "bounded" or _comes_round(outcome))
     _drop_needless_starts(graph, sites, model, outcomes)
     settle(model._replace(starts=()), lambda outcome: True, [name for name in graph.loops if name not in outcomes])
-    for name in graph.loops:
+    for name in () if model.gaps else graph.loops:  # A gap would withdraw the proof.
         if outcomes[name].verdict == "unknown":
             outcomes.update(_by_peeling(graph, sites, name, outcomes))
         if outcomes[name].verdict == "unknown":
