@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 
@@ -175,6 +176,12 @@ class Purposes:
 
     def _is_model(self, call: ast.Call, scope: Scope) -> bool:
         name = dotted(call.func)
+        resolved = [o.name for o in options(self.effects.names.resolve(call.func, scope)) if isinstance(o, External)]
+        texts = (name, *(text.replace("()", "") for text in resolved))
+        if any(fnmatchcase(text, pattern) for text in texts for pattern in self._patterns):
+            return True
+        if resolved and all(text.partition(".")[0] in sys.stdlib_module_names and "(" not in text for text in resolved):
+            return False  # Such as `itertools.chain`.
         owner, _, method = name.rpartition(".")
         if _MODEL_APIS.search(name) and not (
             method == "invoke" and not words(owner) & {*_AGENTS, "graph", "app", "runnable"}
@@ -188,10 +195,6 @@ class Purposes:
             subject |= _taken_from(scope).get(owner, set())
         if verb and (verb <= _AGENTS or _says_to_call(method) or (acts and subject & _AGENTS)):
             return not method[:1].isupper()
-        resolved = [o.name for o in options(self.effects.names.resolve(call.func, scope)) if isinstance(o, External)]
-        texts = (name, *(text.replace("()", "") for text in resolved))
-        if any(fnmatchcase(text, pattern) for text in texts for pattern in self._patterns):
-            return True
         # What a library of models made, and is called as it is, is a model.
         called = (text for text in resolved if acts or text.endswith("()"))
         return not method[:1].isupper() and any(map(_MODEL_LIBRARIES.match, called))
@@ -240,9 +243,14 @@ def is_failure(handler: ast.ExceptHandler) -> bool:
 
 
 def moves_on(handler: ast.ExceptHandler, loop: ast.While) -> bool:
-    """Whether a handler goes on to the next thing to try, such as the next block of a file, and not to the same one."""
-    attempts = (s.body for s in statements(loop.body) if isinstance(s, ast.Try) and handler in s.handlers)
+    """Whether a handler goes on to the next thing to try, such as the next block of a file, or goes on waiting."""
+    attempts = [s.body for s in statements(loop.body) if isinstance(s, ast.Try) and handler in s.handlers]
     tried = {node.id for body in attempts for node in walk(body) if isinstance(node, ast.Name)}
+    taken = {last_name(statement.value) for statement in loop.body if isinstance(statement, ast.Assign)}
+    called = {last_name(node) for body in attempts for node in walk(body) if isinstance(node, ast.Call)}
+    waits = "wait" in called and handler.type is not None and "Timeout" in last_name(handler.type)
+    if waits or taken & {"read", "readline", "next", "pop", "popleft", "fetchone"}:
+        return True
     return any(
         words(last_name(target)) & {"offset", "pos", "position", "index", "cursor"}
         or (isinstance(value, ast.Name) and dotted(target) in tried)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Container, Iterable
 
 from dataflow.analysis.symbolic.log import Site
 from dataflow.analysis.symbolic.loops import LoopRun
@@ -11,16 +12,23 @@ from dataflow.syntax.trees import dotted, last_name, targets, walk
 
 
 def told_the_count(run: LoopRun) -> list[Site]:
-    """Return the calls that hand a counter of the loop's to a visible function which may decide by it."""
+    """Return the calls that hand a loop's counter, or a test of it, to a visible function which may decide by it."""
     scope = run.frame.scope
     counters = _counters(scope) & {name for _, name in run.slots} if scope else ()
     found = []
     for site in run.sites if counters else ():
         if isinstance(site.node, ast.Call) and site.targets:
             given = (*site.node.args, *(keyword.value for keyword in site.node.keywords))
-            if any(getattr(node, "id", None) in counters for node in given):
-                found += [site] if any(_decides(run, callee) for callee in run.m.sites.scopes(site)) else []
+            tested = (part for node in given if isinstance(node, ast.Compare) for part in walk([node]))
+            if _names_any(tested, counters) or (
+                _names_any(given, counters) and any(_decides(run, callee) for callee in run.m.sites.scopes(site))
+            ):
+                found.append(site)
     return found
+
+
+def _names_any(nodes: Iterable[ast.AST], names: Container[object]) -> bool:
+    return any(isinstance(node, ast.Name) and node.id in names for node in nodes)
 
 
 def _decides(run: LoopRun, function: Scope) -> bool:
