@@ -761,6 +761,12 @@ TRAPS = {
             return {}
         g = cycle(a, lambda s: END if len(s["items"]) >= 3 else "a")
     """,
+    "a retry that gives up with another update": """
+        import tenacity
+        @tenacity.retry(stop=tenacity.stop_after_attempt(1), retry_error_callback=lambda attempt: {})
+        def a(s): return {"n": s["n"] + 1, "items": [int("down")]}
+        g = cycle(a)
+    """,
     "a cache by default": """
         from langgraph.cache.memory import InMemoryCache
         g = cycle(step, cache_policy=None).set_node_defaults(cache_policy=CachePolicy(key_func=lambda s: "same"))

@@ -21,7 +21,7 @@ from dataflow.source.evaluation.describing import Describer, label
 from dataflow.source.evaluation.values import NONE, Items, Object, Site, Table, Type, Unknown, Value, arms, constant
 from dataflow.source.langgraph import schemas
 from dataflow.source.langgraph.builders import Added, Builder, Compiled, Wire
-from dataflow.source.langgraph.parts import Prebuilt, attempts_of, unwrapped
+from dataflow.source.langgraph.parts import Prebuilt, attempts_of, has_a_stand_in, unwrapped
 from dataflow.source.langgraph.survey import Survey, Ways, is_tools_condition, view_of
 from dataflow.syntax.known import Constant, Function, Known, Method
 
@@ -130,6 +130,8 @@ class _Assembly:
             func = action.builder.graph() or Builtin.OPAQUE
         else:
             func = self._function(action, node.site)
+            if has_a_stand_in(self.ev, action):
+                func, tools = Builtin.OPAQUE, (func,)
         keywords = {**self.builder.node_defaults, **node.keywords}
         if "error_handler" in keywords:
             self._gap(node.site, "where this node's error handler leads is not read")

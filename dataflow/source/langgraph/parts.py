@@ -88,6 +88,13 @@ def attempts_of(keywords: Mapping[str, Value], action: Value) -> int | None:
     return policy.attempts if isinstance(policy, Retries) else None
 
 
+def has_a_stand_in(evaluator: Evaluator, value: Value) -> bool:
+    """Whether tenacity returns a callback's result in place of a function's, once that has failed too often."""
+    found = signature_of(evaluator, value)
+    decorators = getattr(found[0].scope.node, "decorator_list", ()) if found else ()
+    return any(word.arg == "retry_error_callback" for call in decorators for word in getattr(call, "keywords", ()))
+
+
 def name_of(value: Value) -> Value:
     """Return the name that `add_node` gives to a node that it is handed alone, or None."""
     if isinstance(value, Runnable | Prebuilt):
