@@ -106,8 +106,17 @@ class Pipeline(Product):
         self.touch(arguments.site)
         return self
 
+    def attribute(self, name: str) -> Value:
+        if name != "participants":
+            return self.given.get(_parameter(name))
+        if whole := self.given.get("operators") or self.given.get("branches"):
+            return whole
+        bodies = [body for key, body in self.given.items() if key.endswith(("body", "body_operators"))]
+        bodies += [wire.given.get("body") for wire in self.wires if wire.method == "add"]
+        return Items(self.site, [Item(body) for body in bodies]) if bodies else None
+
     def assign(self, evaluator: Evaluator, name: str, value: Value) -> None:
-        name = f"{name}s" if name.endswith("_body_operator") else name
+        name = _parameter(name)
         if name in self.given or name in (*_PARAMETERS[self.kind], "max_loop", "on_max_loop", "retries"):
             # It may have run before the change, so both values count.
             earlier = evaluator.question((self, name, value), self.site)
@@ -143,6 +152,10 @@ class Pipeline(Product):
             shapes.gaps.append(Gap(self.site.position, str(error)))
             graph = lower(self, lambda _: shapes.opaque(self, self.site), title)
         return replace(graph, context=ReadPipeline(tuple(shapes.gaps)))
+
+
+def _parameter(attribute: str) -> str:
+    return f"{attribute}s" if attribute.endswith("_body_operator") else attribute
 
 
 def _overrides(ev: Evaluator, value: Value) -> bool:

@@ -35,6 +35,7 @@ from dataflow.analysis.symbolic.values import (
     Value,
     Var,
     arms,
+    map_arms,
     objects,
 )
 from dataflow.syntax.known import Class, External, Function, Known, Live
@@ -272,7 +273,11 @@ class Calls:
         with m.inside(frame):
             for name, value in bound.items():
                 m.variables.store(name, value)
-            return m.walker.walk_function()
+            earlier = len(m.raised)
+            result = m.walker.walk_function()
+        for state in m.raised[earlier:] if isinstance(callee.function.scope.node, ast.AsyncFunctionDef) else ():
+            state.error = state.error and map_arms(state.error, _out_of_a_coroutine)
+        return result
 
     def _bind(self, callee: Func, given: Arguments) -> dict[str, Value]:
         """Return the value of each parameter."""
@@ -353,3 +358,8 @@ def _only_spread(scope: Scope, name: str) -> bool:
     spread = {node.value for node in nodes if isinstance(node, ast.keyword) and node.arg is None}
     nested = any(isinstance(node, FunctionNode) for node in nodes)
     return not nested and all(node in spread for node in nodes if isinstance(node, ast.Name) and node.id == name)
+
+
+def _out_of_a_coroutine(error: Value) -> Value:
+    is_stop = isinstance(error, Ref) and error.known == External("builtins.StopIteration")
+    return Ref(External("builtins.RuntimeError")) if is_stop else error

@@ -290,7 +290,7 @@ class Containers:
             added = (
                 ite(has_tag(m.heap.read(obj, field), ABSENT_TAG), ONE, ZERO)
                 if field and known
-                else self.count(high=ONE)
+                else self.count(low=ite(eq(m.operators.size(obj), ZERO), ONE, ZERO) if obj.fresh else ZERO, high=ONE)
             )
             self.resize(obj, added)
         # An index may name the same item as a negative one, and deleting it moves the rest.

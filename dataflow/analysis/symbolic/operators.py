@@ -79,6 +79,7 @@ _ORDERS = {ast.Lt: "__lt__", ast.LtE: "__le__", ast.Gt: "__gt__", ast.GtE: "__ge
 class Operators:
     def __init__(self, machine: Machine) -> None:
         self.m = machine
+        self.has_durations = False  # A `timedelta` is taken for its seconds, though it equals no number.
         self._tested: dict[tuple[Hashable, LoopRun | None], tuple[Entry, Term]] = {}  # The first test in each loop.
 
     def size(self, value: Value) -> Term:
@@ -343,7 +344,12 @@ class Operators:
 
     def equal(self, left: Value, right: Value) -> Term:
         if is_only(left, NUMERIC) and is_only(right, NUMERIC):
-            return eq(amount(left), amount(right))
+            alike = eq(amount(left), amount(right))
+            if self.has_durations:
+                return and_(
+                    alike, or_(self.m.assumption("no `timedelta` is compared with a number"), self.m.flag("equal"))
+                )
+            return alike
         return project(left, lambda a: project(right, lambda b: self._equal(a, b)))
 
     def _equal(self, left: Value, right: Value) -> Term:

@@ -71,6 +71,9 @@ class Describer:
             case Bound():
                 keywords = {name: self.known(given, site) for name, given in value.keywords.items()}
                 return Partial(self.known(value.func, site), tuple(self.known(a, site) for a in value.args), keywords)
+            case Selector(owner=Items() | Table() as owner) if isinstance(held := self.known(owner, site), Expression):
+                method = ast.copy_location(ast.Attribute(held.node, value.name, ast.Load()), held.node)
+                return Expression(method, held.scope, held.captured)
             case Type():
                 return Class(value.scope)
             case Object():

@@ -57,6 +57,8 @@ def attribute(ev: Evaluator, owner: Value, name: str, site: Site) -> Value:
             return owner  # A member of an enum of strings or numbers.
         case Model() if name == "name" and getattr(owner, name, None):
             return getattr(owner, name)
+        case Model() if (kept := owner.attribute(name)) is not None:
+            return kept
         case Items() | Table() | Model() | Constant():
             return Selector(owner, name)
         case Unknown():
@@ -173,7 +175,7 @@ def _of_object(ev: Evaluator, owner: Object, name: str, site: Site) -> Value:
     if found and not is_field and (owner.exact or isinstance(found[0], Closure)):
         return _bound(ev, found, owner, name, site)
     if isinstance(owner.base, Model):
-        return Selector(owner.base, name)
+        return attribute(ev, owner.base, name, site)
     unknown = Unknown(site, given=True, key=name, declared=field_annotation(ev, owner.cls, name))
     return owner.attributes.setdefault(name, unknown)
 

@@ -185,6 +185,10 @@ class Model:
         """Return the result of a method, or None if it is not known."""
         return None
 
+    def attribute(self, name: str) -> Value:
+        """Return what it keeps under a name, or None if that is not known."""
+        return None
+
     def assign(self, evaluator: Evaluator, name: str, value: Value) -> None:
         """Take note of a new value for an attribute."""
 

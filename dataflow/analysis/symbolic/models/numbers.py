@@ -151,6 +151,7 @@ def _timedelta(m: Machine, call: Call) -> Value | None:
     parts = dict(zip(_SECONDS, call.args, strict=False)) | dict(call.keywords)
     if not parts.keys() <= _SECONDS.keys():
         return None
+    m.operators.has_durations = True
     return Number(total((m.operators.amount(value), _SECONDS[unit]) for unit, value in parts.items()))
 
 
