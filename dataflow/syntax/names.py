@@ -242,6 +242,7 @@ class Names:
     def _variable(self, name: str, owner: Scope, captured: Captured) -> Known | None:
         places = [(owner, binding) for binding in owner.bindings.get(name, ())]
         places += [(scope, binding) for scope in owner.rebound.get(name, ()) for binding in scope.bindings[name]]
+        places = [place for place in places if getattr(place[1].value, "id", None) != name] or places  # `x = x`
         if not places:
             return self._starred(name, owner)
         found = [self._binding(name, binding, scope, captured) for scope, binding in places]

@@ -361,6 +361,24 @@ IDIOMS = {
         def route(s): return END if llm() or int(s.get("n") or 0) >= 3 else "work"
         def run(): pass
     """,
+    "a queue that is copied and popped": """
+        def work(s):
+            queue = list(s["seen"])
+            llm(queue.pop(0))
+            return {"seen": queue}
+        def route(s): return "work" if s["seen"] else END
+    """,
+    "a key that is always written": """
+        def work(s): return {"seen": llm()}
+        def route(s): return END if "seen" in s else "work"
+    """,
+    "a settings class that is bound to itself": """
+        class Settings:
+            @classmethod
+            def from_config(cls, config): return cls(**config["configurable"])
+        Settings = Settings
+        def route(s, config): return END if s["n"] >= Settings.from_config(config).most else "work"
+    """,
     "a limit in the environment": "import os\n" + capped_at("int(os.getenv('MOST', '3'))"),
     "settings that are read afresh": SETTINGS + capped_at("Settings().most"),
     "settings that are cached": f"{SETTINGS}import functools\n@functools.cache\ndef get(): return Settings()\n"

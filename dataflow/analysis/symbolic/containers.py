@@ -158,7 +158,7 @@ class Containers:
     def concatenate(self, left: Value, right: Value, node: Hashable) -> Value:
         if isinstance(left, Items) and isinstance(right, Items):
             return Items(left.items + right.items)
-        known = {kind for value in (left, right) for kind in kinds(value) or ()} - {"none"}
+        known = {kind for value in (left, right) for kind in kinds(value) or ()} - {"none", "absent"}
         size = self.m.operators.size
         return (
             self.make(node, min(known), add(size(left), size(right)), left, right)
@@ -235,7 +235,7 @@ class Containers:
     def slice(self, container: Value, bounds: Sequence[Value], node: Hashable) -> Value:
         """Evaluate `container[low:high:step]`."""
         m = self.m
-        found = (kinds(container) or frozenset()) - {"none"}
+        found = (kinds(container) or frozenset()) - {"none", "absent"}
         if any(m.attributes.special(arm, "__getitem__") for arm in arms(container)):
             return self.get(container, m.unknown(), node)
         m.may_reject(container, *bounds)

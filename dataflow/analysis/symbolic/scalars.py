@@ -11,7 +11,7 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
-from dataflow.analysis.logic.terms import FALSE, ONE, TRUE, ZERO, Sort, Term, eq, ite, le, not_, number, or_
+from dataflow.analysis.logic.terms import FALSE, ONE, TRUE, ZERO, Sort, Term, and_, eq, ite, le, not_, number, or_
 from dataflow.analysis.symbolic.values import Choice, Const, Items, Marker, Number, Obj, Ref, Truth, Value, Var, arms
 from dataflow.syntax.known import Member
 
@@ -52,9 +52,9 @@ def kinds(value: Value) -> frozenset[str] | None:
 
 
 def is_only(value: Value, allowed: frozenset[str] | set[str]) -> bool:
-    """Whether a value surely has one of the allowed types."""
+    """Whether a value surely has one of the allowed types. What may be missing is as good as what may be None."""
     found = kinds(value)
-    return found is not None and found <= allowed
+    return found is not None and (found - {"absent"} if "none" in allowed else found) <= allowed
 
 
 def project(value: Value, leaf: Callable[[Value], Term], key: object = None) -> Term:
@@ -149,6 +149,8 @@ def _tag_variable(obj: Obj) -> Term:
     if obj.kinds is not None:
         allowed = [le(one, var) if one is TEXT_TAG else eq(var, one) for one in sorted(tags, key=lambda t: t.data)]
         var.facts = or_(*allowed, not_(le(ZERO, var)) if "object" in obj.kinds else FALSE)
+    elif obj.home[0] == "result":
+        var.facts = not_(eq(var, ABSENT_TAG))
     return var
 
 
@@ -166,6 +168,10 @@ def _amount(value: Value) -> Term:
             if "amount" not in value.scalars:
                 var = value.scalars["amount"] = _variable(value, "value", value.sort, amount)
                 var.facts = or_(not_(_has_tag(value, BOOL_TAG)), eq(var, ZERO), eq(var, ONE))
+                if value.sort <= Sort.PRESUMED:
+                    # As for the constants. A count that `.get(key, 0)` begins then only ever rises.
+                    nothing = or_(_has_tag(value, ABSENT_TAG), _has_tag(value, NONE_TAG))
+                    var.facts = and_(var.facts, or_(not_(nothing), eq(var, ZERO)))
             return value.scalars["amount"]
     return ZERO
 

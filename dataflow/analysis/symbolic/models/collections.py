@@ -56,7 +56,7 @@ def _dict(m: Machine, call: Call) -> Value | None:
     if not call.args:
         return named
     # Pairs in a list are no mapping, though they answer `in` as one does.
-    pairs = any(kind != "dict" for kind in kinds(call.args[0]) or ()) or any(
+    pairs = any(kind not in ("dict", "none", "absent") for kind in kinds(call.args[0]) or ()) or any(
         obj.home[0] == "value" for obj in objects(call.args)
     )
     return (
