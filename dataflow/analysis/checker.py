@@ -37,6 +37,7 @@ class Checker:
         stops: Set[str] = frozenset()
         if isinstance(graph.context, StateModel):
             outcomes, reached = judge(graph, sites)
+            stops = {node for outcome in outcomes.values() if outcome.run for node in outcome.run.m.walker.stops}
         else:
             prover = Prover(graph, sites)
             outcomes = prover.outcomes
@@ -52,7 +53,7 @@ class Checker:
         }
         reports = [loop.report for loop in loops] + gap_reports(graph)
         if isinstance(graph.context, StateModel):
-            calls = count_node_calls(graph, bounds)
+            calls = count_node_calls(graph, bounds, stops)
         else:
             calls = {} if isinstance(graph.context, Scope) else count_calls(graph, bounds, reached, stops)
         return Report(reports, sorted(findings, key=lambda f: (f.path, f.line)), [], calls)

@@ -17,7 +17,7 @@ Counts = dict[str, float]
 
 
 def count_calls(
-    graph: Graph, bounds: Mapping[str, int | None], reached: Set[str], stops: Set[str] = frozenset()
+    graph: Graph, bounds: Mapping[str, int | None], reached: Set[str], stops: Set[str]
 ) -> dict[str, int | None]:
     """`stops` are the nodes at which a run is seen to fail: a bound may rest on that."""
     passes = {name: math.inf if bound is None else bound for name, bound in bounds.items()}

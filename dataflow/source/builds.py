@@ -21,13 +21,12 @@ from dataflow.source.products import Product
 from dataflow.syntax.modules import Module
 from dataflow.syntax.names import Names
 from dataflow.syntax.scopes import Scope
-from dataflow.syntax.trees import last_name, walk
+from dataflow.syntax.trees import CONSTRUCTORS, last_name, targets, walk
 
 _MAX_CALLERS = 12
 _MAX_LEVELS = 3
 # A function to evaluate and, for a method, the class of its object.
 _Root = tuple[Scope, Scope | None]
-_CONSTRUCTORS = ("__init__", "__post_init__", "model_post_init")
 
 
 def building_words(module: Module) -> set[str]:
@@ -90,8 +89,10 @@ class _Session:
         return sorted(found.values(), key=lambda product: product.anchor)
 
     def _users(self) -> list[Scope]:
-        """Return the file's functions that wire a graph, lead to that, or may call a compiled one."""
+        """Return the file's functions that wire or change a graph, lead to that, or may call a compiled one."""
         found = dict.fromkeys(self.wiring)
+        setting = (scope for scope in self.scopes if any(f".{name} " in scope.text for name in pipelines.SETTINGS))
+        found |= dict.fromkeys(scope for scope in setting if _assigns(scope, pipelines.SETTINGS))
         for _ in range(_MAX_LEVELS):
             words = {_name(scope) for scope in found}
             found |= dict.fromkeys(s for s in self.scopes if any(w in s.text for w in words) and self.called(s) & words)
@@ -217,11 +218,16 @@ class _Session:
 
 def _name(scope: Scope) -> str:
     """Return the name by which a function is called: a constructor's is its class's."""
-    return scope.parent.name if scope.name in _CONSTRUCTORS and scope.parent else scope.name
+    return scope.parent.name if scope.name in CONSTRUCTORS and scope.parent else scope.name
 
 
 def _bases(cls: Scope) -> list[str]:
     return [last_name(base) for base in getattr(cls.node, "bases", ())]
+
+
+def _assigns(scope: Scope, attributes: tuple[str, ...]) -> bool:
+    assigned = (target for statement in scope.statements for target, _ in targets(statement))
+    return any(isinstance(target, ast.Attribute) and target.attr in attributes for target in assigned)
 
 
 def _called(scope: Scope) -> set[str]:

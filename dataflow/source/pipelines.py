@@ -67,6 +67,8 @@ _FUNCTIONS = {kind.lower(): kind for kind in _CLASSIC}
 # Names that only a pipeline has, and those that need the package's name beside them.
 DISTINCT_WORDS = frozenset({*_CLASSIC, *_FUNCTIONS, "ParallelPipeline", "MapPipeline"})
 WORDS = frozenset({*_PARAMETERS, *_FUNCTIONS})
+# The attributes that decide how often a loop runs.
+SETTINGS = ("max_loop", "condition_func", "break_func", "loop_body_operators")
 _WIRES = {
     "add": ("name", "body"),
     "edge": ("a", "b"),
@@ -91,8 +93,10 @@ class _Unreadable(Exception):
 class Pipeline(Product):
     """A call of a pipeline's constructor, or of its function form."""
 
-    def __init__(self, evaluator: Evaluator, kind: str, arguments: Arguments) -> None:
+    def __init__(self, evaluator: Evaluator, kind: str, arguments: Arguments, products: list[Product]) -> None:
         super().__init__(evaluator, arguments.site)
+        self._products = products
+        products.append(self)
         self.kind = kind
         self.open = arguments.open
         self.given = {**dict(zip(_PARAMETERS[kind], arguments.args, strict=False)), **arguments.keywords}
@@ -105,6 +109,11 @@ class Pipeline(Product):
         self.wires.append(_Wire(method, given, evaluator.path, arguments.site, evaluator.repeating > 0))
         self.touch(arguments.site)
         return self
+
+    def copied(self, site: Site) -> Value:
+        made = Pipeline(self.ev, self.kind, Arguments(site, [], self.given, self.open), self._products)
+        made.wires += self.wires
+        return made
 
     def attribute(self, name: str) -> Value:
         if name != "participants":
@@ -182,8 +191,7 @@ class Pipelines:
         kind = _FUNCTIONS.get(last, last)
         if kind not in (_PARAMETERS if name.startswith("dataflow.") else _CLASSIC):
             return None
-        made = Pipeline(evaluator, kind, arguments)
-        self.products.append(made)
+        made = Pipeline(evaluator, kind, arguments, self.products)
         return evaluator.unknown(arguments.site) if last in _FUNCTIONS else made
 
     def adopt(self, evaluator: Evaluator, owner: Unknown, method: str, arguments: Arguments) -> Value:

@@ -507,6 +507,12 @@ CALLS = {
         "def work(s): return {}\ndef run(): app.invoke(Command(resume=1), {'recursion_limit': 10})",
         {"work": 12},
     ),
+    "a node that raises at the cap, after its work": (
+        "def idle(s):\n llm()\n if s['n'] >= 3: raise ValueError\n return {}\n"
+        + wired("g.add_node(idle).add_edge('idle', 'work')")
+        + "\n g.add_conditional_edges('work', lambda s: 'idle' if llm() else END)",
+        {"work": 3, "idle": 3},
+    ),
     "an unknown policy": (wired(LOOP, "g.set_node_defaults(retry_policy=llm.policy)"), {"work": None}),
     "a subgraph": (
         wired(LOOP, "g.add_node('sub', StateGraph(State).add_node(idle).add_edge(START, 'idle').compile())")

@@ -65,3 +65,19 @@ def test_a_topology_that_cannot_be_resolved_is_reported(tmp_path):
         tmp_path, HEAD + "import unseen\nt = Topology().add('w', write).edge(START, 'w')\nt.edge('w', unseen.next())"
     )
     assert [(loop.line, loop.verdict) for loop in dataflow.check(tmp_path).loops] == [(7, "unknown")]
+
+
+def test_a_cap_that_a_subclass_works_out_is_not_the_constructors(tmp_path):
+    (tmp_path / "app.py").write_text(
+        "import dataflow\n"
+        "class Patient(dataflow.ForLoopPipeline):\n"
+        "    max_loop = property(lambda self: 9, lambda self, value: None)\n"
+        "p = Patient(print, 3)\n"
+    )
+    assert [loop.bound for loop in dataflow.check(tmp_path / "app.py").loops] in ([9], [None])
+
+
+def test_a_cap_that_an_uncalled_function_raises_is_allowed_for(tmp_path):
+    text = "import dataflow\np = dataflow.ForLoopPipeline(print, 3)\ndef relax():\n    p.max_loop = 9\n"
+    (tmp_path / "app.py").write_text(text)
+    assert [loop.bound for loop in dataflow.check(tmp_path / "app.py").loops] in ([9], [None])

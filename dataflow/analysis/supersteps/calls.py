@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import replace
 
 from dataflow.analysis.counting import count_calls
@@ -20,17 +20,18 @@ from dataflow.graph.channels import Decide, Gather, Overlap, Spread, StateModel,
 Bounds = Mapping[str, int | None]
 
 
-def count_node_calls(graph: Graph, bounds: Bounds) -> dict[str, int | None]:
+def count_node_calls(graph: Graph, bounds: Bounds, stops: Set[str]) -> dict[str, int | None]:
     """Return the calls by label, with retries and with the nodes of subgraphs. `bounds` are the proved ones."""
-    return {label: None if most == math.inf else int(most) for label, most in _calls(graph, bounds, True).items()}
+    found = _calls(graph, bounds, stops, is_root=True)
+    return {label: None if most == math.inf else int(most) for label, most in found.items()}
 
 
-def _calls(graph: Graph, bounds: Bounds, is_root: bool) -> dict[str, float]:
+def _calls(graph: Graph, bounds: Bounds, stops: Set[str], *, is_root: bool) -> dict[str, float]:
     graph = _with_lists(graph)
     model, overlaps = graph.context, schedule_of(graph).overlaps
     assert isinstance(model, StateModel)
     flow = _Flow(graph, bounds)
-    by_path = {} if overlaps else count_calls(graph, bounds, graph.nodes.keys())
+    by_path = {} if overlaps else count_calls(graph, bounds, graph.nodes.keys(), stops)
     limit = model.limit.most if is_root and model.limit and model.limit.binds else None
     found: dict[str, float] = defaultdict(float)
     for node, action in updates(graph).items():
@@ -42,7 +43,7 @@ def _calls(graph: Graph, bounds: Bounds, is_root: bool) -> dict[str, float]:
         found[label] += calls
         if isinstance(action.func, Graph):
             # A subgraph's own bounds rest on its own inputs, which are not what its parent gives it.
-            for inner, most in _calls(action.func, {}, False).items():
+            for inner, most in _calls(action.func, {}, set(), is_root=False).items():
                 found[inner] += _times(calls, most)
     return found
 

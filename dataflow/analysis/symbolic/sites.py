@@ -184,5 +184,5 @@ def _is_stepped(node: ast.expr, scope: Scope) -> bool:
     )
     name = key.value if isinstance(key, ast.Constant) else last_name(node)
     text = scope.text if isinstance(node, ast.Name) and scope.owner(node.id) is scope else scope.module.text
-    step = rf"{re.escape(str(name))}(['\"]?\]|\[\w+\])?\s*([+-]=|=[^=\n]*[+-] ?1\b)"
+    step = rf"{re.escape(str(name))}(['\"]?\]|\[\w+\])?\s*([+-]=|(=|['\"]:)[^=\n]*[+-] ?1\b)"
     return bool(name) and re.search(step, text) is not None

@@ -27,12 +27,10 @@ from dataflow.source.evaluation.values import (
 from dataflow.syntax.classes import annotated_types
 from dataflow.syntax.known import Class, Constant, External, Member, Namespace, options
 from dataflow.syntax.scopes import Scope
-from dataflow.syntax.trees import Def, last_name
+from dataflow.syntax.trees import GETTERS, Def, last_name
 
 if TYPE_CHECKING:
     from dataflow.source.evaluation.evaluator import Evaluator
-
-_GETTERS = frozenset({"property", "cached_property"})
 
 
 def attribute(ev: Evaluator, owner: Value, name: str, site: Site) -> Value:
@@ -64,7 +62,7 @@ def attribute(ev: Evaluator, owner: Value, name: str, site: Site) -> Value:
         case Unknown():
             cls = declared_class(ev, owner)
             found = member(ev, cls, name) if cls and name not in owner.stores else None
-            if cls and found and isinstance(found[0], Closure) and not _GETTERS & set(found[0].scope.decorators):
+            if cls and found and isinstance(found[0], Closure) and not GETTERS & set(found[0].scope.decorators):
                 this = owner.memo.setdefault("object", Object(cls, owner.site, exact=False))
                 return _bound(ev, found, this, name, site)
             return part(ev, owner, name, site)
@@ -185,7 +183,7 @@ def _bound(ev: Evaluator, found: tuple[Value, Scope], owner: Object, name: str, 
     if not isinstance(value, Closure) or "staticmethod" in decorators:
         return value
     method = Bound(value, (owner.cls if "classmethod" in decorators else owner,), method=True)
-    if not decorators & _GETTERS:
+    if not decorators & GETTERS:
         return method
     result = ev.call(method, Arguments(site))
     if "cached_property" in decorators:
@@ -278,6 +276,10 @@ def initialise_base(ev: Evaluator, made: Object, arguments: Arguments) -> None:
     base = next((b for b in ev.names.classes.ancestry(made.cls.scope) if isinstance(b, str)), None)
     found = ev.call(External(base), arguments) if base else None
     made.base = found if isinstance(found, Model) else None
+    for cls in ev.names.classes.ancestry(made.cls.scope) if made.base else ():
+        for name in cls.bindings if isinstance(cls, Scope) else ():
+            if made.base and name != "name" and made.base.attribute(name) is not None:
+                made.base.assign(ev, name, ev.unknown(arguments.site))  # A property may answer anything.
 
 
 def _fill(ev: Evaluator, made: Object, arguments: Arguments) -> None:

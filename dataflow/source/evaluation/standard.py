@@ -13,6 +13,7 @@ from dataflow.source.evaluation.values import (
     Closure,
     Item,
     Items,
+    Model,
     Object,
     Site,
     Super,
@@ -75,6 +76,8 @@ def call(ev: Evaluator, dotted: str, arguments: Arguments) -> Value:
             return table
         case "copy" | "deepcopy", [Items() | Table() as value]:
             return containers.copied(ev, value, site)
+        case "copy" | "deepcopy", [Model() as model]:
+            return model.copied(site)
         case "getattr", [owner, key, *_]:
             return ev.each(key, lambda k: ev.attribute(owner, k.value, site) if constant(k, str) else None, site)
         case "setattr", [owner, Constant(value=str(key)), value]:

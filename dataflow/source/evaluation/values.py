@@ -185,6 +185,10 @@ class Model:
         """Return the result of a method, or None if it is not known."""
         return None
 
+    def copied(self, site: Site) -> Value:
+        """Return a copy of it, or None if that is not known."""
+        return None
+
     def attribute(self, name: str) -> Value:
         """Return what it keeps under a name, or None if that is not known."""
         return None
