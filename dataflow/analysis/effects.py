@@ -228,7 +228,10 @@ class Effects:
             modules = [module for module in project.having("words", word) if "global" in module.outline.words]
             return (summary for summary in _with_lambdas(self._mentioning(word, modules)) if summary.scope.parent)
         if what != "attr" and name[0] == "var":  # type: ignore[index]
-            return _with_lambdas(self.mentioning(word))
+            # A file that does not bind the name has no such global. A notebook's cells share theirs.
+            binding = {*project.having("globals", word), *project.having("globals", "*")}
+            modules = [module for module in project.having("words", word) if module in binding or not project.complete]
+            return _with_lambdas(self._mentioning(word, modules))
         modules = project.having("words", word)
         if what == "attr":
             plain = {*project.having("own_stores", word), *project.having("other_stores", word), *self._reinitialisers}
@@ -237,7 +240,7 @@ class Effects:
             modules = [
                 module for module in modules if module in plain or (module in reflective and _has(module, quoted))
             ]
-        return _with_lambdas(self._mentioning(word, modules, member_of=cls or True))
+        return _with_lambdas(self._mentioning(word, modules, member_of=cls or True, stored=what == "attr"))
 
     def _kin(self, cls: Scope) -> list[Module]:
         """Return the modules in which `self` may be an instance of a class."""
@@ -258,9 +261,11 @@ class Effects:
         reuses = constructor.parent is not None and "__new__" in constructor.parent.bindings  # As a singleton does.
         return reuses or f"self.{constructor.name}(" in constructor.module.text
 
-    def _mentioning(self, word: str, modules: Iterable[Module], member_of: Scope | bool = False) -> Iterator[Scope]:
+    def _mentioning(
+        self, word: str, modules: Iterable[Module], member_of: Scope | bool = False, *, stored: bool = False
+    ) -> Iterator[Scope]:
         """Yield the scopes that have a word. A member must follow a dot or be quoted, and not be another class's."""
-        pattern = re.compile(rf"{re.escape(word)}\b")
+        pattern = re.compile(rf"{re.escape(word)}\b{'(?![.([])' * stored}")  # What is looked into is not assigned.
         for module in modules:
             found: dict[Scope, None] = {}
             line, offset = 1, 0

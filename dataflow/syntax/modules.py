@@ -52,6 +52,7 @@ class Outline(NamedTuple):
     # Attributes that are assigned: on `self` outside constructors, and on anything else.
     own_stores: Set[str]
     other_stores: Set[str]
+    globals: Set[str]  # The names that it binds at the top, and `*` if there may be others.
     has_while: bool
     # What its imports may name, with a leading dot for each level: `from .a import b` gives `.a.b`.
     imports: tuple[str, ...]
@@ -94,7 +95,7 @@ class Module:
 
     @cached_property
     def outline(self) -> Outline:
-        return _outline(self.tree, self.text)
+        return _outline(self.scope)
 
     @cached_property
     def parts(self) -> tuple[str, ...]:
@@ -230,13 +231,14 @@ def _import_path(module: Module) -> tuple[str, ...]:
     return module.parts[:-1] if module.parts[-1] == "__init__" else module.parts
 
 
-def _outline(tree: ast.Module, text: str) -> Outline:
+def _outline(top: Scope) -> Outline:
+    tree, text = top.module.tree, top.text
     methods: set[str] = set()
     properties: set[str] = set()
     bases: set[str] = set()
     own: set[str] = set()
     other: set[str] = set()
-    has_while = False
+    has_while = has_global = False
     imports: list[str] = []
     # Each scope's statements, whether it is a class, the name of its `self`, and whether it is a constructor.
     scopes: list[tuple[list[ast.stmt], bool, str, bool]] = [(tree.body, False, "", False)]
@@ -247,6 +249,8 @@ def _outline(tree: ast.Module, text: str) -> Outline:
                 continue
             if kind is ast.While:
                 has_while = True
+            elif kind is ast.Global:
+                has_global = True
             elif isinstance(statement, ast.Import):
                 imports += [alias.name for alias in statement.names]
             elif isinstance(statement, ast.ImportFrom):
@@ -276,8 +280,9 @@ def _outline(tree: ast.Module, text: str) -> Outline:
             bases.add(last_name(alias.value))
     if "setattr(" in text:
         other.update(_SET_BY_NAME.findall(text))
+    named = {*top.bindings, *("*" if has_global else ())}
     skeleton = skeletons.skeleton_of(tree, text)
-    return Outline(Words(text), methods, properties, bases, own, other, has_while, tuple(imports), skeleton)
+    return Outline(Words(text), methods, properties, bases, own, other, named, has_while, tuple(imports), skeleton)
 
 
 def _first_parameter(function: Def) -> str:

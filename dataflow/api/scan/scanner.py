@@ -12,8 +12,8 @@ from dataflow.source.reading import graphs_in, may_hold_graphs
 from dataflow.syntax.modules import Module, Outline, Project
 from dataflow.syntax.names import Names
 
-# Characters of source whose trees a scan may keep, among all its processes. A tree is about 50 times its text.
-TREE_BUDGET = 9_000_000
+# Characters of source whose trees a scan may keep, among all its processes. A tree is 20 to 40 times its text.
+TREE_BUDGET = 10_000_000
 # New objects between two automatic collections. At Python's own figure, walking trees takes longer than parsing.
 _COLLECT_AFTER = 1_000_000
 _NEVER = 1_000_000_000  # What outlives the check of a file is trees, and those are freed without the collector.
@@ -70,6 +70,7 @@ class Scanner:
             except Exception as error:
                 parts.append(Report(errors=[file_error(module.path, error, graph.name)]))
                 return False
+            gc.collect(0)
         return True
 
     def _tidy(self) -> None:
