@@ -13,7 +13,7 @@ from dataflow.syntax.modules import Module, Outline, Project
 from dataflow.syntax.names import Names
 
 # Characters of source whose trees a scan may keep, among all its processes. A tree is 20 to 40 times its text.
-TREE_BUDGET = 10_000_000
+TREE_BUDGET = 7_000_000
 # New objects between two automatic collections. At Python's own figure, walking trees takes longer than parsing.
 _COLLECT_AFTER = 1_000_000
 _NEVER = 1_000_000_000  # What outlives the check of a file is trees, and those are freed without the collector.
