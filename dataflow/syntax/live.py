@@ -293,17 +293,21 @@ def _compile_functions(module: Module, part: int, flags: int) -> _Functions:
         tree = ast.parse(module.text)
         if part >= 0:
             tree.body = [tree.body[part]]
-        # A code object knows its line and not its column, so give each lambda a line of its own.
+        # A code object knows its line and not its column, so give each lambda lines of its own.
         places: dict[int, tuple[int, tuple[int, int]]] = {}
-        for node in ast.walk(tree):
+        free = len(module.lines) + 1
+        functions = [
+            (node, (node.lineno, node.col_offset)) for node in ast.walk(tree) if isinstance(node, FunctionNode)
+        ]
+        for node, place in functions:
             if isinstance(node, Def):
                 first = min(part.lineno for part in (node, *node.decorator_list))
-                places[first] = first, (node.lineno, node.col_offset)
-            elif isinstance(node, ast.Lambda):
-                tag = len(module.lines) + len(places) + 1
-                places[tag] = node.lineno, (node.lineno, node.col_offset)
-                node.lineno = node.end_lineno = tag
-                node.col_offset = node.end_col_offset = 0
+                places[first] = first, place
+            else:
+                # Its body moves with it, as where lines change has a bearing on the bytecode.
+                places[free] = place[0], place
+                ast.increment_lineno(node, free - node.lineno)
+                free = (node.end_lineno or free) + 1
         root = compile(tree, module.path, "exec", flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
     found: _Functions = {}
     for code in _nested(root):
