@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from dataflow.graph import Position
 from dataflow.syntax import files, skeletons
+from dataflow.syntax.index import Index, index_of, key
 from dataflow.syntax.scopes import Scope
 from dataflow.syntax.trees import ACCESSORS, CONSTRUCTORS, Def, last_name, statements, targets
 
@@ -57,6 +58,7 @@ class Outline(NamedTuple):
     # What its imports may name, with a leading dot for each level: `from .a import b` gives `.a.b`.
     imports: tuple[str, ...]
     skeleton: skeletons.Skeleton
+    names: Index
 
 
 class Module:
@@ -171,6 +173,17 @@ class Project:
                     index.setdefault(entry, []).append(module)
         return index.get(name, [])
 
+    def units(self, table: str, name: str) -> list[tuple[Module, int]]:
+        """Return the units that have `name` in the given table of their file's `Index`."""
+        index = self._indexes.get(table)
+        if index is None:
+            index = self._indexes[table] = {}
+            for module in self.modules.values():
+                for entry in getattr(module.outline.names, table):
+                    index.setdefault(entry, []).append(module)
+        found = index.get(key(name), ())
+        return [(module, line) for module in found for line in module.outline.names.units(table, name)]
+
     def find(self, importer: Module, name: str, level: int = 0) -> Module | None:
         """Return the module that `import name` means in `importer`, or None if it is not among the files."""
         parts = tuple(name.split(".")) if name else ()
@@ -195,12 +208,12 @@ def _connected(project: Project) -> list[list[Module]]:
     leaders: dict[tuple[str, ...], tuple[str, ...]] = {}
 
     def leader(module: Module) -> tuple[str, ...]:
-        key = module.parts
-        while key[:-1] in packages:
-            key = key[:-1]
-        while key in leaders:
-            key = leaders[key]
-        return key
+        parts = module.parts
+        while parts[:-1] in packages:
+            parts = parts[:-1]
+        while parts in leaders:
+            parts = leaders[parts]
+        return parts
 
     packages = {module.parts[:-1] for module in project.modules.values() if module.parts[-1] == "__init__"}
     done = set()
@@ -209,12 +222,12 @@ def _connected(project: Project) -> list[list[Module]]:
             name = imported.lstrip(".")
             level, parts = len(imported) - len(name), name.split(".")
             for count in range(1, len(parts) + 1):
-                key = (module.parts[:-1], level, *parts[:count])
-                if key not in done and (found := project.find(module, ".".join(parts[:count]), level)):
+                asked = (module.parts[:-1], level, *parts[:count])
+                if asked not in done and (found := project.find(module, ".".join(parts[:count]), level)):
                     ours, theirs = leader(module), leader(found)
                     leaders.update({ours: theirs} if ours != theirs else {})
                 if module.parts[:-1] in packages:
-                    done.add(key)
+                    done.add(asked)
             if level and (found := project.find(module, "", level)) and leader(found) != leader(module):
                 leaders[leader(module)] = leader(found)
     groups: dict[tuple[str, ...], list[Module]] = {}
@@ -282,7 +295,9 @@ def _outline(top: Scope) -> Outline:
         other.update(_SET_BY_NAME.findall(text))
     named = {*top.bindings, *("*" if has_global else ())}
     skeleton = skeletons.skeleton_of(tree, text)
-    return Outline(Words(text), methods, properties, bases, own, other, named, has_while, tuple(imports), skeleton)
+    return Outline(
+        Words(text), methods, properties, bases, own, other, named, has_while, tuple(imports), skeleton, index_of(tree)
+    )
 
 
 def _first_parameter(function: Def) -> str:
