@@ -6,11 +6,6 @@ The names in `__all__` are public, here and in `dataflow.pipelines`. Every other
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
-from dataflow.api.batches import run_many, stream_many
-from dataflow.api.checking import check
-from dataflow.api.drawing import draw
-from dataflow.api.running import aresume, arun, astream, resume, run, stream
-from dataflow.api.stored import delete_run, list_runs, load_run
 from dataflow.errors import (
     AsyncError,
     CodecError,
@@ -35,42 +30,63 @@ from dataflow.errors import (
     StoreUnreachableError,
     UnknownRunError,
 )
-from dataflow.graph import Edge, Graph, Loop, Node, Position
-from dataflow.pipelines import (
-    END,
-    START,
-    Ask,
-    ForLoopPipeline,
-    IfElsePipeline,
-    MapPipeline,
-    ParallelPipeline,
-    PipelineBase,
-    SequentialPipeline,
-    Step,
-    SwitchPipeline,
-    Topology,
-    WhileLoopPipeline,
-    forlooppipeline,
-    ifelsepipeline,
-    placeholder,
-    sequentialpipeline,
-    switchpipeline,
-    whilelooppipeline,
-)
-from dataflow.runtime import Budget, Context, Event, LoopResult, Run, Tracing, Visit, context
-from dataflow.store import RunInfo
 
 if TYPE_CHECKING:
     from dataflow.analysis.report import FileError, Finding, LoopReport, Remark, Report
+    from dataflow.api.batches import run_many, stream_many
+    from dataflow.api.checking import check
+    from dataflow.api.drawing import draw
+    from dataflow.api.running import aresume, arun, astream, resume, run, stream
+    from dataflow.api.stored import delete_run, list_runs, load_run
+    from dataflow.graph import Edge, Graph, Loop, Node, Position
+    from dataflow.pipelines import (
+        END,
+        START,
+        Ask,
+        ForLoopPipeline,
+        IfElsePipeline,
+        MapPipeline,
+        ParallelPipeline,
+        PipelineBase,
+        SequentialPipeline,
+        Step,
+        SwitchPipeline,
+        Topology,
+        WhileLoopPipeline,
+        forlooppipeline,
+        ifelsepipeline,
+        placeholder,
+        sequentialpipeline,
+        switchpipeline,
+        whilelooppipeline,
+    )
     from dataflow.render.diagram import Diagram
+    from dataflow.runtime import Budget, Context, Event, LoopResult, Run, Tracing, Visit, context
+    from dataflow.store import RunInfo
 else:  # A type checker that saw this would accept any name.
+    # The names that do not come from `pipelines`, by their module.
+    _HOMES = {
+        "analysis.report": "FileError Finding LoopReport Remark Report",
+        "api.batches": "run_many stream_many",
+        "api.checking": "check",
+        "api.drawing": "draw",
+        "api.running": "aresume arun astream resume run stream",
+        "api.stored": "delete_run list_runs load_run",
+        "graph": "Edge Graph Loop Node Position",
+        "render.diagram": "Diagram",
+        "runtime": "Budget Context Event LoopResult Run Tracing Visit context",
+        "store": "RunInfo",
+    }
 
     def __getattr__(name: str) -> object:
-        """Load the classes of checks and diagrams on first use, so that a program that only runs pays for neither."""
+        """Load each name on first use, so that a check does not pay for the runtime, nor a run for the checker."""
+        if name == "pipelines":
+            return _import_module("dataflow.pipelines")
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        home = "dataflow.render.diagram" if name == "Diagram" else "dataflow.analysis.report"
-        return getattr(_import_module(home), name)
+        home = next((home for home, names in _HOMES.items() if name in names.split()), "pipelines")
+        found = globals()[name] = getattr(_import_module(f"dataflow.{home}"), name)
+        return found
 
     def __dir__() -> list[str]:
         return [*__all__, *(name for name in globals() if name.startswith("__"))]

@@ -5,11 +5,9 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from dataflow.api.compiling import as_graph
-from dataflow.graph import Graph
-
 if TYPE_CHECKING:
     from dataflow.analysis.report import Report
+    from dataflow.graph import Graph
     from dataflow.syntax.names import Names
 
 
@@ -20,6 +18,8 @@ def check(target: object) -> Report:
     comments hold as they do on the command line.
     """
     if not isinstance(target, str | bytes | os.PathLike):
+        from dataflow.api.compiling import as_graph
+
         return check_graph(as_graph(target))
     from dataflow.api.scan.scanning import scan
     from dataflow.api.scan.survey import list_files

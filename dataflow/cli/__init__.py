@@ -1,23 +1,27 @@
 """The `dataflow` command. Exit status: 0 fine, 1 a finding or a failed run, 2 wrong usage or unreadable input.
 
-Each command has the module of its name. A command's heavy imports are inside it, so that the others start quickly.
+Each command has the module of its name, which is imported only when the command is used.
 """
+
+from collections import UserDict
+from importlib import import_module
+from typing import Any
 
 import click
 
 import dataflow
-from dataflow.cli.check import check
-from dataflow.cli.draw import draw
-from dataflow.cli.explain import explain
 from dataflow.cli.mistakes import Commands
-from dataflow.cli.resume import resume
-from dataflow.cli.run import run
-from dataflow.cli.runs import runs
+
+
+class _ByName(UserDict[str, Any]):
+    def __getitem__(self, name: str) -> click.Command:
+        command: click.Command = self.data[name] or getattr(import_module(f"dataflow.cli.{name}"), name)
+        return command
 
 
 @click.group(
     cls=Commands,
-    commands=[check, draw, explain, resume, run, runs],
+    commands=_ByName.fromkeys(["check", "draw", "explain", "resume", "run", "runs"]),
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(dataflow.__version__, prog_name="dataflow")

@@ -16,8 +16,9 @@ from dataflow.source.evaluation import objects
 from dataflow.source.evaluation.evaluator import Evaluator
 from dataflow.source.evaluation.values import Arguments, Bound, Closure, Object, Site, Type
 from dataflow.source.langgraph import library
-from dataflow.source.langgraph.builders import RUNNING, WIRING
+from dataflow.source.langgraph.builders import RUNNING
 from dataflow.source.products import Product
+from dataflow.source.vocabulary import building_words
 from dataflow.syntax.modules import Module
 from dataflow.syntax.names import Names
 from dataflow.syntax.scopes import Scope
@@ -27,18 +28,6 @@ _MAX_CALLERS = 12
 _MAX_LEVELS = 3
 # A function to evaluate and, for a method, the class of its object.
 _Root = tuple[Scope, Scope | None]
-
-
-def building_words(module: Module) -> set[str]:
-    """Return the names in a file whose calls may build a graph."""
-    words = module.outline.words
-    found = {word for word in pipelines.DISTINCT_WORDS if word in words}
-    if "dataflow" in words:
-        found.update(word for word in pipelines.WORDS if word in words)
-    wiring = {word for word in library.DISTINCT_WORDS | WIRING if word in words}
-    if "langgraph" in words or wiring & library.DISTINCT_WORDS:
-        found |= wiring
-    return found
 
 
 def built_graphs(module: Module, names: Names) -> Iterator[Graph]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -27,18 +27,8 @@ class Patterns:
     """
 
     def __init__(self, folder: str, lines: Iterable[str]) -> None:
-        from pathspec import GitIgnoreSpec
-
         self._prefix = os.path.join(os.path.abspath(folder), "")
-        # Last first: each pattern, whether it is for folders alone, and the names in it.
-        self._patterns: list[tuple[Any, bool, list[str]]] = []
-        for line in reversed(list(lines)):
-            for_folders = line.rstrip().endswith("/")
-            glob = line.rstrip().removesuffix("/") if for_folders else line
-            with suppress(ValueError, re.error):  # To git, a malformed pattern fits nothing.
-                for pattern in GitIgnoreSpec.from_lines([glob]).patterns:
-                    if pattern.include is not None:
-                        self._patterns.append((pattern, for_folders, glob.removeprefix("!").split("/")))
+        self._patterns = [_Pattern(line) for line in reversed(list(lines)) if line.strip()]  # Last first.
 
     def verdict(self, path: str, *, is_folder: bool = False) -> bool | None:
         """Return whether the last pattern that fits a path leaves it out, or None if none fits."""
@@ -54,14 +44,44 @@ class Patterns:
         return [] if os.path.isabs(below) else below.split(os.sep)
 
     def _verdict(self, names: list[str], is_folder: bool) -> bool | None:
-        for pattern, for_folders, parts in self._patterns if names else ():
+        path = "/".join(names)
+        for pattern in self._patterns if names else ():
+            if pattern.literal not in path or (pattern.for_folders and not is_folder):
+                continue
+            parts = pattern.parts
             if len(parts) == 1 or (parts[0] == "**" and "**" not in parts[1:]):
                 shown = names[-max(1, len(parts) - 1) :]
             else:
                 shown = names if "**" in parts or len(names) == len(parts) - (not parts[0]) else []
-            if shown and (is_folder or not for_folders) and pattern.match_file("/".join(shown)):
-                return bool(pattern.include)
+            if shown and (found := pattern.verdict("/".join(shown))) is not None:
+                return found
         return None
+
+
+class _Pattern:
+    """One line. It is compiled only for a path that has its `literal`, since pathspec is slow to load and compile."""
+
+    def __init__(self, line: str) -> None:
+        self.for_folders = line.rstrip().endswith("/")
+        self._glob = line.rstrip().removesuffix("/") if self.for_folders else line
+        self.parts = self._glob.removeprefix("!").split("/")
+        plain, *special = re.split(r"[\[\\]", self._glob.removeprefix("!"), maxsplit=1)
+        self.literal = max(re.split(r"[*?/\s]", plain), key=len)
+        self._goes_on = bool(special)
+
+    def verdict(self, path: str) -> bool | None:
+        if self._goes_on and self.literal not in path[:-1]:  # As `*.py[cod]` is, for every source file.
+            return None
+        return next((bool(found.include) for found in self._compiled if found.match_file(path)), None)
+
+    @cached_property
+    def _compiled(self) -> list[Any]:
+        from pathspec import GitIgnoreSpec
+
+        try:
+            return [found for found in GitIgnoreSpec.from_lines([self._glob]).patterns if found.include is not None]
+        except (ValueError, re.error):  # To git, a malformed pattern fits nothing.
+            return []
 
 
 def find_files(root: str) -> Iterator[str | tuple[str, SourceError]]:

@@ -48,25 +48,9 @@ from dataflow.source.evaluation.values import (
     constant,
 )
 from dataflow.source.products import Product, fingerprint
+from dataflow.source.vocabulary import CLASSIC, FUNCTIONS, PARAMETERS, PIPELINE_WORDS
 from dataflow.syntax.known import Constant, Expression, External
 
-_PARAMETERS = {
-    "SequentialPipeline": ("operators",),
-    "IfElsePipeline": ("condition_func", "if_body_operators", "else_body_operators"),
-    "SwitchPipeline": ("condition_func", "case_operators", "default_operators"),
-    "ForLoopPipeline": ("loop_body_operators", "max_loop", "break_func"),
-    "WhileLoopPipeline": ("loop_body_operators", "condition_func"),
-    "Topology": ("name",),
-    "Step": ("body",),
-    "ParallelPipeline": ("branches", "merge"),
-    "MapPipeline": ("body", "items", "merge"),
-    "Ask": ("question", "apply"),
-}
-_CLASSIC = tuple(_PARAMETERS)[:5]
-_FUNCTIONS = {kind.lower(): kind for kind in _CLASSIC}
-# Names that only a pipeline has, and those that need the package's name beside them.
-DISTINCT_WORDS = frozenset({*_CLASSIC, *_FUNCTIONS, "ParallelPipeline", "MapPipeline"})
-WORDS = frozenset({*_PARAMETERS, *_FUNCTIONS})
 # The attributes that decide how often a loop runs.
 SETTINGS = ("max_loop", "condition_func", "break_func", "loop_body_operators")
 _WIRES = {
@@ -99,7 +83,7 @@ class Pipeline(Product):
         products.append(self)
         self.kind = kind
         self.open = arguments.open
-        self.given = {**dict(zip(_PARAMETERS[kind], arguments.args, strict=False)), **arguments.keywords}
+        self.given = {**dict(zip(PARAMETERS[kind], arguments.args, strict=False)), **arguments.keywords}
         self.wires: list[_Wire] = []
 
     def call(self, evaluator: Evaluator, method: str, arguments: Arguments) -> Value:
@@ -126,7 +110,7 @@ class Pipeline(Product):
 
     def assign(self, evaluator: Evaluator, name: str, value: Value) -> None:
         name = _parameter(name)
-        if name in self.given or name in (*_PARAMETERS[self.kind], "max_loop", "on_max_loop", "retries"):
+        if name in self.given or name in (*PARAMETERS[self.kind], "max_loop", "on_max_loop", "retries"):
             # It may have run before the change, so both values count.
             earlier = evaluator.question((self, name, value), self.site)
             self.given[name] = Choice([(earlier, self.given.get(name, NONE)), (~earlier, value)])
@@ -175,7 +159,7 @@ class Pipelines:
     """The library of pipelines. It collects those that evaluated code makes."""
 
     packages: tuple[str, ...] = ("dataflow", "agentscope")
-    words: Set[str] = DISTINCT_WORDS | {"Topology"}
+    words: Set[str] = PIPELINE_WORDS | {"Topology"}
 
     def __init__(self, products: list[Product]) -> None:
         self.products = products
@@ -188,11 +172,11 @@ class Pipelines:
 
     def call(self, evaluator: Evaluator, name: str, arguments: Arguments) -> Value:
         last = self._member(name)
-        kind = _FUNCTIONS.get(last, last)
-        if kind not in (_PARAMETERS if name.startswith("dataflow.") else _CLASSIC):
+        kind = FUNCTIONS.get(last, last)
+        if kind not in (PARAMETERS if name.startswith("dataflow.") else CLASSIC):
             return None
         made = Pipeline(evaluator, kind, arguments, self.products)
-        return evaluator.unknown(arguments.site) if last in _FUNCTIONS else made
+        return evaluator.unknown(arguments.site) if last in FUNCTIONS else made
 
     def adopt(self, evaluator: Evaluator, owner: Unknown, method: str, arguments: Arguments) -> Value:
         return None
@@ -267,7 +251,7 @@ class _Shapes:
         site, get = pipeline.site, pipeline.given.get
         place: dict[str, Any] = {"name": get("name").value if constant(get("name"), str) else None}  # type: ignore[union-attr]
         place["position"] = site.position
-        needed = _PARAMETERS[pipeline.kind][: 1 if pipeline.kind in _ONE_NEEDED else 2]
+        needed = PARAMETERS[pipeline.kind][: 1 if pipeline.kind in _ONE_NEEDED else 2]
         if pipeline.kind != "Topology" and (pipeline.open or not all(map(get, needed))):
             raise _Unreadable(site, f"the arguments of this {pipeline.kind} are not known")
 

@@ -1,13 +1,17 @@
 """The graphs in one file."""
 
+from __future__ import annotations
+
 import ast
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from dataflow.graph import Graph
-from dataflow.source.builds import building_words, built_graphs
-from dataflow.syntax.flow import flow_graph
+from dataflow.source.vocabulary import building_words
 from dataflow.syntax.modules import Module
-from dataflow.syntax.names import Names
+
+if TYPE_CHECKING:
+    from dataflow.syntax.names import Names
 
 
 def may_hold_graphs(module: Module) -> bool:
@@ -21,7 +25,12 @@ def graphs_in(module: Module, names: Names) -> Iterator[Graph]:
     Then yield one for each outermost pipeline and each `StateGraph` that the file wires.
     """
     if module.outline.has_while:
+        from dataflow.syntax.flow import flow_graph
+
         for scope in module.scope.descendants("while"):
             if any(isinstance(statement, ast.While) for statement in scope.statements):
                 yield flow_graph(scope)
-    yield from built_graphs(module, names)
+    if building_words(module):
+        from dataflow.source.builds import built_graphs
+
+        yield from built_graphs(module, names)

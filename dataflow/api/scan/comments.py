@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from dataflow.analysis.report import Finding
-from dataflow.analysis.rules import RULES
 from dataflow.api.scan.settings import suggestion
 
 _IGNORE = re.compile(r"#\s*dataflow\s*:\s*ignore(?:\s*\[(?P<rules>[^\]]*)\]|(?![\w-]|\s*[\[(]))")
@@ -23,10 +22,15 @@ def unsilenced(findings: Iterable[Finding], text: str) -> list[Finding]:
     for finding in findings:
         rules = ignored.get(finding.line, set())
         if finding.rule not in rules and _EVERY_RULE not in rules:
-            unknown = sorted(rules - RULES.keys())
-            hints = [f" (The comment names no rule {name!r}. {suggestion(name, RULES, 'rules')})" for name in unknown]
-            kept.append(replace(finding, help=finding.help + "".join(hints)))
+            kept.append(replace(finding, help=finding.help + _misspelt(rules)) if rules else finding)
     return kept
+
+
+def _misspelt(rules: set[str]) -> str:
+    from dataflow.analysis.rules import RULES
+
+    unknown = sorted(rules - RULES.keys())
+    return "".join(f" (The comment names no rule {name!r}. {suggestion(name, RULES, 'rules')})" for name in unknown)
 
 
 def ignored_rules(text: str) -> dict[int, set[str]]:

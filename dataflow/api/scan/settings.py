@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import tomllib
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
@@ -75,11 +74,13 @@ def _read(folder: str) -> Settings | None:
         data = read_bytes(path)
     except SourceError as error:
         raise SettingsError(f"{path} {error}") from None
+    if b"dataflow" not in data.replace(b"\0", b""):
+        return None  # It has nothing for us, and may be a template or a fixture that is no TOML at all.
+    import tomllib
+
     try:
         tools = tomllib.loads(data.decode("utf-8-sig")).get("tool")
     except (ValueError, RecursionError) as error:
-        if b"dataflow" not in data.replace(b"\0", b""):
-            return None  # A template or a fixture, with nothing in it for us.
         raise SettingsError(f"{path} is not valid TOML in UTF-8: {error}") from None
     if not isinstance(tools, dict) or "dataflow" not in tools:
         return None
@@ -87,8 +88,6 @@ def _read(folder: str) -> Settings | None:
 
 
 def _settings(folder: str, table: Any, place: str) -> Settings:
-    from dataflow.analysis.rules import RULES
-
     if not isinstance(table, dict):
         raise SettingsError(f"{place} must be a table, not {table!r}.")
     values: dict[str, Any] = {}
@@ -107,6 +106,8 @@ def _settings(folder: str, table: Any, place: str) -> Settings:
         values[key] = value
     for key in ("select", "ignore"):
         for rule in values.get(key, ()):
+            from dataflow.analysis.rules import RULES
+
             if rule not in RULES:
                 raise SettingsError(f"{place} {key} has the unknown rule {rule!r}. {suggestion(rule, RULES, 'rules')}")
     # To git `./build` matches nothing, but here it can only mean the folder beside the file.

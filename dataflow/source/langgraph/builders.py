@@ -27,19 +27,9 @@ from dataflow.source.evaluation.values import (
 )
 from dataflow.source.langgraph.parts import DECORATING, name_of
 from dataflow.source.products import Product, fingerprint
+from dataflow.source.vocabulary import WIRING
 from dataflow.syntax.known import Constant
 
-WIRING = frozenset(
-    [
-        "add_node",
-        "add_edge",
-        "add_sequence",
-        "add_conditional_edges",
-        "set_entry_point",
-        "set_conditional_entry_point",
-        "set_finish_point",
-    ]
-)
 RUNNING = frozenset(["invoke", "ainvoke", "stream", "astream", "astream_events", "astream_log", "batch", "abatch"])
 
 

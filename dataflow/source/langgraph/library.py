@@ -9,13 +9,12 @@ from dataflow.graph.channels import END, START, Builtin
 from dataflow.source.evaluation import objects
 from dataflow.source.evaluation.evaluator import Evaluator
 from dataflow.source.evaluation.values import NONE, Arguments, Model, Site, Unknown, Value, constant
-from dataflow.source.langgraph.builders import WIRING, Builder
+from dataflow.source.langgraph.builders import Builder
 from dataflow.source.langgraph.parts import Command, Prebuilt, Retries, Runnable, Send
 from dataflow.source.products import Product
+from dataflow.source.vocabulary import LANGGRAPH_WORDS, WIRING
 from dataflow.syntax.known import Constant, External
 
-# Other libraries' graphs have `add_node` and `add_edge` too.
-DISTINCT_WORDS = frozenset({"StateGraph", "MessageGraph", *WIRING} - {"add_node", "add_edge"})
 _PREBUILT = {
     "ToolNode": Builtin.TOOLS,
     "create_react_agent": Builtin.AGENT,
@@ -29,7 +28,7 @@ class LangGraph:
     """It collects the builders that evaluated code makes."""
 
     packages: tuple[str, ...] = ("langgraph", "langchain_core")
-    words: Set[str] = DISTINCT_WORDS | WIRING | {"Command("}
+    words: Set[str] = LANGGRAPH_WORDS | WIRING | {"Command("}
 
     def __init__(self, products: list[Product]) -> None:
         self.products = products
@@ -92,6 +91,6 @@ class LangGraph:
         builder.is_certain |= isinstance(declared, External) and declared.name.startswith("langgraph.")
         builder.is_certain |= any(value in (Constant(START), Constant(END)) for value in arguments.values())
         builder.is_certain |= (
-            method in DISTINCT_WORDS and "langgraph" in arguments.site.frame.scope.module.outline.words
+            method in LANGGRAPH_WORDS and "langgraph" in arguments.site.frame.scope.module.outline.words
         )
         return builder.call(evaluator, method, arguments)
