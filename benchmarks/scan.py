@@ -17,7 +17,7 @@ from typing import NamedTuple
 import psutil
 from measuring import table
 
-OURS = [sys.executable, "-m", "dataflow", "check", ".", "--format", "json"]
+OURS = [sys.executable, "-m", "dataflow", "check", ".", "--format", "json", "--no-cache"]
 
 
 class Cost(NamedTuple):

@@ -1,8 +1,25 @@
 import sys
+import uuid
 
 import pytest
 
 from tests.servers import database, postgres  # noqa: F401
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _cache_of_shared_fixtures(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DATAFLOW_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def cache_folder(tmp_path_factory):
+    """A cache folder for this test alone, which does not exist yet."""
+    folder = tmp_path_factory.getbasetemp() / "caches" / uuid.uuid4().hex
+    with pytest.MonkeyPatch.context() as patch:  # Not `monkeypatch`, which a test may undo.
+        patch.setenv("DATAFLOW_CACHE_DIR", str(folder))
+        yield folder
 
 
 @pytest.fixture

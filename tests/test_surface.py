@@ -58,7 +58,7 @@ SIGNATURES = {
     "load_run": "pipeline, run_id, *, store, codec=None",
     "delete_run": "run_id, *, store",
     "context": "",
-    "check": "target",
+    "check": "target, *, cache=True",
     "draw": "target, *, run=None, direction='TB', legend=False, check=None, fold=True, name=None",
     "Budget": "steps=None, seconds=None, cost=None",
     "Tracing": "provider=None, *, contents=False",
@@ -130,7 +130,7 @@ ERRORS = {
 DRIVING = "--max-steps= --max-seconds= --max-cost= --async --trace -q/--quiet"
 COMMANDS = {
     "check": "[TARGETS]... --format=text|json|sarif|github --all --fail-on=note|warning|error|never --force-exclude "
-    "-j/--jobs=",
+    "-j/--jobs= --no-cache",
     "draw": "TARGET -o/--output= --format=dot|mmd|svg|png|pdf|html --name= --direction=TB|LR|BT|RL --legend "
     "--check/--no-check --no-fold --store= --run-id=",
     "explain": "[RULE] --all",

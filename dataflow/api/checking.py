@@ -11,11 +11,12 @@ if TYPE_CHECKING:
     from dataflow.syntax.names import Names
 
 
-def check(target: object) -> Report:
+def check(target: object, *, cache: bool = True) -> Report:
     """Return the verdict on each loop of a pipeline, a `Graph`, a file or a folder.
 
     No operator or guard is called, and no file is imported or run. `[tool.dataflow]` and `# dataflow: ignore`
-    comments hold as they do on the command line.
+    comments hold as they do on the command line. The results for a file or folder are kept in the user's cache
+    folder, unless `cache` is false; the report is the same either way.
     """
     if not isinstance(target, str | bytes | os.PathLike):
         from dataflow.api.compiling import as_graph
@@ -24,7 +25,7 @@ def check(target: object) -> Report:
     from dataflow.api.scan.scanning import scan
     from dataflow.api.scan.survey import list_files
 
-    return scan(list_files([os.fsdecode(target)]))
+    return scan(list_files([os.fsdecode(target)]), cache=cache)
 
 
 def check_graph(graph: Graph, names: Names | None = None) -> Report:

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from dataflow.analysis.report import FileError
-from dataflow.api.scan.scanner import Scanner, cell_errors, collecting_seldom, file_error
+from dataflow.api.scan.collecting import collecting_seldom
+from dataflow.api.scan.scanner import Scanner, cell_errors, file_error
 from dataflow.api.scan.survey import list_files, survey
 from dataflow.graph import Graph
 from dataflow.source.reading import graphs_in

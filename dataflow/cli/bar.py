@@ -5,7 +5,8 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -21,21 +22,23 @@ def scan_bar() -> Iterator[Progress | None]:
     if not sys.stderr.isatty():
         yield None
         return
-    from rich import progress
-    from rich.console import Console
-
-    columns = progress.TextColumn("{task.description}"), progress.BarColumn(), progress.MofNCompleteColumn()
-    bar = progress.Progress(*columns, console=Console(stderr=True), transient=True)
-    task = bar.add_task("")
     due = time.monotonic() + QUIET_SECONDS
+    with ExitStack() as stack:
 
-    def update(stage: str, done: int, total: int) -> None:
-        bar.update(task, description=stage, completed=done, total=total)
-        if time.monotonic() >= due:
-            bar.start()
+        @cache
+        def start() -> Progress:
+            from rich import progress  # Loading it takes as long as a scan of cached files.
+            from rich.console import Console
 
-    try:
-        yield update
-    finally:
-        if bar.live.is_started:
-            bar.stop()
+            columns = progress.TextColumn("{task.description}"), progress.BarColumn(), progress.MofNCompleteColumn()
+            bar = progress.Progress(*columns, console=Console(stderr=True), transient=True)
+            task = bar.add_task("")
+
+            def show(stage: str, done: int, total: int) -> None:
+                bar.update(task, description=stage, completed=done, total=total)
+                if not bar.live.is_started:
+                    stack.enter_context(bar)
+
+            return show
+
+        yield lambda stage, done, total: start()(stage, done, total) if time.monotonic() >= due else None

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import json
 import os
 import sys
@@ -11,6 +13,7 @@ from typing import TYPE_CHECKING
 import click
 
 import dataflow
+from dataflow.api.scan.collecting import collecting_seldom
 from dataflow.cli.bar import scan_bar
 from dataflow.cli.targets import resolve
 
@@ -38,8 +41,16 @@ if TYPE_CHECKING:
 @click.option(
     "-j", "--jobs", type=click.IntRange(1, 64), metavar="N", help="Processes to use.  [default: by the cores and files]"
 )
+@click.option("--no-cache", is_flag=True, help="Neither use nor keep results in the cache folder.")
+@collecting_seldom()
 def check(
-    targets: tuple[str, ...], form: str, every_loop: bool, fail_on: str | None, force_exclude: bool, jobs: int | None
+    targets: tuple[str, ...],
+    form: str,
+    every_loop: bool,
+    fail_on: str | None,
+    force_exclude: bool,
+    jobs: int | None,
+    no_cache: bool,
 ) -> None:
     """Prove a bound for each loop, or show the path that escapes it.
 
@@ -56,7 +67,7 @@ def check(
     found = [resolve(target) for target in dict.fromkeys(targets or [os.curdir])]
     listing = list_files((str(path) for path in found if isinstance(path, Path)), force_exclude=force_exclude)
     with scan_bar() as progress:
-        scanned = scan(listing, jobs, progress)
+        scanned = scan(listing, jobs, progress, cache=not no_cache)
     live = [dataflow.check(target) for target in found if not isinstance(target, Path)]
     report = merged([scanned, *live])
     _print(report, form, None if live else len(listing.checked), every_loop)
@@ -66,6 +77,8 @@ def check(
         LEVELS.index(finding.severity) >= LEVELS.index(fail_on or finder.of(finding.path).fail_on)
         for finding in report.findings
     )
+    if not live:  # No object of the user's needs finalising, and freeing each tree would take a tenth of the time.
+        atexit.register(gc.freeze)
     sys.exit(2 if report.errors else 1 if failed else 0)
 
 

@@ -42,12 +42,19 @@ class _Code(NamedTuple):
 class Notebook(Module):
     """An `.ipynb` file. Positions in it are lines of `text`, which `locate` turns into cells."""
 
+    max_bytes = MAX_BYTES
+
     def __init__(self, path: str, project: Project) -> None:
         super().__init__(path, project, lambda _: self._code.text)
 
-    @cached_property
+    @property
     def _code(self) -> _Code:
-        return _join(_cells(self.path), self.path)
+        self.note_use()
+        return self._joined
+
+    @cached_property
+    def _joined(self) -> _Code:
+        return _join(_cells(self.read()), self.path)
 
     @property
     def skipped(self) -> dict[int, str]:
@@ -61,9 +68,8 @@ class Notebook(Module):
         return CellPosition(1, 1) if index < 0 else CellPosition(code.numbers[index], line - code.starts[index] + 1)
 
 
-def _cells(path: str) -> list[tuple[int, str]]:
+def _cells(data: bytes) -> list[tuple[int, str]]:
     """Return the number and source of each code cell; none if the notebook is not in Python."""
-    data = files.read_bytes(path, MAX_BYTES)
     if not data.strip():
         return []
     try:

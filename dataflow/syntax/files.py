@@ -1,6 +1,7 @@
 """Read and parse one source file, as Python itself would, with errors that name the cause."""
 
 import ast
+import hashlib
 import io
 import os
 import stat
@@ -11,6 +12,7 @@ import warnings
 from dataflow.errors import SourceError
 
 MAX_BYTES = 5_000_000
+DIGEST_BYTES = 16
 
 
 def read_bytes(path: str, limit: int = MAX_BYTES) -> bytes:
@@ -29,9 +31,12 @@ def read_bytes(path: str, limit: int = MAX_BYTES) -> bytes:
         raise SourceError(f"cannot be read: {(error.strerror or str(error)).lower()}") from None
 
 
-def read_text(path: str) -> str:
+def digest(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()[:DIGEST_BYTES]
+
+
+def decode(data: bytes) -> str:
     """Return a file's text by its BOM or coding line, with every line ending as `\\n`."""
-    data = read_bytes(path)
     if data.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise SourceError("is saved as UTF-16, which Python does not read: save it as UTF-8")
     data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")

@@ -1,4 +1,9 @@
-"""The files being read, and an index that answers questions about all of them without parsing them again."""
+"""The files being read, and an index that answers questions about all of them without parsing them again.
+
+Every use of a file's content and every question about the project is recorded, though it be served from memory.
+A kept report is trusted on that record, so a new way to learn about other files must be recorded too, and have
+its case in `Project.answer`.
+"""
 
 from __future__ import annotations
 
@@ -6,16 +11,21 @@ import ast
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from functools import cached_property
 from itertools import takewhile
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from dataflow.graph import Position
 from dataflow.syntax import files, skeletons
 from dataflow.syntax.index import Index, index_of, key
+from dataflow.syntax.questions import Question, Recorder
 from dataflow.syntax.scopes import Scope
 from dataflow.syntax.trees import ACCESSORS, CONSTRUCTORS, Def, last_name, statements, targets
+
+CONTENT = "content"  # The kind of question that any use of a file is.
 
 _ONLY_WORDS = bytes(b if b > 127 or chr(b).isalnum() or chr(b) == "_" else ord(" ") for b in range(256))
 _TEXTS_TO_A_TREE = 12  # In memory.
@@ -62,42 +72,98 @@ class Outline(NamedTuple):
 
 
 class Module:
-    """One file. Its text and tree are loaded when first asked for."""
+    """One file. Its text and tree are loaded when first asked for, by `load` or else from disk."""
 
-    def __init__(self, path: str, project: Project, load: Callable[[str], str] = files.read_text) -> None:
+    max_bytes = files.MAX_BYTES
+
+    def __init__(self, path: str, project: Project, load: Callable[[str], str] | None = None) -> None:
         self.path = path
         self.project = project
+        self.digest = b""  # Of the content that it was first seen to have.
+        self.has_changed = False  # Whether it was read again, and had other content or none.
         self._load = load
+        self._use = ("", CONTENT, path)
 
     def __repr__(self) -> str:
         return f"<Module {self.path}>"
 
-    @cached_property
+    @property
     def text(self) -> str:
-        text = self._load(self.path)
+        self.note_use()
+        return self._text
+
+    @property
+    def lines(self) -> list[str]:
+        self.note_use()
+        return self._lines
+
+    @property
+    def tree(self) -> ast.Module:
+        self.note_use()
+        return self._tree
+
+    @property
+    def scope(self) -> Scope:
+        self.note_use()
+        return self._scope
+
+    @property
+    def outline(self) -> Outline:
+        self.note_use()
+        return self._outline
+
+    def note_use(self) -> None:
+        """Record that the work in hand rests on this file's content."""
+        self.project.recorder.asked.add(self._use)
+
+    def read(self) -> bytes:
+        """Return the file's bytes as they are on disk now."""
+        self.note_use()
+        digest = b""
+        try:
+            data = files.read_bytes(self.path, self.max_bytes)
+            digest = files.digest(data)
+        finally:
+            self._saw(digest)
+        return data
+
+    def adopt(self, digest: bytes, outline: Outline) -> None:
+        """Take an outline that was made elsewhere, of the content that has this digest."""
+        self._saw(digest)
+        vars(self)["_outline"] = outline
+
+    def _saw(self, digest: bytes) -> None:
+        self.digest = self.digest or digest
+        self.has_changed |= digest != self.digest
+
+    @cached_property
+    def _text(self) -> str:
+        text = self._load(self.path) if self._load else files.decode(self.read())
         self._weigh(len(text) // _TEXTS_TO_A_TREE)
         return text
 
     @cached_property
-    def lines(self) -> list[str]:
-        return self.text.split("\n")
+    def _lines(self) -> list[str]:
+        return self._text.split("\n")
 
     @cached_property
-    def tree(self) -> ast.Module:
-        if "outline" not in vars(self):
-            return files.parse(self.text, self.path)
-        return skeletons.parse(self.text, self.lines, self.path, self.outline.skeleton, self._weigh)
+    def _tree(self) -> ast.Module:
+        if "_outline" in vars(self):
+            return skeletons.parse(self._text, self._lines, self.path, self._outline.skeleton, self._weigh)
+        tree = files.parse(self._text, self.path)
+        self._weigh(len(self._text))
+        return tree
+
+    @cached_property
+    def _scope(self) -> Scope:
+        return Scope(self._tree, self, None)
+
+    @cached_property
+    def _outline(self) -> Outline:
+        return _outline(self._scope)
 
     def _weigh(self, size: int) -> None:
-        self.project.loaded[self] = self.project.loaded.get(self, 0) + size
-
-    @cached_property
-    def scope(self) -> Scope:
-        return Scope(self.tree, self, None)
-
-    @cached_property
-    def outline(self) -> Outline:
-        return _outline(self.scope)
+        self.project.loaded.add(self, size)
 
     @cached_property
     def parts(self) -> tuple[str, ...]:
@@ -106,11 +172,11 @@ class Module:
 
     def release(self) -> None:
         """Free the text and the tree, which are loaded again on demand. None of its scopes may be in use."""
-        if "scope" in vars(self):
-            self.scope.dismantle()
-        for name in ("text", "lines", "tree", "scope"):
+        if "_scope" in vars(self):
+            self._scope.dismantle()
+        for name in ("_text", "_lines", "_tree", "_scope"):
             self.__dict__.pop(name, None)
-        self.project.loaded.pop(self, None)
+        self.project.loaded.remove(self)
 
     def position(self, node: ast.AST) -> Position:
         line, offset = getattr(node, "lineno", 1), getattr(node, "col_offset", 0)
@@ -123,41 +189,73 @@ class Module:
         return self.lines[node.lineno - 1].encode()[node.col_offset : node.end_col_offset].decode(errors="replace")
 
 
+class Loaded:
+    """What each file has in memory, in characters of parsed source."""
+
+    def __init__(self) -> None:
+        self._sizes: OrderedDict[Module, int] = OrderedDict()
+        self._total = 0
+
+    def add(self, module: Module, size: int) -> None:
+        self._sizes[module] = self._sizes.get(module, 0) + size
+        self._total += size
+
+    def remove(self, module: Module) -> None:
+        self._total -= self._sizes.pop(module, 0)
+
+    def trim(self, budget: float, used: Iterable[Module] = ()) -> None:
+        """Release the least recently used files until the rest fit. `used` are the latest."""
+        for module in used:
+            if module in self._sizes:
+                self._sizes.move_to_end(module)
+        while self._total > budget:
+            next(iter(self._sizes)).release()
+
+
 class Project:
     """The files that can be seen. `complete` is false while more may be added, as for live callables."""
 
     def __init__(self, *, complete: bool = True) -> None:
         self.complete = complete
-        self.modules: dict[str, Module] = {}
-        self.loaded: dict[Module, int] = {}  # What each file has in memory, in characters of parsed source.
+        self.loaded = Loaded()
         self.memos: dict[Scope, dict[Any, Any]] = {}
+        self.recorder = Recorder()
+        self._name = ""  # A part is known by the path of its first file.
+        self._modules: dict[str, Module] = {}
         self._indexes: dict[str, dict[str, list[Module]]] = {}
         self._parts: dict[Module, Project] = {}
         self._packages: dict[tuple[str, ...], bool] = {}
-        self._by_last_part: dict[str, list[Module]] = {}
+        self._by_name: dict[tuple[str, ...], list[Module]] = {}  # Under each ending of its dotted name.
+
+    @property
+    def modules(self) -> Mapping[str, Module]:
+        self._note("modules")
+        return self._modules
 
     def add(self, module: Module) -> Module:
-        self.modules[module.path] = module
+        self._modules[module.path] = module
         if not module.path.endswith(".ipynb"):  # No import names a notebook.
-            self._by_last_part.setdefault(_import_path(module)[-1], []).append(module)
+            name = _import_path(module)
+            for start in range(len(name)):
+                self._by_name.setdefault(name[start:], []).append(module)
         self._indexes.clear()
         self._parts.clear()
         return module
 
-    def forget(self) -> list[Module]:
-        """Drop what was worked out across files, which may depend on what was asked first. Return the files used."""
-        used = list(dict.fromkeys(scope.module for scope in self.memos))
+    def forget(self) -> None:
+        """Drop what was worked out across files, which may depend on what was asked first."""
         for scope in self.memos:
             del scope.memo
         self.memos.clear()
-        return used
 
     def around(self, module: Module) -> Project:
         """Return the files that imports connect to a module, in either direction. No others can meet its objects."""
+        self._note("around", module.path)
         if not self._parts:
             for group in _connected(self):
                 part = Project(complete=self.complete)
-                part.loaded, part.memos = self.loaded, self.memos
+                part.loaded, part.memos, part.recorder = self.loaded, self.memos, self.recorder
+                part._name, part._packages = group[0].path, self._packages
                 for member in group:
                     part.add(member)
                 self._parts.update(dict.fromkeys(group, part))
@@ -165,35 +263,68 @@ class Project:
 
     def having(self, field: str, name: str) -> list[Module]:
         """Return the modules that have `name` in the given field of their `Outline`."""
-        index = self._indexes.get(field)
-        if index is None:
-            index = self._indexes[field] = {}
-            for module in self.modules.values():
-                for entry in getattr(module.outline, field):
-                    index.setdefault(entry, []).append(module)
-        return index.get(name, [])
+        self._note("having", field, name)
+        return self._index(field).get(name, [])
 
     def units(self, table: str, name: str) -> list[tuple[Module, int]]:
         """Return the units that have `name` in the given table of their file's `Index`."""
-        index = self._indexes.get(table)
-        if index is None:
-            index = self._indexes[table] = {}
-            for module in self.modules.values():
-                for entry in getattr(module.outline.names, table):
-                    index.setdefault(entry, []).append(module)
-        found = index.get(key(name), ())
+        self._note("units", table, name)
+        found = self._index(f"names.{table}").get(key(name), ())
         return [(module, line) for module in found for line in module.outline.names.units(table, name)]
 
     def find(self, importer: Module, name: str, level: int = 0) -> Module | None:
         """Return the module that `import name` means in `importer`, or None if it is not among the files."""
+        self._note("find", importer.path, name, level)
+        found = self._find(importer, name, level)
+        if found is not None:
+            found.note_use()
+        return found
+
+    def answer(self, question: Question) -> object:
+        """Answer a recorded question in plain data. Raise `LookupError` if its file is gone, or has changed in use."""
+        name, *asked = question
+        part = self.around(self._modules[name]) if name else self
+        match asked:
+            case [kind, path] if kind == CONTENT and not self._modules[path].has_changed:
+                return self._modules[path].digest
+            case ["modules"]:
+                return list(part.modules)
+            case ["around", path]:
+                return part.around(self._modules[path])._name
+            case ["having", field, word]:
+                return [module.path for module in part.having(field, word)]
+            case ["units", table, word]:
+                return [(module.path, line) for module, line in part.units(table, word)]
+            case ["find", path, dotted, level]:
+                found = part.find(self._modules[path], dotted, level)
+                return found and found.path
+        raise LookupError(question)
+
+    def _note(self, *question: object) -> None:
+        self.recorder.asked.add((self._name, *question))
+
+    def _index(self, field: str) -> dict[str, list[Module]]:
+        if field not in self._indexes:
+            index: dict[str, list[Module]] = {}
+            entries = attrgetter(field)
+            for module in self._modules.values():
+                for entry in entries(module._outline):
+                    if entry in index:
+                        index[entry].append(module)
+                    else:
+                        index[entry] = [module]
+            self._indexes[field] = index
+        return self._indexes[field]
+
+    def _find(self, importer: Module, name: str, level: int) -> Module | None:
         parts = tuple(name.split(".")) if name else ()
-        if level:
-            parts = importer.parts[:-level] + parts
-        found = [m for m in self._by_last_part.get(parts[-1], ()) if _import_path(m)[-len(parts) :] == parts]
-        if not level:
+        found = self._by_name.get(importer.parts[:-level] + parts if level else parts)
+        if found and not level:
             # A name is absolute only from a folder that is no package, or from beside a script.
             found = [m for m in found if self._is_root(_import_path(m)[: -len(parts)], importer, parts[0])]
-        return max(found, key=lambda m: _nearness(m, importer), default=None)
+        if not found:
+            return None
+        return found[0] if len(found) == 1 else max(found, key=lambda m: _nearness(m, importer))
 
     def _is_root(self, folder: tuple[str, ...], importer: Module, top: str) -> bool:
         if folder not in self._packages:
@@ -208,30 +339,33 @@ def _connected(project: Project) -> list[list[Module]]:
     leaders: dict[tuple[str, ...], tuple[str, ...]] = {}
 
     def leader(module: Module) -> tuple[str, ...]:
-        parts = module.parts
-        while parts[:-1] in packages:
-            parts = parts[:-1]
-        while parts in leaders:
-            parts = leaders[parts]
-        return parts
+        top = tops[module]
+        while top in leaders:
+            leaders[top] = leaders.get(leaders[top], leaders[top])  # Path halving.
+            top = leaders[top]
+        return top
 
-    packages = {module.parts[:-1] for module in project.modules.values() if module.parts[-1] == "__init__"}
+    modules = project._modules.values()
+    packages = {module.parts[:-1] for module in modules if module.parts[-1] == "__init__"}
+    tops = {module: module.parts for module in modules}
+    for module in modules:
+        while tops[module][:-1] in packages:
+            tops[module] = tops[module][:-1]
     done = set()
-    for module in project.modules.values():
-        for imported in module.outline.imports:
+    for module in modules if len(set(tops.values())) > 1 else ():
+        folder = module.parts[:-1]
+        for imported in module._outline.imports:
+            if folder in packages and (folder, imported) in done:
+                continue
+            done.add((folder, imported))
             name = imported.lstrip(".")
             level, parts = len(imported) - len(name), name.split(".")
-            for count in range(1, len(parts) + 1):
-                asked = (module.parts[:-1], level, *parts[:count])
-                if asked not in done and (found := project.find(module, ".".join(parts[:count]), level)):
-                    ours, theirs = leader(module), leader(found)
-                    leaders.update({ours: theirs} if ours != theirs else {})
-                if module.parts[:-1] in packages:
-                    done.add(asked)
-            if level and (found := project.find(module, "", level)) and leader(found) != leader(module):
-                leaders[leader(module)] = leader(found)
+            for count in range(not level, len(parts) + 1):
+                found = project._find(module, ".".join(parts[:count]), level)
+                if found and (ours := leader(module)) != (theirs := leader(found)):
+                    leaders[ours] = theirs
     groups: dict[tuple[str, ...], list[Module]] = {}
-    for module in project.modules.values():
+    for module in modules:
         groups.setdefault(leader(module), []).append(module)
     return list(groups.values())
 

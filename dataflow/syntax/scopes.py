@@ -20,9 +20,13 @@ def per_scope(work: Callable[[Scope], T]) -> Callable[[Scope], T]:
 
     @wraps(work)
     def kept(scope: Scope) -> T:
+        recorder = scope.module.project.recorder
         if work not in scope._kept:
-            scope._kept[work] = work(scope)
-        found: T = scope._kept[work]
+            scope._kept[work] = recorder.record(work, scope)
+        found: T
+        found, asked = scope._kept[work]
+        recorder.asked.update(asked)  # A result from memory rests on all that it did when it was new.
+        scope.module.note_use()
         return found
 
     return kept

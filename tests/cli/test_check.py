@@ -109,7 +109,7 @@ while {mark}:
 def test_progress_is_shown_on_a_terminal_only():
     pty = pytest.importorskip("pty")
     write({"a.py": BOUNDED})
-    program = "import dataflow.cli.bar, dataflow.cli as c; c.bar.QUIET_SECONDS = 0; c.main(['check'])"
+    program = "from dataflow.cli import bar, main; bar.QUIET_SECONDS = 0; main(['check', '--no-cache'])"
     assert subprocess.run([sys.executable, "-c", program], capture_output=True).stderr == b""
     terminal, device = pty.openpty()
     environment = {**os.environ, "TERM": "xterm"}

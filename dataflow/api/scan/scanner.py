@@ -1,22 +1,33 @@
 """The work of a scan that one process does: outline files, and then check them one at a time."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
 from itertools import islice
+from typing import NamedTuple
 
 from dataflow.analysis.report import FileError, Report
+from dataflow.api.scan.basis import Answers, Basis
+from dataflow.api.scan.collecting import collect_if_worthwhile, spare_new_objects
 from dataflow.errors import DataflowError
 from dataflow.source.notebooks import Notebook
 from dataflow.source.reading import graphs_in, may_hold_graphs
-from dataflow.syntax.modules import Module, Outline, Project
-from dataflow.syntax.names import Names
+from dataflow.syntax.modules import CONTENT, Module, Outline, Project
 
 # Characters of source whose trees a scan may keep, among all its processes. A tree is 20 to 40 times its text.
 TREE_BUDGET = 7_000_000
-# New objects between two automatic collections. At Python's own figure, walking trees takes longer than parsing.
-_COLLECT_AFTER = 1_000_000
-_NEVER = 1_000_000_000  # What outlives the check of a file is trees, and those are freed without the collector.
+
+
+class Outlined(NamedTuple):
+    """A file's outline, and the digest of the content that it was made from."""
+
+    digest: bytes
+    outline: Outline
+
+
+class Checked(NamedTuple):
+    """A file's report, and what it rests on; or None for that, if the report is not to be kept."""
+
+    report: Report
+    basis: Basis | None = None
 
 
 class Scanner:
@@ -24,43 +35,64 @@ class Scanner:
 
     def __init__(self, share: float = 1.0) -> None:
         self.project = Project()
+        self.answers = Answers(self.project)
         self._budget = TREE_BUDGET * share
+        self._opened: dict[str, Module] = {}
 
-    def outline(self, path: str) -> Outline | FileError:
+    def outline(self, path: str) -> Outlined | FileError:
+        """Outline a file, and keep its tree for the second pass while there is room."""
         module = open_module(path, self.project)
         try:
-            return module.outline
+            outline = module.outline
         except Exception as error:
-            return file_error(path, error)
-        finally:
             module.release()
+            return file_error(path, error)
+        self._opened[path] = module
+        self.project.loaded.trim(self._budget)
+        spare_new_objects()
+        return Outlined(module.digest, outline)
 
-    def adopt(self, outlines: dict[str, Outline]) -> None:
-        """Make a project of these files, whichever process outlined them."""
-        for path, outline in outlines.items():
-            self.project.add(open_module(path, self.project)).outline = outline
+    def adopt(self, outlines: Mapping[str, Outlined]) -> None:
+        """Make a project of these files, whichever process or earlier scan outlined them."""
+        for path, outlined in outlines.items():
+            self._opened[path] = self.project.add(self._opened.get(path) or open_module(path, self.project))
+            self._opened[path].adopt(*outlined)
 
     def candidates(self, paths: list[str]) -> list[str]:
         """Return those of the paths that may hold a graph, or a cell that cannot be read."""
-        modules = (self.project.modules[path] for path in paths if path in self.project.modules)
+        modules = (self._opened[path] for path in paths if path in self._opened)
         return [module.path for module in modules if isinstance(module, Notebook) or may_hold_graphs(module)]
 
-    def check(self, path: str, model_calls: tuple[str, ...]) -> Report:
+    def check(self, path: str, model_calls: tuple[str, ...], to_keep: bool = False) -> Checked:
         """Check one file. Only trees outlive the call, so no result depends on what was checked before."""
-        module = self.project.modules[path]
+        module, recorder = self._opened[path], self.project.recorder
+        (report, faulted), questions = recorder.record(self._check, module, model_calls)
+        basis = self.answers.basis(questions) if to_keep and not faulted else None
+        recorder.asked.clear()
+        self.project.forget()
+        collect_if_worthwhile(1)
+        used = sorted(question[2] for question in questions if question[1] == CONTENT)
+        self.project.loaded.trim(self._budget, filter(None, map(self._opened.get, used)))
+        return Checked(report, basis)
+
+    def _check(self, module: Module, model_calls: tuple[str, ...]) -> tuple[Report, bool]:
+        """Return the report, and whether there was a fault, which may be one of memory and not happen again."""
         parts: list[Report] = []
+        faulted = False
+        module.note_use()
         try:
-            while not self._check_rest(module, model_calls, parts):
-                self._tidy()  # What a fault left half worked out must not go into another proof.
+            while self.candidates([module.path]) and not self._check_rest(module, model_calls, parts):
+                faulted = True
+                self.project.forget()  # What a fault left half worked out must not go into another proof.
             parts.append(Report(errors=cell_errors(module)))
         except Exception as error:
-            parts.append(Report(errors=[file_error(path, error)]))
-        self._tidy()
-        return merged(parts)
+            return merged([*parts, Report(errors=[file_error(module.path, error)])]), True
+        return merged(parts), faulted
 
     def _check_rest(self, module: Module, model_calls: tuple[str, ...], parts: list[Report]) -> bool:
         """Add a report for each graph that has none yet; stop at a fault, and return whether there was none."""
         from dataflow.analysis import Checker
+        from dataflow.syntax.names import Names
 
         names = Names(self.project.around(module))
         checker = Checker(names, model_calls)
@@ -70,20 +102,8 @@ class Scanner:
             except Exception as error:
                 parts.append(Report(errors=[file_error(module.path, error, graph.name)]))
                 return False
-            gc.collect(0)
+            collect_if_worthwhile(0)
         return True
-
-    def _tidy(self) -> None:
-        loaded = self.project.loaded
-        for module in self.project.forget():
-            loaded[module] = loaded.pop(module)
-        size = sum(loaded.values())
-        gc.collect(1)
-        for module in list(loaded):  # The least recently used come first.
-            if size <= self._budget:
-                break
-            size -= loaded[module]
-            module.release()
 
 
 def open_module(path: str, project: Project) -> Module:
@@ -124,17 +144,3 @@ def merged(parts: list[Report]) -> Report:
         [error for part in parts for error in part.errors],
         calls,
     )
-
-
-@contextmanager
-def collecting_seldom() -> Iterator[None]:
-    """Have the garbage collector run seldom, unless the caller or another thread has seen to that."""
-    before = gc.get_threshold()
-    raised = 0 < before[0] < _COLLECT_AFTER
-    if raised:
-        gc.set_threshold(_COLLECT_AFTER, _NEVER, _NEVER)
-    try:
-        yield
-    finally:
-        if raised:
-            gc.set_threshold(*before)

@@ -1,54 +1,38 @@
 """Run both passes of a scan, and put the report together."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import closing
 from itertools import accumulate
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dataflow.analysis.report import FileError, Report
+from dataflow.api.scan.cache import Cache
+from dataflow.api.scan.collecting import collecting_seldom
 from dataflow.api.scan.finishing import finish
-from dataflow.api.scan.scanner import Scanner, collecting_seldom, merged
+from dataflow.api.scan.scanner import Checked, Outlined, Scanner, merged
 from dataflow.api.scan.settings import Settings
 from dataflow.api.scan.survey import Listing, survey
+
+if TYPE_CHECKING:
+    from dataflow.api.scan.workers import Workers
 
 # Told the name of the pass, the files done, and the files in all.
 Progress = Callable[[str, int, int], None]
 
-# Below this much source, starting processes costs more than it saves.
-PARALLEL_BYTES = 600_000
+# Each process imports the prover and parses much of the source again. With less to work on, that outweighs the gain.
+PARALLEL_BYTES = 8_000_000
 # Each process holds every outline, so more would cost memory and gain little.
 MAX_JOBS = 4
 
 
-def scan(listing: Listing, jobs: int | None = None, progress: Progress | None = None) -> Report:
+def scan(listing: Listing, jobs: int | None = None, progress: Progress | None = None, *, cache: bool = False) -> Report:
     """Check the listed files, in `jobs` processes: by default, as many as are worth starting."""
-    scanner = Scanner()
-    jobs = jobs or _jobs_for(listing.paths)
-    with ExitStack() as stack:
-        stack.enter_context(collecting_seldom())
-        workers = None
-        if jobs > 1:
-            from dataflow.api.scan.workers import Workers
-
-            workers = stack.enter_context(closing(Workers(jobs, scanner)))
-
-        def each(stage: str, method: str, calls: list[tuple[Any, ...]], batch: int) -> Iterator[Any]:
-            work = getattr(scanner, method)
-            results = workers.map(method, calls, batch) if workers else (work(*call) for call in calls)
-            for done, result in enumerate(results, 1):
-                if progress:
-                    progress(stage, done, len(calls))
-                yield result
-
-        outlines, errors = survey(listing, lambda paths: each("Reading", "outline", [(p,) for p in paths], 16))
-        scanner.adopt(outlines)
-        if workers:
-            workers.prepare("adopt", outlines)
-        # The largest go first, so that no process is left alone with one at the end.
-        paths = sorted(scanner.candidates(list(listing.checked)), key=_size, reverse=True)
-        calls = [(path, listing.checked[path].model_calls) for path in paths]
-        parts = [Report(errors=[r]) if isinstance(r, FileError) else r for r in each("Proving", "check", calls, 1)]
+    with collecting_seldom(), closing(_Passes(jobs, progress, Cache.open() if cache else None)) as passes:
+        outlines, errors = survey(listing, passes.outline)
+        parts = passes.check(outlines, {path: each for path, each in listing.checked.items() if path in outlines})
     report = merged([Report(errors=errors), *parts])
     # A cycle can close in another file than the one that builds its graph, and that file may be excluded.
     excluded = set(listing.excluded)
@@ -57,6 +41,67 @@ def scan(listing: Listing, jobs: int | None = None, progress: Progress | None = 
     loops = [loop for loop in report.loops if loop.path not in excluded]
     report = Report(loops, findings, report.errors, report.calls)
     return finish(report, lambda path: listing.checked.get(path, fallback))
+
+
+class _Passes:
+    """Takes each file's result from the cache, or else has this process or a worker make it."""
+
+    def __init__(self, jobs: int | None, progress: Progress | None, cache: Cache | None) -> None:
+        self._jobs = jobs
+        self._progress = progress
+        self._cache = cache
+        self._scanner = Scanner()
+        self._workers: Workers | None = None
+
+    def outline(self, paths: list[str]) -> list[Outlined | FileError]:
+        cache = self._cache
+        found: dict[str, Any] = {path: cache and cache.outline(path) for path in paths}
+        stale = [path for path in paths if not found[path]]
+        self._start_workers(stale)
+        for path, result in zip(stale, self._each("Reading", "outline", [(p,) for p in stale], 16), strict=True):
+            found[path] = result
+            if cache and isinstance(result, Outlined):
+                cache.keep_outline(path, result)
+        return [found[path] for path in paths]
+
+    def check(self, outlines: dict[str, Outlined], settings: dict[str, Settings]) -> list[Report]:
+        cache, scanner = self._cache, self._scanner
+        scanner.adopt(outlines)
+        # The largest go first, so that no process is left alone with one at the end.
+        paths = sorted(settings, key=_size, reverse=True)
+        # All that a check is told besides the path is in the cache's key.
+        options = {path: (settings[path].model_calls,) for path in paths}
+        found: dict[str, Any] = {path: cache and cache.report(path, options[path], scanner.answers) for path in paths}
+        stale = [path for path in paths if not found[path]]
+        self._start_workers(stale)
+        if self._workers and stale:
+            self._workers.prepare("adopt", outlines)
+        calls = [(path, *options[path], cache is not None) for path in stale]
+        for path, result in zip(stale, self._each("Proving", "check", calls, 1), strict=True):
+            found[path] = Checked(Report(errors=[result])) if isinstance(result, FileError) else result
+            if cache:
+                cache.keep_report(path, options[path], found[path])
+        return [found[path].report for path in paths]
+
+    def close(self) -> None:
+        if self._workers:
+            self._workers.close()
+        if self._cache:
+            self._cache.save()  # An interrupted scan keeps what it has done.
+
+    def _start_workers(self, paths: list[str]) -> None:
+        if self._workers is None and paths and (jobs := self._jobs or _jobs_for(paths)) > 1:
+            from dataflow.api.scan.workers import Workers
+
+            self._workers = Workers(jobs, self._scanner)
+
+    def _each(self, stage: str, method: str, calls: list[tuple[Any, ...]], batch: int) -> Iterator[Any]:
+        work = getattr(self._scanner, method)
+        results = self._workers.map(method, calls, batch) if self._workers else (work(*call) for call in calls)
+        for done, result in enumerate(results, 1):
+            if self._progress:
+                self._progress(stage, done, len(calls))
+            yield result
 
 
 def _size(path: str) -> int:

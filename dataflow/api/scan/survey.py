@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from dataflow.analysis.report import FileError
+from dataflow.api.scan.scanner import Outlined
 from dataflow.api.scan.settings import Settings, SettingsFinder
 from dataflow.source.discovery import Imports, find_files
-from dataflow.syntax.modules import Outline
 
 
 class Listing(NamedTuple):
@@ -44,8 +44,8 @@ def list_files(targets: Iterable[str], *, force_exclude: bool = False) -> Listin
 
 
 def survey(
-    listing: Listing, outline: Callable[[list[str]], Iterable[Outline | FileError]]
-) -> tuple[dict[str, Outline], list[FileError]]:
+    listing: Listing, outline: Callable[[list[str]], Iterable[Outlined | FileError]]
+) -> tuple[dict[str, Outlined], list[FileError]]:
     """Return the outlines of the listed files and of all that they import from their project, and the errors."""
     roots = {settings.folder for settings in listing.checked.values() if settings.folder}
     here = os.path.join(os.getcwd(), "")
@@ -54,16 +54,16 @@ def survey(
     imports = Imports(folder for root in sorted(roots) for folder in (root, os.path.join(root, "src")))
     relative = not any(map(os.path.isabs, listing.checked))
 
-    outlines: dict[str, Outline] = {}
+    outlines: dict[str, Outlined] = {}
     errors = list(listing.errors)
     paths = listing.paths if listing.checked else []
     seen = set(map(os.path.abspath, paths))
     while paths:
         imported: set[str] = set()
         for path, found in zip(paths, outline(paths), strict=True):
-            if isinstance(found, Outline):
+            if isinstance(found, Outlined):
                 outlines[path] = found
-                imported.update(imports.files(path, found.imports))
+                imported.update(imports.files(path, found.outline.imports))
             elif path in listing.checked:
                 errors.append(found)
         paths = [path.removeprefix(here) if relative else path for path in sorted(imported - seen)]

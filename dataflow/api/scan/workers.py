@@ -19,7 +19,8 @@ from typing import Any
 
 import dataflow
 from dataflow.analysis.report import FileError
-from dataflow.api.scan.scanner import Scanner, collecting_seldom
+from dataflow.api.scan.collecting import collecting_seldom
+from dataflow.api.scan.scanner import Scanner
 
 # A call of one of the scanner's methods. Its first argument is a path.
 Arguments = tuple[Any, ...]

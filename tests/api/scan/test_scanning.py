@@ -7,7 +7,7 @@ import pytest
 
 import dataflow
 from dataflow.analysis import Checker
-from dataflow.api.scan import scanner, workers
+from dataflow.api.scan import collecting, scanner, scanning, workers
 from dataflow.api.scan.scanning import scan
 from dataflow.api.scan.survey import list_files
 from dataflow.syntax.files import MAX_BYTES
@@ -117,7 +117,7 @@ def test_the_report_is_the_same_however_the_work_is_split(tree, monkeypatch):
         assert scan(listing, jobs=3) == report
     monkeypatch.setattr(scanner, "TREE_BUDGET", 2000)
     assert scan(listing, jobs=1) == report
-    assert gc.get_threshold()[0] < scanner._COLLECT_AFTER
+    assert gc.get_threshold()[0] < collecting._COLLECT_AFTER
 
 
 def test_the_work_is_done_here_if_no_process_can_start(tree, monkeypatch):
@@ -140,7 +140,7 @@ serve("""
 
 
 def test_a_large_tree_from_a_thread_of_a_script_with_no_main_guard():
-    write({f"tree/m{n}.py": BOUNDED + "#" * 200_000 for n in range(4)})
+    write({f"tree/m{n}.py": BOUNDED + "#" * (scanning.PARALLEL_BYTES // 4) for n in range(4)})
     script = """
 import concurrent.futures, dataflow
 print("started")
