@@ -1,7 +1,7 @@
 """Bound the loops of a graph.
 
-`symbolic` walks the graph and the code on its nodes, and leaves each loop as a transition system in the
-terms of `logic`. `proof` decides one such system, and `prover` repeats the two with more and more detail.
+`symbolic` walks the graph and the code on its nodes, and leaves each loop as a `logic.relation.Relation`.
+`verdicts` decides one relation, by way of `proof`, `witness` and `cost`, and `reasons` puts that into words.
 `rules` turn verdicts into findings.
 """
 

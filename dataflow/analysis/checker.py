@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Set
+from functools import partial
 
-from dataflow.analysis.counting import count_calls
+from dataflow.analysis.cost.counting import count_calls
 from dataflow.analysis.effects import Effects
-from dataflow.analysis.examined import Examined
 from dataflow.analysis.logic.solver import solving
-from dataflow.analysis.prover import Prover
 from dataflow.analysis.purposes import Purposes
 from dataflow.analysis.report import Report
 from dataflow.analysis.rules import RULES, Subject
 from dataflow.analysis.supersteps.calls import count_node_calls
 from dataflow.analysis.supersteps.verdicts import gap_reports, judge
 from dataflow.analysis.symbolic.actions import callables
+from dataflow.analysis.symbolic.examined import WalkedLoop, guard_reads_a_setting
+from dataflow.analysis.symbolic.loops import as_run
+from dataflow.analysis.symbolic.prover import Prover
 from dataflow.analysis.symbolic.sites import Sites
 from dataflow.graph import Graph
 from dataflow.graph.channels import StateModel
@@ -37,15 +39,17 @@ class Checker:
         stops: Set[str] = frozenset()
         if isinstance(graph.context, StateModel):
             outcomes, reached = judge(graph, sites)
-            stops = {node for outcome in outcomes.values() if outcome.run for node in outcome.run.m.walker.stops}
+            runs = [as_run(outcome.relation) for outcome in outcomes.values() if outcome.relation]
+            stops = {node for run in runs for node in run.m.walker.stops}
         else:
             prover = Prover(graph, sites)
             outcomes = prover.outcomes
             reached = prover.machine.walker.reached if prover.machine else graph.nodes.keys()
             stops = prover.machine.walker.stops if prover.machine else stops
         purposes = Purposes(sites.effects, self._model_calls)
-        loops = [Examined(graph, graph.loops[name], outcome, purposes) for name, outcome in outcomes.items()]
-        subject = Subject(graph, loops, reached, sites.effects)
+        loops = [WalkedLoop(graph, graph.loops[name], outcome, purposes) for name, outcome in outcomes.items()]
+        wired = None if isinstance(graph.context, Scope) else graph
+        subject = Subject(loops, wired, reached, partial(guard_reads_a_setting, sites.effects))
         findings = [finding for rule in RULES.values() for finding in rule.check(subject)]
         bounds = {
             name: outcome.bound if outcome.verdict == "bounded" and isinstance(outcome.bound, int) else None

@@ -3,11 +3,11 @@ import random
 import pytest
 
 from dataflow.analysis.logic import solver, terms
+from dataflow.analysis.logic.relation import Role, Var
 from dataflow.analysis.logic.terms import FALSE, TRUE, Sort, and_, ite, le, lt, not_, number, or_, substitute
-from dataflow.analysis.symbolic.values import Origin, Role, Var
 
-FLAGS = [Var(name, Sort.BOOL, Origin(Role.GIVEN, 0)) for name in "pqr"]
-NUMBERS = [Var(name, Sort.INT, Origin(Role.GIVEN, 0)) for name in "ab"]
+FLAGS = [Var(name, Sort.BOOL, Role.GIVEN) for name in "pqr"]
+NUMBERS = [Var(name, Sort.INT, Role.GIVEN) for name in "ab"]
 
 
 def random_number(rng, depth):

@@ -143,8 +143,8 @@ class Relation(ABC):
     def names(self, rewrite: Rewrite, *, changing: bool) -> Mapping[Term, str]:
         """Return Python source for the numbers that are held on entry, each under `rewrite(number)`.
 
-        A name must be safe to use as an operand. A place that the loop changes is named only with `changing`; it
-        does not change if `rewrite`, which applies a proof's assumptions, replaces its head variable.
+        A place that the loop changes is named only with `changing`. It does not change if `rewrite`, which applies
+        a proof's assumptions, replaces its head variable.
         """
         return {}
 

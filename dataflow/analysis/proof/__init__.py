@@ -1,1 +1,1 @@
-"""Decide one loop from its transition system: a measure that falls, a condition, a clock, or a witness."""
+"""Prove that a loop ends, from its relation: by a measure that falls, by a clock, or under a condition."""

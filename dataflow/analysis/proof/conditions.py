@@ -7,15 +7,22 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from dataflow.analysis.logic.naming import spell
+from dataflow.analysis.logic.relation import (
+    BOOL_TAG,
+    INF_TAG,
+    NONE_TAG,
+    Relation,
+    Role,
+    Setting,
+    is_number,
+    variables,
+)
 from dataflow.analysis.logic.solver import Solver
 from dataflow.analysis.logic.terms import ZERO, Sort, Term, and_, eq, le, linear, lt, not_, number, scale
-from dataflow.analysis.proof.naming import Namer
 from dataflow.analysis.proof.ranking import numeric_measures
 from dataflow.analysis.proof.system import System, Theory, assumptions
 from dataflow.analysis.proof.termination import Attempt, Proof, by_clock, by_ranking, prove
-from dataflow.analysis.symbolic.loops import LoopRun
-from dataflow.analysis.symbolic.scalars import BOOL_TAG, INF_TAG, NONE_TAG, amount, has_tag, is_number, tag
-from dataflow.analysis.symbolic.values import Choice, Obj, Role, Truth, Value, arms, variables
 
 _MAX_SETTINGS = 6
 
@@ -38,22 +45,21 @@ class Conditional:
 
 
 @dataclass
-class _Setting:
-    name: str
-    value: Value | None
+class _Candidate:
+    setting: Setting | None
     clauses: list[Clause]  # Weakest first.
 
 
-def find_condition(solver: Solver, run: LoopRun) -> Conditional | None:
-    system = Theory(solver, assumptions(run)).system(run)
+def find_condition(solver: Solver, relation: Relation) -> Conditional | None:
+    system = Theory(solver, assumptions(relation)).system(relation)
     attempts: list[Attempt] = [by_ranking] if numeric_measures(system) else []
-    attempts += [by_clock] if any(var.origin.role is Role.CLOCK for var in system.inputs) else []
-    limits, switches = _settings(system) if attempts else ([], [])
+    attempts += [by_clock] if any(var.role is Role.CLOCK for var in system.inputs) else []
+    limits, switches = _candidates(system) if attempts else ([], [])
     for attempt in attempts:
 
         def works(chosen: dict[int, Clause], attempt: Attempt = attempt) -> bool:
             theory = Theory(solver, system.theory.assumed, and_(*(clause.term for clause in chosen.values())))
-            proof = attempt(theory, run)
+            proof = attempt(theory, relation)
             return proof is not None and _is_a_cap(proof)
 
         # Every limit at its strongest, and at most one switch; then as little of that as will do.
@@ -68,7 +74,7 @@ def find_condition(solver: Solver, run: LoopRun) -> Conditional | None:
             others = {key: clause for key, clause in chosen.items() if key != index}
             weaker = [others] * bool(others) + [others | {index: clause} for clause in settings[index].clauses[:-1]]
             chosen = next((trial for trial in weaker if works(trial)), chosen)
-        proof = prove(solver, run, attempt, and_(*(clause.term for clause in chosen.values())))
+        proof = prove(solver, relation, attempt, and_(*(clause.term for clause in chosen.values())))
         if proof is not None:
             off = (text for index, clause in chosen.items() for text in _defaults_that_fail(settings[index], clause))
             return Conditional(proof, [f"`{clause.text}`" for clause in chosen.values()], next(off, ""))
@@ -84,77 +90,65 @@ def _is_a_cap(proof: Proof) -> bool:
     return counts or (proof.ranking is None and proof.passes is None)
 
 
-def _settings(system: System) -> tuple[list[_Setting], list[_Setting]]:
+def _candidates(system: System) -> tuple[list[_Candidate], list[_Candidate]]:
     """Return the named numbers and the other named values that are fixed for the loop and that it tests."""
-    namer, rewrite = Namer(system, changing=True), system.theory.rewrite
-    fixed = set(system.fixed)
-    values: dict[Value, str] = {}
-    for var in system.fixed:
-        if var.subject and var.subject[1] != "len" and var.loop is None and (name := namer.object(var.subject[0])):
-            values.setdefault(var.subject[0], name)
-    for value, name in namer.values.items():
-        unnamed = isinstance(value, Choice) and any(arm not in values for arm in arms(value) if isinstance(arm, Obj))
-        if (unnamed or isinstance(value, Truth)) and not fixed.isdisjoint(variables([tag(value), amount(value)])):
-            values.setdefault(value, name)
+    rewrite, fixed = system.theory.rewrite, set(system.fixed)
     counted = {var for m in numeric_measures(system) for var in variables([system.initially(m.term), m.change])}
     counted |= {var for atom in system.atoms if _has_clock(atom) for var in variables([atom])}
-    constant = Namer(system)
 
-    def is_fixed(value: Value) -> bool:
-        return constant.object(value) is not None
+    def candidate(setting: Setting, clauses: Iterator[Clause]) -> _Candidate:
+        return _Candidate(setting, [clause._replace(term=rewrite(clause.term)) for clause in clauses])
 
     limits, switches = [], []
-    for value, name in values.items():
-        if not isinstance(value, Truth) and not counted.isdisjoint(variables([amount(value)])):
-            limits.append(
-                _Setting(name, value, [c._replace(term=rewrite(c.term)) for c in _limit_clauses(system, name, value)])
-            )
-        elif is_fixed(value) and (system.run.frame.scope is not None or not name.startswith(("x[", "x."))):
-            # A pipeline's `x` is data that its operators fill in, and no setting.
-            switches.append(
-                _Setting(name, value, [c._replace(term=rewrite(c.term)) for c in _switch_clauses(system, name, value)])
-            )
-    limits += [_Setting("", None, [clause]) for clause in _start_clauses(system, namer)]
+    for setting in system.relation.settings(rewrite, system.fixed):
+        if fixed.isdisjoint(variables([rewrite(setting.tag), rewrite(setting.amount)])):
+            continue
+        if not setting.is_truth and not counted.isdisjoint(variables([rewrite(setting.amount)])):
+            limits.append(candidate(setting, _limit_clauses(setting)))
+        elif setting.fixed:
+            switches.append(candidate(setting, _switch_clauses(setting)))
+    limits += [_Candidate(None, [clause]) for clause in _start_clauses(system)]
     return limits[:_MAX_SETTINGS], switches[:_MAX_SETTINGS]
 
 
 def _has_clock(term: Term) -> bool:
-    return any(var.origin.role is Role.CLOCK for var in variables([term]))
+    return any(var.role is Role.CLOCK for var in variables([term]))
 
 
 def _is_finite(value: Any) -> bool:
     return isinstance(value, int | float) and math.isfinite(value)
 
 
-def _limit_clauses(system: System, name: str, value: Value) -> Iterator[Clause]:
-    numeric, size = is_number(value), amount(value)
-    yield Clause(f"{name} is not None", not_(has_tag(value, NONE_TAG)), lambda v: v is not None)
-    if any(math.inf in arm.defaults() for arm in arms(value) if isinstance(arm, Obj)):
-        yield Clause(f"{name} != math.inf", not_(has_tag(value, INF_TAG)), lambda v: v != math.inf)
+def _limit_clauses(setting: Setting) -> Iterator[Clause]:
+    name, numeric, size = setting.name, is_number(setting.tag), setting.amount
+    yield Clause(f"{name} is not None", not_(eq(setting.tag, NONE_TAG)), lambda v: v is not None)
+    if setting.may_be_infinite or math.inf in setting.defaults:
+        yield Clause(f"{name} != math.inf", not_(eq(setting.tag, INF_TAG)), lambda v: v != math.inf)
     yield Clause(f"isinstance({name}, (int, float))", numeric, _is_finite)
     yield Clause(f"{name} >= 0", and_(numeric, le(ZERO, size)), lambda v: _is_finite(v) and v >= 0)
     yield Clause(f"{name} > 0", and_(numeric, lt(ZERO, size)), lambda v: _is_finite(v) and v > 0)
 
 
-def _switch_clauses(system: System, name: str, value: Value) -> Iterator[Clause]:
-    for setting in (False, True):
-        term = and_(has_tag(value, BOOL_TAG), eq(amount(value), number(int(setting))))
-        yield Clause(f"{name} is {setting}", term, lambda v, setting=setting: bool(v) is setting)  # type: ignore[misc]
-    yield Clause(f"{name} is None", has_tag(value, NONE_TAG), lambda v: not v)
+def _switch_clauses(setting: Setting) -> Iterator[Clause]:
+    name = setting.name
+    for truth in (False, True):
+        term = and_(eq(setting.tag, BOOL_TAG), eq(setting.amount, number(int(truth))))
+        yield Clause(f"{name} is {truth}", term, lambda v, truth=truth: bool(v) is truth)  # type: ignore[misc]
+    yield Clause(f"{name} is None", eq(setting.tag, NONE_TAG), lambda v: not v)
 
 
-def _start_clauses(system: System, namer: Namer) -> Iterator[Clause]:
+def _start_clauses(system: System) -> Iterator[Clause]:
     """A count that is tested for equality has to start on the near side of its target."""
+    names = system.relation.names(system.theory.rewrite, changing=True)
     equalities = {atom.args[0] for atom in system.atoms if atom.op == "eq"}
     for measure in numeric_measures(system):
         start = system.initially(measure.term)
         if {measure.term, scale(measure.term, -1)} & equalities and start.op == "sum" and start.sort <= Sort.PRESUMED:
             offset, parts = linear(start)
-            if (offset not in (0, -1) or len(list(parts)) > 1) and (text := namer.term(start)):
+            if (offset not in (0, -1) or len(list(parts)) > 1) and (text := spell(start, names)):
                 yield Clause(f"{text} >= 0", le(ZERO, start))
 
 
-def _defaults_that_fail(setting: _Setting, clause: Clause) -> Iterator[str]:
-    objs = [arm for arm in arms(setting.value) if isinstance(arm, Obj)] if setting.value else []
-    for obj in objs if len(objs) == 1 else ():
-        yield from (f"`{setting.name}` is {default!r}" for default in obj.defaults() if not clause.accepts(default))
+def _defaults_that_fail(candidate: _Candidate, clause: Clause) -> Iterator[str]:
+    if setting := candidate.setting:
+        yield from (f"`{setting.name}` is {default!r}" for default in setting.defaults if not clause.accepts(default))

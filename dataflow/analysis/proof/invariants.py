@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
+from dataflow.analysis.logic.relation import (
+    Var,
+    is_number,
+)
 from dataflow.analysis.logic.solver import Solver
 from dataflow.analysis.logic.terms import (
     FALSE,
@@ -24,11 +27,6 @@ from dataflow.analysis.logic.terms import (
     not_,
     sub,
 )
-from dataflow.analysis.symbolic.scalars import is_number
-from dataflow.analysis.symbolic.values import Var
-
-if TYPE_CHECKING:
-    from dataflow.analysis.proof.system import System
 
 _MAX_PAIRED = 4
 _MAX_ATOMS = 16
@@ -56,42 +54,39 @@ def houdini(
     return and_(*kept)
 
 
-def find_invariants(system: System) -> Term:
-    # What is known of a pass holds of the first pass too, and may be all that tells of the entry.
-    start = system.initially(system.premise)
-    return houdini(
-        system.solver, _guesses(system), start, system.initially, and_(system.premise, system.back), system.after
-    )
-
-
 def is_tag(var: Var) -> bool:
-    return var.subject is not None and var.subject[1] == "type"
+    return var.aspect == "type"
 
 
-def _guesses(system: System) -> Iterator[Term]:
+def guess_invariants(
+    heads: Sequence[Var],
+    entry: Mapping[Term, Term],
+    following: Mapping[Term, Term],
+    iterations: Term,
+    tests: Sequence[Term],
+) -> Iterator[Term]:
+    """Yield candidates about the head variables. `tests` are the loop's comparisons of them."""
     numbers = []
-    for var in system.heads:
-        first = system.entry[var]
+    for var in heads:
+        first = entry[var]
         yield eq(var, first)
         if var.sort is Sort.BOOL:
             yield from (implies(first, var), implies(var, first))
         elif is_tag(var):
-            assert var.subject is not None
-            yield system.theory.rewrite(is_number(var.subject[0]))
+            yield is_number(var)
         else:
             numbers.append(var)
             yield from (le(first, var), le(var, first), le(ZERO, var), le(ONE, var))
-            steps = [step.data for step in cases(sub(system.next[var], var)) if step.op == "const"]
+            steps = [step.data for step in cases(sub(following[var], var)) if step.op == "const"]
             if var.sort <= Sort.PRESUMED and all(type(step) is int for step in steps) and math.gcd(*steps) > 1:
                 yield eq(modulo(sub(var, first), math.gcd(*steps)), ZERO)
     # The loop's own counter comes first: against it, a variable shows that it moves in every pass.
-    numbers.sort(key=lambda var: var is not system.laps)
+    numbers.sort(key=lambda var: var is not iterations)
     for left, right in itertools.combinations(numbers, 2):
-        if left in numbers[:_MAX_PAIRED] and (left is system.laps or right in numbers[:_MAX_PAIRED]):
-            moved, other = sub(left, system.entry[left]), sub(right, system.entry[right])
+        if left in numbers[:_MAX_PAIRED] and (left is iterations or right in numbers[:_MAX_PAIRED]):
+            moved, other = sub(left, entry[left]), sub(right, entry[right])
             yield from (le(moved, other), le(other, moved), le(moved, sub(ZERO, other)), le(sub(ZERO, other), moved))
             yield from (le(left, right), le(right, left))
-    atoms = [atom for atom in system.atoms if system.depends(atom) == (True, False)]
-    for atom in atoms[:_MAX_ATOMS]:
+    for atom in tests[:_MAX_ATOMS]:
         difference = atom.args[0]
         yield from (le(difference, ZERO), le(ZERO, difference), le(difference, ONE), le(ONE, difference), not_(atom))

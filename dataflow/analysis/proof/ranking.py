@@ -12,6 +12,10 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
+from dataflow.analysis.logic.relation import (
+    Var,
+    variables,
+)
 from dataflow.analysis.logic.terms import (
     FALSE,
     ONE,
@@ -40,7 +44,6 @@ from dataflow.analysis.logic.terms import (
 )
 from dataflow.analysis.proof.invariants import is_tag
 from dataflow.analysis.proof.system import System
-from dataflow.analysis.symbolic.values import Var, variables
 
 # A test and a step may come in either order, so a measure may dip a little below where it is tested.
 FLOOR = -2
@@ -76,12 +79,12 @@ class Measure:
             return bool(change.data < 0)
         system = self.system
         sources = variables([add(change, self.term)])
-        inputs = [var for var in sources if var.loop is None and var.origin.time >= system.run.began]
-        changing = [var for var in sources if var.loop is not None and var.origin.time >= system.run.began]
+        inputs = [var for var in sources if var.loop is None and system.relation.contains(var)]
+        changing = [var for var in sources if var.loop is not None and system.relation.contains(var)]
         # One unknown object's field taking the place of another's, as in a walk up a tree, is no step.
-        if any(var in self.heads or var.subject is None or var.loop is not system.run for var in changing):
+        if any(var in self.heads or var.aspect is None or var.loop is not system.relation for var in changing):
             return True
-        return bool(inputs) and all(var.subject is None or var in system.compared for var in inputs)
+        return bool(inputs) and all(var.aspect is None or var in system.compared for var in inputs)
 
     @cached_property
     def steps(self) -> list[Rational]:
@@ -108,7 +111,7 @@ class Measure:
 
     @cached_property
     def heads(self) -> list[Var]:
-        return [var for var in variables([self.term]) if var.loop is self.system.run]
+        return [var for var in variables([self.term]) if var.loop is self.system.relation]
 
 
 @dataclass
@@ -122,9 +125,10 @@ class Ranking:
 
 
 def numeric_measures(system: System) -> list[Measure]:
-    if system.measures is None:
-        system.measures = _numeric_measures(system)
-    return system.measures
+    if Measure not in system.memo:
+        system.memo[Measure] = _numeric_measures(system)
+    measures: list[Measure] = system.memo[Measure]
+    return measures
 
 
 def _numeric_measures(system: System) -> list[Measure]:
@@ -146,7 +150,7 @@ def _inherited_limits(system: System) -> Iterator[Term]:
     for head in system.heads:
         for value in cases(system.next[head], 6) if head.sort is not Sort.BOOL else ():
             for part, weight in linear(value)[1]:
-                if isinstance(part, Var) and weight == 1 and part.subject is None and part in system.facts:
+                if isinstance(part, Var) and weight == 1 and part.aspect is None and part in system.facts:
                     known = substitute(system.facts[part], {part: head})
                     yield from (term for term in subterms([known]) if term.op == "le")
 
@@ -185,7 +189,7 @@ def find_ranking(system: System, known: Term) -> Ranking | None:
     numbers = numeric_measures(system)
     steady = [measure for measure in numbers if solver.valid(passes, le(measure.change, ZERO))]
     # A pass that begins at a side entry comes only first.
-    passes = and_(passes, le(system.door, ZERO))
+    passes = and_(passes, le(system.side_entry, ZERO))
     if alone := [measure for measure in steady if solver.valid(passes, measure.progress)]:
         return Ranking(system, known, alone, alone=True)
 

@@ -5,8 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Any
 
+from dataflow.analysis.logic.relation import (
+    FLOAT_RANGE,
+    Relation,
+    Role,
+    Var,
+    variables,
+)
 from dataflow.analysis.logic.solver import Solver
 from dataflow.analysis.logic.terms import (
     FALSE,
@@ -22,13 +29,7 @@ from dataflow.analysis.logic.terms import (
     substitute,
     subterms,
 )
-from dataflow.analysis.proof.invariants import find_invariants
-from dataflow.analysis.symbolic.loops import LoopRun
-from dataflow.analysis.symbolic.operators import FLOAT_RANGE
-from dataflow.analysis.symbolic.values import Role, Var, variables
-
-if TYPE_CHECKING:
-    from dataflow.analysis.proof.ranking import Measure
+from dataflow.analysis.proof.invariants import guess_invariants, houdini, is_tag
 
 # Conditions on the way to the loop that are larger than this are left out, which is always sound.
 _MAX_CONDITION = 120
@@ -37,7 +38,7 @@ _LARGE = 250
 
 
 class Theory:
-    """The terms of one walk under some assumptions, and what has been proved of its loops."""
+    """The terms of one encoding under some assumptions, and what has been proved of its loops."""
 
     def __init__(
         self, solver: Solver, assumed: Iterable[Var] = (), given: Term = TRUE, denied: Iterable[Var] = ()
@@ -47,8 +48,8 @@ class Theory:
         self.given = given
         self._decided: dict[Term, Term] = {**dict.fromkeys(self.assumed, TRUE), **dict.fromkeys(denied, FALSE)}
         self._rewritten: dict[Term, Term] = dict(self._decided)
-        self._summaries: dict[tuple[LoopRun, frozenset[Var]], Term] = {}
-        self._open: list[LoopRun] = []
+        self._summaries: dict[tuple[Relation, frozenset[Var]], Term] = {}
+        self._open: list[Relation] = []
 
     def rewrite(self, term: Term) -> Term:
         """Apply the assumptions. What they leave unchanged by a loop is its value on entry."""
@@ -59,27 +60,29 @@ class Theory:
             return self.rewrite(var.entry())
         return var
 
-    def system(self, run: LoopRun, extra: Iterable[Term] = (), *, deep: bool = False) -> System:
+    def system(self, relation: Relation, extra: Iterable[Term] = (), *, deep: bool = False) -> System:
         """Return a loop's system. A `deep` one has what is known of the loops inside, before and around it."""
-        self._open.append(run)
+        self._open.append(relation)
         try:
-            return System(self, run, list(extra), deep and len(self._open) <= _MAX_NESTING)
+            return System(self, relation, list(extra), deep and len(self._open) <= _MAX_NESTING)
         finally:
             self._open.pop()
 
-    def first_pass(self, run: LoopRun, wanted: Iterable[Var]) -> Term:
+    def first_pass(self, relation: Relation, wanted: Iterable[Var]) -> Term:
         """Return the fact that before a loop's first pass, its head variables are as on entry."""
-        return implies(eq(self.rewrite(run.laps), ZERO), and_(*(eq(var, self.rewrite(var.entry())) for var in wanted)))
+        return implies(
+            eq(self.rewrite(relation.iterations), ZERO), and_(*(eq(var, self.rewrite(var.entry())) for var in wanted))
+        )
 
-    def summary(self, run: LoopRun, wanted: Iterable[Var]) -> Term:
+    def summary(self, relation: Relation, wanted: Iterable[Var]) -> Term:
         """Return what holds of some of another loop's head variables, after any number of its passes."""
-        key = (run, frozenset(wanted))
-        if run in self._open:
+        key = (relation, frozenset(wanted))
+        if relation in self._open:
             return TRUE
         if key not in self._summaries:
             ordered = sorted(key[1], key=lambda var: var.serial)
-            system = self.system(run, [*ordered, run.laps], deep=True)
-            self._summaries[key] = and_(self.first_pass(run, ordered), implies(system.reach, system.invariant))
+            system = self.system(relation, [*ordered, relation.iterations], deep=True)
+            self._summaries[key] = and_(self.first_pass(relation, ordered), implies(system.reach, system.invariant))
         return self._summaries[key]
 
 
@@ -101,27 +104,27 @@ class System:
     If `premise` holds and so does `back`, the loop comes round with each head at its `next`.
     """
 
-    def __init__(self, theory: Theory, run: LoopRun, extra: list[Term], deep: bool) -> None:
-        self.theory, self.solver, self.run = theory, theory.solver, run
-        self.back, self.counted, self.door, self.laps = map(theory.rewrite, (run.back, run.counted, run.door, run.laps))
+    def __init__(self, theory: Theory, relation: Relation, extra: list[Term], deep: bool) -> None:
+        self.theory, self.solver, self.relation = theory, theory.solver, relation
+        self.back, self.counted = theory.rewrite(relation.back), theory.rewrite(relation.counted)
+        self.side_entry, self.iterations = theory.rewrite(relation.side_entry), theory.rewrite(relation.iterations)
         self.heads: list[Var] = []
         self.inputs: list[Var] = []
         self.fixed: list[Var] = []
         self.entry: dict[Term, Term] = {}
         self.next: dict[Term, Term] = {}
         self.facts: dict[Var, Term] = {}
-        self.others: dict[LoopRun, list[Var]] = {}
-        self.measures: list[Measure] | None = None  # Kept for `ranking`.
+        self.others: dict[Relation, list[Var]] = {}
+        self.memo: dict[object, Any] = {}  # What other modules have worked out for it.
+        self.finished: dict[Relation, Term] = {}  # What is known of the other loops that have been left.
         self._dependence: dict[Term, tuple[bool, bool]] = {}
         self._seen: dict[Term, object] = {}
-        self._take([self.back, self.counted, self.door, theory.given, *map(theory.rewrite, extra)])
-        self.reach = and_(self._relevant(theory.rewrite(run.reach)), theory.given)
-        self.summaries: dict[LoopRun, Term] = {}
+        self._take([self.back, self.counted, self.side_entry, theory.given, *map(theory.rewrite, extra)])
+        self.reach = and_(self._relevant(theory.rewrite(relation.reach)), theory.given)
+        self.summaries: dict[Relation, Term] = {}
         # In a large system, only what flows into the loop's own numbers is worth the search.
-        numbers: list[Term] = [
-            var for var in self.heads if var.sort is not Sort.BOOL and (var.subject is None or var.subject[1] != "type")
-        ]
-        counted = set(everything(run, numbers, conditions=False)) if deep and self.size > _LARGE else None
+        numbers: list[Term] = [var for var in self.heads if var.sort is not Sort.BOOL and (not is_tag(var))]
+        counted = set(everything(relation, numbers, conditions=False)) if deep and self.size > _LARGE else None
         for _ in range(3 if deep else 0):
             before = sum(map(len, self.others.values()))
             for other, wanted in list(self.others.items()):
@@ -130,7 +133,7 @@ class System:
                     self._take([self.summaries[other]])
             if before == sum(map(len, self.others.values())):
                 break
-        self.premise = and_(self.reach, *self.facts.values(), *self.summaries.values())
+        self.premise = and_(self.reach, *self.facts.values(), *self.finished.values(), *self.summaries.values())
         self._forward = dict(self.next)
         self._initial = dict(self.entry)
 
@@ -143,13 +146,16 @@ class System:
                 if var.facts is not TRUE:
                     self.facts[var] = self.theory.rewrite(var.facts)
                     roots.append(self.facts[var])
-                if var.loop is self.run:
+                if var.loop is self.relation:
                     self.heads.append(var)
                     self.entry[var], self.next[var] = self.theory.rewrite(var.entry()), self.theory.rewrite(var.next())
                     roots += (self.entry[var], self.next[var])
                     continue
-                (self.inputs if var.origin.time >= self.run.began else self.fixed).append(var)
+                (self.inputs if self.relation.contains(var) else self.fixed).append(var)
                 if var.loop is not None:
+                    if var.loop not in self.others and not var.loop.encloses(self.relation):
+                        self.finished[var.loop] = self.theory.rewrite(var.loop.finished)
+                        roots.append(self.finished[var.loop])
                     self.others.setdefault(var.loop, []).append(var)
 
     def _relevant(self, reach: Term) -> Term:
@@ -171,7 +177,7 @@ class System:
     def starts_known(self) -> bool:
         """Whether some number that the loop tests and steps starts as a constant, so that unrolling gets somewhere."""
         tested = set(variables(self.atoms))
-        plain = [var for var in self.heads if var.subject is None or var.subject[1] == "len"]
+        plain = [var for var in self.heads if var.aspect in (None, "len")]
         return any(self.entry[var].op == "const" and (var in tested or var.sort is Sort.BOOL) for var in plain)
 
     @property
@@ -194,7 +200,10 @@ class System:
         known = self._dependence
         for part in subterms([term], known):
             if isinstance(part, Var):
-                known[part] = part.loop is self.run, part.loop is not self.run and part.origin.time >= self.run.began
+                known[part] = (
+                    part.loop is self.relation,
+                    part.loop is not self.relation and self.relation.contains(part),
+                )
             else:
                 known[part] = any(known[arg][0] for arg in part.args), any(known[arg][1] for arg in part.args)
         return known[term]
@@ -216,8 +225,8 @@ class System:
         theory = self.theory
         return and_(
             *(
-                and_(eq(theory.rewrite(run.laps), ZERO), theory.first_pass(run, heads))
-                for run, heads in self.others.items()
+                and_(eq(theory.rewrite(relation.iterations), ZERO), theory.first_pass(relation, heads))
+                for relation, heads in self.others.items()
             )
         )
 
@@ -230,7 +239,15 @@ class System:
     @cached_property
     def invariant(self) -> Term:
         """What holds at the head in every pass."""
-        return find_invariants(self)
+        rewrite = self.theory.rewrite
+        tests = [atom for atom in self.atoms if self.depends(atom) == (True, False)]
+        guesses = [
+            *guess_invariants(self.heads, self.entry, self.next, self.iterations, tests),
+            *(rewrite(guess) for var in self.heads for guess in self.relation.guesses(var)),
+        ]
+        # What is known of a pass holds of the first pass too, and may be all that tells of the entry.
+        start, step = self.initially(self.premise), and_(self.premise, self.back)
+        return houdini(self.solver, guesses, start, self.initially, step, self.after)
 
     @cached_property
     def has_huge_floats(self) -> bool:
@@ -243,7 +260,7 @@ class System:
     def one_pass(self, state: dict[Term, Term], inputs: dict[Var, Term] | None = None) -> Pass:
         """Return a pass from `state`, with the given inputs and new copies of the others."""
         self.solver.charge(self.size)
-        copies = {var: (inputs or {}).get(var) or Var(var.data, var.sort, var.origin) for var in self.inputs}
+        copies = {var: (inputs or {}).get(var) or var.copy() for var in self.inputs}
         return Pass(state, {**state, **copies}, copies)  # type: ignore[dict-item]
 
     def following(self, step: Pass) -> dict[Term, Term]:
@@ -258,23 +275,26 @@ class System:
             state = self.following(step)
 
 
-def everything(run: LoopRun, roots: list[Term] | None = None, *, conditions: bool = True) -> list[Var]:
+def everything(relation: Relation, roots: list[Term] | None = None, *, conditions: bool = True) -> list[Var]:
     """Return the variables that a loop's coming round, or some numbers, may depend on; through other loops too.
 
     Without `conditions`, what only chooses between two values is left out.
     """
     found: list[Var] = []
-    queue = [run.back, run.counted] if roots is None else list(roots)
+    queue = [relation.back, relation.counted] if roots is None else list(roots)
     seen = set(queue)
     for term in queue:
         parts = term.args[1:] if term.op == "ite" and not conditions else term.args
         if isinstance(term, Var):
             found.append(term)
             parts = (term.facts, term.entry(), term.next())
+            other = term.loop
+            if conditions and other is not None and other is not relation and not other.encloses(relation):
+                parts += (other.finished,)
         queue += [part for part in parts if part not in seen]
         seen.update(parts)
     return list(dict.fromkeys(found))
 
 
-def assumptions(run: LoopRun) -> list[Var]:
-    return sorted((var for var in everything(run) if var.origin.role is Role.ASSUMED), key=lambda var: var.serial)
+def assumptions(relation: Relation) -> list[Var]:
+    return sorted((var for var in everything(relation) if var.role is Role.ASSUMED), key=lambda var: var.serial)

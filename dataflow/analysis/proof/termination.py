@@ -6,14 +6,18 @@ import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from dataflow.analysis.logic.relation import (
+    Relation,
+    Role,
+    Var,
+    variables,
+)
 from dataflow.analysis.logic.solver import OutOfWork, Solver
 from dataflow.analysis.logic.terms import TRUE, ZERO, Sort, Term, and_, eq, ite, le, lt, scale, total
 from dataflow.analysis.proof.invariants import is_tag
 from dataflow.analysis.proof.ranking import Ranking, can_stall, find_ranking, numeric_measures, plain_ranking
 from dataflow.analysis.proof.system import System, Theory, assumptions
 from dataflow.analysis.proof.unrolling import Unrolling
-from dataflow.analysis.symbolic.loops import LoopRun
-from dataflow.analysis.symbolic.values import Role, Var, variables
 
 _MAX_MINIMISED = 6
 _SMALL = 300  # Terms.
@@ -35,11 +39,11 @@ class Proof:
         return self.ranking is None or self.ranking.alone
 
 
-Attempt = Callable[[Theory, LoopRun], Proof | None]
+Attempt = Callable[[Theory, Relation], Proof | None]
 
 
-def by_ranking(theory: Theory, run: LoopRun) -> Proof | None:
-    system = theory.system(run)
+def by_ranking(theory: Theory, relation: Relation) -> Proof | None:
+    system = theory.system(relation)
     ranking = plain_ranking(system)
     if ranking is None and system.heads:
         if can_stall(system):
@@ -47,7 +51,7 @@ def by_ranking(theory: Theory, run: LoopRun) -> Proof | None:
         ranking = find_ranking(system, system.premise)
         flags = system.others and any(var.sort is Sort.BOOL for var in system.heads)
         if ranking is None and (numeric_measures(system) or flags):
-            system = theory.system(run, deep=True)
+            system = theory.system(relation, deep=True)
             ranking = find_ranking(system, and_(system.premise, system.invariant))
     if ranking is not None:
         return Proof(system, ranking)
@@ -58,20 +62,20 @@ def by_ranking(theory: Theory, run: LoopRun) -> Proof | None:
 
 
 def by_unrolling(limit: int) -> Attempt:
-    def attempt(theory: Theory, run: LoopRun) -> Proof | None:
-        if not theory.system(run).starts_known:
+    def attempt(theory: Theory, relation: Relation) -> Proof | None:
+        if not theory.system(relation).starts_known:
             return None
-        system = theory.system(run, deep=True)
+        system = theory.system(relation, deep=True)
         passes = Unrolling(system).bound(limit)
         return None if passes is None else Proof(system, passes=passes)
 
     return attempt
 
 
-def by_clock(theory: Theory, run: LoopRun) -> Proof | None:
+def by_clock(theory: Theory, relation: Relation) -> Proof | None:
     """A clock passes any time in the end. Show that the loop cannot go on for ever after that."""
-    system = theory.system(run)
-    clocks = [var for var in system.inputs if var.origin.role is Role.CLOCK]
+    system = theory.system(relation)
+    clocks = [var for var in system.inputs if var.role is Role.CLOCK]
     if not clocks:
         return None
     sizes = [
@@ -89,27 +93,27 @@ def by_clock(theory: Theory, run: LoopRun) -> Proof | None:
     return Proof(system) if find_ranking(system, known) else None
 
 
-def prove(solver: Solver, run: LoopRun, attempt: Attempt, given: Term = TRUE) -> Proof | None:
+def prove(solver: Solver, relation: Relation, attempt: Attempt, given: Term = TRUE) -> Proof | None:
     """Make an attempt with as few assumptions as will do, and list them."""
-    assumed = assumptions(run)
-    proof = attempt(Theory(solver, assumed, given), run)
+    assumed = assumptions(relation)
+    proof = attempt(Theory(solver, assumed, given), relation)
     if proof is None:
         return None
     if _drains(proof):
         # Unseen code that is handed a work list may well add to it.
-        assumed = [var for var in assumed if var not in run.m.length_assumptions]
-        if (proof := attempt(Theory(solver, assumed, given), run)) is None:
+        assumed = [var for var in assumed if var not in relation.length_assumptions]
+        if (proof := attempt(Theory(solver, assumed, given), relation)) is None:
             return None
     try:
         for dropped in [assumed, *([var] for var in assumed if 1 < len(assumed) <= _MAX_MINIMISED)] if assumed else ():
             rest = [var for var in assumed if var not in dropped]
-            leaner = attempt(Theory(solver, rest, given), run) if len(rest) < len(assumed) else None
+            leaner = attempt(Theory(solver, rest, given), relation) if len(rest) < len(assumed) else None
             if leaner is not None and leaner.is_simple >= proof.is_simple:
                 assumed, proof = rest, leaner
     except OutOfWork:
         pass
-    notes = (var.note for var in proof.system.variables if var.note and var.origin.role is not Role.ASSUMED)
-    proof.assumes = [*(var.note for var in assumed), *notes, *_numeric_assumptions(proof, attempt), *run.m.notes]
+    notes = (var.note for var in proof.system.variables if var.note and var.role is not Role.ASSUMED)
+    proof.assumes = [*(var.note for var in assumed), *notes, *_numeric_assumptions(proof, attempt), *relation.notes]
     proof.assumes = list(dict.fromkeys(proof.assumes))
     return proof
 
@@ -117,9 +121,9 @@ def prove(solver: Solver, run: LoopRun, attempt: Attempt, given: Term = TRUE) ->
 def _drains(proof: Proof) -> bool:
     """Whether a proof counts on a container getting shorter, under an assumption about unseen code."""
     system = proof.system
-    if system.theory.assumed.isdisjoint(system.run.m.length_assumptions):
+    if system.theory.assumed.isdisjoint(system.relation.length_assumptions):
         return False
-    sizes = [var for var in system.heads if var.subject and var.subject[1] == "len"]
+    sizes = [var for var in system.heads if var.aspect == "len"]
     return any(system.solver.satisfiable(system.premise, system.back, lt(system.next[size], size)) for size in sizes)
 
 
@@ -139,7 +143,7 @@ def _numeric_assumptions(proof: Proof, attempt: Attempt) -> list[str]:
     ]:
         theory = Theory(Solver(presume_integers=False), system.theory.assumed, system.theory.given)
         try:
-            holds = attempt(theory, system.run) is not None
+            holds = attempt(theory, system.relation) is not None
         except OutOfWork:
             holds = False
         found += [] if holds else [f"{_name(var)} is an integer" for var in presumed]
@@ -151,5 +155,4 @@ def _numeric_assumptions(proof: Proof, attempt: Attempt) -> list[str]:
 
 
 def _name(var: Var) -> str:
-    label = var.subject[0].label if var.subject else var.data
-    return f"`{label}`" if label else "the limit"
+    return f"`{var.label}`" if var.label else "the limit"

@@ -28,7 +28,7 @@ class Unrolling:
 
     def can_count(self, count: int) -> bool:
         """Whether that many passes may count. One that begins at a side entry does not."""
-        by_header = eq(self.system.initially(self.system.door), ZERO)
+        by_header = eq(self.system.initially(self.system.side_entry), ZERO)
         self._extend(count + (by_header is not TRUE))
         aside = FALSE if by_header is TRUE else self._counted[count]
         return self.system.solver.satisfiable(or_(and_(by_header, self._counted[count - 1]), aside))

@@ -4,7 +4,8 @@ from dataflow.analysis.rules.defeated_cap import defeated_cap
 from dataflow.analysis.rules.never_runs import never_runs
 from dataflow.analysis.rules.no_exit import no_exit
 from dataflow.analysis.rules.optional_cap import optional_cap
-from dataflow.analysis.rules.rule import Rule, Subject
+from dataflow.analysis.rules.rule import Rule
+from dataflow.analysis.rules.subject import Examined, Subject
 from dataflow.analysis.rules.unbounded_loop import unbounded_loop
 from dataflow.analysis.rules.unreachable_node import unreachable_node
 
@@ -12,4 +13,4 @@ RULES: dict[str, Rule] = {
     rule.name: rule for rule in (defeated_cap, no_exit, unbounded_loop, never_runs, unreachable_node, optional_cap)
 }
 
-__all__ = ["RULES", "Rule", "Subject"]
+__all__ = ["RULES", "Examined", "Rule", "Subject"]

@@ -1,13 +1,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from dataflow.analysis.report import Finding
-from dataflow.analysis.rules.rule import Subject, rule
-
-if TYPE_CHECKING:
-    from dataflow.analysis.caps import DefeatedCap
+from dataflow.analysis.rules.rule import rule
+from dataflow.analysis.rules.subject import Cap, Flaw, Subject
 
 _TEXT = """
 The loop has a cap, and some path gets round it.
@@ -35,24 +32,22 @@ def defeated_cap(subject: Subject) -> Iterator[Finding]:
     for loop in subject.loops:
         if loop.cap is not None and not loop.is_attended:
             path = [remark for remark in loop.report.witness if remark.message != loop.cap.message]
-            if not loop.statement or loop.cap.comparison.node.lineno != loop.report.line:
+            if not loop.is_statement or loop.cap.comparison.position.line != loop.report.line:
                 path.append(loop.report.witness[-1])
             label = "this loop's cap can be avoided for ever"
             yield loop.finding("defeated-cap", "error", loop.cap.message, label, _mend(loop.cap), path)
 
 
-def _mend(cap: DefeatedCap) -> str:
-    source, counter = cap.comparison.scope.module.source, f"`{cap.counter}`"
-    match cap.flaw.name:
-        case "SKIPPED" if cap.steps:
-            return f"move `{source(cap.steps[0])}` (line {cap.steps[0].lineno}) to the top of the loop"
-        case "SKIPPED" | "STILL":
+def _mend(cap: Cap) -> str:
+    counter = f"`{cap.counter}`"
+    match cap.flaw:
+        case Flaw.SKIPPED if cap.step:
+            return f"move `{cap.step.text}` (line {cap.step.position.line}) to the top of the loop"
+        case Flaw.SKIPPED | Flaw.STILL:
             return f"advance {counter} on every path round the loop, where the test will see it"
-        case "RESET":
-            where = f" (line {cap.resets[0].lineno})" if cap.resets else ""
+        case Flaw.RESET:
+            where = f" (line {cap.reset.position.line})" if cap.reset else ""
             return f"cap the resets of {counter}{where} too, with a second counter that only rises"
-        case "OVERSHOT":
+        case Flaw.OVERSHOT:
             return f"compare {counter} with `<` or `>=`, not for equality"
-    return (
-        f"let `{source(cap.comparison.node)}` end the loop by itself: go on only if it allows that `and` the rest does"
-    )
+    return f"let `{cap.comparison.text}` end the loop by itself: go on only if it allows that `and` the rest does"

@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
 from dataflow.analysis.report import Finding
-from dataflow.analysis.rules.rule import Subject, rule
+from dataflow.analysis.rules.rule import rule
+from dataflow.analysis.rules.subject import Subject
 
 _TEXT = """
 A loop ends only under a condition, such as a cap that is not `None`.

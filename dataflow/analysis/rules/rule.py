@@ -3,27 +3,11 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from dataflow.analysis.report import Finding, Severity
-
-if TYPE_CHECKING:
-    from dataflow.analysis.effects import Effects
-    from dataflow.analysis.examined import Examined
-    from dataflow.graph import Graph
-
-
-@dataclass
-class Subject:
-    """A graph, its loops with their verdicts, and the nodes that a run can reach."""
-
-    graph: Graph
-    loops: list[Examined]
-    reached: Set[str]
-    effects: Effects
-
+from dataflow.analysis.rules.subject import Subject
 
 Check = Callable[[Subject], Iterator[Finding]]
 

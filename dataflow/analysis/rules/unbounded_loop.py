@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
 from dataflow.analysis.report import Finding
-from dataflow.analysis.rules.rule import Subject, rule
+from dataflow.analysis.rules.rule import rule
+from dataflow.analysis.rules.subject import Subject
 
 _TEXT = """
 A loop that calls a model, agent or tool, or retries on failure, has no cap.
@@ -37,9 +38,9 @@ def unbounded_loop(subject: Subject) -> Iterator[Finding]:
         )
         mend = (
             "give the loop `max_loop=`"
-            if loop.loop.tests and not loop.statement
+            if loop.has_tests and not loop.is_statement
             else "cap a node of the cycle with `.limit()`"
         )
-        help = _MENDS.get(loop.loop.origin, mend)
+        help = _MENDS.get(loop.origin, mend)
         label = "outside answers can keep it going"
         yield loop.finding("unbounded-loop", "warning", message, label, help, loop.report.witness)

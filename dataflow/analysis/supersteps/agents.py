@@ -6,10 +6,11 @@ import ast
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from dataflow.analysis.logic.relation import Role
 from dataflow.analysis.logic.terms import Term
 from dataflow.analysis.summaries import summarise
 from dataflow.analysis.symbolic.sites import Sites
-from dataflow.analysis.symbolic.values import ABSENT, Const, Role, Value, choice
+from dataflow.analysis.symbolic.values import ABSENT, Const, Value, choice
 from dataflow.graph import Graph, Kind, Node
 from dataflow.graph.channels import StateModel
 from dataflow.syntax.known import Function, Known, Method, Partial, options

@@ -11,11 +11,11 @@ from collections import defaultdict
 from collections.abc import Mapping, Set
 from dataclasses import replace
 
-from dataflow.analysis.counting import count_calls
+from dataflow.analysis.cost.counting import count_calls
 from dataflow.analysis.supersteps.overlaps import schedule_of
-from dataflow.analysis.symbolic.regions import regions_of
 from dataflow.graph import Graph, Loop
 from dataflow.graph.channels import Decide, Gather, Overlap, Spread, StateModel, Update, updates
+from dataflow.graph.regions import regions_of
 
 Bounds = Mapping[str, int | None]
 

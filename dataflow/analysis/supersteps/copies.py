@@ -5,10 +5,11 @@ from __future__ import annotations
 import ast
 from typing import TYPE_CHECKING
 
+from dataflow.analysis.logic.relation import Role
 from dataflow.analysis.supersteps.stores import LABEL
 from dataflow.analysis.symbolic.heap import class_of
 from dataflow.analysis.symbolic.scalars import amount, is_only, tag
-from dataflow.analysis.symbolic.values import Field, Named, Obj, Ref, Role, Value, map_arms
+from dataflow.analysis.symbolic.values import Field, Named, Obj, Ref, Value, map_arms
 from dataflow.syntax.known import Class, External
 from dataflow.syntax.scopes import Scope
 

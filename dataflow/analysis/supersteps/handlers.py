@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
+from dataflow.analysis.logic.relation import Role
 from dataflow.analysis.logic.terms import FALSE, ONE, TRUE, Term, and_, le, not_, or_
 from dataflow.analysis.supersteps import agents, hazards, usage
 from dataflow.analysis.supersteps.library import Send
@@ -23,7 +24,6 @@ from dataflow.analysis.symbolic.values import (
     Items,
     Obj,
     Origin,
-    Role,
     Value,
     arms,
     choice,

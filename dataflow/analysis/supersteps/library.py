@@ -9,11 +9,12 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+from dataflow.analysis.logic.relation import Role
 from dataflow.analysis.logic.terms import Sort, Term
 from dataflow.analysis.supersteps import copies
 from dataflow.analysis.supersteps.agents import code_in
 from dataflow.analysis.symbolic.log import Site
-from dataflow.analysis.symbolic.values import NONE, Const, Curried, Func, Obj, Origin, Ref, Role, Value, arms
+from dataflow.analysis.symbolic.values import NONE, Const, Curried, Func, Obj, Origin, Ref, Value, arms
 from dataflow.graph.channels import Option, StateModel
 from dataflow.syntax.known import Class, External, Instance
 from dataflow.syntax.scopes import Scope

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Hashable, Iterable
 from typing import TYPE_CHECKING
 
+from dataflow.analysis.logic.relation import ABSENT_TAG, NONE_TAG, Role
 from dataflow.analysis.logic.terms import FALSE, TRUE, Term, and_, boolean
 from dataflow.analysis.supersteps import agents, hazards
 from dataflow.analysis.supersteps.library import SETTINGS, Command
@@ -14,7 +15,7 @@ from dataflow.analysis.supersteps.overlaps import schedule_of
 from dataflow.analysis.supersteps.stores import LABEL, Stores, Written
 from dataflow.analysis.symbolic.calls import Arguments
 from dataflow.analysis.symbolic.log import Entry, Site
-from dataflow.analysis.symbolic.scalars import ABSENT_TAG, NONE_TAG, has_tag, is_only, project
+from dataflow.analysis.symbolic.scalars import has_tag, is_only, project
 from dataflow.analysis.symbolic.state import Frame, merge
 from dataflow.analysis.symbolic.values import (
     ABSENT,
@@ -25,7 +26,6 @@ from dataflow.analysis.symbolic.values import (
     Func,
     Obj,
     Ref,
-    Role,
     Value,
     arms,
     choice,

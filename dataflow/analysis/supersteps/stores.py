@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, NamedTuple
 
+from dataflow.analysis.logic.relation import ABSENT_TAG, Role
 from dataflow.analysis.logic.terms import (
     FALSE,
     ONE,
@@ -29,7 +30,7 @@ from dataflow.analysis.logic.terms import (
 from dataflow.analysis.summaries import variable
 from dataflow.analysis.symbolic.aliases import ELEMENT
 from dataflow.analysis.symbolic.fates import fate_of
-from dataflow.analysis.symbolic.scalars import ABSENT_TAG, amount, has_tag, is_only, tag
+from dataflow.analysis.symbolic.scalars import amount, has_tag, is_only, tag
 from dataflow.analysis.symbolic.values import (
     ABSENT,
     LEN,
@@ -40,7 +41,6 @@ from dataflow.analysis.symbolic.values import (
     Number,
     Obj,
     Origin,
-    Role,
     Value,
     arms,
     choice,

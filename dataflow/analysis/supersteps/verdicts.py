@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Set
 from dataclasses import replace
 
+from dataflow.analysis.cost.expressions import named, plus
 from dataflow.analysis.logic.terms import FALSE
-from dataflow.analysis.prover import Outcome, Prover
 from dataflow.analysis.report import LoopReport
 from dataflow.analysis.supersteps import usage
 from dataflow.analysis.supersteps.agents import code_in, shows_a_cap
 from dataflow.analysis.supersteps.overlaps import schedule_of
 from dataflow.analysis.supersteps.peeling import peel
+from dataflow.analysis.symbolic.prover import Prover
 from dataflow.analysis.symbolic.sites import Sites
+from dataflow.analysis.verdicts import Outcome
 from dataflow.graph import Graph
 from dataflow.graph.channels import Builtin, Start, StateModel, updates
 from dataflow.graph.gaps import gaps_of
@@ -73,7 +75,7 @@ def _by_peeling(graph: Graph, sites: Sites, name: str, outcomes: dict[str, Outco
     if found is None:
         return {}
     # Any other node runs at most once between two runs of the hub, and once before the first.
-    most = found.bound + 1 if isinstance(found.bound, int) else found.bound and f"{found.bound} + 1"
+    most = None if found.bound is None else plus(found.bound, 1)
     remark = "" if found.conditions else f"; passes are counted at `{graph.nodes[peeled.hub].label}`"
     return {
         other: replace(found, bound=found.bound if graph.loops[other].header == peeled.hub else most, remark=remark)
@@ -102,7 +104,7 @@ def _drop_needless_starts(graph: Graph, sites: Sites, model: StateModel, outcome
 
 
 def _comes_round(outcome: Outcome) -> bool:
-    return outcome.run is not None and outcome.run.back is not FALSE
+    return outcome.relation is not None and outcome.relation.back is not FALSE
 
 
 def gap_reports(graph: Graph) -> list[LoopReport]:
@@ -144,8 +146,9 @@ def _adjusted(graph: Graph, sites: Sites, model: StateModel, name: str, outcome:
     reason = f"only the recursion limit ends it, and with an error: `GraphRecursionError` after {limit.steps} steps"
     if warned:
         reason = f"only the recursion limit ends it, after {limit.steps} steps: in an error, unless `{warned[0]}` does"
-    bound = None if schedule_of(graph).overlaps else limit.most
-    return Outcome("conditional", outcome.run, bound, assumes=[given], conditions=[given], remark=reason)
+    most = named(limit.most) if isinstance(limit.most, str) else limit.most
+    bound = None if schedule_of(graph).overlaps else most
+    return Outcome("conditional", outcome.relation, bound, assumes=[given], conditions=[given], remark=reason)
 
 
 def _wired(graph: Graph) -> Set[str]:

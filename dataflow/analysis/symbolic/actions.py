@@ -6,14 +6,15 @@ import copy
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
+from dataflow.analysis.logic.relation import NONE_TAG, Role
 from dataflow.analysis.logic.terms import or_
 from dataflow.analysis.symbolic.calls import Arguments
 from dataflow.analysis.symbolic.handlers import Outcomes, follow, handles, select, split, value_of
 from dataflow.analysis.symbolic.log import Site
-from dataflow.analysis.symbolic.regions import between
-from dataflow.analysis.symbolic.scalars import NONE_TAG, has_tag
-from dataflow.analysis.symbolic.values import NONE, Curried, Obj, Ref, Role, Value, objects
+from dataflow.analysis.symbolic.scalars import has_tag
+from dataflow.analysis.symbolic.values import NONE, Curried, Obj, Ref, Value, objects
 from dataflow.graph import Edge, Graph, Kind, Node, On, actions
+from dataflow.graph.regions import between
 from dataflow.syntax.known import Constant, External, Known, Partial
 
 if TYPE_CHECKING:

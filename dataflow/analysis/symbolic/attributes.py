@@ -8,13 +8,14 @@ from collections.abc import Hashable, Set
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
+from dataflow.analysis.logic.relation import Role
 from dataflow.analysis.logic.terms import TRUE, Term
 from dataflow.analysis.summaries import MUTATORS, summary_of
 from dataflow.analysis.symbolic.aliases import LEAKED
 from dataflow.analysis.symbolic.construction import is_unseen
 from dataflow.analysis.symbolic.heap import class_of
 from dataflow.analysis.symbolic.log import Site
-from dataflow.analysis.symbolic.values import NONE, Const, Curried, Func, Named, Obj, Origin, Ref, Role, Value, choice
+from dataflow.analysis.symbolic.values import NONE, Const, Curried, Func, Named, Obj, Origin, Ref, Value, choice
 from dataflow.syntax.known import (
     Class,
     Constant,

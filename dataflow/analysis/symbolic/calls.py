@@ -9,6 +9,7 @@ from operator import methodcaller
 from types import BuiltinMethodType
 from typing import TYPE_CHECKING
 
+from dataflow.analysis.logic.relation import Role
 from dataflow.analysis.logic.terms import TRUE, Sort
 from dataflow.analysis.summaries import READERS, variable
 from dataflow.analysis.symbolic import construction, methods, texts
@@ -31,7 +32,6 @@ from dataflow.analysis.symbolic.values import (
     Number,
     Obj,
     Ref,
-    Role,
     Value,
     Var,
     arms,

@@ -6,7 +6,8 @@ import ast
 import dataclasses
 from typing import TYPE_CHECKING
 
-from dataflow.analysis.symbolic.scalars import ABSENT_TAG, has_tag
+from dataflow.analysis.logic.relation import ABSENT_TAG
+from dataflow.analysis.symbolic.scalars import has_tag
 from dataflow.analysis.symbolic.values import LEN, Const, Curried, Field, Obj, Value, choice
 from dataflow.syntax.known import Class, Constant, External, Function, Instance, Known, Live
 from dataflow.syntax.scopes import Scope

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from fractions import Fraction
 from typing import TYPE_CHECKING, NamedTuple
 
+from dataflow.analysis.logic.relation import ABSENT_TAG, Role
 from dataflow.analysis.logic.terms import (
     FALSE,
     ONE,
@@ -28,7 +29,7 @@ from dataflow.analysis.logic.terms import (
 )
 from dataflow.analysis.symbolic.aliases import ELEMENT
 from dataflow.analysis.symbolic.heap import CONTENTS
-from dataflow.analysis.symbolic.scalars import ABSENT_TAG, NUMERIC, amount, has_tag, is_only, kinds, project
+from dataflow.analysis.symbolic.scalars import NUMERIC, amount, has_tag, is_only, kinds, project
 from dataflow.analysis.symbolic.values import (
     ABSENT,
     LEN,
@@ -40,7 +41,6 @@ from dataflow.analysis.symbolic.values import (
     Marker,
     Obj,
     Origin,
-    Role,
     Span,
     Value,
     Var,

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from dataflow.analysis.logic.relation import Role
 from dataflow.analysis.logic.terms import FALSE, TRUE, Term, and_, not_, number
 from dataflow.analysis.symbolic import texts
 from dataflow.analysis.symbolic.calls import Arguments
@@ -25,7 +26,6 @@ from dataflow.analysis.symbolic.values import (
     Keywords,
     Named,
     Obj,
-    Role,
     Value,
     from_number,
     from_truth,

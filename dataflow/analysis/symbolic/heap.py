@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from dataflow.analysis.logic.relation import ABSENT_TAG, Role
 from dataflow.analysis.logic.terms import FALSE, TRUE, ZERO, Sort, Term, and_, le, not_
 from dataflow.analysis.symbolic.aliases import ELEMENT
 from dataflow.analysis.symbolic.log import Clobbered, Entry, Interfered, Looped, Merged, Overlaid, Site, Stored
-from dataflow.analysis.symbolic.scalars import ABSENT_TAG, has_tag, kinds
-from dataflow.analysis.symbolic.values import LEN, Field, Home, Number, Obj, Origin, Role, Value, Var, choice, objects
+from dataflow.analysis.symbolic.scalars import has_tag, kinds
+from dataflow.analysis.symbolic.values import LEN, Field, Home, Number, Obj, Origin, Value, Var, choice, objects
 from dataflow.syntax.known import Class, Instance, Live
 from dataflow.syntax.scopes import Scope
 
@@ -90,7 +91,8 @@ class Heap:
         """Return a new value for a field of which nothing is known but its type."""
         if field == LEN:
             size = Var(f"len({obj.label or '?'})", Sort.INT, origin)
-            size.facts, size.subject = le(ZERO, size), (obj, "len")
+            size.facts = le(ZERO, size)
+            size.stand_for(obj, "len")
             return Number(size)
         value = Obj(origin, self.home(field))
         value.parent, value.field = obj, field

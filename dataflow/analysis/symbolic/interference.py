@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING
 
 from dataflow.analysis.effects import Reach
+from dataflow.analysis.logic.relation import Role
 from dataflow.analysis.logic.terms import TRUE, Sort, Term, and_, not_
 from dataflow.analysis.summaries import ANY_ATTRIBUTE, Summary, Write, summary_of, variable
 from dataflow.analysis.symbolic.aliases import LEAKED, STRAYED
@@ -14,9 +15,8 @@ from dataflow.analysis.symbolic.construction import is_unseen
 from dataflow.analysis.symbolic.fates import Fate, fate_of
 from dataflow.analysis.symbolic.heap import CONTENTS, class_of
 from dataflow.analysis.symbolic.log import Interfered, Site
-from dataflow.analysis.symbolic.loops import describe_field
 from dataflow.analysis.symbolic.onlookers import beside, consumers_of
-from dataflow.analysis.symbolic.values import LEN, Field, Obj, Origin, Role, Var, objects
+from dataflow.analysis.symbolic.values import LEN, Field, Obj, Origin, Var, describe_field, objects
 from dataflow.syntax.known import Class
 from dataflow.syntax.names import TRANSPARENT
 from dataflow.syntax.scopes import Scope

@@ -5,13 +5,14 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING
 
+from dataflow.analysis.logic.relation import Role
 from dataflow.analysis.logic.terms import FALSE
 from dataflow.analysis.summaries import PURE_BUILTINS
 from dataflow.analysis.symbolic.aliases import ELEMENT
 from dataflow.analysis.symbolic.heap import CONTENTS
 from dataflow.analysis.symbolic.log import Site
 from dataflow.analysis.symbolic.models import MODELS, Call
-from dataflow.analysis.symbolic.values import Const, Obj, Origin, Ref, Role, Value, objects
+from dataflow.analysis.symbolic.values import Const, Obj, Origin, Ref, Value, objects
 from dataflow.syntax.known import External
 
 if TYPE_CHECKING:

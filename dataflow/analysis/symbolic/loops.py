@@ -7,27 +7,35 @@ whenever it turns out not to, or to hold a type that was not foreseen. The findi
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from dataflow.analysis.logic.terms import FALSE, TRUE, ZERO, Sort, Term, le
+from dataflow.analysis.logic.relation import Relation, Rewrite, Role, Setting
+from dataflow.analysis.logic.relation import Var as AnyVar
+from dataflow.analysis.logic.terms import FALSE, TRUE, ZERO, Sort, Term, and_, le, not_
+from dataflow.analysis.proof.system import everything
+from dataflow.analysis.symbolic.limiters import told_the_count
 from dataflow.analysis.symbolic.log import Looped, Site
+from dataflow.analysis.symbolic.naming import Namer, find_settings
+from dataflow.analysis.symbolic.origins import is_free
 from dataflow.analysis.symbolic.scalars import NUMERIC, amount, kinds, project
 from dataflow.analysis.symbolic.state import Frame, Slot, State
 from dataflow.analysis.symbolic.values import (
     LEN,
+    RAISES,
     Const,
     Field,
     Head,
     Number,
     Obj,
     Origin,
-    Role,
     Truth,
     Value,
     Var,
     arms,
+    describe_field,
     objects,
     only,
     same,
@@ -98,27 +106,19 @@ class Comparison(NamedTuple):
 
 
 @dataclass(eq=False)
-class LoopRun:
-    """After the walk, `back` is the condition for a pass to come round, and `counted` for it to count.
-
-    `reach` is the condition for entering the loop, and `exits` that for leaving it by anything but an
-    accident. All but `reach` are in terms of the head.
-    """
+class LoopRun(Relation):
+    """The relation that a walk leaves. What was made between `began` and `ended` belongs to a pass."""
 
     m: Machine
     graph: Graph
     loop: Loop
     frame: Frame
     entry: State
-    reach: Term
+    reach: Term = field()
     parent: LoopRun | None
     began: int
     ended: int = 0
-    back: Term = FALSE
-    counted: Term = TRUE
     exits: Term = FALSE
-    laps: Term = ZERO  # The loop's own counter.
-    door: Term = ZERO  # Which entry the pass began at; 0 is the header.
     after: State | None = None
     heads: list[Head] = field(default_factory=list)
     slots: dict[Slot, Head] = field(default_factory=dict)
@@ -127,6 +127,51 @@ class LoopRun:
     comparisons: list[Comparison] = field(default_factory=list)
     sites: dict[Site, Term] = field(default_factory=dict)
     _settled: int = 0
+
+    def __post_init__(self) -> None:
+        self.notes, self.length_assumptions = self.m.notes, self.m.length_assumptions
+
+    def contains(self, var: AnyVar) -> bool:
+        assert isinstance(var, Var)
+        return var.origin.time >= self.began
+
+    def encloses(self, other: Relation) -> bool:
+        return self.began < as_run(other).began < self.ended
+
+    def new_choice(self, data: str) -> Var:
+        return Var(data, Sort.BOOL, Origin(Role.OUTSIDE, self.began))
+
+    def is_free(self, var: AnyVar) -> bool:
+        assert isinstance(var, Var)
+        may_be_a_cap = var.data != RAISES and not var.origin.causes.isdisjoint(self._limiters)
+        return not may_be_a_cap and is_free(self.m.sites, var.origin)
+
+    def names(self, rewrite: Rewrite, *, changing: bool) -> Mapping[Term, str]:
+        return Namer(self, rewrite, changing=changing)
+
+    def settings(self, rewrite: Rewrite, fixed: Sequence[AnyVar]) -> list[Setting]:
+        return list(find_settings(self, rewrite, walked(fixed)))
+
+    @cached_property
+    def _limiters(self) -> list[Site]:
+        return told_the_count(self)
+
+    @cached_property
+    def inner(self) -> list[LoopRun]:  # type: ignore[override]
+        return list(filter(self.encloses, self.m.runs))
+
+    @cached_property
+    def avoided(self) -> Term:  # type: ignore[override]
+        return and_(*(not_(guard) for site, guard in self.sites.items() if self.m.sites.may_cap(site)))
+
+    @cached_property
+    def observed(self) -> list[Term]:  # type: ignore[override]
+        outcomes = (comparison.outcome for comparison in self.comparisons)
+        return [*(guard for guard, _ in self.trail), *outcomes, *self.sites.values()]
+
+    def sources(self, roots: list[Term] | None = None, *, conditions: bool = True) -> list[Var]:
+        """Return the variables that its coming round, or some numbers, may depend on."""
+        return walked(everything(self, roots, conditions=conditions))
 
     @property
     def memory(self) -> Memory:
@@ -177,7 +222,8 @@ class LoopRun:
         if name == LEN:
             size = amount(head.value)
             assert isinstance(size, Var)
-            size.facts, size.subject = le(ZERO, size), (obj, "len")
+            size.facts = le(ZERO, size)
+            size.stand_for(obj, "len")
         elif isinstance(head.value, Obj):
             head.value.parent, head.value.field = obj, name
             self.m.aliases.join(head.value.home, heap.home(name))
@@ -224,8 +270,7 @@ class LoopRun:
     def own(self, var: Var, head: Head, projection: Callable[[Value], Term]) -> None:
         """Make a variable one aspect of a changing place."""
         var.loop = self
-        var.entry = lambda: projection(head.entry)
-        var.next = lambda: projection(head.next)
+        var.place = head, projection
 
     def settle(self) -> bool:
         """Work out each changing place's next value. Return false if the head turns out too narrow."""
@@ -263,6 +308,17 @@ class LoopRun:
         return holds
 
 
+def as_run(relation: Relation) -> LoopRun:
+    """Return a relation that a proof hands back as what it is."""
+    assert isinstance(relation, LoopRun)
+    return relation
+
+
+def walked(found: Iterable[AnyVar]) -> list[Var]:
+    """Return variables that a proof hands back as what they are."""
+    return [var for var in found if isinstance(var, Var)]
+
+
 def _fits(value: Value, shape: Shape) -> bool:
     if isinstance(value, Obj):
         known = next(iter(shape.types)) if len(shape.types) == 1 else None
@@ -286,12 +342,3 @@ def _is_true(value: Value) -> Term:
     if isinstance(value, Const):
         return TRUE if value.value else FALSE
     return le(amount(Const(1)), amount(value))
-
-
-def describe_field(owner: str, name: Field) -> str:
-    """Return the expression for a field, or nothing if its object has none."""
-    if name[0] == "var":
-        return str(name[2])
-    if not owner or name[0] == "pure":
-        return ""
-    return f"len({owner})" if name == LEN else f"{owner}.{name[1]}" if name[0] == "attr" else f"{owner}[{name[1]!r}]"

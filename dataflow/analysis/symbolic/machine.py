@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from dataflow.analysis.effects import Effects
+from dataflow.analysis.logic.relation import Role
 from dataflow.analysis.logic.solver import OutOfWork
 from dataflow.analysis.logic.terms import FALSE, TRUE, Sort, Term, and_, not_
 from dataflow.analysis.supersteps.library import GraphLibrary
@@ -25,13 +26,13 @@ from dataflow.analysis.symbolic.log import Entry, Site
 from dataflow.analysis.symbolic.loops import LoopRun, Memory
 from dataflow.analysis.symbolic.objects import Objects
 from dataflow.analysis.symbolic.operators import Operators
+from dataflow.analysis.symbolic.origins import Raises
 from dataflow.analysis.symbolic.scalars import amount, project
 from dataflow.analysis.symbolic.sites import Sites
 from dataflow.analysis.symbolic.state import Frame, State, merge
 from dataflow.analysis.symbolic.statements import Statements
 from dataflow.analysis.symbolic.values import (
     NONE,
-    RAISES,
     Choice,
     Const,
     Items,
@@ -39,7 +40,6 @@ from dataflow.analysis.symbolic.values import (
     Obj,
     Origin,
     Ref,
-    Role,
     Truth,
     Value,
     Var,
@@ -216,7 +216,7 @@ class Machine:
         """Perhaps raise something. With no handler to see it, that only ends a loop early, and is left out."""
         if self.catching:
             origin = origin or self.origin(Role.WIDENED)
-            self.throw(self.flag(RAISES, origin), self.unknown(origin))
+            self.throw(Raises(self.sites, origin), self.unknown(origin))
 
     def may_reject(self, *operands: Value) -> None:
         """Perhaps raise because an outside answer, or something that is not understood, has the wrong type."""
@@ -239,7 +239,7 @@ class Machine:
         """Perhaps raise because an object may be an earlier answer. A proof may assume that it does not."""
         if self.recovering and obj.origin.role is not Role.GIVEN:
             fits = self.assumption("what is read inside `try` or `with` has the type that it is used as")
-            self.throw(and_(not_(fits), self.flag(RAISES)), self.unknown())
+            self.throw(and_(not_(fits), Raises(self.sites, self.origin(Role.WIDENED))), self.unknown())
 
     def branch(self, condition: Term, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
         """Evaluate one thing where a condition holds and another where it does not, and merge."""

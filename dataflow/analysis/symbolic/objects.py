@@ -8,11 +8,11 @@ import re
 from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from dataflow.analysis.logic.relation import Role
 from dataflow.analysis.logic.terms import Sort
 from dataflow.analysis.symbolic import texts
 from dataflow.analysis.symbolic.heap import class_of
 from dataflow.analysis.symbolic.log import Entry
-from dataflow.analysis.symbolic.loops import describe_field
 from dataflow.analysis.symbolic.values import (
     ABSENT,
     LEN,
@@ -25,9 +25,9 @@ from dataflow.analysis.symbolic.values import (
     Obj,
     Origin,
     Ref,
-    Role,
     Span,
     Value,
+    describe_field,
     from_number,
     map_arms,
 )

@@ -10,15 +10,11 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 from dataflow.analysis.logic import terms
+from dataflow.analysis.logic.relation import BOOL_TAG, INF_TAG, NONE_TAG, OTHER_TAG, TEXT_TAG, Role
 from dataflow.analysis.logic.terms import FALSE, ONE, TRUE, ZERO, Sort, Term, and_, eq, ite, le, lt, not_, number, or_
 from dataflow.analysis.symbolic.containers import SEQUENCES
 from dataflow.analysis.symbolic.scalars import (
-    BOOL_TAG,
-    INF_TAG,
-    NONE_TAG,
     NUMERIC,
-    OTHER_TAG,
-    TEXT_TAG,
     amount,
     constant_tag,
     has_tag,
@@ -36,7 +32,6 @@ from dataflow.analysis.symbolic.values import (
     Number,
     Obj,
     Ref,
-    Role,
     Span,
     Truth,
     Value,
@@ -57,7 +52,6 @@ if TYPE_CHECKING:
     from dataflow.analysis.symbolic.machine import Machine
 
 # Floats below `FLOAT_RANGE` are at most `_ROUNDING` from their neighbours' midpoints.
-FLOAT_RANGE = 2**32
 _ROUNDING = Fraction(1, 2**21)
 
 _FOLDS: dict[type, Callable[[Any, Any], Any]] = {
@@ -307,7 +301,7 @@ class Operators:
         for var in found if all(var.origin.role is not Role.CLOCK for var in found) else ():
             # With an error term, no outside step could be shown to stall; so a proof says that it ignores the error.
             if var.loop is not None and var.sort >= Sort.DYADIC:
-                label = var.subject[0].label if var.subject else var.data
+                label = var.label
                 var.note = f"no part of a step is lost when {f'`{label}`' if label else 'a float'} is rounded"
         return exact
 

@@ -11,11 +11,20 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
+from dataflow.analysis.logic.relation import (
+    ABSENT_TAG,
+    BOOL_TAG,
+    INF_TAG,
+    NONE_TAG,
+    NUMBER_TAG,
+    OTHER_TAG,
+    TEXT_TAG,
+    Aspect,
+)
 from dataflow.analysis.logic.terms import FALSE, ONE, TRUE, ZERO, Sort, Term, and_, eq, ite, le, not_, number, or_
 from dataflow.analysis.symbolic.values import Choice, Const, Items, Marker, Number, Obj, Ref, Truth, Value, Var, arms
 from dataflow.syntax.known import Member
 
-NONE_TAG, NUMBER_TAG, BOOL_TAG, ABSENT_TAG, INF_TAG, OTHER_TAG, TEXT_TAG = map(number, range(7))
 _TAGS = {"none": NONE_TAG, "int": NUMBER_TAG, "float": NUMBER_TAG, "bool": BOOL_TAG, "absent": ABSENT_TAG}
 _TYPES = {type(None): "none", bool: "bool", int: "int", float: "float", str: "str", tuple: "tuple", Marker: "absent"}
 NUMERIC = frozenset({"int", "float", "bool"})
@@ -176,9 +185,9 @@ def _amount(value: Value) -> Term:
     return ZERO
 
 
-def _variable(obj: Obj, aspect: str, sort: Sort, projection: Callable[[Value], Term]) -> Var:
+def _variable(obj: Obj, aspect: Aspect, sort: Sort, projection: Callable[[Value], Term]) -> Var:
     var = Var(f"{aspect} of {obj.label or '?'}", sort, obj.origin)
-    var.subject = obj, aspect
+    var.stand_for(obj, aspect)
     if (head := obj.head) is not None:
         head.loop.own(var, head, projection)
     return var

@@ -7,11 +7,12 @@ import builtins
 import sys
 from typing import TYPE_CHECKING, Any
 
+from dataflow.analysis.logic.relation import Role
 from dataflow.analysis.logic.terms import FALSE, TRUE, Term, add, and_, boolean, implies, ite, lt, or_
 from dataflow.analysis.symbolic.handlers import Outcomes, follow, handles, select, split
 from dataflow.analysis.symbolic.log import Site
 from dataflow.analysis.symbolic.scalars import amount, project
-from dataflow.analysis.symbolic.values import NONE, Const, Items, Obj, Ref, Role, Value, from_number, from_truth
+from dataflow.analysis.symbolic.values import NONE, Const, Items, Obj, Ref, Value, from_number, from_truth
 from dataflow.graph import Edge, Node, On
 from dataflow.syntax import steps
 from dataflow.syntax.known import Class, External, Function, Instance, Known, Method, options

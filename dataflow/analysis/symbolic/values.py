@@ -4,27 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from enum import Enum, IntEnum
+from enum import Enum
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from dataflow.analysis.logic import relation
+from dataflow.analysis.logic.relation import Aspect, Role
 from dataflow.analysis.logic.terms import FALSE, TRUE, Sort, Term, subterms
 from dataflow.syntax.known import Function, Known
 
 if TYPE_CHECKING:
     from dataflow.analysis.symbolic.loops import LoopRun
     from dataflow.analysis.symbolic.state import Frame
-
-
-class Role(IntEnum):
-    """Who picks a value. A proof holds for every choice; a witness may pick what is given or outside."""
-
-    GIVEN = 0  # Whoever set things up: a parameter, or an attribute that nothing here wrote.
-    CLOCK = 1
-    OUTSIDE = 2  # A model, tool or person.
-    WIDENED = 3  # Nobody: it stands for something that was not understood.
-    HEAD = 4  # Earlier passes of a loop.
-    ASSUMED = 5  # A likely fact, which a proof may use if it lists it.
 
 
 class Origin(NamedTuple):
@@ -35,20 +26,28 @@ class Origin(NamedTuple):
     causes: frozenset[Hashable] = frozenset()
 
 
-class Var(Term):
-    """A variable. A loop's head variable has `loop`, and can tell its value on `entry` and in the `next` pass."""
+class Var(relation.Var):
+    """A variable of the walk, which knows where it came from."""
 
-    __slots__ = ("entry", "facts", "loop", "next", "note", "origin", "subject")
+    subject: Obj | None = None  # The object of which it is an `aspect`.
+    place: tuple[Head, Callable[[Value], Term]] | None = None  # For a head variable: what it is read from, and how.
 
     def __init__(self, name: str, sort: Sort, origin: Origin, note: str = "") -> None:
-        super().__init__("var", sort, data=name)
+        super().__init__(name, sort, origin.role, note)
         self.origin = origin
-        self.note = note  # What a proof that uses this variable assumes.
-        self.facts: Term = TRUE
-        self.subject: tuple[Obj, str] | None = None  # The object whose `type`, `value` or `len` this is.
-        self.loop: LoopRun | None = None
-        self.entry: Callable[[], Term] = lambda: self
-        self.next: Callable[[], Term] = lambda: self
+
+    def stand_for(self, obj: Obj, aspect: Aspect) -> None:
+        self.subject, self.aspect = obj, aspect
+
+    @property
+    def label(self) -> str:
+        return self.subject.label if self.subject and self.aspect != "len" else str(self.data)
+
+    def entry(self) -> Term:
+        return self.place[1](self.place[0].entry) if self.loop and self.place else self
+
+    def next(self) -> Term:
+        return self.place[1](self.place[0].next) if self.loop and self.place else self
 
 
 def variables(terms: Iterable[Term]) -> list[Var]:
@@ -294,3 +293,12 @@ def map_arms(value: Value, convert: Callable[[Value], Value]) -> Value:
         return done[id(current)]
 
     return visit(value) if isinstance(value, Choice) else convert(value)
+
+
+def describe_field(owner: str, name: Field) -> str:
+    """Return the expression for a field, or nothing if its object has none."""
+    if name[0] == "var":
+        return str(name[2])
+    if not owner or name[0] == "pure":
+        return ""
+    return f"len({owner})" if name == LEN else f"{owner}.{name[1]}" if name[0] == "attr" else f"{owner}[{name[1]!r}]"

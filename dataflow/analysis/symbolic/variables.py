@@ -9,6 +9,7 @@ from collections.abc import Hashable, ItemsView, KeysView, ValuesView
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
+from dataflow.analysis.logic.relation import Role
 from dataflow.analysis.summaries import MUTATORS, variable
 from dataflow.analysis.symbolic.aliases import STRAYED
 from dataflow.analysis.symbolic.fates import homes_of, layout_of
@@ -23,7 +24,6 @@ from dataflow.analysis.symbolic.values import (
     Obj,
     Origin,
     Ref,
-    Role,
     Value,
     choice,
     objects,

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from dataflow.analysis.logic.relation import Role
 from dataflow.analysis.logic.terms import FALSE, ONE, TRUE, ZERO, Term, add, and_, eq, number, or_
 from dataflow.analysis.summaries import variable
 from dataflow.analysis.supersteps import handlers as supersteps
@@ -16,14 +17,14 @@ from dataflow.analysis.symbolic.handlers import HANDLERS, follow
 from dataflow.analysis.symbolic.log import Entry, Site
 from dataflow.analysis.symbolic.loops import LoopRun
 from dataflow.analysis.symbolic.models import CLOCKS
-from dataflow.analysis.symbolic.regions import between, regions_of
 from dataflow.analysis.symbolic.scalars import amount, project
 from dataflow.analysis.symbolic.state import State, merge
 from dataflow.analysis.symbolic.statements import RETURNED
-from dataflow.analysis.symbolic.values import NONE, Const, Obj, Origin, Ref, Role, Value, choice, from_number
+from dataflow.analysis.symbolic.values import NONE, Const, Obj, Origin, Ref, Value, choice, from_number
 from dataflow.graph import Edge, Graph, Kind, Loop, Node, On
 from dataflow.graph.actions import Merge
 from dataflow.graph.channels import StateModel
+from dataflow.graph.regions import between, regions_of
 from dataflow.syntax.flow import flow_graph
 from dataflow.syntax.known import Class, Constant, External, Instance, options
 from dataflow.syntax.scopes import Scope
@@ -242,9 +243,9 @@ class Walker:
             m.runs.append(run)
             run.memory.slots.setdefault((frame.scope, counter[1]))
             head = run.start()
-            run.laps, run.door = amount(head.vars[counter]), amount(head.vars.get(door, Const(0)))
-            run.counted = FALSE if loop.tests else eq(run.door, ZERO)
-            inbox = {node: [head.where(eq(run.door, number(index)))] for index, node in enumerate(doors)}
+            run.iterations, run.side_entry = amount(head.vars[counter]), amount(head.vars.get(door, Const(0)))
+            run.counted = FALSE if loop.tests else eq(run.side_entry, ZERO)
+            inbox = {node: [head.where(eq(run.side_entry, number(index)))] for index, node in enumerate(doors)}
             leaving = self._region(graph, loop, {node: states for node, states in inbox.items() if not states[0].dead})
             if back := [state for edge, state in leaving if edge and edge.repeats == loop.name]:
                 m.state = run.after = merge(back)

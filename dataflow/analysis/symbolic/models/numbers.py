@@ -6,6 +6,7 @@ import ast
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
+from dataflow.analysis.logic.relation import Role
 from dataflow.analysis.logic.terms import (
     FALSE,
     ONE,
@@ -24,7 +25,7 @@ from dataflow.analysis.logic.terms import (
 )
 from dataflow.analysis.symbolic.models.table import Call, models
 from dataflow.analysis.symbolic.scalars import NUMERIC, amount, is_number, is_only
-from dataflow.analysis.symbolic.values import LEN, Const, Items, Number, Role, Span, Value, Var, from_number, from_truth
+from dataflow.analysis.symbolic.values import LEN, Const, Items, Number, Span, Value, Var, from_number, from_truth
 
 if TYPE_CHECKING:
     from dataflow.analysis.symbolic.machine import Machine

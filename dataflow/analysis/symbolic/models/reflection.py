@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from dataflow.analysis.logic.relation import BOOL_TAG, NONE_TAG, Role
 from dataflow.analysis.logic.terms import FALSE, TRUE, Sort, Term, and_, not_, or_
 from dataflow.analysis.symbolic.heap import CONTENTS
 from dataflow.analysis.symbolic.models.table import Call, models
-from dataflow.analysis.symbolic.scalars import BOOL_TAG, NONE_TAG, has_tag, is_number, is_text, kinds, project
+from dataflow.analysis.symbolic.scalars import has_tag, is_number, is_text, kinds, project
 from dataflow.analysis.symbolic.values import (
     NONE,
     Const,
@@ -16,7 +17,6 @@ from dataflow.analysis.symbolic.values import (
     Number,
     Obj,
     Ref,
-    Role,
     Value,
     arms,
     from_truth,

@@ -4,27 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Container
 
-from dataflow.analysis.logic.terms import Sort, Term, and_, conjuncts, implies, ite, not_, substitute
+from dataflow.analysis.logic.relation import (
+    Relation,
+    Var,
+    variables,
+)
+from dataflow.analysis.logic.terms import Term, and_, conjuncts, implies, ite, not_, substitute
 from dataflow.analysis.proof.system import Theory, everything
-from dataflow.analysis.symbolic.loops import LoopRun
-from dataflow.analysis.symbolic.values import Origin, Role, Var, variables
 
 
 class Detour:
     """Another loop, which the witness may have come round `once`, as a `for` does for one tool call."""
 
-    def __init__(self, theory: Theory, run: LoopRun) -> None:
-        self.theory, self.run = theory, run
-        self.once = Var("it comes round", Sort.BOOL, Origin(Role.OUTSIDE, run.began))
+    def __init__(self, theory: Theory, relation: Relation) -> None:
+        self.theory, self.relation = theory, relation
+        self.once = relation.new_choice("it comes round")
         self._names: dict[Term, Term] = {}
-        self._inner: dict[LoopRun, Detour] = {}
+        self._inner: dict[Relation, Detour] = {}
 
     @property
     def owed(self) -> Term:
         """What has to be made true for the passes that the values so far given rest on."""
-        owed, count = self._in_first_pass(self.run.back), -1
+        owed, count = self._in_first_pass(self.relation.back), -1
         while count != (count := len(self._inner)):  # What one inner loop owes may speak of another.
-            owed = and_(owed, *(self._in_first_pass(inner.owed) for inner in list(self._inner.values())))
+            debts = [and_(inner.owed, inner.relation.finished) for inner in self._inner.values()]
+            owed = and_(owed, *map(self._in_first_pass, debts))
         return implies(self.once, owed)
 
     def value(self, head: Var) -> Term:
@@ -35,21 +39,21 @@ class Detour:
         return substitute(self.theory.rewrite(term), self._names, self._copy)
 
     def _copy(self, var: Var) -> Term:
-        if var.loop is self.run:
+        if var.loop is self.relation:
             return self._in_first_pass(var.entry())
-        if not self.run.began <= (var.loop.began if var.loop else var.origin.time) <= self.run.ended:
+        if not (self.relation.encloses(var.loop) if var.loop else self.relation.contains(var)):
             return var
         if var.loop is not None:
             return self._in_first_pass(self._inner.setdefault(var.loop, Detour(self.theory, var.loop)).value(var))
-        copy = self._names[var] = Var(var.data, var.sort, var.origin)
-        copy.subject, copy.facts = var.subject, self._in_first_pass(var.facts)
+        copy = self._names[var] = var.copy()
+        copy.facts = self._in_first_pass(var.facts)
         return copy
 
 
-def inner_loops_end(run: LoopRun, but: Container[LoopRun] = ()) -> Term:
+def inner_loops_end(relation: Relation, but: Container[Relation] = ()) -> Term:
     """A verdict takes it as given that each pass ends, and so that each loop within it does."""
-    inner = [other for other in run.m.runs if run.began < other.began < run.ended and other not in but]
-    tested, known = set(everything(run) if inner else ()), set(conjuncts(run.reach))
+    inner = [other for other in relation.inner if other not in but]
+    tested, known = set(everything(relation) if inner else ()), set(conjuncts(relation.reach))
     return and_(
         *(
             implies(and_(*(part for part in conjuncts(other.reach) if part not in known)), not_(other.back))

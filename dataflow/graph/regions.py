@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
-from dataflow.graph import Graph, Loop
+from dataflow.graph.model import Graph, Loop
 
 
 @dataclass

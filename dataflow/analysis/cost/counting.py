@@ -9,8 +9,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Set
 
-from dataflow.analysis.symbolic.regions import between, regions_of
 from dataflow.graph import Edge, Graph, Kind, Loop, Node, On, actions
+from dataflow.graph.regions import between, regions_of
 from dataflow.syntax.known import Constant
 
 Counts = dict[str, float]

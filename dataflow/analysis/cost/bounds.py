@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from contextlib import suppress
 from fractions import Fraction
 
-from dataflow.analysis.logic.solver import OutOfWork
+from dataflow.analysis.cost.expressions import Bound, at_least, plus, quotient, show
+from dataflow.analysis.logic.naming import spell
+from dataflow.analysis.logic.relation import (
+    variables,
+)
+from dataflow.analysis.logic.solver import OutOfWork, Solver
 from dataflow.analysis.logic.terms import (
     ZERO,
     Rational,
@@ -24,26 +30,25 @@ from dataflow.analysis.logic.terms import (
     scale,
     total,
 )
-from dataflow.analysis.proof.naming import Namer
 from dataflow.analysis.proof.ranking import FLOOR, Measure, Ranking
 from dataflow.analysis.proof.system import System
 from dataflow.analysis.proof.unrolling import MAX_PASSES, Unrolling
-from dataflow.analysis.symbolic.values import variables
 
-Bound = int | str | None
 _UNROLLED_TERMS = 5_000
+_TIDYING = 100_000  # In the solver's units.
 
 
-def find_bound(ranking: Ranking, *, changing: bool = False) -> Bound:
+def find_bound(ranking: Ranking, *, changing: bool = False) -> Bound | None:
     """Return the bound. With `changing`, its names may mean values on entry."""
     system = ranking.system
-    bound: Bound = None
+    bound: Bound | None = None
     with suppress(OutOfWork):
-        counter = _Counter(ranking, Namer(system, changing=changing))
+        counter = _Counter(ranking, system.relation.names(system.theory.rewrite, changing=changing))
         if ranking.alone:
             found = [counter.alone(measure) for measure in ranking.measures]
-            numbers, texts = [b for b in found if isinstance(b, int)], [b for b in found if isinstance(b, str)]
-            bound = min(numbers) if numbers else min(texts, key=len, default=None)
+            numbers = [one for one in found if isinstance(one, int)]
+            known = [one for one in found if one is not None]
+            bound = min(numbers) if numbers else min(known, key=lambda one: len(show(one)), default=None)
         else:
             bound = counter.together()
         affordable = min(MAX_PASSES, _UNROLLED_TERMS // system.size)
@@ -52,7 +57,7 @@ def find_bound(ranking: Ranking, *, changing: bool = False) -> Bound:
         if isinstance(bound, int) and bound <= affordable:
             return Unrolling(system).most(bound)
         concrete = all(system.entry[var].op == "const" for measure in ranking.measures for var in measure.heads)
-        if not isinstance(bound, str) and (concrete or not ranking.alone):
+        if isinstance(bound, int | None) and (concrete or not ranking.alone):
             exact = Unrolling(system).bound(affordable if concrete else 2)
             bound = bound if exact is None else exact
     return bound
@@ -66,15 +71,15 @@ def _is_plain(ranking: Ranking) -> bool:
 
 
 class _Counter:
-    def __init__(self, ranking: Ranking, namer: Namer) -> None:
-        self.ranking, self.namer = ranking, namer
+    def __init__(self, ranking: Ranking, names: Mapping[Term, str]) -> None:
+        self.ranking, self.names = ranking, names
         self.system: System = ranking.system
         self.solver = self.system.solver
-        self.onward = and_(self.system.followed, le(self.system.door, ZERO))
+        self.onward = and_(self.system.followed, le(self.system.side_entry, ZERO))
         self.passes = and_(ranking.known, self.onward)
         self.counted = and_(ranking.known, self.system.counted)
 
-    def alone(self, measure: Measure) -> Bound:
+    def alone(self, measure: Measure) -> Bound | None:
         step = next((s for s in measure.steps if self.solver.valid(self.passes, measure.falls_by(number(s)))), None)
         if step is None:
             return None
@@ -84,9 +89,9 @@ class _Counter:
         room = self._room(measure, self.onward)
         return None if room is None else self._count(measure, room, step, 1)
 
-    def together(self) -> Bound:
+    def together(self) -> Bound | None:
         """Add up the passes that each measure allows, if none is ever reset."""
-        counts: list[Bound] = []
+        counts: list[Bound | None] = []
         passes, tested = self.passes, []
         earlier: list[Term] = []
         for measure in self.ranking.measures:
@@ -96,17 +101,14 @@ class _Counter:
             if not self.solver.valid(and_(passes, measure.progress), measure.falls_by(step)):
                 return None
             room = self._room(measure, and_(self.onward, *map(not_, earlier), measure.progress))
-            counts.append(room and self._count(measure, room, measure.steps[-1], 0))
+            counts.append(room and self._count(measure, room, measure.steps[-1], 0, clamp=True))
             passes = and_(passes, not_(measure.progress))
             earlier.append(measure.progress)
             if room is not None:
                 tested.append((lt if room[1] else le)(ZERO, room[0]))
         last = 0 if self.solver.valid(self.counted, or_(*tested)) else 1
-        if None in counts:
-            return None
-        names = [f"max(0, {count})" for count in counts if isinstance(count, str)]
-        constant = last + sum(count for count in counts if isinstance(count, int))
-        return " + ".join([*names, *([str(constant)] if constant else [])]) if names else constant
+        known = [count for count in counts if count is not None]
+        return plus(*known, last) if len(known) == len(counts) else None
 
     def _room(self, measure: Measure, test: Term) -> tuple[Term, bool] | None:
         """Return the measure less the least value that a test allows it, and whether it stays above that."""
@@ -120,18 +122,20 @@ class _Counter:
                     return room, strict
         return None
 
-    def _count(self, measure: Measure, room: tuple[Term, bool], step: Rational, extra: int) -> Bound:
-        """Return how many passes fit, each lowering `room` by `step`, and `extra` more."""
+    def _count(
+        self, measure: Measure, room: tuple[Term, bool], step: Rational, extra: int, *, clamp: bool = False
+    ) -> Bound | None:
+        """Return how many passes fit, each lowering `room` by `step`, and `extra` more. With `clamp`, never below 0."""
         start, strict = self.system.initially(room[0]), room[1]
         if start.op != "const":
-            text = self._symbolic(start, strict, step, extra)
+            named = self._symbolic(start, strict, step, extra, clamp)
             plain = all(part.op == "var" and not variables([part])[0].loop for part, _ in linear(start)[1])
-            limit = None if text and plain else self.solver.maximum(self.system.initially(self.ranking.known), start)
+            limit = None if named and plain else self.solver.maximum(self.system.initially(self.ranking.known), start)
             if limit is None:
-                return text or self._symbolic(self._without_negatives(start), strict, step, extra)
+                return named or self._symbolic(self._without_negatives(start), strict, step, extra, clamp)
             start = number(limit)
-        quotient = Fraction(start.data) / step
-        return max(0, math.ceil(quotient) if strict else math.floor(quotient) + 1) + extra
+        steps = Fraction(start.data) / step
+        return max(0, math.ceil(steps) if strict else math.floor(steps) + 1) + extra
 
     def _without_negatives(self, start: Term) -> Term:
         """Drop the parts that have no name and can only shorten the loop."""
@@ -140,17 +144,27 @@ class _Counter:
         kept = (
             (part, weight)
             for part, weight in parts
-            if self.namer.term(part) or not self.solver.valid(known, le(scale(part, weight), ZERO))
+            if spell(part, self.names) or not self.solver.valid(known, le(scale(part, weight), ZERO))
         )
         return total(kept, offset)
 
-    def _symbolic(self, start: Term, strict: bool, step: Rational, extra: int) -> str | None:
+    def _symbolic(self, start: Term, strict: bool, step: Rational, extra: int, clamp: bool) -> Bound | None:
         if not isinstance(step, int):
             return None
         if start.sort > Sort.PRESUMED and step > 1:
             return None
-        text = self.namer.term(add(start, number(step - strict + extra * step)))
-        if text is None or start.op == "const":
+        dividend = add(start, number(step - strict + extra * step))
+        named = spell(dividend, self.names)
+        if named is None or start.op == "const":
             return None
-        text = text if step == 1 else f"({text}) // {step}"
-        return f"max(1, {text})" if extra else text
+        bound = quotient(named, step)
+        return at_least(extra, bound) if (extra or clamp) and not self._reaches(dividend, extra * step) else bound
+
+    def _reaches(self, term: Term, floor: int) -> bool:
+        """Whether a number is known to be at least `floor` on entry."""
+        known = self.system.initially(self.ranking.known)
+        with suppress(OutOfWork):
+            # A solver of its own, as a neater bound is not worth the work that finding one may need.
+            is_constrained = set(variables([term])) <= set(variables([known]))
+            return is_constrained and Solver(_TIDYING).valid(known, le(number(floor), term))
+        return False

@@ -4,52 +4,46 @@ from __future__ import annotations
 
 import ast
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 
-from dataflow.analysis import explaining
-from dataflow.analysis.caps import DefeatedCap, Flaw, find_defeated_cap
+from dataflow.analysis.effects import Effects
+from dataflow.analysis.logic.relation import Relation
 from dataflow.analysis.logic.solver import OutOfWork, Solver
 from dataflow.analysis.logic.terms import and_, not_, or_
 from dataflow.analysis.proof.system import Theory
-from dataflow.analysis.prover import Outcome
 from dataflow.analysis.purposes import Purposes, is_failure, is_refusal, moves_on
-from dataflow.analysis.report import Finding, LoopReport, Remark, Severity
-from dataflow.graph import Graph, Kind, Loop, Node, On, Position
+from dataflow.analysis.report import Remark
+from dataflow.analysis.rules.subject import Cap, Examined, Flaw
+from dataflow.analysis.rules.unreachable_node import reads_a_setting
+from dataflow.analysis.symbolic import explaining
+from dataflow.analysis.symbolic.caps import find_defeated_cap
+from dataflow.analysis.symbolic.loops import as_run
+from dataflow.analysis.verdicts import Outcome
+from dataflow.graph import Graph, Kind, Loop, Node, On
 from dataflow.syntax import steps
+from dataflow.syntax.known import Partial
 from dataflow.syntax.scopes import Scope
 from dataflow.syntax.trees import dotted
 
 
-@dataclass
-class Examined:
-    graph: Graph
-    loop: Loop
-    outcome: Outcome
-    purposes: Purposes
+class WalkedLoop(Examined):
+    def __init__(self, graph: Graph, loop: Loop, outcome: Outcome, purposes: Purposes) -> None:
+        super().__init__(loop.name, loop.origin, loop.position, outcome, has_tests=bool(loop.tests))
+        self.graph, self.loop, self.purposes = graph, loop, purposes
+        if self.statement is not None:
+            self.is_statement, self.test_is_constant = True, isinstance(self.statement[0].test, ast.Constant)
 
     @cached_property
-    def report(self) -> LoopReport:
-        outcome, position = self.outcome, self.loop.position or Position("", 0)
-        witness = outcome.witness
-        return LoopReport(
-            name=self.loop.name,
-            path=position.path,
-            line=position.line,
-            origin=self.loop.origin,
-            verdict=outcome.verdict,
-            bound=outcome.bound,
-            reason=explaining.reason(outcome, self.cap),
-            assumes=outcome.assumes,
-            witness=explaining.witness_remarks(witness, self.cap) if witness else [],
-            cycle=list(dict.fromkeys(edge.source for edge in explaining.taken_edges(witness))) if witness else [],
-        )
+    def witness(self) -> list[Remark]:
+        return explaining.witness_remarks(self.outcome.witness, self.cap) if self.outcome.witness else []
 
-    def finding(
-        self, rule: str, severity: Severity, message: str, label: str, help: str, related: list[Remark] | None = None
-    ) -> Finding:
-        path, line, column = self.loop.position or Position("", 0)
-        return Finding(rule, severity, path, line, column, message, help, related or [], label)
+    @cached_property
+    def cycle(self) -> list[str]:
+        edges = explaining.taken_edges(self.outcome.witness) if self.outcome.witness else []
+        return list(dict.fromkeys(edge.source for edge in edges))
+
+    def obstacle(self, relation: Relation) -> str:
+        return explaining.obstacle(as_run(relation))
 
     @cached_property
     def statement(self) -> tuple[ast.While, Scope] | None:
@@ -62,7 +56,7 @@ class Examined:
     def nodes(self) -> list[Node]:
         """The nodes of the cycle that can repeat, with those of the loops inside it."""
         graph = self.graph
-        cycle = set(self.report.cycle)
+        cycle = set(self.cycle)
         inside = (node for node in graph.nodes.values() if self.loop.name in graph.enclosing(node.loop))
         return [node for node in inside if not cycle or node.id in cycle or node.loop != self.loop.name]
 
@@ -98,9 +92,9 @@ class Examined:
     @cached_property
     def retries(self) -> bool:
         """Whether the loop goes on only because something failed."""
-        run = self.outcome.run
-        if run is None or self.statement is None:
+        if self.outcome.relation is None or self.statement is None:
             return False
+        run = as_run(self.outcome.relation)
         taken = [(guard, self.graph.nodes[edge.source].action) for guard, edge in run.trail if edge.on is On.TRUE]
         caught = [(guard, step.handler) for guard, step in taken if isinstance(step, steps.Catch)]
         failed = or_(
@@ -116,11 +110,16 @@ class Examined:
         return False
 
     @cached_property
-    def cap(self) -> DefeatedCap | None:
+    def cap(self) -> Cap | None:
         """The cap that the witness gets round, if its author meant it to end the loop."""
         cap = find_defeated_cap(self.outcome.witness) if self.outcome.witness else None
         if cap is None or self.statement is None:
-            return cap
+            return cap.plain() if cap else None
         if cap.in_handler and (cap.flaw is Flaw.RESET or (self.agent and not self.retries)):
             return None  # It counts failures, or failures in a row, and does that properly.
-        return cap if cap.named_as_cap or self.agent or self.retries else None
+        return cap.plain() if cap.named_as_cap or self.agent or self.retries else None
+
+
+def guard_reads_a_setting(effects: Effects, node: Node) -> bool:
+    known = effects.names.live.describe(getattr(node.action, "func", None))
+    return any(map(reads_a_setting, effects.scopes_of(known))) or isinstance(known, Partial)

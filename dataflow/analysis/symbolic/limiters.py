@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Container, Iterable
+from typing import TYPE_CHECKING
 
 from dataflow.analysis.symbolic.log import Site
-from dataflow.analysis.symbolic.loops import LoopRun
 from dataflow.syntax.scopes import Scope, per_scope
 from dataflow.syntax.trees import dotted, last_name, targets, walk
+
+if TYPE_CHECKING:
+    from dataflow.analysis.symbolic.loops import LoopRun
 
 
 def told_the_count(run: LoopRun) -> list[Site]:

@@ -7,9 +7,15 @@ widened values are (a recurrent set: Gupta, Henzinger, Majumdar, Rybalchenko and
 from __future__ import annotations
 
 import itertools
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from dataflow.analysis.logic.relation import (
+    Relation,
+    Role,
+    Var,
+    variables,
+)
 from dataflow.analysis.logic.solver import Solver
 from dataflow.analysis.logic.terms import (
     TRUE,
@@ -30,14 +36,9 @@ from dataflow.analysis.logic.terms import (
     substitute,
     total,
 )
-from dataflow.analysis.proof.detours import Detour, inner_loops_end
 from dataflow.analysis.proof.invariants import houdini, is_tag
-from dataflow.analysis.proof.limiters import told_the_count
 from dataflow.analysis.proof.system import Pass, System, Theory, assumptions, everything
-from dataflow.analysis.symbolic.log import Site
-from dataflow.analysis.symbolic.loops import LoopRun
-from dataflow.analysis.symbolic.sites import Sites
-from dataflow.analysis.symbolic.values import RAISES, Const, Head, Obj, Origin, Role, Var, arms, variables
+from dataflow.analysis.witness.detours import Detour, inner_loops_end
 
 # Passes before the cycle, and passes in it.
 _LASSOS = ((0, 1), (1, 1), (1, 2), (3, 1), (8, 1), (8, 2), (6, 3), (20, 1))
@@ -50,7 +51,7 @@ _MAX_SPOILED = 4
 
 @dataclass
 class Witness:
-    """`values` settles each condition of the loop's trail, in a pass that repeats."""
+    """`values` settles each of the relation's `observed` conditions, in a pass that repeats."""
 
     system: System
     values: dict[Term, Term]
@@ -60,61 +61,24 @@ class Witness:
         return self.values.get(condition) is TRUE
 
 
-def is_free(sites: Sites, origin: Origin, visiting: frozenset[Head] = frozenset()) -> bool:
-    """Whether a witness may pick a value."""
-    return origin.role in (Role.GIVEN, Role.OUTSIDE) and all(
-        _is_outside(sites, cause, visiting) for cause in origin.causes
-    )
-
-
-def _is_outside(sites: Sites, cause: Hashable, visiting: frozenset[Head]) -> bool:
-    if isinstance(cause, Site):
-        return sites.is_outside(cause)
-    if not isinstance(cause, Head):
-        return False
-    if cause in visiting:
-        return True
-    assigned = [arm for arm in arms(cause.next) if arm is not cause.value and not isinstance(arm, Const)]
-    origins = [
-        Origin(Role.OUTSIDE, 0, frozenset({a.head})) if a.head else a.origin for a in assigned if isinstance(a, Obj)
-    ]
-    return len(origins) == len(assigned) > 0 and all(
-        origin.role is Role.OUTSIDE
-        and not (origin.causes and origin.causes <= visiting | {cause})
-        and is_free(sites, origin, visiting | {cause})
-        for origin in origins
-    )
-
-
-def observed(run: LoopRun) -> list[Term]:
-    """The conditions that a report may ask a witness about."""
-    return [
-        *(guard for guard, _ in run.trail),
-        *(comparison.outcome for comparison in run.comparisons),
-        *run.sites.values(),
-    ]
-
-
 def any_pass(system: System) -> Witness | None:
     """Return a pass that comes round, for a loop that is known never to end."""
-    wanted = {term: system.theory.rewrite(term) for term in observed(system.run)}
+    wanted = {term: system.theory.rewrite(term) for term in system.relation.observed}
     found = system.solver.model([system.premise, system.invariant, system.back], list(wanted.values()))
     return (
         None if found is None else Witness(system, {term: found[rewritten] for term, rewritten in wanted.items()}, {})
     )
 
 
-def repeats_regardless(solver: Solver, run: LoopRun) -> Witness | None:
+def repeats_regardless(solver: Solver, relation: Relation) -> Witness | None:
     """Return outside answers that alone keep a loop going, whatever its settings and whatever is not tracked."""
-    search = next(_searches(_theory(solver, run), run, TRUE, settings=False))
+    search = next(_searches(_theory(solver, relation), relation, TRUE, settings=False))
     return search.lasso(0, 1)
 
 
-def find_witness(solver: Solver, run: LoopRun) -> Witness | None:
-    theory = _theory(solver, run)
-    # A call that was not opened, and that may raise at a limit, has to be avoided.
-    avoided = and_(*(not_(guard) for site, guard in run.sites.items() if run.m.sites.may_cap(site)))
-    for search in _searches(theory, run, avoided):
+def find_witness(solver: Solver, relation: Relation) -> Witness | None:
+    theory = _theory(solver, relation)
+    for search in _searches(theory, relation, relation.avoided):
         for stem, period in _LASSOS[: None if search.system.starts_known else 3 if search.system.heads else 1]:
             if witness := search.lasso(stem, period):
                 return witness
@@ -123,44 +87,46 @@ def find_witness(solver: Solver, run: LoopRun) -> Witness | None:
     return None
 
 
-def _theory(solver: Solver, run: LoopRun) -> Theory:
+def _theory(solver: Solver, relation: Relation) -> Theory:
     """A witness takes the likely facts for true, and lets whatever cannot be shown to raise return."""
-    unsure = [var for var in everything(run) if var.data == RAISES and not is_free(run.m.sites, var.origin)]
-    return Theory(solver, assumptions(run), denied=unsure)
+    unsure = [var for var in everything(relation) if var.role is Role.LIKELY]
+    return Theory(solver, assumptions(relation), denied=unsure)
 
 
-def _searches(theory: Theory, run: LoopRun, avoided: Term, *, settings: bool = True) -> Iterator[_Search]:
+def _searches(theory: Theory, relation: Relation, avoided: Term, *, settings: bool = True) -> Iterator[_Search]:
     """First let every other loop be in its first pass, then in its first or second, and then in any."""
-    first, system = TRUE, theory.system(run, [avoided])
+    first, system = TRUE, theory.system(relation, [avoided])
     while first is not (first := system.first_passes):
-        system = theory.system(run, [avoided, first])
+        system = theory.system(relation, [avoided, first])
     # A loop whose variables are as on entry is not known to be in its last pass.
-    if (ended := inner_loops_end(run, but=system.others)) is not TRUE:
+    if (ended := inner_loops_end(relation, but=system.others)) is not TRUE:
         first = and_(first, theory.rewrite(ended))
-        system = theory.system(run, [avoided, first])
+        system = theory.system(relation, [avoided, first])
     if not settings:
         first = and_(first, system.initially(and_(*(t for t in conjuncts(system.counted) if not system.depends(t)[1]))))
     yield _Search(system, theory.rewrite(avoided), first, settings=settings)
-    if any(other.ended < run.ended for other in system.others):
-        yield _with_detours(theory, run, avoided)
+    if any(not other.encloses(relation) for other in system.others):
+        yield _with_detours(theory, relation, avoided)
     if system.others:
-        ended = inner_loops_end(run)
-        yield _Search(theory.system(run, [avoided, ended], deep=True), theory.rewrite(avoided), theory.rewrite(ended))
+        ended = inner_loops_end(relation)
+        yield _Search(
+            theory.system(relation, [avoided, ended], deep=True), theory.rewrite(avoided), theory.rewrite(ended)
+        )
 
 
-def _with_detours(theory: Theory, run: LoopRun, avoided: Term) -> _Search:
+def _with_detours(theory: Theory, relation: Relation, avoided: Term) -> _Search:
     """Let each loop that is not around this one come round once, or not at all."""
-    detours: dict[LoopRun, Detour] = {}
+    detours: dict[Relation, Detour] = {}
     owed = granted = TRUE
     while True:
-        system = theory.system(run, [avoided, owed, granted])
-        around = [other for other in system.others if other.began < run.began < other.ended]
+        system = theory.system(relation, [avoided, owed, granted])
+        around = [other for other in system.others if other.encloses(relation)]
         detours |= {other: Detour(theory, other) for other in system.others if other not in (*detours, *around)}
         heads = [eq(var, detours[other].value(var)) for other in detours for var in system.others.get(other, ())]
         heads += [eq(var, theory.rewrite(var.entry())) for other in around for var in system.others[other]]
         before = owed, granted
         owed = and_(*(detour.owed for detour in detours.values()))
-        granted = and_(*heads, theory.rewrite(inner_loops_end(run, but=system.others)))
+        granted = and_(*heads, theory.rewrite(inner_loops_end(relation, but=system.others)))
         if before == (owed, granted):
             return _Search(system, and_(theory.rewrite(avoided), owed), granted)
         theory.solver.charge(system.size)
@@ -172,14 +138,16 @@ class _Search:
     def __init__(self, system: System, avoided: Term, granted: Term, *, settings: bool = True) -> None:
         self.system, self.solver = system, system.solver
         pickable = system.inputs + system.fixed if settings else system.inputs
-        deciders = told_the_count(system.run)
-        pickable = [var for var in pickable if var.data == RAISES or var.origin.causes.isdisjoint(deciders)]
-        self.free = {var for var in pickable if is_free(system.run.m.sites, var.origin)}
+        self.free = set(filter(system.relation.is_free, pickable))
         self.spoiled = 0
         facts = system.facts.items()
         self.owed = and_(system.back, avoided, *(fact for var, fact in facts if var in self.free))
         self.granted = and_(
-            granted, system.reach, *system.summaries.values(), *(f for var, f in facts if var not in self.free)
+            granted,
+            system.reach,
+            *system.finished.values(),
+            *system.summaries.values(),
+            *(f for var, f in facts if var not in self.free),
         )
 
     def lasso(self, length: int, period: int) -> Witness | None:
@@ -236,7 +204,7 @@ class _Search:
     def _observe(self, cycle: list[Pass], known: list[Term]) -> dict[Term, Term]:
         """Return whether each condition that a report may ask about holds somewhere in the cycle."""
         rewrite = self.system.theory.rewrite
-        seen = {term: or_(*(step.rename(rewrite(term)) for step in cycle)) for term in observed(self.system.run)}
+        seen = {term: or_(*(step.rename(rewrite(term)) for step in cycle)) for term in self.system.relation.observed}
         values = self.solver.model(known, list(dict.fromkeys(seen.values()))) or {}
         return {term: values[somewhere] for term, somewhere in seen.items() if somewhere in values}
 
@@ -264,10 +232,10 @@ class _Search:
         def chosen(term: Term) -> Term:
             return substitute(term, choices)
 
-        laps = self._again({var: var for var in system.heads}, cycle)
+        passes = self._again({var: var for var in system.heads}, cycle)
         start = {var: chosen(term) for var, term in cycle[0].state.items()}
-        following = {var: chosen(term) for var, term in system.following(laps[-1]).items()}
-        granted = chosen(and_(*(step.rename(self.granted) for step in laps)))
+        following = {var: chosen(term) for var, term in system.following(passes[-1]).items()}
+        granted = chosen(and_(*(step.rename(self.granted) for step in passes)))
         recurrent = houdini(
             self.solver,
             map(chosen, self._guesses(first, second, cycle[0].state)),
@@ -276,7 +244,7 @@ class _Search:
             granted,
             lambda term: substitute(term, following),
         )
-        return self.solver.valid(and_(granted, recurrent), chosen(and_(*(step.rename(self.owed) for step in laps))))
+        return self.solver.valid(and_(granted, recurrent), chosen(and_(*(step.rename(self.owed) for step in passes))))
 
     def _guesses(self, first: dict[Term, Term], second: dict[Term, Term], start: dict[Term, Term]) -> Iterator[Term]:
         numbers: list[Var] = []

@@ -7,29 +7,36 @@ for an untracked field or a closed call, those are added and the graph is walked
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import cache
 
+from dataflow.analysis.logic.relation import Relation
 from dataflow.analysis.logic.solver import OutOfWork, Solver
-from dataflow.analysis.logic.terms import FALSE, Sort, and_, cases, sub
-from dataflow.analysis.proof.bounds import Bound, find_bound
-from dataflow.analysis.proof.conditions import find_condition
-from dataflow.analysis.proof.limiters import told_the_count
-from dataflow.analysis.proof.system import Theory, everything
-from dataflow.analysis.proof.termination import Proof, by_clock, by_ranking, by_unrolling, prove
-from dataflow.analysis.proof.unrolling import MAX_PASSES
-from dataflow.analysis.proof.witness import Witness, any_pass, find_witness, is_free, repeats_regardless
-from dataflow.analysis.report import Verdict
+from dataflow.analysis.logic.terms import Sort, cases, sub
 from dataflow.analysis.symbolic.actions import callables
 from dataflow.analysis.symbolic.aliases import Aliases
+from dataflow.analysis.symbolic.limiters import told_the_count
 from dataflow.analysis.symbolic.log import Site
-from dataflow.analysis.symbolic.loops import Comparison, LoopRun
+from dataflow.analysis.symbolic.loops import Comparison, LoopRun, as_run
 from dataflow.analysis.symbolic.machine import Machine, Precision, TooLarge
+from dataflow.analysis.symbolic.origins import is_free
 from dataflow.analysis.symbolic.scalars import amount
 from dataflow.analysis.symbolic.sites import Sites
 from dataflow.analysis.symbolic.values import RAISES, Head, Obj, Var, objects, variables
+from dataflow.analysis.verdicts import (
+    BRIEF,
+    Outcome,
+    Way,
+    conditional,
+    finite,
+    first_of,
+    infinite,
+    prove_bounded,
+    timed,
+    unbounded,
+)
+from dataflow.analysis.witness.recurrence import repeats_regardless
 from dataflow.graph import Graph, Kind
 from dataflow.graph.channels import StateModel
 from dataflow.syntax.scopes import Scope
@@ -45,27 +52,6 @@ _SURE_ROUNDS, _SURE_WORK = 3, 30_000
 _SOLVER_UNITS = 600  # To one step of a walk.
 # A walk of a function may take this many times the steps of the one before, on top of `_MAX_WORK`.
 _GROWTH = 4
-# In the solver's units: the share of a search that in real functions succeeds soon or never.
-_BRIEF = 200_000
-
-
-@dataclass
-class Outcome:
-    """A verdict, and the evidence for it. `run` is None if the loop is never entered, or was not walked."""
-
-    verdict: Verdict
-    run: LoopRun | None = None
-    bound: Bound = None
-    proof: Proof | None = None
-    assumes: list[str] = field(default_factory=list)
-    conditions: list[str] = field(default_factory=list)  # Those of `assumes` that make it conditional.
-    off_by_default: str = ""
-    witness: Witness | None = None
-    obstacle: str = ""
-    remark: str = ""  # The reason, where the prover gave none; or more to say after its own.
-
-
-Way = Callable[[Solver, LoopRun], Outcome | None]
 
 
 class Prover:
@@ -76,7 +62,6 @@ class Prover:
         self._is_function = isinstance(graph.context, Scope)
         self._work = self._rounds = 0
         self._tried: set[LoopRun] = set()  # Those for which neither a clock nor a condition will do.
-        self._exhausted = False
         self._own = cache(self._find_own)
         self.precision = Precision(Aliases(sites.effects, self._own))
         # Guards are opened from the start: they decide which nodes can be reached, loop or no loop.
@@ -146,19 +131,19 @@ class Prover:
         if getattr(self.graph.context, "lenient", None):
             return self._seek_witness(name, run)
         solver = Solver()
-        with suppress(OutOfWork, RecursionError):
-            if proof := prove(solver, run, by_ranking):
-                latest = _proved("bounded", run, proof)
-                self.outcomes[name] = min(self.outcomes.get(name, latest), latest, key=_quality)
+        if (latest := prove_bounded(run, solver)).verdict == "bounded":
+            self.outcomes[name] = min(self.outcomes.get(name, latest), latest, key=_quality)
         self._work += solver.work // _SOLVER_UNITS * (name not in self.outcomes)
         is_function = self._is_function
-        found = everything(run)
+        found = run.sources()
         # Most of what a graph's nodes read goes into prompts: look first, and after a proof only, at what is compared.
         first = self._compared(run, found, run.comparisons) if isinstance(self.graph.context, StateModel) else None
         if first or (first is not None and name in self.outcomes and self._work > _CHEAP):
             return first
         if best := self.outcomes.get(name):
-            if best.bound in (0, 1) or (is_function and (isinstance(best.bound, str) or self._work > _CHEAP)):
+            if best.bound in (0, 1) or (
+                is_function and (not isinstance(best.bound, int | None) or self._work > _CHEAP)
+            ):
                 return []
             return self._compared(run, found, run.comparisons) if is_function else list(self._causes(found))
         if self._work > self._limit(run):
@@ -181,13 +166,13 @@ class Prover:
         if first := self._compared(run, found, own):
             return first
         with suppress(OutOfWork, RecursionError):
-            if not urgent and (witness := repeats_regardless(Solver(_BRIEF), run)):
+            if not urgent and (witness := repeats_regardless(Solver(BRIEF), run)):
                 self.outcomes[name] = self._first_of(run, self._infinite) or Outcome("unbounded", run, witness=witness)
                 return []
         self._tried.add(run)
         # A witness holds whatever the untracked parts do, so a cap that is plainly defeated needs no closer look.
-        refutations = [self._infinite, _unbounded] if own and not urgent else []
-        if outcome := self._first_of(run, _timed, _conditional, *refutations):
+        refutations = [self._infinite, unbounded] if own and not urgent else []
+        if outcome := self._first_of(run, timed, conditional, *refutations):
             self.outcomes[name] = outcome
             return []
         if urgent:
@@ -201,14 +186,14 @@ class Prover:
         if self._is_function:
             sides += _lengths_tested(run)
         wanted = set(self._causes(found))
-        return [cause for cause in self._causes(everything(run, sides, conditions=False)) if cause in wanted]
+        return [cause for cause in self._causes(run.sources(sides, conditions=False)) if cause in wanted]
 
     def _seek_witness(self, name: str, run: LoopRun) -> list[Hashable]:
         """A lenient walk of a state graph can only show that a loop is not bounded."""
         urgent = self._urge(run)
-        causes = list(self._causes([var for var in everything(run) if not is_free(self.sites, var.origin)]))
+        causes = list(self._causes([var for var in run.sources() if not is_free(self.sites, var.origin)]))
         is_ripe = all(isinstance(cause, Site) for cause in causes) or self._work > _CHEAP
-        outcome = self._first_of(run, self._infinite, _unbounded) if is_ripe else None
+        outcome = self._first_of(run, self._infinite, unbounded) if is_ripe else None
         self.outcomes[name] = outcome or Outcome("unknown")
         return [] if outcome or self._work > _MAX_WORK else [*causes, *urgent]
 
@@ -247,40 +232,35 @@ class Prover:
 
     def _otherwise(self, run: LoopRun) -> Outcome:
         """Decide a loop that has no plain proof."""
-        self._exhausted = False
-        proofs = [] if run in self._tried else [_timed, _conditional]
-        outcome = self._first_of(run, *proofs, self._infinite, _unbounded, _finite)
-        return outcome or Outcome("unknown", run, obstacle="the solver used up its share of work" * self._exhausted)
+        proofs = [] if run in self._tried else [timed, conditional]
+        return first_of(run, *proofs, self._infinite, unbounded, finite, brief=self._brief(run))
 
     def _first_of(self, run: LoopRun, *ways: Way) -> Outcome | None:
-        """Each way has a solver, and so a share of work, of its own."""
-        for way in ways:
-            brief = self._is_function and (way is _finite or (way is _unbounded and _is_a_walk(run)))
-            try:
-                if outcome := way(Solver(_BRIEF if brief else None), run):
-                    return outcome
-            except (OutOfWork, RecursionError):
-                self._exhausted |= not brief
-        return None
+        outcome = first_of(run, *ways, brief=self._brief(run))
+        return None if outcome.verdict == "unknown" else outcome
 
-    def _infinite(self, solver: Solver, run: LoopRun) -> Outcome | None:
+    def _brief(self, run: LoopRun) -> list[Way]:
+        if not self._is_function:
+            return []
+        return [finite, unbounded] if _is_a_walk(run) else [finite]
+
+    def _infinite(self, solver: Solver, relation: Relation) -> Outcome | None:
         """Other threads may write to the heap, so it takes a walk that tracks no field to show that nothing ends it."""
-        if any(self.sites.may_cap(site) for site in run.sites) or not _never_leaves(solver, run):
-            return None
-        blind = run
-        if self.precision.tracked:
+        run = as_run(relation)
+
+        def blind() -> LoopRun:
+            if not self.precision.tracked:
+                return run
             machine = self._walk(
                 Precision(self.precision.aliases, opened=self.precision.opened, declined=self.precision.declined)
             )
-            blind = next(other for other in machine.runs if other.frame is machine.root and other.loop is run.loop)
-        if blind is not run and not _never_leaves(solver, blind):
-            return None
-        witness = find_witness(Solver(), run) or (run.back is not FALSE and any_pass(Theory(Solver()).system(run)))
-        return Outcome("infinite", run, witness=witness) if witness else None
+            return next(other for other in machine.runs if other.frame is machine.root and other.loop is run.loop)
+
+        return None if any(map(self.sites.may_cap, run.sites)) else infinite(solver, run, blind)
 
 
 def _lengths_tested(run: LoopRun) -> list[Var]:
-    return [var for var in variables([run.counted]) if var.subject and var.subject[1] == "len"]
+    return [var for var in variables([run.counted]) if var.aspect == "len"]
 
 
 def _is_a_walk(run: LoopRun) -> bool:
@@ -302,48 +282,6 @@ def _counts(run: LoopRun) -> bool:
     return False
 
 
-def _never_leaves(solver: Solver, run: LoopRun) -> bool:
-    """Whether no pass that begins can be followed by an exit. The first test may still keep the loop from starting."""
-    if run.exits is FALSE:
-        return True
-    system = Theory(solver).system(run, [run.exits])
-    exits = system.theory.rewrite(run.exits)
-    if system.solver.satisfiable(system.initially(and_(system.premise, system.counted, exits))):
-        return False
-    known = and_(system.premise, system.invariant)
-    second = system.one_pass(dict(system.next))
-    return not system.solver.satisfiable(known, system.back, second.rename(and_(known, exits)))
-
-
-def _proved(verdict: Verdict, run: LoopRun, proof: Proof, conditions: list[str] | None = None) -> Outcome:
-    bound = find_bound(proof.ranking) if proof.ranking else proof.passes
-    return Outcome(verdict, run, bound, proof, [*(conditions or ()), *proof.assumes], conditions or [])
-
-
 def _quality(outcome: Outcome) -> tuple[int, int, int]:
     bound = outcome.bound
     return (0, bound, len(outcome.assumes)) if isinstance(bound, int) else (1 if bound else 2, 0, len(outcome.assumes))
-
-
-def _timed(solver: Solver, run: LoopRun) -> Outcome | None:
-    proof = prove(solver, run, by_clock)
-    return None if proof is None else _proved("timed", run, proof)
-
-
-def _conditional(solver: Solver, run: LoopRun) -> Outcome | None:
-    found = find_condition(solver, run)
-    if found is None:
-        return None
-    outcome = _proved("conditional", run, found.proof, found.clauses)
-    outcome.off_by_default = found.off_by_default
-    return outcome
-
-
-def _unbounded(solver: Solver, run: LoopRun) -> Outcome | None:
-    witness = find_witness(solver, run)
-    return None if witness is None else Outcome("unbounded", run, witness=witness)
-
-
-def _finite(solver: Solver, run: LoopRun) -> Outcome | None:
-    proof = prove(solver, run, by_unrolling(MAX_PASSES))
-    return None if proof is None else _proved("bounded", run, proof)

@@ -5,14 +5,14 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import Enum
 
 from dataflow.analysis.logic.terms import Sort, Term, cases, linear, sub, subterms
-from dataflow.analysis.proof.witness import Witness
 from dataflow.analysis.purposes import words
-from dataflow.analysis.symbolic.loops import Comparison
+from dataflow.analysis.rules.subject import Cap, Excerpt, Flaw
+from dataflow.analysis.symbolic.loops import Comparison, as_run
 from dataflow.analysis.symbolic.scalars import NUMERIC, amount, kinds
 from dataflow.analysis.symbolic.values import Const, Value, Var, variables
+from dataflow.analysis.witness.recurrence import Witness
 from dataflow.syntax.scopes import Scope
 from dataflow.syntax.trees import statements, targets, walk
 
@@ -22,14 +22,6 @@ _COUNTS = frozenset(
 )
 _VAGUE_COUNTS = frozenset({"i", "n", "k", "count", "counter", "cnt", "num"})
 _LIMITS = frozenset({"max", "limit", "cap", "maximum"})
-
-
-class Flaw(Enum):
-    STILL = "nothing in the loop advances {counter}"
-    SKIPPED = "{counter} does not advance on every pass"
-    RESET = "{counter} can be set back for ever"
-    OVERSHOT = "{counter} can step past its limit without meeting it"
-    IGNORED = "the loop can go on after {counter} has passed its limit"
 
 
 @dataclass
@@ -44,13 +36,17 @@ class DefeatedCap:
     steps: list[ast.stmt]
     resets: list[ast.stmt]
 
-    @property
-    def message(self) -> str:
-        return self.flaw.value.format(counter=f"`{self.counter}`")
+    def plain(self) -> Cap:
+        module, node = self.comparison.scope.module, self.comparison.node
+        step, reset = (
+            Excerpt(module.source(found[0]), module.position(found[0])) if found else None
+            for found in (self.steps, self.resets)
+        )
+        return Cap(self.counter, self.flaw, Excerpt(module.source(node), module.position(node)), step, reset)
 
 
 def find_defeated_cap(witness: Witness) -> DefeatedCap | None:
-    found = [cap for comparison in witness.system.run.comparisons for cap in _as_cap(witness, comparison)]
+    found = [cap for comparison in as_run(witness.system.relation).comparisons for cap in _as_cap(witness, comparison)]
     return min(found, key=lambda cap: (cap.in_handler, not cap.named_as_cap, cap.flaw is Flaw.STILL), default=None)
 
 
@@ -58,7 +54,7 @@ def _as_cap(witness: Witness, comparison: Comparison) -> Iterator[DefeatedCap]:
     node, scope = comparison.node, comparison.scope
     if len(node.ops) > 1 or not _decides(witness, comparison):
         return
-    in_a_helper = witness.system.run.frame.scope not in (scope, None)
+    in_a_helper = as_run(witness.system.relation).frame.scope not in (scope, None)
     if in_a_helper and any("overridden" in var.data for var in witness.system.variables):
         return  # The witness may go by way of an override, and never meet this cap.
     sides = [(node.left, comparison.left), (node.comparators[0], comparison.right)]
@@ -109,13 +105,13 @@ def _flaw(witness: Witness, comparison: Comparison, counter: Value, limit: Value
     equality = isinstance(comparison.node.ops[0], ast.Eq | ast.NotEq)
     if system.depends(term) == (False, False):
         return None if equality else Flaw.STILL
-    heads = [var for var in variables(cases(term)) if var.loop is system.run and var.sort is not Sort.BOOL]
+    heads = [var for var in variables(cases(term)) if var.loop is system.relation and var.sort is not Sort.BOOL]
     if len(heads) != 1 or not all(_is_step_of(case, heads[0]) for case in cases(term)):
         return None
     head = heads[0]
     following = cases(rewrite(head.next()))
     steps = [step.data for case in following if (step := sub(case, head)).op == "const" and step.data]
-    is_length = head.subject is not None and head.subject[1] == "len"
+    is_length = head.aspect == "len"
     if not steps or is_length or not all(_is_step_of(case, head) for case in following):
         return None
     distance = sub(rewrite(amount(limit)), rewrite(head.entry()))
@@ -135,14 +131,14 @@ def _is_step_of(term: Term, head: Var) -> bool:
 
 
 def _loop_statement(witness: Witness, scope: Scope) -> ast.While | None:
-    run = witness.system.run
+    run = as_run(witness.system.relation)
     statement = getattr(run.graph.nodes[run.loop.header].action, "statement", None)
     return statement if isinstance(statement, ast.While) and run.frame.scope is scope else None
 
 
 def _decides(witness: Witness, comparison: Comparison) -> bool:
     """Whether a comparison is there to end the loop."""
-    run = witness.system.run
+    run = as_run(witness.system.relation)
     loop = _loop_statement(witness, comparison.scope)
     if loop is not None and comparison.node in walk([loop.test]):
         return True

@@ -1,0 +1,123 @@
+"""What the rules read: loops with their verdicts, and the graph that they are in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence, Set
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+from typing import NamedTuple
+
+from dataflow.analysis.cost.expressions import reported
+from dataflow.analysis.logic.relation import Relation
+from dataflow.analysis.reasons import no_limit_found, reason
+from dataflow.analysis.report import Finding, LoopReport, Remark, Severity
+from dataflow.analysis.verdicts import Outcome
+from dataflow.graph import Graph, Node, Position
+
+
+class Flaw(Enum):
+    STILL = "nothing in the loop advances {counter}"
+    SKIPPED = "{counter} does not advance on every pass"
+    RESET = "{counter} can be set back for ever"
+    OVERSHOT = "{counter} can step past its limit without meeting it"
+    IGNORED = "the loop can go on after {counter} has passed its limit"
+
+
+class Excerpt(NamedTuple):
+    text: str
+    position: Position
+
+
+@dataclass(frozen=True)
+class Cap:
+    """A cap that a witness gets round. `step` and `reset` are the loop's first statements to write the counter so."""
+
+    counter: str
+    flaw: Flaw
+    comparison: Excerpt
+    step: Excerpt | None = None
+    reset: Excerpt | None = None
+
+    @property
+    def message(self) -> str:
+        return self.flaw.value.format(counter=f"`{self.counter}`")
+
+
+@dataclass
+class Examined:
+    """One loop with its verdict. What is dear to find is a cached property, to be assigned or overridden."""
+
+    name: str
+    origin: str
+    position: Position | None
+    outcome: Outcome
+    is_statement: bool = False  # It is written as a Python loop, and not wired as a graph.
+    has_tests: bool = False  # It is tested before its body, as a bare cycle is not.
+    test_is_constant: bool = False
+
+    @cached_property
+    def agent(self) -> str | None:
+        """The name of a model, agent or tool that the loop calls."""
+        return None
+
+    @cached_property
+    def is_attended(self) -> bool:
+        """Whether each pass waits for a person, or for a request to serve."""
+        return False
+
+    @cached_property
+    def retries(self) -> bool:
+        """Whether the loop goes on only because something failed."""
+        return False
+
+    @cached_property
+    def cap(self) -> Cap | None:
+        """The cap that the witness gets round, if its author meant it to end the loop."""
+        return None
+
+    @cached_property
+    def witness(self) -> list[Remark]:
+        """The pass that can repeat, as lines of source. With a `cap`, the last is its message at its comparison."""
+        return []
+
+    @cached_property
+    def cycle(self) -> list[str]:
+        """The ids of the graph's nodes that the witness passes."""
+        return []
+
+    def obstacle(self, relation: Relation) -> str:
+        """Say why the verdict is `unknown`."""
+        return no_limit_found(relation)
+
+    @cached_property
+    def report(self) -> LoopReport:
+        outcome, position = self.outcome, self.position or Position("", 0)
+        return LoopReport(
+            name=self.name,
+            path=position.path,
+            line=position.line,
+            origin=self.origin,
+            verdict=outcome.verdict,
+            bound=reported(outcome.bound),
+            reason=reason(outcome, self.cap.message if self.cap else "", self.obstacle),
+            assumes=outcome.assumes,
+            witness=self.witness,
+            cycle=self.cycle,
+        )
+
+    def finding(
+        self, rule: str, severity: Severity, message: str, label: str, help: str, related: list[Remark] | None = None
+    ) -> Finding:
+        path, line, column = self.position or Position("", 0)
+        return Finding(rule, severity, path, line, column, message, help, related or [], label)
+
+
+@dataclass
+class Subject:
+    """Some loops; and unless they are a function's, their graph and the nodes of it that a run can reach."""
+
+    loops: Sequence[Examined]
+    graph: Graph | None = None
+    reached: Set[str] = frozenset()
+    reads_a_setting: Callable[[Node], bool] = lambda node: True  # Whether a node's guard does. That excuses a branch.

@@ -1,0 +1,1 @@
+"""Show that a loop can go on for ever, or that nothing ends it."""
