@@ -3,7 +3,6 @@
 import importlib
 import os
 import sys
-import traceback
 from contextlib import redirect_stdout
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_loader
@@ -46,6 +45,8 @@ def load(target: str) -> Any:
 
 def user_traceback(error: BaseException) -> str:
     """Return an exception as Python would print it, less the frames of dataflow and of the importer."""
+    import traceback
+
     ours = (os.path.dirname(dataflow.__file__) + os.sep, os.path.dirname(importlib.__file__) + os.sep, "<frozen ")
     summary = traceback.TracebackException.from_exception(error)
     parts: list[traceback.TracebackException | None] = [summary]
