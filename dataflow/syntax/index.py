@@ -9,7 +9,10 @@ import ast
 from typing import Any, NamedTuple
 
 TOP = 0  # The unit of all that stands outside function bodies.
+# Filed under `defines`: a class statement, and one whose bases may be classes that its unit does not name.
+CLASS, COMPUTED_CLASS = "<class>", "<computed class>"
 
+_BY_NAME = frozenset({"getattr", "setattr", "delattr"})
 _NO_NAMES = frozenset({"ctx", "op", "ops", "annotation", "returns", "type_comment", "type_ignores", "kind"})
 _fields: dict[type, tuple[str, ...]] = {}
 
@@ -19,7 +22,7 @@ class Index(NamedTuple):
 
     lines: tuple[int, ...]
     mentions: dict[str, int]  # Identifiers, and strings that could be one.
-    stores: dict[str, int]  # Attributes that are assigned or deleted.
+    stores: dict[str, int]  # Attributes that are assigned or deleted, and names that are declared `global`.
     defines: dict[str, int]  # Names of functions and classes.
 
     def units(self, table: str, name: str) -> list[int]:
@@ -64,7 +67,9 @@ def _names(body: list[Any], functions: list[Any] | None) -> tuple[set[str], ...]
         if kind is ast.Name:
             mentions.add(node.id)
         elif kind is ast.Attribute:
-            mentions.add(node.attr)
+            # Every constructor has `super().__init__`, so that is looked for in a class's family.
+            if node.attr != "__init__" or getattr(getattr(node.value, "func", None), "id", "") != "super":
+                mentions.add(node.attr)
             if type(node.ctx) is not ast.Load:
                 stores.add(node.attr)
             nodes.append(node.value)
@@ -72,7 +77,10 @@ def _names(body: list[Any], functions: list[Any] | None) -> tuple[set[str], ...]
             if type(node.value) is str and node.value.isidentifier():
                 mentions.add(node.value)
         elif kind is ast.Call:
-            nodes.append(node.func)
+            if name := _constant_name(node):
+                stores.update(() if node.func.id == "getattr" else (name,))
+            else:
+                nodes.append(node.func)
             nodes += node.args
             nodes += node.keywords
         elif kind is str:
@@ -85,10 +93,25 @@ def _names(body: list[Any], functions: list[Any] | None) -> tuple[set[str], ...]
             fields = _fields[kind]
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
                 defines.add(node.name)
-                if functions is not None and kind is not ast.ClassDef:
+                fields = tuple(field for field in fields if field != "name")
+                if isinstance(node, ast.ClassDef):
+                    is_plain = functions is not None and not any(isinstance(base, ast.Call) for base in node.bases)
+                    defines.update((CLASS,) if is_plain or not node.bases else (CLASS, COMPUTED_CLASS))
+                elif functions is not None:
                     functions.append(node)
-                    fields = ("name", "args", "decorator_list")
+                    fields = ("args", "decorator_list")
+            elif isinstance(node, ast.Global):
+                stores.update(node.names)
             for field in fields:
                 if child := getattr(node, field, None):
                     nodes.append(child)
     return mentions, stores, defines
+
+
+def _constant_name(call: ast.Call) -> str:
+    """Return the attribute that a call such as `getattr(x, "name")` is about. That is no reflection."""
+    if isinstance(call.func, ast.Name) and call.func.id in _BY_NAME and len(call.args) > 1:
+        name = call.args[1]
+        if isinstance(name, ast.Constant) and isinstance(name.value, str) and name.value.isidentifier():
+            return name.value
+    return ""

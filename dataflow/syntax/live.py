@@ -38,6 +38,7 @@ _PLAIN = (type(None), bool, int, float, str, bytes)
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")})
 _FLAGS = __future__.annotations.compiler_flag
 _CACHE = type(functools.cache(id))
+_METHODS = (staticmethod, classmethod)
 _MISSING = object()
 _MAX_MODULES = 200
 
@@ -51,6 +52,7 @@ class LiveReader:
     def __init__(self) -> None:
         self.project = Project(complete=False)
         self._names: dict[int, list[tuple[str, Scope | None, str]]] = {}
+        self._values: dict[str, dict[int, object]] = {}
         self._packages: set[str] = set()
         self._enums: dict[str, dict[type, int]] = {}
         self._scopes: dict[tuple[str, int], tuple[types.CodeType, Scope | None]] = {}
@@ -89,7 +91,7 @@ class LiveReader:
             elif kind is types.MethodType:
                 queue += (value.__func__, value.__self__)
             elif kind is types.BuiltinMethodType:
-                self._names.setdefault(id(value.__self__), []).append(("method", None, value.__name__))
+                self._note(value.__self__, "method", None, value.__name__)
             elif kind is functools.partial:
                 queue += (value.func, *value.args, *value.keywords.values())
                 if type(value.func) is types.FunctionType:
@@ -100,27 +102,50 @@ class LiveReader:
             elif kind is types.ModuleType or issubclass(kind, type):
                 if isinstance(self.describe(value), Live):
                     queue += [*vars(value).values(), *getattr(value, "__bases__", ())]
-            elif kind in (staticmethod, classmethod, property):
+            elif kind in (*_METHODS, property):
                 queue.append(value.fget if kind is property else value.__func__)
             elif kind in (list, tuple, dict) and len(value) <= 100:
                 queue += value.values() if kind is dict else value
             elif kind is types.SimpleNamespace or (kind not in _PLAIN and not self._is_library(kind.__module__)):
                 queue += [kind, *own_attributes(value).values()]
                 for name, held in own_attributes(value).items():
-                    self._names.setdefault(id(held), []).append(("attr", None, name))
+                    self._note(held, "attr", None, name)
+
+    def _note(self, held: object, kind: str, scope: Scope | None, name: str) -> None:
+        self._names.setdefault(id(held), []).append((kind, scope, name))
+        if kind in ("var", "attr"):
+            self._values.setdefault(name, {})[id(held)] = held
+
+    def values_of(self, name: str) -> Iterable[object]:
+        """Return what `load` met in the variables and attributes of a name."""
+        return self._values.get(name, {}).values()
+
+    def scope_of_class(self, cls: type) -> Scope | None:
+        """Return the statement that made a class, if a method or its name tells which that is."""
+        if self._is_library(cls.__module__):
+            return None
+        for held in vars(cls).values():
+            held = held.fget if type(held) is property else held.__func__ if type(held) in _METHODS else held
+            scope = self.scope_of(held.__code__) if type(held) is types.FunctionType else None
+            if scope and scope.parent and scope.parent.is_class and scope.parent.name == cls.__name__:
+                return scope.parent
+        module = self.project.modules.get(getattr(sys.modules.get(cls.__module__), "__file__", None) or "")
+        inside = module.scope.descendants(cls.__name__) if module else ()
+        found = [one for one in inside if one.is_class and one.qualname == cls.__qualname__.replace(".<locals>", "")]
+        return found[0] if len(found) == 1 else None
 
     def _note_variables(self, function: types.FunctionType, seen: set[int]) -> None:
         scope = self.scope_of(function.__code__)
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             for held in _contents([cell]):
-                self._names.setdefault(id(held), []).append(("var", scope, name))
+                self._note(held, "var", scope, name)
         for name, held in () if id(function.__globals__) in seen else function.__globals__.items():
-            self._names.setdefault(id(held), []).append(("var", None, name))
+            self._note(held, "var", None, name)
 
     def _note_arguments(self, code: types.CodeType, arguments: dict[str, Any]) -> None:
         if not code.co_filename.startswith(_LIBRARIES):
             for name, held in arguments.items():
-                self._names.setdefault(id(held), []).append(("argument", self.scope_of(code), name))
+                self._note(held, "argument", self.scope_of(code), name)
 
     def names_of(self, value: object) -> list[tuple[str, Scope | None, str]]:
         """Return where `load` met an object: as a `var` that a function sees, an `attr`, a `method`'s owner, or

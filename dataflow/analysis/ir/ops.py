@@ -239,6 +239,7 @@ class Code:
         self.made_by: Instruction | None = None  # Its `CLOSURE`.
         self.variables: dict[str, Variable] = {}
         self.lower: Callable[[Code], Body] = _nothing
+        self.derived: dict[Any, Any] = {}  # For `per_code`.
 
     def __repr__(self) -> str:
         return f"<Code {self.qualname}>"

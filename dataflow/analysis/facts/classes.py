@@ -1,0 +1,193 @@
+"""The project's classes: what each inherits from, what inherits from it, and what each defines."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from dataflow.analysis.facts.things import Thing, Things, external, is_open, may_be_seen
+from dataflow.analysis.facts.uses import Uses, codes_of
+from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Storage, Variable
+from dataflow.analysis.ir.chains import is_prim, named, users
+from dataflow.syntax.index import CLASS, COMPUTED_CLASS, TOP
+from dataflow.syntax.trees import CONSTRUCTORS, last_name
+
+# Bases that add nothing which an analysis could miss.
+_PLAIN_BASES = frozenset(map(external, ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol")))
+_CLASS_MAKERS = (external("builtins.type"), external("types.new_class"))
+
+
+class Classes:
+    """`resolve` says what an instruction may stand for."""
+
+    def __init__(self, uses: Uses, resolve: Callable[[Instruction], Things]) -> None:
+        self._uses, self._resolve = uses, resolve
+        self._bases: dict[Code, list[Things]] = {}
+        self._orders: dict[Code, list[Code]] = {}
+        self._children: dict[Code, list[Code]] = {}
+        self._subclasses: dict[Code, list[Code]] = {}
+        self._families: dict[Code, dict[Code, None]] = {}
+        self._extended: set[Code] = set()
+
+    def bases(self, cls: Code) -> list[Things]:
+        if cls not in self._bases:
+            self._bases[cls] = []
+            given = statement_of(cls).args[1]
+            self._bases[cls] = list(map(self._base, given.args)) if given.op is Op.NEW else [self._resolve(given)]
+        return self._bases[cls]
+
+    def _base(self, base: Instruction) -> Things:
+        while base.op is Op.LOAD and base.data is ITEM and not is_open(self._resolve(base.args[0])):
+            if any(thing.kind != "class" and "()" in str(thing.of) for thing in self._resolve(base.args[0])):
+                break
+            base = base.args[0]  # A generic class, given its parameters.
+        return self._resolve(base)
+
+    def order(self, cls: Code) -> list[Code]:
+        """Return a class and its seen ancestors, in the order that Python searches them (C3)."""
+        if cls not in self._orders:
+            self._orders[cls] = [cls]
+            parents = [thing.of for base in self.bases(cls) for thing in base if thing.kind == "class"]
+            lines = [list(self.order(parent)) for parent in parents if parent is not cls] + [parents]
+            found = [cls]
+            while lines := [rest for line in lines if (rest := [one for one in line if one not in found])]:
+                heads = (line[0] for line in lines if not any(line[0] in other[1:] for other in lines))
+                found.append(next(heads, lines[0][0]))
+            self._orders[cls] = found
+        return self._orders[cls]
+
+    def unseen_bases(self, cls: Code) -> list[Thing]:
+        things = (thing for ancestor in self.order(cls) for base in self.bases(ancestor) for thing in base)
+        return [thing for thing in things if thing.kind != "class" and thing not in _PLAIN_BASES]
+
+    def is_uncertain(self, cls: Code) -> bool:
+        """Whether a base may be one of several, or anything."""
+        return any(len(base) > 1 or is_open(base) for ancestor in self.order(cls) for base in self.bases(ancestor))
+
+    def is_structural(self, cls: Code) -> bool:
+        """Whether an annotation that names it says nothing of an object's class."""
+        names = (str(thing.of) for base in self.bases(cls) for thing in base if thing.kind == "external")
+        return any(name.endswith((".Protocol", ".TypedDict")) for name in names)
+
+    def subclasses(self, cls: Code) -> list[Code]:
+        """Return a class and all that may inherit from it."""
+        if cls not in self._subclasses:
+            found = self._subclasses[cls] = [cls]
+            for one in found:
+                found += [child for child in self._direct(one) if child not in found]
+        return self._subclasses[cls]
+
+    def is_extended_unseen(self, cls: Code) -> bool:
+        """Whether a call of `type` makes a subclass of it."""
+        return not self._extended.isdisjoint(self.subclasses(cls))
+
+    def family(self, cls: Code) -> dict[Code, None]:
+        """Return the classes whose methods may get an instance of this one as `self`."""
+        if cls not in self._families:
+            self._families[cls] = dict.fromkeys(one for sub in self.subclasses(cls) for one in self.order(sub))
+        return self._families[cls]
+
+    def of(self, thing: Thing) -> list[Code]:
+        """Return the classes that a class or an instance may have."""
+        return [thing.of] if thing.detail else self.subclasses(thing.of)
+
+    def defines(self, thing: Thing, *names: str) -> bool:
+        return any(name in members(one) for cls in self.of(thing) for one in self.order(cls) for name in names)
+
+    def may_meet(self, left: Things, right: Things) -> bool:
+        """Whether an attribute that is stored on one value may be loaded from another."""
+        return any(self._meets(a, b) or self._meets(b, a) for a in left for b in right)
+
+    def _meets(self, a: Thing, b: Thing) -> bool:
+        if a.kind in ("any", "param"):
+            return b.kind != "const" and not (b.kind == "external" and b.of.startswith("builtins."))
+        if a.kind in ("instance", "class", "super") and b.kind in ("instance", "class", "super"):
+            if a.detail or (a.of in self.order(b.of)):
+                return b.of in self.order(a.of) or (a.of in self.order(b.of) and (a.kind == "class" or not a.detail))
+            return not b.detail and b.of not in self.order(a.of) and b.of in self.family(a.of)
+        if a.kind == "external" and b.kind == "instance":
+            is_typed = a.detail == "declared" or a.of.rpartition(".")[2][:1].isupper()
+            is_protocol = a.of.startswith(("typing.", "collections.abc."))
+            return may_be_seen(a) and (is_protocol or not is_typed or bool(self.unseen_bases(b.of)))
+        if a.kind == b.kind == "external":
+            return bool(a.of == b.of) or ("()" in a.of and "()" in b.of and (may_be_seen(a) or may_be_seen(b)))
+        return a.kind != "const" and a[:2] == b[:2]
+
+    def _direct(self, cls: Code) -> list[Code]:
+        if cls not in self._children:
+            self._children[cls] = []
+            found = dict.fromkeys(self._candidates(cls))
+            self._children[cls] = [
+                other
+                for other in found
+                if other is not cls
+                and any(
+                    is_open(base) or any(thing.kind == "class" and thing.of is cls for thing in base)
+                    for base in self.bases(other)
+                )
+            ]
+        return self._children[cls]
+
+    def _candidates(self, cls: Code) -> Iterator[Code]:
+        """Yield the classes that stand beside a mention of this one, under any name, or have computed bases."""
+        project, names = self._uses.project, [cls.name]
+        for name in names:
+            makers = {*project.units("mentions", "type"), *project.units("mentions", "new_class")}
+            for module, line in project.units("mentions", name):
+                has_class = line in module.outline.names.units("defines", CLASS)
+                is_made = (module, line) in makers
+                for code in codes_of(module, line) if line == TOP or has_class or is_made else ():
+                    if code.kind == "class":
+                        yield code
+                    for load in named(code).get(name, ()):
+                        names += [alias for alias in _aliases(load) if alias not in names]
+                        if is_made and self._is_extended(load):
+                            self._extended.add(cls)
+        yield from (code for code in self._uses.codes("defines", COMPUTED_CLASS, None) if code.kind == "class")
+
+    def _is_extended(self, load: Instruction) -> bool:
+        calls = (call for bases in users(load) if bases.op is Op.NEW for call in users(bases) if call.op is Op.CALL)
+        return any(thing in _CLASS_MAKERS for call in calls for thing in self._resolve(call.args[0]))
+
+
+def _aliases(load: Instruction) -> Iterator[str]:
+    """Yield the global names under which a value is stored, perhaps by way of a conditional or a subscript."""
+    values = [load] if load.op is Op.LOAD else []
+    for value in values:
+        for user in users(value):
+            if user.op is Op.LOAD and user.data is ITEM and user.args[0] is value:
+                values.append(user)
+            elif user.op is Op.STORE and type(user.data) is Variable and user.data.storage is Storage.GLOBAL:
+                yield user.data.name
+
+
+def statement_of(cls: Code) -> Instruction:
+    """Return the instruction that makes a class."""
+    assert cls.made_by is not None
+    return next(user for user in users(users(cls.made_by)[0]) if is_prim(user, "class"))
+
+
+def members(cls: Code) -> dict[str, Variable]:
+    """Return the names that a class's own body binds or annotates."""
+    assert cls.body
+    return cls.variables
+
+
+def class_of(code: Code) -> Code | None:
+    """Return the class of whose instance, or of which itself, a function's first parameter is."""
+    if code.kind != "function" or code.parent is None or code.parent.kind != "class":
+        return None
+    first = code.body.parameters[:1]
+    takes_one = first and first[0].data.kind in ("only", "either") and first[0].data.name != ".0"
+    return code.parent if takes_one and "staticmethod" not in decorators(code) else None
+
+
+def receiver_of(code: Code) -> Instruction | None:
+    return code.body.parameters[0] if class_of(code) else None
+
+
+def decorators(code: Code) -> list[str]:
+    return [last_name(decorator) for decorator in getattr(code.node, "decorator_list", ())]
+
+
+def is_constructor(code: Code) -> bool:
+    return code.name in CONSTRUCTORS and class_of(code) is not None

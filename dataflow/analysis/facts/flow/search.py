@@ -1,0 +1,137 @@
+"""The work list of one search, and its rules for variables, attributes and results, which go both ways."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator
+from typing import Protocol
+
+from dataflow.analysis.facts.calls import Calls, Targets
+from dataflow.analysis.facts.classes import members, receiver_of
+from dataflow.analysis.facts.flow.result import ITSELF, Attribute, Flow, Form, Hold, Result
+from dataflow.analysis.facts.resolver import Resolver
+from dataflow.analysis.facts.things import Thing, Things
+from dataflow.analysis.facts.uses import Reflection
+from dataflow.analysis.ir import Code, Instruction, Op, Storage, Variable
+from dataflow.analysis.ir.chains import is_attribute, named
+
+Node = Instruction | Variable | Attribute | Result
+
+
+class Context(Protocol):
+    """What a search asks of other searches."""
+
+    resolver: Resolver
+    calls: Calls
+    graph: Code | None
+
+    def spend(self, steps: int) -> None: ...
+    def callers(self, code: Code) -> Flow: ...
+    def instantiations(self, cls: Code) -> Flow: ...
+    def targets(self, call: Instruction) -> Targets: ...
+    def reflects_on(self, reflection: Reflection, owners: Things) -> bool | None: ...
+
+
+class Search:
+    """Without `onward`, only the origins are looked for."""
+
+    def __init__(self, context: Context, *, onward: bool = True) -> None:
+        self.context, self.resolver = context, context.resolver
+        self.uses, self.classes = self.resolver.uses, self.resolver.classes
+        self.found = Flow()
+        self.is_code = False  # The object is a function or a class.
+        self.defers = False  # The object is a function whose calls give generators or coroutines.
+        self.queue: deque[tuple[bool, Node, Hold]] = deque()
+        self.goes_onward = onward
+        self._seen: set[tuple[bool, Node, Hold]] = set()
+
+    def forth(self, node: Node, hold: Hold) -> None:
+        """Note that a node may hold the object, and go on to wherever its value goes."""
+        if (self.goes_onward or hold.sought) and (task := (True, node, hold)) not in self._seen:
+            self._seen.add(task)
+            self.queue.append(task)
+
+    def back(self, node: Node, hold: Hold) -> None:
+        """The same, and go back to wherever its value comes from."""
+        if (task := (False, node, hold)) not in self._seen:
+            self._seen.add(task)
+            self.queue.append(task)
+            self.forth(node, hold)
+
+    def lose(self, at: Instruction) -> None:
+        self.found.lost[at] = None
+
+    def absorb(self, other: Flow) -> None:
+        """Take on the gaps of a search that this one relies on."""
+        self.found.overflowed |= other.overflowed
+        self.found.lost |= other.lost
+        self.found.doubts |= other.doubts
+
+    def instances(self, cls: Code) -> None:
+        """Take the object for an instance of a class: each method may have it as `self`."""
+        for relative in self.classes.family(cls):
+            for method in relative.body.children:
+                if receiver := receiver_of(method):
+                    self.forth(receiver, ITSELF)
+
+    def owners_of(self, variable: Variable) -> Things:
+        """Return what has a variable as an attribute."""
+        if variable.storage is Storage.GLOBAL:
+            return (Thing("module", variable.owner.module),)
+        return (Thing("class", variable.owner, False),) if variable.storage is Storage.MEMBER else ()
+
+    def loads_of(self, attribute: Attribute, hold: Hold) -> Iterator[Instruction]:
+        """Yield the instructions that touch an attribute by its name."""
+        things, meets = self.resolver.things, self.classes.may_meet
+        touching = list(self.uses.loads(attribute.name))
+        if hold.form is Form.PROPERTY:
+            touching += self.uses.stores(attribute.name)
+        self.context.spend(len(touching) // 4)
+        for access in touching:
+            assert access.receiver is not None
+            if meets(things(access.receiver), attribute.owners):
+                yield access.instruction
+        for owner in attribute.owners if attribute.name == "__init__" else ():
+            for relative in self.classes.family(owner.of) if owner.kind == "class" else ():
+                for method in relative.body.children:
+                    yield from filter(is_attribute, named(method).get("__init__", ()))
+
+    def reflections_on(self, attribute: Attribute, *kinds: str) -> Iterator[Reflection]:
+        """Yield the uses of reflection that may get at an attribute."""
+        for reflection in self.uses.reflections:
+            if reflection.kind in kinds and self.resolver.may_name(reflection.access.name, attribute.name):
+                verdict = self.context.reflects_on(reflection, attribute.owners)
+                if verdict is None:
+                    self.found.doubts[reflection] = None
+                elif verdict:
+                    yield reflection
+
+    def namespaces_of(self, variable: Variable) -> Iterator[Instruction]:
+        """Yield the calls of `globals` and `locals` whose result has a variable."""
+        if variable.owner.module is None:
+            return
+        for kind, word, access in self.uses.reflections_beside(variable.owner):
+            code = access.instruction.code
+            is_global = word == "globals" or code.kind == "module"
+            sees = code is variable.owner or (variable.storage is Storage.CELL and code in variable.owner.nested())
+            if kind == "variables" and (variable.storage is Storage.GLOBAL if is_global else sees):
+                yield access.instruction
+
+    def accessors(self, receiver: Instruction, name: str, kind: str) -> Iterator[Code]:
+        """Yield the getters or setters that touching an attribute may run."""
+        resolver, owners = self.resolver, self.resolver.things(receiver)
+        for definer in self.context.calls.definers(name):
+            if self.classes.may_meet(owners, (definer,)):
+                yield from (one.of for one in resolver.member(members(definer.of)[name]) if one.kind == kind)
+        for owner in owners:
+            if owner.kind == "instance":
+                yield from (one.of for one in resolver.lookup_code(owner, name) if one.kind == kind)
+
+
+def is_yield(instruction: Instruction) -> bool:
+    return instruction.op is Op.SUSPEND and instruction.data != "await"
+
+
+def fields(classes: list[Code]) -> list[str]:
+    """Return the attributes that a generated constructor, such as a dataclass's, may take by position."""
+    return [name for cls in classes for name in cls.body.annotations if not name.startswith(".")]

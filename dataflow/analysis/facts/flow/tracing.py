@@ -1,0 +1,197 @@
+"""Start searches, keep their results, and hold them to a limit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
+
+from dataflow.analysis import limits
+from dataflow.analysis.facts.calls import Calls, Targets
+from dataflow.analysis.facts.classes import decorators, receiver_of, statement_of
+from dataflow.analysis.facts.flow.backward import go_back
+from dataflow.analysis.facts.flow.forward import go_forth
+from dataflow.analysis.facts.flow.result import ITSELF, Flow
+from dataflow.analysis.facts.flow.search import Search
+from dataflow.analysis.facts.resolver import Resolver
+from dataflow.analysis.facts.things import Things, is_open, may_be_seen, type_name
+from dataflow.analysis.facts.uses import Reflection, TooCommon
+from dataflow.analysis.ir import Code, Instruction, Op, Variable
+from dataflow.analysis.ir.chains import is_attribute, named
+from dataflow.analysis.facts.library import MUTATING, READING
+
+UNSEEN = "<unseen>"  # The name of a callable that unseen code gave.
+
+
+class _OutOfSteps(Exception):
+    pass
+
+
+class Tracer:
+    """`graph` is the pipeline being checked, whose code no index lists."""
+
+    def __init__(self, resolver: Resolver, calls: Calls, graph: Code | None = None) -> None:
+        self.resolver, self.calls, self.graph = resolver, calls, graph
+        self._flows: dict[Hashable, Flow] = {}
+        self._targets: dict[Instruction, Targets] = {}
+        self._open: set[Hashable] = set()
+        self._steps = 0
+
+    def spend(self, steps: int) -> None:
+        self._steps += steps
+        if self._steps > limits.FLOW_STEPS:
+            raise _OutOfSteps
+
+    def aliases(self, value: Instruction) -> Flow:
+        """Follow whatever object a value may be."""
+        return self._search(("aliases", value), lambda search: search.back(value, ITSELF))
+
+    def onward(self, value: Instruction) -> Flow:
+        """Follow the object that an instruction makes."""
+        return self._search(("onward", value), lambda search: search.forth(value, ITSELF))
+
+    def origins(self, value: Instruction) -> Flow:
+        return self._search(("origins", value), lambda search: search.back(value, ITSELF), onward=False)
+
+    def callers(self, code: Code) -> Flow:
+        """Follow a function to wherever it may be called."""
+
+        def start(search: Search) -> None:
+            search.is_code, search.defers = True, code.is_deferred
+            for value in (*filter(None, [code.made_by]), *self._in_graph(code)):
+                search.forth(value, ITSELF)
+
+        return self._search(("callers", code), start)
+
+    def instantiations(self, cls: Code) -> Flow:
+        """Follow a class, and so its subclasses."""
+
+        def start(search: Search) -> None:
+            search.is_code = True
+            search.forth(statement_of(cls), ITSELF)
+            for method in (method for one in self.resolver.classes.family(cls) for method in one.body.children):
+                if "classmethod" in decorators(method) and (receiver := receiver_of(method)):
+                    search.forth(receiver, ITSELF)
+                for name in ("type", "__class__") if "type" in named(method) or "__class__" in named(method) else ():
+                    for value in method.instructions:
+                        if (value.op is Op.CALL if name == "type" else value.data == name) and self._is_class(value, cls):
+                            search.forth(value, ITSELF)
+
+        return self._search(("instantiations", cls), start)
+
+    def _is_class(self, value: Instruction, cls: Code) -> bool:
+        family = self.resolver.classes.family(cls)
+        return any(thing.kind == "class" and thing.of in family for thing in self.resolver.things(value))
+
+    def instances(self, cls: Code) -> Flow:
+        """Follow every instance of a class."""
+
+        def start(search: Search) -> None:
+            search.instances(cls)
+            made = self.instantiations(cls)
+            search.absorb(made)
+            for call in (*made.calls, *made.runs):
+                search.forth(call, ITSELF)
+
+        return self._search(("instances", cls), start)
+
+    def reflects_on(self, reflection: Reflection, owners: Things) -> bool | None:
+        """Whether reflection may be applied to one of some things, or None if that cannot be told."""
+        receiver = reflection.access.receiver
+        if receiver is None:
+            return True
+        things, classes = self.resolver.things(receiver), self.resolver.classes
+        if not classes.may_meet(things, owners):
+            return False
+        if not any(map(may_be_seen, things)) and not is_open(owners):
+            return True
+        sources = self.origins(receiver)
+        made = [thing for origin in sources.origins for thing in self.resolver.things(origin) if not may_be_seen(thing)]
+        if classes.may_meet(tuple(made), owners):
+            return True
+        if sources.is_complete:
+            return False
+        for owner in owners:
+            if owner.kind in ("instance", "class") and receiver in self.instances(owner.of).aliases:
+                return True
+        # Where the search gave up, nothing points to it. Where it lost its way, the code is hiding something.
+        return None if sources.overflowed else True
+
+    def targets(self, call: Instruction) -> Targets:
+        """Return what a call may call, with a callee that is a variable followed to its origins."""
+        if call in self._targets:
+            return self._targets[call]
+        found = self.calls.targets(call)
+        callee = call.args[0]
+        is_vague = found.method and found.method not in MUTATING | READING and is_attribute(callee)
+        if not found.is_indirect and not (is_vague and is_open(self.resolver.things(callee.args[0]))):
+            return found
+        found = replace(found, functions=dict(found.functions), classes=[*found.classes], externals=[*found.externals])
+        settled = True
+        if is_vague:
+            settled = self._receivers(found, callee)
+        if found.is_indirect:
+            sources = self.origins(callee)
+            settled &= not sources.overflowed
+            found.is_indirect = not sources.is_complete
+            found.externals += [UNSEEN] * (sources.is_given and not found.method)
+            count = len(found.functions)
+            for origin in sources.origins:
+                things = self.resolver.things(origin)
+                if is_attribute(origin) and is_open(things):
+                    found.is_indirect |= origin is not callee
+                elif is_attribute(origin) and any(map(type_name, self.resolver.things(origin.args[0]))):
+                    found.is_indirect = True
+                else:
+                    self.calls.add(found, things)
+            found.guessed |= len(found.functions) > count
+        if settled or not self._open:
+            self._targets[call] = found
+        return found
+
+    def _receivers(self, found: Targets, callee: Instruction) -> bool:
+        """Add the methods of the standard library's objects that a receiver of no known class turns out to be."""
+        sources = self.origins(callee.args[0])
+        for thing in (thing for origin in sources.origins for thing in self.resolver.things(origin)):
+            if thing.kind == "deferred":
+                found.is_indirect = True
+            elif thing.kind == "external" and not may_be_seen(thing) and not type_name(thing):
+                found.externals += [f"{thing.of}.{callee.data}", UNSEEN]
+        return not sources.overflowed
+
+    def _in_graph(self, code: Code) -> Iterator[Instruction]:
+        for part in self.graph.nested() if self.graph else ():
+            for value in (arg for step in part.instructions for arg in step.args if arg.op is Op.CONST):
+                for thing in self.resolver.things(value):
+                    is_its_method = thing.kind == "instance" and code.name == "__call__"
+                    if thing.of is code or (is_its_method and code.parent in self.resolver.classes.order(thing.of)):
+                        yield value
+
+    def _search(self, key: Hashable, start: Callable[[Search], None], *, onward: bool = True) -> Flow:
+        if key in self._flows:
+            return self._flows[key]
+        if key in self._open or len(self._open) >= limits.FLOW_NESTING:
+            return Flow(overflowed=True)
+        is_outermost = not self._open
+        self._steps *= not is_outermost
+        self._open.add(key)
+        search = Search(self, onward=onward)
+        try:
+            start(search)
+            while search.queue:
+                self.spend(1)
+                is_forth, node, hold = search.queue.popleft()
+                try:
+                    (go_forth if is_forth else go_back)(search, node, hold)
+                except TooCommon:
+                    search.found.overflowed = True
+        except TooCommon:
+            search.found.overflowed = True
+        except _OutOfSteps:
+            if not is_outermost:
+                raise
+            search.found.overflowed = True
+        finally:
+            self._open.remove(key)
+        if is_outermost or not search.found.overflowed:
+            self._flows[key] = search.found
+        return search.found

@@ -1,0 +1,160 @@
+"""What the standard library does with what it is handed.
+
+A function that has no row here may do anything to its arguments, and keep them. A row can only win a proof.
+"""
+
+from __future__ import annotations
+
+from enum import Enum, auto
+from functools import cache
+
+from dataflow.analysis.facts.things import is_standard
+
+
+class Effect(Enum):
+    READS = auto()  # It changes and keeps nothing, and its result holds nothing that it was given.
+    COPIES = auto()  # Its result is a new container with the items of its first argument.
+    ITERATES = auto()  # Its result may hold its arguments' items, and call a callable among them.
+    PASSES = auto()  # Its result may be, hold or call any of its arguments.
+    SAME = auto()  # It returns its last argument.
+    MUTATES = auto()  # It changes its first argument, may put the others into it, and keeps nothing.
+    UNKNOWN = auto()
+    PIPELINE = auto()  # It is dataflow's: it makes or runs a pipeline of the callables that it is handed.
+    UNSEEN = auto()  # It is no part of the standard library.
+
+
+def _rows(effect: Effect, **modules: str) -> dict[str, Effect]:
+    return {f"{module}.{name}": effect for module, names in modules.items() for name in names.split()}
+
+
+_READING_MODULES = """
+    base64 binascii calendar codecs datetime decimal difflib errno fnmatch fractions glob hashlib hmac html json keyword
+    linecache logging math mimetypes ntpath os pathlib platform posixpath pprint re reprlib secrets shlex shutil socket
+    stat statistics string struct subprocess tempfile textwrap time traceback unicodedata urllib uuid warnings zlib io
+    random bisect ast tokenize getpass select
+""".split()
+_EFFECTS = {
+    **dict.fromkeys(_READING_MODULES, Effect.READS),
+    **_rows(
+        Effect.READS,
+        builtins="""abs all any ascii bin bool bytes callable chr divmod float format hasattr hash hex id input int
+            isinstance issubclass len oct open ord pow print range repr round slice str bytearray complex""",
+        copy="deepcopy",
+        dataclasses="asdict astuple fields is_dataclass",
+        inspect="""iscoroutinefunction iscoroutine isawaitable isasyncgen isasyncgenfunction isgenerator isclass
+            isgeneratorfunction isfunction ismethod signature getdoc getsource cleandoc""",
+        asyncio="iscoroutinefunction iscoroutine sleep Lock Event Semaphore",
+        threading="Lock RLock Event Semaphore",
+        pickle="dumps dump",
+        sys="exit getsizeof stdout stderr",
+        typing="get_type_hints",
+        operator="index length_hint",
+    ),
+    **_rows(
+        Effect.COPIES,
+        builtins="list tuple set frozenset sorted reversed dict",
+        collections="deque OrderedDict Counter",
+        copy="copy",
+        random="sample choices",
+    ),
+    **_rows(Effect.ITERATES, builtins="enumerate zip map filter sum", heapq="nsmallest nlargest"),
+    **_rows(Effect.ITERATES, itertools="islice chain chain.from_iterable zip_longest product count batched pairwise"),
+    **_rows(
+        Effect.PASSES,
+        builtins="iter next anext aiter min max property staticmethod classmethod super",
+        functools="partial wraps lru_cache cache cached_property",
+        contextlib="contextmanager asynccontextmanager closing aclosing",
+        asyncio="wait_for run",
+        random="choice",
+        dataclasses="field replace",
+        collections="defaultdict",
+    ),
+    **_rows(Effect.SAME, typing="cast final override overload no_type_check", abc="abstractmethod"),
+    **_rows(Effect.SAME, typing_extensions="cast final override overload", functools="wraps() total_ordering"),
+    **_rows(Effect.SAME, dataclasses="dataclass dataclass()", enum="unique"),
+    **_rows(Effect.MUTATES, heapq="heappush heapify", bisect="insort insort_left insort_right", random="shuffle"),
+    # These keep what they are given, or call it later.
+    **_rows(Effect.UNKNOWN, os="register_at_fork", logging="setLogRecordFactory", codecs="register register_error"),
+}
+
+# The methods of builtin containers, by what they do with their receiver and their arguments.
+GROWING = frozenset("append appendleft add insert extend extendleft".split())
+SHRINKING = frozenset("pop popleft popitem remove discard clear".split())
+REORDERING = frozenset("sort reverse rotate move_to_end".split())
+MUTATING = (GROWING | SHRINKING | REORDERING).union(
+    "update setdefault subtract __setitem__ __delitem__ __iadd__ __imul__ __ior__ __init__".split(),
+    "difference_update intersection_update symmetric_difference_update".split(),
+)
+TAKING = frozenset("get pop popleft setdefault __getitem__".split())  # They return an item, or their default.
+READING = frozenset("get keys values items copy index count __getitem__ __len__ __contains__ __iter__".split())
+READING |= frozenset(dir(str)) | frozenset(dir(frozenset)) | {"decode"}
+READING -= {"__init__", "__setattr__", "__delattr__"}
+
+CLOCKS = frozenset(
+    [f"time.{name}{unit}" for name in ("time", "monotonic", "perf_counter") for unit in ("", "_ns")]
+    + [f"datetime.datetime.{name}" for name in ("now", "utcnow", "today")]
+    + [f"asyncio.{name}().time" for name in ("get_event_loop", "get_running_loop")]
+    + ["timeit.default_timer", "anyio.current_time", "trio.current_time"]
+)
+# Base classes that call no method of a subclass but those with two underscores, and those marked by a decorator.
+PASSIVE_BASES = ("builtins.", "typing.", "typing_extensions.", "abc.", "enum.", "pydantic.", "pydantic_settings.")
+EXITS = frozenset({"sys.exit", "os._exit", "os.abort", "builtins.exit", "builtins.quit"})
+# Context managers that let every exception through.
+_TRANSPARENT_MANAGERS = ("builtins.open", "threading.", "asyncio.", "tempfile.", "io.", "pathlib.", "concurrent.")
+_TRANSPARENT_MANAGERS += ("contextlib.closing", "contextlib.aclosing", "contextlib.nullcontext")  # type: ignore[assignment]
+# What these give comes from outside the program, as a model's answer does.
+_OUTSIDE = ("builtins.input", "builtins.open", "os.", "subprocess.", "socket.", "urllib.request.", "http.", "sys.stdin")
+_OUTSIDE += ("select.", "random.", "secrets.", "uuid.", "pathlib.", "getpass.", "shutil.", "glob.")  # type: ignore[assignment]
+_LEXICAL = tuple(f"os.path.{name}" for name in "dirname basename split splitext join normpath abspath".split())
+
+RESULT_TYPES = {
+    **{f"builtins.{name}": "int" for name in ("len", "ord", "hash", "id")},
+    **{f"builtins.{name}": "bool" for name in ("isinstance", "issubclass", "hasattr", "callable", "any", "all")},
+    **{f"builtins.{name}": "str" for name in ("repr", "chr", "format", "input", "ascii", "hex")},
+    **dict.fromkeys(("builtins.sorted", "re.findall", "re.split", "os.listdir", "glob.glob", "shlex.split"), "list"),
+    **dict.fromkeys(("re.sub", "json.dumps", "textwrap.dedent"), "str"),
+}
+TEXT_METHODS = {
+    **dict.fromkeys("strip lstrip rstrip lower upper title casefold capitalize replace format join".split(), "str"),
+    **dict.fromkeys("removeprefix removesuffix expandtabs zfill ljust rjust center".split(), "str"),
+    **dict.fromkeys("split rsplit splitlines".split(), "list"),
+    **dict.fromkeys("partition rpartition".split(), "tuple"),
+    **dict.fromkeys("find rfind index rindex count".split(), "int"),
+    **dict.fromkeys("startswith endswith isdigit isalpha isalnum isspace isupper islower".split(), "bool"),
+}
+
+
+@cache
+def effect_of(name: str) -> Effect:
+    """Return what calling something does, by its row or else by that of the module or class that has it."""
+    if name in _EFFECTS:
+        return _EFFECTS[name]
+    module, _, rest = name.partition(".")
+    if module == "dataflow":
+        return Effect.READS if name.rpartition(".")[2] in ("context", "check", "draw", "spend") else Effect.PIPELINE
+    if not is_standard(name):
+        return Effect.UNSEEN
+    if module == "builtins" and rest.endswith(("Error", "Exception", "Warning", "Iteration", "Interrupt", "Exit")):
+        return Effect.PASSES
+    if name.startswith(("functools.lru_cache()", "functools.cache()")):
+        return Effect.PASSES
+    owners = (module, name.rpartition(".")[0].removesuffix("()"), name.partition("()")[0])
+    is_plain = not name.startswith(("builtins.bytearray", "builtins.type"))
+    return Effect.READS if is_plain and any(_EFFECTS.get(o) is Effect.READS for o in owners) else Effect.UNKNOWN
+
+
+def canonical(name: str) -> str:
+    """Return the name that a program writes, given that of the C module behind it."""
+    module, dot, rest = name.partition(".")
+    if module.startswith("_") and is_standard(module[1:]):
+        return f"{module[1:]}{dot}{rest}"
+    return f"os.{rest}" if module in ("posix", "nt") else name
+
+
+def lets_exceptions_through(manager: str) -> bool:
+    return manager.startswith(_TRANSPARENT_MANAGERS)
+
+
+def is_outside(name: str) -> bool:
+    """Whether a call's result is an outside answer."""
+    return name.startswith(_OUTSIDE) and not name.startswith(_LEXICAL) if is_standard(name) else True

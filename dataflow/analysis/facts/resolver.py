@@ -1,0 +1,427 @@
+"""What an instruction may stand for: which function, class, module or type. It is quick, and looks into no container."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+from collections.abc import Callable, Hashable, Iterator
+
+from dataflow.analysis import limits
+from dataflow.analysis.facts import library
+from dataflow.analysis.facts.classes import Classes, class_of, decorators, members, statement_of
+from dataflow.analysis.facts.library import Effect
+from dataflow.analysis.facts.memory import Memory
+from dataflow.analysis.facts.things import (
+    ANY,
+    ANYTHING,
+    Thing,
+    Things,
+    builtin,
+    constant,
+    external,
+    is_open,
+    type_name,
+    types_of,
+    union,
+)
+from dataflow.analysis.facts.uses import Uses
+from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Storage, Variable
+from dataflow.analysis.ir.chains import is_attribute, is_prim, per_code, returns
+from dataflow.analysis.ir.ops import IN_PLACE
+from dataflow.analysis.lower.annotations import named_types
+from dataflow.analysis.lower.python import code_of
+from dataflow.analysis.lower.symbols import global_variable
+from dataflow.syntax.known import Known
+from dataflow.syntax.live import LiveReader
+from dataflow.syntax.modules import Module
+
+_NUMBERS = frozenset({"int", "float", "bool"})
+_PRIM_TYPES = {
+    **dict.fromkeys(("truth", "not", "is", "in", "done", "matches"), "bool"),
+    **dict.fromkeys(("format", "concat"), "str"),
+    **dict.fromkeys(("tuple", "unpack"), "tuple"),
+    "slice": "slice",
+    "rest": "dict",
+}
+_WRAPPERS = {
+    "builtins.staticmethod": "static",
+    "builtins.classmethod": "classmethod",
+    "builtins.property": "getter",
+    "functools.cached_property": "getter",
+}
+_ALIASES = {f"typing.{name}": f"builtins.{name.lower()}" for name in ("List", "Dict", "Set", "Tuple", "FrozenSet")}
+_SAYS_NOTHING = ("Any", "object", "Callable", "Type", "type", "Self", "Literal", "Awaitable", "Coroutine", "()")
+
+
+class Resolver:
+    def __init__(self, uses: Uses, reader: LiveReader) -> None:
+        self.uses = uses
+        self.classes = Classes(uses, self.things)
+        self.memory = Memory(reader, self.things)
+        self._known: dict[Hashable, Things] = {}
+        self._depth = 0
+
+    def things(self, value: Instruction) -> Things:
+        return self._known.get(value) or self._once(value, lambda: self._things(value))
+
+    def variable(self, variable: Variable) -> Things:
+        return self._known.get(variable) or self._once(variable, lambda: self._variable(variable))
+
+    def attribute(self, owner: Thing, name: str) -> Things:
+        return self._known.get((owner, name)) or self._once((owner, name), lambda: self._attribute(owner, name))
+
+    def _once(self, key: Hashable, work: Callable[[], Things]) -> Things:
+        """A value that depends on itself may be anything."""
+        if key in self._known or self._depth >= limits.RESOLUTION_DEPTH:
+            return self._known.get(key, ANYTHING)
+        self._known[key] = ANYTHING
+        self._depth += 1
+        try:
+            found = self._known[key] = work()
+        finally:
+            self._depth -= 1
+        return found
+
+    def _things(self, value: Instruction) -> Things:
+        op, data = value.op, value.data
+        if op is Op.LOAD and type(data) is Variable:
+            return self.variable(data)
+        if op is Op.LOAD and data is ITEM:
+            types = types_of(self.things(value.args[0]))
+            is_slice = is_prim(value.args[1], "slice")
+            return union([map(builtin, sorted(types))]) if types and (is_slice or types == {"str"}) else ANYTHING
+        if op is Op.LOAD:
+            owners = [thing for thing in self.things(value.args[0]) if thing != constant(None)]
+            return union(self._load(owner, value) for owner in owners) or ANYTHING
+        if op is Op.CONST:
+            if isinstance(data, Known):
+                return self.memory.things(data)
+            return (external(f"builtins.{data.__name__}") if isinstance(data, type) else constant(data),)
+        if op is Op.CALL:
+            return union(self._result(callee, value) for callee in self.things(value.args[0]))
+        if op is Op.PARAM:
+            return self._parameter(value)
+        if op is Op.CLOSURE:
+            return (Thing("function", data),)
+        if op is Op.NEW:
+            return (builtin(data),)
+        if op is Op.SUSPEND and data == "await":
+            return union(self._awaited(thing) for thing in self.things(value.args[0]))
+        return self._primitive(value) if op is Op.PRIM else ANYTHING
+
+    def _primitive(self, value: Instruction) -> Things:
+        name, args = IN_PLACE.get(value.data, value.data), value.args
+        if name in _PRIM_TYPES:
+            return (builtin(_PRIM_TYPES[name]),)
+        if name == "import":
+            return self.imported(value.code, args[0].data, args[1].data)
+        if name == "class":
+            return (Thing("class", args[0].args[0].data, True),)
+        if name == "own class":
+            code: Code | None = value.code.parent
+            while code is not None and code.kind != "class":
+                code = code.parent
+            return (Thing("class", code, True),) if code else ANYTHING
+        if name in ("add", "sub", "mul", "floordiv", "mod", "truediv"):
+            left, right = (types_of(self.things(arg)) for arg in args)
+            if left and right and left | right <= _NUMBERS:
+                return (builtin("float" if "float" in left | right or name == "truediv" else "int"),)
+            if name == "add" and left and len(left) == 1 and left <= {"str", "list", "tuple"} and right == left:
+                return (builtin(*left),)
+        return ANYTHING
+
+    def imported(self, importer: Code, name: str, level: int) -> Things:
+        assert importer.module is not None
+        module = self.uses.project.find(importer.module, name, level)
+        return (Thing("module", module) if module else external(library.canonical("." * level + name)),)
+
+    def _parameter(self, given: Instruction) -> Things:
+        code, parameter = given.code, given.data
+        if parameter.kind in ("*", "**"):
+            return (builtin("tuple" if parameter.kind == "*" else "dict"),)
+        if (cls := class_of(code)) and given is code.body.parameters[0]:
+            is_class = "classmethod" in decorators(code) or code.name in ("__new__", "__init_subclass__")
+            return (Thing("class" if is_class else "instance", cls, False),)
+        declared = self.declared(parameter.annotation, code)
+        return union([declared, [constant(None)]]) if declared else (Thing("param", given),)
+
+    def declared(self, annotation: ast.expr | None, code: Code) -> Things:
+        """Return the instances that an annotation allows, or nothing if it allows anything."""
+        found: list[Thing] = []
+        for first, *rest in (name or ("",) for name in named_types(annotation)) if annotation else ():
+            scope = code.parent
+            while scope is not None and not (scope.kind == "function" and first in scope.variables):
+                scope = scope.parent
+            things = self.variable(scope.variables[first] if scope else global_variable(code, first))
+            for name in rest:
+                things = union(self.attribute(thing, name) for thing in things)
+            for thing in things:
+                if thing.kind == "class" and not self.classes.is_structural(thing.of):
+                    found.append(Thing("instance", thing.of, False))
+                elif thing.kind == "external" and not thing.of.endswith(_SAYS_NOTHING):
+                    found.append(Thing("external", f"{_ALIASES.get(thing.of, thing.of)}()", "declared"))
+                else:
+                    return ()
+        return tuple(found)
+
+    def _variable(self, variable: Variable) -> Things:
+        stores = [store for store in self.uses.assignments(variable) if store.op is Op.STORE]
+        found = union(self.things(store.args[0]) for store in stores)
+        if is_open(found) and (declared := self._declared_in(variable.owner, variable.name)):
+            found = union([declared, (thing for thing in found if not is_open((thing,)))])
+        if variable.storage is Storage.GLOBAL:
+            found = union([found, *self._global_elsewhere(variable)])
+            if not stores and hasattr(builtins, variable.name) and not variable.name.startswith("__"):
+                found = union([found, self.attribute(external("builtins"), variable.name)])
+        elif variable.fallback is not None and self._is_bound(variable.fallback):
+            found = union([found, self.variable(variable.fallback)])
+        if variable.storage in (Storage.GLOBAL, Storage.CELL):
+            found = union([found, self.memory.under(variable.name)])
+        return found or ANYTHING
+
+    def _is_bound(self, variable: Variable) -> bool:
+        return bool(self.uses.assignments(variable)) or hasattr(builtins, variable.name)
+
+    def _declared_in(self, code: Code, name: str) -> Things:
+        return self.declared(code.body.annotations.get(name), code)
+
+    def _global_elsewhere(self, variable: Variable) -> Iterator[Things]:
+        """Yield what star imports, other files and reflection may put into a module's variable."""
+        top, name = variable.owner, variable.name
+        for source in union(map(self.things, star_imports(top))):
+            if source.kind == "module" and self.binds(source.of, name):
+                yield self.attribute(source, name)
+            elif source.kind == "external" and not self._is_bound(variable):
+                yield (external(f"{source.of}.{name}"),)
+        for store in self.uses.stores(name):
+            assert store.receiver is not None
+            if store.value and self.classes.may_meet(self.things(store.receiver), (Thing("module", top.module),)):
+                yield self.things(store.value)
+
+    def global_variable(self, module: Module, name: str) -> Variable:
+        return global_variable(code_of(module.scope), name)
+
+    def has_metaclass(self, cls: Code) -> bool:
+        """Whether a metaclass that is seen has a say in how instances are made."""
+        for ancestor in self.classes.order(cls):
+            for given in statement_of(ancestor).args[2].args[1::2]:
+                if any(t.kind == "class" and self.classes.defines(t, "__call__") for t in self.things(given)):
+                    return True
+        return False
+
+    def binds(self, module: Module, name: str, seen: tuple[Module, ...] = ()) -> bool:
+        top = code_of(module.scope)
+        if self.uses.assignments(global_variable(top, name)):
+            return True
+        sources = (thing for value in star_imports(top) for thing in self.things(value) if thing.kind == "module")
+        return any(one.of not in seen and self.binds(one.of, name, (*seen, module)) for one in sources)
+
+    def _load(self, owner: Thing, load: Instruction) -> Things:
+        source = load.args[0]
+        if owner.kind == "external" and "()" not in owner.of and load.code.module is not None:
+            # A folder with no `__init__.py` is a package too.
+            level = len(owner.of) - len(name := owner.of.lstrip("."))
+            inner = self.imported(load.code, f"{name}.{load.data}".lstrip("."), level)
+            if inner[0].kind == "module":
+                return inner
+        if owner.kind == "module" and owner.of is load.code.module and is_prim(source, "import"):
+            return self._submodule(owner.of, load.data) or ANYTHING
+        return self.attribute(owner, load.data)
+
+    def _submodule(self, package: Module, name: str) -> Things:
+        inner = self.uses.project.find(package, name, 1) if package.parts[-1] == "__init__" else None
+        return (Thing("module", inner),) if inner else ()
+
+    def _attribute(self, owner: Thing, name: str) -> Things:
+        if owner.kind == "module":
+            variable, inner = global_variable(code_of(owner.of.scope), name), self._submodule(owner.of, name)
+            return union([self.variable(variable) if self.binds(owner.of, name) or not inner else (), inner])
+        if owner.kind == "external" or type_name(owner):
+            base = owner.of if owner.kind == "external" else f"builtins.{type_name(owner)}()"
+            patches = () if "()" in base else self.stored((owner,), name, certain=True)
+            is_data = "()" in base and name.startswith("_") and not name.startswith("__")
+            return union([ANYTHING if is_data else [Thing("external", f"{base}.{name}", owner.detail and "declared")], patches])
+        if owner.kind == "getter" and name in ("setter", "deleter", "getter"):
+            return (external(f"builtins.property().{name}"),)
+        if owner.kind == "setter" and name in ("setter", "deleter", "getter"):
+            return (external(f"builtins.property().{name}"),)
+        if owner.kind not in ("class", "instance", "super"):
+            return ANYTHING
+        if name == "__class__":
+            return (Thing("class", owner.of, owner.detail),)
+        found = union(self._bound(member, owner) for member in self.lookup(owner, name))
+        if is_open(found) or not found:
+            ancestors = [one for cls in self.classes.of(owner) for one in self.classes.order(cls)]
+            declared = union(self._declared_in(cls, name) for cls in ancestors)
+            if declared and not self.lookup_code(owner, name):
+                return union([declared, (thing for thing in found if not is_open((thing,))), [constant(None)]])
+        return found or ANYTHING
+
+    def lookup(self, owner: Thing, name: str) -> Things:
+        """Return all that a class or an instance may have under a name, before it is bound."""
+        return self._once((owner, name, "unbound"), lambda: self._lookup(owner, name))
+
+    def lookup_code(self, owner: Thing, name: str) -> list[Thing]:
+        """Return the methods and accessors among those."""
+        kinds = ("function", "static", "classmethod", "getter", "setter", "descriptor")
+        return [thing for thing in self.lookup(owner, name) if thing.kind in kinds]
+
+    def _lookup(self, owner: Thing, name: str) -> Things:
+        parts = [self.member(variable) for variable in self.definitions(owner, name)]
+        classes = self.classes.of(owner)
+        if self.classes.is_extended_unseen(owner.of) and not owner.detail:
+            parts.append(ANYTHING)
+        stored = self.stored((owner,), name)
+        if not parts and not stored:
+            inherited = union(self.classes.unseen_bases(cls) for cls in classes)
+            parts += [(external(f"{base.of}().{name}") if base.kind == "external" else ANY,) for base in inherited]
+            parts += [ANYTHING] if self.classes.defines(owner, "__getattr__") else []
+        return union([*parts, stored, self.memory.under(name) if stored or not parts else ()])
+
+    def member(self, variable: Variable) -> Things:
+        """Return what a class's body leaves in a member."""
+        stores = [store for store in self.uses.assignments(variable) if store.op is Op.STORE]
+        values = [store.args[0] for store in stores if not _is_an_overload(store.args[0])]
+        given = ANYTHING if variable.name in variable.owner.body.annotations else ()
+        return union([*map(self.things, values), given])
+
+    def definitions(self, owner: Thing, name: str) -> list[Variable]:
+        """Return the members of classes that a lookup may find."""
+        found: dict[Variable, None] = {}
+        for cls in self.classes.of(owner):
+            order = self.classes.order(cls)
+            for ancestor in order[order.index(owner.of) + 1 :] if owner.kind == "super" and owner.of in order else order:
+                if name in members(ancestor):
+                    found[members(ancestor)[name]] = None
+                    if self.uses.assignments(members(ancestor)[name]) and not self.classes.is_uncertain(cls):
+                        break
+        return list(found)
+
+    def stored(self, owners: Things, name: str, *, certain: bool = False) -> Things:
+        """Return what is assigned to an attribute of some things. With `certain`, only where it is plainly they."""
+        found: list[Thing] = []
+        for store in self.uses.stores(name):
+            assert store.receiver is not None
+            receivers = self.things(store.receiver)
+            meets = not set(owners).isdisjoint(receivers) if certain else self.classes.may_meet(receivers, owners)
+            if store.value is not None and meets:
+                values = self.things(store.value)
+                declared = self._declared_in(store.instruction.code, f".{name}") if is_open(values) else ()
+                on_class = all(receiver.kind == "class" for receiver in receivers)
+                # A function that an instance holds is not bound.
+                found += declared or [
+                    Thing("static", one.of) if one.kind == "function" and not on_class else one for one in values
+                ]
+                found += [ANY] if is_open(receivers) and any(one.kind == "function" for one in values) else []
+        for _, _, store in () if certain else self.uses.reflections_of("store"):
+            if store.receiver and store.value and self.may_name(store.name, name):
+                is_code = any(thing.kind in ("function", "method") for thing in self.things(store.value))
+                if is_code and self.classes.may_meet(self.things(store.receiver), owners):
+                    found.append(ANY)
+        return union([(ANY if thing.kind == "param" else thing for thing in found)])
+
+    def may_name(self, computed: Instruction | None, name: str) -> bool:
+        """Whether a string that is given to `getattr` or the like may be a name."""
+        if computed is None:
+            return True
+        if is_prim(computed, "concat", "add") and computed.args:
+            first, last = computed.args[0], computed.args[-1]
+            prefix, suffix = (part.data if part.op is Op.CONST and type(part.data) is str else "" for part in (first, last))
+            return name.startswith(prefix) and name.endswith(suffix)
+        return any(thing.kind != "const" or name in str(thing.of).split(".") for thing in self.things(computed))
+
+    def _bound(self, member: Thing, owner: Thing) -> Things:
+        kind = member.kind
+        if kind == "classmethod" or (kind == "function" and owner.kind != "class"):
+            return (Thing("method", member.of),)
+        if kind == "static":
+            return (Thing("function", member.of),)
+        if kind == "getter" and owner.kind != "class":
+            return self._returned(member.of, None)
+        if kind == "descriptor" or (kind == "instance" and self.classes.defines(member, "__get__")):
+            return ANYTHING
+        return () if kind == "setter" and owner.kind != "class" else (member,)
+
+    def _result(self, callee: Thing, call: Instruction) -> Things:
+        if callee.kind in ("function", "method"):
+            if callee.of.kind == "class":
+                return ANYTHING
+            return (Thing("deferred", callee.of),) if callee.of.is_deferred else self._returned(callee.of, call)
+        if callee.kind == "class":
+            return ANYTHING if self.classes.defines(callee, "__new__") else (Thing("instance", callee.of, callee.detail),)
+        if callee.kind == "external":
+            return self._library_result(callee, call)
+        return () if callee == constant(None) else ANYTHING
+
+    def _returned(self, code: Code, call: Instruction | None) -> Things:
+        found = self._once((code, "returns"), lambda: union(map(self.things, returns(code))))
+        if any(thing.kind == "any" for thing in found) and (declared := self.declared(getattr(code.node, "returns", None), code)):
+            return union([declared, (thing for thing in found if not is_open((thing,)))])
+        # A decorator that returns what it was given stands for that very function.
+        is_plain = call is not None and call.data == ("",) and code.body.parameters and not class_of(code)
+        given = Thing("param", code.body.parameters[0]) if is_plain else None
+        return union(
+            self.things(call.args[1]) if call and thing == given else (ANY if thing.kind == "param" else thing,)
+            for thing in found
+        )
+
+    def _awaited(self, thing: Thing) -> Things:
+        if thing.kind == "deferred":
+            return self._returned(thing.of, None)
+        is_unseen = thing.kind == "external" and library.effect_of(thing.of) is Effect.UNSEEN
+        return (external(f"{thing.of}.__await__()"),) if is_unseen else ANYTHING
+
+    def _library_result(self, callee: Thing, call: Instruction) -> Things:
+        name, args = callee.of, call.args[1:]
+        effect, given = library.effect_of(name), self.things(args[0]) if args and _looks_at_argument(name) else ()
+        if effect is Effect.SAME and args and not call.data[-1]:
+            return self.things(args[-1])
+        if name in _WRAPPERS or name.startswith("builtins.property()."):
+            kinds = [_WRAPPERS.get(name) or ("getter" if name.endswith(".getter") else "setter"), "setter", "setter"]
+            functions = ((thing, kind) for arg, kind in zip(args, kinds, strict=False) for thing in self.things(arg))
+            return tuple(
+                Thing(kind, one.of, name) if one.kind == "function" and not any(call.data) else Thing("descriptor")
+                for one, kind in functions
+            ) or (Thing("descriptor"),)
+        if name == "builtins.super" and given:
+            return tuple(Thing("super", thing.of, False) if thing.kind == "class" else ANY for thing in given)
+        if name == "builtins.type" and len(args) == 1:
+            return tuple(Thing("class", one.of, one.detail) if one.kind == "instance" else ANY for one in given)
+        if name == "builtins.getattr" and len(args) > 1 and args[1].op is Op.CONST and type(args[1].data) is str:
+            return union([*(self.attribute(thing, args[1].data) for thing in given), *map(self.things, args[2:])])
+        if name in library.RESULT_TYPES:
+            return (builtin(library.RESULT_TYPES[name]),)
+        if name.startswith("builtins.str().") and (method := name.rpartition(".")[2]) in library.TEXT_METHODS:
+            return (builtin(library.TEXT_METHODS[method]),)
+        if name.endswith("().copy") and type_name(owner := external(name.removesuffix(".copy"))):
+            return (owner,)
+        result = external(f"{name}()")
+        if effect is Effect.UNSEEN:
+            # A decorator of a class gives the class back, for all that can be told.
+            return union([[result], self.things(args[0]) if len(args) == 1 and _is_a_class(args[0]) else ()])
+        is_class = name.rpartition(".")[2][:1].isupper() or bool(type_name(result))
+        is_wrapper = name.startswith(("functools.", "contextlib.", "dataclasses.", "itertools.", "asyncio.get_"))
+        is_new = effect in (Effect.PIPELINE, Effect.ITERATES) or (effect is Effect.READS and name != "copy.deepcopy")
+        plain = is_new or is_class or (is_wrapper and name not in ("dataclasses.replace", "functools.reduce"))
+        return (result,) if plain and name not in ("builtins.sum", "builtins.type") else ANYTHING
+
+
+def _looks_at_argument(name: str) -> bool:
+    return name in ("builtins.super", "builtins.type", "builtins.getattr")
+
+
+def _is_a_class(value: Instruction) -> bool:
+    while value.op is Op.CALL and value.data == ("",):
+        value = value.args[1]
+    return is_prim(value, "class")
+
+
+def _is_an_overload(value: Instruction) -> bool:
+    callee = value.args[0] if value.op is Op.CALL else value
+    return "overload" in (callee.data if is_attribute(callee) else getattr(callee.data, "name", ""),)
+
+
+@per_code
+def star_imports(top: Code) -> list[Instruction]:
+    """Return the modules whose public names a module takes."""
+    return [one.args[0] for one in top.instructions if is_prim(one, "import all")]

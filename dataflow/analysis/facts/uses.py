@@ -1,0 +1,219 @@
+"""Where a project uses a name. Only the functions that the index lists for it are lowered."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from dataflow.analysis import limits
+from dataflow.analysis.ir import Code, Instruction, Op, Storage, Variable
+from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim, named, per_code, users
+from dataflow.analysis.lower.python import code_of
+from dataflow.syntax.index import TOP
+from dataflow.syntax.modules import Module, Project
+
+_DEFS = (ast.FunctionDef, ast.AsyncFunctionDef)
+
+ReflectionKind = Literal["load", "store", "namespace", "variables", "exec"]
+# All that lets code get at an attribute or a variable without naming it.
+_REFLECTIVE: dict[str, ReflectionKind] = {
+    **dict.fromkeys(("getattr", "__getattribute__", "attrgetter", "methodcaller", "getmembers"), "load"),
+    **dict.fromkeys(("setattr", "delattr", "__setattr__", "__delattr__"), "store"),
+    **dict.fromkeys(("vars", "__dict__", "__globals__", "f_globals", "f_locals", "cell_contents"), "namespace"),
+    **dict.fromkeys(("globals", "locals"), "variables"),
+    **dict.fromkeys(("exec", "eval"), "exec"),
+}
+_BUILTINS = frozenset({"getattr", "setattr", "delattr", "vars", "globals", "locals", "exec", "eval"})
+
+
+class Access(NamedTuple):
+    """A load or store of an attribute. `receiver` is None if it may be any object; `name`, if it is computed."""
+
+    instruction: Instruction
+    receiver: Instruction | None
+    value: Instruction | None = None
+    name: Instruction | None = None
+
+
+class Reflection(NamedTuple):
+    kind: ReflectionKind
+    word: str
+    access: Access
+
+
+class TooCommon(Exception):
+    """More functions use a name than are worth opening."""
+
+
+class Uses:
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self._named: dict[tuple[str, str], list[Instruction]] = {}
+        self._variables: dict[Variable, list[Instruction]] = {}
+
+    def codes(self, table: str, name: str, limit: int | None = limits.UNITS_PER_NAME) -> Iterator[Code]:
+        units = self.project.units(table, name)
+        if limit is not None and len(units) > limit:
+            raise TooCommon(name)
+        for module, line in units:
+            yield from codes_of(module, line)
+
+    def named(self, name: str, table: str = "mentions") -> list[Instruction]:
+        """Return the instructions that have a name, in the units that a table of the index lists for it."""
+        if (table, name) not in self._named:
+            codes = self.codes(table, name, None if table == "stores" else limits.UNITS_PER_NAME)
+            self._named[table, name] = [found for code in codes for found in named(code).get(name, ())]
+        return self._named[table, name]
+
+    def loads(self, name: str) -> Iterator[Access]:
+        for instruction in self.named(name):
+            if is_attribute(instruction):
+                yield Access(instruction, instruction.args[0])
+            elif _by_name(instruction, name) == "getattr":
+                yield Access(instruction, instruction.args[1])
+
+    def stores(self, name: str) -> Iterator[Access]:
+        """Yield each assignment and deletion of an attribute."""
+        for instruction in self.named(name, "stores"):
+            args = instruction.args
+            if instruction.op is not Op.LOAD and type(instruction.data) is str:
+                yield Access(instruction, args[0], args[1] if args[1:] else None)
+            elif _by_name(instruction, name) in ("setattr", "delattr"):
+                yield Access(instruction, args[1], args[3] if args[3:] else None)
+
+    def of_variable(self, variable: Variable) -> list[Instruction]:
+        """Return each access to a variable by its own name."""
+        if variable.storage is Storage.LOCAL or variable.storage is Storage.MEMBER:
+            return accesses(variable.owner).get(variable, [])
+        if variable not in self._variables:
+            codes = variable.owner.nested() if variable.storage is Storage.CELL else _in_file(variable, "mentions")
+            self._variables[variable] = [found for code in codes for found in _accesses(code, variable)]
+        return self._variables[variable]
+
+    def assignments(self, variable: Variable) -> list[Instruction]:
+        """Return the stores and deletions among those."""
+        if variable.storage is not Storage.GLOBAL:
+            return [found for found in self.of_variable(variable) if found.op is not Op.LOAD]
+        codes = dict.fromkeys([*codes_of(_module(variable.owner), TOP), *_in_file(variable, "stores")])
+        return [found for code in codes for found in accesses(code).get(variable, ()) if found.op is not Op.LOAD]
+
+    @cached_property
+    def reflections(self) -> list[Reflection]:
+        codes = dict.fromkeys(code for word in _REFLECTIVE for code in self.codes("mentions", word, None))
+        return [found for code in codes for found in reflections_in(code)]
+
+    def reflections_of(self, *kinds: ReflectionKind) -> list[Reflection]:
+        return [found for found in self.reflections if found.kind in kinds]
+
+    def reflections_beside(self, code: Code) -> list[Reflection]:
+        """Return those in one file."""
+        return _file_reflections(code.top)
+
+
+def codes_of(module: Module, line: int) -> Sequence[Code]:
+    """Return the code in one unit of a file's index."""
+    top = code_of(module.scope)
+    outside, functions = _units(top)
+    return outside if line == TOP else [code for function in functions.get(line, ()) for code in _nested(function)]
+
+
+@per_code
+def _units(top: Code) -> tuple[list[Code], dict[int, list[Code]]]:
+    outside, functions = [top], dict[int, list[Code]]()
+    for code in outside:
+        for child in code.body.children:
+            (functions.setdefault(child.node.lineno, []) if isinstance(child.node, _DEFS) else outside).append(child)
+    return outside, functions
+
+
+@per_code
+def _nested(code: Code) -> list[Code]:
+    return list(code.nested())
+
+
+def _module(code: Code) -> Module:
+    assert code.module is not None
+    return code.module
+
+
+def _in_file(variable: Variable, table: str) -> Iterable[Code]:
+    module = _module(variable.owner)
+    return (code for line in module.outline.names.units(table, variable.name) for code in codes_of(module, line))
+
+
+def _accesses(code: Code, variable: Variable) -> Iterator[Instruction]:
+    found = accesses(code)
+    yield from found.get(variable, ())
+    if code.kind == "class" and (member := code.variables.get(variable.name)) and member.fallback is variable:
+        yield from (access for access in found.get(member, ()) if access.op is Op.LOAD)
+
+
+def _by_name(call: Instruction, name: str) -> str:
+    """Return the function that a call such as `getattr(x, "name")` is of."""
+    if call.op is not Op.CALL or len(call.args) < 3 or type(call.args[0].data) is not Variable:
+        return ""
+    return str(call.args[0].data.name) if call.args[2].op is Op.CONST and call.args[2].data == name else ""
+
+
+@per_code
+def _file_reflections(top: Code) -> list[Reflection]:
+    module = _module(top)
+    lines = dict.fromkeys(line for word in _REFLECTIVE for line in module.outline.names.units("mentions", word))
+    return [found for line in lines for code in codes_of(module, line) for found in reflections_in(code)]
+
+
+@per_code
+def reflections_in(code: Code) -> list[Reflection]:
+    found = []
+    for word in sorted(_REFLECTIVE.keys() & named(code).keys()):
+        for load in named(code)[word]:
+            if load.op is Op.LOAD and _is_the_real_one(load, word):
+                found += _reflections(load, word, _REFLECTIVE[word])
+    return found
+
+
+def _is_the_real_one(load: Instruction, word: str) -> bool:
+    """Tell `builtins.eval` from `model.eval`, and `attrgetter(...)` from the import that binds it."""
+    if not is_attribute(load):
+        return True
+    owner = load.args[0]
+    if word in _BUILTINS:
+        imports = [owner] if type(owner.data) is not Variable else _stored(owner.data)
+        return any(is_prim(one, "import") and one.args[0].data == "builtins" for one in imports) or (
+            type(owner.data) is Variable and owner.data.name == "__builtins__"
+        )
+    renamed = (user.op is not Op.STORE or getattr(user.data, "name", "") != word for user in users(load))
+    return not is_prim(owner, "import") or any(renamed)
+
+
+def _stored(variable: Variable) -> list[Instruction]:
+    return [store.args[0] for store in accesses(variable.owner).get(variable, ()) if store.op is Op.STORE]
+
+
+def _reflections(load: Instruction, word: str, kind: ReflectionKind) -> Iterator[Reflection]:
+    if kind == "namespace" and word != "vars":
+        yield Reflection(kind, word, Access(load, load.args[0] if word == "__dict__" and load.args else None))
+        return
+    for user in users(load):
+        if user.op is not Op.CALL or user.args[0] is not load or "*" in user.data:
+            # It is handed on, and may be applied to anything.
+            yield Reflection("exec", word, Access(load, None))
+            continue
+        args = list(user.args[1:])
+        if word.startswith("__") and load.args and len(args) == (2 if word == "__setattr__" else 1):
+            owner = load.args[0]
+            is_super = owner.op is Op.CALL and len(owner.args) == 3 and is_prim(owner.args[1], "own class")
+            args.insert(0, owner.args[2] if is_super else owner)
+        if word in ("attrgetter", "methodcaller"):
+            yield from (Reflection(kind, word, Access(user, None, None, name)) for name in args)
+        elif word == "vars" and not args:
+            yield Reflection("variables", "locals", Access(user, None))
+        elif kind in ("load", "store", "namespace") and args:
+            name, value, *_ = (*args[1:], None, None)
+            is_plain = word in _BUILTINS and name is not None and name.op is Op.CONST and str(name.data).isidentifier()
+            if not is_plain or is_attribute(load):
+                yield Reflection(kind, word, Access(user, args[0], value if kind == "store" else None, name))
+        elif kind in ("variables", "exec"):
+            yield Reflection(kind, word, Access(user, args[1] if args[1:] else None))

@@ -1,0 +1,293 @@
+"""The instructions that may write a place, anywhere in the project."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from enum import IntFlag
+from typing import Literal, NamedTuple
+
+from dataflow.analysis.facts import library
+from dataflow.analysis.facts.calls import direct_call
+from dataflow.analysis.facts.classes import receiver_of
+from dataflow.analysis.facts.flow import Flow, Tracer
+from dataflow.analysis.facts.things import Thing, Things, is_open, is_standard, may_be_seen, types_of
+from dataflow.analysis.facts.uses import Reflection, TooCommon
+from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Storage, Variable
+from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim, users
+from dataflow.analysis.ir.ops import IN_PLACE
+
+
+class Change(IntFlag):
+    """Which way a write may move a number or a length."""
+
+    NONE = 0
+    UP = 1
+    DOWN = 2
+    ANY = 3
+
+
+class Field(NamedTuple):
+    kind: Literal["variable", "attribute", "item", "length"]
+    key: Hashable = None
+
+
+LENGTH = Field("length")
+
+
+class Place(NamedTuple):
+    """A field of the object that `source` gives, which is one of `things`. A variable needs neither."""
+
+    field: Field
+    source: Instruction | None = None
+    things: Things = ()
+
+
+class Write(NamedTuple):
+    instruction: Instruction
+    change: Change = Change.ANY
+    is_own: bool = False  # It is to the `self` of the method that it stands in.
+
+
+@dataclass
+class Writes:
+    found: list[Write] = field(default_factory=list)
+    unbounded: Change = Change.NONE  # What may happen at any time, in code that could not be pinned down.
+    cause: Instruction | None = None
+    handed: dict[Instruction, None] = field(default_factory=dict)  # The calls that give the container to unseen code.
+    doubts: dict[Reflection, None] = field(default_factory=dict)
+    is_given: bool = False
+
+    def give_up(self, flow: Flow) -> None:
+        if not flow.is_complete:
+            self.unbounded, self.cause = Change.ANY, self.cause or next(iter(flow.lost), None)
+
+
+class Writers:
+    def __init__(self, tracer: Tracer) -> None:
+        self._tracer, self._resolver = tracer, tracer.resolver
+        self._uses, self._classes = self._resolver.uses, self._resolver.classes
+
+    def of(self, place: Place) -> Writes:
+        writes, (kind, key) = Writes(), place.field
+        try:
+            if isinstance(key, Variable):
+                self._variable(writes, key)
+            elif kind == "attribute":
+                self._attribute(writes, place, str(key))
+            else:
+                assert place.source is not None
+                self._contents(writes, self._tracer.aliases(place.source), place.field)
+        except TooCommon:
+            writes.unbounded = Change.ANY
+        return writes
+
+    def may_be(self, value: Instruction, place: Place) -> bool | None:
+        """Whether a value may be the object that has a place, or None if the search for that gave up."""
+        things = self._resolver.things(value)
+        if not self._classes.may_meet(things, place.things):
+            return False
+        if place.source is None or any(thing.kind in ("class", "module") for thing in things):
+            return True
+        if is_receiver(value) and not is_open(place.things):
+            return True
+        flow = self._tracer.aliases(place.source)
+        if value in flow.aliases:
+            return True
+        sources = self._tracer.origins(value)
+        if flow.is_complete and not flow.doubts:
+            # What unseen code gives may be one object twice, unless their classes differ.
+            return flow.is_given and sources.is_given and self._may_both_be_given(value, place)
+        made = tuple(t for origin in sources.origins for t in self._resolver.things(origin) if not may_be_seen(t))
+        if self._classes.may_meet(made, place.things):
+            return True
+        if sources.is_complete:
+            return sources.is_given and self._may_both_be_given(value, place)
+        return None if sources.overflowed and (flow.overflowed or not flow.lost) else True
+
+    def _may_both_be_given(self, value: Instruction, place: Place) -> bool:
+        things = self._resolver.things(value)
+        is_typed = any(thing.kind == "instance" for thing in things) and not is_open(place.things)
+        return is_typed or (place.source is not None and value.code is place.source.code and is_open(place.things))
+
+    def _variable(self, writes: Writes, variable: Variable) -> None:
+        writes.found += [Write(store, step_of(store)) for store in self._uses.assignments(variable)]
+        if variable.owner.module is None:
+            return
+        for reflection in self._uses.reflections_beside(variable.owner):
+            kind, word, (instruction, receiver, *_) = reflection
+            is_global = word == "globals" or instruction.code.kind == "module"
+            if variable.storage is Storage.GLOBAL and kind == "variables" and is_global:
+                self._contents(writes, self._tracer.onward(instruction), Field("item", variable.name))
+            elif variable.storage is Storage.GLOBAL and kind == "exec" and receiver is None:
+                writes.found.append(Write(instruction))
+        if variable.storage is Storage.GLOBAL:
+            module = Place(Field("attribute", variable.name), None, (Thing("module", variable.owner.module),))
+            self._attribute(writes, module, variable.name)
+        elif any(found.word == "cell_contents" for found in self._uses.reflections) or self._uses.project.units(
+            "stores", "cell_contents"
+        ):
+            writes.unbounded = Change.ANY
+
+    def _attribute(self, writes: Writes, place: Place, name: str) -> None:
+        for instruction, receiver, *_ in (*self._uses.stores(name), *self._uses.stores("__dict__")):
+            assert receiver is not None
+            if self._classes.may_meet(self._resolver.things(receiver), place.things):
+                writes.found.append(Write(instruction, step_of(instruction), is_receiver(receiver)))
+        for owner in place.things:
+            if owner.kind == "module" and place.source is not None:
+                self._variable(writes, self._resolver.global_variable(owner.of, name))
+        for reflection in self._uses.reflections:
+            if reflection.kind in ("store", "namespace", "exec"):
+                self._reflection(writes, reflection, place, name)
+        self._named_to_a_library(writes, name)
+
+    def _reflection(self, writes: Writes, reflection: Reflection, place: Place, name: str) -> None:
+        kind, _, (instruction, receiver, _, computed) = reflection
+        if not self._resolver.may_name(computed, name):
+            return
+        found = Writes()
+        if kind == "namespace":
+            self._contents(found, self._tracer.onward(instruction), Field("item", name))
+            if not found.found and not found.unbounded:
+                return
+        if kind == "exec":
+            verdict = self._is_in_sight(instruction, receiver, place)
+        elif receiver is None:
+            verdict = True
+        elif place.source is None:
+            verdict = self._tracer.reflects_on(reflection, place.things)
+        else:
+            verdict = self.may_be(receiver, place)
+        if verdict is None:
+            writes.doubts[reflection] = None
+        elif verdict:
+            is_own = receiver is not None and kind != "exec" and is_receiver(receiver)
+            at = [write.instruction for write in found.found] if kind == "namespace" else [instruction]
+            writes.found += [Write(one, Change.ANY, is_own and one.code is instruction.code) for one in at]
+            if found.unbounded or (kind == "exec" and instruction.op is not Op.CALL):
+                writes.unbounded, writes.cause = Change.ANY, instruction
+
+    def _is_in_sight(self, call: Instruction, namespace: Instruction | None, place: Place) -> bool | None:
+        """Whether the code that `exec` is given may get at the object."""
+        if place.source is None:
+            return call.op is not Op.CALL
+        flow = self._tracer.aliases(place.source)
+        if call in flow.lost or (namespace is None and call.code.top in (*flow.files, place.source.code.top)):
+            return True
+        has_variables = namespace is not None and any(
+            kind == "variables" and access.instruction.code is call.code
+            for kind, _, access in self._uses.reflections_beside(call.code)
+        )
+        return (has_variables and call.code.top in flow.files) or (None if flow.overflowed else False)
+
+    def _named_to_a_library(self, writes: Writes, name: str) -> None:
+        """A library that is told an attribute's name, as `mock.patch.object` is, may write it."""
+        try:
+            calls = [call for call in self._uses.named(name) if call.op is Op.CALL]
+        except TooCommon:
+            return
+        for call in calls:
+            if any(arg.op is Op.CONST and arg.data == name for arg in call.args[1:]):
+                for callee in self._resolver.things(call.args[0]):
+                    if callee.kind == "external" and not callee.of.startswith("builtins.") and "()." not in callee.of:
+                        is_decorator = call.code.kind == "class" and "valid" in callee.of
+                        is_unknown = is_standard(callee.of) and library.effect_of(callee.of) is library.Effect.UNKNOWN
+                        if is_decorator or (is_unknown and not callee.of.startswith(_TAKE_KEYS)):
+                            writes.unbounded, writes.cause = Change.ANY, call
+
+    def _contents(self, writes: Writes, flow: Flow, field: Field) -> None:
+        writes.give_up(flow)
+        writes.handed |= flow.handed
+        writes.doubts |= flow.doubts
+        writes.is_given |= flow.is_given
+        writes.found += [Write(run) for run in flow.runs]
+        for value in flow.aliases:
+            for user in users(value):
+                if user.args[0] is value:
+                    writes.found += self._changes(flow, user, field)
+        for kind, _, (instruction, namespace, *_) in self._uses.reflections:
+            if kind == "exec" and namespace is None and instruction.code.top in flow.files:
+                writes.found.append(Write(instruction))
+        if flow.wrappers and flow.handed:
+            writes.unbounded, writes.cause = Change.ANY, next(iter(flow.handed))
+
+    def _changes(self, flow: Flow, user: Instruction, field: Field) -> Iterator[Write]:
+        """Yield what one use of a container does to its length, or to one item."""
+        is_length = field == LENGTH
+        if user.op in (Op.STORE, Op.DELETE) and user.data is ITEM:
+            key = user.args[1]
+            if is_length:
+                is_item = user.op is Op.STORE and not is_prim(key, "slice")
+                if not (is_item and types_of(self._resolver.things(user.args[0])) == {"list"}):
+                    yield Write(user, Change.UP if is_item else Change.DOWN if user.op is Op.DELETE else Change.ANY)
+            elif self._may_be_key(key, field.key) or (user.op is Op.DELETE and not isinstance(field.key, str)):
+                yield Write(user, step_of(user))
+        elif user.op is Op.LOAD and user.data is ITEM and is_length:
+            if any("defaultdict" in str(t.of) for origin in flow.origins for t in self._resolver.things(origin)):
+                yield Write(user, Change.UP)
+        elif user.op is Op.PRIM and (user.data in IN_PLACE or user.data in ("append", "extend", "merge")):
+            grows = user.data in ("iadd", "ior", "append", "extend", "merge")
+            yield Write(user, Change.UP if is_length and grows else Change.ANY)
+        elif is_attribute(user) and user.data not in library.READING:
+            for call in (call for call in users(user) if direct_call(user, call)):
+                if is_length and user.data not in library.REORDERING:
+                    grows = user.data in library.GROWING or user.data in ("update", "setdefault")
+                    yield Write(call, Change.UP if grows else Change.DOWN if user.data in library.SHRINKING else Change.ANY)
+                elif not is_length and self._may_touch(call, user.data, field.key):
+                    yield Write(call)
+
+    def _may_be_key(self, key: Instruction, wanted: Hashable) -> bool:
+        if not isinstance(wanted, str):
+            return not (key.op is Op.CONST and type(key.data) is str)
+        return self._resolver.may_name(key, wanted) if not is_prim(key, "slice") else False
+
+    def _may_touch(self, call: Instruction, method: str, key: Hashable) -> bool:
+        if method in library.GROWING - {"insert", "appendleft", "extendleft"}:
+            return not isinstance(key, str) and not (isinstance(key, int) and key >= 0)
+        if method in ("pop", "setdefault") and call.data[:1] == ("",) and isinstance(key, str):
+            return self._may_be_key(call.args[1], key)
+        return method != "update" or not all(role.isidentifier() and role != key for role in call.data)
+
+
+# These take the name of a key, an option or a field, and write no attribute of an object that exists.
+_TAKE_KEYS = ("operator.itemgetter", "operator.attrgetter", "collections.", "typing.", "argparse.", "contextvars.")
+
+
+def is_receiver(value: Instruction) -> bool:
+    """Whether a value is surely the `self` of the method that it stands in."""
+    if value.op is Op.CALL and len(value.args) == 3 and is_prim(value.args[1], "own class"):
+        value = value.args[2]
+    receiver = receiver_of(value.code)
+    if receiver is None or value.op is not Op.LOAD or type(value.data) is not Variable:
+        return value is receiver
+    stores = [access for access in accesses(value.code)[value.data] if access.op is not Op.LOAD]
+    return len(stores) == 1 and stores[0].args == (receiver,)
+
+
+def step_of(store: Instruction) -> Change:
+    """Return which way a store moves its place: up or down only if it is `place += constant`, or as good as."""
+    value = store.args[-1] if store.op is Op.STORE else store
+    if not is_prim(value, "add", "iadd", "sub", "isub"):
+        return Change.ANY
+    old, step = value.args
+    if step.op is not Op.CONST or type(step.data) is not int or old.op is not Op.LOAD or old.data != store.data:
+        return Change.ANY
+    if len(old.args) + 1 != len(store.args) or not all(map(_same, old.args, store.args)):
+        return Change.ANY
+    return Change.UP if (step.data >= 0) == ("add" in value.data) else Change.DOWN
+
+
+def _same(left: Instruction, right: Instruction) -> bool:
+    """Whether two operands of one statement are spelt alike, with no call in them."""
+    if left is right:
+        return True
+    is_plain = left.op is right.op and left.op in (Op.LOAD, Op.CONST) and left.data == right.data
+    return is_plain and all(map(_same, left.args, right.args))
+
+
+def function_of(code: Code) -> Code:
+    """Return the function that a reader would say some code is part of."""
+    while code.name == "<genexpr>" and code.parent is not None:
+        code = code.parent
+    return code

@@ -1,0 +1,81 @@
+"""Def-use chains of one function: who uses each result, and who touches each variable and name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import TypeVar
+
+from dataflow.analysis.ir.ops import Code, Instruction, Op, Storage, Variable
+
+T = TypeVar("T")
+
+
+def per_code(work: Callable[[Code], T]) -> Callable[[Code], T]:
+    """Keep the results of a function that looks at nothing but the file of the code that it is given."""
+
+    @wraps(work)
+    def kept(code: Code) -> T:
+        if work not in code.derived:
+            code.derived[work] = work(code)
+        found: T = code.derived[work]
+        return found
+
+    return kept
+
+
+@per_code
+def _users(code: Code) -> dict[Instruction, list[Instruction]]:
+    found: dict[Instruction, list[Instruction]] = {}
+    for instruction in code.instructions:
+        for operand in instruction.args:
+            if not (known := found.setdefault(operand, [])) or known[-1] is not instruction:
+                known.append(instruction)
+    return found
+
+
+def users(value: Instruction) -> Sequence[Instruction]:
+    return _users(value.block.code).get(value, ())
+
+
+@per_code
+def accesses(code: Code) -> dict[Variable, list[Instruction]]:
+    """The loads, stores and deletions of each variable, in order."""
+    found: dict[Variable, list[Instruction]] = {}
+    for instruction in code.instructions:
+        if type(instruction.data) is Variable:
+            found.setdefault(instruction.data, []).append(instruction)
+    return found
+
+
+@per_code
+def named(code: Code) -> dict[str, list[Instruction]]:
+    """By name: the accesses to attributes and global variables, and the calls with such a keyword or string."""
+    found: dict[str, list[Instruction]] = {}
+    for instruction in code.instructions:
+        data, op = instruction.data, instruction.op
+        if op is Op.CALL:
+            texts = [arg.data for arg in instruction.args if arg.op is Op.CONST and type(arg.data) is str]
+            for name in dict.fromkeys([*data, *texts]) if texts or any(data) else ():
+                found.setdefault(name, []).append(instruction)
+        elif op is Op.LOAD or op is Op.STORE or op is Op.DELETE:
+            if type(data) is str:
+                found.setdefault(data, []).append(instruction)
+            elif data is not None and (data.storage is Storage.GLOBAL or data.storage is Storage.MEMBER):
+                found.setdefault(data.name, []).append(instruction)
+    return found
+
+
+@per_code
+def returns(code: Code) -> list[Instruction]:
+    """The values that it returns."""
+    return [block.end.args[0] for block in code.blocks if block.end.op is Op.RETURN]
+
+
+def is_prim(instruction: Instruction, *names: str) -> bool:
+    return instruction.op is Op.PRIM and instruction.data in names
+
+
+def is_attribute(instruction: Instruction) -> bool:
+    """Whether it loads an attribute."""
+    return instruction.op is Op.LOAD and type(instruction.data) is str
