@@ -1,0 +1,31 @@
+"""The facts about one project, as one file's check or one pipeline's asks for them."""
+
+from __future__ import annotations
+
+from dataflow.analysis.facts.calls import Calls
+from dataflow.analysis.facts.flow import Tracer
+from dataflow.analysis.facts.interference import Interferences
+from dataflow.analysis.facts.resolver import Resolver
+from dataflow.analysis.facts.summaries import Summaries
+from dataflow.analysis.facts.uses import Uses
+from dataflow.analysis.ir import Code
+from dataflow.syntax.live import LiveReader
+from dataflow.syntax.modules import Project
+
+
+class Program:
+    """It keeps what it works out, so it must not outlive the check: a kept report rests on what was asked for it."""
+
+    def __init__(self, project: Project, reader: LiveReader | None = None, graph: Code | None = None) -> None:
+        self.uses = Uses(project)
+        self.resolver = Resolver(self.uses, reader or LiveReader())
+        self.classes = self.resolver.classes
+        self.calls = Calls(self.resolver)
+        self.tracer = Tracer(self.resolver, self.calls, graph)
+        self.summaries = Summaries(self.resolver, self.calls)
+        self._interferences: dict[Code, Interferences] = {}
+
+    def interferences(self, root: Code) -> Interferences:
+        if root not in self._interferences:
+            self._interferences[root] = Interferences(self.tracer, root)
+        return self._interferences[root]
