@@ -38,3 +38,11 @@ VALUE_DEPTH = 200
 ENCODING_STEPS = 40_000
 # Python's own limit while the checker runs. The frames are Python's, and take little of the C stack.
 RECURSION = 6_000
+# Calls between a loop and the model that it drives. Agent, step, retry, provider, request and client make six.
+MODEL_DEPTH = 8
+# Calls between a loop and the prompt at which it waits for a person.
+PERSON_DEPTH = 3
+# Definitions that a method of an unknown object is looked for in. A name that more have says nothing.
+NAMESAKES = 25
+# Values that are searched for the path of a request. A URL is put together in a few steps.
+URL_STEPS = 60

@@ -1,17 +1,34 @@
 """Which functions of a file mention which names, so that a question about one name opens few functions.
 
-The walk goes by the fields of nodes and knows no statement, so no spelling can hide a name from it.
+The walk goes by the fields of nodes and knows no statement, so no spelling can hide a name from it. It also
+notes what each function and loop calls, as that is spelt.
 """
 
 from __future__ import annotations
 
 import ast
+from bisect import bisect_left, bisect_right
+from operator import itemgetter
 from typing import Any, NamedTuple
+
+from dataflow.syntax.trees import dotted
 
 TOP = 0  # The unit of all that stands outside function bodies.
 # Filed under `defines`: a class statement, and one whose bases may be classes that its unit does not name.
 CLASS, COMPUTED_CLASS = "<class>", "<computed class>"
+LOCAL = "<local>"  # The owner of a function that is defined within a function.
 
+# Plain tuples, which are quick to keep on disk. Calls are dotted names with spaces between; `&` marks one that is
+# only handed to a call. A function has its line, its class, its calls, and those of them that are in handlers.
+FunctionRow = tuple[int, str, str, str]
+# A `for` has its line, the name and line of its function, its calls, the names in its head, and whether it may be left.
+ForRow = tuple[int, str, int, str, str, bool]
+
+_NOTED = frozenset(
+    {ast.For, ast.AsyncFor, ast.While, ast.Break, ast.Return, ast.ExceptHandler, ast.Import, ast.ImportFrom}
+    | {ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef}
+)
+_RUNNERS = ("to_thread", "run_in_executor", "submit", "partial", "run_sync", "map", "Thread", "retry", "backoff")
 _BY_NAME = frozenset({"getattr", "setattr", "delattr"})
 _NO_NAMES = frozenset({"ctx", "op", "ops", "annotation", "returns", "type_comment", "type_ignores", "kind"})
 _fields: dict[type, tuple[str, ...]] = {}
@@ -24,6 +41,11 @@ class Index(NamedTuple):
     mentions: dict[str, int]  # Identifiers, and strings that could be one.
     stores: dict[str, int]  # Attributes that are assigned or deleted, and names that are declared `global`.
     defines: dict[str, int]  # Names of functions and classes.
+    functions: dict[str, list[FunctionRow]]  # At any depth, by name.
+    classes: dict[str, str]  # The bases of each.
+    imported: dict[str, str]  # The dotted name behind each name that an import binds, with a dot for each level.
+    whiles: tuple[int, ...]
+    fors: tuple[ForRow, ...]
 
     def units(self, table: str, name: str) -> list[int]:
         """Return the lines of the units that have a name in a table."""
@@ -44,19 +66,32 @@ def index_of(tree: ast.Module) -> Index:
     lines = [TOP]
     tables: tuple[dict[str, int], ...] = ({}, {}, {})
     bodies: list[list[Any]] = [tree.body]
+    calls: list[ast.Call] = []
+    noted: list[Any] = []
     for place, body in enumerate(bodies):
         functions: list[ast.FunctionDef | ast.AsyncFunctionDef] | None = None if place else []
-        for table, names in zip(tables, _names(body, functions), strict=True):
+        for table, names in zip(tables, _names(body, functions, calls, noted), strict=True):
             for name in names:
                 filed = key(name) if "__" in name else name
                 table[filed] = table.get(filed, 0) | 1 << place
         for function in functions or ():
             lines.append(function.lineno)
             bodies.append(function.body)
-    return Index(tuple(lines), *tables)
+    mentions, stores, defines = tables
+    noted.sort(key=lambda node: node.lineno)
+    spelt = _Calls(calls, defines)
+    rows, fors = _rows(noted, spelt)
+    classes: dict[str, str] = {}
+    for node in noted:
+        if type(node) is ast.ClassDef:
+            classes[node.name] = " ".join([*classes.get(node.name, "").split(), *map(dotted, node.bases)])
+    whiles = tuple(node.lineno for node in noted if type(node) is ast.While)
+    return Index(tuple(lines), mentions, stores, defines, rows, classes, _imported(noted), whiles, fors)
 
 
-def _names(body: list[Any], functions: list[Any] | None) -> tuple[set[str], ...]:
+def _names(
+    body: list[Any], functions: list[Any] | None, calls: list[ast.Call], noted: list[Any]
+) -> tuple[set[str], ...]:
     """Return a unit's names for each table. Given `functions`, collect those and leave their bodies out."""
     mentions: set[str] = set()
     stores: set[str] = set()
@@ -77,6 +112,7 @@ def _names(body: list[Any], functions: list[Any] | None) -> tuple[set[str], ...]
             if type(node.value) is str and node.value.isidentifier():
                 mentions.add(node.value)
         elif kind is ast.Call:
+            calls.append(node)
             if name := _constant_name(node):
                 stores.update(() if node.func.id == "getattr" else (name,))
             else:
@@ -91,6 +127,8 @@ def _names(body: list[Any], functions: list[Any] | None) -> tuple[set[str], ...]
             if kind not in _fields:
                 _fields[kind] = tuple(field for field in kind._fields if field not in _NO_NAMES)
             fields = _fields[kind]
+            if kind in _NOTED:
+                noted.append(node)
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
                 defines.add(node.name)
                 fields = tuple(field for field in fields if field != "name")
@@ -115,3 +153,89 @@ def _constant_name(call: ast.Call) -> str:
         if isinstance(name, ast.Constant) and isinstance(name.value, str) and name.value.isidentifier():
             return name.value
     return ""
+
+
+class _Calls:
+    """The spellings of a file's calls, by line."""
+
+    def __init__(self, calls: list[ast.Call], defines: dict[str, int]) -> None:
+        found = []
+        for call in calls:
+            func = call.func
+            name = func.id if type(func) is ast.Name else dotted(func)
+            found.append((call.lineno, name))
+            runs = name.endswith(_RUNNERS)
+            for given in [*call.args, *[one.value for one in call.keywords]] if call.keywords else call.args:
+                if type(given) is ast.Name:
+                    if runs or given.id in defines or given.id == "input":
+                        found.append((call.lineno, f"&{given.id}"))
+                elif type(given) is ast.Attribute and (runs or given.attr in defines):
+                    found.append((call.lineno, f"&{dotted(given)}"))
+        found.sort(key=itemgetter(0))
+        self._lines = [line for line, _ in found]
+        self._names = [name for _, name in found]
+
+    def between(self, first: int, last: int) -> list[str]:
+        return self._names[bisect_left(self._lines, first) : bisect_right(self._lines, last)]
+
+
+def _rows(noted: list[Any], calls: _Calls) -> tuple[dict[str, list[FunctionRow]], tuple[ForRow, ...]]:
+    """Return the rows of the functions and of the `for` statements, given the noted nodes in order."""
+    exits = [node.lineno for node in noted if type(node) is ast.Break or type(node) is ast.Return]
+    around: list[Any] = []
+    owners: dict[Any, str] = {}
+    inner: dict[Any, list[Any]] = {}
+    handled: dict[Any, list[str]] = {}
+    fors: list[ForRow] = []
+    for node in noted:
+        while around and around[-1].end_lineno < node.lineno:
+            around.pop()
+        kind, parent = type(node), around[-1] if around else None
+        if kind is ast.ExceptHandler:
+            handled.setdefault(parent, []).extend(calls.between(node.lineno, node.end_lineno))
+        elif kind is ast.For or kind is ast.AsyncFor:
+            first, last = node.body[0].lineno, node.body[-1].end_lineno
+            is_left = bisect_left(exits, first) < bisect_right(exits, last)
+            name, line = (parent.name, parent.lineno) if parent else ("", TOP)
+            fors.append((node.lineno, name, line, _joined(calls.between(first, last)), head_of(node), is_left))
+        elif kind is ast.ClassDef or kind is ast.FunctionDef or kind is ast.AsyncFunctionDef:
+            if kind is not ast.ClassDef:
+                owners[node] = parent.name if type(parent) is ast.ClassDef else LOCAL if parent else ""
+            inner.setdefault(parent, []).append(node)
+            around.append(node)
+    rows: dict[str, list[FunctionRow]] = {}
+    for node, owner in owners.items():
+        own, first = [], node.body[0].lineno
+        for child in inner.get(node, ()):
+            own += calls.between(first, child.lineno - 1)
+            first = child.end_lineno + 1
+        own += calls.between(first, node.end_lineno)
+        rows.setdefault(node.name, []).append((node.lineno, owner, _joined(own), _joined(handled.get(node, []))))
+    return rows, tuple(fors)
+
+
+def head_of(loop: ast.For | ast.AsyncFor) -> str:
+    """Return the name of what a `for` walks, and then the other names in its head."""
+    source = loop.iter
+    parts = [loop.target, *getattr(loop.target, "elts", ()), *getattr(source, "args", ())]
+    for part in parts:
+        if isinstance(part, ast.BinOp):
+            parts += (part.left, part.right)
+    return " ".join([dotted(source) or "-", *filter(None, map(dotted, parts))])
+
+
+def _joined(names: list[str]) -> str:
+    return " ".join(dict.fromkeys(names))
+
+
+def _imported(noted: list[Any]) -> dict[str, str]:
+    found = {}
+    for node in noted:
+        if type(node) is ast.Import:
+            for alias in node.names:
+                top = alias.name.partition(".")[0]
+                found[alias.asname or top] = alias.name if alias.asname else top
+        elif type(node) is ast.ImportFrom:
+            package = "." * node.level + (f"{node.module}." if node.module else "")
+            found.update({alias.asname or alias.name: package + alias.name for alias in node.names})
+    return found

@@ -1,0 +1,29 @@
+"""The functions that a call runs, for a search that would rather miss one than take a stranger for it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dataflow.analysis.facts.program import Program
+from dataflow.analysis.ir import Code, Instruction, Op
+from dataflow.analysis.roles.passes import name_of
+from dataflow.analysis.roles.sketch import RECEIVERS, Sketch
+
+
+def decorated(sketch: Sketch, callee: Instruction) -> list[Code]:
+    """Return the decorated functions that a name stands for. The resolver has what their decorators make of them."""
+    name, caller = name_of(callee), sketch.around(callee.code)
+    owner = name.rpartition(".")[0]
+    if owner and owner not in RECEIVERS and not sketch.in_full(caller.module, name):
+        return []
+    codes = (function.code for function in sketch.plain_callees(caller, name))
+    return [code for code in codes if getattr(code.node, "decorator_list", None)]
+
+
+def handed(call: Instruction) -> Iterator[Instruction]:
+    """Yield the arguments that are plain names, and so may be functions that the callee runs."""
+    return (arg for arg in call.args[1:] if arg.op is Op.LOAD and arg.data is not None)
+
+
+def functions_of(program: Program, value: Instruction) -> list[Code]:
+    return [thing.of for thing in program.resolver.things(value) if thing.kind in ("function", "method")]

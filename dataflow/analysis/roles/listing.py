@@ -1,0 +1,146 @@
+"""Which loops of a file are listed, and the role of each."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+from typing import Literal, TypeGuard
+
+from dataflow.analysis.facts.program import Program
+from dataflow.analysis.facts.things import is_standard
+from dataflow.analysis.ir import Block, Code, Loop
+from dataflow.analysis.lower.python import code_of
+from dataflow.analysis.roles import retries, waiting
+from dataflow.analysis.roles.models import Models
+from dataflow.analysis.roles.passes import each_pass_meets, name_of, reached
+from dataflow.analysis.roles.people import People, handles_a_terminal
+from dataflow.analysis.roles.recursion import Recursion, Recursions, calls_again, in_order
+from dataflow.analysis.roles.sketch import RECEIVERS, Function, Sketch, names_in
+from dataflow.analysis.roles.spelling import Callee
+from dataflow.syntax.known import Known
+from dataflow.syntax.modules import Module
+
+Role = Literal["agent", "retry", "poll", "interactive", "service", "data"]
+
+
+def may_hold_loops(module: Module) -> bool:
+    """Whether `Roles.listed` may find anything. It reads this file's outline, and nothing else."""
+    index = module.outline.names
+    if index.whiles or any(calls for _, _, _, calls, _, _ in index.fors):
+        return True
+    sketch = Sketch(module.project)
+    for name in (name for rows in index.functions.values() for row in rows for name in names_in(row[2])):
+        owner, _, last = name.rpartition(".")
+        if last in index.functions or last in index.classes or owner in RECEIVERS or "*" in index.imported:
+            return True
+        if (full := sketch.in_full(module, name)) and not is_standard(full):
+            return True
+    return False
+
+
+class Roles:
+    """`model_calls` are more dotted names, or patterns for them, that count as calling a model."""
+
+    def __init__(self, program: Program, model_calls: Iterable[str] = ()) -> None:
+        self._sketch = Sketch(program.uses.project)
+        self._models = Models(program, self._sketch, model_calls)
+        self._people = People(program, self._sketch)
+        self._recursions = Recursions(program, self._sketch)
+        self._attended: dict[Loop | Recursion, bool] = {}
+
+    def listed(self, module: Module) -> list[Loop | Recursion]:
+        """Return in source order each `while`, and each `for` and recursion that drives a model, agent or retry."""
+        index = self._sketch.index(module)
+        found: list[tuple[int, Loop | Recursion]] = [(n, loop) for n in index.whiles for loop in _loops_at(module, n)]
+        for line, name, start, calls, head, is_left in index.fors:
+            may_retry = retries.may_retry(head, calls, is_left)
+            if may_retry or self._models.may_call(self._sketch.function(module, name, start), calls):
+                for loop in _loops_at(module, line):
+                    least = Callee.TOOL if retries.repeats(loop) else Callee.MODEL
+                    if (may_retry and retries.tries_again(loop)) or self._models.first(loop.blocks, least):
+                        found.append((line, loop))
+        for one in self._recursions.of(module, self._may_matter):
+            if self._recursions.retries(one.cycle) or self._models.first(_blocks(one), Callee.MODEL):
+                found.append((one.code.node.lineno, one))
+        return [one for _, one in sorted(found, key=lambda pair: pair[0])]
+
+    def agent(self, loop: Loop | Recursion) -> str | None:
+        """Return the dotted name, as written, of a call in it that reaches a model or an agent, or else a tool."""
+        blocks = _blocks(loop)
+        call = self._models.first(blocks, Callee.MODEL) or self._models.first(blocks, Callee.TOOL)
+        return None if call is None else name_of(call)
+
+    def is_attended(self, loop: Loop | Recursion) -> bool:
+        """Whether each pass waits for a person, a request to serve, or whoever feeds or consumes its data."""
+        return self._has_a_person(loop) or (_is_while(loop) and (waiting.serves(loop) or waiting.drains(loop)))
+
+    def role(self, loop: Loop | Recursion) -> Role:
+        if self._has_a_person(loop):
+            return "interactive"
+        if isinstance(loop, Recursion):
+            return "retry" if self._recursions.retries(loop.cycle) else "agent" if self.agent(loop) else "data"
+        if _is_while(loop) and waiting.drains(loop):
+            return "data"
+        if _is_while(loop) and waiting.serves(loop):
+            return "service"
+        failed = retries.failures(loop)
+        is_named = retries.is_named_a_retry(loop)
+        only_on_failure = each_pass_meets(loop, set(failed), raising=True)
+        if self.agent(loop):
+            return "retry" if only_on_failure or is_named else "agent"
+        if only_on_failure and not waiting.has_a_deadline(loop):
+            return "retry"
+        if is_named and (failed or not waiting.polls(loop) or not _is_while(loop)):
+            return "retry"
+        if waiting.polls(loop):
+            return "poll"
+        return "retry" if loop.origin == "for" and retries.tries_again(loop) else "data"
+
+    def failures(self, loop: Loop) -> list[Block]:
+        """Return the first blocks of the handlers and branches in a loop that mean "it failed, try again"."""
+        return retries.failures(loop)
+
+    def is_a_person(self, operator: Known) -> bool:
+        """Whether a pipeline's operator stands for a person, or asks one."""
+        return self._people.is_a_person(operator)
+
+    def _may_matter(self, group: list[Function]) -> bool:
+        return self._recursions.may_retry(group) or any(self._models.may_call(one, one.calls) for one in group)
+
+    def _has_a_person(self, loop: Loop | Recursion) -> bool:
+        if loop not in self._attended:
+            self._attended[loop] = self._waits_for_a_person(loop)
+        return self._attended[loop]
+
+    def _waits_for_a_person(self, loop: Loop | Recursion) -> bool:
+        if isinstance(loop, Recursion):
+            return any(self._asks_before_it_recurs(code, loop) for code in in_order(loop.cycle, loop.code))
+        prompts = self._people.prompts(loop.blocks)
+        if each_pass_meets(loop, set(prompts)) or handles_a_terminal(b for b in loop.blocks if b.loop is loop):
+            return True
+        if not prompts:
+            return False
+        # A chat may take a queued line in place of a typed one. What is asked after the model's turn is an approval.
+        call = self._models.first(loop.blocks, Callee.MODEL)
+        return call is None or (prompts[0].number < call.block.number and prompts[0].loop is loop)
+
+    def _asks_before_it_recurs(self, code: Code, recursion: Recursion) -> bool:
+        prompts, first = set(self._people.prompts(code.blocks)), code.blocks[0]
+        unasked = reached([first], prompts, None, raising=False) | ({first} - prompts)
+        again = calls_again(code, recursion.cycle)
+        return bool(prompts and again) and not any(call.block in unasked for call in again)
+
+
+def _is_while(loop: Loop | Recursion) -> TypeGuard[Loop]:
+    return isinstance(loop, Loop) and isinstance(loop.node, ast.While)
+
+
+def _blocks(loop: Loop | Recursion) -> list[Block]:
+    if isinstance(loop, Loop):
+        return loop.blocks
+    return [block for code in in_order(loop.cycle, loop.code) for block in code.blocks]
+
+
+def _loops_at(module: Module, line: int) -> list[Loop]:
+    loops = code_of(module.scope.around(line)).body.loops
+    return [loop for loop in loops if loop.origin != "comprehension" and loop.node.lineno == line]

@@ -1,0 +1,236 @@
+"""Which calls reach a model, an agent or a tool."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+
+from dataflow.analysis import limits
+from dataflow.analysis.facts.program import Program
+from dataflow.analysis.facts.things import is_standard
+from dataflow.analysis.ir import ITEM, Block, Code, Instruction, Op, Variable
+from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim, returns
+from dataflow.analysis.roles import libraries
+from dataflow.analysis.roles.callees import decorated, functions_of, handed
+from dataflow.analysis.roles.passes import calls_in, name_of
+from dataflow.analysis.roles.sketch import Function, Search, Sketch, names_in
+from dataflow.analysis.roles.spelling import Callee, callee_named, is_an_act, names_agents, words
+from dataflow.syntax.modules import Module
+
+# So many classes have these that the name alone does not say whose is meant.
+_VAGUE = frozenset("run execute start send call open close read write load save process handle wait put apply".split())
+_PROMPT_KEYS = frozenset({"messages", "prompt", "contents"})
+
+
+class Models:
+    """`model_calls` are more dotted names, or patterns for them, that count as calling a model."""
+
+    def __init__(self, program: Program, sketch: Sketch, model_calls: Iterable[str]) -> None:
+        self._program, self._sketch = program, sketch
+        self._patterns = [form for name in model_calls for form in (name, f"*.{name}")]
+        self._search = Search(sketch, self._may_be_one, limits.MODEL_DEPTH)
+        self._suspects: dict[tuple[Module, str], bool] = {}
+        self._users: dict[Module, bool] = {}
+        self._direct: dict[Instruction, Callee] = {}
+        self._within: dict[tuple[Code, int], Callee] = {}
+
+    def may_call(self, function: Function, calls: str) -> bool:
+        """Whether some calls in a function's row may reach one."""
+        return self._search.may_lead(function, calls.replace("&", "").split() if self._patterns else names_in(calls))
+
+    def first(self, blocks: Iterable[Block], least: Callee) -> Instruction | None:
+        """Return the first call that is of that kind at least, or else the first that leads to such a call."""
+        calls = list(self._suspected(blocks))
+        direct = next((call for call in calls if self.direct(call) >= least), None)
+        return direct or next((call for call in calls if self._through(call, limits.MODEL_DEPTH) >= least), None)
+
+    def direct(self, call: Instruction) -> Callee:
+        """Return what a call itself is of."""
+        if call not in self._direct:
+            callables = [call.args[0], *(one for one in handed(call) if self._is_run(one))]
+            found = max(map(self._callee, callables))
+            self._direct[call] = Callee.MODEL if found < Callee.MODEL and self._is_a_request(call) else found
+        return self._direct[call]
+
+    def _may_be_one(self, module: Module, name: str) -> bool:
+        if (module, name) not in self._suspects:
+            self._suspects[module, name] = self._is_suspect(module, name)
+        return self._suspects[module, name]
+
+    def _is_suspect(self, module: Module, name: str) -> bool:
+        full = self._sketch.in_full(module, name)
+        owner, _, method = name.rpartition(".")
+        if method in libraries.SENDERS and (method != "Request" or is_standard(full)):
+            return True
+        if self._is_given(name, full) or (owner and any(one.endswith((f".{method}", "*")) for one in self._patterns)):
+            return True
+        if is_standard(full):
+            return False
+        if callee_named(name) or libraries.serves_models(full) or (full and method in libraries.MODEL_METHODS):
+            return True
+        if owner and is_an_act(name) and "." not in owner and owner != "self":
+            return True  # It may be an item of `agents`.
+        if module not in self._users:
+            self._users[module] = any(map(libraries.serves_models, self._sketch.index(module).imported.values()))
+        is_object = not full and owner in ("", "self") and method not in self._sketch.index(module).functions
+        return self._users[module] and (is_object or method.startswith(libraries.MODEL_METHODS))
+
+    def _is_given(self, *names: str) -> bool:
+        return any(fnmatchcase(name, pattern) for pattern in self._patterns for name in names)
+
+    def _suspected(self, blocks: Iterable[Block]) -> Iterator[Instruction]:
+        code = function = None
+        for call in calls_in(blocks):
+            if function is None or call.code is not code:
+                code, function = call.code, self._sketch.around(call.code)
+            names = [name_of(call), *(name_of(one) for one in handed(call) if self._is_handed(one, function))]
+            if self.may_call(function, " ".join(names)):
+                yield call
+
+    def _is_handed(self, value: Instruction, function: Function) -> bool:
+        if function.name and "&" not in function.calls:
+            return False
+        return not function.name or f"&{name_of(value)} " in f"{function.calls} "
+
+    def _is_run(self, value: Instruction) -> bool:
+        """Whether an argument is a method that is handed over to be called, as to `asyncio.to_thread`."""
+        name = name_of(value)
+        is_method = is_attribute(value) and name.rpartition(".")[2].startswith(libraries.MODEL_METHODS)
+        return is_method and self._is_handed(value, self._sketch.around(value.code))
+
+    def _callee(self, callee: Instruction) -> Callee:
+        name, module = name_of(callee), callee.code.module
+        assert module is not None
+        if not self._may_be_one(module, name):
+            return Callee.OTHER
+        full = self._sketch.in_full(module, name)
+        if self._is_given(name, full):
+            return Callee.MODEL
+        guess = Callee.OTHER if is_standard(full) else callee_named(name)
+        if guess is Callee.MODEL and "." in name:
+            return guess  # Resolving it would take the most time, and change the least.
+        things = self._program.resolver.things(callee)
+        externals = [
+            thing.of.replace(".__await__()", "").replace(".__enter__()", "")
+            for thing in things
+            if thing.kind == "external"
+        ]
+        if any(libraries.calls_a_model(one) or self._is_given(one.replace("()", "")) for one in externals):
+            return Callee.MODEL
+        if len(externals) == len(things) and all(map(is_standard, externals)):
+            return Callee.OTHER
+        if not guess and is_attribute(callee) and is_an_act(name) and _is_one_of_the_agents(callee.args[0]):
+            return Callee.MODEL
+        return guess
+
+    def _is_a_request(self, call: Instruction) -> bool:
+        """Whether a call sends a model's path or a model's payload, or hands them to a function that may."""
+        name = name_of(call)
+        if name.rpartition(".")[2] not in libraries.SENDERS:
+            callees = self._sketch.callees(self._sketch.around(call.code), name)
+            if not any(map(self._search.reaches, callees)):
+                return False
+        texts = {*call.data}
+        for value in self._ingredients(call.args[1:]):
+            if value.op is Op.CONST and type(value.data) is str:
+                if libraries.MODEL_PATHS.search(value.data) and " " not in value.data:
+                    return True
+                texts.add(value.data)
+            elif value.op is Op.CALL:
+                texts.update(value.data)
+            elif value.op is Op.LOAD and (said := words(name_of(value).rpartition(".")[2])) & {"url", "endpoint"}:
+                if said & {"completion", "completions", "llm"} or {"chat", "api"} <= said:
+                    return True
+        is_sender = name.rpartition(".")[2] in libraries.SENDERS
+        return is_sender and "model" in texts and not _PROMPT_KEYS.isdisjoint(texts)
+
+    def _ingredients(self, roots: Iterable[Instruction]) -> list[Instruction]:
+        """Return what some values are put together from."""
+        uses, found = self._program.uses, dict.fromkeys(roots)
+        queue = list(found)
+        for count, value in enumerate(queue):
+            if count == limits.URL_STEPS:
+                break
+            parts: Iterable[Instruction | None] = value.args
+            if value.op is Op.LOAD and type(value.data) is Variable:
+                parts = (store.args[0] for store in uses.assignments(value.data) if store.op is Op.STORE)
+            elif value.op is Op.CALL and _is_an_address(name_of(value)):
+                results = (one for code in functions_of(self._program, value.args[0]) for one in returns(code))
+                parts = (*value.args[1:], *results)
+            elif is_attribute(value) and _is_an_address(value.data):
+                things = self._program.resolver.things(value)
+                parts = [one.value for one in uses.stores(value.data) if one.instruction.code.top is value.code.top]
+                parts += [Instruction(Op.CONST, (), t.of, None, value.block, -1) for t in things if t.kind == "const"]
+            elif is_attribute(value) and value.data not in ("encode", "format"):
+                continue
+            for part in parts:
+                if part is not None and part not in found:
+                    found[part] = None
+                    queue += [part] if part.op is not Op.CONST else []
+        return list(found)
+
+    def _through(self, call: Instruction, depth: int) -> Callee:
+        """Return the most that the functions which a call runs reach."""
+        function, name = self._sketch.around(call.code), name_of(call)
+        codes: list[Code] = []
+        found = Callee.OTHER
+        if any(map(self._search.reaches, self._sketch.callees(function, name))):
+            targets = self._program.calls.targets(call)
+            codes = [code for code, _ in targets.functions]
+            if targets.guessed:
+                found, codes = self._by_name(name, codes, depth), []
+            codes += decorated(self._sketch, call.args[0]) if not targets.is_certain or len(codes) < 2 else []
+        for value in handed(call):
+            if self._is_handed(value, function) and self.may_call(function, name_of(value)):
+                codes += functions_of(self._program, value)
+        for code in codes:
+            if found < Callee.MODEL:
+                found = max(found, self.within(code, depth - 1))
+        return found
+
+    def _by_name(self, name: str, codes: list[Code], depth: int) -> Callee:
+        """Return what a method of an unknown object reaches, if its name or its object's says whose it is."""
+        owner, _, method = name.rpartition(".")
+        said = words(owner.rpartition(".")[2])
+        fitting = [code for code in codes if code.parent and said & words(code.parent.name)]
+        if not fitting and not _VAGUE.isdisjoint((method, method.removeprefix("a"))):
+            return Callee.OTHER
+        found = sorted(self.within(code, depth - 1) for code in fitting or codes if not _is_a_stub(code))
+        return found[-1 if fitting else len(found) // 2] if found else Callee.OTHER
+
+    def within(self, code: Code, depth: int = limits.MODEL_DEPTH) -> Callee:
+        """Return the most that a function's calls reach."""
+        if (code, depth) not in self._within:
+            found = Callee.OTHER
+            if code.module is not None and self._search.reaches(self._sketch.around(code)):
+                calls = list(self._suspected(code.blocks))
+                found = max(map(self.direct, calls), default=found)
+                for call in calls:
+                    if depth > 0 and found < Callee.MODEL:
+                        found = max(found, self._through(call, depth))
+            self._within[code, depth] = found
+        return self._within[code, depth]
+
+
+def _is_an_address(name: str) -> bool:
+    return bool(words(name.rpartition(".")[2]) & {"url", "uri", "endpoint"})
+
+
+def _is_a_stub(code: Code) -> bool:
+    body = getattr(code.node, "body", None)
+    return isinstance(body, list) and all(
+        isinstance(one, ast.Pass | ast.Raise) or isinstance(getattr(one, "value", None), ast.Constant) for one in body
+    )
+
+
+def _is_one_of_the_agents(value: Instruction) -> bool:
+    """Whether a variable holds an item of something like `self.agents`."""
+    stores = accesses(value.code).get(value.data, ()) if type(value.data) is Variable else ()
+    for source in (store.args[0] for store in stores if store.op is Op.STORE):
+        is_item = False
+        while is_prim(source, "next", "iter") or (source.op is Op.LOAD and source.data is ITEM):
+            source, is_item = source.args[0], True
+        if is_item and source.op is Op.LOAD and names_agents(name_of(source).rpartition(".")[2]):
+            return True
+    return False

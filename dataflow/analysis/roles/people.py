@@ -1,0 +1,90 @@
+"""Which calls and loops wait for a person."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterable
+
+from dataflow.analysis import limits
+from dataflow.analysis.facts.program import Program
+from dataflow.analysis.facts.things import Thing, external
+from dataflow.analysis.ir import Block, Code, Instruction
+from dataflow.analysis.ir.chains import is_prim
+from dataflow.analysis.roles import libraries
+from dataflow.analysis.roles.callees import decorated, handed
+from dataflow.analysis.roles.passes import calls_in, each_call_meets, name_of
+from dataflow.analysis.roles.sketch import Search, Sketch
+from dataflow.analysis.roles.spelling import asks_a_person, words
+from dataflow.syntax.known import Known, Live, Method
+from dataflow.syntax.modules import Module
+from dataflow.syntax.trees import last_name
+
+_PERSON = re.compile(r"(^|\.)(User|Human)\w*Agent(\(\))?$|(User|Human)(Proxy)?(Agent)?(\(\))?$")
+# A helper that is named so is there to ask, though it may have ways round its prompt.
+_ASKING = frozenset("read readline input prompt ask choose select".split())
+
+
+class People:
+    def __init__(self, program: Program, sketch: Sketch) -> None:
+        self._program, self._sketch = program, sketch
+        self._search = Search(sketch, self._is_a_prompt, limits.PERSON_DEPTH)
+        self._asking: dict[tuple[Code, int], bool] = {}
+
+    def prompts(self, blocks: Iterable[Block], depth: int = limits.PERSON_DEPTH) -> list[Block]:
+        """Return the blocks that wait for a person."""
+        return [block for block in blocks if any(self._waits(call, depth) for call in calls_in([block]))]
+
+    def is_a_person(self, operator: Known) -> bool:
+        """Whether an operator stands for a person, as AgentScope's `UserAgent` does, or asks one."""
+        known = operator.owner if isinstance(operator, Method) else operator
+        if isinstance(known, Live) and _PERSON.search(type(known.value).__name__):
+            return True
+        resolver = self._program.resolver
+        if any(map(_stands_for_a_person, resolver.memory.things(known))):
+            return True
+        things = list(resolver.memory.things(operator))
+        things += [one for thing in things if thing.kind == "instance" for one in resolver.attribute(thing, "__call__")]
+        codes = [thing.of for thing in things if thing.kind in ("function", "method")]
+        return any(self.prompts(code.blocks) for code in codes)
+
+    def _is_a_prompt(self, module: Module, name: str) -> bool:
+        return asks_a_person(name) or libraries.is_a_prompt(self._sketch.in_full(module, name))
+
+    def _waits(self, call: Instruction, depth: int) -> bool:
+        name, function = name_of(call), self._sketch.around(call.code)
+        if self._is_a_prompt(function.module, name):
+            return True
+        for value in handed(call):
+            given = name_of(value)
+            if given == "input" and external("builtins.input") in self._program.resolver.things(value):
+                return True
+            if given.endswith(("stdin.readline", "session.prompt", "console.input", "Prompt.ask")):
+                return True
+        if depth == 0 or not any(map(self._search.reaches, self._sketch.callees(function, name))):
+            return False
+        codes = [code for code, _ in self._program.calls.targets(call).functions]
+        return any(self._asks(code, depth - 1) for code in codes or decorated(self._sketch, call.args[0]))
+
+    def _asks(self, code: Code, depth: int) -> bool:
+        """Whether a function waits for a person, whatever its settings are."""
+        if (code, depth) not in self._asking:
+            found = self.prompts(code.blocks, depth)
+            is_for_that = bool(found) and bool(words(code.name) & _ASKING)
+            self._asking[code, depth] = is_for_that or each_call_meets(code, set(found))
+        return self._asking[code, depth]
+
+
+def _stands_for_a_person(thing: Thing) -> bool:
+    if thing.kind == "external":
+        return libraries.is_a_prompt(thing.of) or bool(_PERSON.search(thing.of))
+    return thing.kind == "instance" and bool(_PERSON.search(thing.of.name))
+
+
+def handles_a_terminal(blocks: Iterable[Block]) -> bool:
+    """Whether there are handlers for both Ctrl-C and Ctrl-D."""
+    clauses = [one.node for block in blocks for one in block.instructions if is_prim(one, "matches")]
+    types = (
+        part for one in clauses if isinstance(one, ast.ExceptHandler) for part in getattr(one.type, "elts", [one.type])
+    )
+    return {"EOFError", "KeyboardInterrupt"} <= {last_name(part) for part in types if part}
