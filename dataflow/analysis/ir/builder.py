@@ -8,7 +8,11 @@ from dataflow.analysis.ir.ops import Block, Body, Code, Instruction, Loop, Op, S
 
 
 class Builder:
-    """Adds to the current block. New blocks take `handler` and `loop`, and new instructions take `node`."""
+    """Adds to the current block. New blocks take `handler` and `loop`, and new instructions take `node`.
+
+    `bound` has a bit for each variable that is bound on every way here, for a front end that sets them. A pass of a
+    loop may unbind those in `fragile`.
+    """
 
     def __init__(self, code: Code) -> None:
         self.code = code
@@ -16,9 +20,12 @@ class Builder:
         self.handler: Block | None = None
         self.loop: Loop | None = None
         self.node: Any = code.node
+        self.bound = self.fragile = 0
         self._temporaries = 0
         self._open: Block | None = None
-        self._first = self.start(Block(code))
+        self._first = Block(code)
+        self._bound_at = {self._first: 0}
+        self.start(self._first)
 
     def new_block(self) -> Block:
         return Block(self.code)
@@ -30,20 +37,31 @@ class Builder:
         block.number, block.loop = len(self.body.blocks), self.loop
         self.body.blocks.append(block)
         self._open = block
+        self.bound = self._bound_at.pop(block, -1)
         return block
 
     @property
     def is_open(self) -> bool:
         return self._open is not None
 
-    def emit(self, op: Op, args: tuple[Instruction, ...] = (), data: Any = None) -> Instruction:
+    def emit(
+        self, op: Op, args: tuple[Instruction, ...] = (), data: Any = None, may_be_unbound: bool = False
+    ) -> Instruction:
         block = self._open or self.start(self.new_block())
         instruction = Instruction(op, args, data, self.node, block, len(block.instructions))
+        if may_be_unbound:
+            instruction.may_be_unbound = True
+        if self.handler is None or not instruction.may_raise:
+            block.instructions.append(instruction)
+            return instruction
+        if any(earlier.may_raise for earlier in block.instructions):  # They come before the `try`.
+            block = instruction.block = self.start(self.new_block())
+            instruction.index = 0
         block.instructions.append(instruction)
-        if self.handler is not None and instruction.may_raise:
-            block.handler = self.handler
-            if op is not Op.RAISE:
-                self.start(self.new_block())
+        block.handler = self.handler
+        self._reach(self.handler)
+        if op is not Op.RAISE:
+            self.start(self.new_block())
         return instruction
 
     def const(self, value: Any) -> Instruction:
@@ -68,6 +86,12 @@ class Builder:
     def end(self, op: Op, args: tuple[Instruction, ...] = (), targets: tuple[Block, ...] = ()) -> None:
         self.emit(op, args).block.targets = targets
         self._open = None
+        for target in targets:
+            self._reach(target)
+
+    def _reach(self, block: Block) -> None:
+        if block.number < 0:
+            self._bound_at[block] = self._bound_at.get(block, -1) & self.bound
 
     def jump(self, target: Block) -> None:
         """Go to a block, unless control cannot be here."""
@@ -89,6 +113,7 @@ class Builder:
         self.loop = loop
         self.body.loops.append(loop)
         self.start(loop.header)
+        self.bound &= ~self.fragile
         return loop
 
     def close_loop(self, loop: Loop) -> None:

@@ -115,9 +115,12 @@ class Parameter(NamedTuple):
 
 
 class Instruction:
-    """`node` is the syntax, or the node of a graph, that it came from."""
+    """`node` is the syntax, or the node of a graph, that it came from.
 
-    __slots__ = ("args", "block", "data", "index", "node", "op")
+    `may_be_unbound` marks a load or delete of a variable that may raise `NameError`. No other can.
+    """
+
+    __slots__ = ("args", "block", "data", "index", "may_be_unbound", "node", "op")
 
     def __init__(self, op: Op, args: tuple[Instruction, ...], data: Any, node: Any, block: Block, index: int) -> None:
         self.op = op
@@ -126,6 +129,7 @@ class Instruction:
         self.node = node
         self.block = block
         self.index = index
+        self.may_be_unbound = False
 
     def __repr__(self) -> str:
         return f"<{self.op.value} {self.data!r} in {self.code.qualname}:{getattr(self.node, 'lineno', '')}>"
@@ -159,7 +163,7 @@ class Instruction:
         if op is Op.PRIM:
             return self.data not in INERT
         if op is Op.LOAD or op is Op.STORE or op is Op.DELETE:
-            return bool(self.args) and type(self.data) is not Variable
+            return self.may_be_unbound or type(self.data) is not Variable
         return op in _RAISING or (op is Op.NEW and self.data in ("set", "dict") and not _has_constant_keys(self))
 
 

@@ -6,8 +6,10 @@ import ast
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from dataflow.analysis.ir import ITEM, Block, Code, Instruction, Op
+from dataflow.analysis.ir import ITEM, Block, Code, Instruction, Op, Storage
 from dataflow.analysis.ir.builder import Builder
+from dataflow.analysis.lower.bindings import Bindings
+from dataflow.analysis.lower.survey import Survey
 from dataflow.analysis.lower.symbols import Enclosing, Symbols
 
 OPERATORS: dict[type, str] = {
@@ -26,9 +28,10 @@ Define = Callable[[Any, Code, Enclosing], Code]
 class Expressions:
     """One method for each kind of expression, named after its node. A kind without one is a `HAVOC`."""
 
-    def __init__(self, builder: Builder, symbols: Symbols, define: Define) -> None:
+    def __init__(self, builder: Builder, symbols: Symbols, bindings: Bindings, define: Define) -> None:
         self.b = builder
         self.symbols = symbols
+        self.bindings = bindings
         self._define = define
 
     def value(self, node: ast.expr) -> Instruction:
@@ -60,6 +63,13 @@ class Expressions:
                 self.test(part, *((onward, otherwise) if isinstance(node.op, ast.And) else (then, onward)))
                 b.start(onward)
             self.test(node.values[-1], then, otherwise)
+        elif isinstance(node, ast.Compare) and len(node.ops) > 1:
+            left = self.value(node.left)
+            for op, comparator in zip(node.ops, node.comparators, strict=True):
+                right = self.value(comparator)
+                b.require(self.truth(self._compare(op, left, right)), otherwise)
+                left = right
+            b.jump(then)
         elif isinstance(node, ast.Constant):
             b.end(Op.JUMP, (), (then if node.value else otherwise,))
         else:
@@ -86,15 +96,20 @@ class Expressions:
             for index, part in enumerate(target.elts):
                 item = b.emit(Op.LOAD, (items, b.const(index)), ITEM)
                 self.assign(part.value if isinstance(part, ast.Starred) else part, item)
+        elif isinstance(target, ast.Name):
+            self.bindings.store(self.symbols.variable(target.id), value)
         else:
             place, operands = self.place(target)
             b.emit(Op.STORE, (*operands, value), place)
 
-    def closure(self, node: Any) -> Instruction:
+    def defaults(self, node: Any) -> tuple[Instruction, ...]:
         arguments = getattr(node, "args", None)
-        defaults = [*arguments.defaults, *filter(None, arguments.kw_defaults)] if arguments else []
-        code = self._define(node, self.b.code, self.symbols.inside())
-        code.made_by = self.b.emit(Op.CLOSURE, tuple([self.value(default) for default in defaults]), code)
+        given = [*arguments.defaults, *filter(None, arguments.kw_defaults)] if arguments else []
+        return tuple([self.value(default) for default in given])
+
+    def closure(self, node: Any, defaults: tuple[Instruction, ...] = ()) -> Instruction:
+        code = self._define(node, self.b.code, self.symbols.inside(self.bindings.from_here_on()))
+        code.made_by = self.b.emit(Op.CLOSURE, defaults, code)
         self.b.body.children.append(code)
         return code.made_by
 
@@ -144,6 +159,18 @@ class Expressions:
         b.close_loop(loop)
         b.start(after)
 
+    def collect(self, node: ast.ListComp | ast.SetComp | ast.DictComp, iterator: Instruction) -> Instruction:
+        b = self.b
+        result = b.emit(Op.NEW, (), type(node).__name__.removesuffix("Comp").lower())
+
+        def each() -> object:
+            if isinstance(node, ast.DictComp):
+                return b.emit(Op.STORE, (result, self.value(node.key), self.value(node.value)), ITEM)
+            return b.prim("append", result, self.value(node.elt))
+
+        self.iterate(node.generators, iterator, each)
+        return result
+
     def iterator(self, clause: ast.comprehension) -> Instruction:
         return self.b.prim("aiter" if clause.is_async else "iter", self.value(clause.iter))
 
@@ -152,9 +179,9 @@ class Expressions:
 
     def Name(self, node: ast.Name) -> Instruction:
         variable = self.symbols.variable(node.id)
-        if node.id == "__class__" and variable.owner.kind == "module" and self.symbols.private:
+        if node.id == "__class__" and variable.storage is Storage.GLOBAL and self.symbols.is_in_class:
             return self.b.prim("own class")
-        return self.b.emit(Op.LOAD, (), variable)
+        return self.bindings.load(variable)
 
     def Attribute(self, node: ast.Attribute | ast.Subscript) -> Instruction:
         place, operands = self.place(node)
@@ -231,16 +258,43 @@ class Expressions:
 
     def Call(self, node: ast.Call) -> Instruction:
         b, callee = self.b, self.value(node.func)
-        is_super = isinstance(node.func, ast.Name) and node.func.id == "super" and not node.args
-        if is_super and self.symbols.private and b.body.parameters:
-            return b.call(callee, b.prim("own class"), b.load(self.symbols.variable(b.body.parameters[0].data.name)))
-        args = [self.value(arg.value if isinstance(arg, ast.Starred) else arg) for arg in node.args]
-        args += [self.value(keyword.value) for keyword in node.keywords]
-        roles = ["*" if isinstance(arg, ast.Starred) else "" for arg in node.args]
-        return b.emit(Op.CALL, (callee, *args), (*roles, *[keyword.arg or "**" for keyword in node.keywords]))
+        if self._is_bare_super(node):
+            receiver = b.code.variables[b.body.parameters[0].data.name]
+            return b.call(callee, b.prim("own class"), self.bindings.load(receiver))
+        parts, roles = list(node.args), [""] * len(node.args)
+        for index, part in enumerate(parts):
+            if isinstance(part, ast.Starred):
+                parts[index], roles[index] = part.value, "*"
+        for keyword in node.keywords:
+            parts.append(keyword.value)
+            roles.append(keyword.arg or "**")
+        args = [callee]
+        for index, part in enumerate(parts):
+            # Python spreads an argument before it evaluates the next, except for a lone `*`.
+            is_spread = roles[index] == "**" or (roles[index] == "*" and len(node.args) > 1)
+            if not is_spread or all(map(self._is_steady, parts[index + 1 :])):
+                args.append(self.value(part))
+            else:
+                args.append(
+                    self.display("tuple", [node.args[index]]) if roles[index] == "*" else self.mapping([(None, part)])
+                )
+        return b.emit(Op.CALL, tuple(args), tuple(roles))
+
+    def _is_bare_super(self, node: ast.Call) -> bool:
+        if not isinstance(node.func, ast.Name) or node.func.id != "super" or node.args or node.keywords:
+            return False
+        has_receiver = any(given.data.kind in ("only", "either") for given in self.b.body.parameters)
+        return has_receiver and self.symbols.is_in_class and self.symbols.variable("super").storage is Storage.GLOBAL
+
+    def _is_steady(self, node: ast.expr) -> bool:
+        """Whether it makes no difference when an expression is evaluated."""
+        if not isinstance(node, ast.Name):
+            return isinstance(node, ast.Constant)
+        variable = self.symbols.variable(node.id)
+        return variable.storage is Storage.LOCAL and self.bindings.is_bound(variable)
 
     def Lambda(self, node: ast.Lambda) -> Instruction:
-        return self.closure(node)
+        return self.closure(node, self.defaults(node))
 
     def GeneratorExp(self, node: ast.GeneratorExp) -> Instruction:
         return self.b.call(self.closure(node), self.iterator(node.generators[0]))
@@ -254,21 +308,14 @@ class Expressions:
         return self.mapping(list(zip(node.keys, node.values, strict=True)))
 
     def ListComp(self, node: ast.ListComp | ast.SetComp | ast.DictComp) -> Instruction:
-        b, symbols = self.b, self.symbols
+        b, survey = self.b, Survey(node, self.symbols.private)
         iterator = self.iterator(node.generators[0])
-        result = b.emit(Op.NEW, (), type(node).__name__.removesuffix("Comp").lower())
-
-        def each() -> object:
-            if isinstance(node, ast.DictComp):
-                return b.emit(Op.STORE, (result, self.value(node.key), self.value(node.value)), ITEM)
-            return b.prim("append", result, self.value(node.elt))
-
-        outer, symbols.hiding = symbols.hiding, dict(symbols.hiding)
-        for clause in node.generators:
-            symbols.hide(clause.target)
-        self.iterate(node.generators, iterator, each)
-        symbols.hiding = outer
-        return result
+        # Closures made by one evaluation must not see the variables of the next, and only a call makes new cells.
+        if b.loop is not None and survey.is_captured and "super" not in survey.mentioned:
+            result = b.call(self.closure(node), iterator)
+            return b.emit(Op.SUSPEND, (result,), "await") if survey.awaits else result
+        with self.symbols.comprehension(survey):
+            return self.collect(node, iterator)
 
     SetComp = DictComp = ListComp
 

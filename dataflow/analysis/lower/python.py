@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import sys
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -10,10 +11,14 @@ from typing import Any
 from dataflow.analysis.ir import Code, Op
 from dataflow.analysis.ir.builder import Builder
 from dataflow.analysis.ir.ops import Body, Parameter
+from dataflow.analysis.lower.bindings import Bindings
 from dataflow.analysis.lower.expressions import Expressions
 from dataflow.analysis.lower.statements import Statements
+from dataflow.analysis.lower.survey import COMPREHENSIONS, Survey
 from dataflow.analysis.lower.symbols import Enclosing, Symbols
 from dataflow.syntax.scopes import Scope, per_scope
+
+_DEEPEST = 100_000  # Frames. A few for each level of the deepest tree that Python parses.
 
 
 @per_scope
@@ -28,43 +33,51 @@ def code_of(scope: Scope) -> Code:
         for child in code.body.children:
             if child.node is scope.node:
                 return child
-            if isinstance(child.node, ast.GeneratorExp):
+            if isinstance(child.node, COMPREHENSIONS):
                 around.append(child)
     # It stands where nothing is evaluated, as a lambda in an annotation does.
     return _define(scope.node, around[0], Enclosing({}))
 
 
 def _define(node: Any, parent: Code, enclosing: Enclosing) -> Code:
-    name = getattr(node, "name", "<lambda>" if isinstance(node, ast.Lambda) else "<genexpr>")
+    kind = "genexpr" if isinstance(node, ast.GeneratorExp) else type(node).__name__.lower()
+    name = getattr(node, "name", f"<{kind}>")
     code = Code(name, "class" if isinstance(node, ast.ClassDef) else "function", node, parent.module, parent)
-    code.is_async = isinstance(node, ast.AsyncFunctionDef)
+    code.is_async = Survey(node, "").awaits if isinstance(node, COMPREHENSIONS) else kind == "asyncfunctiondef"
     code.lower = partial(_lower, enclosing)
     return code
 
 
 def _lower(enclosing: Enclosing, code: Code) -> Body:
-    node, builder = code.node, Builder(code)
-    parameters = list(_parameters(node))
-    is_generator = isinstance(node, ast.GeneratorExp)
-    roots = [node.elt, node.generators] if is_generator else [node.body]
-    symbols = Symbols(code, enclosing, [parameter.name for parameter in parameters], roots)
-    expressions = Expressions(builder, symbols, _define)
-    for parameter in parameters:
-        given = builder.emit(Op.PARAM, (), parameter._replace(name=symbols.mangle(parameter.name)))
+    try:
+        return _body(enclosing, code)
+    except RecursionError:  # As for a chain of some hundred method calls.
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(limit + _DEEPEST)
+        try:
+            return _body(enclosing, code)
+        finally:
+            sys.setrecursionlimit(limit)
+
+
+def _body(enclosing: Enclosing, code: Code) -> Body:
+    node, builder, symbols = code.node, Builder(code), Symbols(code, enclosing)
+    bindings = Bindings(builder, symbols, enclosing.is_bound)
+    expressions = Expressions(builder, symbols, bindings, _define)
+    for parameter in _parameters(node):
+        name = symbols.mangle(parameter.name)
+        given = builder.emit(Op.PARAM, (), parameter if name == parameter.name else parameter._replace(name=name))
         builder.body.parameters.append(given)
-        builder.store(symbols.variable(parameter.name), given)
-    if is_generator:
-        for clause in node.generators:
-            symbols.hide(clause.target)
+        bindings.store(symbols.variable(name), given)
+    if isinstance(node, ast.GeneratorExp):
+        builder.body.is_generator = True
         expressions.iterate(
             node.generators,
             builder.body.parameters[0],
             lambda: builder.emit(Op.SUSPEND, (expressions.value(node.elt),), "yield"),
         )
-        builder.body.is_generator = True
-        code.is_async = any(
-            step.data in ("await", "anext") for block in builder.body.blocks for step in block.instructions
-        )
+    elif isinstance(node, ast.ListComp | ast.SetComp | ast.DictComp):
+        builder.end(Op.RETURN, (expressions.collect(node, builder.body.parameters[0]),))
     elif isinstance(node, ast.Lambda):
         builder.end(Op.RETURN, (expressions.value(node.body),))
     else:
@@ -73,7 +86,7 @@ def _lower(enclosing: Enclosing, code: Code) -> Body:
 
 
 def _parameters(node: Any) -> Iterator[Parameter]:
-    if isinstance(node, ast.GeneratorExp):
+    if isinstance(node, COMPREHENSIONS):
         yield Parameter(".0", "only")
     if not isinstance(args := getattr(node, "args", None), ast.arguments):
         return

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import ast
+import typing
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from dataflow.analysis.ir import Block, Instruction, Op, Variable
+from dataflow.analysis.ir import Block, Instruction, Op, Storage, Variable
 from dataflow.analysis.lower.expressions import OPERATORS, Expressions
 from dataflow.analysis.lower.patterns import Patterns
+from dataflow.analysis.lower.survey import acting_annotations
 
 
 @dataclass
@@ -20,7 +22,7 @@ class _Loop:
 
 
 @dataclass
-class _With:
+class _Cleanup:
     leave: Callable[[], object]
     handler: Block | None  # The one around the statement.
 
@@ -39,8 +41,8 @@ class Statements:
 
     def __init__(self, expressions: Expressions) -> None:
         self.e, self.b = expressions, expressions.b
-        self._around: list[_Loop | _With | _Finally] = []
-        self._handling: Instruction | None = None
+        self._around: list[_Loop | _Cleanup | _Finally] = []
+        self._reraise: Callable[[], None] = lambda: self.b.end(Op.RAISE, (self.b.prim("handled"),))
         self._loop_names: dict[str, int] = {}
 
     def block(self, body: Sequence[ast.stmt]) -> None:
@@ -75,21 +77,43 @@ class Statements:
 
     def AnnAssign(self, node: ast.AnnAssign) -> None:
         target, mangle = node.target, self.e.symbols.mangle
-        if not isinstance(target, ast.Subscript):
-            name = mangle(target.id) if isinstance(target, ast.Name) else f".{mangle(target.attr)}"
-            self.b.body.annotations[name] = node.annotation
+        if isinstance(target, ast.Name):
+            self.b.body.annotations[mangle(target.id)] = node.annotation
+        elif isinstance(target, ast.Attribute) and self._is_receiver(target.value):
+            self.b.body.annotations[f".{mangle(target.attr)}"] = node.annotation
         if node.value is not None:
             self.e.assign(target, self.e.value(node.value))
         elif not isinstance(target, ast.Name):
             self.e.place(target)
+        if self.b.code.kind != "function":
+            self._annotations(node)
+
+    def _is_receiver(self, node: ast.expr) -> bool:
+        return isinstance(node, ast.Name) and any(node.id == given.data.name for given in self.b.body.parameters[:1])
+
+    def _annotations(self, node: ast.stmt) -> None:
+        acting = acting_annotations(node)
+        for annotation in acting if acting and not _postpones_annotations(self.b.code.top.node) else ():
+            self.e.value(annotation)
+
+    def TypeAlias(self, node: Any) -> None:
+        # Its value is evaluated only if something asks for it, as is the bound of a type parameter.
+        self.e.assign(node.name, self._typing("TypeAliasType", node.name.id, object))
+
+    def _typing(self, maker: str, *args: object) -> Instruction:
+        return self.b.call(*map(self.b.const, (getattr(typing, maker), *args)))
 
     def AugAssign(self, node: ast.AugAssign) -> None:
-        b = self.b
+        b, bindings = self.b, self.e.bindings
         place, operands = self.e.place(node.target)
         b.node = node.target
-        old = b.emit(Op.LOAD, operands, place)
+        old = b.emit(Op.LOAD, operands, place) if operands else bindings.load(place)
         b.node = node
-        b.emit(Op.STORE, (*operands, b.prim(f"i{OPERATORS[type(node.op)]}", old, self.e.value(node.value))), place)
+        new = b.prim(f"i{OPERATORS[type(node.op)]}", old, self.e.value(node.value))
+        if operands:
+            b.emit(Op.STORE, (*operands, new), place)
+        else:
+            bindings.store(place, new)
 
     def Delete(self, node: ast.Delete) -> None:
         targets = node.targets[::-1]
@@ -97,6 +121,8 @@ class Statements:
             target = targets.pop()
             if isinstance(target, ast.Tuple | ast.List):
                 targets += target.elts[::-1]
+            elif isinstance(target, ast.Name):
+                self.e.bindings.delete(self.e.symbols.variable(target.id))
             else:
                 place, operands = self.e.place(target)
                 self.b.emit(Op.DELETE, operands, place)
@@ -107,27 +133,32 @@ class Statements:
             self._bind(alias.asname or top, module if alias.asname or top == alias.name else self._import(top))
 
     def ImportFrom(self, node: ast.ImportFrom) -> None:
-        module = self._import(node.module or "", node.level, tuple(alias.name for alias in node.names))
-        for alias in node.names:
-            if alias.name == "*":
+        wanted = tuple([self.e.symbols.mangle(alias.name) for alias in node.names])
+        module = self._import(node.module or "", node.level, wanted)
+        for alias, name in zip(node.names, wanted, strict=True):
+            if name == "*":
                 self.b.prim("import all", module)
             else:
-                self._bind(alias.asname or alias.name, self.b.emit(Op.LOAD, (module,), alias.name))
+                self._bind(alias.asname or name, self.b.emit(Op.LOAD, (module,), name))
 
     def _import(self, name: str, level: int = 0, wanted: tuple[str, ...] = ()) -> Instruction:
-        return self.b.prim("import", *map(self.b.const, (name, level, wanted)))
+        return self.b.prim("import", *map(self.b.const, (self.e.symbols.mangle(name), level, wanted)))
 
     def _bind(self, name: str, value: Instruction) -> None:
-        self.b.store(self.e.symbols.variable(name), value)
+        self.e.bindings.store(self.e.symbols.variable(name), value)
 
     def FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> None:
         b, e = self.b, self.e
         decorators = [e.value(decorator) for decorator in node.decorator_list]
-        value = e.closure(node)
-        if isinstance(node, ast.ClassDef):
-            bases = e.display("tuple", node.bases)
-            keywords = e.mapping([(ast.Constant(k.arg) if k.arg else None, k.value) for k in node.keywords])
-            value = b.prim("class", b.call(value), bases, keywords)
+        defaults = e.defaults(node)
+        if parameters := getattr(node, "type_params", None):
+            with e.symbols.type_parameters(node) as cells:
+                made = [self._typing(type(parameter).__name__, parameter.name) for parameter in parameters]
+                for cell, parameter in zip(cells, made, strict=True):
+                    e.bindings.store(cell, parameter)
+                value = self._definition(node, defaults)
+        else:
+            value = self._definition(node, defaults)
         for decorator in reversed(decorators):
             b.node = decorator.node
             value = b.call(decorator, value)
@@ -135,6 +166,15 @@ class Statements:
         self._bind(node.name, value)
 
     AsyncFunctionDef = ClassDef = FunctionDef
+
+    def _definition(self, node: ast.stmt, defaults: tuple[Instruction, ...]) -> Instruction:
+        b, e = self.b, self.e
+        if not isinstance(node, ast.ClassDef):
+            self._annotations(node)
+            return e.closure(node, defaults)
+        body, bases = e.closure(node), e.display("tuple", node.bases)
+        keywords = e.mapping([(ast.Constant(k.arg) if k.arg else None, k.value) for k in node.keywords])
+        return b.prim("class", b.call(body), bases, keywords)
 
     def If(self, node: ast.If) -> None:
         b = self.b
@@ -201,7 +241,7 @@ class Statements:
         b, handler = self.b, self.b.handler
         b.node = node
         for around in reversed(self._around):
-            if isinstance(around, _With):
+            if isinstance(around, _Cleanup):
                 b.handler = around.handler
                 around.leave()
             elif isinstance(around, _Finally):
@@ -215,8 +255,10 @@ class Statements:
         b.handler = handler
 
     def Raise(self, node: ast.Raise) -> None:
-        given = tuple([self.e.value(part) for part in (node.exc, node.cause) if part])
-        self.b.end(Op.RAISE, given or (self._handling or self.b.prim("handled"),))
+        if node.exc is None:
+            self._reraise()
+        else:
+            self.b.end(Op.RAISE, tuple([self.e.value(part) for part in (node.exc, node.cause) if part]))
 
     def Assert(self, node: ast.Assert) -> None:
         b = self.b
@@ -246,7 +288,17 @@ class Statements:
         b.store(error, b.prim("caught"))
         self._enter_finally(final, lambda: b.end(Op.RAISE, (b.load(error),)))
         b.start(final.block)
+        reraise_outer = self._reraise
+
+        def reraise() -> None:
+            b.require(b.prim("is", b.load(final.way), b.const(len(final.onward) - 1)), calm := b.new_block())
+            b.end(Op.RAISE, (b.load(error),))
+            b.start(calm)
+            reraise_outer()
+
+        self._reraise = reraise
         self.block(node.finalbody)
+        self._reraise = reraise_outer
         for index, go_on in enumerate(final.onward if b.is_open else ()):
             other = b.new_block()
             b.node = node
@@ -260,12 +312,19 @@ class Statements:
     TryStar = Try
 
     def _enter_finally(self, final: _Finally, go_on: Callable[[], None]) -> None:
-        self.b.store(final.way, self.b.const(len(final.onward)))
-        final.onward.append(go_on)
-        self.b.jump(final.block)
+        b = self.b
+        bound = b.bound & ~b.fragile
+
+        def resume() -> None:
+            b.bound |= bound  # The other ways in do not come out here.
+            go_on()
+
+        b.store(final.way, b.const(len(final.onward)))
+        final.onward.append(resume)
+        b.jump(final.block)
 
     def _try(self, node: ast.Try | ast.TryStar) -> None:
-        b, outer, handling = self.b, self.b.handler, self._handling
+        b, outer, reraise = self.b, self.b.handler, self._reraise
         if not node.handlers:
             self.block(node.body)
             return
@@ -276,61 +335,94 @@ class Statements:
         self.block(node.orelse)
         b.jump(after)
         b.start(raised)
-        error = self._handling = b.prim("caught")
-        is_group = isinstance(node, ast.TryStar)
-        for clause in node.handlers:
-            b.node, other = clause, b.new_block()
-            if clause.type is not None:
-                wanted = self.e.value(clause.type)
-                # Each handler may take a part of a group.
-                taken = self._either(error) if is_group else b.prim("matches", error, wanted)
-                b.require(taken, other)
-            if clause.name:
-                self._bind(clause.name, error)
-            self.block(clause.body)
-            b.jump(other if is_group else after)
-            b.start(other)
-        b.node = node
-        if is_group:
-            b.require(self._either(error), after)
-        b.end(Op.RAISE, (error,))
-        self._handling = handling
+        error = b.prim("caught")
+        self._reraise = partial(b.end, Op.RAISE, (error,))
+        if isinstance(node, ast.TryStar):
+            self._group(node, error, after)
+        else:
+            for clause in node.handlers:
+                self._clause(clause, error, after, other := b.new_block())
+                b.start(other)
+            b.node = node
+            b.end(Op.RAISE, (error,))
+        self._reraise = reraise
         b.start(after)
 
-    def _either(self, error: Instruction) -> Instruction:
-        return self.e.truth(self.b.emit(Op.LOAD, (error,), "exceptions"))
+    def _group(self, node: ast.TryStar, error: Instruction, after: Block) -> None:
+        """Each clause may take a part of a group, whatever the others did, and a part may be left to raise."""
+        b, outer = self.b, self.b.handler
+        for clause in node.handlers:
+            part, other = b.emit(Op.LOAD, (error,), "exceptions"), b.new_block()
+            raised = b.handler = b.new_block()
+            self._clause(clause, part, other, other)
+            b.handler, b.node = outer, node
+            b.start(raised)
+            b.prim("caught")
+            b.start(other)
+        left = b.emit(Op.LOAD, (error,), "exceptions")
+        b.require(self.e.truth(left), after)
+        b.end(Op.RAISE, (left,))
+
+    def _clause(self, clause: ast.ExceptHandler, error: Instruction, after: Block, other: Block) -> None:
+        b, symbols = self.b, self.e.symbols
+        b.node = clause
+        if clause.type is not None:
+            b.require(b.prim("matches", error, self.e.value(clause.type)), other)
+        if clause.name:
+            variable = symbols.variable(clause.name)
+            self.e.bindings.store(variable, error)
+            # Python unbinds the name on every way out, which seldom shows.
+            if variable.storage is not Storage.LOCAL or not symbols.survey.is_confined(variable.name):
+                unbind = partial(self.e.bindings.unbind, variable)
+                error = self._guarded(partial(self.block, clause.body), unbind, after)
+                unbind()
+                b.end(Op.RAISE, (error,))
+                return
+        self.block(clause.body)
+        b.jump(after)
+
+    def _guarded(self, body: Callable[[], None], leave: Callable[[], object], after: Block) -> Instruction:
+        """Lower a body with `leave` on each way out but an exception. Go on where that is caught, and return it."""
+        b, outer = self.b, self.b.handler
+        raised = b.handler = b.new_block()
+        self._around.append(_Cleanup(leave, outer))
+        body()
+        self._around.pop()
+        b.handler = outer
+        if b.is_open:
+            leave()
+            b.jump(after)
+        b.start(raised)
+        return b.prim("caught")
 
     def With(self, node: ast.With | ast.AsyncWith, index: int = 0) -> None:
         if index == len(node.items):
             self.block(node.body)
             return
-        b, item, outer = self.b, node.items[index], self.b.handler
+        b, item = self.b, node.items[index]
         prefix = "a" if isinstance(node, ast.AsyncWith) else ""
         manager = self.e.value(item.context_expr)
+        b.node = item.context_expr
+        enter, leave = [b.emit(Op.LOAD, (manager,), f"__{prefix}{method}__") for method in ("enter", "exit")]
 
-        def invoke(method: str, *args: Instruction) -> Instruction:
+        def invoke(method: Instruction, *args: Instruction) -> Instruction:
             before, b.node = b.node, item.context_expr
-            result = b.call(b.emit(Op.LOAD, (manager,), f"__{prefix}{method}__"), *args)
+            result = b.call(method, *args)
             result = b.emit(Op.SUSPEND, (result,), "await") if prefix else result
             b.node = before
             return result
 
-        entered, after, nothing = invoke("enter"), b.new_block(), b.const(None)
-        around = _With(partial(invoke, "exit", nothing, nothing, nothing), outer)
-        raised = b.handler = b.new_block()
-        if item.optional_vars:
-            self.e.assign(item.optional_vars, entered)
-        self._around.append(around)
-        self.With(node, index + 1)
-        self._around.pop()
-        b.handler = outer
-        if b.is_open:
-            around.leave()
-            b.jump(after)
-        b.start(raised)
-        b.node, error = item.context_expr, b.prim("caught")
+        def body() -> None:
+            b.node = node
+            if item.optional_vars:
+                self.e.assign(item.optional_vars, entered)
+            self.With(node, index + 1)
+            b.node = item.context_expr
+
+        entered, after, nothing = invoke(enter), b.new_block(), b.const(None)
+        error = self._guarded(body, partial(invoke, leave, nothing, nothing, nothing), after)
         details = b.emit(Op.LOAD, (error,), "__class__"), error, b.emit(Op.LOAD, (error,), "__traceback__")
-        b.require(b.prim("not", self.e.truth(invoke("exit", *details))), after)
+        b.require(b.prim("not", self.e.truth(invoke(leave, *details))), after)
         b.end(Op.RAISE, (error,))
         b.node = node
         b.start(after)
@@ -352,6 +444,11 @@ class Statements:
             b.jump(after)
             b.start(failed)
         b.start(after)
+
+
+def _postpones_annotations(module: ast.Module) -> bool:
+    futures = [s for s in module.body if isinstance(s, ast.ImportFrom) and s.module == "__future__"]
+    return any(alias.name == "annotations" for statement in futures for alias in statement.names)
 
 
 # By name, as a function whose body is parsed late has a class of its own.
