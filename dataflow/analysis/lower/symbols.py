@@ -28,7 +28,7 @@ class Symbols:
         self.survey = survey = Survey(code.node, enclosing.private)
         self.private = survey.private
         if code.kind != "module":
-            code.variables = {name: self._own(name) for name in survey.own}
+            code.variables.update({name: self._own(name) for name in survey.own})
         declared = {name: global_variable(code, name) for name in survey.globals}
         self._visible = {**self._outer, **code.variables, **declared} if code.kind != "module" else {}
         # What a function or comprehension within sees. A class shows it nothing of its own.
