@@ -28,6 +28,7 @@ _NOTED = frozenset(
     {ast.For, ast.AsyncFor, ast.While, ast.Break, ast.Return, ast.ExceptHandler, ast.Import, ast.ImportFrom}
     | {ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef}
 )
+_PATH_END = 40  # Characters. The end of a URL says what it is for, and a string may be a whole picture.
 _RUNNERS = ("to_thread", "run_in_executor", "submit", "partial", "run_sync", "map", "Thread", "retry", "backoff")
 _BY_NAME = frozenset({"getattr", "setattr", "delattr"})
 _NO_NAMES = frozenset({"ctx", "op", "ops", "annotation", "returns", "type_comment", "type_ignores", "kind"})
@@ -44,6 +45,7 @@ class Index(NamedTuple):
     functions: dict[str, list[FunctionRow]]  # At any depth, by name.
     classes: dict[str, str]  # The bases of each.
     imported: dict[str, str]  # The dotted name behind each name that an import binds, with a dot for each level.
+    paths: str  # The strings that could be part of a URL, one a line.
     whiles: tuple[int, ...]
     fors: tuple[ForRow, ...]
 
@@ -78,6 +80,7 @@ def index_of(tree: ast.Module) -> Index:
             lines.append(function.lineno)
             bodies.append(function.body)
     mentions, stores, defines = tables
+    paths = "\n".join(dict.fromkeys(node.value[-_PATH_END:] for node in noted if type(node) is ast.Constant))
     noted.sort(key=lambda node: node.lineno)
     spelt = _Calls(calls, defines)
     rows, fors = _rows(noted, spelt)
@@ -86,7 +89,7 @@ def index_of(tree: ast.Module) -> Index:
         if type(node) is ast.ClassDef:
             classes[node.name] = " ".join([*classes.get(node.name, "").split(), *map(dotted, node.bases)])
     whiles = tuple(node.lineno for node in noted if type(node) is ast.While)
-    return Index(tuple(lines), mentions, stores, defines, rows, classes, _imported(noted), whiles, fors)
+    return Index(tuple(lines), mentions, stores, defines, rows, classes, _imported(noted), paths, whiles, fors)
 
 
 def _names(
@@ -111,6 +114,8 @@ def _names(
         elif kind is ast.Constant:
             if type(node.value) is str and node.value.isidentifier():
                 mentions.add(node.value)
+            elif type(node.value) is str and ("/" in node.value or ":" in node.value) and " " not in node.value:
+                noted.append(node)
         elif kind is ast.Call:
             calls.append(node)
             if name := _constant_name(node):

@@ -40,7 +40,7 @@ MODEL_CALLS = {
     "langgraph": _RUNNABLE,
     "deepagents": _RUNNABLE,
     "llama_index": "*chat *complete *query *predict *.run",
-    "autogen*": "*.initiate_chat* *.a_initiate_chat* *generate_reply *.run *.run_stream *.on_messages* *Client().create",
+    "autogen*": "*initiate_chat* *generate_reply *.run *.run_stream *.on_messages* *Client().create",
     "crewai": "*.kickoff* *.execute_task *.execute_sync LLM().call",
     "dspy": "Predict() ChainOfThought() ReAct() ProgramOfThought() LM()",
     "pydantic_ai": "*.run *.run_sync *.run_stream *.iter *model_request*",
@@ -58,7 +58,8 @@ MODEL_CALLS = {
 # The paths at which models are served.
 MODEL_PATHS = re.compile(
     r"chat/completions|/completions\b|v\d/(messages|responses|chat|generate)/?($|\?)|^/(messages|responses)$"
-    r"|:(stream)?[gG]enerateContent|/api/(chat|generate)\b|/converse(-stream)?$"
+    r"|:(stream)?[gG]enerateContent|/api/(chat|generate)\b|/converse(-stream)?$",
+    re.MULTILINE,
 )
 # The functions and methods by which HTTP clients send a body.
 SENDERS = frozenset("post apost request urlopen Request stream".split())

@@ -12,9 +12,9 @@ from dataflow.analysis.ir import Block, Code, Loop
 from dataflow.analysis.lower.python import code_of
 from dataflow.analysis.roles import retries, waiting
 from dataflow.analysis.roles.models import Models
-from dataflow.analysis.roles.passes import each_pass_meets, name_of, reached
+from dataflow.analysis.roles.passes import can_be_left, each_pass_meets, name_of, reached
 from dataflow.analysis.roles.people import People, handles_a_terminal
-from dataflow.analysis.roles.recursion import Recursion, Recursions, calls_again, in_order
+from dataflow.analysis.roles.recursion import Recursion, Recursions, calls_again, in_order, is_a_retry
 from dataflow.analysis.roles.sketch import RECEIVERS, Function, Sketch, names_in
 from dataflow.analysis.roles.spelling import Callee
 from dataflow.syntax.known import Known
@@ -44,7 +44,7 @@ class Roles:
     def __init__(self, program: Program, model_calls: Iterable[str] = ()) -> None:
         self._sketch = Sketch(program.uses.project)
         self._models = Models(program, self._sketch, model_calls)
-        self._people = People(program, self._sketch)
+        self._people = People(program, self._sketch, self._models)
         self._recursions = Recursions(program, self._sketch)
         self._attended: dict[Loop | Recursion, bool] = {}
 
@@ -60,7 +60,7 @@ class Roles:
                     if (may_retry and retries.tries_again(loop)) or self._models.first(loop.blocks, least):
                         found.append((line, loop))
         for one in self._recursions.of(module, self._may_matter):
-            if self._recursions.retries(one.cycle) or self._models.first(_blocks(one), Callee.MODEL):
+            if is_a_retry(one.cycle) or self._models.first(_blocks(one), Callee.MODEL):
                 found.append((one.code.node.lineno, one))
         return [one for _, one in sorted(found, key=lambda pair: pair[0])]
 
@@ -72,17 +72,17 @@ class Roles:
 
     def is_attended(self, loop: Loop | Recursion) -> bool:
         """Whether each pass waits for a person, a request to serve, or whoever feeds or consumes its data."""
-        return self._has_a_person(loop) or (_is_while(loop) and (waiting.serves(loop) or waiting.drains(loop)))
+        return self._has_a_person(loop) or (_is_while(loop) and (self._serves(loop) or waiting.drains(loop)))
 
     def role(self, loop: Loop | Recursion) -> Role:
         if self._has_a_person(loop):
             return "interactive"
         if isinstance(loop, Recursion):
-            return "retry" if self._recursions.retries(loop.cycle) else "agent" if self.agent(loop) else "data"
+            return "retry" if is_a_retry(loop.cycle) else "agent" if self.agent(loop) else "data"
         if _is_while(loop) and waiting.drains(loop):
             return "data"
-        if _is_while(loop) and waiting.serves(loop):
-            return "service"
+        if _is_while(loop) and self._serves(loop):
+            return "poll" if waiting.has_a_deadline(loop) and can_be_left(loop) and not self.agent(loop) else "service"
         failed = retries.failures(loop)
         is_named = retries.is_named_a_retry(loop)
         only_on_failure = each_pass_meets(loop, set(failed), raising=True)
@@ -104,8 +104,11 @@ class Roles:
         """Whether a pipeline's operator stands for a person, or asks one."""
         return self._people.is_a_person(operator)
 
+    def _serves(self, loop: Loop) -> bool:
+        return waiting.serves(loop, has_agent=self.agent(loop) is not None)
+
     def _may_matter(self, group: list[Function]) -> bool:
-        return self._recursions.may_retry(group) or any(self._models.may_call(one, one.calls) for one in group)
+        return any(self._models.may_call(one, one.calls) for one in group) or self._recursions.may_retry(group)
 
     def _has_a_person(self, loop: Loop | Recursion) -> bool:
         if loop not in self._attended:

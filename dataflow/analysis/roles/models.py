@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from dataflow.analysis import limits
 from dataflow.analysis.facts.program import Program
@@ -15,12 +16,31 @@ from dataflow.analysis.roles import libraries
 from dataflow.analysis.roles.callees import decorated, functions_of, handed
 from dataflow.analysis.roles.passes import calls_in, name_of
 from dataflow.analysis.roles.sketch import Function, Search, Sketch, names_in
-from dataflow.analysis.roles.spelling import Callee, callee_named, is_an_act, names_agents, words
+from dataflow.analysis.roles.spelling import (
+    Callee,
+    callee_named,
+    is_an_act,
+    is_named_after,
+    is_plain_spoken,
+    is_telling,
+    keeps_callbacks,
+    names_agents,
+    spelt,
+    words,
+)
 from dataflow.syntax.modules import Module
 
-# So many classes have these that the name alone does not say whose is meant.
-_VAGUE = frozenset("run execute start send call open close read write load save process handle wait put apply".split())
 _PROMPT_KEYS = frozenset({"messages", "prompt", "contents"})
+_TEAMS = ("agents", "llms", "models", "operators")
+_SENDING = frozenset("post request http stream send fetch call urlopen".split())
+
+
+class _Traits(NamedTuple):
+    """What a file's outline shows."""
+
+    has_a_library: bool
+    has_agents: bool
+    has_a_request: bool
 
 
 class Models:
@@ -30,8 +50,9 @@ class Models:
         self._program, self._sketch = program, sketch
         self._patterns = [form for name in model_calls for form in (name, f"*.{name}")]
         self._search = Search(sketch, self._may_be_one, limits.MODEL_DEPTH)
+        self._sending = Search(sketch, lambda _, name: _is_a_sender(name), limits.SUMMARY_DEPTH)
         self._suspects: dict[tuple[Module, str], bool] = {}
-        self._users: dict[Module, bool] = {}
+        self._traits: dict[Module, _Traits] = {}
         self._direct: dict[Instruction, Callee] = {}
         self._within: dict[tuple[Code, int], Callee] = {}
 
@@ -61,20 +82,35 @@ class Models:
     def _is_suspect(self, module: Module, name: str) -> bool:
         full = self._sketch.in_full(module, name)
         owner, _, method = name.rpartition(".")
-        if method in libraries.SENDERS and (method != "Request" or is_standard(full)):
-            return True
         if self._is_given(name, full) or (owner and any(one.endswith((f".{method}", "*")) for one in self._patterns)):
+            return True
+        traits = self._traits_of(module)
+        if traits.has_a_request and not _SENDING.isdisjoint(spelt(method)):
             return True
         if is_standard(full):
             return False
-        if callee_named(name) or libraries.serves_models(full) or (full and method in libraries.MODEL_METHODS):
+        if callee_named(name) or libraries.serves_models(full):
             return True
-        if owner and is_an_act(name) and "." not in owner and owner != "self":
-            return True  # It may be an item of `agents`.
-        if module not in self._users:
-            self._users[module] = any(map(libraries.serves_models, self._sketch.index(module).imported.values()))
-        is_object = not full and owner in ("", "self") and method not in self._sketch.index(module).functions
-        return self._users[module] and (is_object or method.startswith(libraries.MODEL_METHODS))
+        if traits.has_agents and owner.isidentifier() and owner != "self" and is_an_act(name):
+            return True  # It may be one of them.
+        if full:
+            return bool(owner) and method in libraries.MODEL_METHODS and is_telling(method)
+        is_object = owner in ("", "self") and method not in self._sketch.index(module).functions
+        return traits.has_a_library and (is_object or method.startswith(libraries.MODEL_METHODS))
+
+    def _traits_of(self, module: Module) -> _Traits:
+        if module not in self._traits:
+            index = self._sketch.index(module)
+            mentions = index.mentions
+            addresses = [name for name in mentions if name.endswith(("url", "URL", "endpoint", "ENDPOINT"))]
+            self._traits[module] = _Traits(
+                any(map(libraries.serves_models, index.imported.values())),
+                any(name.endswith(_TEAMS) for name in mentions),
+                bool(libraries.MODEL_PATHS.search(index.paths))
+                or ("model" in mentions and not _PROMPT_KEYS.isdisjoint(mentions))
+                or any(name in index.imported or _names_a_models_address(name) for name in addresses),
+            )
+        return self._traits[module]
 
     def _is_given(self, *names: str) -> bool:
         return any(fnmatchcase(name, pattern) for pattern in self._patterns for name in names)
@@ -108,7 +144,7 @@ class Models:
         if self._is_given(name, full):
             return Callee.MODEL
         guess = Callee.OTHER if is_standard(full) else callee_named(name)
-        if guess is Callee.MODEL and "." in name:
+        if guess is Callee.MODEL and name.rpartition(".")[0] not in ("", "self") and is_an_act(name):
             return guess  # Resolving it would take the most time, and change the least.
         things = self._program.resolver.things(callee)
         externals = [
@@ -120,6 +156,8 @@ class Models:
             return Callee.MODEL
         if len(externals) == len(things) and all(map(is_standard, externals)):
             return Callee.OTHER
+        if guess and not is_plain_spoken(name) and all(thing.kind in ("function", "method") for thing in things):
+            return Callee.OTHER  # Its code is seen, and will tell.
         if not guess and is_attribute(callee) and is_an_act(name) and _is_one_of_the_agents(callee.args[0]):
             return Callee.MODEL
         return guess
@@ -127,10 +165,11 @@ class Models:
     def _is_a_request(self, call: Instruction) -> bool:
         """Whether a call sends a model's path or a model's payload, or hands them to a function that may."""
         name = name_of(call)
-        if name.rpartition(".")[2] not in libraries.SENDERS:
-            callees = self._sketch.callees(self._sketch.around(call.code), name)
-            if not any(map(self._search.reaches, callees)):
-                return False
+        function, is_sender = self._sketch.around(call.code), _is_a_sender(name)
+        if not self._traits_of(function.module).has_a_request:
+            return False
+        if not is_sender and not any(map(self._sending.reaches, self._sketch.callees(function, name))):
+            return False
         texts = {*call.data}
         for value in self._ingredients(call.args[1:]):
             if value.op is Op.CONST and type(value.data) is str:
@@ -139,10 +178,8 @@ class Models:
                 texts.add(value.data)
             elif value.op is Op.CALL:
                 texts.update(value.data)
-            elif value.op is Op.LOAD and (said := words(name_of(value).rpartition(".")[2])) & {"url", "endpoint"}:
-                if said & {"completion", "completions", "llm"} or {"chat", "api"} <= said:
-                    return True
-        is_sender = name.rpartition(".")[2] in libraries.SENDERS
+            elif value.op is Op.LOAD and _names_a_models_address(name_of(value)):
+                return True
         return is_sender and "model" in texts and not _PROMPT_KEYS.isdisjoint(texts)
 
     def _ingredients(self, roots: Iterable[Instruction]) -> list[Instruction]:
@@ -181,7 +218,7 @@ class Models:
             if targets.guessed:
                 found, codes = self._by_name(name, codes, depth), []
             codes += decorated(self._sketch, call.args[0]) if not targets.is_certain or len(codes) < 2 else []
-        for value in handed(call):
+        for value in () if keeps_callbacks(name) else handed(call):
             if self._is_handed(value, function) and self.may_call(function, name_of(value)):
                 codes += functions_of(self._program, value)
         for code in codes:
@@ -192,9 +229,8 @@ class Models:
     def _by_name(self, name: str, codes: list[Code], depth: int) -> Callee:
         """Return what a method of an unknown object reaches, if its name or its object's says whose it is."""
         owner, _, method = name.rpartition(".")
-        said = words(owner.rpartition(".")[2])
-        fitting = [code for code in codes if code.parent and said & words(code.parent.name)]
-        if not fitting and not _VAGUE.isdisjoint((method, method.removeprefix("a"))):
+        fitting = [code for code in codes if code.parent and is_named_after(owner, code.parent.name)]
+        if not fitting and not is_telling(method):
             return Callee.OTHER
         found = sorted(self.within(code, depth - 1) for code in fitting or codes if not _is_a_stub(code))
         return found[-1 if fitting else len(found) // 2] if found else Callee.OTHER
@@ -213,8 +249,17 @@ class Models:
         return self._within[code, depth]
 
 
+def _is_a_sender(name: str) -> bool:
+    return name.rpartition(".")[2] in libraries.SENDERS
+
+
 def _is_an_address(name: str) -> bool:
     return bool(words(name.rpartition(".")[2]) & {"url", "uri", "endpoint"})
+
+
+def _names_a_models_address(name: str) -> bool:
+    said = words(name.rpartition(".")[2])
+    return _is_an_address(name) and bool(said & {"completion", "completions", "llm"} or {"chat", "api"} <= said)
 
 
 def _is_a_stub(code: Code) -> bool:

@@ -13,6 +13,7 @@ from dataflow.analysis.ir import Block, Code, Instruction
 from dataflow.analysis.ir.chains import is_prim
 from dataflow.analysis.roles import libraries
 from dataflow.analysis.roles.callees import decorated, handed
+from dataflow.analysis.roles.models import Models
 from dataflow.analysis.roles.passes import calls_in, each_call_meets, name_of
 from dataflow.analysis.roles.sketch import Search, Sketch
 from dataflow.analysis.roles.spelling import asks_a_person, words
@@ -26,8 +27,8 @@ _ASKING = frozenset("read readline input prompt ask choose select".split())
 
 
 class People:
-    def __init__(self, program: Program, sketch: Sketch) -> None:
-        self._program, self._sketch = program, sketch
+    def __init__(self, program: Program, sketch: Sketch, models: Models) -> None:
+        self._program, self._sketch, self._models = program, sketch, models
         self._search = Search(sketch, self._is_a_prompt, limits.PERSON_DEPTH)
         self._asking: dict[tuple[Code, int], bool] = {}
 
@@ -70,7 +71,7 @@ class People:
         """Whether a function waits for a person, whatever its settings are."""
         if (code, depth) not in self._asking:
             found = self.prompts(code.blocks, depth)
-            is_for_that = bool(found) and bool(words(code.name) & _ASKING)
+            is_for_that = bool(found) and bool(words(code.name) & _ASKING) and not self._models.within(code)
             self._asking[code, depth] = is_for_that or each_call_meets(code, set(found))
         return self._asking[code, depth]
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from dataflow.analysis.facts.program import Program
-from dataflow.analysis.ir import Code, Instruction, Op
+from dataflow.analysis.ir import Code, Instruction, Op, Variable
 from dataflow.analysis.ir.chains import is_attribute
 from dataflow.analysis.roles.callees import decorated
 from dataflow.analysis.roles.components import cycles
@@ -16,7 +16,7 @@ from dataflow.analysis.roles.retries import failures_in
 from dataflow.analysis.roles.sketch import RECEIVERS, Function, Sketch, names_in
 from dataflow.analysis.roles.spelling import counts_attempts, sleeps
 from dataflow.syntax.modules import Module
-from dataflow.syntax.trees import Def
+from dataflow.syntax.trees import CONSTRUCTORS, Def
 
 
 class Recursion(NamedTuple):
@@ -26,7 +26,9 @@ class Recursion(NamedTuple):
     cycle: frozenset[Code]
 
 
-def in_order(cycle: frozenset[Code], first: Code) -> list[Code]:
+def in_order(cycle: frozenset[Code], first: Code | None = None) -> list[Code]:
+    """Return a cycle's functions by their places, so that no answer depends on addresses."""
+
     def place(code: Code) -> tuple[bool, str, int, int]:
         return code is not first, code.module.path if code.module else "", code.node.lineno, code.node.col_offset
 
@@ -35,7 +37,7 @@ def in_order(cycle: frozenset[Code], first: Code) -> list[Code]:
 
 def calls_again(code: Code, cycle: frozenset[Code]) -> list[Instruction]:
     """Return a function's calls of the others in its cycle, or of itself."""
-    names = {one.name for one in cycle}
+    names = {name for one in cycle for name in _names_of(one)}
     return [call for call in calls_in(code.blocks) if call.code is code and name_of(call).rpartition(".")[2] in names]
 
 
@@ -73,6 +75,10 @@ class Recursions:
 
     def _callees(self, call: Instruction) -> list[Code]:
         callee = call.args[0]
+        if type(callee.data) is Variable:  # A `def` under its own name needs no search of other files.
+            values = [store.args[0] for store in self._program.uses.assignments(callee.data) if store.args]
+            if values and all(value.op is Op.CLOSURE for value in values):
+                return [value.data for value in values]
         if is_attribute(callee) and name_of(callee).rpartition(".")[0] not in RECEIVERS:
             # A wrapper that passes a call on to another object of its base class does not call itself.
             owners = self._program.resolver.things(callee.args[0])
@@ -84,34 +90,46 @@ class Recursions:
         return found if is_super else found + [one for one in decorated(self._sketch, callee) if _is_wrapped(one)]
 
     def may_retry(self, group: list[Function]) -> bool:
-        """Whether the rows of a cycle allow that it retries."""
+        """Whether a cycle of names has a call that is made only to try again."""
         names = {one.name for one in group}
-        for one in group:
-            if any(name.rpartition(".")[2] in names for name in names_in(one.handled)):
-                return True
-            if any(map(sleeps, names_in(one.calls))):
-                return True
-            index = self._sketch.index(one.module)
-            unit = 1 << index.lines.index(max(line for line in index.lines if line <= one.line))
-            if any(
-                bits & unit and (counts_attempts(word) or word == "status_code")
-                for word, bits in index.mentions.items()
-            ):
-                return True
-        return False
+        if not any(self._has_signs(one, names) for one in group):
+            return False
+        codes = frozenset(one.code for one in group)
+        return any(len(_smooth_calls(code, codes)) < len(calls_again(code, codes)) for code in in_order(codes))
 
-    def retries(self, cycle: frozenset[Code]) -> bool:
-        """Whether one of a cycle's calls is made only after a failure or a pause, or counts attempts."""
-        for code in cycle:
-            again = calls_again(code, cycle)
-            signs = {call.block for call in calls_in(code.blocks) if sleeps(name_of(call))}
-            signs.update(one.block for one in code.instructions if _counts_an_attempt(one))
-            signs.update(failures_in(code.blocks, code.node))
-            first = code.blocks[0]
-            smooth = reached([first], signs, None, raising=True) | ({first} - signs)
-            if signs and any(call.block not in smooth and _is_the_same_work(call) for call in again):
-                return True
-        return False
+    def _has_signs(self, function: Function, names: set[str]) -> bool:
+        if any(name.rpartition(".")[2] in names for name in names_in(function.handled)):
+            return True
+        index = self._sketch.index(function.module)
+        unit = 1 << index.lines.index(max(line for line in index.lines if line <= function.line))
+        mentions = (name for name, units in index.mentions.items() if units & unit)
+        return any(counts_attempts(name) or sleeps(name) or name == "status_code" for name in mentions)
+
+
+def is_a_retry(cycle: frozenset[Code]) -> bool:
+    """Whether each way round a cycle has a failure, a pause or a count of attempts on it."""
+
+    def successors(code: Code) -> list[Code]:
+        names = {name_of(call).rpartition(".")[2] for call in _smooth_calls(code, cycle)}
+        comprehensions = [one for one in cycle if one.parent is code and not isinstance(one.node, Def)]
+        return comprehensions + [one for one in cycle if names & _names_of(one)]
+
+    # A call under another name is not seen here, and must not pass for a cycle that is broken.
+    is_seen = all(calls_again(code, cycle) or successors(code) for code in cycle)
+    return is_seen and not any(cycles(cycle, successors))
+
+
+def _smooth_calls(code: Code, cycle: frozenset[Code]) -> list[Instruction]:
+    """Return the calls within a cycle that may be made though nothing failed."""
+    signs = {call.block for call in calls_in(code.blocks) if sleeps(name_of(call))}
+    signs.update(one.block for one in code.instructions if _counts_an_attempt(one))
+    signs.update(failures_in(code.blocks, code.node))
+    smooth = reached(code.blocks[:1], signs, None, raising=True) | ({code.blocks[0]} - signs)
+    return [call for call in calls_again(code, cycle) if call.block in smooth or _is_for_each(call)]
+
+
+def _names_of(code: Code) -> set[str]:
+    return {code.name, code.parent.name} if code.name in CONSTRUCTORS and code.parent else {code.name}
 
 
 def _is_wrapped(code: Code) -> bool:
@@ -125,7 +143,7 @@ def _counts_an_attempt(one: Instruction) -> bool:
     return is_step and counts_attempts(name_of(one.args[0]))
 
 
-def _is_the_same_work(call: Instruction) -> bool:
-    """Whether a call is no step of a walk through data, as one that a `for` makes for each item is."""
+def _is_for_each(call: Instruction) -> bool:
+    """Whether a call is a step of a walk through data."""
     loop = call.block.loop
-    return loop is None or loop.origin == "while"
+    return loop is not None and loop.origin != "while"

@@ -88,16 +88,17 @@ def _moves_on(clause: ast.ExceptHandler, attempt: ast.Try, around: ast.AST) -> b
     nodes = list(walk(attempt.body))
     called = {last_name(node) for node in nodes if isinstance(node, ast.Call)}
     is_timeout = clause.type is not None and "Timeout" in last_name(clause.type)
-    if is_timeout and ("wait" in called or ("wait_for" in called and called & {"get", "recv", "receive", "readline"})):
+    if is_timeout and (
+        called & {"wait", "result"} or ("wait_for" in called and called & {"get", "recv", "receive", "readline"})
+    ):
         return True
     body = getattr(around, "body", [])
     if any(isinstance(statement, ast.Assign) and last_name(statement.value) in _TAKES for statement in body):
         return True
     tried = {node.id for node in nodes if isinstance(node, ast.Name)}
-    caught = clause.name
     return any(
         words(last_name(target)) & _POSITIONS
-        or (isinstance(value, ast.Name) and value.id != caught and dotted(target) in tried)
+        or (isinstance(value, ast.Name | ast.Subscript) and dotted(value) != clause.name and dotted(target) in tried)
         for statement in statements(clause.body)
         for target, value in targets(statement)
     )
@@ -117,7 +118,7 @@ def _counts(head: str) -> bool:
 
 def _names_attempts(head: str) -> bool:
     source = head.partition(" ")[0]
-    return (_counts(head) or "Retrying" in source or "retry_context" in source) and counts_attempts(head)
+    return counts_attempts(head) if _counts(head) else bool(words(source) & {"retry", "retrying"}) and "attempt" in head
 
 
 def repeats(loop: Loop) -> bool:

@@ -12,6 +12,7 @@ from dataflow.analysis import limits
 from dataflow.analysis.facts.things import is_standard
 from dataflow.analysis.ir import Code
 from dataflow.analysis.lower.python import code_of
+from dataflow.analysis.roles.spelling import is_named_after, is_telling
 from dataflow.syntax.index import LOCAL, TOP, Index
 from dataflow.syntax.modules import Module, Project
 from dataflow.syntax.trees import Def
@@ -41,6 +42,7 @@ class Sketch:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._indexes: dict[Module, Index] = {}
+        self._met: dict[Module, set[str]] = {}
         self._named: dict[str, list[Function]] = {}
         self._callees: dict[tuple[Module, str, str], list[Function]] = {}
         self._families: dict[tuple[Module, str], dict[tuple[Module, str], None]] = {}
@@ -102,15 +104,29 @@ class Sketch:
         full = self.in_full(module, name) or (f".{name}" if not (owner or found) and "*" in index.imported else "")
         if full and not is_standard(full):
             *_, holder, last = full.split(".") if "." in full else ("", full)
-            found += [one for one in self._everywhere(last) if one.owner in ("", holder)]
+            named = [one for one in self._everywhere(last) if one.owner in ("", holder) and one.module is not module]
+            # One that is not where the import says may have been exported again from there.
+            found += [one for one in named if holder in (one.owner, one.module.parts[-1])] or named
         return found
 
     def _methods(self, module: Module, name: str) -> list[Function]:
         owner, _, method = name.rpartition(".")
-        if not owner or method in COMMON or is_standard(self.in_full(module, name)):
+        if not owner or owner == "super" or method in COMMON or is_standard(self.in_full(module, name)):
             return []
-        found = self._everywhere(method)
-        return [one for one in found if one.owner] if len(found) <= limits.NAMESAKES else []
+        modules = self._project.having("names.functions", method)
+        if len(modules) <= limits.NAMESAKES and is_telling(method):
+            return [one for one in self._everywhere(method) if one.owner]
+        # Of a name that many have, only those whose class this file has a reason to meet.
+        index, found = self.index(module), []
+        if module not in self._met:
+            names = {*index.classes, *(full.rpartition(".")[2] for full in index.imported.values())}
+            self._met[module] = {name for name in names if name[:1].isupper()}
+        for one in self._everywhere(method) if len(modules) <= limits.UNITS_PER_NAME else ():
+            bases = self.index(one.module).classes.get(one.owner, "").split()
+            is_met = not self._met[module].isdisjoint((one.owner, *bases))
+            if one.owner and (is_met or (len(modules) <= limits.NAMESAKES and is_named_after(owner, one.owner))):
+                found.append(one)
+        return found
 
     def _everywhere(self, name: str) -> list[Function]:
         if name not in self._named:

@@ -26,19 +26,28 @@ _MODELS = frozenset(
     "actor operators coder reviewer judge researcher supervisor orchestrator".split()
 )
 _TOOLS = frozenset({"tool", "tools"})
+_SPEAKERS = frozenset({"assistant", "tool"})
 _AGENTS = _MODELS | _TOOLS
 _ACTS = frozenset(
     "call acall run arun step astep invoke ainvoke generate agenerate reply respond ask predict complete chat achat "
     "act execute aexecute exec stream astream forward query think kickoff create send use response inference".split()
 )
+# Those that as often name a thing: `chat_history`, `response_model`.
+_NOUNS = frozenset("chat response stream step query use inference".split())
+_MANNERS = frozenset("async sync once raw text json structured with tools messages completion events".split())
+_NO_TURNS = frozenset("embed embedding embeddings tokenizer".split())
+_VAGUE = frozenset("call acall run arun execute aexecute exec create send use query forward response".split())
+# What may follow an agent's name in a function that calls it: `run_agent_turn`.
+_SEQUELS = _ACTS | _MANNERS | _AGENTS | frozenset("calls turn loop api task for and on safe safely batch".split())
 _ASKS = frozenset("consult prompt request sample delegate dispatch".split())
 _WRAPS = frozenset("get aget handle process do make".split())
-_DETAILS = frozenset("id ids index name names args arguments count delta chunk schema span event".split())
+_DETAILS = frozenset("id ids index name names args arguments count delta chunk schema span event events config".split())
 # A method that begins so looks something up or keeps books, whatever follows: `agent.add_response`.
 _CHORES = frozenset(
     "add append set is has on log record save load parse format build clear reset remove delete register list update "
     "validate to from should can count track emit print show render convert extract cancel stop close end".split()
 )
+_KEEPS = frozenset("add append set on register subscribe bind connect".split())
 _PEOPLE = re.compile(
     r"(^|\.)(input_?|raw_input|ainput|getpass|prompt_async|stdin\.read(line)?|(Prompt|Confirm|\w+Prompt)\.ask"
     r"|(click|typer|\w*session|inquirer)\.(prompt|confirm)|questionary\..*"
@@ -71,6 +80,10 @@ def callee_named(name: str) -> Callee:
     verb, subject = words(method), words(owner.rpartition(".")[2])
     if not verb or method.lstrip("_")[:1].isupper():
         return Callee.OTHER
+    if not _NO_TURNS.isdisjoint(verb | subject):
+        return Callee.OTHER
+    if verb <= _SPEAKERS and owner not in ("", "self"):
+        return Callee.OTHER  # As in `Message.assistant(text)`.
     if verb <= _AGENTS or _says_to_call(method):
         subject = verb
     elif not is_an_act(name):
@@ -85,18 +98,47 @@ def is_an_act(name: str) -> bool:
     verb = spelt(method)
     # To create anything in particular, or by way of a class, is to make an object.
     makes = "create" in verb and (len(verb) > 1 or owner.rpartition(".")[2][:1].isupper())
-    return not _ACTS.isdisjoint(verb) and not makes and "from" not in verb and verb[0] not in _CHORES
+    if makes or "from" in verb or _ACTS.isdisjoint(verb) or verb[0] in _CHORES:
+        return False
+    if verb[0] in _WRAPS:
+        return verb[-1] == "response"
+    return verb[-1] not in _DETAILS and (verb[0] not in _NOUNS or set(verb) <= _ACTS | _MANNERS)
+
+
+def is_plain_spoken(name: str) -> bool:
+    """Whether a function's name leaves no doubt, as `call_llm` and `run_tool` do, and `tool_use` does not."""
+    said = spelt(name.rpartition(".")[2])
+    return bool(said) and ("llm" in said or said[0] in _ACTS - _NOUNS or set(said) <= _MODELS - {"assistant", "chain"})
 
 
 def _says_to_call(name: str) -> bool:
     """Whether a name is like `run_tool`, `llm_call` or `get_model_response`, and not like `parse_tool_call`."""
     first, *rest = [word for word in spelt(name) if word not in ("a", "async", "sync")] or [""]
-    if first in _ACTS - {"create"} or first in _ASKS:
-        return not _AGENTS.isdisjoint(rest) and rest[-1] not in _DETAILS
+    if first in _ACTS - {"create", "response", "use"} or first in _ASKS:
+        pairs = zip(rest, [*rest[1:], "call"], strict=False)
+        return any(word in _AGENTS and after in _SEQUELS for word, after in pairs) and rest[-1] not in _DETAILS
     tail = rest if first in _WRAPS else [first, *rest]
     if first in ("get", "aget", "make") and tail[:1] == ["tool"]:
         return False  # It fetches or builds the record of a call.
     return len(tail) == 2 and tail[0] in _AGENTS and tail[1].removesuffix("s") in _ACTS
+
+
+@_kept
+def is_telling(method: str) -> bool:
+    """Whether a method's name is so particular that an unknown object which has it is of a class that defines it."""
+    said = spelt(method)
+    return not method.endswith("__") and (len(said) > 1 or not (_ACTS - _VAGUE).isdisjoint(said))
+
+
+def is_named_after(owner: str, cls: str) -> bool:
+    """Whether an object is called what its class is, as `self.provider` and `BaseProvider` are."""
+    return spelt(owner.rpartition(".")[2])[-1:] == spelt(cls)[-1:] != ()
+
+
+def keeps_callbacks(name: str) -> bool:
+    """Whether a callee seems to store a function that it is handed, as a constructor or `add_node` does."""
+    last = name.rpartition(".")[2]
+    return last != "Thread" and (last[:1].isupper() or not _KEEPS.isdisjoint(spelt(last)[:1]))
 
 
 def names_agents(name: str) -> bool:

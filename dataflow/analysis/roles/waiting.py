@@ -18,25 +18,19 @@ _SERVERS = frozenset("serve forever daemon listen listener heartbeat".split())
 _CLOCKS = frozenset("time monotonic perf_counter now utcnow".split())
 
 
-def serves(loop: Loop) -> bool:
+def serves(loop: Loop, *, has_agent: bool) -> bool:
     """Whether a `while` waits for work, or runs until someone else tells it to stop."""
-    node = loop.node
-    if _awaits_a_signal(loop) or words(loop.header.code.name) & _SERVERS:
-        return True
+    test, ends = loop.node.test, can_be_left(loop)
     if each_pass_meets(loop, {call.block for call in calls_in(loop.blocks) if _receives(call)}):
         return True
-    # It does a chore now and then, for ever or for as long as a setting is on.
-    is_setting = isinstance(node.test, ast.Attribute) and node.test.attr not in _assigned(loop)
-    return (is_setting or isinstance(node.test, ast.Constant)) and not can_be_left(loop) and _idles(loop)
-
-
-def _idles(loop: Loop) -> bool:
     pauses = _pauses(loop)
-    return bool(pauses) and (each_pass_meets(loop, pauses) or any(map(_reads, calls_in(loop.blocks))))
-
-
-def _reads(call: Instruction) -> bool:
-    return name_of(call).endswith((".readline", ".read"))
+    # An agent that is meant to finish is no service for having a way to cancel it.
+    is_paced = each_pass_meets(loop, pauses) if has_agent else bool(pauses)
+    if _awaits_a_signal(loop) or words(loop.header.code.name) & _SERVERS:
+        return is_paced or not (has_agent and ends)
+    # It does a chore now and then, for ever or for as long as a setting is on.
+    is_setting = isinstance(test, ast.Attribute) and test.attr not in _assigned(loop)
+    return (is_setting or isinstance(test, ast.Constant)) and is_paced and not ends
 
 
 def _assigned(loop: Loop) -> set[str]:
@@ -59,8 +53,8 @@ def _receives(call: Instruction) -> bool:
     name = name_of(call)
     owner, _, method = name.rpartition(".")
     takes = words(method) & {"get", "poll", "pop", "take", "next"} and words(owner.rpartition(".")[2]) & _QUEUES
-    has_key = "" in call.data
-    return bool(words(method) & _RECEIVES or name in ("asyncio.wait", "select.select") or (takes and not has_key))
+    is_instant = "" in call.data or "nowait" in method
+    return bool(words(method) & _RECEIVES or name in ("asyncio.wait", "select.select") or (takes and not is_instant))
 
 
 def drains(loop: Loop) -> bool:
@@ -71,7 +65,7 @@ def drains(loop: Loop) -> bool:
     nexts = {call.block for call in calls_in(loop.blocks) if name_of(call).endswith(("anext", "__anext__"))}
     if each_pass_meets(loop, nexts):
         return True
-    handlers = {block.handler.instructions[0].node for block in loop.blocks if block.handler}
+    handlers = {block.handler.instructions[0].node for block in loop.blocks if block.handler and block.loop is loop}
     clauses = (clause for one in handlers if isinstance(one, ast.Try) for clause in one.handlers)
     if any(one.type and last_name(one.type) in ("StopIteration", "StopAsyncIteration") for one in clauses):
         return True
