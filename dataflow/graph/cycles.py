@@ -5,7 +5,7 @@ This is the loop nesting forest of Ramalingam, "On loops, dominators, and domina
 its header are its back-edges, and what is still strongly connected without them is an inner loop.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from dataflow.errors import PipelineValueError
@@ -29,33 +29,60 @@ def find_cycles(vertices: Sequence[V], edges: Iterable[tuple[V, V]], start: V) -
     >>> [(c.header, sorted(c.members)) for c in find_cycles("sab", ["sa", "ab", "bb", "ba"], "s")]
     [('a', ['a', 'b']), ('b', ['b'])]
     """
-    import networkx
-
-    whole: networkx.DiGraph[V] = networkx.DiGraph()
-    whole.add_nodes_from(vertices)
-    whole.add_edges_from(edges)
     rank = {vertex: index for index, vertex in enumerate(vertices)}
-    reachable = networkx.descendants(whole, start) | {start}
+    whole: dict[V, list[V]] = {vertex: [] for vertex in vertices}
+    sources: dict[V, list[V]] = {vertex: [] for vertex in vertices}
+    for source, target in edges:
+        whole[source].append(target)
+        sources[target].append(source)
+    reachable = set(_postorder(whole, start, set()))
 
     found: list[Cycle[V]] = []
-    regions: list[tuple[networkx.DiGraph[V], V | None, int]] = [(whole, None, 0)]
+    regions: list[tuple[dict[V, list[V]], V | None, int]] = [(whole, None, 0)]
     while regions:
         region, parent, depth = regions.pop()
         cycles = []
-        for members in networkx.strongly_connected_components(region):
-            if len(members) == 1 and not region.has_edge(*members, *members):
-                continue
-            entries = [v for v in members if any(u in reachable and u not in members for u in whole.pred[v])]
-            cycles.append(Cycle(min(entries or members, key=rank.__getitem__), frozenset(members), parent))
+        for members in cyclic_components(region):
+            entries = [v for v in members if any(u in reachable and u not in members for u in sources[v])]
+            cycles.append(Cycle(min(entries or members, key=rank.__getitem__), members, parent))
         if cycles and depth >= MAX_DEPTH:
             raise PipelineValueError(f"loops nest more than {MAX_DEPTH} deep, which is the limit")
         for cycle in sorted(cycles, key=lambda cycle: rank[cycle.header]):
             found.append(cycle)
-            inner: networkx.DiGraph[V] = networkx.DiGraph()
-            inner.add_edges_from(
-                (u, v) for u in cycle.members for v in region[u] if v in cycle.members and v != cycle.header
-            )
+            inner = {u: [v for v in region[u] if v in cycle.members and v != cycle.header] for u in cycle.members}
             regions.append((inner, cycle.header, depth + 1))
+    return found
+
+
+def cyclic_components(targets: Mapping[V, Sequence[V]]) -> list[frozenset[V]]:
+    """Return the strongly connected components that have a cycle (Kosaraju's algorithm). Each target must be a key.
+
+    Not networkx's: importing it takes longer than checking most graphs.
+    """
+    sources: dict[V, list[V]] = {vertex: [] for vertex in targets}
+    for source, onward in targets.items():
+        for target in onward:
+            sources[target].append(source)
+    seen: set[V] = set()
+    order = [vertex for root in targets for vertex in _postorder(targets, root, seen)]
+    seen.clear()
+    components = ((root, _postorder(sources, root, seen)) for root in reversed(order) if root not in seen)
+    return [frozenset(members) for root, members in components if len(members) > 1 or root in targets[root]]
+
+
+def _postorder(targets: Mapping[V, Sequence[V]], root: V, seen: set[V]) -> list[V]:
+    """Return the vertices that a depth-first search adds to `seen`, in the order in which it leaves them."""
+    found: list[V] = []
+    stack = [] if root in seen else [(root, iter(targets[root]))]
+    seen.add(root)
+    while stack:
+        for target in stack[-1][1]:
+            if target not in seen:
+                seen.add(target)
+                stack.append((target, iter(targets[target])))
+                break
+        else:
+            found.append(stack.pop()[0])
     return found
 
 

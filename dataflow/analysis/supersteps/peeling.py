@@ -6,14 +6,13 @@ reviewer for its header there is one loop, and that count rises in each of its p
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Set
 from typing import NamedTuple
-
-import networkx as nx
 
 from dataflow.analysis.supersteps.overlaps import schedule_of
 from dataflow.graph import Graph, Kind, Position
 from dataflow.graph.channels import updates
+from dataflow.graph.cycles import cyclic_components
 from dataflow.graph.networks import Link, lower_network
 from dataflow.graph.shapes import Leaf, Terminal
 
@@ -34,13 +33,7 @@ def peel(graph: Graph, loop: str) -> Peeled | None:
         return None
     if all(node.loop == loop for node in members.values()):
         return None
-    inside = graph.to_networkx().subgraph(members)
-    hubs = (
-        n
-        for n in updates(graph)
-        if n in members and nx.is_directed_acyclic_graph(inside.subgraph(members.keys() - {n}))
-    )
-    hub = next(hubs, None)
+    hub = next((n for n in updates(graph) if n in members and _is_acyclic(graph, members.keys() - {n})), None)
     if hub is None:
         return None
 
@@ -60,3 +53,9 @@ def peel(graph: Graph, loop: str) -> Peeled | None:
     made = lower_network(graph.name, vertices, links, graph.position or Position("", 0), "langgraph", graph.context)
     headed = (name for name, one in made.loops.items() if made.nodes[one.header].action is members[hub].action)
     return next((Peeled(made, name, hub) for name in headed), None)
+
+
+def _is_acyclic(graph: Graph, nodes: Set[str]) -> bool:
+    return not cyclic_components(
+        {n: [edge.target for edge in graph.outgoing[n] if edge.target in nodes] for n in nodes}
+    )
