@@ -108,3 +108,12 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     from difflib import get_close_matches
 
     return "".join(f" Did you mean {near!r}?" for near in get_close_matches(word, list(known), 1))
+
+
+def fault(error: Exception) -> str:
+    """Say why a loop is `unknown` after a failure in its analysis."""
+    if isinstance(error, DataflowError):
+        return str(error)
+    if isinstance(error, RecursionError | MemoryError):
+        return "the code is too large or too deeply nested to follow"
+    return f"it could not be checked, through a fault in dataflow: {error!r}"

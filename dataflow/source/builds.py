@@ -10,15 +10,21 @@ import ast
 from collections.abc import Hashable, Iterator
 from functools import cache
 
-from dataflow.graph import Graph
+from dataflow.errors import fault
+from dataflow.graph import Graph, Position
+from dataflow.graph.channels import StateModel, View
+from dataflow.graph.gaps import Gap, ReadPipeline
+from dataflow.graph.networks import Link, lower_network
+from dataflow.graph.shapes import Terminal
 from dataflow.source import pipelines
 from dataflow.source.evaluation import objects
+from dataflow.source.evaluation.conditions import TooComplex
 from dataflow.source.evaluation.evaluator import Evaluator
 from dataflow.source.evaluation.values import Arguments, Bound, Closure, Object, Site, Type
 from dataflow.source.langgraph import library
-from dataflow.source.langgraph.builders import RUNNING
+from dataflow.source.langgraph.builders import RUNNING, Builder
 from dataflow.source.products import Product
-from dataflow.source.vocabulary import building_words
+from dataflow.source.vocabulary import LANGGRAPH_WORDS, WIRING, building_words
 from dataflow.syntax.modules import Module
 from dataflow.syntax.names import Names
 from dataflow.syntax.scopes import Scope
@@ -31,12 +37,37 @@ _Root = tuple[Scope, Scope | None]
 
 
 def built_graphs(module: Module, names: Names) -> Iterator[Graph]:
-    """Yield the graph of each pipeline and `StateGraph` that a file wires."""
+    """Yield the graph of each pipeline and `StateGraph` that a file wires. One that fails is only a gap."""
     words = building_words(module)
-    if words:
-        for product in _Session(module, names, words).products_of_module():
-            if (graph := product.graph()) is not None:
-                yield graph
+    if not words:
+        return
+    session = _Session(module, names, words)
+    try:
+        products = session.products_of_module()
+    except Exception as error:
+        # What was built so far may lack edges or calls, so none of it can be proved.
+        module.project.forget()
+        scope = next(iter(session.wiring), module.scope)
+        is_state_graph = not words.isdisjoint(LANGGRAPH_WORDS | WIRING)
+        yield _unread(scope.qualname, module.position(scope.node), error, is_state_graph=is_state_graph)
+        return
+    for product in products:
+        try:
+            graph = product.graph()
+        except Exception as error:
+            module.project.forget()
+            graph = _unread(product.default_name(), product.anchor, error, is_state_graph=isinstance(product, Builder))
+        if graph is not None:
+            yield graph
+
+
+def _unread(name: str, position: Position, error: Exception, *, is_state_graph: bool) -> Graph:
+    """Return an empty graph with a gap that says why there is no more."""
+    gaps = (Gap(position, "its wiring depends on too many tests" if isinstance(error, TooComplex) else fault(error)),)
+    links = [Link(Terminal.START, Terminal.END)]
+    if is_state_graph:
+        return lower_network(name, {}, links, position, "langgraph", StateModel({}, View("unknown"), False, gaps=gaps))
+    return lower_network(name, {}, links, position, "pipeline", ReadPipeline(gaps))
 
 
 class _Session:
@@ -188,17 +219,21 @@ class _Session:
         parent, name = callee.parent, _name(callee)
         if parent is None:
             return
+        inherited: list[_Root] = []
         if parent.is_class and name == callee.name:
             for member in [cls] if cls else self.names.classes.family(parent)[:_MAX_CALLERS]:
                 for base in self.names.classes.ancestry(member):
-                    methods = base.descendants() if isinstance(base, Scope) and name in base.text else ()
-                    yield from ((m, member) for m in methods if m.parent is base and name in self.called(m))
+                    methods = base.descendants(name) if isinstance(base, Scope) and name in base.text else ()
+                    inherited += [(m, member) for m in methods if m.parent is base and name in self.called(m)]
+        yield from inherited
+        # Without its class, a base's method would lead on to the graph of every other subclass.
+        known = {method for method, _ in inherited}
         if len(self.module.project.having("methods", name)) > 1:
             return  # Many classes have a method of this name.
         modules = self.module.project.having("words", name)
         for module in sorted(modules, key=lambda module: "test" in module.parts[-1])[:_MAX_CALLERS]:
-            for scope in module.scope.descendants():
-                if not scope.is_class and name in scope.text and name in self.called(scope):
+            for scope in module.scope.descendants(name):
+                if not scope.is_class and scope not in known and name in self.called(scope):
                     yield scope, None
 
     def _drop(self, products: list[Product]) -> None:

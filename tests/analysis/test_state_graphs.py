@@ -2,10 +2,12 @@
 
 import json
 import textwrap
+from dataclasses import replace
 
 import pytest
 
 import dataflow
+from dataflow.analysis.symbolic.machine import Machine
 
 PROGRAM = """
 import operator
@@ -528,3 +530,98 @@ def test_calls(tmp_path, name):
     changes, expected = CALLS[name]
     calls = report(tmp_path, changes).calls
     assert {label: calls[label] for label in expected} == expected
+
+
+UNCALLED = "def run(): pass\n"
+FALLBACK = UNCALLED + "def work(s): return {'n': s.get('n', 0) + 1}\n"
+DATACLASS = UNCALLED + (
+    "@dataclass\nclass State:\n n: int = 1\n cap: int = 4\ndef work(s): return {'n': s.n + 1}\n"
+    "def route(s): return END if s.n >= LIMIT else 'work'"
+)
+
+
+@pytest.mark.parametrize(
+    ("changes", "caller", "bound", "start"),
+    [
+        (UNCALLED, "", "max(1, 3 - input['n'])", None),
+        (FALLBACK, "", 3, 0),
+        (UNCALLED, "app.invoke({'n': -2})", 5, -2),
+        (FALLBACK, "app.invoke({'n': -2})", 5, -2),
+        (FALLBACK, "app.invoke({'n': 2})", 3, 0),
+        (FALLBACK, "app.invoke(dict(n=int(input())))", "max(1, 3 - input['n'])", None),
+        (DATACLASS.replace("LIMIT", "6"), "", 5, 1),
+        (DATACLASS.replace("LIMIT", "s.cap"), "", "max(1, input.cap - 1)", 1),
+    ],
+)
+def test_a_bound_is_given_for_the_start_that_the_code_shows(tmp_path, changes, caller, bound, start):
+    (tmp_path / "main.py").write_text(f"from app import app\n{caller}")
+    (loop,) = report(tmp_path, changes).loops
+    assert (loop.verdict, loop.bound) == ("bounded", bound)
+    assert [claim for claim in loop.assumes if "starts as" in claim] == [f"`n` starts as {start}"] * (start is not None)
+    assert ("from any start" in loop.reason) == (start is not None)
+
+
+def test_one_more_than_a_negative_bound_is_not_too_low(tmp_path, monkeypatch):
+    from dataflow.analysis.cost.expressions import named
+    from dataflow.analysis.supersteps import verdicts
+
+    prove = verdicts._first_proof
+    monkeypatch.setattr(verdicts, "_first_proof", lambda *args: replace(prove(*args), bound=named("cap")))
+    changes = """
+    def review(s): return {"n": s["n"] + 1}
+    def route(s): return END if s["n"] >= 3 else "work" if llm() else "draft"
+    def work(s): return {}
+    def wire(g):
+        g.add_node("draft", idle).add_node("review", review).add_edge("work", "draft").add_edge("draft", "review")
+        g.add_conditional_edges("review", route)
+    """
+    bounds = {loop.name: loop.bound for loop in report(tmp_path, changes).loops}
+    assert bounds["work"] == "max(0, cap) + 1"
+
+
+@pytest.mark.parametrize("error", [KeyError, RecursionError, AssertionError])
+@pytest.mark.parametrize(
+    "place",
+    [
+        "source.evaluation.evaluator.Evaluator.execute",
+        "source.langgraph.assembly._Assembly.graph",
+        "analysis.symbolic.machine.Machine.run",
+        "analysis.supersteps.usage.with_used_keys",
+        "analysis.symbolic.explaining.witness_remarks",
+    ],
+)
+def test_a_failure_makes_the_loop_unknown(tmp_path, monkeypatch, place, error):
+    def fail(*args):
+        raise error
+
+    monkeypatch.setattr(f"dataflow.{place}", fail)
+    found = report(tmp_path, "def work(s): return {}")
+    assert not found.errors and not found.findings
+    (loop,) = found.loops
+    assert (loop.verdict, loop.origin) == ("unknown", "langgraph")
+    assert ("too deeply nested" if error is RecursionError else error.__name__) in loop.reason
+
+
+def test_wiring_that_is_too_intricate_spares_the_other_graphs(tmp_path, monkeypatch):
+    from dataflow.source.evaluation.conditions import TooComplex
+    from dataflow.source.langgraph.assembly import _Assembly
+
+    def choose(self, ways, *args, choose=_Assembly._choose):
+        if self.nodes[0].name.value == "other":
+            raise TooComplex
+        return choose(self, ways, *args)
+
+    monkeypatch.setattr(_Assembly, "_choose", choose)
+    found = report(tmp_path, "StateGraph(State).add_node('other', idle).add_edge(START, 'other').compile()")
+    assert not found.errors
+    reasons = {loop.verdict: loop.reason for loop in found.loops}
+    assert reasons.keys() == {"bounded", "unknown"} and reasons["unknown"] == "its wiring depends on too many tests"
+
+
+def test_the_work_on_a_graph_is_limited(tmp_path, monkeypatch):
+    machines, run = [], Machine.run
+    monkeypatch.setattr(Machine, "run", lambda machine: machines.append(machine) or run(machine))
+    lines = "".join(f" if s['seen'] and s.get('k{i}'): n += len(s['seen']) % {i + 2}\n" for i in range(190))
+    (loop,) = report(tmp_path, f"def work(s):\n n = s['n']\n{lines} return {{'n': n * n}}").loops
+    assert loop.verdict == "unknown"
+    assert sum(machine.steps for machine in machines) < 20_000

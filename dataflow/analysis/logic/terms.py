@@ -215,8 +215,13 @@ def and_(*terms: Term) -> Term:
         denied = {part.args[0] for part in held if part.op == "not"}
         if not denied.isdisjoint(held):
             return FALSE
-        for clause in sorted([part for part in denied if part.op == "and"], key=_serial):
-            if not denied.isdisjoint(clause.args) or not held.isdisjoint(_denials(clause)):
+        clauses = [part for part in denied if part.op == "and"]
+        if not clauses:
+            break
+        opposed = {part.users.get("not") for part in held}
+        clauses.sort(key=_serial)
+        for clause in clauses:
+            if not denied.isdisjoint(clause.args) or not opposed.isdisjoint(clause.args):
                 held.remove(not_(clause))
                 denied.remove(clause)
             elif not held.isdisjoint(clause.args):
@@ -230,10 +235,6 @@ def and_(*terms: Term) -> Term:
     if len(held) < 2:
         return held.pop() if held else TRUE
     return _make("and", Sort.BOOL, tuple(sorted(held, key=_serial)))
-
-
-def _denials(conjunction: Term) -> list[Term]:
-    return [part.args[0] for part in conjunction.args if part.op == "not"]
 
 
 def both(left: Term, right: Term) -> Term:

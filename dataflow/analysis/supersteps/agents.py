@@ -12,9 +12,9 @@ from dataflow.analysis.summaries import summarise
 from dataflow.analysis.symbolic.sites import Sites
 from dataflow.analysis.symbolic.values import ABSENT, Const, Value, choice
 from dataflow.graph import Graph, Kind, Node
-from dataflow.graph.channels import StateModel
+from dataflow.graph.channels import StateModel, updates
 from dataflow.syntax.known import Function, Known, Method, Partial, options
-from dataflow.syntax.scopes import Scope
+from dataflow.syntax.scopes import Scope, per_scope
 from dataflow.syntax.trees import last_name, walk
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ def scope_of(func: object) -> Scope | None:
     return function.scope if isinstance(function, Function) and not function.scope.is_generator else None
 
 
+@per_scope
 def returned(scope: Scope) -> list[dict[object, ast.expr]] | None:
     """Return the update of each `return`, if all spell out their keys."""
     found = []
@@ -56,7 +57,7 @@ def hands_back(scope: Scope) -> bool:
 def is_unwieldy(scope: Scope, model: StateModel) -> bool:
     """Whether a node is too large to be worth following, as it reads no number of the state."""
     counts = {key for key, channel in model.channels.items() if channel.kind == "int"}
-    return len(scope.statements) > _LARGE and counts.isdisjoint(keys_in(scope.body))
+    return len(scope.statements) > _LARGE and counts.isdisjoint(keys_read(scope))
 
 
 def wrapped(sites: Sites, func: object) -> list[Scope]:
@@ -120,9 +121,19 @@ def only_relays(sites: Sites, func: object, model: StateModel) -> bool:
     return not any(_counts(one, model, ("int",), limits_only=True) for one in helpers)
 
 
+def relaying(sites: Sites, graph: Graph, model: StateModel) -> list[object]:
+    """Return the functions that only relay, among those of a graph's nodes."""
+    funcs = (action.func for action in updates(graph).values())
+    return [func for func in funcs if only_relays(sites, func, model)]
+
+
 def _writes_a_count(scope: Scope, model: StateModel) -> bool:
-    written = {key.value for key in _keys_written(scope) if isinstance(key, ast.Constant)}
-    return any(model.channels[key].kind == "int" for key in model.channels if key in written)
+    return any(model.channels[key].kind == "int" for key in model.channels.keys() & _constants_written(scope))
+
+
+@per_scope
+def _constants_written(scope: Scope) -> frozenset[object]:
+    return frozenset(key.value for key in _keys_written(scope) if isinstance(key, ast.Constant))
 
 
 def _keys_written(scope: Scope) -> Iterator[ast.expr | None]:
@@ -144,11 +155,7 @@ def _is_memoryless(sites: Sites, scope: Scope, model: StateModel) -> bool:
     nature = sites.nature(scope)
     if _counts(scope, model, ("int", "bool")) or (nature.counts and nature.caps):
         return False
-    if any(isinstance(node, ast.Attribute) and node.attr in _SHRINKS for node in walk(scope.body)):
-        return False
-    if any(isinstance(node, ast.Slice) and _is_positive(node.lower) for node in walk(scope.body)):
-        return False
-    if _adds_a_constant(scope) or _grows_an_object(scope):
+    if _shortens_a_list(scope) or _adds_a_constant(scope) or _grows_an_object(scope):
         return False
     if model.lenient == "last":
         return True
@@ -177,6 +184,11 @@ def shows_a_cap(sites: Sites, graph: Graph, loop: str) -> bool:
     return False
 
 
+@per_scope
+def keys_read(scope: Scope) -> frozenset[object]:
+    return frozenset(keys_in(scope.body))
+
+
 def keys_in(roots: Sequence[ast.AST]) -> set[object]:
     """Return the keys and attributes that some code reads."""
     found: set[object] = set()
@@ -196,18 +208,25 @@ def _counts(scope: Scope, model: StateModel, kinds: tuple[str, ...], *, limits_o
 
     With `limits_only`, a length that is compared with another length does not count.
     """
-    if any(model.channels[key].kind in kinds for key in model.channels.keys() & keys_in(scope.body)):
+    if any(model.channels[key].kind in kinds for key in model.channels.keys() & keys_read(scope)):
         return True
+    lengths = (length for length, paired in _compared_lengths(scope) if not (limits_only and paired))
+    return any(key in length for length in lengths for key in model.channels)
+
+
+@per_scope
+def _compared_lengths(scope: Scope) -> list[tuple[str, bool]]:
+    """Return the source of each length that is compared with more than 0, and whether only with other lengths."""
+    found = []
     for node in walk(scope.body):
         sides = [node.left, *node.comparators] if isinstance(node, ast.Compare) else []
         lengths = [ast.unparse(side) for side in sides if last_name(side) == "len"]
-        empty = any(isinstance(side, ast.Constant) and side.value == 0 for side in sides)
-        paired = limits_only and len(lengths) == len(sides)
-        if not empty and not paired and any(key in length for length in lengths for key in model.channels):
-            return True
-    return False
+        if lengths and not any(isinstance(side, ast.Constant) and side.value == 0 for side in sides):
+            found += [(length, len(lengths) == len(sides)) for length in lengths]
+    return found
 
 
+@per_scope
 def _steps_something(scope: Scope) -> bool:
     """Whether a function steps a lasting number. `messages += [reply]` is no such thing."""
     appends = [s for s in scope.statements if isinstance(s, ast.AugAssign) and isinstance(s.value, ast.List)]
@@ -215,6 +234,7 @@ def _steps_something(scope: Scope) -> bool:
     return summarise(scope, simple).counts
 
 
+@per_scope
 def _adds_a_constant(scope: Scope) -> bool:
     """Whether a function computes something like `count + 1`, other than to show it."""
     shown = {part for node in walk(scope.body) if isinstance(node, ast.JoinedStr) for part in walk([node])}
@@ -225,6 +245,7 @@ def _adds_a_constant(scope: Scope) -> bool:
     return False
 
 
+@per_scope
 def _grows_an_object(scope: Scope) -> bool:
     """Whether a function adds to a list that some object keeps, as in `node.children.append(child)`."""
     for node in walk(scope.body):
@@ -234,8 +255,18 @@ def _grows_an_object(scope: Scope) -> bool:
     return False
 
 
+@per_scope
 def _orders(scope: Scope) -> bool:
     return any(isinstance(node, ast.Lt | ast.LtE | ast.Gt | ast.GtE) for node in walk(scope.body))
+
+
+@per_scope
+def _shortens_a_list(scope: Scope) -> bool:
+    return any(
+        (isinstance(node, ast.Attribute) and node.attr in _SHRINKS)
+        or (isinstance(node, ast.Slice) and _is_positive(node.lower))
+        for node in walk(scope.body)
+    )
 
 
 def _is_positive(node: ast.expr | None) -> bool:
@@ -254,8 +285,7 @@ def answer(m: Machine, scope: Scope, key: str, picks: Sequence[Term], *, counts:
 
     `picks` say which `return` it leaves by, the same for every key.
     """
-    updates = returned(scope)
-    given = [update.get(key) for update in updates or ()]
+    given = [update.get(key) for update in returned(scope) or ()]
     if counts and not given and key not in scope.text:
         return ABSENT
     if counts and not (given and all(node is None or isinstance(node, ast.Constant) for node in given)):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Hashable, Iterator, Set
 
-from dataflow.analysis.supersteps.agents import code_behind, code_in, keys_in, returned, scope_of
+from dataflow.analysis.supersteps.agents import code_behind, code_in, keys_in, keys_read, returned, scope_of
 from dataflow.analysis.symbolic.sites import Sites
 from dataflow.graph import Graph, Kind
 from dataflow.graph.channels import Builtin, Channel, StateModel, updates
@@ -24,7 +24,7 @@ def with_used_keys(sites: Sites, graph: Graph, model: StateModel) -> StateModel:
     scopes = code_in(sites, graph)
     for key, kind in (pair for scope in scopes for pair in _writes(scope)):
         kinds.setdefault(key, set()).add(kind)
-    read = set().union(*(keys_in(scope.body) for scope in scopes))
+    read = set().union(*(keys_read(scope) for scope in scopes))
     used = {
         key: Channel(kind="int" if "int" in found else "bool" if "bool" in found else None, guessed=True)
         for key, found in kinds.items()
@@ -63,7 +63,7 @@ def _kind(value: ast.expr) -> str | None:
 
 def tested_keys(sites: Sites, graph: Graph, model: StateModel) -> set[str]:
     """Return the keys that are counts, or that a router reads."""
-    read = set().union(*(keys_in(scope.body) for scope in code_in(sites, graph, kind=Kind.SWITCH)))
+    read = set().union(*(keys_read(scope) for scope in code_in(sites, graph, kind=Kind.SWITCH)))
     return {key for key, channel in model.channels.items() if channel.kind == "int" or key in read}
 
 
@@ -74,7 +74,7 @@ def foci(sites: Sites, graph: Graph, loop: str, model: StateModel) -> list[froze
         return []
     exits = [graph.nodes[edge.source] for edge in graph.edges if loop in edge.leaves or edge.repeats == loop]
     routers = code_behind(sites, (node for node in exits if node.kind is Kind.SWITCH))
-    tested = model.channels.keys() & set().union(*(keys_in(scope.body) for scope in routers))
+    tested = model.channels.keys() & set().union(*(keys_read(scope) for scope in routers))
     plain = {key for key, channel in model.channels.items() if channel.kind in ("int", "bool", "str")}
     return list(dict.fromkeys(map(frozenset, (tested if tested & counts else tested | counts, plain))))
 

@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Set
 from dataclasses import replace
 
-from dataflow.analysis.cost.expressions import named, plus
+from dataflow.analysis.cost.expressions import at_least, named, plus
 from dataflow.analysis.logic.terms import FALSE
 from dataflow.analysis.report import LoopReport
-from dataflow.analysis.supersteps import usage
-from dataflow.analysis.supersteps.agents import code_in, shows_a_cap
+from dataflow.analysis.supersteps import starts, usage
+from dataflow.analysis.supersteps.agents import code_in, relaying, shows_a_cap
 from dataflow.analysis.supersteps.overlaps import schedule_of
 from dataflow.analysis.supersteps.peeling import peel
 from dataflow.analysis.symbolic.prover import Prover
+from dataflow.analysis.symbolic.shares import Share
 from dataflow.analysis.symbolic.sites import Sites
 from dataflow.analysis.verdicts import Outcome
+from dataflow.errors import fault
 from dataflow.graph import Graph
 from dataflow.graph.channels import Builtin, Start, StateModel, updates
 from dataflow.graph.gaps import gaps_of
@@ -23,22 +25,37 @@ _PROOFS = ("bounded", "conditional", "timed")
 
 
 def judge(graph: Graph, sites: Sites) -> tuple[dict[str, Outcome], Set[str]]:
-    """Return the outcome of each loop of a state graph, and the nodes that some run may reach."""
+    """Return the outcome of each loop of a state graph, and the nodes that some run may reach.
+
+    After a failure, each loop is `unknown`, with the failure for its reason.
+    """
+    try:
+        outcomes = _judged(graph, sites) if graph.loops else {}
+    except Exception as error:
+        sites.forget()
+        outcomes = {name: Outcome("unknown", obstacle=fault(error)) for name in graph.loops}
+    return outcomes, _wired(graph)
+
+
+def _judged(graph: Graph, sites: Sites) -> dict[str, Outcome]:
     model = graph.context
     assert isinstance(model, StateModel)
     model = usage.with_used_keys(sites, graph, model)
     graph = replace(graph, context=model)
+    size = len(graph.nodes)
     outcomes: dict[str, Outcome] = {}
 
     def settle(variant: StateModel, accept: Callable[[Outcome], bool], among: Iterable[str] = graph.loops) -> None:
         names = [name for name in among if name not in outcomes or outcomes[name].verdict == "unknown"]
         if names:
-            found = Prover(replace(graph, context=variant), sites, names).outcomes
+            share = Share.for_sketch(size) if variant.lenient else Share.for_proof(size)
+            found = Prover(replace(graph, context=variant), sites, names, share).outcomes
             outcomes.update((name, outcome) for name, outcome in found.items() if accept(outcome))
 
     # Following a model's answer through a node is dear, and needless where nothing looks like a cap.
     uncapped = [name for name in graph.loops if not shows_a_cap(sites, graph, name)]
-    settle(model._replace(lenient="first"), lambda outcome: outcome.verdict == "unbounded", uncapped)
+    first, last = model._replace(lenient="first"), model._replace(lenient="last")
+    settle(first, lambda outcome: outcome.verdict == "unbounded", uncapped)
     # That the visible calls never enter a cycle, or fail in its first pass, says nothing of the cycle.
     settle(model, lambda outcome: not model.starts or outcome.verdict != "bounded" or _comes_round(outcome))
     _drop_needless_starts(graph, sites, model, outcomes)
@@ -47,17 +64,25 @@ def judge(graph: Graph, sites: Sites) -> tuple[dict[str, Outcome], Set[str]]:
         if outcomes[name].verdict == "unknown":
             outcomes.update(_by_peeling(graph, sites, name, outcomes))
         if outcomes[name].verdict == "unknown":
-            outcomes[name] = _first_proof(graph, sites, name, usage.foci(sites, graph, name, model)) or outcomes[name]
-    settle(model._replace(lenient="last"), lambda outcome: outcome.verdict == "unbounded")
-    return {name: _adjusted(graph, sites, model, name, outcomes[name]) for name in graph.loops}, _wired(graph)
+            foci = usage.foci(sites, graph, name, model)
+            outcomes[name] = _first_proof(graph, sites, name, foci, Share.for_sketch(size)) or outcomes[name]
+    left = [name for name in graph.loops if outcomes[name].verdict == "unknown"]
+    if not set(left) <= set(uncapped) or (left and relaying(sites, graph, first) != relaying(sites, graph, last)):
+        settle(last, lambda outcome: outcome.verdict == "unbounded")
+    return {name: _adjusted(graph, sites, model, name, outcomes[name]) for name in graph.loops}
 
 
-def _first_proof(graph: Graph, sites: Sites, name: str, foci: Iterable[frozenset[str] | None]) -> Outcome | None:
+def _first_proof(
+    graph: Graph, sites: Sites, name: str, foci: Iterable[frozenset[str] | None], share: Share
+) -> Outcome | None:
     """Look for a proof from a few keys at a time: what has no bearing on a cap can swamp the search for it."""
     model = graph.context
     assert isinstance(model, StateModel)
     for focus in foci:
-        found = Prover(replace(graph, context=model._replace(focus=focus)), sites, [name]).outcomes[name]
+        if share.is_spent:
+            break
+        focused = replace(graph, context=model._replace(focus=focus))
+        found = Prover(focused, sites, [name], share, refutes=False).outcomes[name]
         if found.verdict in ("bounded", "conditional") and _comes_round(found):
             return found
     return None
@@ -71,11 +96,11 @@ def _by_peeling(graph: Graph, sites: Sites, name: str, outcomes: dict[str, Outco
         return {}
     assert isinstance(graph.context, StateModel)
     foci = usage.foci(sites, peeled.graph, peeled.loop, graph.context)
-    found = _first_proof(peeled.graph, sites, peeled.loop, [*foci[:1], None])
+    found = _first_proof(peeled.graph, sites, peeled.loop, [*foci[:1], None], Share.for_proof(len(graph.nodes)))
     if found is None:
         return {}
     # Any other node runs at most once between two runs of the hub, and once before the first.
-    most = None if found.bound is None else plus(found.bound, 1)
+    most = None if found.bound is None else plus(at_least(0, found.bound), 1)
     remark = "" if found.conditions else f"; passes are counted at `{graph.nodes[peeled.hub].label}`"
     return {
         other: replace(found, bound=found.bound if graph.loops[other].header == peeled.hub else most, remark=remark)
@@ -86,6 +111,8 @@ def _by_peeling(graph: Graph, sites: Sites, name: str, outcomes: dict[str, Outco
 
 def _drop_needless_starts(graph: Graph, sites: Sites, model: StateModel, outcomes: dict[str, Outcome]) -> None:
     """Where a proof lists the start of keys that nothing tests, take one that is as good without."""
+    if not model.starts:
+        return
     tested = usage.tested_keys(sites, graph, model)
     needless = tuple(f"`{key}` starts as" for start in model.starts for key in {*start.values, *start.absent} - tested)
     names = [
@@ -94,11 +121,13 @@ def _drop_needless_starts(graph: Graph, sites: Sites, model: StateModel, outcome
         if outcome.verdict == "bounded" and sum(claim.startswith(needless) for claim in outcome.assumes) > 1
     ]
     if names:
-        starts = tuple(
+        fewer = tuple(
             Start(start.position, {k: v for k, v in start.values.items() if k in tested}, start.absent & tested)
             for start in model.starts
         )
-        for name, found in Prover(replace(graph, context=model._replace(starts=starts)), sites, names).outcomes.items():
+        plainer = replace(graph, context=model._replace(starts=fewer))
+        share = Share.for_proof(len(graph.nodes))
+        for name, found in Prover(plainer, sites, names, share, refutes=False).outcomes.items():
             if (found.verdict, found.bound) == ("bounded", outcomes[name].bound):
                 outcomes[name] = min(outcomes[name], found, key=lambda outcome: len(outcome.assumes))
 
@@ -129,6 +158,7 @@ def _adjusted(graph: Graph, sites: Sites, model: StateModel, name: str, outcome:
         # The proof counts the passes of one chain. Others may go round beside it.
         crowded = overlap is not None and not members.isdisjoint(overlap.always | overlap.maybe)
         outcome = replace(outcome, assumes=assumes, bound=None if crowded else outcome.bound)
+        outcome = starts.from_usual_starts(sites, graph, model, outcome)
     if outcome.verdict == "unbounded" and (key := usage.tally(sites, graph, name, model)):
         outcome = Outcome(
             "unknown", obstacle=f"it may be capped by a count of some items of `{key}`, which is not followed"

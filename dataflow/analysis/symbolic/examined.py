@@ -19,7 +19,9 @@ from dataflow.analysis.symbolic import explaining
 from dataflow.analysis.symbolic.caps import find_defeated_cap
 from dataflow.analysis.symbolic.loops import as_run
 from dataflow.analysis.verdicts import Outcome
+from dataflow.errors import fault
 from dataflow.graph import Graph, Kind, Loop, Node, On
+from dataflow.graph.channels import StateModel
 from dataflow.syntax import steps
 from dataflow.syntax.known import Partial
 from dataflow.syntax.scopes import Scope
@@ -32,6 +34,18 @@ class WalkedLoop(Examined):
         self.graph, self.loop, self.purposes = graph, loop, purposes
         if self.statement is not None:
             self.is_statement, self.test_is_constant = True, isinstance(self.statement[0].test, ast.Constant)
+        if isinstance(graph.context, StateModel):
+            self._explain()
+
+    def _explain(self) -> None:
+        """Work out now all that reads the walk again, as a verdict that cannot be explained is `unknown`."""
+        try:
+            if self.report.verdict in ("unbounded", "infinite"):
+                _ = self.agent, self.is_attended
+        except Exception as error:
+            self.outcome = Outcome("unknown", obstacle=fault(error))
+            for name in ("report", "witness", "cycle", "cap", "nodes"):
+                vars(self).pop(name, None)
 
     @cached_property
     def witness(self) -> list[Remark]:

@@ -148,7 +148,7 @@ class Heap:
         doubtful: list[tuple[Entry, Term, Value]] = []
         entry = start
         while True:
-            self.m.spend()
+            self.m.spend(on_heap=True)
             if place in entry.memo:
                 value = entry.memo[place]
                 break

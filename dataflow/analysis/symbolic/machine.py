@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import itertools
+import math
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -28,6 +29,7 @@ from dataflow.analysis.symbolic.objects import Objects
 from dataflow.analysis.symbolic.operators import Operators
 from dataflow.analysis.symbolic.origins import Raises
 from dataflow.analysis.symbolic.scalars import amount, project
+from dataflow.analysis.symbolic.shares import HEAP_ENTRIES
 from dataflow.analysis.symbolic.sites import Sites
 from dataflow.analysis.symbolic.state import Frame, State, merge
 from dataflow.analysis.symbolic.statements import Statements
@@ -97,6 +99,8 @@ class Machine:
         self.own = own
         self.work = 0
         self.allowance = 40_000 + 40 * len(graph.nodes)
+        self.steps = 0.0  # As `work`, but with each kind of step weighed by its cost.
+        self.most_steps = math.inf
         self._clock = itertools.count(1)
         self._recalled = 0
         self._assumptions: dict[str, Var] = {}
@@ -152,9 +156,10 @@ class Machine:
         finally:
             self.state, self._recalled, self.raised = saved
 
-    def spend(self) -> None:
+    def spend(self, *, on_heap: bool = False) -> None:
         self.work += 1
-        if self.work > self.allowance:
+        self.steps += 1 / HEAP_ENTRIES if on_heap else 1
+        if self.work > self.allowance or self.steps > self.most_steps:
             raise TooLarge
 
     def origin(self, role: Role, causes: Iterable[Hashable] = ()) -> Origin:

@@ -7,9 +7,10 @@ for an untracked field or a closed call, those are added and the graph is walked
 from __future__ import annotations
 
 import ast
+import math
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 
 from dataflow.analysis.logic.relation import Relation
 from dataflow.analysis.logic.solver import OutOfWork, Solver
@@ -22,6 +23,7 @@ from dataflow.analysis.symbolic.loops import Comparison, LoopRun, as_run
 from dataflow.analysis.symbolic.machine import Machine, Precision, TooLarge
 from dataflow.analysis.symbolic.origins import is_free
 from dataflow.analysis.symbolic.scalars import amount
+from dataflow.analysis.symbolic.shares import SOLVER_UNITS, Share
 from dataflow.analysis.symbolic.sites import Sites
 from dataflow.analysis.symbolic.values import RAISES, Head, Obj, Var, objects, variables
 from dataflow.analysis.verdicts import (
@@ -49,16 +51,28 @@ _MAX_WORK = 5_000
 _WALK_WORK = 1_000  # For a walk through data, with half as much for each loop in its function.
 # Past its share of work, a function's limits are still looked up, within these.
 _SURE_ROUNDS, _SURE_WORK = 3, 30_000
-_SOLVER_UNITS = 600  # To one step of a walk.
 # A walk of a function may take this many times the steps of the one before, on top of `_MAX_WORK`.
 _GROWTH = 4
+_TOO_LARGE = "the code is too large or too deeply nested to follow"
 
 
 class Prover:
-    """`outcomes` has the loops of the graph, but for Python's `for` statements. `machine` is the last walk."""
+    """`outcomes` has the loops of the graph, but for Python's `for` statements. `machine` is the last walk.
 
-    def __init__(self, graph: Graph, sites: Sites, only: list[str] | None = None) -> None:
+    Several provers may draw on one `share`. Without `refutes`, only proofs are looked for.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        sites: Sites,
+        only: list[str] | None = None,
+        share: Share | None = None,
+        *,
+        refutes: bool = True,
+    ) -> None:
         self.graph, self.sites = graph, sites
+        self._share, self._refutes = share, refutes
         self._is_function = isinstance(graph.context, Scope)
         self._work = self._rounds = 0
         self._tried: set[LoopRun] = set()  # Those for which neither a clock nor a condition will do.
@@ -87,10 +101,21 @@ class Prover:
             machine.work = work // 4
             if self.machine and self._is_function:
                 machine.allowance = min(machine.allowance, _GROWTH * self.machine.work + _MAX_WORK)
-            if machine.run():
+            if self._share and self.machine:
+                machine.most_steps = self._share.for_walk
+            try:
+                holds = machine.run()
+            finally:
+                machine.most_steps = math.inf  # Some values are worked out only when a proof reads them.
+                self._charge(int(machine.steps))
+            if holds:
                 self._work += machine.work
                 return machine
             work += machine.work
+
+    def _charge(self, steps: int) -> None:
+        if self._share:
+            self._share.spent += steps
 
     def _decide_all(self, names: list[str]) -> None:
         runs: dict[str, LoopRun] = {}
@@ -100,7 +125,7 @@ class Prover:
             try:
                 self.machine = self._walk(self.precision)
             except (TooLarge, RecursionError):
-                obstacle = "the code is too large or too deeply nested to follow"
+                obstacle = _TOO_LARGE
                 break
             runs = {run.loop.name: run for run in self.machine.runs if run.frame is self.machine.root}
             causes: dict[Hashable, None] = {}
@@ -112,6 +137,9 @@ class Prover:
                     if name not in self.outcomes:
                         self.outcomes[name] = self._otherwise(runs[name])
             if not causes:
+                break
+            if self._share and self._share.is_spent:
+                obstacle = _TOO_LARGE
                 break
             for cause in causes:
                 self._refine(cause)
@@ -133,7 +161,8 @@ class Prover:
         solver = Solver()
         if (latest := prove_bounded(run, solver)).verdict == "bounded":
             self.outcomes[name] = min(self.outcomes.get(name, latest), latest, key=_quality)
-        self._work += solver.work // _SOLVER_UNITS * (name not in self.outcomes)
+        self._work += solver.work // SOLVER_UNITS * (name not in self.outcomes)
+        self._charge(solver.work // SOLVER_UNITS)
         is_function = self._is_function
         found = run.sources()
         # Most of what a graph's nodes read goes into prompts: look first, and after a proof only, at what is compared.
@@ -193,9 +222,11 @@ class Prover:
         urgent = self._urge(run)
         causes = list(self._causes([var for var in run.sources() if not is_free(self.sites, var.origin)]))
         is_ripe = all(isinstance(cause, Site) for cause in causes) or self._work > _CHEAP
-        outcome = self._first_of(run, self._infinite, unbounded) if is_ripe else None
-        self.outcomes[name] = outcome or Outcome("unknown")
-        return [] if outcome or self._work > _MAX_WORK else [*causes, *urgent]
+        outcome = self._try(run, self._infinite, unbounded) if is_ripe else Outcome("unknown")
+        self.outcomes[name] = outcome
+        # A closer look only makes larger a search that has run out of work.
+        is_over = outcome.verdict != "unknown" or outcome.obstacle or self._work > _MAX_WORK
+        return [] if is_over else [*causes, *urgent]
 
     def _urge(self, run: LoopRun) -> list[Site]:
         """Return the closed calls that may hold a cap, and have them opened however large they are."""
@@ -233,10 +264,18 @@ class Prover:
     def _otherwise(self, run: LoopRun) -> Outcome:
         """Decide a loop that has no plain proof."""
         proofs = [] if run in self._tried else [timed, conditional]
-        return first_of(run, *proofs, self._infinite, unbounded, finite, brief=self._brief(run))
+        refutations: list[Way] = [self._infinite, unbounded] if self._refutes else []
+        return self._try(run, *proofs, *refutations, finite)
+
+    def _try(self, run: LoopRun, *ways: Way) -> Outcome:
+        if share := self._share:
+            # A loop's one strict search for a witness keeps its own share: if it fails, dearer attempts follow.
+            exempt = None if getattr(self.graph.context, "lenient", None) else unbounded
+            return first_of(run, *(way if way is exempt else partial(_within, share, way) for way in ways))
+        return first_of(run, *ways, brief=self._brief(run))
 
     def _first_of(self, run: LoopRun, *ways: Way) -> Outcome | None:
-        outcome = first_of(run, *ways, brief=self._brief(run))
+        outcome = self._try(run, *ways)
         return None if outcome.verdict == "unknown" else outcome
 
     def _brief(self, run: LoopRun) -> list[Way]:
@@ -257,6 +296,15 @@ class Prover:
             return next(other for other in machine.runs if other.frame is machine.root and other.loop is run.loop)
 
         return None if any(map(self.sites.may_cap, run.sites)) else infinite(solver, run, blind)
+
+
+def _within(share: Share, way: Way, _: Solver, relation: Relation) -> Outcome | None:
+    """Try a way with a solver that draws on a share."""
+    solver = Solver(share.for_solver)
+    try:
+        return way(solver, relation)
+    finally:
+        share.spent += solver.work // SOLVER_UNITS
 
 
 def _lengths_tested(run: LoopRun) -> list[Var]:

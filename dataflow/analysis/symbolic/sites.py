@@ -11,6 +11,7 @@ from dataflow.analysis.effects import Effects
 from dataflow.analysis.summaries import PURE_BUILTINS, summarise, summary_of
 from dataflow.analysis.symbolic.log import Site
 from dataflow.syntax.known import Expression, External, Live, options
+from dataflow.syntax.names import Names
 from dataflow.syntax.scopes import Scope, per_scope
 from dataflow.syntax.trees import last_name
 
@@ -35,6 +36,13 @@ class Sites:
         self.effects = effects
         self.names = effects.names
         self._natures: dict[tuple[Scope, int], Nature] = {}
+
+    def forget(self) -> None:
+        """Drop all that was worked out. What a failure left half done must not go into another proof."""
+        self.names.project.forget()
+        self.names = Names(self.names.project, self.names.live)
+        self.effects = Effects(self.names)
+        self._natures.clear()
 
     def scopes(self, site: Site) -> list[Scope]:
         """Return the visible functions that a call may enter."""

@@ -200,8 +200,11 @@ class Builder(Product):
 
         if self._graph is None and self.is_certain and not self._assembling and (self.wires or self.gaps or self.nodes):
             self._assembling = True  # Ends a graph that is its own subgraph.
-            with self.ev.afresh():
-                self._graph = assemble(self)
+            try:
+                with self.ev.afresh():
+                    self._graph = assemble(self)
+            finally:
+                self._assembling = False  # After a failure, a parent graph must meet it too, and no blank.
         return self._graph
 
     def default_name(self) -> str:
