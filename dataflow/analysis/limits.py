@@ -46,3 +46,7 @@ PERSON_DEPTH = 3
 NAMESAKES = 25
 # Values that are searched for the path of a request. A URL is put together in a few steps.
 URL_STEPS = 60
+# Encodings of one loop, each with safer guesses about the types that its variables take.
+RESTARTS = 10
+# The depth up to which the calls of a recursion that branches are added up. Past it the sum tells nobody anything.
+TREE_DEPTH = 40

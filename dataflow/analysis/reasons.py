@@ -69,7 +69,8 @@ def _why_it_ends(outcome: Outcome, proof: Proof) -> str:
     moves = list(dict.fromkeys(map(_movement, measures)))
     text = f"on every pass {' or '.join(moves)}" if moves else "it cannot come round"
     text += "" if all(measure.flag for measure in measures) else ", towards a limit"
-    on_entry = find_bound(ranking, changing=True) if outcome.bound is None and ranking.alone else None
+    is_unnamed = outcome.bound is None and outcome.has_entry_bound
+    on_entry = find_bound(ranking, changing=True) if is_unnamed and ranking.alone else None
     return f"{text}; the bound is `{show(on_entry)}` as it is on entry" if on_entry else text
 
 

@@ -36,6 +36,7 @@ class Outcome:
     off_by_default: str = ""
     witness: Witness | None = None
     obstacle: str = ""
+    has_entry_bound: bool = True  # Whether the proof also bounds it by the values on entry of what it changes.
     remark: str = ""  # The reason, where the prover gave none; or more to say after its own.
 
 

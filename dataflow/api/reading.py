@@ -30,8 +30,9 @@ def read(paths: Iterable[str | os.PathLike[str]]) -> Reading:
     with collecting_seldom():
         outlines, errors = survey(listing, lambda paths: map(scanner.outline, paths))
         scanner.adopt(outlines)
-        for path in scanner.candidates(list(listing.checked)):
-            module = scanner.project.modules[path]
+        for path, module in scanner.project.modules.items():
+            if path not in listing.checked:
+                continue
             try:
                 errors += cell_errors(module)
                 for graph in graphs_in(module, names):

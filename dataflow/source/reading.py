@@ -14,11 +14,6 @@ if TYPE_CHECKING:
     from dataflow.syntax.names import Names
 
 
-def may_hold_graphs(module: Module) -> bool:
-    """Tell from its outline alone whether a file is worth parsing again."""
-    return module.outline.has_while or bool(building_words(module))
-
-
 def graphs_in(module: Module, names: Names) -> Iterator[Graph]:
     """Yield a graph for each function, class body or module that has a `while` statement of its own.
 

@@ -58,6 +58,10 @@ class Index(NamedTuple):
             bits &= bits - 1
         return found
 
+    def has(self, table: str, name: str, line: int) -> bool:
+        """Whether the unit at a line has a name in a table."""
+        return bool(getattr(self, table).get(key(name), 0) >> self.lines.index(line) & 1)
+
 
 def key(name: str) -> str:
     """Return what a name is filed under: a private name has one key, mangled or not."""
@@ -80,7 +84,7 @@ def index_of(tree: ast.Module) -> Index:
             lines.append(function.lineno)
             bodies.append(function.body)
     mentions, stores, defines = tables
-    paths = "\n".join(dict.fromkeys(node.value[-_PATH_END:] for node in noted if type(node) is ast.Constant))
+    paths = "\n".join(dict.fromkeys(str(node.value)[-_PATH_END:] for node in noted if type(node) is ast.Constant))
     noted.sort(key=lambda node: node.lineno)
     spelt = _Calls(calls, defines)
     rows, fors = _rows(noted, spelt)

@@ -72,6 +72,7 @@ class Names:
         self.project = project
         self.live = live or LiveReader()
         self.classes = Classes(self)
+        self.shared: dict[str, Any] = {}  # For what the checks of one file's graphs have in common.
         self._depth = self._steps = 0
         self._open: set[tuple[Scope, str]] = set()
         self._patched: dict[tuple[str, str], bool] = {}

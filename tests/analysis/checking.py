@@ -3,8 +3,9 @@
 import textwrap
 
 from dataflow.analysis import Checker
+from dataflow.analysis.checking.statements import check_module
 from dataflow.analysis.report import Report
-from dataflow.source.reading import graphs_in
+from dataflow.source.builds import built_graphs
 from dataflow.syntax.modules import Module, Project
 from dataflow.syntax.names import Names
 
@@ -18,7 +19,8 @@ def check_source(text, **others):
         project.add(Module(f"{name}.py", project, lambda _, source=source: PRELUDE + textwrap.dedent(source)))
     names = Names(project)
     checker = Checker(names)
-    reports = [checker.check(graph) for graph in graphs_in(project.modules["app.py"], names)]
+    app = project.modules["app.py"]
+    reports = [check_module(app, project).report, *map(checker.check, built_graphs(app, names))]
     return Report([loop for r in reports for loop in r.loops], [finding for r in reports for finding in r.findings])
 
 

@@ -51,7 +51,10 @@ class Calls:
         vague = [owner for owner in owners if may_be_seen(owner) or type_name(owner) or owner.kind == "deferred"]
         if len(vague) < len(owners):
             known = [owner for owner in owners if owner not in vague]
-            self.add(found, (t for o in known for t in resolver.attribute(o, callee.data)) if vague else resolver.things(callee))
+            self.add(
+                found,
+                (t for o in known for t in resolver.attribute(o, callee.data)) if vague else resolver.things(callee),
+            )
         if vague and vague != [constant(None)]:
             found.method = callee.data
         if vague := [owner for owner in vague if may_be_seen(owner)]:
@@ -80,7 +83,9 @@ class Calls:
         """Return an instance of each class that has a `def` of that name."""
         if name not in self._methods:
             codes = self._resolver.uses.codes("defines", name)
-            self._methods[name] = [Thing("instance", c, False) for c in codes if c.kind == "class" and name in members(c)]
+            self._methods[name] = [
+                Thing("instance", c, False) for c in codes if c.kind == "class" and name in members(c)
+            ]
         return self._methods[name]
 
     def add(self, found: Targets, callees: Iterable[Thing]) -> None:

@@ -131,10 +131,9 @@ class Classes:
         """Yield the classes that stand beside a mention of this one, under any name, or have computed bases."""
         project, names = self._uses.project, [cls.name]
         for name in names:
-            makers = {*project.units("mentions", "type"), *project.units("mentions", "new_class")}
             for module, line in project.units("mentions", name):
-                has_class = line in module.outline.names.units("defines", CLASS)
-                is_made = (module, line) in makers
+                has_class = module.outline.names.has("defines", CLASS, line)
+                is_made = any(module.outline.names.has("mentions", maker, line) for maker in ("type", "new_class"))
                 for code in codes_of(module, line) if line == TOP or has_class or is_made else ():
                     if code.kind == "class":
                         yield code

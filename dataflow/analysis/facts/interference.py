@@ -11,12 +11,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from dataflow.analysis import limits
-from dataflow.analysis.facts.classes import class_of, is_constructor
+from dataflow.analysis.facts.classes import class_of, is_constructor, receiver_of
 from dataflow.analysis.facts.flow import Flow, Tracer
 from dataflow.analysis.facts.library import PASSIVE_BASES, Effect, effect_of
 from dataflow.analysis.facts.things import Thing
 from dataflow.analysis.facts.uses import Reflection, TooCommon
-from dataflow.analysis.facts.writers import Change, Place, Write, Writers, is_receiver
+from dataflow.analysis.facts.writers import Change, Field, Place, Write, Writers, is_receiver
 from dataflow.analysis.ir import Code, Instruction, Op, Storage, Variable
 from dataflow.analysis.ir.chains import is_attribute, is_prim, users
 
@@ -63,6 +63,15 @@ class Interferences:
                 self._meanwhile(found, outside)
         return self._known[place]
 
+    @cached_property
+    def reentries(self) -> dict[Instruction, Change]:
+        """The instructions that may call the root, on the same object if it is a method."""
+        found, receiver = Interference(), receiver_of(self._root)
+        place = Place(Field("attribute", ""), receiver, self._resolver.things(receiver) if receiver else ())
+        start = self._root.instructions[0]
+        self._close(found, place, [Write(start, Change.ANY, receiver is not None)])
+        return {step: change for step, change in found.at.items() if step is not start}
+
     def _close(self, found: Interference, place: Place, writes: list[Write]) -> dict[Instruction, Change]:
         """Add each call that may reach a write. Return those that do so other than by way of the root."""
         queue = [(write, False) for write in writes]
@@ -90,7 +99,9 @@ class Interferences:
     def _is_another_call(self, code: Code, place: Place) -> bool:
         """Whether a write is to the root's own variable, of which another call of it has another."""
         variable = place.field.key
-        return code is self._root and isinstance(variable, Variable) and variable.owner is code and code.parent is not None
+        return (
+            code is self._root and isinstance(variable, Variable) and variable.owner is code and code.parent is not None
+        )
 
     def _is_other(self, instruction: Instruction, place: Place, is_own: bool) -> bool:
         """Whether a store is surely to another object."""
@@ -142,7 +153,9 @@ class Interferences:
         bases = classes.unseen_bases(cls)
         return any(base.kind != "external" or not base.of.startswith(PASSIVE_BASES) for base in bases)
 
-    def _expose(self, found: Interference, change: Change, code: Code, via_root: bool, flow: Flow | None = None) -> None:
+    def _expose(
+        self, found: Interference, change: Change, code: Code, via_root: bool, flow: Flow | None = None
+    ) -> None:
         if not via_root:
             found.culprit = found.culprit if found.anytime == Change.ANY else code
             found.anytime |= change

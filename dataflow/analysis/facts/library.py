@@ -157,4 +157,8 @@ def lets_exceptions_through(manager: str) -> bool:
 
 def is_outside(name: str) -> bool:
     """Whether a call's result is an outside answer."""
-    return name.startswith(_OUTSIDE) and not name.startswith(_LEXICAL) if is_standard(name) else True
+    return (
+        name.startswith(_OUTSIDE) and not name.startswith(_LEXICAL)
+        if is_standard(name)
+        else effect_of(name) is not Effect.READS
+    )

@@ -240,7 +240,9 @@ class Resolver:
             base = owner.of if owner.kind == "external" else f"builtins.{type_name(owner)}()"
             patches = () if "()" in base else self.stored((owner,), name, certain=True)
             is_data = "()" in base and name.startswith("_") and not name.startswith("__")
-            return union([ANYTHING if is_data else [Thing("external", f"{base}.{name}", owner.detail and "declared")], patches])
+            return union(
+                [ANYTHING if is_data else [Thing("external", f"{base}.{name}", owner.detail and "declared")], patches]
+            )
         if owner.kind == "getter" and name in ("setter", "deleter", "getter"):
             return (external(f"builtins.property().{name}"),)
         if owner.kind == "setter" and name in ("setter", "deleter", "getter"):
@@ -290,7 +292,9 @@ class Resolver:
         found: dict[Variable, None] = {}
         for cls in self.classes.of(owner):
             order = self.classes.order(cls)
-            for ancestor in order[order.index(owner.of) + 1 :] if owner.kind == "super" and owner.of in order else order:
+            for ancestor in (
+                order[order.index(owner.of) + 1 :] if owner.kind == "super" and owner.of in order else order
+            ):
                 if name in members(ancestor):
                     found[members(ancestor)[name]] = None
                     if self.uses.assignments(members(ancestor)[name]) and not self.classes.is_uncertain(cls):
@@ -326,7 +330,9 @@ class Resolver:
             return True
         if is_prim(computed, "concat", "add") and computed.args:
             first, last = computed.args[0], computed.args[-1]
-            prefix, suffix = (part.data if part.op is Op.CONST and type(part.data) is str else "" for part in (first, last))
+            prefix, suffix = (
+                part.data if part.op is Op.CONST and type(part.data) is str else "" for part in (first, last)
+            )
             return name.startswith(prefix) and name.endswith(suffix)
         return any(thing.kind != "const" or name in str(thing.of).split(".") for thing in self.things(computed))
 
@@ -348,14 +354,18 @@ class Resolver:
                 return ANYTHING
             return (Thing("deferred", callee.of),) if callee.of.is_deferred else self._returned(callee.of, call)
         if callee.kind == "class":
-            return ANYTHING if self.classes.defines(callee, "__new__") else (Thing("instance", callee.of, callee.detail),)
+            return (
+                ANYTHING if self.classes.defines(callee, "__new__") else (Thing("instance", callee.of, callee.detail),)
+            )
         if callee.kind == "external":
             return self._library_result(callee, call)
         return () if callee == constant(None) else ANYTHING
 
     def _returned(self, code: Code, call: Instruction | None) -> Things:
         found = self._once((code, "returns"), lambda: union(map(self.things, returns(code))))
-        if any(thing.kind == "any" for thing in found) and (declared := self.declared(getattr(code.node, "returns", None), code)):
+        if any(thing.kind == "any" for thing in found) and (
+            declared := self.declared(getattr(code.node, "returns", None), code)
+        ):
             return union([declared, (thing for thing in found if not is_open((thing,)))])
         # A decorator that returns what it was given stands for that very function.
         is_plain = call is not None and call.data == ("",) and code.body.parameters and not class_of(code)

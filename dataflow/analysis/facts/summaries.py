@@ -7,6 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
 
+from functools import partial
+
 from dataflow.analysis import limits
 from dataflow.analysis.facts import library
 from dataflow.analysis.facts.calls import Calls
@@ -29,8 +31,10 @@ class Summaries:
         """Whether its result may turn on a count: it compares a number that outlives it, or is given, with a limit."""
         return self._once(
             ("counts", code, depth),
-            lambda: any(self._is_a_limit(test) for test in _tests(code))
-            or (depth > 0 and any(self.may_count(callee, depth - 1) for callee in self._deciders(code))),
+            lambda: (
+                any(self._is_a_limit(test) for test in _tests(code))
+                or (depth > 0 and any(self.may_count(callee, depth - 1) for callee in self._deciders(code)))
+            ),
         )
 
     def may_raise_at_a_cap(self, code: Code, depth: int = limits.SUMMARY_DEPTH) -> bool:
@@ -47,7 +51,10 @@ class Summaries:
         def work() -> bool:
             if is_abstract(code):
                 return True
-            results = [*returns(code), *(s.args[0] for s in code.instructions if s.op is Op.SUSPEND and s.data != "await")]
+            results = [
+                *returns(code),
+                *(s.args[0] for s in code.instructions if s.op is Op.SUSPEND and s.data != "await"),
+            ]
             if any(_passes_on_state(value) for value in results):
                 return False
             return any(step.op is Op.CALL and self.is_answer(step, depth - 1) for step in data_slice(results))
@@ -61,8 +68,20 @@ class Summaries:
         if targets.method and targets.method not in library.READING | library.MUTATING:
             return True
         if targets.is_indirect and not targets.functions:
-            return all(thing.kind == "param" for thing in self._resolver.things(call.args[0])) or is_attribute(call.args[0])
+            return all(thing.kind == "param" for thing in self._resolver.things(call.args[0])) or is_attribute(
+                call.args[0]
+            )
         return depth >= 0 and not targets.classes and any(self.answers(code, depth) for code, _ in targets.functions)
+
+    def reaches_outside(self, call: Instruction, depth: int = limits.SUMMARY_DEPTH) -> bool:
+        """Whether a call may fail because of something outside the program."""
+
+        def within(code: Code) -> bool:
+            calls = (step for step in code.instructions if step.op is Op.CALL)
+            return is_abstract(code) or any(self.reaches_outside(inner, depth - 1) for inner in calls)
+
+        codes = [code for code, _ in self._calls.targets(call).functions][: limits.INLINE_TARGETS] if depth else []
+        return self.is_answer(call, -1) or any(self._once(("outside", c, depth), partial(within, c)) for c in codes)
 
     def callees(self, code: Code) -> list[Code]:
         """Return the functions that it plainly calls."""
@@ -92,11 +111,16 @@ class Summaries:
             return True
         if test.data not in ORDERINGS:
             return False
-        is_given = [any(step.op is Op.PARAM for step in side) and all(s.op is not Op.CALL for s in side) for side in sources]
+        is_given = [
+            any(step.op is Op.PARAM for step in side) and all(s.op is not Op.CALL for s in side) for side in sources
+        ]
         is_literal = [side.op is Op.CONST and side.data in (0, 1) for side in test.args]
         is_direct = [any(step.op is Op.PARAM for step in side) and not any(map(is_attribute, side)) for side in sources]
         is_length = [any(self._is_kept_length(step) for step in side) for side in sources]
-        return not any(is_literal) and ((any(is_direct) and all(g or _is_fixed(a) for g, a in zip(is_given, test.args, strict=True))) or any(is_length))
+        return not any(is_literal) and (
+            (any(is_direct) and all(g or _is_fixed(a) for g, a in zip(is_given, test.args, strict=True)))
+            or any(is_length)
+        )
 
     def _is_kept_length(self, step: Instruction) -> bool:
         is_len = step.op is Op.CALL and getattr(step.args[0].data, "name", "") == "len" and len(step.args) == 2

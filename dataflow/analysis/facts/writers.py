@@ -11,7 +11,7 @@ from dataflow.analysis.facts import library
 from dataflow.analysis.facts.calls import direct_call
 from dataflow.analysis.facts.classes import receiver_of
 from dataflow.analysis.facts.flow import Flow, Tracer
-from dataflow.analysis.facts.things import Thing, Things, is_open, is_standard, may_be_seen, types_of
+from dataflow.analysis.facts.things import Thing, Things, is_open, is_standard, may_be_seen, type_name, types_of
 from dataflow.analysis.facts.uses import Reflection, TooCommon
 from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Storage, Variable
 from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim, users
@@ -198,6 +198,9 @@ class Writers:
 
     def _contents(self, writes: Writes, flow: Flow, field: Field) -> None:
         writes.give_up(flow)
+        for origin in flow.origins:
+            if not all(map(self._is_plain, self._resolver.things(origin))):
+                writes.unbounded, writes.cause = Change.ANY, writes.cause or origin
         writes.handed |= flow.handed
         writes.doubts |= flow.doubts
         writes.is_given |= flow.is_given
@@ -211,6 +214,18 @@ class Writers:
                 writes.found.append(Write(instruction))
         if flow.wrappers and flow.handed:
             writes.unbounded, writes.cause = Change.ANY, next(iter(flow.handed))
+
+    def _is_plain(self, thing: Thing) -> bool:
+        """Whether a thing's length and items change only as those of a list or a dict do."""
+        if thing.kind == "instance":
+            hooks = "__len__ __bool__ __getitem__ __setitem__ __delitem__ __missing__ __iadd__ __contains__".split()
+            bases = [str(base.of) for base in self._classes.unseen_bases(thing.of)]
+            is_container = any(base.startswith(("builtins.", "collections.")) for base in bases)
+            return not self._classes.defines(thing, *hooks, *(library.MUTATING | {"get"} if is_container else ()))
+        if thing.kind == "external" and thing.of.endswith("()") and is_standard(thing.of) and not type_name(thing):
+            is_typed = thing.detail == "declared"
+            return is_typed or library.effect_of(thing.of[:-2]) in (library.Effect.READS, library.Effect.COPIES)
+        return thing.kind != "deferred"
 
     def _changes(self, flow: Flow, user: Instruction, field: Field) -> Iterator[Write]:
         """Yield what one use of a container does to its length, or to one item."""
@@ -233,7 +248,9 @@ class Writers:
             for call in (call for call in users(user) if direct_call(user, call)):
                 if is_length and user.data not in library.REORDERING:
                     grows = user.data in library.GROWING or user.data in ("update", "setdefault")
-                    yield Write(call, Change.UP if grows else Change.DOWN if user.data in library.SHRINKING else Change.ANY)
+                    yield Write(
+                        call, Change.UP if grows else Change.DOWN if user.data in library.SHRINKING else Change.ANY
+                    )
                 elif not is_length and self._may_touch(call, user.data, field.key):
                     yield Write(call)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 
 from dataflow.analysis.facts.program import Program
@@ -23,6 +24,13 @@ def decorated(sketch: Sketch, callee: Instruction) -> list[Code]:
 def handed(call: Instruction) -> Iterator[Instruction]:
     """Yield the arguments that are plain names, and so may be functions that the callee runs."""
     return (arg for arg in call.args[1:] if arg.op is Op.LOAD and arg.data is not None)
+
+
+def is_a_stub(code: Code) -> bool:
+    body = getattr(code.node, "body", None)
+    return isinstance(body, list) and all(
+        isinstance(one, ast.Pass | ast.Raise) or isinstance(getattr(one, "value", None), ast.Constant) for one in body
+    )
 
 
 def functions_of(program: Program, value: Instruction) -> list[Code]:

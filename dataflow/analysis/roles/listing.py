@@ -19,6 +19,7 @@ from dataflow.analysis.roles.sketch import RECEIVERS, Function, Sketch, names_in
 from dataflow.analysis.roles.spelling import Callee
 from dataflow.syntax.known import Known
 from dataflow.syntax.modules import Module
+from dataflow.syntax.trees import walk
 
 Role = Literal["agent", "retry", "poll", "interactive", "service", "data"]
 
@@ -121,11 +122,14 @@ class Roles:
         prompts = self._people.prompts(loop.blocks)
         if each_pass_meets(loop, set(prompts)) or handles_a_terminal(b for b in loop.blocks if b.loop is loop):
             return True
-        if not prompts:
+        if not (prompts := self._people.prompts(loop.blocks, surely=False)):
             return False
-        # A chat may take a queued line in place of a typed one. What is asked after the model's turn is an approval.
-        call = self._models.first(loop.blocks, Callee.MODEL)
-        return call is None or (prompts[0].number < call.block.number and prompts[0].loop is loop)
+        if (call := self._models.first(loop.blocks, Callee.MODEL)) is None:
+            return True
+        # A chat may take a queued line in place of a typed one. What is asked after the model's turn is an approval,
+        # and a loop that counts its passes is meant to run by itself.
+        is_counted = loop.origin == "for" or any(type(node) is ast.Compare for node in walk([loop.node.test]))
+        return not is_counted and prompts[0].loop is loop and prompts[0].number < call.block.number
 
     def _asks_before_it_recurs(self, code: Code, recursion: Recursion) -> bool:
         prompts, first = set(self._people.prompts(code.blocks)), code.blocks[0]

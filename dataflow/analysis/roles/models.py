@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -13,7 +12,7 @@ from dataflow.analysis.facts.things import is_standard
 from dataflow.analysis.ir import ITEM, Block, Code, Instruction, Op, Variable
 from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim, returns
 from dataflow.analysis.roles import libraries
-from dataflow.analysis.roles.callees import decorated, functions_of, handed
+from dataflow.analysis.roles.callees import decorated, functions_of, handed, is_a_stub
 from dataflow.analysis.roles.passes import calls_in, name_of
 from dataflow.analysis.roles.sketch import Function, Search, Sketch, names_in
 from dataflow.analysis.roles.spelling import (
@@ -232,7 +231,7 @@ class Models:
         fitting = [code for code in codes if code.parent and is_named_after(owner, code.parent.name)]
         if not fitting and not is_telling(method):
             return Callee.OTHER
-        found = sorted(self.within(code, depth - 1) for code in fitting or codes if not _is_a_stub(code))
+        found = sorted(self.within(code, depth - 1) for code in fitting or codes if not is_a_stub(code))
         return found[-1 if fitting else len(found) // 2] if found else Callee.OTHER
 
     def within(self, code: Code, depth: int = limits.MODEL_DEPTH) -> Callee:
@@ -260,13 +259,6 @@ def _is_an_address(name: str) -> bool:
 def _names_a_models_address(name: str) -> bool:
     said = words(name.rpartition(".")[2])
     return _is_an_address(name) and bool(said & {"completion", "completions", "llm"} or {"chat", "api"} <= said)
-
-
-def _is_a_stub(code: Code) -> bool:
-    body = getattr(code.node, "body", None)
-    return isinstance(body, list) and all(
-        isinstance(one, ast.Pass | ast.Raise) or isinstance(getattr(one, "value", None), ast.Constant) for one in body
-    )
 
 
 def _is_one_of_the_agents(value: Instruction) -> bool:

@@ -12,7 +12,7 @@ from dataflow.analysis.facts.things import Thing, external
 from dataflow.analysis.ir import Block, Code, Instruction
 from dataflow.analysis.ir.chains import is_prim
 from dataflow.analysis.roles import libraries
-from dataflow.analysis.roles.callees import decorated, handed
+from dataflow.analysis.roles.callees import decorated, handed, is_a_stub
 from dataflow.analysis.roles.models import Models
 from dataflow.analysis.roles.passes import calls_in, each_call_meets, name_of
 from dataflow.analysis.roles.sketch import Search, Sketch
@@ -30,11 +30,14 @@ class People:
     def __init__(self, program: Program, sketch: Sketch, models: Models) -> None:
         self._program, self._sketch, self._models = program, sketch, models
         self._search = Search(sketch, self._is_a_prompt, limits.PERSON_DEPTH)
-        self._asking: dict[tuple[Code, int], bool] = {}
+        self._asking: dict[tuple[Code, int, bool], bool] = {}
 
-    def prompts(self, blocks: Iterable[Block], depth: int = limits.PERSON_DEPTH) -> list[Block]:
-        """Return the blocks that wait for a person."""
-        return [block for block in blocks if any(self._waits(call, depth) for call in calls_in([block]))]
+    def prompts(self, blocks: Iterable[Block], *, surely: bool = True) -> list[Block]:
+        """Return the blocks that wait for a person. Unless `surely`, a helper may have ways round its prompt."""
+        return self._prompts(blocks, limits.PERSON_DEPTH, surely)
+
+    def _prompts(self, blocks: Iterable[Block], depth: int, surely: bool) -> list[Block]:
+        return [block for block in blocks if any(self._waits(call, depth, surely) for call in calls_in([block]))]
 
     def is_a_person(self, operator: Known) -> bool:
         """Whether an operator stands for a person, as AgentScope's `UserAgent` does, or asks one."""
@@ -52,7 +55,7 @@ class People:
     def _is_a_prompt(self, module: Module, name: str) -> bool:
         return asks_a_person(name) or libraries.is_a_prompt(self._sketch.in_full(module, name))
 
-    def _waits(self, call: Instruction, depth: int) -> bool:
+    def _waits(self, call: Instruction, depth: int, surely: bool) -> bool:
         name, function = name_of(call), self._sketch.around(call.code)
         if self._is_a_prompt(function.module, name):
             return True
@@ -65,15 +68,17 @@ class People:
         if depth == 0 or not any(map(self._search.reaches, self._sketch.callees(function, name))):
             return False
         codes = [code for code, _ in self._program.calls.targets(call).functions]
-        return any(self._asks(code, depth - 1) for code in codes or decorated(self._sketch, call.args[0]))
+        # One provider among many may be a person, and that attends nothing.
+        codes = [code for code in codes or decorated(self._sketch, call.args[0]) if not is_a_stub(code)]
+        return bool(codes) and all(self._asks(code, depth - 1, surely) for code in codes)
 
-    def _asks(self, code: Code, depth: int) -> bool:
-        """Whether a function waits for a person, whatever its settings are."""
-        if (code, depth) not in self._asking:
-            found = self.prompts(code.blocks, depth)
-            is_for_that = bool(found) and bool(words(code.name) & _ASKING) and not self._models.within(code)
-            self._asking[code, depth] = is_for_that or each_call_meets(code, set(found))
-        return self._asking[code, depth]
+    def _asks(self, code: Code, depth: int, surely: bool) -> bool:
+        key = code, depth, surely
+        if key not in self._asking:
+            found = self._prompts(code.blocks, depth, surely)
+            is_for_that = not surely and bool(found and words(code.name) & _ASKING) and not self._models.within(code)
+            self._asking[key] = is_for_that or each_call_meets(code, set(found))
+        return self._asking[key]
 
 
 def _stands_for_a_person(thing: Thing) -> bool:

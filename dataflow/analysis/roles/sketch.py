@@ -80,12 +80,12 @@ class Sketch:
         return self._callees[key]
 
     def plain_callees(self, caller: Function, name: str) -> list[Function]:
-        """The same, but for an object of unknown class only the methods in the caller's file."""
+        """The same, but of an object's methods only those of a class in this file that the caller makes."""
         if found := self._plain_callees(caller, name):
             return found
         owner, _, method = name.rpartition(".")
-        is_object = owner and owner not in RECEIVERS and method not in COMMON and not self.in_full(caller.module, name)
-        return [one for one in self.functions(caller.module, method) if one.owner] if is_object else []
+        methods = self.functions(caller.module, method) if owner else ()
+        return [one for one in methods if one.owner in names_in(caller.calls)]
 
     def _plain_callees(self, caller: Function, name: str) -> list[Function]:
         module, index = caller.module, self.index(caller.module)

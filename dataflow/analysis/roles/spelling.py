@@ -51,7 +51,7 @@ _KEEPS = frozenset("add append set on register subscribe bind connect".split())
 _PEOPLE = re.compile(
     r"(^|\.)(input_?|raw_input|ainput|getpass|prompt_async|stdin\.read(line)?|(Prompt|Confirm|\w+Prompt)\.ask"
     r"|(click|typer|\w*session|inquirer)\.(prompt|confirm)|questionary\..*"
-    r"|user_(agent|proxy)(\.\w+)?|chat_input)$|^interrupt$|^(self\.)?_?(user|human)$"
+    r"|user_(agent|proxy)(\.reply)?|chat_input)$|^interrupt$|^(self\.)?_?(user|human)$"
     r"|(ask|prompt|wait_for|await)_(the_)?(user|human)$"
     r"|(ask|get|read|prompt|request|wait_for|await)_(the_)?(user|human)_(input|feedback|reply|response|approval)$"
     r"|(^|\.)_?(user|human)_(input|feedback|approval)$|(get|read|prompt|ask)_input$|input_(fn|func|function)$",

@@ -9,7 +9,7 @@ from dataflow.api.scan.basis import Answers, Basis
 from dataflow.api.scan.collecting import collect_if_worthwhile, spare_new_objects
 from dataflow.errors import DataflowError
 from dataflow.source.notebooks import Notebook
-from dataflow.source.reading import graphs_in, may_hold_graphs
+from dataflow.source.vocabulary import building_words
 from dataflow.syntax.modules import CONTENT, Module, Outline, Project
 
 # Characters of source whose trees a scan may keep, among all its processes. A tree is 20 to 40 times its text.
@@ -59,9 +59,11 @@ class Scanner:
             self._opened[path].adopt(*outlined)
 
     def candidates(self, paths: list[str]) -> list[str]:
-        """Return those of the paths that may hold a graph, or a cell that cannot be read."""
+        """Return those of the paths that may hold a loop or a graph, or a cell that cannot be read."""
+        from dataflow.analysis.roles import may_hold_loops
+
         modules = (self._opened[path] for path in paths if path in self._opened)
-        return [module.path for module in modules if isinstance(module, Notebook) or may_hold_graphs(module)]
+        return [m.path for m in modules if isinstance(m, Notebook) or may_hold_loops(m) or building_words(m)]
 
     def check(self, path: str, model_calls: tuple[str, ...], to_keep: bool = False) -> Checked:
         """Check one file. Only trees outlive the call, so no result depends on what was checked before."""
@@ -78,25 +80,30 @@ class Scanner:
     def _check(self, module: Module, model_calls: tuple[str, ...]) -> tuple[Report, bool]:
         """Return the report, and whether there was a fault, which may be one of memory and not happen again."""
         parts: list[Report] = []
-        faulted = False
+        written, faulted = Report(), False
         module.note_use()
         try:
-            while self.candidates([module.path]) and not self._check_rest(module, model_calls, parts):
+            if self.candidates([module.path]):
+                from dataflow.analysis.checking.statements import check_module
+
+                written, faulted = check_module(module, self.project.around(module), model_calls)
+            while building_words(module) and not self._check_rest(module, model_calls, parts):
                 faulted = True
                 self.project.forget()  # What a fault left half worked out must not go into another proof.
             parts.append(Report(errors=cell_errors(module)))
         except Exception as error:
-            return merged([*parts, Report(errors=[file_error(module.path, error)])]), True
-        return merged(parts), faulted
+            return merged([written, *parts, Report(errors=[file_error(module.path, error)])]), True
+        return merged([written, *parts]), faulted
 
     def _check_rest(self, module: Module, model_calls: tuple[str, ...], parts: list[Report]) -> bool:
         """Add a report for each graph that has none yet; stop at a fault, and return whether there was none."""
         from dataflow.analysis import Checker
+        from dataflow.source.builds import built_graphs
         from dataflow.syntax.names import Names
 
         names = Names(self.project.around(module))
         checker = Checker(names, model_calls)
-        for graph in islice(graphs_in(module, names), len(parts), None):
+        for graph in islice(built_graphs(module, names), len(parts), None):
             try:
                 parts.append(checker.check(graph))
             except Exception as error:

@@ -62,14 +62,18 @@ def _attribute(search: Search, attribute: Attribute, hold: Hold) -> None:
             search.forth(access.instruction, hold.within(name, seeking=True))
         elif access.value is not None:
             search.back(access.value, hold)
-    classes = [cls for owner in owners if owner.kind in ("instance", "class", "super") for cls in search.classes.of(owner)]
+    classes = [
+        cls for owner in owners if owner.kind in ("instance", "class", "super") for cls in search.classes.of(owner)
+    ]
     for owner in owners:
         if owner.kind == "module":
             search.back(global_variable(code_of(owner.of.scope), name), hold)
         else:
             search.found.is_given = True
     if any(owner.kind in ("any", "param") for owner in owners):
-        classes += [code for code in search.uses.codes("mentions", name) if code.kind == "class" and name in members(code)]
+        classes += [
+            code for code in search.uses.codes("mentions", name) if code.kind == "class" and name in members(code)
+        ]
         classes += [definer.of for definer in search.context.calls.definers(name)]
     for cls in dict.fromkeys(classes):
         order = search.classes.order(cls)
@@ -134,6 +138,8 @@ def _instruction(search: Search, value: Instruction, hold: Hold) -> None:
     elif op is Op.CONST and isinstance(data, known.Known):
         _made(search, value, hold)
         _known(search, data, hold)
+        for load in args:
+            search.back(load, hold)
     elif op in (Op.NEW, Op.CONST, Op.CLOSURE):
         _made(search, value, hold)
         for index, element in enumerate(args) if op is Op.NEW and hold.sought else ():
@@ -234,7 +240,9 @@ def _offsets(search: Search, call: Instruction, code: Code) -> list[int]:
     return search.context.calls.offsets(call, code) if call.op is Op.CALL else []
 
 
-def _argument(search: Search, value: Instruction, parameter: Instruction, spread: bool, key: object, hold: Hold) -> None:
+def _argument(
+    search: Search, value: Instruction, parameter: Instruction, spread: bool, key: object, hold: Hold
+) -> None:
     if parameter.data.kind not in ("*", "**"):
         search.back(value, hold.within(key if key != "*" else SOME_KEY, seeking=True) if spread else hold)
     elif hold.sought:

@@ -46,6 +46,7 @@ def go_forth(search: Search, node: Node, hold: Hold) -> None:
         _variable(search, node, hold)
     elif type(node) is Attribute:
         found.is_kept |= hold.form is Form.WRAPPED
+        found.is_shared = True
         _attribute(search, node, hold)
     else:
         assert isinstance(node, Result)
@@ -59,6 +60,7 @@ def _variable(search: Search, variable: Variable, hold: Hold) -> None:
     for namespace in search.namespaces_of(variable):
         search.forth(namespace, hold.within(variable.name))
     search.found.is_kept |= hold.form is Form.WRAPPED and variable.storage is not Storage.LOCAL
+    search.found.is_shared |= variable.storage is not Storage.LOCAL
     if owners := search.owners_of(variable):
         search.forth(Attribute(variable.name, owners), hold)
 
@@ -70,7 +72,9 @@ def _attribute(search: Search, attribute: Attribute, hold: Hold) -> None:
         if hold.form is Form.PROPERTY and not hold.path:
             search.found.calls[access] = None
             # `@name.setter` makes a property that has this function too.
-            is_on_class = access.op is Op.LOAD and any(t.kind == "class" for t in search.resolver.things(access.args[0]))
+            is_on_class = access.op is Op.LOAD and any(
+                t.kind == "class" for t in search.resolver.things(access.args[0])
+            )
             if is_on_class:
                 search.forth(access, WRAPPED)
         elif access.op is Op.CALL and not search.resolver.things(access.args[0]) == (_GETATTR,):

@@ -73,7 +73,9 @@ class Tracer:
                     search.forth(receiver, ITSELF)
                 for name in ("type", "__class__") if "type" in named(method) or "__class__" in named(method) else ():
                     for value in method.instructions:
-                        if (value.op is Op.CALL if name == "type" else value.data == name) and self._is_class(value, cls):
+                        if (value.op is Op.CALL if name == "type" else value.data == name) and self._is_class(
+                            value, cls
+                        ):
                             search.forth(value, ITSELF)
 
         return self._search(("instantiations", cls), start)

@@ -1,0 +1,147 @@
+"""Encode one loop as closely as its verdict takes, and decide it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
+
+from dataflow.analysis import limits
+from dataflow.analysis.cost.expressions import Bound
+from dataflow.analysis.encode.encoder import Encoder
+from dataflow.analysis.encode.encoding import Lessons, Restart, TooLarge
+from dataflow.analysis.encode.recursion import Recursion
+from dataflow.analysis.facts.program import Program
+from dataflow.analysis.facts.uses import TooCommon
+from dataflow.analysis.ir import Code, Loop, Op
+from dataflow.analysis.ir.chains import is_prim
+from dataflow.analysis.ir.ops import ORDERINGS
+from dataflow.analysis.logic.relation import Relation
+from dataflow.analysis.verdicts import Outcome, Way, decide, finite, prove_bounded, unbounded
+
+T = TypeVar("T")
+
+
+class Decision(NamedTuple):
+    """`encoder` is None if the loop could not be encoded. `is_faulty` is for a fault that may not happen again."""
+
+    outcome: Outcome
+    encoder: Encoder | None = None
+    is_faulty: bool = False
+
+
+def decide_loop(program: Program, code: Code, loop: Loop, *, matters: Callable[[], bool]) -> Decision:
+    """A loop that `matters` gets a full search for a witness. Most others end for reasons in their data."""
+
+    def work() -> Decision:
+        quick = None
+        if code.kind != "graph" and _may_count(loop):
+            quick = _attempt(program, code, loop, prove_bounded, deep=False)
+            if quick.outcome.verdict == "bounded" and not _is_worth_a_closer_look(program, loop, quick):
+                return quick
+        if quick is not None and quick.outcome.verdict == "bounded":
+            return min(quick, _attempt(program, code, loop, prove_bounded), key=_quality)
+        brief: tuple[Way, ...] = () if code.kind == "graph" else (finite,) if matters() else (finite, unbounded)
+        return _attempt(program, code, loop, lambda relation: decide(relation, brief=brief))
+
+    return _surviving(work)
+
+
+def decide_recursion(program: Program, code: Code, cycle: Collection[Code]) -> Decision:
+    def work() -> Decision:
+        outcome, encoder, _ = _attempt(
+            program, code, None, lambda relation: decide(relation, brief=(finite,)), cycle=cycle
+        )
+        if isinstance(outcome.relation, Recursion) and outcome.proof is not None:
+            outcome = _in_calls(outcome, outcome.relation.branching)
+        return Decision(outcome, encoder)
+
+    return _surviving(work)
+
+
+def _in_calls(outcome: Outcome, branching: int | None) -> Outcome:
+    """The proof bounds the depth. Where one call makes several, there are more calls than that."""
+    if branching == 1 or outcome.bound in (0, 1):
+        return outcome
+    depth: Bound | None = outcome.bound
+    is_small = isinstance(depth, int) and depth <= limits.TREE_DEPTH
+    total = (
+        sum(branching**level for level in range(depth)) if branching and isinstance(depth, int) and is_small else None
+    )
+    return replace(outcome, bound=total, has_entry_bound=False)
+
+
+def encoded(program: Program, code: Code, ask: Callable[[Encoder], T]) -> T:
+    """Return what `ask` finds from an encoding of a whole graph."""
+    lessons = Lessons()
+    for _ in range(limits.RESTARTS):
+        encoder = Encoder(program, code, None, lessons, deep=True)
+        try:
+            found = ask(encoder)
+            encoder.settle()
+        except Restart:
+            continue
+        return found
+    raise TooLarge
+
+
+def _attempt(
+    program: Program,
+    code: Code,
+    loop: Loop | None,
+    judge: Callable[[Relation], Outcome],
+    *,
+    deep: bool = True,
+    cycle: Collection[Code] = (),
+) -> Decision:
+    lessons = Lessons()
+    for _ in range(limits.RESTARTS):
+        encoder = Encoder(program, code, loop, lessons, deep=deep, cycle=cycle)
+        try:
+            relation = encoder.relation(encoder.root, loop)
+            encoder.settle(relation)
+            outcome = judge(relation)
+            encoder.settle()
+        except Restart:
+            continue
+        return Decision(outcome, encoder)
+    raise TooLarge
+
+
+def _surviving(work: Callable[[], Decision]) -> Decision:
+    """Whatever goes wrong costs one loop its verdict, and no more."""
+    try:
+        return work()
+    except (TooLarge, TooCommon):
+        return Decision(Outcome("unknown", obstacle="what it depends on is too large to follow"))
+    except RecursionError:
+        return Decision(Outcome("unknown", obstacle="what it depends on is nested too deeply to follow"), None, True)
+    except Exception as error:
+        return Decision(
+            Outcome("unknown", obstacle=f"its analysis failed, through a fault in dataflow: {error!r}"), None, True
+        )
+
+
+def _may_count(loop: Loop) -> bool:
+    """Whether a loop may be proved from its own numbers and locals alone."""
+    steps = (step for block in loop.blocks for step in block.instructions)
+    return loop.origin == "for" or any(is_prim(step, *ORDERINGS) for step in steps)
+
+
+def _is_worth_a_closer_look(program: Program, loop: Loop, quick: Decision) -> bool:
+    """Whether a small loop may have a lower bound, or a bound at all, in what a quick encoding passed over."""
+    assert quick.encoder is not None
+    steps = [step for block in loop.blocks for step in block.instructions]
+    if quick.outcome.bound in (0, 1) or len(steps) > 2 * limits.SMALL_FUNCTION:
+        return False
+    if quick.encoder.has_skipped:
+        return True
+    called = (program.calls.targets(step) for step in steps if step.op is Op.CALL)
+    codes = (code for targets in called if targets.is_certain for code, _ in targets.functions)
+    return isinstance(quick.outcome.bound, int) and any(program.summaries.may_raise_at_a_cap(code, 1) for code in codes)
+
+
+def _quality(decision: Decision) -> tuple[int, int, int]:
+    outcome = decision.outcome
+    rank = 3 if outcome.verdict != "bounded" else 0 if isinstance(outcome.bound, int) else 1 if outcome.bound else 2
+    return rank, outcome.bound if isinstance(outcome.bound, int) else 0, len(outcome.assumes)

@@ -1,0 +1,86 @@
+"""Check the loops that are written in Python: `while`, `for` and recursion."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import NamedTuple
+
+from dataflow.analysis import limits
+from dataflow.analysis.checking.deciding import Decision, decide_loop, decide_recursion
+from dataflow.analysis.checking.examined import Statement
+from dataflow.analysis.facts.program import Program
+from dataflow.analysis.ir import Loop
+from dataflow.analysis.logic.solver import solving
+from dataflow.analysis.lower.python import code_of
+from dataflow.analysis.report import Report
+from dataflow.analysis.roles import Recursion, Roles
+from dataflow.analysis.rules import RULES, Subject
+from dataflow.analysis.verdicts import Outcome
+from dataflow.graph import Graph
+from dataflow.syntax.modules import Module, Project
+from dataflow.syntax.scopes import Scope
+
+
+class Checked(NamedTuple):
+    report: Report
+    is_faulty: bool = False  # A fault cost some loop its verdict, and may not happen again.
+
+
+@contextmanager
+def deep_stack() -> Iterator[None]:
+    before = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(before, limits.RECURSION))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(before)
+
+
+@deep_stack()
+def check_module(module: Module, project: Project, model_calls: Iterable[str] = ()) -> Checked:
+    """Check one file, as a part of a project."""
+    program = Program(project)
+    roles = Roles(program, model_calls)
+    parts = [_check(program, roles, loop)[0] for loop in roles.listed(module)]
+    loops = [loop for part in parts for loop in part.report.loops]
+    findings = [finding for part in parts for finding in part.report.findings]
+    return Checked(Report(loops, findings), any(part.is_faulty for part in parts))
+
+
+@deep_stack()
+def check_function(graph: Graph, project: Project, model_calls: Iterable[str] = ()) -> Report:
+    """Check the `while` loops of a function's own graph, and say which of its nodes each witness passes."""
+    assert isinstance(graph.context, Scope)
+    program = Program(project)
+    roles, loops, findings = Roles(program, model_calls), [], []
+    for loop in code_of(graph.context).body.loops:
+        if loop.origin == "while":
+            (report, _), examined = _check(program, roles, loop)
+            lines = {step.position.line for block in examined.taken for step in block.instructions if step.position}
+            inside = (node for node in graph.nodes.values() if loop.name in graph.enclosing(node.loop))
+            cycle = [node.id for node in inside if node.position and node.position.line in lines]
+            loops += [replace(one, cycle=cycle) for one in report.loops]
+            findings += report.findings
+    return Report(loops, findings)
+
+
+@solving()
+def _check(program: Program, roles: Roles, loop: Loop | Recursion) -> tuple[Checked, Statement]:
+    if isinstance(loop, Loop):
+        decision = decide_loop(program, loop.header.code, loop, matters=lambda: roles.role(loop) != "data")
+    else:
+        decision = decide_recursion(program, loop.code, loop.cycle)
+    try:
+        return _reported(Statement(loop, decision, roles), decision)
+    except Exception as error:
+        outcome = Outcome("unknown", obstacle=f"its analysis failed, through a fault in dataflow: {error!r}")
+        return _reported(Statement(loop, decision := Decision(outcome, None, True), roles), decision)
+
+
+def _reported(examined: Statement, decision: Decision) -> tuple[Checked, Statement]:
+    subject = Subject([examined])
+    findings = [finding for rule in RULES.values() for finding in rule.check(subject)]
+    return Checked(Report([examined.report], findings), decision.is_faulty), examined

@@ -1,0 +1,325 @@
+"""Open calls: find the functions, bind their parameters, and merge what they return."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from dataflow.analysis import limits
+from dataflow.analysis.encode.attributes import class_constant, classes_of, implementations
+from dataflow.analysis.encode.encoding import Callee, Encoding, among
+from dataflow.analysis.encode.frames import Frame, Site, site_of
+from dataflow.analysis.encode.gates import endings, merge
+from dataflow.analysis.encode.values import (
+    Bound,
+    Choice,
+    Const,
+    Function,
+    Items,
+    Stream,
+    Symbol,
+    Thunk,
+    Value,
+    arms,
+    project,
+)
+from dataflow.analysis.encode.variables import class_thing
+from dataflow.analysis.facts.classes import decorators, members
+from dataflow.analysis.facts.library import PASSIVE_BASES
+from dataflow.analysis.facts.things import Thing, builtin
+from dataflow.analysis.facts.writers import Field
+from dataflow.analysis.ir import Code, Instruction, Op
+from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim, users
+from dataflow.analysis.logic.relation import Role
+from dataflow.analysis.logic.terms import TRUE, Term, boolean
+
+
+class Arguments(NamedTuple):
+    """If it is `open`, more are spread into the call than are known."""
+
+    positional: Sequence[Thunk] = ()
+    keywords: dict[str, Thunk] = {}  # noqa: RUF012
+    is_open: bool = False
+
+
+def arguments(e: Encoding, frame: Frame, call: Instruction) -> Arguments:
+    positional: list[Thunk] = []
+    keywords: dict[str, Thunk] = {}
+    is_open = False
+    for value, role in zip(call.args[1:], call.data, strict=True):
+        if role == "*" and not is_open and type(spread := e.value(frame, value)) is Items:
+            positional += spread.items
+        elif role == "**" and (passed_on := e.recall(("keywords", e.value(frame, value)))) is not None:
+            keywords |= passed_on
+        elif role in ("*", "**"):
+            is_open = True
+        elif role:
+            keywords[role] = e.thunk(frame, value)
+        elif not is_open:
+            positional.append(e.thunk(frame, value))
+    return Arguments(positional, keywords, is_open)
+
+
+def awaited_call(step: Instruction) -> Instruction | None:
+    """Return the call whose result an instruction awaits there and then."""
+    if step.op is Op.SUSPEND and step.data == "await" and step.args[0].op is Op.CALL:
+        return step.args[0]
+    return None
+
+
+def callees(e: Encoding, site: Site, *, deferred: bool = False) -> Sequence[Callee] | None:
+    """With `deferred`, a call of a generator or a coroutine is opened as if it ran at once."""
+    if not e.deep or site.frame.depth >= limits.INLINE_DEPTH or e.opened >= limits.INLINED_CALLS:
+        e.has_skipped = True
+        return None
+    frame, step = site.frame, site.instruction
+    call = awaited_call(step) or step
+    if call.op is Op.CALL:
+        targets = e.program.calls.targets(call)
+        if not (targets.functions or targets.classes or targets.is_indirect):
+            return _special(e, site, 1, "__len__") if targets.externals == ["builtins.len"] and call is step else None
+        callee, given = e.value(frame, call.args[0]), arguments(e, frame, call)
+    elif is_prim(step, "truth"):
+        return _special(e, site, 0, "__bool__") or _special(e, site, 0, "__len__")
+    elif is_prim(step, "next") and step.args[0].args:
+        stream = e.value(frame, step.args[0].args[0])
+        if type(stream) is not Stream or stream.callee is None:
+            return None
+        callee, given = stream.callee, Arguments()
+    elif step.op in (Op.LOAD, Op.STORE) and type(step.data) is str:
+        return _accessors(e, site)
+    else:
+        return None
+    found = _open(e, site, callee, given)
+    waits = call is not step
+    is_run = found is not None and all(
+        (one.frame.code.is_async and not one.frame.code.body.is_generator) if waits else not one.frame.code.is_deferred
+        for one in found
+    )
+    return found if (is_run and (found or not waits)) or deferred else None
+
+
+def _open(e: Encoding, site: Site, callee: Value, given: Arguments) -> list[Callee] | None:
+    options = [arm for arm in arms(callee, decided=True) if not (type(arm) is Const and arm.value is None)]
+    if len(options) > limits.INLINE_TARGETS or not options:
+        return None
+    found: list[Callee] = []
+    for arm in options:
+        opened = _open_one(e, site, arm, given)
+        if opened is None or (not opened and len(options) > 1):
+            return None
+        for one in opened:
+            found.append(one._replace(when=_both(callee, arm, one.when)))
+    return found
+
+
+def _both(callee: Value, arm: Value, inner: Callable[[], Term]) -> Callable[[], Term]:
+    if type(callee) is not Choice:
+        return inner
+    return lambda: project(callee, lambda one: inner() if one is arm else boolean(False))
+
+
+def _open_one(e: Encoding, site: Site, callee: Value, given: Arguments) -> list[Callee] | None:
+    if type(callee) is Bound:
+        merged = Arguments([*callee.args, *given.positional], {**callee.keywords, **given.keywords}, given.is_open)
+        return _open(e, site, callee.function, merged)
+    if type(callee) is Function:
+        frame = _frame(e, site, callee, given)
+        return None if frame is None else [Callee(frame, lambda: TRUE)]
+    if (cls := class_thing(callee)) is not None:
+        made = instance(e, site, cls, given)
+        name = "__init__" if e.program.classes.defines(cls, "__init__") else "__post_init__"
+        if made is None or e.program.classes.defines(cls, "model_post_init", "__attrs_post_init__"):
+            return None
+        if not e.program.classes.defines(cls, name):
+            return []
+        found = _open_one(e, site, e.attribute(made, name, site), given if name == "__init__" else Arguments())
+        return found and [one._replace(result=made) for one in found]
+    if isinstance(callee, Symbol) and all(thing.kind == "instance" for thing in classes_of(e, callee)):
+        method = e.attribute(callee, "__call__", site)
+        return _open(e, site, method, given) if not any(isinstance(arm, Symbol) for arm in arms(method)) else None
+    if isinstance(callee, Symbol) and len(callee.things) == 1 and callee.things[0].kind == "function":
+        return _open_one(e, site, Function(callee.things[0].of), given)
+    return None
+
+
+def _special(e: Encoding, site: Site, index: int, name: str) -> list[Callee] | None:
+    owner = e.operand(site, index)
+    things = classes_of(e, owner) if isinstance(owner, Symbol) else ()
+    if not things or not all(thing.kind == "instance" and e.program.classes.defines(thing, name) for thing in things):
+        return None
+    return _open(e, site, e.attribute(owner, name, site), Arguments())
+
+
+def _accessors(e: Encoding, site: Site) -> list[Callee] | None:
+    step, owner = site.instruction, e.operand(site, 0)
+    things = classes_of(e, owner) if isinstance(owner, Symbol) else ()
+    if not things or not all(thing.kind == "instance" for thing in things):
+        return None
+    kind, found = "getter" if step.op is Op.LOAD else "setter", []
+    given = Arguments([lambda: owner, *(e.thunk(site.frame, arg) for arg in step.args[1:])])
+    if not all(
+        e.resolver.definitions(Thing("instance", cls, True), step.data)
+        for one in things
+        for cls in e.program.classes.of(one)
+    ) and e.resolver.stored(things, step.data):
+        return None
+    for member in implementations(e, things, step.data):
+        accessors = e.resolver.member(member)
+        codes = [
+            one.of for one in accessors if one.kind == kind and (kind == "getter" or len(one.of.body.parameters) == 2)
+        ]
+        frame = _frame(e, site, Function(codes[0]), given) if len(codes) == 1 else None
+        if frame is None or not all(one.kind in ("getter", "setter") for one in accessors):
+            return None
+        found.append(Callee(frame, lambda member=member: e.once(("accessor", site, member), lambda: e.flag(site))))  # type: ignore[misc]
+    return found if 0 < len(found) <= limits.INLINE_TARGETS else None
+
+
+def _frame(e: Encoding, site: Site, function: Function, given: Arguments) -> Frame | None:
+    code = function.code
+    is_open = any(point.frame.code is code for point in site.chain())
+    if code.kind == "graph" or (is_open and not (e.is_recursive and code is e.root.code and e.is_seeking_calls)):
+        return None
+    e.opened += 1
+    frame = Frame(code, site, function.closure, function.known)
+    parameters = code.body.parameters
+    positional = [one for one in parameters if one.data.kind in ("only", "either")]
+    frame.arguments.update(zip(positional, given.positional, strict=False))
+    keywords = dict(given.keywords)
+    for parameter in parameters:
+        name, kind, default, _ = parameter.data
+        if kind in ("either", "keyword") and name in keywords:
+            frame.arguments[parameter] = keywords.pop(name)
+        elif kind == "*" and not given.is_open:
+            frame.arguments[parameter] = _constant(Items(given.positional[len(positional) :]))
+        elif kind == "**" and not given.is_open:
+            frame.arguments[parameter] = _constant(_keywords(e, frame, parameter, keywords))
+        elif parameter not in frame.arguments and default is not None and not given.is_open:
+            frame.arguments[parameter] = _default(e, function, parameter)
+    return frame
+
+
+def _constant(value: Value) -> Thunk:
+    return lambda: value
+
+
+def _keywords(e: Encoding, frame: Frame, parameter: Instruction, keywords: dict[str, Thunk]) -> Value:
+    found = e.symbol(Role.WIDENED, site_of(frame, parameter), parameter, (builtin("dict"),))
+    found.initial = lambda field: keywords[str(field.key)]() if field.kind == "item" and field.key in keywords else None
+    loads = [one for one in accesses(frame.code)[users(parameter)[0].data] if one.op is Op.LOAD]
+    is_spread = (
+        user.op is Op.CALL and user.data[user.args.index(load) - 1] == "**" for load in loads for user in users(load)
+    )
+    if all(is_spread) and users(parameter)[0].data.storage.name == "LOCAL":
+        e.once(("keywords", found), lambda: keywords)
+    return found
+
+
+def _default(e: Encoding, function: Function, parameter: Instruction) -> Thunk:
+    code, index = function.code, parameter.data.default
+    live = getattr(function.known, "live", None)
+    if live is not None:
+        held = (
+            live.__kwdefaults__[parameter.data.name] if parameter.data.kind == "keyword" else live.__defaults__[index]
+        )
+        return lambda: e.described(e.resolver.memory.reader.describe(held), parameter)
+    assert code.made_by is not None and code.parent is not None
+    frame = function.closure or e.static_frame(code.parent)
+    if function.known is not None and function.known.captured:
+        frame = Frame(code.parent, None, None, function.known, static=True)
+    return e.thunk(frame, code.made_by.args[index])
+
+
+def returned(e: Encoding, found: Sequence[Callee]) -> Value | None:
+    def leaf(callee: Callee) -> Value | None:
+        frame = callee.frame
+        edges = endings(frame, Op.RETURN)
+        return callee.result or merge(
+            e, frame, edges, frame.code.blocks[0], lambda edge: e.value(frame, edge.source.end.args[0])
+        )
+
+    return among(found, leaf)
+
+
+def instance(e: Encoding, site: Site, cls: Thing, given: Arguments) -> Symbol | None:
+    """Return the object that a call of a class makes, if that is a new one of that very class."""
+    classes = e.program.classes
+    bases = [str(base.of) for base in classes.unseen_bases(cls.of)]
+    if (
+        not cls.detail
+        or classes.defines(cls, "__new__")
+        or e.resolver.has_metaclass(cls.of)
+        or any(b.startswith("enum.") for b in bases)
+    ):
+        return None
+
+    def make() -> Symbol:
+        found = e.symbol(Role.WIDENED, site, site.instruction, (Thing("instance", cls.of, True),))
+        found.is_fresh = not site.frame.static
+        if found.is_fresh and all(base.startswith(PASSIVE_BASES) for base in bases):
+            found.initial = lambda field: _initial_field(e, site, cls, given, field)
+        return found
+
+    return e.once(("instance", site, cls), make)
+
+
+def _initial_field(e: Encoding, site: Site, cls: Thing, given: Arguments, field: Field) -> Value | None:
+    """Return what a class's body, or the constructor that a library makes for it, puts in an attribute."""
+    classes, name = e.program.classes, str(field.key)
+    order = classes.order(cls.of)
+    if field.kind != "attribute":
+        return None
+    bases = [str(base.of) for base in classes.unseen_bases(cls.of)]
+    is_record = any("dataclass" in decorators(one) for one in order) or any(
+        b.startswith(("pydantic.", "typing.NamedTuple")) for b in bases
+    )
+    if any(word != "dataclass" for one in order for word in decorators(one)):
+        return None
+    if is_record and any("valid" in word for one in order for child in one.body.children for word in decorators(child)):
+        return None
+    default = class_constant(e, (cls,), name, site)
+    if is_record and not classes.defines(cls, "__init__"):
+        names = list(dict.fromkeys(name for one in order[::-1] for name in _plain_fields(one)))
+        if name in given.keywords:
+            return given.keywords[name]()
+        if given.is_open or (given.positional and "" in names):
+            return None
+        if name in names[: len(given.positional)]:
+            return given.positional[names.index(name)]()
+        default = _declared_default(e, order, name) or default
+    return default if type(default) is Const else None
+
+
+def _plain_fields(cls: Code) -> Iterator[str]:
+    """Yield a record's fields in order, with an empty name if any of them may not be given by position."""
+    for name, annotation in cls.body.annotations.items():
+        yield name
+        words = {
+            getattr(node, "id", getattr(node, "attr", "")) for node in (annotation, getattr(annotation, "value", None))
+        }
+        if words & {"ClassVar", "KW_ONLY", "InitVar"}:
+            yield ""
+    if any({"init", "kw_only"} & set(step.data) for step in cls.instructions if step.op is Op.CALL):
+        yield ""
+
+
+def _declared_default(e: Encoding, order: list[Code], name: str) -> Value | None:
+    """Return the default that `field(...)` or `Field(...)` gives."""
+    cls = next((one for one in order if name in members(one)), None)
+    stores = e.program.uses.assignments(members(cls)[name]) if cls else []
+    call = stores[0].args[0] if len(stores) == 1 and stores[0].args else None
+    if cls is None or call is None or call.op is not Op.CALL:
+        return None
+    if (
+        e.program.calls.targets(call).externals not in (["dataclasses.field"], ["pydantic.Field"])
+        or "alias" in call.data
+    ):
+        return None
+    given = arguments(e, e.static_frame(cls), call)
+    default = given.keywords.get("default") or next(iter(given.positional), None)
+    return default() if default else None
+
+
+def method_name(call: Instruction) -> str:
+    return str(call.args[0].data) if is_attribute(call.args[0]) else ""

@@ -1,0 +1,465 @@
+"""When an instruction raises, what it raises, and which handler takes that.
+
+Under a handler, any instruction may raise unless a rule here says that it cannot.
+"""
+
+from __future__ import annotations
+
+import builtins
+
+from dataflow.analysis import limits
+from dataflow.analysis.encode.calls import awaited_call, method_name
+from dataflow.analysis.encode.effects import SIZED, field_for
+from dataflow.analysis.encode.encoding import Callee, Encoding, among
+from dataflow.analysis.encode.frames import Frame, Site, site_of
+from dataflow.analysis.encode.gates import endings, merge, reaches
+from dataflow.analysis.encode.operators import check, length, may_be_a_number
+from dataflow.analysis.encode.values import (
+    NUMERIC,
+    Const,
+    Head,
+    Items,
+    Stream,
+    Symbol,
+    Value,
+    amount,
+    arms,
+    choice,
+    is_only,
+    is_outside,
+    project,
+    tag,
+    types,
+)
+from dataflow.analysis.facts import library
+from dataflow.analysis.facts.classes import statement_of
+from dataflow.analysis.facts.summaries import is_abstract, is_deliberate
+from dataflow.analysis.facts.things import ANYTHING, Thing
+from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Variable
+from dataflow.analysis.ir.cfg import Edge, control_flow, raiser
+from dataflow.analysis.ir.chains import accesses, is_prim, named, users
+from dataflow.analysis.ir.ops import IN_PLACE, ORDERINGS
+from dataflow.analysis.logic.relation import ABSENT_TAG, NONE_TAG, Role, is_number
+from dataflow.analysis.logic.terms import FALSE, TRUE, ZERO, Term, and_, boolean, eq, ite, le, lt, not_, or_, scale
+
+_NEVER_RAISE = frozenset({"builtins.isinstance", "builtins.callable", "typing.cast", *library.CLOCKS})
+_ON_NUMBERS = frozenset({"builtins.min", "builtins.max", "builtins.abs", "builtins.range"})
+
+
+def completes(e: Encoding, site: Site) -> Term:
+    step = site.instruction
+    if step.op is Op.CALL and "exit" in str(step.args[0].data).replace("__", "_x") + "quit" * (
+        str(step.args[0].data) == "quit"
+    ):
+        names = e.program.calls.targets(step).externals
+        if names and set(names) <= library.EXITS:
+            return FALSE
+    if not e.deep or type(step.data) is Variable or site.frame.static:
+        return TRUE
+    if step.op is Op.LOAD and step.data is ITEM:
+        return _is_in_range(e, site)
+    if step.op is Op.CALL and (term := _is_not_used_up(e, site)):
+        return term
+    codes = _callees(e, step)
+    summaries = e.program.summaries
+    if not any(
+        summaries.may_raise_at_a_cap(code) or _never_returns(code) for code in codes[: 2 * limits.INLINE_TARGETS]
+    ):
+        return TRUE
+    found = e.callees(site)
+    if found is not None:
+        return _returns(e, list(found))
+    call = awaited_call(step) or step
+    line = f" (line {call.position.line})" if call.position else ""
+    is_guess = call.op is Op.CALL and e.program.calls.targets(call).guessed
+    why = f"it turns on what `{call.args[0].text}` does{line}, which could not be followed"
+    return not_(e.flag(site, Role.LIKELY if is_guess and len(codes) > 1 else Role.WIDENED, why))
+
+
+def _callees(e: Encoding, step: Instruction) -> list[Code]:
+    """Return the functions that an instruction runs there and then."""
+    call = awaited_call(step) or step
+    if call.op is Op.CALL:
+        targets = e.program.calls.targets(call)
+        is_plain = targets.guessed and targets.method in library.READING | library.MUTATING
+        codes = [] if is_plain else [code for code, _ in targets.functions if code.kind == "function"]
+        return [code for code in codes if (code.is_async if call is not step else not code.is_deferred)]
+    if type(step.data) is not str or step.op is Op.SUSPEND:
+        return []
+    kind = "getter" if step.op is Op.LOAD else "setter"
+    owners = [thing for thing in e.resolver.things(step.args[0]) if thing.kind == "instance"]
+    return [one.of for owner in owners for one in e.resolver.lookup_code(owner, step.data) if one.kind == kind]
+
+
+def _never_returns(code: Code) -> bool:
+    flow = control_flow(code)
+    return not is_abstract(code) and not any(b.end.op is Op.RETURN and flow.is_live[b.number] for b in code.blocks)
+
+
+def _returns(e: Encoding, callees: list[Callee]) -> Term:
+    found = TRUE
+    for index, (frame, when, _) in enumerate(reversed(callees)):
+        blocks = frame.code.blocks
+        term = reaches(e, frame, blocks[0], blocks[::-1], lambda edge: _is_a_return(edge, frame))  # noqa: B023
+        found = ite(when(), term, found) if index and term is not found else term
+    return found
+
+
+def _is_a_return(edge: Edge, frame: Frame) -> bool | None:
+    if edge.source is not edge.target or edge.source.targets:
+        return None
+    return edge.source.end.op is Op.RETURN or is_abstract(frame.code)
+
+
+def _moves(e: Encoding, site: Site, value: Instruction) -> bool:
+    """Whether a value is a local that the loop in hand assigns, give or take a constant."""
+    if is_prim(value, "add", "sub"):
+        return any(_moves(e, site, operand) for operand in value.args)
+    if value.op is not Op.LOAD or type(value.data) is not Variable or site.frame is not e.root or e.target is None:
+        return False
+    stores = (store for store in accesses(value.code)[value.data] if store.op is Op.STORE and store.block in e.target)
+    return any(is_prim(store.args[0], "add", "iadd", "sub", "isub") for store in stores)
+
+
+def _is_in_range(e: Encoding, site: Site) -> Term:
+    step = site.instruction
+    if not _moves(e, site, step.args[1]):
+        return TRUE
+    owner, index = e.operand(site, 0), e.operand(site, 1)
+    if not may_be_a_number(index) or is_only(owner, "dict"):
+        return TRUE
+    if not is_only(owner, "list", "tuple", "str", "bytes"):
+        return e.flag(site, why=f"`{step.text}` may run off the end")
+    size = length(e, owner, site)
+    return and_(lt(amount(index), size), le(scale(size, -1), amount(index)))
+
+
+def _is_not_used_up(e: Encoding, site: Site) -> Term | None:
+    """A loop may be meant to end when `next` or `pop` has nothing more to give."""
+    step, name = site.instruction, method_name(site.instruction)
+    is_next = (str(step.args[0].data) in ("next", "anext") and len(step.args) == 2) or name in ("__next__", "__anext__")
+    if is_next:
+        return e.flag(site, why=f"`{step.text}` may be used up")
+    if name not in ("pop", "popleft", "popitem") or len(step.args) > 2 or site.frame is not e.root:
+        return None
+    owner = e.value(site.frame, step.args[0].args[0])
+    if is_outside(owner) or e.program.calls.targets(step).is_certain:
+        return None
+    return lt(ZERO, length(e, owner, site))
+
+
+def raises(e: Encoding, site: Site) -> Term:
+    """Return the condition for an instruction to raise."""
+    step = site.instruction
+    if step.op is Op.RAISE:
+        return TRUE
+    on_purpose = not_(e.completes(site)) if step.op in (Op.CALL, Op.LOAD, Op.SUSPEND, Op.STORE) else FALSE
+    return or_(on_purpose, _by_accident(e, site))
+
+
+def _by_accident(e: Encoding, site: Site) -> Term:
+    step = site.instruction
+    if step.op is Op.CALL or step.op is Op.SUSPEND:
+        return _call_raises(e, site)
+    if (safe := _is_safe(e, site)) is TRUE:
+        return FALSE
+    operands = [e.value(site.frame, operand) for operand in step.args] if e.deep and step.op is not Op.STORE else []
+    is_free = step.op is Op.PRIM and step.data in ("next", "anext") or any(map(is_outside, operands))
+    return and_(not_(safe), e.flag(site, Role.OUTSIDE if is_free and step.data != "truth" else Role.LIKELY))
+
+
+def _call_raises(e: Encoding, site: Site) -> Term:
+    step = site.instruction
+    call = awaited_call(step) or step
+    if call.op is not Op.CALL:
+        return e.flag(site, Role.LIKELY)
+    targets = e.program.calls.targets(call)
+    names = (
+        set(targets.externals)
+        if not (targets.functions or targets.classes or targets.is_indirect or targets.method)
+        else {""}
+    )
+    if call is step and names and names <= _NEVER_RAISE:
+        return FALSE
+    if call is step and names == {"builtins.len"} and len(call.args) == 2:
+        if _is_a_container(e.operand(site, 1)):
+            return FALSE
+    elif (
+        call is step
+        and names
+        and names <= _ON_NUMBERS
+        and len(call.args) > 2 - ("builtins.abs" in names or "builtins.range" in names)
+        and not any(call.data)
+    ):
+        return and_(
+            not_(and_(*(_is_a_number(e, e.value(site.frame, arg), arg) for arg in call.args[1:]))),
+            e.flag(site, Role.LIKELY),
+        )
+    elif call is step and targets.method == "append" and not targets.functions and call.data == ("",):
+        if _is_a_container(e.value(site.frame, call.args[0].args[0])):
+            return FALSE
+    if (
+        call is step
+        and targets.is_certain
+        and not targets.classes
+        and all(code.is_deferred for code, _ in targets.functions)
+    ):
+        return FALSE
+    if not e.deep:
+        return e.flag(site, Role.WIDENED)
+    if targets.functions and all(len(code.instructions) <= limits.SMALL_FUNCTION for code, _ in targets.functions):
+        found = e.callees(site)
+        if found is not None and not any(_may_fail(e, callee.frame) for callee in found):
+            return FALSE
+    operands = [*call.args[1:], *call.args[0].args[:1]]
+    is_free = e.program.summaries.reaches_outside(call) or any(is_outside(e.value(site.frame, one)) for one in operands)
+    return e.flag(site, Role.OUTSIDE if is_free else Role.LIKELY)
+
+
+def _may_fail(e: Encoding, frame: Frame) -> bool:
+    """Whether a call may raise other than as `completes` allows for."""
+    is_capped = e.program.summaries.may_raise_at_a_cap(frame.code)
+    for block in frame.code.blocks:
+        for step in block.instructions if block.handler is None else ():
+            if step.op is Op.RAISE and not (is_capped and is_deliberate(step)):
+                return True
+            is_the_error = step.op is Op.CALL and any(user.op is Op.RAISE for user in users(step))
+            if step.may_raise and step.op is not Op.RAISE and block.end.op is not Op.RAISE and not is_the_error:
+                if (
+                    e.once(("accident", frame, step), lambda step=step: _by_accident(e, site_of(frame, step)))
+                    is not FALSE
+                ):  # type: ignore[misc]
+                    return True
+    return False
+
+
+def _is_a_container(value: Value) -> bool:
+    return all(is_only(arm, *SIZED) or _is_given(arm) for arm in arms(value))
+
+
+def _is_given(value: Value) -> bool:
+    """What a caller gives has the type that the code uses it as."""
+    if type(value) is Head:
+        return all(_is_given(arm) or types(arm) is not None for arm in arms(value.entry)) and not is_outside(value)
+    return type(value) is Symbol and value.role is Role.GIVEN
+
+
+def _is_a_number(e: Encoding, value: Value, source: Instruction) -> Term:
+    def leaf(arm: Value) -> Term:
+        if is_only(arm, *NUMERIC):
+            return TRUE
+        if not isinstance(arm, Symbol) or not may_be_a_number(check(e, arm)):
+            return FALSE
+        if not _is_given(arm) or arm.source is None:
+            return is_number(tag(arm))
+        # It is a number, unless seen code may make it something else.
+        made = (thing for origin in e.program.tracer.origins(arm.source).origins for thing in e.resolver.things(origin))
+        is_other = any(thing.kind == "const" and not isinstance(thing.of, int | float) for thing in made)
+        return is_number(tag(arm)) if is_other else TRUE
+
+    return project(value, leaf)
+
+
+def _is_safe(e: Encoding, site: Site) -> Term:
+    """Return a condition under which an instruction other than a call cannot raise."""
+    step, name = site.instruction, IN_PLACE.get(site.instruction.data, site.instruction.data)
+    if step.op is Op.PRIM:
+        if name in ("add", "sub", "mul", "neg", "pos", *ORDERINGS):
+            operands = [(e.value(site.frame, arg), arg) for arg in step.args]
+            if name == "add" and any(all(is_only(value, kind) for value, _ in operands) for kind in ("str", "list")):
+                return TRUE
+            return and_(*(_is_a_number(e, value, arg) for value, arg in operands))
+        if (
+            name in ("floordiv", "mod", "truediv")
+            and step.args[1].op is Op.CONST
+            and type(step.args[1].data) in (int, float)
+        ):
+            return and_(boolean(step.args[1].data), _is_a_number(e, e.operand(site, 0), step.args[0]))
+        if name in ("truth", "eq", "ne", "format", "matches"):
+            is_plain = name != "format" or (step.args[2].op is Op.CONST and not step.args[2].data)
+            things = (thing for arg in step.args for thing in e.resolver.things(arg))
+            hooks = ("__bool__", "__len__", "__eq__", "__ne__", "__format__", "__str__", "__repr__")
+            return boolean(
+                is_plain and not any(t.kind == "instance" and e.program.classes.defines(t, *hooks) for t in things)
+            )
+        if name in ("iter", "next"):
+            source = step.args[0] if name == "iter" else next(iter(step.args[0].args), step.args[0])
+            value = e.value(site.frame, source)
+            return boolean(is_only(value, "list", "tuple", "str") or (type(value) is Stream and value.made_by is None))
+        return boolean(
+            name == "append"
+            and step.args[0].data == "list"
+            or (
+                name == "unpack"
+                and type(e.operand(site, 0)) is Items
+                and len(e.operand(site, 0).items) == step.args[1].data
+            )
+        )  # type: ignore[attr-defined]
+    if step.op not in (Op.LOAD, Op.STORE) or type(step.data) is Variable:
+        return FALSE
+    if step.data is ITEM:
+        return _has_item(e, site)
+    return _has_attribute(e, site)
+
+
+def _has_item(e: Encoding, site: Site) -> Term:
+    step, owner = site.instruction, e.operand(site, 0)
+    field = field_for(e.operand(site, 1)) if not is_prim(step.args[1], "slice") else None
+    if field is None or not isinstance(field.key, str):
+        return boolean(
+            step.op is Op.LOAD
+            and (
+                is_prim(step.args[0], "unpack")
+                or (is_prim(step.args[1], "slice") and is_only(owner, "list", "str", "tuple"))
+            )
+        )
+    is_given = all(map(_is_given, arms(owner))) and not any(
+        t.kind == "instance" for t in e.resolver.things(step.args[0])
+    )
+    if step.op is Op.STORE or not is_only(owner, "dict"):
+        return boolean(is_given or is_only(owner, "dict"))
+    return not_(eq(tag(e.value(site.frame, step)), ABSENT_TAG)) if not is_given else TRUE
+
+
+def _has_attribute(e: Encoding, site: Site) -> Term:
+    """No handler is entered because an attribute was never set; but None has none, and an answer may be anything."""
+    step, classes = site.instruction, e.program.classes
+    things = e.resolver.things(step.args[0])
+    if all(
+        thing.kind in ("module", "class") or (thing.kind == "external" and "()" not in thing.of) for thing in things
+    ):
+        return TRUE
+    if _callees(e, step):
+        found = e.callees(site)
+        return boolean(found is not None and not any(_may_fail(e, callee.frame) for callee in found))
+    for thing in things:
+        if thing.kind == "instance" and (
+            classes.defines(thing, "__getattribute__", "__setattr__") or _is_frozen(e, thing, step)
+        ):
+            return FALSE
+        if thing.kind == "instance" and any(
+            one.kind in ("getter", "descriptor") for one in e.resolver.lookup(thing, step.data)
+        ):
+            return FALSE
+    if step.op is Op.LOAD and all(user.op is Op.CALL and user.args[0] is step for user in users(step)):
+        return TRUE  # The call raises in its place, and nothing that it is given can have run.  # noqa: E501
+
+    def leaf(arm: Value) -> Term:
+        if not isinstance(arm, Symbol) or is_outside(arm):
+            return FALSE
+        is_typed = any(thing.kind == "instance" for thing in arm.things)
+        return boolean(_is_given(arm) or is_typed) if arm.role is not Role.HEAD else not_(eq(tag(arm), NONE_TAG))
+
+    return project(e.operand(site, 0), leaf)
+
+
+def _is_frozen(e: Encoding, thing: Thing, step: Instruction) -> bool:
+    for cls in (
+        (one for sub in e.program.classes.of(thing) for one in e.program.classes.order(sub))
+        if step.op is Op.STORE
+        else ()
+    ):
+        calls = [
+            *named(cls).get("frozen", ()),
+            *(one for one in named(statement_of(cls).code).get("frozen", ()) if one.node in cls.node.decorator_list),
+        ]
+        has_keyword = any(key.data == "frozen" for key in statement_of(cls).args[2].args[::2])
+        if calls or has_keyword or any("NamedTuple" in str(base.of) for base in e.program.classes.unseen_bases(cls)):
+            return True
+    return False
+
+
+def caught(e: Encoding, site: Site) -> Value:
+    frame, block = site.frame, site.block
+    flow = control_flow(frame.code)
+    accident = e.symbol(Role.OUTSIDE, site, site.instruction, ANYTHING)
+    edges = flow.entries[block.number]
+    found = merge(
+        e,
+        frame,
+        edges,
+        flow.dominator[block.number],
+        lambda edge: _raised(e, site_of(frame, raiser(edge.source)), accident),
+    )
+    return found or accident
+
+
+def _raised(e: Encoding, site: Site, accident: Value) -> Value:
+    step = site.instruction
+    if step.op is Op.RAISE:
+        return e.operand(site, 0)
+    if not e.deep or not _callees(e, step) or e.completes(site) is TRUE or not (found := e.callees(site)):
+        return accident
+
+    def leaf(callee: Callee) -> Value | None:
+        frame = callee.frame
+        inner = [
+            site_of(frame, one) for one in frame.code.instructions if one.block.handler is None and _callees(e, one)
+        ]
+        value = merge(
+            e,
+            frame,
+            endings(frame, Op.RAISE),
+            frame.code.blocks[0],
+            lambda edge: e.value(frame, edge.source.end.args[0]),
+        )
+        for point in inner:
+            if e.completes(point) is not TRUE:
+                value = (
+                    choice(e.flag(site), _raised(e, point, accident), value) if value else _raised(e, point, accident)
+                )
+        return value
+
+    # Where the cap's own exception is on its way, another may yet come first.
+    own = among(found, leaf) or accident
+    return choice(
+        lambda: or_(e.completes(site), e.once(("accident", site.frame, step), lambda: _by_accident(e, site))),
+        accident,
+        own,
+    )
+
+
+def matches(e: Encoding, site: Site) -> Term:
+    error, wanted = e.operand(site, 0), e.operand(site, 1)
+    handlers = [item() for item in wanted.items] if type(wanted) is Items else [wanted]
+    return project(error, lambda arm: or_(*(_is_caught(e, arm, handler, site) for handler in handlers)))
+
+
+def _is_caught(e: Encoding, error: Value, handler: Value, site: Site) -> Term:
+    wanted = handler.things[0] if type(handler) is Symbol and len(handler.things) == 1 else None
+    name = wanted.of if wanted and wanted.kind == "external" else ""
+    lineage = _lineage(e, error)
+    if name == "builtins.BaseException":
+        return TRUE
+    if lineage is not None and wanted is not None and wanted.kind in ("class", "external"):
+        if wanted.of in lineage or (name.startswith("builtins.") and getattr(builtins, name[9:], None) in lineage):
+            return TRUE
+        if wanted.kind == "class" or name.startswith("builtins."):
+            return FALSE
+    is_accident = type(error) is Symbol and error.role is Role.OUTSIDE
+    return e.once(
+        ("matches", error, handler),
+        lambda: e.flag(getattr(error, "site", None) or site, Role.OUTSIDE if is_accident else Role.WIDENED),
+    )
+
+
+def _lineage(e: Encoding, error: Value) -> list[object] | None:
+    """Return all the classes that an exception is an instance of, if they are known."""
+    if type(error) is Const and isinstance(error.value, type):
+        return list(error.value.__mro__)
+    thing = error.things[0] if type(error) is Symbol and len(error.things) == 1 else None
+    if thing is None or thing.kind not in ("class", "instance", "external") or thing.detail in (False, "declared"):
+        return None
+    seen = [] if thing.kind == "external" else e.program.classes.order(thing.of)
+    names = (
+        [thing.of.removesuffix("()")]
+        if thing.kind == "external"
+        else [str(base.of) for base in e.program.classes.unseen_bases(thing.of)]
+    )
+    found = [
+        getattr(builtins, name.removeprefix("builtins."), None) if name.startswith("builtins.") else None
+        for name in names
+    ]
+    if not all(isinstance(cls, type) and issubclass(cls, BaseException) for cls in found):
+        return None
+    return [*seen, *(base for cls in found for base in cls.__mro__)]  # type: ignore[union-attr]

@@ -1,0 +1,233 @@
+"""One loop as a relation. Each of its terms is encoded when it is first asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cached_property
+
+from dataflow.analysis import limits
+from dataflow.analysis.encode.encoding import Encoding
+from dataflow.analysis.encode.frames import Frame, Site, end_of
+from dataflow.analysis.encode.gates import guard, merge, reaches
+from dataflow.analysis.encode.memory import Memory
+from dataflow.analysis.encode.naming import Naming
+from dataflow.analysis.encode.values import HeadVariable, Unknown, Value, amount, is_outside, unknown
+from dataflow.analysis.facts.summaries import is_deliberate
+from dataflow.analysis.ir import Block, Instruction, Loop, Op, Variable
+from dataflow.analysis.ir.cfg import Edge, control_flow
+from dataflow.analysis.logic.relation import Relation, Rewrite, Role, Setting, Var, is_number
+from dataflow.analysis.logic.terms import FALSE, ONE, TRUE, ZERO, Sort, Term, add, and_, implies, le, not_
+
+
+class _Iterations(Unknown):
+    def entry(self) -> Term:
+        return ZERO if self.loop else self
+
+    def next(self) -> Term:
+        return add(self, ONE) if self.loop else self
+
+
+class Cycle(Relation):
+    """What a loop and a recursion have in common. With no `loop`, a pass is a call of the root."""
+
+    def __init__(self, e: Encoding, memory: Memory, frame: Frame, loop: Loop | None) -> None:
+        self.e, self.memory, self.frame, self.loop = e, memory, frame, loop
+        self.header = loop.header if loop else frame.code.blocks[0]
+        self.site = Site(frame, self.header, -1)
+
+    def following(self, read: Callable[[Site], Value | None]) -> Value | None:
+        """Return what a place holds when a pass comes round, given what reads it."""
+        raise NotImplementedError
+
+    def contains(self, var: Var) -> bool:
+        site: Site | None = getattr(var, "site", None)
+        return site is not None and site.is_in(self.frame, self.loop)
+
+    def encloses(self, other: Relation) -> bool:
+        return (
+            other is not self
+            and isinstance(other, Cycle)
+            and other.site.is_in(self.frame, self.loop)
+            and other.loop is not None
+        )
+
+    def new_choice(self, data: str) -> Var:
+        above = control_flow(self.frame.code).dominator[self.header.number]
+        parent = self.loop.parent if self.loop else None
+        block = (
+            above
+            if above is not None and (above.loop is parent or parent is None)
+            else parent.header
+            if parent
+            else self.header
+        )
+        return unknown(data, Sort.BOOL, Role.OUTSIDE, end_of(self.frame, block))
+
+    def is_free(self, var: Var) -> bool:
+        owner = getattr(var, "owner", None)
+        if var.role is Role.WIDENED and owner is not None:
+            return is_outside(owner)
+        return var.role in (Role.GIVEN, Role.OUTSIDE)
+
+    def guesses(self, var: Var) -> Iterable[Term]:
+        return [is_number(var)] if isinstance(var, HeadVariable) and var.aspect == "type" else []
+
+    @cached_property
+    def iterations(self) -> Term:  # type: ignore[override]
+        if self.loop is not None and self.loop.counter is not None:
+            return self._at_head(self.loop.counter)
+        var = _Iterations("the number of passes", Sort.INT, Role.HEAD)
+        var.site, var.loop, var.facts = self.site, self, le(ZERO, var)
+        return var
+
+    def _at_head(self, variable: Variable) -> Term:
+        return amount(self.e.variable(variable, Site(self.frame, self.header, 0)))
+
+    @property
+    def inner(self) -> Sequence[Relation]:  # type: ignore[override]
+        return [other for other in self.e.relations.values() if self.encloses(other)]
+
+    @property
+    def notes(self) -> Collection[str]:  # type: ignore[override]
+        return self.e.notes
+
+    @property
+    def length_assumptions(self) -> Collection[Var]:  # type: ignore[override]
+        return self.e.length_assumptions
+
+    @property
+    def observed(self) -> Sequence[Term]:  # type: ignore[override]
+        found = [
+            term
+            for site, term in self.e.conditions.items()
+            if site.frame is self.frame and site.is_in(self.frame, self.loop)
+        ]
+        return [*found, *map(not_, found)]
+
+    def names(self, rewrite: Rewrite, *, changing: bool) -> Mapping[Term, str]:
+        return Naming(self.e, self.memory, self.site, rewrite, changing=changing or self.loop is None).numbers()
+
+    def settings(self, rewrite: Rewrite, fixed: Sequence[Var]) -> Sequence[Setting]:
+        return Naming(self.e, self.memory, self.site, rewrite, changing=True).settings()
+
+
+class LoopRelation(Cycle):
+    loop: Loop
+
+    def following(self, read: Callable[[Site], Value | None]) -> Value | None:
+        latches = control_flow(self.frame.code).latches.get(self.header, [])
+        return merge(self.e, self.frame, latches, self.header, lambda edge: read(end_of(self.frame, edge.source)))
+
+    def _reaches(self, goal: Callable[[Edge], bool | None], on_raise: Term = FALSE) -> Term:
+        return reaches(self.e, self.frame, self.header, self.loop.blocks[::-1], goal, on_raise=on_raise)
+
+    @cached_property
+    def back(self) -> Term:  # type: ignore[override]
+        def goal(edge: Edge) -> bool | None:
+            if edge.target is self.header and edge.source.targets:
+                return True
+            return None if edge.target in self.loop else False
+
+        return self._reaches(goal)
+
+    @cached_property
+    def counted(self) -> Term:  # type: ignore[override]
+        steps = (step for block in self.loop.blocks if block.loop is self.loop for step in block.instructions)
+        tick = next((step for step in steps if step.op is Op.TICK), None)
+        return FALSE if tick is None else guard(self.e, Site(self.frame, tick.block, tick.index), self.header)
+
+    @cached_property
+    def exits(self) -> Term:  # type: ignore[override]
+        def goal(edge: Edge) -> bool | None:
+            end = edge.source.end
+            if edge.target is self.header and edge.source.targets:
+                return False
+            if end.op is Op.RAISE and (edge.source.handler is None or edge.target not in self.loop):
+                return is_deliberate(end)
+            if end.op is Op.RETURN:
+                return self.frame.code.kind != "graph"  # There it is the end of one of several branches.
+            if edge.is_raised and edge.target not in self.loop:
+                return self.e.completes(Site(self.frame, edge.source, len(edge.source.instructions) - 2)) is not TRUE
+            return None if edge.target in self.loop else True
+
+        found = self._reaches(goal, TRUE)
+        # Another thread may write what is shared, and that may be how the loop is meant to end.
+        return TRUE if found is not FALSE and self.e.reads_shared_state and self.frame.code.kind != "graph" else found
+
+    @cached_property
+    def side_entry(self) -> Term:  # type: ignore[override]
+        return ZERO if self.loop.side_entry is None else self._at_head(self.loop.side_entry)
+
+    @cached_property
+    def reach(self) -> Term:  # type: ignore[override]
+        """The tests on the way here that are about what the encoding has read."""
+        flow, found = control_flow(self.frame.code), []
+        read = {key.name if isinstance(key := place.key, Variable) else key for _, place in self.e.locations}
+        read.update(self.e.named.values())
+        block: Block | None = self.header
+        for _ in range(4 * limits.ENTRY_TESTS):
+            if block is None or len(found) == limits.ENTRY_TESTS:
+                break
+            edges = flow.entries[block.number]
+            if (
+                len(edges) == 1
+                and (source := edges[0].source).end.op is Op.BRANCH
+                and source.targets[0] is not source.targets[1]
+            ):
+                if _is_worth_knowing(source.end, read):
+                    condition = self.e.condition(self.frame, source)
+                    found.append(condition if source.targets[0] is block else not_(condition))
+            block = flow.dominator[block.number]
+        known = and_(*found)
+        return TRUE if known is FALSE else known
+
+    @cached_property
+    def finished(self) -> Term:  # type: ignore[override]
+        """If control gets to the loop, its last pass does not come round."""
+        e, entered = self.e, TRUE
+        for site in Site(self.frame, self.header, 0).chain():
+            entered = and_(
+                entered, guard(e, site, self._anchor(site) if site.frame is e.root else site.frame.code.blocks[0])
+            )
+            if site.frame.caller is not None and len(e.callees(site.frame.caller) or ()) != 1:
+                return TRUE
+        return implies(entered, not_(self.back)) if not self.frame.static else TRUE
+
+    def _anchor(self, site: Site) -> Block | None:
+        """Return a block that is surely run, in whatever pass the loop's variables are asked about."""
+        flow, target = control_flow(site.frame.code), self.e.target
+        outermost = _outermost(
+            site.block.loop if site.block.loop is not self.loop or site.frame is not self.frame else self.loop.parent
+        )
+        if outermost is not None and target is not None and target.header in outermost:
+            return outermost.header
+        outer = _outermost(target)
+        return flow.common_dominator(site.block, outer.header) if outer else site.frame.code.blocks[0]
+
+
+def _outermost(loop: Loop | None) -> Loop | None:
+    while loop is not None and loop.parent is not None:
+        loop = loop.parent
+    return loop
+
+
+def _is_worth_knowing(branch: Instruction, read: set[object]) -> bool:
+    steps = []
+    queue = list(branch.args)
+    for step in queue:
+        steps.append(step)
+        queue += step.args
+        if (
+            step.op is Op.CALL
+            and str(step.args[0].data) not in ("len", "isinstance")
+            or len(steps) > limits.SMALL_FUNCTION
+        ):
+            return False
+    is_iteration = any(step.op is Op.PRIM and step.data == "next" for step in steps)
+    return is_iteration or any(
+        step.op is Op.LOAD
+        and getattr(step.data, "name", step.data) in read
+        and (step.data is not None)
+        and str(step.data) != "self"
+        for step in steps
+    )

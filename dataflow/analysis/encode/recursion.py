@@ -1,0 +1,141 @@
+"""Recursion as a loop: a pass is one call of the function, and it comes round where the next call begins."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from dataflow.analysis.encode import calls
+from dataflow.analysis.encode.encoding import Encoding
+from dataflow.analysis.encode.frames import Frame, Site, site_of
+from dataflow.analysis.encode.gates import guard
+from dataflow.analysis.encode.loops import Cycle
+from dataflow.analysis.encode.memory import Memory
+from dataflow.analysis.encode.values import Head, Value, choice, shape_of
+from dataflow.analysis.ir import Code, Instruction, Op
+from dataflow.analysis.ir.cfg import control_flow, may_follow
+from dataflow.analysis.ir.chains import is_prim, users
+from dataflow.analysis.logic.relation import Role
+from dataflow.analysis.logic.terms import FALSE, TRUE, Term, and_, ite
+
+
+class Reentry(NamedTuple):
+    """A way for the function to be called again. `frame` is that call, or None if it could not be followed."""
+
+    site: Site
+    taken: Term
+    frame: Frame | None
+
+
+class Recursion(Cycle):
+    def __init__(self, e: Encoding, memory: Memory, cycle: Collection[Code]) -> None:
+        super().__init__(e, memory, e.root, None)
+        self.cycle = cycle
+
+    @cached_property
+    def reentries(self) -> list[Reentry]:
+        return list(self._within(self.frame, TRUE))
+
+    @cached_property
+    def _picks(self) -> list[Term]:
+        return [self.e.flag(self.site, Role.OUTSIDE) for _ in self.reentries[:-1]] + [TRUE]
+
+    def _within(self, frame: Frame, entered: Term) -> Iterator[Reentry]:
+        e, reaching = self.e, self.e.interferences.reentries
+        steps = [step for step in frame.code.instructions if control_flow(frame.code).is_live[step.block.number]]
+        direct = [step for step in steps if step.op is Op.CALL and self._is_of_the_cycle(step)]
+        consumers = {_consumer(call): call for call in direct}
+        for step in steps:
+            call = consumers.get(step)
+            if call is None and (step not in reaching or step in direct or any(arg in direct for arg in step.args)):
+                continue
+            site = site_of(frame, step)
+            taken = and_(entered, guard(e, site, frame.code.blocks[0]))
+            e.is_seeking_calls = True
+            found = (
+                calls.callees(
+                    e, site if step.op is Op.SUSPEND and step.data == "await" else site_of(frame, call), deferred=True
+                )
+                if call
+                else None
+            )
+            e.is_seeking_calls = False
+            is_prompt = found is not None and all(not one.frame.code.is_deferred or step is not call for one in found)
+            if found is None or not is_prompt:
+                yield Reentry(site, taken, None)
+                continue
+            for callee in found:
+                if callee.frame.code is e.root.code:
+                    yield Reentry(site, taken, callee.frame)
+                elif callee.frame.code in self.cycle or any(one in reaching for one in callee.frame.code.instructions):
+                    yield from self._within(callee.frame, taken)
+
+    def _is_of_the_cycle(self, call: Instruction) -> bool:
+        targets = self.e.program.calls.targets(call)
+        return not targets.guessed and any(code in self.cycle for code, _ in targets.functions)
+
+    def _chosen(self, leaf: Callable[[Reentry], Value | None]) -> Value | None:
+        found: Value | None = None
+        for reentry, pick in reversed(list(zip(self.reentries, self._picks, strict=False))):
+            value = leaf(reentry)
+            found = choice(pick, value, found) if value and found else value or found
+        return found
+
+    def following(self, read: Callable[[Site], Value | None]) -> Value | None:
+        return self._chosen(
+            lambda one: read(one.frame.caller) if one.frame and one.frame.caller else self._anything(one)
+        )
+
+    def _anything(self, reentry: Reentry) -> Value:
+        step = reentry.site.instruction
+        found = self.e.symbol(Role.WIDENED, reentry.site, None)
+        self.e.obstacles[found] = f"`{step.text}` may call it again, in a way that could not be followed"
+        return found
+
+    def passed(self, parameter: Instruction) -> Value | None:
+        """Return what the next call gets for a parameter."""
+        return self._chosen(lambda one: self.e.value(one.frame, parameter) if one.frame else self._anything(one))
+
+    def head(self, parameter: Instruction, entry: Value) -> Head:
+        e = self.e
+        head = Head(self, self.site, parameter, self.memory.check(entry), lambda head: self.passed(parameter) or head)
+        head.source, head.label, head.things = parameter, parameter.data.name, e.resolver.things(parameter)
+        head.shape = shape_of(entry).join(e.lessons.shapes.get(parameter, shape_of(entry)))
+        e.heads.append(head)
+        return head
+
+    @cached_property
+    def back(self) -> Term:  # type: ignore[override]
+        found = FALSE
+        for reentry, pick in reversed(list(zip(self.reentries, self._picks, strict=False))):
+            is_sure = (
+                TRUE if reentry.frame else self.e.flag(reentry.site, why=self.e.obstacles[self._anything(reentry)])
+            )
+            found = ite(pick, and_(reentry.taken, is_sure), found)
+        return found
+
+    @property
+    def branching(self) -> int | None:
+        """The most calls of itself that one call may make, or None if one of them is in a loop."""
+        sites = list(dict.fromkeys(reentry.site for reentry in self.reentries))
+        if any(point.block.loop is not None for site in sites for point in site.chain()):
+            return None
+        return max((1 + sum(_may_follow(first, second) for second in sites) for first in sites), default=1)
+
+
+def _consumer(call: Instruction) -> Instruction:
+    """Return where a call's code begins to run, if that is straight after it."""
+    after = users(call)
+    if len(after) == 1 and (
+        after[0].op is Op.SUSPEND and after[0].data != "yield" or is_prim(after[0], "iter", "aiter")
+    ):
+        return after[0]
+    return call
+
+
+def _may_follow(first: Site, second: Site) -> bool:
+    for point in first.chain():
+        if (other := second.within(point.frame)) is not None and other != point:
+            return may_follow(point.instruction, other.instruction)
+    return False
