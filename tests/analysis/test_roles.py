@@ -50,6 +50,7 @@ def described(text, **others):
         ("def one():\n    return two()\ndef two():\n    return llm.invoke('go')", "one()"),
         ("@log\ndef one():\n    return llm.invoke('go')", "one()"),
         ("def one():\n    return llm.invoke('go')", "asyncio.to_thread(one)"),
+        ("class A:\n    def __call__(self):\n        llm.invoke('go')\nit = A()", "it()"),
         ("", "asyncio.to_thread(self.client.messages.create, x)"),
     ],
 )
@@ -64,6 +65,7 @@ def test_a_for_that_calls_a_model(before, call):
         "for x in items:\n    requests.post('https://example.com/orders', json=x)",
         "for x in items:\n    log(Message.assistant(x), self.llm.get_stream(), self.embed_model.generate(x))",
         "for x in items:\n    run_tool(x)",
+        "for x in items:\n    if x:\n        return llm.invoke(x)",
         "for chunk in llm.stream('go'):\n    log(chunk)",
         "for x in items:\n    try:\n        return ask(x)\n    except OSError:\n        pass",
         "for i in range(9):\n    try:\n        return ask(items[i])\n    except OSError:\n        pass",
@@ -88,6 +90,10 @@ def test_a_for_over_data_is_not_listed(body):
         ("for _ in range(3):\n    if ask():\n        break\n    time.sleep(1)", "poll"),
         ("for _ in range(3):\n    log([one.reply() for one in self.agents])", "agent"),
         ("while ask().status != 'done':\n    time.sleep(1)", "poll"),
+        (
+            "while 1:\n    try:\n        with log():\n            return ask()\n    except OSError:\n        pass",
+            "retry",
+        ),
         ("while self.parent:\n    self = self.parent", "data"),
         ("while run_tool_calls(ask()):\n    pass", "agent"),
         ("while llm.invoke(Message.user('go')):\n    pass", "agent"),
@@ -124,6 +130,12 @@ def test_data_may_set_the_pace(body):
 def test_a_person_attends_only_the_loop_that_asks():
     roles, listed = read(in_function("while task := input():\n    while llm.invoke(task):\n        pass"))
     assert [roles.role(loop) for loop in listed] == ["interactive", "agent"]
+
+
+def test_one_provider_that_is_a_person_attends_nothing():
+    classes = "class Base:\n    def say(self):\n        return llm.invoke('go')\n"
+    classes += "class Human(Base):\n    def say(self):\n        return input()\n"
+    assert described(f"{classes}def run(it: Base):\n    while it.say():\n        pass") == [("agent", "it.say")]
 
 
 def test_an_approval_in_a_helper_attends_nothing():

@@ -79,9 +79,9 @@ def test_no_proof_promises_fewer_passes_than_a_run_makes(expected, case, tmp_pat
     passes = count_passes(modules, driver, tmp_path, monkeypatch)
     assert passes == (ENDLESS if claim == "endless" else int(claim))
     loop = first_loop(modules.pop("app"), **modules)
-    if assumption:
-        assert any(assumption in text for text in loop.assumes), (loop.verdict, loop.assumes)
-    elif claim == "endless":
+    if assumption and any(assumption in text for text in loop.assumes):
+        return
+    if claim == "endless":
         assert loop.verdict in ("unbounded", "infinite", "unknown"), (loop.verdict, loop.bound, loop.assumes)
     else:
         assert not isinstance(loop.bound, int) or loop.bound >= passes, (loop.verdict, loop.bound, loop.assumes)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Iterator
+
+from itertools import takewhile
 
 from dataflow.analysis.encode.encoding import Encoding
 from dataflow.analysis.encode.frames import Site
@@ -50,6 +53,8 @@ def _of_arm(e: Encoding, owner: Value, name: str, site: Site) -> Value | None:
         str(thing.of).startswith("dataflow.") and thing.of.endswith("context()") for thing in things
     ):
         return _counter(e, site)
+    if issubclass(cls := e.live_classes.get(owner, object), enum.Enum) and name in cls.__members__:
+        return e.described(e.resolver.memory.reader.describe(cls[name]), site.instruction)
     if kinds == {"class"}:
         return _of_class(e, owner, things, name, site)
     if why := _is_computed(e, owner, things, name):
@@ -193,6 +198,10 @@ def _is_sure_to_have(e: Encoding, thing: Thing, name: str) -> bool:
         )
         if not has_it and classes.unseen_bases(cls):
             return False
+        for ancestor in takewhile(lambda one: name not in members(one), order):
+            kinds = [base[0].kind for base in classes.bases(ancestor) if base[0] in classes.unseen_bases(ancestor) or base[0].kind == "class"]
+            if "external" in kinds and "class" in kinds[kinds.index("external") :]:
+                return False
     return True
 
 
@@ -247,22 +256,25 @@ def class_constant(e: Encoding, things: Things, name: str, site: Site) -> Value 
 
 def _enum_member(e: Encoding, cls: Code, bases: list[str], name: str, value: Value) -> Value:
     def make() -> Value:
+        assert cls.module is not None
+        namesake = (*cls.module.parts[-2:], cls.qualname)
         is_mixed = any(base != "enum.Enum" for base in bases)
         has_hooks = e.program.classes.defines(
-            Thing("instance", cls, True), "__eq__", "__bool__", "__new__", "_missing_"
+            Thing("instance", cls, True), "__eq__", "__bool__", "__new__", "_missing_", "_generate_next_value_"
         )
         is_auto = isinstance(value, Symbol) and any(
             thing.of == "enum.auto()" or is_open((thing,)) for thing in value.things
         )
+        has_hooks |= not e.program.uses.project.complete  # Those in memory are told apart in another way.
         if type(value) is Const and not has_hooks and not any("Flag" in base for base in bases):
-            return Const(value.value if is_mixed else Member(cls.name, value.value, name, cls.qualname))
+            return Const(value.value if is_mixed else Member(cls.name, value.value, name, namesake))
         is_all_auto = all(
             s.op is Op.CALL or s.op is Op.CLOSURE
             for m in members(cls).values()
             for s in (t.args[0] for t in e.program.uses.assignments(m) if t.args)
         )
-        if is_auto and is_all_auto and not is_mixed and not has_hooks:
-            return Const(Member(cls.name, (name,), name, cls.qualname))
+        if is_auto and is_all_auto and not name.startswith("_") and not is_mixed and not has_hooks:
+            return Const(Member(cls.name, (name,), name, namesake))
         found = e.symbol(Role.GIVEN, None, None, (Thing("instance", cls, True),))
         found.label, found.role = f"{cls.name}.{name}", Role.WIDENED
         return found

@@ -31,7 +31,7 @@ from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Variable
 from dataflow.analysis.ir.chains import is_attribute, is_prim, per_code
 from dataflow.analysis.lower.pipelines import COPIES
 from dataflow.analysis.logic.relation import ABSENT_TAG, Role
-from dataflow.analysis.logic.terms import ONE, ZERO, Sort, Term, add, and_, eq, le, number, sub
+from dataflow.analysis.logic.terms import ONE, TRUE, ZERO, Sort, Term, add, and_, eq, implies, le, number, sub
 
 Before = Callable[[], Value | None]
 SIZED = ("list", "tuple", "str", "set", "frozenset", "dict", "deque", "bytes", "range")
@@ -182,7 +182,10 @@ class Effects:
     def _receiver(self, step: Instruction) -> Instruction | None:
         """Return the object that an instruction writes, if there is a rule for how."""
         if step.op in (Op.STORE, Op.DELETE):
-            return step.args[0] if step.data != "__dict__" else None
+            is_named = step.data == self.field.key if self.field.kind == "attribute" else step.data is ITEM
+            return step.args[0] if is_named and self.field.kind != "variable" else None
+        if self.field.kind == "variable":
+            return None
         if self.field.kind == "attribute":
             is_setattr = step.op is Op.CALL and step.data == ("", "", "") and step.args[2].op is Op.CONST
             return (
@@ -311,9 +314,10 @@ class Effects:
         if old is None:
             return None
         step: Term = number(least)
+        old_is_exact = not (self.interference.anytime | self.interference.paused)
         if least != most:
             step = var = unknown("", Sort.INT, Role.WIDENED, site)
-            var.facts = and_(le(number(least), var), le(var, number(most)))
+            var.facts = and_(le(number(least), var), le(var, number(most)), implies(eq(amount(old), ZERO), eq(var, ONE)) if most > 0 and old_is_exact else TRUE)
         return Number(add(amount(old), step)) if step is not ONE or type(old) is not Const else Const(old.value + 1)
 
 

@@ -101,6 +101,7 @@ class Encoding(ABC):
         self.operands: list[Site] = []  # The calls of `range`, whose arguments may stand in a bound as written.
         self.library_values: list[Symbol] = []
         self.named: dict[Value, str] = {}  # The variables that never change.
+        self.live_classes: dict[Value, type] = {}
         self.in_memory: dict[Location, Value] = {}  # What a live function's other variables hold now.
         self.heads: list[Head] = []
         self.locations: dict[Location, Instruction] = {}  # Each with the first instruction that read it.
@@ -111,6 +112,7 @@ class Encoding(ABC):
         self.length_assumptions: list[Unknown] = []
         self.obstacles: dict[Value | Term, str] = {}  # Why a value is not known, where that is worth saying.
         self.reads_shared_state = False
+        self.has_durations = False  # Some numbers are a `timedelta`, which equals no number.
         self.has_skipped = False  # A deep encoding would know more.
         self.opened = 0
         self._memo: dict[Hashable, Any] = {}
@@ -248,7 +250,7 @@ def shape_for(things: Things, role: Role) -> Shape:
     """What a caller gives is taken for an integer, and a proof that needs that says so. An answer may be any number."""
     types = types_of(things)
     is_whole = types is not None and "float" not in types and bool(types & NUMERIC)
-    sort = Sort.INT if is_whole else Sort.PRESUMED if role is Role.GIVEN else Sort.REAL
+    sort = Sort.INT if is_whole else Sort.PRESUMED if role is Role.GIVEN and "float" not in (types or ()) else Sort.REAL
     if role is Role.GIVEN and types is not None and (types & NUMERIC or types == {"NoneType"}):
         types = None  # A setting may be set to anything before the loop begins, whatever the code itself puts there.
     return Shape(types, sort)

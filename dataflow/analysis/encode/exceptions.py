@@ -26,6 +26,7 @@ from dataflow.analysis.encode.values import (
     arms,
     choice,
     is_only,
+    is_surely,
     is_outside,
     project,
     tag,
@@ -38,7 +39,7 @@ from dataflow.analysis.facts.things import ANYTHING, Thing
 from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Variable
 from dataflow.analysis.ir.cfg import Edge, control_flow, raiser
 from dataflow.analysis.ir.chains import accesses, is_prim, named, users
-from dataflow.analysis.ir.ops import IN_PLACE, ORDERINGS
+from dataflow.analysis.ir.ops import ARITHMETIC, IN_PLACE, ORDERINGS
 from dataflow.analysis.logic.relation import ABSENT_TAG, NONE_TAG, Role, is_number
 from dataflow.analysis.logic.terms import FALSE, TRUE, ZERO, Term, and_, boolean, eq, ite, le, lt, not_, or_, scale
 
@@ -165,7 +166,10 @@ def _by_accident(e: Encoding, site: Site) -> Term:
         return FALSE
     operands = [e.value(site.frame, operand) for operand in step.args] if e.deep and step.op is not Op.STORE else []
     is_free = step.op is Op.PRIM and step.data in ("next", "anext") or any(map(is_outside, operands))
-    return and_(not_(safe), e.flag(site, Role.OUTSIDE if is_free and step.data != "truth" else Role.LIKELY))
+    # What fails on values of known types may well fail every time.
+    is_plain = step.op is Op.PRIM and step.data in ARITHMETIC and bool(operands) and all(map(types, operands))
+    role = Role.OUTSIDE if is_free and step.data != "truth" else Role.WIDENED if is_plain else Role.LIKELY
+    return and_(not_(safe), e.flag(site, role))
 
 
 def _call_raises(e: Encoding, site: Site) -> Term:
@@ -218,6 +222,8 @@ def _call_raises(e: Encoding, site: Site) -> Term:
 
 def _may_fail(e: Encoding, frame: Frame) -> bool:
     """Whether a call may raise other than as `completes` allows for."""
+    if frame.may_reject:
+        return True
     is_capped = e.program.summaries.may_raise_at_a_cap(frame.code)
     for block in frame.code.blocks:
         for step in block.instructions if block.handler is None else ():
@@ -234,7 +240,7 @@ def _may_fail(e: Encoding, frame: Frame) -> bool:
 
 
 def _is_a_container(value: Value) -> bool:
-    return all(is_only(arm, *SIZED) or _is_given(arm) for arm in arms(value))
+    return all(is_surely(arm, *SIZED) or _is_given(arm) for arm in arms(value))
 
 
 def _is_given(value: Value) -> bool:
@@ -246,7 +252,7 @@ def _is_given(value: Value) -> bool:
 
 def _is_a_number(e: Encoding, value: Value, source: Instruction) -> Term:
     def leaf(arm: Value) -> Term:
-        if is_only(arm, *NUMERIC):
+        if is_surely(arm, *NUMERIC):
             return TRUE
         if not isinstance(arm, Symbol) or not may_be_a_number(check(e, arm)):
             return FALSE
@@ -266,7 +272,7 @@ def _is_safe(e: Encoding, site: Site) -> Term:
     if step.op is Op.PRIM:
         if name in ("add", "sub", "mul", "neg", "pos", *ORDERINGS):
             operands = [(e.value(site.frame, arg), arg) for arg in step.args]
-            if name == "add" and any(all(is_only(value, kind) for value, _ in operands) for kind in ("str", "list")):
+            if name == "add" and any(all(is_surely(value, kind) for value, _ in operands) for kind in ("str", "list")):
                 return TRUE
             return and_(*(_is_a_number(e, value, arg) for value, arg in operands))
         if (
@@ -285,7 +291,7 @@ def _is_safe(e: Encoding, site: Site) -> Term:
         if name in ("iter", "next"):
             source = step.args[0] if name == "iter" else next(iter(step.args[0].args), step.args[0])
             value = e.value(site.frame, source)
-            return boolean(is_only(value, "list", "tuple", "str") or (type(value) is Stream and value.made_by is None))
+            return boolean(is_surely(value, "list", "tuple", "str") or (type(value) is Stream and value.made_by is None))
         return boolean(
             name == "append"
             and step.args[0].data == "list"
@@ -310,14 +316,14 @@ def _has_item(e: Encoding, site: Site) -> Term:
             step.op is Op.LOAD
             and (
                 is_prim(step.args[0], "unpack")
-                or (is_prim(step.args[1], "slice") and is_only(owner, "list", "str", "tuple"))
+                or (is_prim(step.args[1], "slice") and is_surely(owner, "list", "str", "tuple"))
             )
         )
     is_given = all(map(_is_given, arms(owner))) and not any(
         t.kind == "instance" for t in e.resolver.things(step.args[0])
     )
-    if step.op is Op.STORE or not is_only(owner, "dict"):
-        return boolean(is_given or is_only(owner, "dict"))
+    if step.op is Op.STORE or not is_surely(owner, "dict"):
+        return boolean(is_given or is_surely(owner, "dict"))
     return not_(eq(tag(e.value(site.frame, step)), ABSENT_TAG)) if not is_given else TRUE
 
 
@@ -403,6 +409,8 @@ def _raised(e: Encoding, site: Site, accident: Value) -> Value:
             frame.code.blocks[0],
             lambda edge: e.value(frame, edge.source.end.args[0]),
         )
+        if frame.code.is_deferred and value and any("Stop" in str(_lineage(e, arm)) for arm in arms(value)):
+            return accident  # Python makes a `RuntimeError` of it.
         for point in inner:
             if e.completes(point) is not TRUE:
                 value = (

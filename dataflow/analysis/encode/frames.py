@@ -27,6 +27,7 @@ class Frame:
         self.code, self.caller, self.closure, self.known = code, caller, closure, known
         self.static: bool = static or (caller is not None and caller.frame.static)
         self.depth: int = caller.frame.depth + 1 if caller else 0
+        self.may_reject = False  # Its arguments may not fit its parameters.
         self.arguments: dict[Instruction, Callable[[], Any]] = {}
 
     def __repr__(self) -> str:

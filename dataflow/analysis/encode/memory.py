@@ -234,7 +234,7 @@ class Reader:
         callees = self.e.callees(site) if self.effects.runs_code(step) else None
         if callees is None:
             return self.effects.opaque(site, lambda: self._walk(site), is_new=False)
-        states: dict[Value | None, None] = {}
+        states: dict[Value | None, None] = {self._walk(site): None} if any(one.frame.may_reject for one in callees) else {}
         for frame, *_ in callees:
             for block in frame.code.blocks:
                 if block.handler is None and control_flow(frame.code).is_live[block.number]:
@@ -405,6 +405,7 @@ class Reader:
         head = Head(relation, site, key, entry, following)
         head.source, head.label, head.is_length = self.source, self.label, self.field == LENGTH
         head.things = (builtin("int"),) if head.is_length else self.e.resolver.things(self.source) or ANYTHING
+        head.lags = head.is_length and not (self.object and self.object.is_immutable) and bool(self.interference.anytime | self.interference.paused)
         head.shape = shape_of(entry) if is_bound else Shape()
         if key in self.e.lessons.shapes:
             head.shape = head.shape.join(self.e.lessons.shapes[key])

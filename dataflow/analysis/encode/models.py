@@ -360,6 +360,7 @@ def _timedelta(c: Call) -> Value | None:
     parts = {**dict(zip(_SECONDS, c.given.positional, strict=False)), **c.given.keywords}
     if not all(unit in _SECONDS and may_be_a_number(check(c.e, part())) for unit, part in parts.items()):
         return None
+    c.e.has_durations = True
     return Number(total((amount(part()), _SECONDS[unit]) for unit, part in parts.items()))
 
 

@@ -307,12 +307,12 @@ def equal(e: Encoding, left: Value, right: Value, site: Site) -> Term:
         has_own = any(isinstance(arm, Symbol) and _has_operators(e, arm.things) for arm in arms(left))
         if has_own or (type(right.value) is Member and any(type(arm) is Number for arm in arms(left))):
             return e.flag(site)
-        if right.value == "" and is_only(left, "str"):
+        if right.value == "" and types(left) == {"str"}:
             return eq(length(e, left, site), ZERO)
         return eq(tag(left), tag(right))
     if shape_of(check(e, left)).is_odd or shape_of(check(e, right)).is_odd:
         return e.flag(site)
-    numbers = and_(is_number(tag(left)), is_number(tag(right)))
+    numbers = and_(is_number(tag(left)), is_number(tag(right)), e.flag(site) if e.has_durations else TRUE)
     if is_only(left, *NUMERIC) or is_only(right, *NUMERIC):
         return or_(and_(numbers, eq(amount(left), amount(right))), and_(is_infinite(left), is_infinite(right)))
     if all(type(arm) is Const and type(arm.value) is not tuple for side in (left, right) for arm in arms(side)):
@@ -423,8 +423,8 @@ def _truth(e: Encoding, value: Value, site: Site) -> Term:
     if not isinstance(value, Symbol):
         return TRUE if type(value) is not Stream else e.flag(site) if value.length is None else lt(ZERO, value.length)
     kinds = value.shape.types
-    if kinds is not None and kinds <= set(SIZED):
-        return lt(ZERO, length(e, value, site))
+    if is_only(value, *SIZED):
+        return and_(TRUE if "NoneType" not in (kinds or ()) else not_(eq(value.tag, NONE_TAG)), lt(ZERO, length(e, value, site)))
     if kinds == {"bool"}:
         return is_set(value)
     kind = value.tag

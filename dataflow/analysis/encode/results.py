@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataflow.analysis import limits
 from dataflow.analysis.encode.calls import Arguments, arguments, awaited_call, instance, method_name, returned
 from dataflow.analysis.encode.encoding import Encoding
-from dataflow.analysis.encode.frames import Site
+from dataflow.analysis.encode.frames import Frame, Site
 from dataflow.analysis.encode.models import FUNCTIONS, METHODS, Call
 from dataflow.analysis.encode.values import Const, Symbol, Truth, Value, arms, is_outside
 from dataflow.analysis.encode.variables import class_thing
 from dataflow.analysis.facts import library
 from dataflow.analysis.facts.calls import Targets
 from dataflow.analysis.facts.flow.tracing import UNSEEN
-from dataflow.analysis.facts.summaries import is_abstract
+from dataflow.analysis.facts.summaries import data_slice, is_abstract
 from dataflow.analysis.facts.things import ANYTHING, builtin, is_standard, may_be_seen
 from dataflow.analysis.ir import Code, Instruction, Op
 from dataflow.analysis.ir.chains import is_prim
@@ -251,9 +251,20 @@ def _computed(e: Encoding, site: Site, call: Instruction, why: str) -> Value:
             causes.append(e.symbol(Role.OUTSIDE, site, generator))
         elif generator.args[1:] and is_prim(generator.args[1], "iter"):
             causes.append(e.value(frame, generator.args[1].args[0]))
+    if e.deep and causes and any(_holds_answers(e, frame, operand) for operand in operands):
+        causes.append(e.symbol(Role.OUTSIDE, site, call))
     found = e.derived(site, causes)
     e.obstacles[found] = why
     return found
+
+
+def _holds_answers(e: Encoding, frame: Frame, operand: Instruction) -> bool:
+    """Whether an operand is a container, or goes through one, that the function fills with outside answers."""
+    if operand.op is Op.CALL and operand.args[0].op is Op.CLOSURE and is_prim(operand.args[-1], "iter"):
+        operand = operand.args[-1].args[0]
+    value = e.value(frame, operand)
+    is_filled = type(value) is Symbol and value.is_fresh and e.is_in_target(value.site) and not value.is_immutable
+    return is_filled and any(step.op is Op.CALL and e.program.summaries.is_answer(step) for step in data_slice([operand]))
 
 
 def result(e: Encoding, site: Site) -> Value | None:

@@ -254,6 +254,7 @@ class Head(Symbol):
         self.loop, self.key, self.entry, self._following = loop, key, entry, following
         self.is_checked = True
         self.is_length = False
+        self.lags = False  # Other code may have added to it, so it may stand below what the place holds.
         self.depth = 0  # How many fields it is from a variable of the loop.
 
     @cached_property
@@ -267,7 +268,7 @@ class Head(Symbol):
         var.of = tag if aspect == "type" else is_set if is_truth else amount
         is_plain = aspect == "value" and self.shape.types is not None and self.shape.types <= NUMERIC
         var.aspect = "len" if self.is_length else None if is_plain else aspect
-        var.facts = le(ZERO, var) if self.is_length else TRUE
+        var.facts = le(ZERO, var) if self.is_length and not self.lags else TRUE
         return var
 
     @cached_property
@@ -427,6 +428,12 @@ def types(value: Value) -> Types:
 
 
 def is_only(value: Value, *names: str) -> bool:
+    """Whether a value has one of some types, if it is not None."""
+    found = (types(value) or frozenset()) - {"NoneType"}
+    return bool(found) and found <= set(names)
+
+
+def is_surely(value: Value, *names: str) -> bool:
     found = types(value)
     return found is not None and found <= set(names)
 

@@ -26,7 +26,10 @@ def load_variable(e: Encoding, memory: Memory, variable: Variable, site: Site) -
         reader = memory.reader(Location(frame, field), step)
         if variable.fallback is not None and not e.program.uses.assignments(variable):
             return e.variable(variable.fallback, site)
-        return reader.load(site)
+        value = reader.load(site)
+        if type(value) is Symbol and not value.label and variable.name.isidentifier():
+            value.label = variable.name
+        return value
     holder, now = holder_of(e, frame, variable), _in_memory(e, frame, variable)
     stores = _settled_stores(e, variable, holder, is_described=now is not None)
     if stores is None:
@@ -58,6 +61,7 @@ def _settled_stores(
         stores = [write.instruction for write in writes.found]
         is_own = all(store.code is variable.owner and store.data is variable for store in stores)
         is_once = len(stores) < 2 and all(store.op is Op.STORE and store.block.loop is None for store in stores)
+        is_once &= not (stores and e.resolver.may_be_builtin(variable))
         return stores if is_own and (is_once or is_described) and not writes.unbounded else None
 
     return e.once(("settled", variable, is_described), work)
@@ -105,7 +109,10 @@ def _in_memory(e: Encoding, frame: Frame, variable: Variable) -> known.Known | N
 
 def described(e: Encoding, value: known.Known, source: Instruction) -> Value:
     key = value if isinstance(value, known.Live | known.External | known.Class | known.Namespace) else id(value)
-    return e.once(("described", key), lambda: (value, _described(e, value, source)))[1]
+    found = e.once(("described", key), lambda: (value, _described(e, value, source)))[1]
+    if isinstance(value, known.Live) and issubclass(type(value.value), type):
+        e.live_classes[found] = value.value
+    return found
 
 
 def _described(e: Encoding, value: known.Known, source: Instruction) -> Value:

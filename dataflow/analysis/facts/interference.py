@@ -51,6 +51,7 @@ class Interferences:
             writes = self.writers.of(place)
             found = self._known[place] = Interference(
                 anytime=writes.unbounded,
+                is_threaded=bool(writes.unbounded),
                 culprit=writes.cause,
                 handed=writes.handed,
                 doubts=writes.doubts,
@@ -159,7 +160,7 @@ class Interferences:
         if not via_root:
             found.culprit = found.culprit if found.anytime == Change.ANY else code
             found.anytime |= change
-            found.is_threaded |= flow is not None and bool(flow.lost)
+            found.is_threaded |= flow is None or not flow.is_complete or code.name.startswith("__")
 
     def _imports(self, module: Code) -> Iterator[Instruction]:
         """Yield the imports within functions that may run a module's own statements."""
@@ -207,7 +208,7 @@ class Interferences:
             if code.made_by is None or len(queue) > limits.CALLERS:
                 continue
             flow = self._tracer.callers(code)
-            is_kept |= suspends and flow.is_kept
+            is_kept |= suspends and (flow.is_kept or not flow.is_complete and not code.is_async or _is_an_iterator(code))
             spawns = [site for site in (*flow.lost, *flow.handed) if not _is_a_decorator(site)]
             steps: list[tuple[Instruction, bool, bool]] = []
             for site in spawns:
@@ -235,6 +236,11 @@ def _receiver(site: Instruction) -> Instruction | None:
         return None
     is_unbound = callee.data == "__init__" and site.data[:1] == ("",) and is_receiver(site.args[1])
     return site.args[1] if is_unbound and not is_receiver(callee.args[0]) else callee.args[0]
+
+
+def _is_an_iterator(code: Code) -> bool:
+    """Whether Python itself starts a generator, so that its consumers cannot be found by name."""
+    return code.body.is_generator and code.name.startswith("__")
 
 
 def _is_a_decorator(site: Instruction) -> bool:

@@ -26,7 +26,8 @@ from dataflow.analysis.facts.things import (
 )
 from dataflow.analysis.facts.uses import Uses
 from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Storage, Variable
-from dataflow.analysis.ir.chains import is_attribute, is_prim, per_code, returns
+from dataflow.analysis.ir.cfg import control_flow
+from dataflow.analysis.ir.chains import is_attribute, is_prim, per_code, returns, users
 from dataflow.analysis.ir.ops import IN_PLACE
 from dataflow.analysis.lower.annotations import named_types
 from dataflow.analysis.lower.python import code_of
@@ -171,7 +172,7 @@ class Resolver:
             found = union([declared, (thing for thing in found if not is_open((thing,)))])
         if variable.storage is Storage.GLOBAL:
             found = union([found, *self._global_elsewhere(variable)])
-            if not stores and hasattr(builtins, variable.name) and not variable.name.startswith("__"):
+            if self.may_be_builtin(variable):
                 found = union([found, self.attribute(external("builtins"), variable.name)])
         elif variable.fallback is not None and self._is_bound(variable.fallback):
             found = union([found, self.variable(variable.fallback)])
@@ -197,6 +198,21 @@ class Resolver:
             assert store.receiver is not None
             if store.value and self.classes.may_meet(self.things(store.receiver), (Thing("module", top.module),)):
                 yield self.things(store.value)
+
+    def star_imports_of(self, variable: Variable) -> list[Instruction]:
+        """Return the imports of all of a module that bind a variable."""
+        sources = star_imports(variable.owner) if variable.storage is Storage.GLOBAL else []
+        modules = ((value, thing.of) for value in sources for thing in self.things(value) if thing.kind == "module")
+        return [users(value)[0] for value, module in modules if self.binds(module, variable.name)]
+
+    def may_be_builtin(self, variable: Variable) -> bool:
+        """Whether a name may mean the builtin: nothing binds it, or not on every path."""
+        if variable.storage is not Storage.GLOBAL or variable.name.startswith("__") or not hasattr(builtins, variable.name):
+            return False
+        stores = self.uses.assignments(variable)
+        flow, last = (control_flow(variable.owner), variable.owner.blocks[-1]) if stores else (None, None)
+        is_sure = (s.code is variable.owner and flow and flow.common_dominator(s.block, last) is s.block for s in stores)
+        return not any(is_sure) or any(store.op is Op.DELETE for store in stores)
 
     def global_variable(self, module: Module, name: str) -> Variable:
         return global_variable(code_of(module.scope), name)

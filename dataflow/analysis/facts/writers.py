@@ -114,6 +114,7 @@ class Writers:
         writes.found += [Write(store, step_of(store)) for store in self._uses.assignments(variable)]
         if variable.owner.module is None:
             return
+        writes.found += map(Write, self._resolver.star_imports_of(variable))
         for reflection in self._uses.reflections_beside(variable.owner):
             kind, word, (instruction, receiver, *_) = reflection
             is_global = word == "globals" or instruction.code.kind == "module"
@@ -130,7 +131,11 @@ class Writers:
             writes.unbounded = Change.ANY
 
     def _attribute(self, writes: Writes, place: Place, name: str) -> None:
-        for instruction, receiver, *_ in (*self._uses.stores(name), *self._uses.stores("__dict__")):
+        for instruction, receiver, *_ in self._uses.stores("__dict__"):
+            is_restored = instruction.code.name == "__setstate__"
+            if receiver and not is_restored and self.may_be(receiver, place):  # Its attributes may now be shared.
+                writes.unbounded, writes.cause = Change.ANY, instruction
+        for instruction, receiver, *_ in self._uses.stores(name):
             assert receiver is not None
             if self._classes.may_meet(self._resolver.things(receiver), place.things):
                 writes.found.append(Write(instruction, step_of(instruction), is_receiver(receiver)))
@@ -209,6 +214,10 @@ class Writers:
             for user in users(value):
                 if user.args[0] is value:
                     writes.found += self._changes(flow, user, field)
+        for call in flow.handed:  # Unseen code may hand back what it was given.
+            for value in _local_aliases(call) if any(arg in flow.aliases for arg in call.args[1:]) else ():
+                plain = (u for u in users(value) if u.args[0] is value and (not is_attribute(u) or u.data in library.MUTATING))
+                writes.found += [write for user in plain for write in self._changes(flow, user, field)]
         for kind, _, (instruction, namespace, *_) in self._uses.reflections:
             if kind == "exec" and namespace is None and instruction.code.top in flow.files:
                 writes.found.append(Write(instruction))
@@ -269,6 +278,17 @@ class Writers:
 
 # These take the name of a key, an option or a field, and write no attribute of an object that exists.
 _TAKE_KEYS = ("operator.itemgetter", "operator.attrgetter", "collections.", "typing.", "argparse.", "contextvars.")
+
+
+def _local_aliases(value: Instruction) -> list[Instruction]:
+    found = [value]
+    for one in found:
+        for user in users(one):
+            if user.op is Op.SUSPEND and user.data == "await":
+                found.append(user)
+            elif user.op is Op.STORE and type(user.data) is Variable:
+                found += [load for load in accesses(one.code)[user.data] if load.op is Op.LOAD and load not in found]
+    return found
 
 
 def is_receiver(value: Instruction) -> bool:

@@ -143,7 +143,9 @@ def _numeric_assumptions(proof: Proof, attempt: Attempt) -> list[str]:
     ]:
         theory = Theory(Solver(presume_integers=False), system.theory.assumed, system.theory.given)
         try:
-            holds = attempt(theory, system.relation) is not None
+            # The least step, and so the bound, is 1 only for a whole number.
+            steps = variables(measure.change for measure in measures)
+            holds = not any(var in steps for var in presumed) and attempt(theory, system.relation) is not None
         except OutOfWork:
             holds = False
         found += [] if holds else [f"{_name(var)} is an integer" for var in presumed]

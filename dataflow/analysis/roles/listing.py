@@ -9,10 +9,11 @@ from typing import Literal, TypeGuard
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.facts.things import is_standard
 from dataflow.analysis.ir import Block, Code, Loop
+from dataflow.analysis.ir.chains import per_code
 from dataflow.analysis.lower.python import code_of
 from dataflow.analysis.roles import retries, waiting
 from dataflow.analysis.roles.models import Models
-from dataflow.analysis.roles.passes import can_be_left, each_pass_meets, name_of, reached
+from dataflow.analysis.roles.passes import can_be_left, each_pass_meets, name_of, reached, repeated
 from dataflow.analysis.roles.people import People, handles_a_terminal
 from dataflow.analysis.roles.recursion import Recursion, Recursions, calls_again, in_order, is_a_retry
 from dataflow.analysis.roles.sketch import RECEIVERS, Function, Sketch, names_in
@@ -58,7 +59,7 @@ class Roles:
             if may_retry or self._models.may_call(self._sketch.function(module, name, start), calls):
                 for loop in _loops_at(module, line):
                     least = Callee.TOOL if retries.repeats(loop) else Callee.MODEL
-                    if (may_retry and retries.tries_again(loop)) or self._models.first(loop.blocks, least):
+                    if (may_retry and retries.tries_again(loop)) or self._models.first(repeated(loop), least):
                         found.append((line, loop))
         for one in self._recursions.of(module, self._may_matter):
             if is_a_retry(one.cycle) or self._models.first(_blocks(one), Callee.MODEL):
@@ -120,11 +121,11 @@ class Roles:
         if isinstance(loop, Recursion):
             return any(self._asks_before_it_recurs(code, loop) for code in in_order(loop.cycle, loop.code))
         prompts = self._people.prompts(loop.blocks)
-        if each_pass_meets(loop, set(prompts)) or handles_a_terminal(b for b in loop.blocks if b.loop is loop):
+        if each_pass_meets(loop, set(prompts)):
             return True
         if not (prompts := self._people.prompts(loop.blocks, surely=False)):
-            return False
-        if (call := self._models.first(loop.blocks, Callee.MODEL)) is None:
+            return handles_a_terminal(block for block in loop.blocks if block.loop is loop)
+        if (call := self._models.first(repeated(loop), Callee.MODEL)) is None:
             return True
         # A chat may take a queued line in place of a typed one. What is asked after the model's turn is an approval,
         # and a loop that counts its passes is meant to run by itself.
@@ -144,10 +145,14 @@ def _is_while(loop: Loop | Recursion) -> TypeGuard[Loop]:
 
 def _blocks(loop: Loop | Recursion) -> list[Block]:
     if isinstance(loop, Loop):
-        return loop.blocks
+        return repeated(loop)
     return [block for code in in_order(loop.cycle, loop.code) for block in code.blocks]
 
 
 def _loops_at(module: Module, line: int) -> list[Loop]:
-    loops = code_of(module.scope.around(line)).body.loops
-    return [loop for loop in loops if loop.origin != "comprehension" and loop.node.lineno == line]
+    return _loops_by_line(code_of(module.scope.around(line))).get(line, [])
+
+
+@per_code
+def _loops_by_line(code: Code) -> dict[int, list[Loop]]:
+    return {loop.node.lineno: [loop] for loop in code.body.loops if loop.origin != "comprehension"}

@@ -215,7 +215,7 @@ class Models:
             targets = self._program.calls.targets(call)
             codes = [code for code, _ in targets.functions]
             if targets.guessed:
-                found, codes = self._by_name(name, codes, depth), []
+                found, codes = self._by_name(name, codes, depth), functions_of(self._program, call.args[0])
             codes += decorated(self._sketch, call.args[0]) if not targets.is_certain or len(codes) < 2 else []
         for value in () if keeps_callbacks(name) else handed(call):
             if self._is_handed(value, function) and self.may_call(function, name_of(value)):

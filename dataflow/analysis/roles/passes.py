@@ -32,7 +32,11 @@ def name_of(value: Instruction) -> str:
 
 
 def successors(block: Block, *, raising: bool) -> tuple[Block, ...]:
-    return (*block.targets, block.handler) if raising and block.handler else block.targets
+    """Return where control may go next, taking it that a `with` swallows no exception unless it says so."""
+    targets = block.targets
+    if len(targets) == 2 and (end := targets[0].end).op is Op.RAISE and isinstance(end.node, ast.expr):
+        targets = targets if "suppress" in name_of(end) else targets[:1]
+    return (*targets, block.handler) if raising and block.handler else targets
 
 
 def reached(starts: Iterable[Block], avoided: Container[Block], loop: Loop | None, *, raising: bool) -> set[Block]:
@@ -65,8 +69,18 @@ def each_call_meets(code: Code, blocks: Container[Block]) -> bool:
     return any(block in blocks for block in code.blocks) and not any(block.end.op is Op.RETURN for block in ends)
 
 
-def goes_round(block: Block, loop: Loop) -> bool:
-    return loop.header in reached([block], (), loop, raising=True)
+def repeated(loop: Loop) -> list[Block]:
+    """Return the blocks from which a loop can go round. What is done on the way out is done once."""
+    sources: dict[Block, list[Block]] = {}
+    for block in loop.blocks:
+        for other in successors(block, raising=True):
+            sources.setdefault(other, []).append(block)
+    queue, found = [loop.header], set()
+    for block in queue:
+        fresh = [other for other in sources.get(block, ()) if other not in found]
+        found.update(fresh)
+        queue += fresh
+    return [block for block in loop.blocks if block in found]
 
 
 def can_be_left(loop: Loop) -> bool:

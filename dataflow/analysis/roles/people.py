@@ -8,8 +8,8 @@ from collections.abc import Iterable
 
 from dataflow.analysis import limits
 from dataflow.analysis.facts.program import Program
-from dataflow.analysis.facts.things import Thing, external
-from dataflow.analysis.ir import Block, Code, Instruction
+from dataflow.analysis.facts.things import Thing
+from dataflow.analysis.ir import Block, Code, Instruction, Variable
 from dataflow.analysis.ir.chains import is_prim
 from dataflow.analysis.roles import libraries
 from dataflow.analysis.roles.callees import decorated, handed, is_a_stub
@@ -61,11 +61,12 @@ class People:
             return True
         for value in handed(call):
             given = name_of(value)
-            if given == "input" and external("builtins.input") in self._program.resolver.things(value):
+            if given == "input" and type(value.data) is Variable and not self._program.uses.assignments(value.data):
                 return True
             if given.endswith(("stdin.readline", "session.prompt", "console.input", "Prompt.ask")):
                 return True
-        if depth == 0 or not any(map(self._search.reaches, self._sketch.callees(function, name))):
+        named = self._sketch.callees(function, name) if depth else ()
+        if not any(self._search.reaches(one) and self._asks(one.code, depth - 1, surely) for one in named):
             return False
         codes = [code for code, _ in self._program.calls.targets(call).functions]
         # One provider among many may be a person, and that attends nothing.

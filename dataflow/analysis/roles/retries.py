@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataflow.analysis.ir import Block, Instruction, Loop, Op
 from dataflow.analysis.ir.chains import is_prim, users
 from dataflow.analysis.roles.libraries import BUSY
-from dataflow.analysis.roles.passes import calls_in, can_be_left, goes_round, name_of
+from dataflow.analysis.roles.passes import calls_in, can_be_left, name_of, repeated
 from dataflow.analysis.roles.spelling import counts_attempts, sleeps, words
 from dataflow.syntax.index import head_of
 from dataflow.syntax.trees import dotted, last_name, statements, targets, walk
@@ -27,7 +27,8 @@ _OK = 200
 
 def failures(loop: Loop) -> list[Block]:
     """Return the first blocks of the handlers and branches from which a loop goes round because something failed."""
-    return [block for block in failures_in(loop.blocks, loop.node) if block in loop and goes_round(block, loop)]
+    again = set(repeated(loop))
+    return [block for block in failures_in(loop.blocks, loop.node) if block in again]
 
 
 def failures_in(blocks: Iterable[Block], around: ast.AST) -> Iterator[Block]:

@@ -42,6 +42,7 @@ class Sketch:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._indexes: dict[Module, Index] = {}
+        self._around: dict[Code, Function] = {}
         self._met: dict[Module, set[str]] = {}
         self._named: dict[str, list[Function]] = {}
         self._callees: dict[tuple[Module, str, str], list[Function]] = {}
@@ -61,10 +62,13 @@ class Sketch:
 
     def around(self, code: Code) -> Function:
         """Return the `def` that is or holds some code."""
-        while code.parent is not None and not isinstance(code.node, Def):
-            code = code.parent
-        assert code.module is not None
-        return self.function(code.module, code.name, getattr(code.node, "lineno", TOP))
+        if code not in self._around:
+            assert code.module is not None
+            if code.parent is None or isinstance(code.node, Def):
+                self._around[code] = self.function(code.module, code.name, getattr(code.node, "lineno", TOP))
+            else:
+                self._around[code] = self.around(code.parent)
+        return self._around[code]
 
     def in_full(self, module: Module, name: str) -> str:
         """Return a dotted name as its import gives it, or nothing if it begins with no import."""
@@ -77,6 +81,8 @@ class Sketch:
         key = caller.module, caller.owner, name
         if key not in self._callees:
             self._callees[key] = self._plain_callees(caller, name) or self._methods(caller.module, name)
+            if not self._callees[key] and name.rpartition(".")[0] in ("", "self") and name[:1].islower():
+                self._callees[key] = self._methods(caller.module, f"{name}.__call__")  # It may be an object.
         return self._callees[key]
 
     def plain_callees(self, caller: Function, name: str) -> list[Function]:

@@ -81,8 +81,11 @@ def polls(loop: Loop) -> bool:
     """Whether a loop pauses between looks at something, or runs against a clock."""
     if _pauses(loop):
         return True
-    names = {name_of(call).rpartition(".")[2] for call in calls_in(loop.blocks)}
-    return bool(names & {"is_alive", "poll", "done"}) or has_a_deadline(loop)
+    calls = list(calls_in(loop.blocks))
+    if any(name_of(call).endswith((".is_alive", ".poll", ".done")) for call in calls):
+        return True
+    waits = (call for call in calls if name_of(call).endswith((".get", ".result", ".join")))
+    return any(call.data == ("timeout",) for call in waits) or has_a_deadline(loop)
 
 
 def has_a_deadline(loop: Loop) -> bool:

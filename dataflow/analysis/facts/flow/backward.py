@@ -9,7 +9,7 @@ from dataflow.analysis.facts.flow.result import SOME_KEY, Attribute, Form, Hold,
 from dataflow.analysis.facts.flow.search import Node, Search, fields, is_yield
 from dataflow.analysis.facts.library import Effect
 from dataflow.analysis.facts.resolver import star_imports
-from dataflow.analysis.facts.things import ANYTHING, IMMUTABLE, Thing, is_standard, types_of
+from dataflow.analysis.facts.things import ANYTHING, IMMUTABLE, Thing, is_open, is_standard, types_of
 from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Storage, Variable
 from dataflow.analysis.ir.chains import is_prim, returns
 from dataflow.analysis.ir.ops import ARITHMETIC, IN_PLACE
@@ -213,6 +213,10 @@ def _parameter(search: Search, parameter: Instruction, hold: Hold) -> None:
         return
     if (cls := class_of(code)) and parameter is receiver_of(code):
         _instance(search, parameter, cls, hold)
+        for call in search.context.callers(code).calls if search.goes_onward and not is_constructor(code) else ():
+            callee = call.args[0] if call.op is Op.CALL else call
+            if type(callee.data) is str and is_open(search.resolver.things(callee.args[0])):
+                search.back(callee.args[0], hold)
         return
     if code.made_by is not None and parameter.data.default is not None:
         search.back(code.made_by.args[parameter.data.default], hold)
