@@ -172,6 +172,14 @@ def test_an_override_in_another_file_reaches_a_model():
     assert described(app, base=base) == []
 
 
+def test_an_agents_abstract_step_is_its_turn():
+    text = "class {}:\n    def step(self): ...\n    def run(self):\n        while self.step():\n            pass"
+    assert [described(text.format(name)) for name in ("BaseAgent", "Parser")] == [
+        [("agent", "self.step")],
+        [("data", None)],
+    ]
+
+
 def test_a_common_name_alone_reaches_nothing():
     job = "class Job:\n    def execute(self):\n        llm.invoke('go')"
     assert described(in_function("for x in items:\n    self.db.execute(x)", job)) == []

@@ -30,6 +30,8 @@ from dataflow.analysis.roles.spelling import (
 from dataflow.syntax.modules import Module
 
 _PROMPT_KEYS = frozenset({"messages", "prompt", "contents"})
+# An agent's base class leaves these to subclasses that may not be seen.
+_TURNS = frozenset(f"self.{name}" for name in ("step", "astep", "_step", "think", "act"))
 _TEAMS = ("agents", "llms", "models", "operators")
 _SENDING = frozenset("post request http stream send fetch call urlopen".split())
 
@@ -88,6 +90,8 @@ class Models:
             return True
         if is_standard(full):
             return False
+        if name in _TURNS and any(map(names_agents, self._sketch.index(module).classes)):
+            return True
         if callee_named(name) or libraries.serves_models(full):
             return True
         if traits.has_agents and owner.isidentifier() and owner != "self" and is_an_act(name):
@@ -155,6 +159,9 @@ class Models:
             return Callee.MODEL
         if len(externals) == len(things) and all(map(is_standard, externals)):
             return Callee.OTHER
+        if name in _TURNS and names_agents(self._sketch.around(callee.code).owner):
+            codes = functions_of(self._program, callee)
+            return Callee.MODEL if all(map(is_a_stub, codes)) else Callee.OTHER
         if guess and not is_plain_spoken(name) and all(thing.kind in ("function", "method") for thing in things):
             return Callee.OTHER  # Its code is seen, and will tell.
         if not guess and is_attribute(callee) and is_an_act(name) and _is_one_of_the_agents(callee.args[0]):
