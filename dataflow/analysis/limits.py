@@ -9,6 +9,8 @@ RESOLUTION_DEPTH = 30
 UNITS_PER_NAME = 150
 # Steps in following one object. A parser's list of tokens takes hundreds; what takes more has gone everywhere.
 FLOW_STEPS = 2_500
+# The same in a hasty search, which only has to find the plain ways.
+HASTY_FLOW_STEPS = 400
 # Flows that wait on other flows, as when an object is handed to a callback that is itself a parameter.
 FLOW_NESTING = 4
 # Containers within containers whose keys are told apart.
@@ -19,7 +21,9 @@ CALLERS = 300
 SUMMARY_DEPTH = 3
 # Calls within calls that are opened, and how many in all for one loop.
 INLINE_DEPTH = 10
-INLINED_CALLS = 120
+INLINED_CALLS = 60
+# How many of those may be helpers that show no sign of a count, which are opened only to be surer of a witness.
+PLAIN_CALLS = 12
 # Implementations of one method that are opened side by side.
 INLINE_TARGETS = 6
 # Instructions in a helper that is opened for its result though it shows no cap: about ten lines.
@@ -37,7 +41,7 @@ VALUE_DEPTH = 200
 # Values that are worked out for one loop.
 ENCODING_STEPS = 40_000
 # Python's own limit while the checker runs. The frames are Python's, and take little of the C stack.
-RECURSION = 6_000
+RECURSION = 15_000
 # Calls between a loop and the model that it drives. Agent, step, retry, provider, request and client make six.
 MODEL_DEPTH = 8
 # Calls between a loop and the prompt at which it waits for a person.

@@ -53,6 +53,7 @@ class LiveReader:
         self.project = Project(complete=False)
         self._names: dict[int, list[tuple[str, Scope | None, str]]] = {}
         self._values: dict[str, dict[int, object]] = {}
+        self.namespaces: dict[str, dict[str, Any]] = {}  # The globals of each file's functions.
         self._packages: set[str] = set()
         self._enums: dict[str, dict[type, int]] = {}
         self._scopes: dict[tuple[str, int], tuple[types.CodeType, Scope | None]] = {}
@@ -141,6 +142,7 @@ class LiveReader:
                 self._note(held, "var", scope, name)
         for name, held in () if id(function.__globals__) in seen else function.__globals__.items():
             self._note(held, "var", None, name)
+        self.namespaces.setdefault(function.__code__.co_filename, function.__globals__)
 
     def _note_arguments(self, code: types.CodeType, arguments: dict[str, Any]) -> None:
         if not code.co_filename.startswith(_LIBRARIES):

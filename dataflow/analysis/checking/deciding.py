@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from dataflow.analysis import limits
@@ -17,7 +18,7 @@ from dataflow.analysis.ir import Code, Loop, Op
 from dataflow.analysis.ir.chains import is_prim
 from dataflow.analysis.ir.ops import ORDERINGS
 from dataflow.analysis.logic.relation import Relation
-from dataflow.analysis.verdicts import Outcome, Way, decide, finite, prove_bounded, unbounded
+from dataflow.analysis.verdicts import Outcome, Way, decide, finite, infinite, prove_bounded, unbounded
 
 T = TypeVar("T")
 
@@ -36,27 +37,39 @@ def decide_loop(program: Program, code: Code, loop: Loop, *, matters: Callable[[
     def work() -> Decision:
         quick = None
         if code.kind != "graph" and _may_count(loop):
-            quick = _attempt(program, code, loop, prove_bounded, deep=False)
+            quick = _attempt(program, code, loop, prove_bounded, deep=False, hasty=True)
+            if quick.outcome.verdict == "bounded" and quick.encoder and quick.encoder.has_hurried:
+                quick = _attempt(program, code, loop, prove_bounded, deep=False)
             if quick.outcome.verdict == "bounded" and not _is_worth_a_closer_look(program, loop, quick):
                 return quick
         if quick is not None and quick.outcome.verdict == "bounded":
             return min(quick, _attempt(program, code, loop, prove_bounded), key=_quality)
-        brief: tuple[Way, ...] = () if code.kind == "graph" else (finite,) if matters() else (finite, unbounded)
-        return _attempt(program, code, loop, lambda relation: decide(relation, brief=brief))
+        brief: tuple[Way, ...] = (
+            () if code.kind == "graph" else (finite,) if matters() else (finite, unbounded, infinite)
+        )
+        return _in_two_steps(partial(_attempt, program, code, loop), brief)
 
     return _surviving(work)
 
 
 def decide_recursion(program: Program, code: Code, cycle: Collection[Code]) -> Decision:
     def work() -> Decision:
-        outcome, encoder, _ = _attempt(
-            program, code, None, lambda relation: decide(relation, brief=(finite,)), cycle=cycle
-        )
+        outcome, encoder, _ = _in_two_steps(partial(_attempt, program, code, None, cycle=cycle), (finite,))
         if isinstance(outcome.relation, Recursion) and outcome.proof is not None:
             outcome = _in_calls(outcome, outcome.relation.branching)
         return Decision(outcome, encoder)
 
     return _surviving(work)
+
+
+def _in_two_steps(attempt: Callable[..., Decision], brief: tuple[Way, ...]) -> Decision:
+    """Most loops have no proof even on a kind reading of who writes what, and are spared the thorough one."""
+    judge = partial(decide, brief=brief)
+    hasty = attempt(judge, hasty=True)
+    assert hasty.encoder is not None
+    if not hasty.encoder.has_hurried or (hasty.outcome.proof is None and not hasty.encoder.is_unsure):
+        return hasty
+    return attempt(judge)
 
 
 def _in_calls(outcome: Outcome, branching: int | None) -> Outcome:
@@ -92,11 +105,12 @@ def _attempt(
     judge: Callable[[Relation], Outcome],
     *,
     deep: bool = True,
+    hasty: bool = False,
     cycle: Collection[Code] = (),
 ) -> Decision:
     lessons = Lessons()
     for _ in range(limits.RESTARTS):
-        encoder = Encoder(program, code, loop, lessons, deep=deep, cycle=cycle)
+        encoder = Encoder(program, code, loop, lessons, deep=deep, hasty=hasty, cycle=cycle)
         try:
             relation = encoder.relation(encoder.root, loop)
             encoder.settle(relation)
@@ -138,7 +152,9 @@ def _is_worth_a_closer_look(program: Program, loop: Loop, quick: Decision) -> bo
         return True
     called = (program.calls.targets(step) for step in steps if step.op is Op.CALL)
     codes = (code for targets in called if targets.is_certain for code, _ in targets.functions)
-    return isinstance(quick.outcome.bound, int) and any(program.summaries.may_raise_at_a_cap(code, 1) for code in codes)
+    return isinstance(quick.outcome.bound, int) and any(
+        program.summaries.may_raise_at_a_cap(code, True, 1) for code in codes
+    )
 
 
 def _quality(decision: Decision) -> tuple[int, int, int]:

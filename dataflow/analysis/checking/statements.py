@@ -70,7 +70,7 @@ def check_function(graph: Graph, project: Project, model_calls: Iterable[str] = 
 @solving()
 def _check(program: Program, roles: Roles, loop: Loop | Recursion) -> tuple[Checked, Statement]:
     if isinstance(loop, Loop):
-        decision = decide_loop(program, loop.header.code, loop, matters=lambda: roles.role(loop) != "data")
+        decision = decide_loop(program, loop.header.code, loop, matters=lambda: roles.role(loop) in ("agent", "retry"))
     else:
         decision = decide_recursion(program, loop.code, loop.cycle)
     try:

@@ -84,7 +84,7 @@ def classes_of(e: Encoding, owner: Symbol) -> Things:
     things = tuple(thing for thing in owner.things if thing != constant(None))
     if not is_open(things) or owner.source is None or not e.deep or owner.role is Role.OUTSIDE or owner.causes:
         return things
-    flow = e.program.tracer.origins(owner.source)
+    flow = e.tracer.origins(owner.source)
     made = tuple(t for t in union(map(e.resolver.things, flow.origins)) if t != constant(None))
     if made and flow.is_complete and all(thing.kind == "instance" for thing in made):
         if flow.is_given:
@@ -199,7 +199,11 @@ def _is_sure_to_have(e: Encoding, thing: Thing, name: str) -> bool:
         if not has_it and classes.unseen_bases(cls):
             return False
         for ancestor in takewhile(lambda one: name not in members(one), order):
-            kinds = [base[0].kind for base in classes.bases(ancestor) if base[0] in classes.unseen_bases(ancestor) or base[0].kind == "class"]
+            kinds = [
+                base[0].kind
+                for base in classes.bases(ancestor)
+                if base[0] in classes.unseen_bases(ancestor) or base[0].kind == "class"
+            ]
             if "external" in kinds and "class" in kinds[kinds.index("external") :]:
                 return False
     return True

@@ -199,7 +199,9 @@ def _frame(e: Encoding, site: Site, function: Function, given: Arguments) -> Fra
             frame.arguments[parameter] = _default(e, function, parameter)
     kinds = {one.data.kind for one in parameters}
     has_more = (len(given.positional) > len(positional) and "*" not in kinds) or (keywords and "**" not in kinds)
-    is_twice = any(one.data.name in given.keywords and one.data.kind == "either" for one in positional[: len(given.positional)])
+    is_twice = any(
+        one.data.name in given.keywords and one.data.kind == "either" for one in positional[: len(given.positional)]
+    )
     frame.may_reject = bool(given.is_open or has_more or is_twice or len(frame.arguments) < len(parameters))
     return frame
 

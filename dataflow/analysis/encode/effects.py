@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
 
+from dataflow.analysis import limits
 from dataflow.analysis.encode.encoding import Encoding, Location
 from dataflow.analysis.encode.frames import Site
 from dataflow.analysis.encode.values import (
@@ -28,8 +29,9 @@ from dataflow.analysis.facts.interference import Interference
 from dataflow.analysis.facts.things import ANYTHING
 from dataflow.analysis.facts.writers import LENGTH, Change, Field, Place
 from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Variable
-from dataflow.analysis.ir.chains import is_attribute, is_prim, per_code
+from dataflow.analysis.ir.chains import is_attribute, is_prim, per_code, users
 from dataflow.analysis.lower.pipelines import COPIES
+from dataflow.analysis.ir.ops import ORDERINGS
 from dataflow.analysis.logic.relation import ABSENT_TAG, Role
 from dataflow.analysis.logic.terms import ONE, TRUE, ZERO, Sort, Term, add, and_, eq, implies, le, number, sub
 
@@ -86,6 +88,26 @@ class Effects:
         """Whether an instruction writes by way of a function of the project."""
         return step in self.interference.at and step not in self.interference.direct
 
+    @cached_property
+    def is_counted(self) -> bool:
+        """Whether the place is stepped, or is set by a function that tests a count."""
+        stores = [step for step in self.interference.direct if step.op is Op.STORE]
+        if self.field == LENGTH:
+            return any(user.op is Op.PRIM and user.data in ORDERINGS for user in users(self.source))
+        if any(is_prim(store.args[-1], "add", "iadd", "sub", "isub") for store in stores):
+            return True
+        return any(self.e.program.summaries.tests_a_count(step.code) for step in stores[: limits.INLINE_TARGETS * 2])
+
+    @cached_property
+    def is_a_flag(self) -> bool:
+        values = [step.args[-1] if step.op is Op.STORE else step for step in self.interference.direct]
+        return bool(values) and all(
+            v.op is Op.CONST and (v.data is None or type(v.data) in (bool, str)) for v in values
+        )
+
+    def is_worth_opening(self, site: Site) -> bool:
+        return self.is_counted or self.e.can_afford(site)
+
     def is_put_off(self, step: Instruction) -> bool:
         """Whether a call only makes a generator or a coroutine."""
         if step.op is not Op.CALL or step in self.interference.direct:
@@ -98,7 +120,7 @@ class Effects:
         source = self.holder.source if isinstance(self.holder, Symbol) else None
         if source is None or step.op is not Op.CALL or getattr(step.args[0].data, "name", "") != COPIES:
             return False
-        flow = self.e.program.tracer.aliases(source)
+        flow = self.e.tracer.aliases(source)
         return flow.is_complete and not flow.is_shared
 
     def opaque(self, site: Site, before: Before, *, is_new: bool) -> Value | None:
@@ -301,7 +323,7 @@ class Effects:
         """Whether an item that is appended makes it longer, as it need not a set or a deque with a `maxlen`."""
         if is_only(self.holder, "list"):
             return True
-        made = self.e.program.tracer.aliases(self.holder.source).origins if self.holder.source else ()
+        made = self.e.tracer.aliases(self.holder.source).origins if self.holder.source else ()
         is_capped = any(one.op is Op.CALL and (len(one.data) > 1 or any(one.data)) for one in made)
         return (
             not is_capped
@@ -317,7 +339,11 @@ class Effects:
         old_is_exact = not (self.interference.anytime | self.interference.paused)
         if least != most:
             step = var = unknown("", Sort.INT, Role.WIDENED, site)
-            var.facts = and_(le(number(least), var), le(var, number(most)), implies(eq(amount(old), ZERO), eq(var, ONE)) if most > 0 and old_is_exact else TRUE)
+            var.facts = and_(
+                le(number(least), var),
+                le(var, number(most)),
+                implies(eq(amount(old), ZERO), eq(var, ONE)) if most > 0 and old_is_exact else TRUE,
+            )
         return Number(add(amount(old), step)) if step is not ONE or type(old) is not Const else Const(old.value + 1)
 
 

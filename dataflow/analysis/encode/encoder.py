@@ -16,6 +16,7 @@ from dataflow.analysis.encode.values import (
     ABSENT,
     Const,
     Function,
+    Head,
     Items,
     Truth,
     Value,
@@ -31,7 +32,7 @@ from dataflow.analysis.ir import ITEM, Block, Code, Instruction, Loop, Op, Varia
 from dataflow.analysis.ir.cfg import raiser
 from dataflow.analysis.ir.ops import ARITHMETIC, IN_PLACE, ORDERINGS
 from dataflow.analysis.logic.relation import Relation, Role
-from dataflow.analysis.logic.terms import FALSE, TRUE, ZERO, Term, add, not_
+from dataflow.analysis.logic.terms import FALSE, TRUE, ZERO, Sort, Term, add, not_
 from dataflow.analysis.proof.system import everything
 from dataflow.syntax.known import Known
 
@@ -49,9 +50,10 @@ class Encoder(Encoding):
         lessons: Lessons,
         *,
         deep: bool,
+        hasty: bool = False,
         cycle: Collection[Code] = (),
     ) -> None:
-        super().__init__(program, code, target, lessons, deep=deep)
+        super().__init__(program, code, target, lessons, deep=deep, hasty=hasty)
         self.memory = Memory(
             self, lambda value: operators.check(self, value), lambda relation: self._cycle(relation).following
         )
@@ -59,6 +61,7 @@ class Encoder(Encoding):
         self._values: dict[tuple[Frame, Instruction], Value] = {}
         self._depth = 0
         self._settled = 0
+        self._unused: list[Head] = []
         self._kept: dict[
             Instruction, Value
         ] = {}  # The parameters that a recursive call is taken to pass on as they are.
@@ -80,15 +83,22 @@ class Encoder(Encoding):
     def settle(self, relation: Relation | None = None) -> None:
         """Check that each head takes only such values as it was guessed to, and else learn that and start again."""
         is_wrong, is_done = False, False
+        unused: list[Head] = []  # Those of which nothing was guessed that has been relied on.
         while not is_done:
             if relation is not None and not is_wrong:
                 everything(relation)
+            self.heads += [head for head in (*unused, *self._unused) if "amount" in vars(head) and not head.is_length]
+            self._unused = [head for head in (*unused, *self._unused) if "amount" not in vars(head)]
+            unused.clear()
             is_done = self._settled == len(self.heads) and not self._kept
             while self._settled < len(self.heads):
                 head = self.heads[self._settled]
                 self._settled += 1
+                if head.is_length or (head.shape[:2] == (None, Sort.REAL) and "amount" not in vars(head)):
+                    unused.append(head)
+                    continue
                 shape = head.shape.join(shape_of(operators.check(self, head.next)))
-                if shape != head.shape and not head.is_length:
+                if shape != head.shape:
                     self.lessons.shapes[head.key], is_wrong = shape.join(self.lessons.shapes.get(head.key, shape)), True
             while self._kept:
                 parameter, given = self._kept.popitem()

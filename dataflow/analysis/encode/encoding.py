@@ -22,10 +22,14 @@ from dataflow.analysis.encode.values import (
     choice,
     unknown,
 )
+from dataflow.analysis.facts.flow import Tracer
+from dataflow.analysis.facts.interference import Interferences
 from dataflow.analysis.facts.program import Program
+from dataflow.analysis.facts.summaries import data_slice, is_a_count
 from dataflow.analysis.facts.things import ANYTHING, Thing, Things, is_standard, types_of
 from dataflow.analysis.facts.writers import Field
 from dataflow.analysis.ir import Block, Code, Instruction, Loop, Op, Variable
+from dataflow.analysis.ir.chains import is_prim
 from dataflow.analysis.logic.relation import Relation, Role
 from dataflow.analysis.logic.terms import Sort, Term
 from dataflow.syntax.known import Known
@@ -84,9 +88,12 @@ class Encoding(ABC):
     """`target` is the loop of `root` that is in hand, or None if that is the function's recursion.
 
     Unless it is `deep`, it opens no call, and of the heap looks only at what is ordered or counted.
+    If it is `hasty`, so are its searches: it shows whether a proof is worth looking for, and gives witnesses.
     """
 
-    def __init__(self, program: Program, code: Code, target: Loop | None, lessons: Lessons, *, deep: bool) -> None:
+    def __init__(
+        self, program: Program, code: Code, target: Loop | None, lessons: Lessons, *, deep: bool, hasty: bool = False
+    ) -> None:
         self.program, self.resolver, self.target, self.lessons, self.deep = (
             program,
             program.resolver,
@@ -94,7 +101,9 @@ class Encoding(ABC):
             lessons,
             deep,
         )
-        self.interferences = program.interferences(code)
+        self._tracer = program.hasty_tracer if hasty else program.tracer
+        self.has_hurried = False  # It rests on what a hasty search found.
+        self.is_unsure = False  # That search may have missed a step of a counter.
         self.root = Frame(code)
         self.is_recursive = target is None and code.kind != "graph"
         self.is_seeking_calls = False  # The root may be opened once more, to see what a recursive call gives it.
@@ -114,7 +123,7 @@ class Encoding(ABC):
         self.reads_shared_state = False
         self.has_durations = False  # Some numbers are a `timedelta`, which equals no number.
         self.has_skipped = False  # A deep encoding would know more.
-        self.opened = 0
+        self.opened = self._plain = 0
         self._memo: dict[Hashable, Any] = {}
         self._steps = 0
 
@@ -164,6 +173,15 @@ class Encoding(ABC):
     @abstractmethod
     def relation(self, frame: Frame, loop: Loop | None) -> Relation: ...
 
+    @property
+    def tracer(self) -> Tracer:
+        self.has_hurried |= self._tracer.is_hasty
+        return self._tracer
+
+    @property
+    def interferences(self) -> Interferences:
+        return self.program.interferences(self.root.code, self.tracer)
+
     def once(self, key: Hashable, work: Callable[[], T]) -> T:
         if key not in self._memo:
             self.spend()
@@ -179,9 +197,31 @@ class Encoding(ABC):
         if self._steps > limits.ENCODING_STEPS + 20 * len(self.target.blocks if self.target else ()):
             raise TooLarge
 
+    def can_afford(self, site: Site) -> bool:
+        """Whether to open a call that shows no sign of a count. A pipeline's own parts always are."""
+        if site.frame.static or site.frame.code.kind == "graph" or ("callees", site) in self._memo:
+            return True
+        self._plain += 1
+        return self._plain <= limits.PLAIN_CALLS
+
+    def is_told_a_count(self, site: Site, call: Instruction) -> bool:
+        if call.op is not Op.CALL:
+            return False
+        is_passed_on = site.frame is not self.root or self.is_recursive or site.frame.code.kind == "graph"
+        return (is_passed_on and bool(call.args[1:])) or any(
+            is_a_count(arg) or self._is_an_index(arg) for arg in call.args[1:]
+        )
+
+    def _is_an_index(self, value: Instruction) -> bool:
+        return (
+            self.target is not None
+            and self.target.origin == "for"
+            and any(is_prim(s, "next") for s in data_slice([value], through_calls=False))
+        )
+
     def refresh(self) -> None:
         """Give the next question a share of work of its own."""
-        self._steps = self.opened = 0
+        self._steps = self.opened = self._plain = 0
 
     def operand(self, site: Site, index: int) -> Value:
         return self.value(site.frame, site.instruction.args[index])

@@ -6,6 +6,7 @@ Under a handler, any instruction may raise unless a rule here says that it canno
 from __future__ import annotations
 
 import builtins
+from itertools import islice
 
 from dataflow.analysis import limits
 from dataflow.analysis.encode.calls import awaited_call, method_name
@@ -34,7 +35,7 @@ from dataflow.analysis.encode.values import (
 )
 from dataflow.analysis.facts import library
 from dataflow.analysis.facts.classes import statement_of
-from dataflow.analysis.facts.summaries import is_abstract, is_deliberate
+from dataflow.analysis.facts.summaries import data_slice, is_abstract, is_deliberate
 from dataflow.analysis.facts.things import ANYTHING, Thing
 from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Variable
 from dataflow.analysis.ir.cfg import Edge, control_flow, raiser
@@ -63,8 +64,10 @@ def completes(e: Encoding, site: Site) -> Term:
         return term
     codes = _callees(e, step)
     summaries = e.program.summaries
+    is_told = bool(codes) and e.is_told_a_count(site, awaited_call(step) or step)
     if not any(
-        summaries.may_raise_at_a_cap(code) or _never_returns(code) for code in codes[: 2 * limits.INLINE_TARGETS]
+        summaries.may_raise_at_a_cap(code, is_told) or _never_returns(code)
+        for code in codes[: 2 * limits.INLINE_TARGETS]
     ):
         return TRUE
     found = e.callees(site)
@@ -85,7 +88,7 @@ def _callees(e: Encoding, step: Instruction) -> list[Code]:
         is_plain = targets.guessed and targets.method in library.READING | library.MUTATING
         codes = [] if is_plain else [code for code, _ in targets.functions if code.kind == "function"]
         return [code for code in codes if (code.is_async if call is not step else not code.is_deferred)]
-    if type(step.data) is not str or step.op is Op.SUSPEND:
+    if type(step.data) is not str or step.op not in (Op.LOAD, Op.STORE):
         return []
     kind = "getter" if step.op is Op.LOAD else "setter"
     owners = [thing for thing in e.resolver.things(step.args[0]) if thing.kind == "instance"]
@@ -162,14 +165,58 @@ def _by_accident(e: Encoding, site: Site) -> Term:
     step = site.instruction
     if step.op is Op.CALL or step.op is Op.SUSPEND:
         return _call_raises(e, site)
+    ahead = _next_event(e, step)
+    if ahead == "the same":
+        return FALSE
+    if ahead == "a failure" and not is_prim(step, "next", "anext"):
+        return e.flag(site, Role.LIKELY)
     if (safe := _is_safe(e, site)) is TRUE:
         return FALSE
-    operands = [e.value(site.frame, operand) for operand in step.args] if e.deep and step.op is not Op.STORE else []
+    operands = [e.value(site.frame, operand) for operand in step.args] if e.deep and step.op is Op.PRIM else []
     is_free = step.op is Op.PRIM and step.data in ("next", "anext") or any(map(is_outside, operands))
     # What fails on values of known types may well fail every time.
     is_plain = step.op is Op.PRIM and step.data in ARITHMETIC and bool(operands) and all(map(types, operands))
     role = Role.OUTSIDE if is_free and step.data != "truth" else Role.WIDENED if is_plain else Role.LIKELY
     return and_(not_(safe), e.flag(site, role))
+
+
+def _next_event(e: Encoding, step: Instruction) -> str:
+    """Say what comes next that bears on whether it matters if an instruction raises.
+
+    That is unseen code, which may raise in `the same` state or else is `a failure`; or `progress`.
+    """
+    code, is_same = step.code, True
+    for block in code.blocks[step.block.number : step.block.number + limits.SMALL_FUNCTION]:
+        if block.handler is not step.block.handler and any(one.may_raise for one in block.instructions):
+            break
+        for later in block.instructions[step.index + 1 if block is step.block else 0 :]:
+            if later.op is Op.RAISE or later.op is Op.BRANCH and step.block.handler is None:
+                return "progress"
+            if later.op is Op.CALL and _is_unseen(e, later):
+                return "the same" if is_same else "a failure"
+            if _is_progress(later) or (later.op is Op.CALL and e.program.calls.targets(later).functions):
+                return "progress"
+            is_same &= (
+                later.op in (Op.LOAD, Op.NEW, Op.CLOSURE)
+                or is_prim(later, "concat", "format", "slice")
+                or (later.op is Op.JUMP and block.targets[0].number == block.number + 1)
+            )
+    return "progress" if step.op is Op.PRIM or step.block.handler is None else "a failure"
+
+
+def _is_progress(step: Instruction) -> bool:
+    if step.op is Op.STORE:
+        return step.args[-1].op is Op.CONST or is_prim(step.args[-1], "add", "iadd", "sub", "isub")
+    return is_prim(step, *ORDERINGS)
+
+
+def _is_unseen(e: Encoding, call: Instruction) -> bool:
+    """Whether a call is of unseen code alone, and so may always raise before it has done anything."""
+    targets = e.program.calls.targets(call)
+    is_outside = any(map(library.is_outside, targets.externals)) or (
+        targets.method and targets.method not in library.READING | library.MUTATING
+    )
+    return bool(is_outside) and (targets.guessed or not targets.functions)
 
 
 def _call_raises(e: Encoding, site: Site) -> Term:
@@ -211,12 +258,18 @@ def _call_raises(e: Encoding, site: Site) -> Term:
         return FALSE
     if not e.deep:
         return e.flag(site, Role.WIDENED)
-    if targets.functions and all(len(code.instructions) <= limits.SMALL_FUNCTION for code, _ in targets.functions):
-        found = e.callees(site)
-        if found is not None and not any(_may_fail(e, callee.frame) for callee in found):
+    if (
+        targets.is_certain
+        and not e.program.summaries.reaches_outside(call)
+        and all(len(code.instructions) <= limits.SMALL_FUNCTION for code, _ in targets.functions)
+    ):
+        found = e.callees(site) if e.can_afford(site) else None
+        if found and not any(_may_fail(e, callee.frame) for callee in found):
             return FALSE
-    operands = [*call.args[1:], *call.args[0].args[:1]]
-    is_free = e.program.summaries.reaches_outside(call) or any(is_outside(e.value(site.frame, one)) for one in operands)
+    summaries = e.program.summaries
+    is_free = summaries.reaches_outside(call) or any(
+        one.op is Op.CALL and summaries.is_answer(one, 1) for one in islice(data_slice([call]), limits.SMALL_FUNCTION)
+    )
     return e.flag(site, Role.OUTSIDE if is_free else Role.LIKELY)
 
 
@@ -224,7 +277,7 @@ def _may_fail(e: Encoding, frame: Frame) -> bool:
     """Whether a call may raise other than as `completes` allows for."""
     if frame.may_reject:
         return True
-    is_capped = e.program.summaries.may_raise_at_a_cap(frame.code)
+    is_capped = frame.caller is not None and e.completes(frame.caller) is not TRUE
     for block in frame.code.blocks:
         for step in block.instructions if block.handler is None else ():
             if step.op is Op.RAISE and not (is_capped and is_deliberate(step)):
@@ -259,7 +312,7 @@ def _is_a_number(e: Encoding, value: Value, source: Instruction) -> Term:
         if not _is_given(arm) or arm.source is None:
             return is_number(tag(arm))
         # It is a number, unless seen code may make it something else.
-        made = (thing for origin in e.program.tracer.origins(arm.source).origins for thing in e.resolver.things(origin))
+        made = (thing for origin in e.tracer.origins(arm.source).origins for thing in e.resolver.things(origin))
         is_other = any(thing.kind == "const" and not isinstance(thing.of, int | float) for thing in made)
         return is_number(tag(arm)) if is_other else TRUE
 
@@ -291,7 +344,9 @@ def _is_safe(e: Encoding, site: Site) -> Term:
         if name in ("iter", "next"):
             source = step.args[0] if name == "iter" else next(iter(step.args[0].args), step.args[0])
             value = e.value(site.frame, source)
-            return boolean(is_surely(value, "list", "tuple", "str") or (type(value) is Stream and value.made_by is None))
+            return boolean(
+                is_surely(value, "list", "tuple", "str") or (type(value) is Stream and value.made_by is None)
+            )
         return boolean(
             name == "append"
             and step.args[0].data == "list"

@@ -26,7 +26,7 @@ from dataflow.analysis.facts.writers import LENGTH, Change, Field, Place
 from dataflow.analysis.ir import Instruction, Op
 from dataflow.analysis.ir.chains import is_prim, users
 from dataflow.analysis.logic.relation import NONE_TAG, Role
-from dataflow.analysis.logic.terms import TRUE, ZERO, Term, add, and_, eq, ite, le, lt, sub
+from dataflow.analysis.logic.terms import TRUE, ZERO, Term, add, and_, eq, ite, le, lt, not_, sub
 
 
 def as_stream(e: Encoding, value: Value, source: Instruction) -> Stream:
@@ -59,7 +59,11 @@ def _has_more(e: Encoding, value: Value, source: Instruction, done: Term, site: 
     why = f"it ends when `{source.text}` does, which could not be followed"
     # The end of a finite input is no outside answer. Within a pass, any number of items will do for a witness.
     is_free = not is_target and (is_outside(value) or (isinstance(value, Symbol) and value.role is Role.GIVEN))
-    return e.flag(site, Role.OUTSIDE if is_free else Role.WIDENED, why)
+    more = e.flag(site, Role.OUTSIDE if is_free else Role.WIDENED, why)
+    if is_free and type(value) is Symbol and "tag" in vars(value):
+        # A witness that has tested it for having items must go through them.
+        return ite(and_(eq(done, ZERO), not_(e.flag(site, Role.LIKELY))), e.truth(value, site), more)
+    return more
 
 
 def _is_a_sequence(e: Encoding, value: Value, source: Instruction, *, is_target: bool) -> bool:
@@ -69,7 +73,7 @@ def _is_a_sequence(e: Encoding, value: Value, source: Instruction, *, is_target:
         return False
     if types(value) is not None:
         return is_only(value, "list", "tuple", "str", "NoneType")
-    flow = e.program.tracer.origins(source)
+    flow = e.tracer.origins(source)
     made = union(map(e.resolver.things, flow.origins))
     is_listed = not made or (types_of(made) or {""}) <= {"list", "tuple", "str", "NoneType"}
     return flow.is_complete and is_listed and (is_used_as_a_container(source) or (bool(made) and not flow.is_given))

@@ -152,7 +152,9 @@ class LoopRelation(Cycle):
 
         found = self._reaches(goal, TRUE)
         # Another thread may write what is shared, and that may be how the loop is meant to end.
-        return TRUE if self.back is not FALSE and self.e.reads_shared_state and self.frame.code.kind != "graph" else found
+        return (
+            TRUE if self.back is not FALSE and self.e.reads_shared_state and self.frame.code.kind != "graph" else found
+        )
 
     @cached_property
     def side_entry(self) -> Term:  # type: ignore[override]
@@ -185,6 +187,8 @@ class LoopRelation(Cycle):
     def finished(self) -> Term:  # type: ignore[override]
         """If control gets to the loop, its last pass does not come round."""
         e, entered = self.e, TRUE
+        if self.frame is not e.root and not (e.target is None or self.site.is_in(e.root, e.target)):
+            return TRUE
         for site in Site(self.frame, self.header, 0).chain():
             entered = and_(
                 entered, guard(e, site, self._anchor(site) if site.frame is e.root else site.frame.code.blocks[0])

@@ -11,7 +11,7 @@ from functools import cached_property
 
 from dataflow.analysis import limits
 from dataflow.analysis.encode.effects import Effects
-from dataflow.analysis.encode.encoding import Encoding, Location, among
+from dataflow.analysis.encode.encoding import Encoding, Location, among, shape_for
 from dataflow.analysis.encode.frames import Frame, Site, end_of, site_of
 from dataflow.analysis.encode.gates import endings, merge
 from dataflow.analysis.encode.values import (
@@ -118,7 +118,11 @@ class Reader:
     def interference(self) -> Interference:
         if self.object is not None and self.object.source is None and self.field.kind != "attribute":
             return Interference(anytime=Change.ANY, is_threaded=True)
-        return self.e.interferences.of(self.place)
+        found = self.e.interferences.of(self.place)
+        self.e.is_unsure |= (
+            found.is_partial and any(change != Change.ANY for change in found.direct.values()) and self.field != LENGTH
+        )
+        return found
 
     @cached_property
     def effects(self) -> Effects:
@@ -208,7 +212,7 @@ class Reader:
             return self.effects.direct(site, lambda: self.before(site))
         if made != site and (self.effects.is_put_off(step) or self.effects.is_of_copies(step)):
             return self.before(site)
-        callees = e.callees(site)
+        callees = e.callees(site) if made == site or self.effects.is_worth_opening(site) else None
         if callees is None:
             return self.effects.opaque(site, lambda: self.before(site), is_new=made == site)
         if not callees and made == site:
@@ -231,10 +235,12 @@ class Reader:
             return self._walk(site)
         if not self.effects.runs_code(step) and step.op in (Op.STORE, Op.DELETE):
             return self._walk(site)
-        callees = self.e.callees(site) if self.effects.runs_code(step) else None
-        if callees is None:
+        callees = self.e.callees(site) if self.effects.runs_code(step) and self.effects.is_worth_opening(site) else None
+        if callees is None or not self.effects.is_counted:
             return self.effects.opaque(site, lambda: self._walk(site), is_new=False)
-        states: dict[Value | None, None] = {self._walk(site): None} if any(one.frame.may_reject for one in callees) else {}
+        states: dict[Value | None, None] = (
+            {self._walk(site): None} if any(one.frame.may_reject for one in callees) else {}
+        )
         for frame, *_ in callees:
             for block in frame.code.blocks:
                 if block.handler is None and control_flow(frame.code).is_live[block.number]:
@@ -405,12 +411,26 @@ class Reader:
         head = Head(relation, site, key, entry, following)
         head.source, head.label, head.is_length = self.source, self.label, self.field == LENGTH
         head.things = (builtin("int"),) if head.is_length else self.e.resolver.things(self.source) or ANYTHING
-        head.lags = head.is_length and not (self.object and self.object.is_immutable) and bool(self.interference.anytime | self.interference.paused)
+        head.lags = (
+            head.is_length
+            and not (self.object and self.object.is_immutable)
+            and bool(self.interference.anytime | self.interference.paused)
+        )
         head.shape = shape_of(entry) if is_bound else Shape()
         if key in self.e.lessons.shapes:
             head.shape = head.shape.join(self.e.lessons.shapes[key])
         elif self._takes_an_answer(site):
             head.shape = head.shape.join(Shape())
+        elif not head.is_length and head.shape.types is not None and not head.shape.types & {"int", "float"}:
+            expected = shape_for(head.things, Role.WIDENED)
+            is_own = self.is_local and (expected.types is None) and not head.shape.types <= {"NoneType"}
+            head.shape = (
+                head.shape
+                if is_own or head.shape.types == {"bool"}
+                else head.shape.join(
+                    expected._replace(sort=expected.sort if expected.types is None else head.shape.sort)
+                )
+            )
         self.e.heads.append(head)
         return head
 

@@ -126,7 +126,9 @@ class Naming:
         for value, name in self._settings():
             symbols = [arm for arm in arms(value) if isinstance(arm, Symbol)]
             is_one = len(symbols) == 1 and symbols[0].source is not None
-            defaults = defaults_of(self.e.program, symbols[0].source) if is_one and symbols[0].source else []
+            defaults = (
+                defaults_of(self.e.program, self.e.tracer, symbols[0].source) if is_one and symbols[0].source else []
+            )
             # A pipeline's `x` is data that its operators fill in, and no setting.
             is_data = self.head.frame.code.kind == "graph" and name.startswith(("x[", "x."))
             is_fixed = value not in self.changed and not is_data

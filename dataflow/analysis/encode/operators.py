@@ -114,7 +114,7 @@ def _specials(e: Encoding, symbol: Symbol) -> tuple[bool, bool]:
             or any(project.units("defines", name) for name in _OPERATORS)
         ),
     )
-    origins = e.program.tracer.origins(symbol.source).origins if is_possible else ()
+    origins = e.tracer.origins(symbol.source).origins if is_possible else ()
     things = [*symbol.things, *(thing for origin in origins for thing in e.resolver.things(origin))]
     values = [thing.of for thing in things if thing.kind == "const" and type(thing.of) is float]
     values += [
@@ -424,7 +424,9 @@ def _truth(e: Encoding, value: Value, site: Site) -> Term:
         return TRUE if type(value) is not Stream else e.flag(site) if value.length is None else lt(ZERO, value.length)
     kinds = value.shape.types
     if is_only(value, *SIZED):
-        return and_(TRUE if "NoneType" not in (kinds or ()) else not_(eq(value.tag, NONE_TAG)), lt(ZERO, length(e, value, site)))
+        return and_(
+            TRUE if "NoneType" not in (kinds or ()) else not_(eq(value.tag, NONE_TAG)), lt(ZERO, length(e, value, site))
+        )
     if kinds == {"bool"}:
         return is_set(value)
     kind = value.tag

@@ -93,7 +93,7 @@ def _is_builtin(e: Encoding, site: Site, targets: Targets) -> bool:
         for arm in arms(value)
     ):
         return True
-    flow = e.program.tracer.origins(receiver)
+    flow = e.tracer.origins(receiver)
     return flow.is_complete and not any(
         t.kind == "instance" for origin in flow.origins for t in e.resolver.things(origin)
     )
@@ -101,7 +101,7 @@ def _is_builtin(e: Encoding, site: Site, targets: Targets) -> bool:
 
 def _through_a_variable(e: Encoding, site: Site) -> Value | None:
     """A clock may be a parameter or an attribute, so that tests can give their own."""
-    targets = e.program.tracer.targets(site.instruction)
+    targets = e.tracer.targets(site.instruction)
     clocks = [name for name in targets.externals if name != UNSEEN]
     if not clocks or targets.functions or targets.is_indirect or not set(clocks) <= library.CLOCKS:
         return None
@@ -136,7 +136,7 @@ def _swallows(e: Encoding, site: Site, targets: Targets) -> Value | None:
 
 def _wrapped(e: Encoding, callee: Instruction) -> list[Code]:
     """Return the generators that a function made by `contextmanager` may stand for."""
-    flow = e.program.tracer.origins(callee)
+    flow = e.tracer.origins(callee)
     codes = [origin.data for origin in flow.origins if origin.op is Op.CLOSURE]
     return codes if not flow.overflowed else []
 
@@ -173,15 +173,30 @@ def _opened(e: Encoding, site: Site, call: Instruction) -> Value | None:
         return None
     if codes and all(is_abstract(code) for code in codes):
         return None
-    is_large = any(len(code.instructions) > limits.SMALL_FUNCTION for code in codes[: limits.INLINE_TARGETS + 1])
-    if is_large and not site.frame.static and _only_answers(e, codes) and summaries.is_answer(call):
-        return None
-    return e.result(site)
+    if _may_count(e, site, call, codes):
+        return e.result(site)
+    sizes = [len(code.instructions) for code in codes[: limits.INLINE_TARGETS + 1]]
+    is_small = max(sizes, default=0) <= limits.SMALL_FUNCTION
+    is_an_operator = site.frame.code.kind == "graph" and not summaries.is_answer(call)
+    is_worthwhile = (
+        is_small
+        or is_an_operator
+        or (
+            site.frame.code.kind != "function"
+            or e.root.code.kind == "graph"
+            or e.is_told_a_count(site, call)
+            or len(codes) == 1
+        )
+        and any(map(summaries.passes_on_state, codes))
+        and max(sizes) <= 5 * limits.SMALL_FUNCTION
+    )
+    return e.result(site) if is_worthwhile and e.can_afford(site) else None
 
 
-def _only_answers(e: Encoding, codes: list[Code]) -> bool:
-    summaries = e.program.summaries
-    return not any(summaries.may_count(code) for code in codes[: 2 * limits.INLINE_TARGETS])
+def _may_count(e: Encoding, site: Site, call: Instruction, codes: list[Code]) -> bool:
+    summaries, codes = e.program.summaries, codes[: 2 * limits.INLINE_TARGETS]
+    is_told = e.is_told_a_count(site, call)
+    return any(summaries.may_count(code) or (is_told and summaries.orders_a_parameter(code)) for code in codes)
 
 
 def unopened(e: Encoding, site: Site, call: Instruction) -> Value:
@@ -192,7 +207,7 @@ def unopened(e: Encoding, site: Site, call: Instruction) -> Value:
         callee = e.value(frame, call.args[0])
         named = [thing for arm in arms(callee) if isinstance(arm, Symbol) for thing in arm.things]
         is_unseen = bool(named) and all(thing.kind == "external" and library.is_outside(thing.of) for thing in named)
-        targets = Targets(externals=[UNSEEN]) if is_unseen else e.program.tracer.targets(call)
+        targets = Targets(externals=[UNSEEN]) if is_unseen else e.tracer.targets(call)
     codes = [code for code, _ in targets.functions]
     if frame.code.kind == "graph" and not codes:
         if call.node.kind is Kind.OPERATOR or call.node.kind in (Kind.ASK, Kind.JOIN, Kind.FORK):
@@ -201,7 +216,7 @@ def unopened(e: Encoding, site: Site, call: Instruction) -> Value:
     line = f" (line {call.position.line})" if call.position else ""
     why = f"it turns on what `{call.args[0].text}` does{line}, which could not be followed"
     is_plain = targets.method in library.READING | library.MUTATING
-    if (codes and not is_plain and not _only_answers(e, codes)) or (targets.is_indirect and not targets.method):
+    if (codes and not is_plain and _may_count(e, site, call, codes)) or (targets.is_indirect and not targets.method):
         return e.widened(site, why)
     is_client = targets.method and any(
         t.kind == "external" and not is_standard(t.of) and t.detail == "declared"
@@ -223,7 +238,7 @@ def _is_standard(e: Encoding, call: Instruction) -> bool:
     """Whether a method's receiver turns out to be the standard library's, such as a counter or an iterator."""
     if not e.deep:
         return False
-    value = e.program.tracer.targets(call)
+    value = e.tracer.targets(call)
     return (
         value.is_indirect
         and not value.functions
@@ -264,7 +279,9 @@ def _holds_answers(e: Encoding, frame: Frame, operand: Instruction) -> bool:
         operand = operand.args[-1].args[0]
     value = e.value(frame, operand)
     is_filled = type(value) is Symbol and value.is_fresh and e.is_in_target(value.site) and not value.is_immutable
-    return is_filled and any(step.op is Op.CALL and e.program.summaries.is_answer(step) for step in data_slice([operand]))
+    return is_filled and any(
+        step.op is Op.CALL and e.program.summaries.is_answer(step) for step in data_slice([operand])
+    )
 
 
 def result(e: Encoding, site: Site) -> Value | None:

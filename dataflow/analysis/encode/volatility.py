@@ -41,8 +41,7 @@ class Volatility:
         changed = effects.havoc(site, change, lambda: stored, _why(name, interference)) or stored
         # A witness may do without a callback that only sets a flag, and without any change to an answer.
         is_answer = isinstance(effects.holder, Symbol) and is_outside(effects.holder)
-        is_flag = bool(interference.direct) and all(map(_stores_a_flag, interference.direct))
-        return choice(e.flag(site, Role.LIKELY), changed, stored) if is_answer or is_flag else changed
+        return choice(e.flag(site, Role.LIKELY), changed, stored) if is_answer or effects.is_a_flag else changed
 
     def is_spared(self, interference: Interference) -> bool:
         """Whether code that may write a place can run before the loop, but not while it goes round."""
@@ -94,11 +93,6 @@ class Volatility:
                 return bool(program.calls.definers(step.data))
             return any(o.kind == "instance" and self.e.resolver.lookup_code(o, step.data) for o in owners)
         return any(thing.kind in ("instance", "deferred") for operand in step.args for thing in things(operand))
-
-
-def _stores_a_flag(step: Instruction) -> bool:
-    value = step.args[-1] if step.op is Op.STORE else step
-    return value.op is Op.CONST and (value.data is None or type(value.data) in (bool, str))
 
 
 def _why(name: str, interference: Interference) -> str:

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import math
 
+from dataflow.analysis.facts.flow import Tracer
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.facts.things import external
 from dataflow.analysis.ir import Instruction, Op, Storage, Variable
 from dataflow.analysis.ir.chains import users
 
 
-def defaults_of(program: Program, value: Instruction) -> list[object]:
+def defaults_of(program: Program, tracer: Tracer, value: Instruction) -> list[object]:
     """Return the constants that may reach a value as the default of a parameter, a field or an attribute."""
     found: list[object] = []
-    for origin in program.tracer.origins(value).origins:
+    for origin in tracer.origins(value).origins:
         if any(map(_gives_a_default, users(origin))):
             found += _constants(program, origin)
     return found

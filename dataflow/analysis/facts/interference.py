@@ -35,6 +35,7 @@ class Interference:
     handed: dict[Instruction, None] = field(default_factory=dict)
     doubts: dict[Reflection, None] = field(default_factory=dict)
     is_given: bool = False
+    is_partial: bool = False  # A search stopped early.
     has_other_writers: bool = False  # Code that the function does not run may write it.
 
 
@@ -56,11 +57,12 @@ class Interferences:
                 handed=writes.handed,
                 doubts=writes.doubts,
                 is_given=writes.is_given,
+                is_partial=writes.is_partial,
             )
             for write in writes.found:
                 found.direct[write.instruction] = found.direct.get(write.instruction, Change.NONE) | write.change
             outside = self._close(found, place, writes.found)
-            if outside and found.anytime != Change.ANY:
+            if outside and found.anytime != Change.ANY and not self._tracer.is_hasty:
                 self._meanwhile(found, outside)
         return self._known[place]
 
@@ -82,6 +84,8 @@ class Interferences:
             code = instruction.code
             found.at[instruction] = found.at.get(instruction, Change.NONE) | change
             via_root |= code is self._root
+            if via_root and self._tracer.is_hasty and place.field.key:
+                continue
             if self._is_another_call(code, place):
                 continue
             if not via_root and not self._is_other(instruction, place, is_own):
@@ -115,7 +119,9 @@ class Interferences:
     ) -> Iterator[tuple[Write, bool]]:
         if code.kind == "module":
             found.has_other_writers |= not via_root
-            yield from ((Write(site, change), via_root) for site in self._imports(code))
+            is_loaded = code is self._root.top or getattr(place.field.key, "owner", None) is code
+            sites = () if is_loaded or via_root or self._tracer.is_hasty else self._imports(code)
+            yield from ((Write(site, change), via_root) for site in sites)
             return
         if code.kind == "graph" and code.made_by is None:
             return
@@ -124,8 +130,14 @@ class Interferences:
             if not code.is_deferred:
                 return  # Another call of it has another variable.
         flow = self._tracer.callers(code)
+        found.is_partial |= flow.overflowed and not via_root
         found.doubts |= {} if via_root else flow.doubts
-        if self._is_implicit(code, is_own) or not flow.is_complete or flow.handed:
+        escapes = [
+            site
+            for site in (*flow.lost, *flow.handed)
+            if not (is_own and is_constructor(code) and _is_a_decorator(site))
+        ]
+        if self._is_implicit(code, is_own) or (flow.overflowed and not self._tracer.is_hasty) or escapes:
             self._expose(found, change, code, via_root, flow)
         found.has_other_writers |= not (via_root or flow.calls or flow.runs or is_constructor(code))
         for site in (*flow.calls, *flow.runs):
@@ -208,7 +220,9 @@ class Interferences:
             if code.made_by is None or len(queue) > limits.CALLERS:
                 continue
             flow = self._tracer.callers(code)
-            is_kept |= suspends and (flow.is_kept or not flow.is_complete and not code.is_async or _is_an_iterator(code))
+            is_kept |= suspends and (
+                flow.is_kept or not flow.is_complete and not code.is_async or _is_an_iterator(code)
+            )
             spawns = [site for site in (*flow.lost, *flow.handed) if not _is_a_decorator(site)]
             steps: list[tuple[Instruction, bool, bool]] = []
             for site in spawns:

@@ -151,6 +151,11 @@ def canonical(name: str) -> str:
     return f"os.{rest}" if module in ("posix", "nt") else name
 
 
+def runs_a_pipeline(name: str) -> bool:
+    """Whether one of dataflow's callables runs a pipeline, and does not just build one."""
+    return name.endswith(("()", "run", "stream", "resume", "run_many", "pipeline", "__call__"))
+
+
 def lets_exceptions_through(manager: str) -> bool:
     return manager.startswith(_TRANSPARENT_MANAGERS)
 

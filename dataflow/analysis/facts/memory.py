@@ -6,8 +6,8 @@ import types
 from collections.abc import Callable, Iterator
 
 from dataflow.analysis.facts.library import canonical
-from dataflow.analysis.facts.things import ANYTHING, Thing, Things, builtin, constant, external, union
-from dataflow.analysis.ir import Code, Instruction, Op, Variable
+from dataflow.analysis.facts.things import ANYTHING, Thing, Things, builtin, constant, external, is_open, union
+from dataflow.analysis.ir import Code, Instruction, Op, Storage, Variable
 from dataflow.analysis.lower.python import code_of
 from dataflow.analysis.lower.symbols import global_variable
 from dataflow.syntax import known
@@ -46,6 +46,13 @@ class Memory:
     def under(self, name: str) -> Things:
         """Return what the variables and attributes of that name hold in memory."""
         return union(self.things(self.reader.describe(held)) for held in self.reader.values_of(name))
+
+    def of_global(self, variable: Variable) -> Things:
+        """Return what a module's variable holds in memory, or nothing if that is not known."""
+        module = variable.owner.module
+        namespace = self.reader.namespaces.get(module.path, {}) if module and variable.storage is Storage.GLOBAL else {}
+        found = self.things(self.reader.describe(namespace[variable.name])) if variable.name in namespace else ()
+        return () if is_open(found) else found
 
     def instructions(self, expression: known.Expression) -> Iterator[Instruction]:
         """Yield the instruction that gives an expression's value."""

@@ -22,10 +22,11 @@ class Program:
         self.classes = self.resolver.classes
         self.calls = Calls(self.resolver)
         self.tracer = Tracer(self.resolver, self.calls, graph)
+        self.hasty_tracer = Tracer(self.resolver, self.calls, graph, hasty=True)
         self.summaries = Summaries(self.resolver, self.calls)
-        self._interferences: dict[Code, Interferences] = {}
+        self._interferences: dict[tuple[Code, Tracer], Interferences] = {}
 
-    def interferences(self, root: Code) -> Interferences:
-        if root not in self._interferences:
-            self._interferences[root] = Interferences(self.tracer, root)
-        return self._interferences[root]
+    def interferences(self, root: Code, tracer: Tracer) -> Interferences:
+        if (root, tracer) not in self._interferences:
+            self._interferences[root, tracer] = Interferences(tracer, root)
+        return self._interferences[root, tracer]

@@ -167,7 +167,9 @@ class Resolver:
 
     def _variable(self, variable: Variable) -> Things:
         stores = [store for store in self.uses.assignments(variable) if store.op is Op.STORE]
-        found = union(self.things(store.args[0]) for store in stores)
+        # A module that is in memory has been run.
+        now = self.memory.of_global(variable)
+        found = union([now, *(self.things(s.args[0]) for s in stores if not now or s.code is not variable.owner)])
         if is_open(found) and (declared := self._declared_in(variable.owner, variable.name)):
             found = union([declared, (thing for thing in found if not is_open((thing,)))])
         if variable.storage is Storage.GLOBAL:
@@ -176,7 +178,7 @@ class Resolver:
                 found = union([found, self.attribute(external("builtins"), variable.name)])
         elif variable.fallback is not None and self._is_bound(variable.fallback):
             found = union([found, self.variable(variable.fallback)])
-        if variable.storage in (Storage.GLOBAL, Storage.CELL):
+        if variable.storage in (Storage.GLOBAL, Storage.CELL) and not now:
             found = union([found, self.memory.under(variable.name)])
         return found or ANYTHING
 
@@ -207,11 +209,17 @@ class Resolver:
 
     def may_be_builtin(self, variable: Variable) -> bool:
         """Whether a name may mean the builtin: nothing binds it, or not on every path."""
-        if variable.storage is not Storage.GLOBAL or variable.name.startswith("__") or not hasattr(builtins, variable.name):
+        if (
+            variable.storage is not Storage.GLOBAL
+            or variable.name.startswith("__")
+            or not hasattr(builtins, variable.name)
+        ):
             return False
         stores = self.uses.assignments(variable)
         flow, last = (control_flow(variable.owner), variable.owner.blocks[-1]) if stores else (None, None)
-        is_sure = (s.code is variable.owner and flow and flow.common_dominator(s.block, last) is s.block for s in stores)
+        is_sure = (
+            s.code is variable.owner and flow and flow.common_dominator(s.block, last) is s.block for s in stores
+        )
         return not any(is_sure) or any(store.op is Op.DELETE for store in stores)
 
     def global_variable(self, module: Module, name: str) -> Variable:

@@ -8,16 +8,19 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator
 
 from functools import partial
+from itertools import islice
 
 from dataflow.analysis import limits
 from dataflow.analysis.facts import library
 from dataflow.analysis.facts.calls import Calls
 from dataflow.analysis.facts.classes import decorators
 from dataflow.analysis.facts.resolver import Resolver
-from dataflow.analysis.ir import Code, Instruction, Op, Storage, Variable
+from dataflow.analysis.ir import Block, Code, Instruction, Op, Storage, Variable
+from dataflow.analysis.ir.cfg import control_flow
 from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim, per_code, returns, users
 from dataflow.analysis.ir.ops import ORDERINGS
 
+_LAST_TESTS = 3
 _STEPS = ("add", "iadd", "sub", "isub")
 
 
@@ -28,22 +31,59 @@ class Summaries:
         self._callees: dict[Code, list[Code]] = {}
 
     def may_count(self, code: Code, depth: int = limits.SUMMARY_DEPTH) -> bool:
-        """Whether its result may turn on a count: it compares a number that outlives it, or is given, with a limit."""
+        """Whether its result may turn on a count that outlives it."""
         return self._once(
             ("counts", code, depth),
             lambda: (
-                any(self._is_a_limit(test) for test in _tests(code))
-                or (depth > 0 and any(self.may_count(callee, depth - 1) for callee in self._deciders(code)))
+                self.tests_a_count(code)
+                or (
+                    depth > 0
+                    and any(self.may_count(callee, depth - 1) for callee in self._deciders(code, returns(code)))
+                )
             ),
         )
 
-    def may_raise_at_a_cap(self, code: Code, depth: int = limits.SUMMARY_DEPTH) -> bool:
-        def work() -> bool:
-            if (_raises(code) or self._exits(code)) and (self.may_count(code, 1) or self._tests_a_flag(code)):
-                return True
-            return depth > 0 and any(self.may_raise_at_a_cap(callee, depth - 1) for callee in self.callees(code))
+    def tests_a_count(self, code: Code) -> bool:
+        return self._once(("tests", code), lambda: any(self._is_a_count(test) for test in _tests(code)))
 
-        return self._once(("raises", code, depth), work)
+    def orders_a_parameter(self, code: Code, depth: int = 1) -> bool:
+        """Whether it compares a number that it is given with a limit, or hands one to a function that does."""
+
+        def work() -> bool:
+            if any(map(_is_of_a_parameter, _tests(code))):
+                return True
+            calls = (
+                step for step in code.instructions if step.op is Op.CALL and any(map(_is_a_parameter, step.args[1:]))
+            )
+            return depth > 0 and any(
+                self.orders_a_parameter(one, depth - 1) for call in calls for one in self._plain(call)
+            )
+
+        return self._once(("orders", code, depth), work)
+
+    def may_raise_at_a_cap(self, code: Code, is_told: bool = False, depth: int = limits.SUMMARY_DEPTH) -> bool:
+        """`is_told` says that it is handed a count."""
+
+        def work() -> bool:
+            tests = _before_raising(code, self._exits(code))
+            steps = list(data_slice(tests, through_calls=False))
+            if any(self._is_a_count(s) or (is_told and _is_of_a_parameter(s)) for s in steps if s in _tests(code)):
+                return True
+            if any(
+                self.may_count(one, 1) or (is_told and self.orders_a_parameter(one))
+                for one in self._deciders(code, tests, branches=False)
+            ):
+                return True
+            callees = self.callees(code) if depth > 0 else ()
+            return any(
+                self.may_raise_at_a_cap(one, is_told and depth == limits.SUMMARY_DEPTH, depth - 1) for one in callees
+            )
+
+        return self._once(("raises", code, is_told, depth), work)
+
+    def passes_on_state(self, code: Code) -> bool:
+        """Whether it returns what it is given, a copy of that, or a number that it steps."""
+        return self._once(("passes", code), lambda: any(map(_passes_on_state, returns(code))))
 
     def answers(self, code: Code, depth: int = limits.SUMMARY_DEPTH) -> bool:
         """Whether it returns an outside answer, perhaps parsed or wrapped, and nothing that its caller counts with."""
@@ -94,10 +134,10 @@ class Summaries:
         things = self._resolver.things(call.args[0])
         return (thing.of for thing in things if thing.kind in ("function", "method") and thing.of.kind == "function")
 
-    def _deciders(self, code: Code) -> Iterator[Code]:
-        """Yield the functions and properties whose results it tests or returns."""
-        wanted = [*returns(code), *(block.end.args[0] for block in code.blocks if block.end.op is Op.BRANCH)]
-        for step in data_slice(wanted, through_calls=False):
+    def _deciders(self, code: Code, values: list[Instruction], *, branches: bool = True) -> Iterator[Code]:
+        """Yield the functions and properties that some values, or its branches, are computed from."""
+        tested = (block.end.args[0] for block in code.blocks if block.end.op is Op.BRANCH and branches)
+        for step in data_slice([*values, *tested], through_calls=False):
             if step.op is Op.CALL:
                 yield from self._plain(step)
             elif is_attribute(step):
@@ -105,47 +145,41 @@ class Summaries:
                     members = self._resolver.lookup_code(owner, step.data) if owner.kind == "instance" else ()
                     yield from (member.of for member in members if member.kind == "getter")
 
-    def _is_a_limit(self, test: Instruction) -> bool:
-        sources = [list(data_slice([side], through_calls=False)) for side in test.args]
-        if any(step.op is Op.LOAD and self._is_stepped(step) for side in sources for step in side):
+    def _is_a_count(self, test: Instruction) -> bool:
+        if test.data == "truth":
+            return is_attribute(test.args[0]) and self._is_stepped(test.args[0], ("sub", "isub"))
+        steps = list(data_slice(list(test.args), through_calls=False))
+        if any(step.op is Op.LOAD and self._is_stepped(step, _STEPS) for step in steps):
             return True
-        if test.data not in ORDERINGS:
-            return False
-        is_given = [
-            any(step.op is Op.PARAM for step in side) and all(s.op is not Op.CALL for s in side) for side in sources
-        ]
-        is_literal = [side.op is Op.CONST and side.data in (0, 1) for side in test.args]
-        is_direct = [any(step.op is Op.PARAM for step in side) and not any(map(is_attribute, side)) for side in sources]
-        is_length = [any(self._is_kept_length(step) for step in side) for side in sources]
-        return not any(is_literal) and (
-            (any(is_direct) and all(g or _is_fixed(a) for g, a in zip(is_given, test.args, strict=True)))
-            or any(is_length)
-        )
+        is_literal = any(side.op is Op.CONST and side.data in (0, 1) for side in test.args)
+        is_small = len(test.code.instructions) <= limits.SMALL_FUNCTION
+        return is_small and test.data in ORDERINGS and not is_literal and any(map(self._is_kept_length, steps))
 
     def _is_kept_length(self, step: Instruction) -> bool:
         is_len = step.op is Op.CALL and getattr(step.args[0].data, "name", "") == "len" and len(step.args) == 2
         return is_len and is_attribute(step.args[1])
 
-    def _is_stepped(self, load: Instruction) -> bool:
+    def _is_stepped(self, load: Instruction, steps: tuple[str, ...]) -> bool:
         """Whether some code adds to the attribute, item or shared variable that is loaded."""
-        place, uses = load.data, self._resolver.uses
+        place, resolver = load.data, self._resolver
+        if place is None:
+            is_named = load.args[1].op is Op.CONST and type(load.args[1].data) is str
+            return is_named and len(load.code.instructions) <= limits.SMALL_FUNCTION
         if type(place) is Variable:
-            stores = uses.assignments(place) if place.storage in (Storage.CELL, Storage.GLOBAL) else []
-        elif place is None:
-            return load.args[1].op is Op.CONST and any(s.op is Op.PARAM for s in data_slice([load.args[0]]))
-        else:
-            stores = [store.instruction for store in uses.stores(place)]
-        return any(store.op is Op.STORE and is_prim(store.args[-1], *_STEPS) for store in stores)
+            is_shared = place.storage is Storage.GLOBAL or (
+                place.storage is Storage.CELL and place.owner is not load.code
+            )
+            stores = resolver.uses.assignments(place) if is_shared else []
+            return any(store.op is Op.STORE and is_prim(store.args[-1], *steps) for store in stores)
+        found = (store for store in resolver.uses.stores(place) if store.value and is_prim(store.value, *steps))
+        return any(
+            resolver.classes.may_meet(resolver.things(one.instruction.args[0]), resolver.things(load.args[0]))
+            for one in found
+        )
 
-    def _tests_a_flag(self, code: Code) -> bool:
-        """Whether it tests the truth of something that is stepped, as `if not self.left` does."""
-        tested = (step.args[0] for step in code.instructions if is_prim(step, "truth"))
-        return any(value.op is Op.LOAD and value.data is not None and self._is_stepped(value) for value in tested)
-
-    def _exits(self, code: Code) -> bool:
-        callees = (step.args[0] for step in code.instructions if step.op is Op.CALL)
-        named = (callee for callee in callees if "exit" in str(callee.data))
-        return any(thing.of in library.EXITS for callee in named for thing in self._resolver.things(callee))
+    def _exits(self, code: Code) -> list[Block]:
+        calls = (step for step in code.instructions if step.op is Op.CALL and str(step.args[0].data).endswith("exit"))
+        return [call.block for call in calls if any(t.of in library.EXITS for t in self._resolver.things(call.args[0]))]
 
     def _once(self, key: Hashable, work: Callable[[], bool]) -> bool:
         if key not in self._known:
@@ -181,8 +215,30 @@ def _put_into(container: Instruction) -> Iterator[Instruction]:
             yield from (value for call in users(user) for value in call.args[1:])
 
 
-def _is_fixed(value: Instruction) -> bool:
-    return all(step.op in (Op.CONST, Op.LOAD, Op.PARAM, Op.PRIM) for step in data_slice([value], through_calls=False))
+def _is_a_parameter(value: Instruction) -> bool:
+    steps = list(data_slice([value], through_calls=False))
+    return any(step.op is Op.PARAM for step in steps) and not any(s.op is Op.CALL or is_attribute(s) for s in steps)
+
+
+def _is_of_a_parameter(test: Instruction) -> bool:
+    """Against 0 or 1, as in `attempt > 1`, a count only picks a message or a delay."""
+    is_literal = any(side.op is Op.CONST and side.data == 1 for side in test.args)
+    return test.data != "truth" and not is_literal and any(map(_is_a_parameter, test.args))
+
+
+def _before_raising(code: Code, exits: list[Block]) -> list[Instruction]:
+    """Return the last few tests on the way to each `raise` that is written in a function."""
+    ends = [block for block in code.blocks if block.end.op is Op.RAISE and is_deliberate(block.end)] + exits
+    found = []
+    for start in ends:
+        flow, tests = control_flow(code), 0
+        block = flow.dominator[start.number]
+        while block is not None and tests < _LAST_TESTS:
+            if block.end.op is Op.BRANCH:
+                found.append(block.end.args[0])
+                tests += 1
+            block = flow.dominator[block.number]
+    return found
 
 
 def _passes_on_state(result: Instruction) -> bool:
@@ -203,14 +259,10 @@ def _passes_on_state(result: Instruction) -> bool:
 
 
 @per_code
-def _tests(code: Code) -> list[Instruction]:
-    tests = (step for step in code.instructions if is_prim(step, *ORDERINGS, "eq", "ne"))
-    return [t for t in tests if not any(arg.op is Op.CONST and not isinstance(arg.data, int | float) for arg in t.args)]
-
-
-@per_code
-def _raises(code: Code) -> bool:
-    return any(is_deliberate(block.end) for block in code.blocks if block.end.op is Op.RAISE)
+def _tests(code: Code) -> dict[Instruction, None]:
+    """The comparisons that may be of numbers, and the tests of truth."""
+    tests = (step for step in code.instructions if is_prim(step, *ORDERINGS, "eq", "ne", "truth"))
+    return {t: None for t in tests if not any(a.op is Op.CONST and not isinstance(a.data, int | float) for a in t.args)}
 
 
 def is_deliberate(statement: Instruction) -> bool:
@@ -226,3 +278,9 @@ def is_abstract(code: Code) -> bool:
     first = next(block for block in code.blocks if block.end.op is not Op.JUMP)
     names = (getattr(step.data, "name", "") for step in first.instructions)
     return first.end.op is Op.RAISE and "NotImplementedError" in names
+
+
+def is_a_count(value: Instruction) -> bool:
+    """Whether a value is computed from something that its function steps."""
+    steps = islice(data_slice([value], through_calls=False), limits.SMALL_FUNCTION)
+    return any(is_prim(step, *_STEPS) and any(type(arg.data) is int for arg in step.args) for step in steps)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from typing import Literal, NamedTuple
 
 from dataflow.analysis import limits
@@ -15,6 +14,7 @@ from dataflow.syntax.index import TOP
 from dataflow.syntax.modules import Module, Project
 
 _DEFS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_INERT = (ast.Expression, ast.Constant, ast.Name, ast.Load, ast.Lambda, ast.arguments, ast.arg, ast.Compare, ast.cmpop)
 
 ReflectionKind = Literal["load", "store", "namespace", "variables", "exec"]
 # All that lets code get at an attribute or a variable without naming it.
@@ -51,6 +51,7 @@ class Uses:
     def __init__(self, project: Project) -> None:
         self.project = project
         self._named: dict[tuple[str, str], list[Instruction]] = {}
+        self._reflections: dict[tuple[str, ...], list[Reflection]] = {}
         self._variables: dict[Variable, list[Instruction]] = {}
 
     def codes(self, table: str, name: str, limit: int | None = limits.UNITS_PER_NAME) -> Iterator[Code]:
@@ -99,13 +100,16 @@ class Uses:
         codes = dict.fromkeys([*codes_of(_module(variable.owner), TOP), *_in_file(variable, "stores")])
         return [found for code in codes for found in accesses(code).get(variable, ()) if found.op is not Op.LOAD]
 
-    @cached_property
-    def reflections(self) -> list[Reflection]:
-        codes = dict.fromkeys(code for word in _REFLECTIVE for code in self.codes("mentions", word, None))
-        return [found for code in codes for found in reflections_in(code)]
-
     def reflections_of(self, *kinds: ReflectionKind) -> list[Reflection]:
-        return [found for found in self.reflections if found.kind in kinds]
+        if kinds not in self._reflections:
+            words = (
+                word for word, kind in _REFLECTIVE.items() if kind in kinds or ("exec" in kinds and kind != "load")
+            )
+            codes = dict.fromkeys(code for word in words for code in self.codes("mentions", word, None))
+            self._reflections[kinds] = [
+                found for code in codes for found in reflections_in(code) if found.kind in kinds
+            ]
+        return self._reflections[kinds]
 
     def reflections_beside(self, code: Code) -> list[Reflection]:
         """Return those in one file."""
@@ -188,6 +192,15 @@ def _is_the_real_one(load: Instruction, word: str) -> bool:
     return not is_prim(owner, "import") or any(renamed)
 
 
+def _only_computes(source: Instruction) -> bool:
+    """Whether `eval` is given a constant expression that calls and assigns nothing."""
+    try:
+        tree = ast.parse(source.data.strip(), mode="eval") if source.op is Op.CONST else None
+    except (SyntaxError, ValueError, AttributeError):
+        return False
+    return tree is not None and all(isinstance(node, _INERT) for node in ast.walk(tree))
+
+
 def _stored(variable: Variable) -> list[Instruction]:
     return [store.args[0] for store in accesses(variable.owner).get(variable, ()) if store.op is Op.STORE]
 
@@ -199,7 +212,7 @@ def _reflections(load: Instruction, word: str, kind: ReflectionKind) -> Iterator
     for user in users(load):
         if user.op is not Op.CALL or user.args[0] is not load or "*" in user.data:
             # It is handed on, and may be applied to anything.
-            yield Reflection("exec", word, Access(load, None))
+            yield Reflection("load" if kind == "load" else "exec", word, Access(load, None))
             continue
         args = list(user.args[1:])
         if word.startswith("__") and load.args and len(args) == (2 if word == "__setattr__" else 1):
@@ -215,5 +228,5 @@ def _reflections(load: Instruction, word: str, kind: ReflectionKind) -> Iterator
             is_plain = word in _BUILTINS and name is not None and name.op is Op.CONST and str(name.data).isidentifier()
             if not is_plain or is_attribute(load):
                 yield Reflection(kind, word, Access(user, args[0], value if kind == "store" else None, name))
-        elif kind in ("variables", "exec"):
+        elif kind == "variables" or (kind == "exec" and not (word == "eval" and args and _only_computes(args[0]))):
             yield Reflection(kind, word, Access(user, args[1] if args[1:] else None))

@@ -57,10 +57,7 @@ class Writes:
     handed: dict[Instruction, None] = field(default_factory=dict)  # The calls that give the container to unseen code.
     doubts: dict[Reflection, None] = field(default_factory=dict)
     is_given: bool = False
-
-    def give_up(self, flow: Flow) -> None:
-        if not flow.is_complete:
-            self.unbounded, self.cause = Change.ANY, self.cause or next(iter(flow.lost), None)
+    is_partial: bool = False  # A search stopped early.
 
 
 class Writers:
@@ -91,6 +88,8 @@ class Writers:
             return True
         if is_receiver(value) and not is_open(place.things):
             return True
+        if self._tracer.is_hasty:
+            return not is_open(things) or _is_spelt_alike(value, place.source)
         flow = self._tracer.aliases(place.source)
         if value in flow.aliases:
             return True
@@ -125,9 +124,7 @@ class Writers:
         if variable.storage is Storage.GLOBAL:
             module = Place(Field("attribute", variable.name), None, (Thing("module", variable.owner.module),))
             self._attribute(writes, module, variable.name)
-        elif any(found.word == "cell_contents" for found in self._uses.reflections) or self._uses.project.units(
-            "stores", "cell_contents"
-        ):
+        elif self._uses.project.units("stores", "cell_contents"):
             writes.unbounded = Change.ANY
 
     def _attribute(self, writes: Writes, place: Place, name: str) -> None:
@@ -142,10 +139,10 @@ class Writers:
         for owner in place.things:
             if owner.kind == "module" and place.source is not None:
                 self._variable(writes, self._resolver.global_variable(owner.of, name))
-        for reflection in self._uses.reflections:
-            if reflection.kind in ("store", "namespace", "exec"):
+        if not self._tracer.is_hasty:
+            for reflection in self._uses.reflections_of("store", "namespace", "exec"):
                 self._reflection(writes, reflection, place, name)
-        self._named_to_a_library(writes, name)
+            self._named_to_a_library(writes, name)
 
     def _reflection(self, writes: Writes, reflection: Reflection, place: Place, name: str) -> None:
         kind, _, (instruction, receiver, _, computed) = reflection
@@ -202,7 +199,9 @@ class Writers:
                             writes.unbounded, writes.cause = Change.ANY, call
 
     def _contents(self, writes: Writes, flow: Flow, field: Field) -> None:
-        writes.give_up(flow)
+        writes.is_partial |= flow.overflowed
+        if flow.lost or (flow.overflowed and not self._tracer.is_hasty):
+            writes.unbounded, writes.cause = Change.ANY, writes.cause or next(iter(flow.lost), None)
         for origin in flow.origins:
             if not all(map(self._is_plain, self._resolver.things(origin))):
                 writes.unbounded, writes.cause = Change.ANY, writes.cause or origin
@@ -216,9 +215,13 @@ class Writers:
                     writes.found += self._changes(flow, user, field)
         for call in flow.handed:  # Unseen code may hand back what it was given.
             for value in _local_aliases(call) if any(arg in flow.aliases for arg in call.args[1:]) else ():
-                plain = (u for u in users(value) if u.args[0] is value and (not is_attribute(u) or u.data in library.MUTATING))
+                plain = (
+                    u
+                    for u in users(value)
+                    if u.args[0] is value and (not is_attribute(u) or u.data in library.MUTATING)
+                )
                 writes.found += [write for user in plain for write in self._changes(flow, user, field)]
-        for kind, _, (instruction, namespace, *_) in self._uses.reflections:
+        for kind, _, (instruction, namespace, *_) in () if self._tracer.is_hasty else self._uses.reflections_of("exec"):
             if kind == "exec" and namespace is None and instruction.code.top in flow.files:
                 writes.found.append(Write(instruction))
         if flow.wrappers and flow.handed:
@@ -278,6 +281,11 @@ class Writers:
 
 # These take the name of a key, an option or a field, and write no attribute of an object that exists.
 _TAKE_KEYS = ("operator.itemgetter", "operator.attrgetter", "collections.", "typing.", "argparse.", "contextvars.")
+
+
+def _is_spelt_alike(left: Instruction, right: Instruction) -> bool:
+    names = [str(getattr(value.data, "name", value.data)).lstrip("_") for value in (left, right)]
+    return names[0] == names[1]
 
 
 def _local_aliases(value: Instruction) -> list[Instruction]:

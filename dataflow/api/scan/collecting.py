@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 # New objects between two automatic collections, and those that make one worth while between two proofs.
 _COLLECT_AFTER = 1_000_000
-_WORTH_COLLECTING = 100_000
+_WORTH_COLLECTING = 700_000
 _NEVER = 1_000_000_000  # What outlives the check of a file is trees, and those are freed without the collector.
 _FROZEN_BY_PYTHON = 1_000  # 3.12 freezes a few hundred objects of its own.
 
@@ -33,6 +33,6 @@ def collect_if_worthwhile(generation: int) -> None:
 
 def spare_new_objects() -> None:
     """Move all objects to the oldest generation unexamined, unless that would undo the program's own `gc.freeze`."""
-    if gc.get_count()[0] > _WORTH_COLLECTING // 4 and gc.get_freeze_count() < _FROZEN_BY_PYTHON:
+    if gc.get_count()[0] > _WORTH_COLLECTING // 28 and gc.get_freeze_count() < _FROZEN_BY_PYTHON:
         gc.freeze()
         gc.unfreeze()

@@ -257,6 +257,11 @@ def _argument(
 def _indirectly(search: Search, sites: list[Instruction], hold: Hold) -> None:
     """A library that calls a function may hand it whatever it was given with it."""
     for site in sites:
+        names = search.context.calls.targets(site).externals if site.op is Op.CALL else []
+        if names and all(
+            library.effect_of(name) is Effect.PIPELINE and not library.runs_a_pipeline(name) for name in names
+        ):
+            continue
         for value in site.args[1:] if site.op is Op.CALL else ():
             things = search.resolver.things(value)
             if not all(thing.kind in ("function", "method", "const", "class") for thing in things):
@@ -271,7 +276,7 @@ def _input(search: Search, graph: Code, hold: Hold) -> None:
             if thing.kind in ("function", "method"):
                 for run in search.context.callers(thing.of).runs:
                     names = search.context.calls.targets(run).externals if run.op is Op.CALL else []
-                    if any(name.endswith(("()", "run", "stream")) for name in names):
+                    if any(map(library.runs_a_pipeline, names)):
                         for value in run.args[1:]:
                             search.back(value, hold)
 

@@ -494,6 +494,8 @@ def _into_pipeline(search: Search, call: Instruction, hold: Hold) -> None:
         if _builds_a_wrapper(search, call) and search.resolver.things(call.args[0].args[0]) != ANYTHING:
             search.back(call.args[0].args[0], WRAPPED) if "()" in str(search.context.targets(call).externals) else None
         return
+    if not any(map(library.runs_a_pipeline, search.context.targets(call).externals)):
+        return  # An operator or a setting. What an operator's code does with it is followed from there.
     search.found.runs[call] = None
     search.forth(call, hold)
     if graph is None:

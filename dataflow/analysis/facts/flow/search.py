@@ -11,9 +11,10 @@ from dataflow.analysis.facts.classes import members, receiver_of
 from dataflow.analysis.facts.flow.result import ITSELF, Attribute, Flow, Form, Hold, Result
 from dataflow.analysis.facts.resolver import Resolver
 from dataflow.analysis.facts.things import Thing, Things
-from dataflow.analysis.facts.uses import Reflection
+from dataflow.analysis.facts.uses import Reflection, ReflectionKind
 from dataflow.analysis.ir import Code, Instruction, Op, Storage, Variable
 from dataflow.analysis.ir.chains import is_attribute, named
+from dataflow.syntax.trees import CONSTRUCTORS
 
 Node = Instruction | Variable | Attribute | Result
 
@@ -24,6 +25,7 @@ class Context(Protocol):
     resolver: Resolver
     calls: Calls
     graph: Code | None
+    is_hasty: bool
 
     def spend(self, steps: int) -> None: ...
     def callers(self, code: Code) -> Flow: ...
@@ -96,10 +98,12 @@ class Search:
                 for method in relative.body.children:
                     yield from filter(is_attribute, named(method).get("__init__", ()))
 
-    def reflections_on(self, attribute: Attribute, *kinds: str) -> Iterator[Reflection]:
+    def reflections_on(self, attribute: Attribute, *kinds: ReflectionKind) -> Iterator[Reflection]:
         """Yield the uses of reflection that may get at an attribute."""
-        for reflection in self.uses.reflections:
-            if reflection.kind in kinds and self.resolver.may_name(reflection.access.name, attribute.name):
+        for reflection in (
+            self.uses.reflections_of(*kinds) if attribute.name not in CONSTRUCTORS and not self.context.is_hasty else ()
+        ):
+            if self.resolver.may_name(reflection.access.name, attribute.name):
                 verdict = self.context.reflects_on(reflection, attribute.owners)
                 if verdict is None:
                     self.found.doubts[reflection] = None

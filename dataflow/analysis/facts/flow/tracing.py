@@ -27,10 +27,14 @@ class _OutOfSteps(Exception):
 
 
 class Tracer:
-    """`graph` is the pipeline being checked, whose code no index lists."""
+    """`graph` is the pipeline being checked, whose code no index lists.
 
-    def __init__(self, resolver: Resolver, calls: Calls, graph: Code | None = None) -> None:
+    A `hasty` one leaves out reflection, and stops early. No proof may rest on it.
+    """
+
+    def __init__(self, resolver: Resolver, calls: Calls, graph: Code | None = None, *, hasty: bool = False) -> None:
         self.resolver, self.calls, self.graph = resolver, calls, graph
+        self.is_hasty = hasty
         self._flows: dict[Hashable, Flow] = {}
         self._targets: dict[Instruction, Targets] = {}
         self._open: set[Hashable] = set()
@@ -38,7 +42,7 @@ class Tracer:
 
     def spend(self, steps: int) -> None:
         self._steps += steps
-        if self._steps > limits.FLOW_STEPS:
+        if self._steps > (limits.HASTY_FLOW_STEPS if self.is_hasty else limits.FLOW_STEPS):
             raise _OutOfSteps
 
     def aliases(self, value: Instruction) -> Flow:
@@ -124,7 +128,12 @@ class Tracer:
             return self._targets[call]
         found = self.calls.targets(call)
         callee = call.args[0]
-        is_vague = found.method and found.method not in MUTATING | READING and is_attribute(callee)
+        is_vague = (
+            not (self.is_hasty and self._open)
+            and found.method
+            and found.method not in MUTATING | READING
+            and is_attribute(callee)
+        )
         if not found.is_indirect and not (is_vague and is_open(self.resolver.things(callee.args[0]))):
             return found
         found = replace(found, functions=dict(found.functions), classes=[*found.classes], externals=[*found.externals])
