@@ -32,6 +32,8 @@ SMALL_FUNCTION = 60
 HORIZON = 300
 # Earlier loops whose results are followed into the loop in hand, for the same reason.
 EARLIER_LOOPS = 6
+# Blocks in a loop before or around the one in hand, past which its variables are just unknown.
+NEIGHBOURING_LOOP = 40
 # Tests on the way to a loop that count as known inside it.
 ENTRY_TESTS = 12
 # Fields of fields that are followed from pass to pass, as `node = node.parent` would have it for ever.

@@ -35,26 +35,24 @@ def decide_loop(program: Program, code: Code, loop: Loop, *, matters: Callable[[
     """A loop that `matters` gets a full search for a witness. Most others end for reasons in their data."""
 
     def work() -> Decision:
-        quick = None
-        if code.kind != "graph" and _may_count(loop):
-            quick = _attempt(program, code, loop, prove_bounded, deep=False, hasty=True)
-            if quick.outcome.verdict == "bounded" and quick.encoder and quick.encoder.has_hurried:
-                quick = _attempt(program, code, loop, prove_bounded, deep=False)
-            if quick.outcome.verdict == "bounded" and not _is_worth_a_closer_look(program, loop, quick):
-                return quick
-        if quick is not None and quick.outcome.verdict == "bounded":
-            return min(quick, _attempt(program, code, loop, prove_bounded), key=_quality)
-        brief: tuple[Way, ...] = (
-            () if code.kind == "graph" else (finite,) if matters() else (finite, unbounded, infinite)
-        )
-        return _in_two_steps(partial(_attempt, program, code, loop), brief)
+        attempt = partial(_attempt, program, code, loop)
+        quick = _quickly(attempt) if code.kind != "graph" and _may_count(loop) else None
+        if quick is None:
+            brief = () if code.kind == "graph" else (finite,) if matters() else (finite, unbounded, infinite)
+            return _closely(attempt, brief)
+        if not _is_worth_a_closer_look(program, loop, quick):
+            return quick
+        closer = _surviving(lambda: attempt(prove_bounded, hasty=True))
+        is_better = _quality(closer) < _quality(quick)
+        return min(quick, _surviving(lambda: attempt(prove_bounded)), key=_quality) if is_better else quick
 
     return _surviving(work)
 
 
 def decide_recursion(program: Program, code: Code, cycle: Collection[Code]) -> Decision:
     def work() -> Decision:
-        outcome, encoder, _ = _in_two_steps(partial(_attempt, program, code, None, cycle=cycle), (finite,))
+        attempt = partial(_attempt, program, code, None, cycle=cycle)
+        outcome, encoder, _ = _quickly(attempt) or _closely(attempt, (finite,))
         if isinstance(outcome.relation, Recursion) and outcome.proof is not None:
             outcome = _in_calls(outcome, outcome.relation.branching)
         return Decision(outcome, encoder)
@@ -62,14 +60,21 @@ def decide_recursion(program: Program, code: Code, cycle: Collection[Code]) -> D
     return _surviving(work)
 
 
-def _in_two_steps(attempt: Callable[..., Decision], brief: tuple[Way, ...]) -> Decision:
+def _quickly(attempt: Callable[..., Decision]) -> Decision | None:
+    """Return a proof that opens no call, if there is one."""
+    found = attempt(prove_bounded, deep=False, hasty=True)
+    if found.outcome.proof is not None and found.encoder is not None and found.encoder.has_hurried:
+        found = attempt(prove_bounded, deep=False)
+    return found if found.outcome.proof is not None else None
+
+
+def _closely(attempt: Callable[..., Decision], brief: tuple[Way, ...]) -> Decision:
     """Most loops have no proof even on a kind reading of who writes what, and are spared the thorough one."""
     judge = partial(decide, brief=brief)
     hasty = attempt(judge, hasty=True)
     assert hasty.encoder is not None
-    if not hasty.encoder.has_hurried or (hasty.outcome.proof is None and not hasty.encoder.is_unsure):
-        return hasty
-    return attempt(judge)
+    needs_more = hasty.outcome.proof is not None or hasty.encoder.is_unsure
+    return attempt(judge) if hasty.encoder.has_hurried and needs_more else hasty
 
 
 def _in_calls(outcome: Outcome, branching: int | None) -> Outcome:

@@ -69,7 +69,7 @@ def awaited_call(step: Instruction) -> Instruction | None:
 
 def callees(e: Encoding, site: Site, *, deferred: bool = False) -> Sequence[Callee] | None:
     """With `deferred`, a call of a generator or a coroutine is opened as if it ran at once."""
-    if not e.deep or site.frame.depth >= limits.INLINE_DEPTH or e.opened >= limits.INLINED_CALLS:
+    if not (e.deep or deferred) or site.frame.depth >= limits.INLINE_DEPTH or e.opened >= limits.INLINED_CALLS:
         e.has_skipped = True
         return None
     frame, step = site.frame, site.instruction

@@ -196,12 +196,26 @@ class Encoder(Encoding):
         found.initial = initial if found.is_fresh else None
         return found
 
+    def _is_skipped(self, site: Site) -> bool:
+        """Whether a test is left unknown: of the heap in a quick encoding, and of a call before the loop in any."""
+        step = site.instruction
+        if step.data not in _TESTS:
+            return False
+        if not self.deep:
+            return any(map(_is_costly, step.args))
+        is_before = site.frame is self.root and self.target is not None and site.block not in self.target
+        return (
+            is_before
+            and step.code.kind != "graph"
+            and any(_is_costly(arg) and arg.op is not Op.LOAD for arg in step.args)
+        )
+
     def _primitive(self, site: Site) -> Value:
         step = site.instruction
         name = step.data
-        if name in _TESTS and not self.deep and any(map(_is_costly, step.args)):
+        if self._is_skipped(site):
             self.has_skipped = True
-            return Truth(self.flag(site))
+            return Truth(self.flag(site, Role.GIVEN if self.deep and site.block.loop is None else Role.WIDENED))
         if name == "truth":
             return from_term(self.truth(self.operand(site, 0), site))
         if name == "not":
@@ -308,5 +322,5 @@ class Encoder(Encoding):
 def _is_costly(operand: Instruction) -> bool:
     """Whether a test is of something on the heap, or of a call's result, that is not plainly a number."""
     if operand.op is Op.CALL:
-        return str(operand.args[0].data) != "len"
+        return str(operand.args[0].data) not in ("len", "isinstance")
     return operand.op is Op.SUSPEND or (operand.op is Op.LOAD and type(operand.data) is not Variable)

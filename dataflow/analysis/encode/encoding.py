@@ -29,7 +29,7 @@ from dataflow.analysis.facts.summaries import data_slice, is_a_count
 from dataflow.analysis.facts.things import ANYTHING, Thing, Things, is_standard, types_of
 from dataflow.analysis.facts.writers import Field
 from dataflow.analysis.ir import Block, Code, Instruction, Loop, Op, Variable
-from dataflow.analysis.ir.chains import is_prim
+from dataflow.analysis.ir.chains import accesses, is_prim
 from dataflow.analysis.logic.relation import Relation, Role
 from dataflow.analysis.logic.terms import Sort, Term
 from dataflow.syntax.known import Known
@@ -209,7 +209,14 @@ class Encoding(ABC):
             return False
         is_passed_on = site.frame is not self.root or self.is_recursive or site.frame.code.kind == "graph"
         return (is_passed_on and bool(call.args[1:])) or any(
-            is_a_count(arg) or self._is_an_index(arg) for arg in call.args[1:]
+            is_a_count(arg) or self._is_an_index(arg) or self._starts_at_a_number(arg) for arg in call.args[1:]
+        )
+
+    def _starts_at_a_number(self, value: Instruction) -> bool:
+        stores = accesses(value.code).get(value.data, ()) if type(value.data) is Variable else ()
+        given = [store.args[0] for store in stores if store.op is Op.STORE]
+        return len(given) > 1 and any(
+            one.op is Op.PARAM or (one.op is Op.CONST and type(one.data) is int) for one in given
         )
 
     def _is_an_index(self, value: Instruction) -> bool:

@@ -363,7 +363,11 @@ class Reader:
 
     def _is_remote(self, frame: Frame, loop: Loop) -> bool:
         target = self.e.target
-        if frame is not self.e.root or target is None or target.header in loop or frame.code.kind == "graph":
+        if frame is not self.e.root or target is None or frame.code.kind == "graph":
+            return False
+        if loop.last - loop.header.number > limits.NEIGHBOURING_LOOP + len(target.blocks) * (target.header in loop):
+            return True
+        if target.header in loop:
             return False
         places = self.e.once("loop places", lambda: _places(frame.code))
         return places[target] - places[loop] > limits.EARLIER_LOOPS
@@ -421,7 +425,7 @@ class Reader:
             head.shape = head.shape.join(self.e.lessons.shapes[key])
         elif self._takes_an_answer(site):
             head.shape = head.shape.join(Shape())
-        elif not head.is_length and head.shape.types is not None and not head.shape.types & {"int", "float"}:
+        elif not head.is_length and head.shape.types is not None and not head.shape.types & {"int", "float", "_Absent"}:
             expected = shape_for(head.things, Role.WIDENED)
             is_own = self.is_local and (expected.types is None) and not head.shape.types <= {"NoneType"}
             head.shape = (

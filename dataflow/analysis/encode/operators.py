@@ -14,6 +14,7 @@ from dataflow.analysis.encode.values import (
     ABSENT,
     INFINITY,
     NUMERIC,
+    Choice,
     Const,
     Head,
     Items,
@@ -177,6 +178,14 @@ def arithmetic(e: Encoding, site: Site) -> Value:
         found.shape = found.shape._replace(is_odd=shape_of(left).is_odd or shape_of(right).is_odd)
         found.is_checked = True
         return found
+    if name == "sub" and type(right) is Choice and left in (right.then, right.otherwise) and is_infinite(left) is FALSE:
+        # As in `left -= min(step, left)`: a float less itself is exactly 0.
+        rests = [
+            ZERO if arm is left else _linear(name, amount(left), amount(arm), site)
+            for arm in (right.then, right.otherwise)
+        ]
+        if rests[0] and rests[1] and is_infinite(right) is FALSE:
+            return Number(ite(right.condition, rests[0], rests[1]))
     term = _linear(name, amount(left), amount(right), site)
     if term is None:
         return _nonlinear(e, site, name, left, right)

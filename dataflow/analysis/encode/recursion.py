@@ -13,6 +13,8 @@ from dataflow.analysis.encode.gates import guard
 from dataflow.analysis.encode.loops import Cycle
 from dataflow.analysis.encode.memory import Memory
 from dataflow.analysis.encode.values import Head, Value, choice, shape_of
+from dataflow.analysis.facts.classes import class_of
+from dataflow.analysis.facts.things import Thing
 from dataflow.analysis.ir import Code, Instruction, Op
 from dataflow.analysis.ir.cfg import control_flow, may_follow
 from dataflow.analysis.ir.chains import is_prim, users
@@ -42,13 +44,14 @@ class Recursion(Cycle):
         return [self.e.flag(self.site, Role.OUTSIDE) for _ in self.reentries[:-1]] + [TRUE]
 
     def _within(self, frame: Frame, entered: Term) -> Iterator[Reentry]:
-        e, reaching = self.e, self.e.interferences.reentries
+        e = self.e
         steps = [step for step in frame.code.instructions if control_flow(frame.code).is_live[step.block.number]]
         direct = [step for step in steps if step.op is Op.CALL and self._is_of_the_cycle(step)]
         consumers = {_consumer(call): call for call in direct}
         for step in steps:
             call = consumers.get(step)
-            if call is None and (step not in reaching or step in direct or any(arg in direct for arg in step.args)):
+            is_part = step in direct or any(arg in direct for arg in step.args)
+            if call is None and (is_part or not self._leads_back(step, set())):
                 continue
             site = site_of(frame, step)
             taken = and_(entered, guard(e, site, frame.code.blocks[0]))
@@ -68,8 +71,36 @@ class Recursion(Cycle):
             for callee in found:
                 if callee.frame.code is e.root.code:
                     yield Reentry(site, taken, callee.frame)
-                elif callee.frame.code in self.cycle or any(one in reaching for one in callee.frame.code.instructions):
+                elif callee.frame.code in self.cycle or any(
+                    self._leads_back(one, set()) for one in callee.frame.code.instructions
+                ):
                     yield from self._within(callee.frame, taken)
+
+    def _leads_back(self, step: Instruction, seen: set[Code]) -> bool:
+        """Whether an instruction may call the root. A method's name alone does not show that: its receiver must."""
+        e = self.e
+        if step not in e.interferences.reentries:
+            return False
+        call = calls.awaited_call(step) or step
+        targets = e.tracer.targets(call) if call.op is Op.CALL else None
+        if targets is None or targets.is_indirect or not targets.functions:
+            return True
+        codes = [code for code, _ in targets.functions if code not in seen]
+        if targets.guessed and targets.method:
+            flow = e.tracer.origins(call.args[0].args[0])
+            made = tuple(
+                thing for origin in flow.origins for thing in e.resolver.things(origin) if thing.kind == "instance"
+            )
+            owners = ((code, class_of(code)) for code in codes)
+            codes = [
+                code
+                for code, cls in owners
+                if flow.lost or cls is None or e.program.classes.may_meet(made, (Thing("instance", cls, False),))
+            ]
+        seen.update(codes)
+        return any(
+            code is e.root.code or any(self._leads_back(one, seen) for one in code.instructions) for code in codes
+        )
 
     def _is_of_the_cycle(self, call: Instruction) -> bool:
         targets = self.e.program.calls.targets(call)

@@ -44,7 +44,12 @@ def load_variable(e: Encoding, memory: Memory, variable: Variable, site: Site) -
         value = e.once(("unbound", variable), lambda: of_things(e, e.resolver.variable(variable), step))
     if isinstance(value, Symbol) and not value.label:
         value.label = variable.name
-    if frame is e.root or (frame.caller and frame.caller.frame is e.root and e.root.code.kind == "graph"):
+    if (
+        frame is e.root
+        or holder is e.root
+        or (variable.owner is e.root.code.top and variable.storage is Storage.GLOBAL)
+        or (frame.caller and frame.caller.frame is e.root and e.root.code.kind == "graph")
+    ):
         e.named.setdefault(value, variable.name)
     return value
 
