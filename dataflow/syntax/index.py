@@ -7,6 +7,7 @@ notes what each function and loop calls, as that is spelt.
 from __future__ import annotations
 
 import ast
+import math
 from bisect import bisect_left, bisect_right
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -118,6 +119,8 @@ def _names(
         elif kind is ast.Constant:
             if type(node.value) is str and node.value.isidentifier():
                 mentions.add(node.value)
+            elif node.value == math.inf:
+                mentions.add("inf")
             elif type(node.value) is str and ("/" in node.value or ":" in node.value) and " " not in node.value:
                 noted.append(node)
         elif kind is ast.Call:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Iterator
-
 from itertools import takewhile
 
 from dataflow.analysis.encode.encoding import Encoding

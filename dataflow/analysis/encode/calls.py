@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from dataflow.analysis import limits
@@ -133,6 +134,9 @@ def _open_one(e: Encoding, site: Site, callee: Value, given: Arguments) -> list[
             return None
         if not e.program.classes.defines(cls, name):
             return []
+        before = takewhile(lambda one: "__init__" not in members(one), e.program.classes.order(cls.of))
+        if name == "__init__" and any(map(decorators, before)):
+            return None  # A decorator may have given it a constructor of its own.
         found = _open_one(e, site, e.attribute(made, name, site), given if name == "__init__" else Arguments())
         return found and [one._replace(result=made) for one in found]
     if isinstance(callee, Symbol) and all(thing.kind == "instance" for thing in classes_of(e, callee)):
@@ -289,12 +293,18 @@ def _initial_field(e: Encoding, site: Site, cls: Thing, given: Arguments, field:
         names = list(dict.fromkeys(name for one in order[::-1] for name in _plain_fields(one)))
         if name in given.keywords:
             return given.keywords[name]()
-        if given.is_open or (given.positional and "" in names):
+        is_plain = all(_is_a_plain_record(one) for one in order) or (len(order) == 1 and bool(bases))
+        if given.is_open or (given.positional and ("" in names or not is_plain)):
             return None
         if name in names[: len(given.positional)]:
             return given.positional[names.index(name)]()
         default = _declared_default(e, order, name) or default
     return default if type(default) is Const else None
+
+
+def _is_a_plain_record(cls: Code) -> bool:
+    options = {keyword.arg for decorator in cls.node.decorator_list for keyword in getattr(decorator, "keywords", ())}
+    return "dataclass" in decorators(cls) and options <= {"frozen", "slots", "eq", "order", "repr"}
 
 
 def _plain_fields(cls: Code) -> Iterator[str]:

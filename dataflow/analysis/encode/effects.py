@@ -26,14 +26,14 @@ from dataflow.analysis.encode.values import (
 )
 from dataflow.analysis.facts import library
 from dataflow.analysis.facts.interference import Interference
-from dataflow.analysis.facts.things import ANYTHING
+from dataflow.analysis.facts.things import ANYTHING, is_standard, types_of
 from dataflow.analysis.facts.writers import LENGTH, Change, Field, Place
 from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Variable
 from dataflow.analysis.ir.chains import is_attribute, is_prim, per_code, users
-from dataflow.analysis.lower.pipelines import COPIES
 from dataflow.analysis.ir.ops import ORDERINGS
 from dataflow.analysis.logic.relation import ABSENT_TAG, Role
 from dataflow.analysis.logic.terms import ONE, TRUE, ZERO, Sort, Term, add, and_, eq, implies, le, number, sub
+from dataflow.analysis.lower.pipelines import COPIES
 
 Before = Callable[[], Value | None]
 SIZED = ("list", "tuple", "str", "set", "frozenset", "dict", "deque", "bytes", "range")
@@ -191,7 +191,7 @@ class Effects:
 
     def _variable(self, site: Site, before: Before) -> Value | None:
         step = site.instruction
-        if step.data is not self.field.key:
+        if step.data is not self.field.key or not isinstance(step.data, Variable):
             return self.opaque(site, before, is_new=False)
         value = self.e.operand(site, 0) if step.op is Op.STORE else self.e.widened(site)
         holder = self.e.holder_of(site.frame, step.data)
@@ -251,7 +251,13 @@ class Effects:
             key = e.operand(site, 1)
             if self.field == LENGTH:
                 return self._resized(
-                    site, before, *((-1, -1) if step.op is Op.DELETE else (0, int(not is_only(self.holder, "list"))))
+                    site,
+                    before,
+                    *(
+                        (-1, -is_only(self.holder, "list", "dict", "deque"))
+                        if step.op is Op.DELETE
+                        else (0, int(not is_only(self.holder, "list")))
+                    ),
                 )
             return self._keyed(site, key, e.operand(site, 2) if step.op is Op.STORE else ABSENT, before)
         name = step.data if step.op is Op.PRIM else step.args[0].data
@@ -323,13 +329,18 @@ class Effects:
         """Whether an item that is appended makes it longer, as it need not a set or a deque with a `maxlen`."""
         if is_only(self.holder, "list"):
             return True
-        made = self.e.tracer.aliases(self.holder.source).origins if self.holder.source else ()
-        is_capped = any(one.op is Op.CALL and (len(one.data) > 1 or any(one.data)) for one in made)
-        return (
-            not is_capped
-            and not any(one.op is Op.NEW and one.data == "set" for one in made)
-            and not (is_only(self.holder, "deque", "NoneType") and self.interference.is_given and not made)
-        )
+        if self.holder.source is None:
+            return False
+        flow = self.e.tracer.aliases(self.holder.source)
+        is_given_deque = flow.is_given and is_only(self.holder, "deque") and not flow.origins
+        return not is_given_deque and all(map(self._has_no_cap, flow.origins))
+
+    def _has_no_cap(self, origin: Instruction) -> bool:
+        things = self.e.resolver.things(origin)
+        if origin.op is Op.CALL and self.e.program.calls.targets(origin).externals == ["collections.deque"]:
+            return origin.data in ((), ("",))
+        is_unseen = all(thing.kind == "external" and not is_standard(thing.of) for thing in things)
+        return is_unseen or (types_of(things) or {""}) <= {"list", "NoneType"} or is_prim(origin, "add", "iadd", "mul")
 
     def _resized(self, site: Site, before: Before, least: int, most: int) -> Value | None:
         old = before()

@@ -9,7 +9,7 @@ import builtins
 from itertools import islice
 
 from dataflow.analysis import limits
-from dataflow.analysis.encode.calls import awaited_call, method_name
+from dataflow.analysis.encode.calls import awaited_call, callees, method_name
 from dataflow.analysis.encode.effects import SIZED, field_for
 from dataflow.analysis.encode.encoding import Callee, Encoding, among
 from dataflow.analysis.encode.frames import Frame, Site, site_of
@@ -27,8 +27,8 @@ from dataflow.analysis.encode.values import (
     arms,
     choice,
     is_only,
-    is_surely,
     is_outside,
+    is_surely,
     project,
     tag,
     types,
@@ -45,7 +45,6 @@ from dataflow.analysis.logic.relation import ABSENT_TAG, NONE_TAG, Role, is_numb
 from dataflow.analysis.logic.terms import FALSE, TRUE, ZERO, Term, and_, boolean, eq, ite, le, lt, not_, or_, scale
 
 _NEVER_RAISE = frozenset({"builtins.isinstance", "builtins.callable", "typing.cast", *library.CLOCKS})
-_ON_NUMBERS = frozenset({"builtins.min", "builtins.max", "builtins.abs", "builtins.range"})
 
 
 def completes(e: Encoding, site: Site) -> Term:
@@ -100,9 +99,9 @@ def _never_returns(code: Code) -> bool:
     return not is_abstract(code) and not any(b.end.op is Op.RETURN and flow.is_live[b.number] for b in code.blocks)
 
 
-def _returns(e: Encoding, callees: list[Callee]) -> Term:
+def _returns(e: Encoding, called: list[Callee]) -> Term:
     found = TRUE
-    for index, (frame, when, _) in enumerate(reversed(callees)):
+    for index, (frame, when, _) in enumerate(reversed(called)):
         blocks = frame.code.blocks
         term = reaches(e, frame, blocks[0], blocks[::-1], lambda edge: _is_a_return(edge, frame))  # noqa: B023
         found = ite(when(), term, found) if index and term is not found else term
@@ -158,7 +157,7 @@ def raises(e: Encoding, site: Site) -> Term:
     if step.op is Op.RAISE:
         return TRUE
     on_purpose = not_(e.completes(site)) if step.op in (Op.CALL, Op.LOAD, Op.SUSPEND, Op.STORE) else FALSE
-    return or_(on_purpose, _by_accident(e, site))
+    return or_(on_purpose, _accident(e, site))
 
 
 def _by_accident(e: Encoding, site: Site) -> Term:
@@ -173,7 +172,7 @@ def _by_accident(e: Encoding, site: Site) -> Term:
     if (safe := _is_safe(e, site)) is TRUE:
         return FALSE
     operands = [e.value(site.frame, operand) for operand in step.args] if e.deep and step.op is Op.PRIM else []
-    is_free = step.op is Op.PRIM and step.data in ("next", "anext") or any(map(is_outside, operands))
+    is_free = (step.op is Op.PRIM and step.data in ("next", "anext")) or any(map(is_outside, operands))
     # What fails on values of known types may well fail every time.
     is_plain = step.op is Op.PRIM and step.data in ARITHMETIC and bool(operands) and all(map(types, operands))
     role = Role.OUTSIDE if is_free and step.data != "truth" else Role.WIDENED if is_plain else Role.LIKELY
@@ -190,7 +189,7 @@ def _next_event(e: Encoding, step: Instruction) -> str:
         if block.handler is not step.block.handler and any(one.may_raise for one in block.instructions):
             break
         for later in block.instructions[step.index + 1 if block is step.block else 0 :]:
-            if later.op is Op.RAISE or later.op is Op.BRANCH and step.block.handler is None:
+            if later.op is Op.RAISE or (later.op is Op.BRANCH and step.block.handler is None):
                 return "progress"
             if later.op is Op.CALL and _is_unseen(e, later):
                 return "the same" if is_same else "a failure"
@@ -220,57 +219,55 @@ def _is_unseen(e: Encoding, call: Instruction) -> bool:
 
 
 def _call_raises(e: Encoding, site: Site) -> Term:
-    step = site.instruction
+    step, summaries = site.instruction, e.program.summaries
     call = awaited_call(step) or step
     if call.op is not Op.CALL:
         return e.flag(site, Role.LIKELY)
-    targets = e.program.calls.targets(call)
-    names = (
-        set(targets.externals)
-        if not (targets.functions or targets.classes or targets.is_indirect or targets.method)
-        else {""}
-    )
-    if call is step and names and names <= _NEVER_RAISE:
-        return FALSE
-    if call is step and names == {"builtins.len"} and len(call.args) == 2:
-        if _is_a_container(e.operand(site, 1)):
-            return FALSE
-    elif (
-        call is step
-        and names
-        and names <= _ON_NUMBERS
-        and len(call.args) > 2 - ("builtins.abs" in names or "builtins.range" in names)
-        and not any(call.data)
-    ):
-        return and_(
-            not_(and_(*(_is_a_number(e, e.value(site.frame, arg), arg) for arg in call.args[1:]))),
-            e.flag(site, Role.LIKELY),
-        )
-    elif call is step and targets.method == "append" and not targets.functions and call.data == ("",):
-        if _is_a_container(e.value(site.frame, call.args[0].args[0])):
-            return FALSE
-    if (
-        call is step
-        and targets.is_certain
-        and not targets.classes
-        and all(code.is_deferred for code, _ in targets.functions)
-    ):
-        return FALSE
+    safe = _is_a_safe_call(e, site) if call is step else FALSE
+    if safe is not FALSE:
+        return and_(not_(safe), e.flag(site, Role.LIKELY))
     if not e.deep:
         return e.flag(site, Role.WIDENED)
-    if (
-        targets.is_certain
-        and not e.program.summaries.reaches_outside(call)
-        and all(len(code.instructions) <= limits.SMALL_FUNCTION for code, _ in targets.functions)
-    ):
-        found = e.callees(site) if e.can_afford(site) else None
-        if found and not any(_may_fail(e, callee.frame) for callee in found):
-            return FALSE
-    summaries = e.program.summaries
-    is_free = summaries.reaches_outside(call) or any(
-        one.op is Op.CALL and summaries.is_answer(one, 1) for one in islice(data_slice([call]), limits.SMALL_FUNCTION)
+    if summaries.reaches_outside(call):
+        return e.flag(site, Role.OUTSIDE)
+    targets = e.program.calls.targets(call)
+    is_small = all(len(code.instructions) <= limits.SMALL_FUNCTION for code, _ in targets.functions)
+    found = e.callees(site) if targets.is_certain and is_small and e.can_afford(site) else None
+    if found and not any(_may_fail(e, callee.frame) for callee in found):
+        return FALSE
+    sources = (one for one in islice(data_slice([call]), limits.SMALL_FUNCTION) if one.op is Op.CALL)
+    return e.flag(site, Role.OUTSIDE if any(summaries.is_answer(one, 1) for one in sources) else Role.LIKELY)
+
+
+def _is_a_safe_call(e: Encoding, site: Site) -> Term:
+    """Return a condition under which a call that runs none of the project's code cannot raise."""
+    call = site.instruction
+    targets, given = e.program.calls.targets(call), call.args[1:]
+    if any(call.data) and not targets.functions:
+        return FALSE
+    if targets.functions:
+        is_put_off = (
+            targets.is_certain and not targets.classes and all(code.is_deferred for code, _ in targets.functions)
+        )
+        found = callees(e, site, deferred=True) if is_put_off else None
+        return boolean(found and not any(callee.frame.may_reject for callee in found))
+    if targets.method == "append" and len(given) == 1 and not targets.is_indirect:
+        owner = e.value(site.frame, call.args[0].args[0])
+        return boolean(
+            all(is_surely(arm, "list", "deque") or (_is_given(arm) and not types(arm)) for arm in arms(owner))
+        )
+    name = (
+        targets.externals[0]
+        if len(targets.externals) == 1 and not (targets.classes or targets.is_indirect or targets.method)
+        else ""
     )
-    return e.flag(site, Role.OUTSIDE if is_free else Role.LIKELY)
+    if name == "builtins.len" and len(given) == 1:
+        return boolean(_is_a_container(e.operand(site, 1)))
+    if name == "builtins.range" and 1 <= len(given) <= 2:
+        return boolean(all(arg.op is Op.CONST and type(arg.data) is int for arg in given))
+    if (name in ("builtins.min", "builtins.max") and len(given) > 1) or (name == "builtins.abs" and len(given) == 1):
+        return and_(*(_is_a_number(e, e.value(site.frame, arg), arg) for arg in given))
+    return boolean(name in _NEVER_RAISE)
 
 
 def _may_fail(e: Encoding, frame: Frame) -> bool:
@@ -278,18 +275,17 @@ def _may_fail(e: Encoding, frame: Frame) -> bool:
     if frame.may_reject:
         return True
     is_capped = frame.caller is not None and e.completes(frame.caller) is not TRUE
-    for block in frame.code.blocks:
-        for step in block.instructions if block.handler is None else ():
-            if step.op is Op.RAISE and not (is_capped and is_deliberate(step)):
+    for block in (block for block in frame.code.blocks if block.handler is None):
+        if block.end.op is Op.RAISE:
+            if not (is_capped and is_deliberate(block.end)):
                 return True
-            is_the_error = step.op is Op.CALL and any(user.op is Op.RAISE for user in users(step))
-            if step.may_raise and step.op is not Op.RAISE and block.end.op is not Op.RAISE and not is_the_error:
-                if (
-                    e.once(("accident", frame, step), lambda step=step: _by_accident(e, site_of(frame, step)))
-                    is not FALSE
-                ):  # type: ignore[misc]
-                    return True
+        elif any(_accident(e, site_of(frame, step)) is not FALSE for step in block.instructions if step.may_raise):
+            return True
     return False
+
+
+def _accident(e: Encoding, site: Site) -> Term:
+    return e.once(("accident", site), lambda: _by_accident(e, site))
 
 
 def _is_a_container(value: Value) -> bool:
@@ -347,15 +343,10 @@ def _is_safe(e: Encoding, site: Site) -> Term:
             return boolean(
                 is_surely(value, "list", "tuple", "str") or (type(value) is Stream and value.made_by is None)
             )
-        return boolean(
-            name == "append"
-            and step.args[0].data == "list"
-            or (
-                name == "unpack"
-                and type(e.operand(site, 0)) is Items
-                and len(e.operand(site, 0).items) == step.args[1].data
-            )
-        )  # type: ignore[attr-defined]
+        if name == "unpack":
+            value = e.operand(site, 0)
+            return boolean(type(value) is Items and len(value.items) == step.args[1].data)
+        return boolean(name == "append" and step.args[0].data == "list")
     if step.op not in (Op.LOAD, Op.STORE) or type(step.data) is Variable:
         return FALSE
     if step.data is ITEM:
@@ -365,21 +356,38 @@ def _is_safe(e: Encoding, site: Site) -> Term:
 
 def _has_item(e: Encoding, site: Site) -> Term:
     step, owner = site.instruction, e.operand(site, 0)
-    field = field_for(e.operand(site, 1)) if not is_prim(step.args[1], "slice") else None
-    if field is None or not isinstance(field.key, str):
-        return boolean(
-            step.op is Op.LOAD
-            and (
-                is_prim(step.args[0], "unpack")
-                or (is_prim(step.args[1], "slice") and is_surely(owner, "list", "str", "tuple"))
-            )
+    if is_prim(step.args[1], "slice"):
+        bounds = step.args[1].args
+        is_plain = (
+            all(one.op is Op.CONST and isinstance(one.data, int | None) for one in bounds) and bounds[2].data != 0
         )
-    is_given = all(map(_is_given, arms(owner))) and not any(
-        t.kind == "instance" for t in e.resolver.things(step.args[0])
+        return boolean(step.op is Op.LOAD and is_plain and is_surely(owner, "list", "str", "tuple"))
+    field = field_for(e.operand(site, 1))
+    if field is None or not isinstance(field.key, str):
+        return boolean(step.op is Op.LOAD and is_prim(step.args[0], "unpack"))
+    has_own = any(thing.kind == "instance" for thing in e.resolver.things(step.args[0]))
+    if has_own or not all(is_surely(arm, "dict") or _is_given(arm) for arm in arms(owner)):
+        return FALSE
+    # A key that is loaded where nothing would catch its absence is there.
+    unguarded = (
+        one for one in step.code.instructions if one.op is Op.LOAD and one.data is ITEM and not one.block.handler
     )
-    if step.op is Op.STORE or not is_surely(owner, "dict"):
-        return boolean(is_given or is_surely(owner, "dict"))
-    return not_(eq(tag(e.value(site.frame, step)), ABSENT_TAG)) if not is_given else TRUE
+    if step.op is Op.STORE or any(one.text == step.text and _is_just_before(one, step) for one in unguarded):
+        return TRUE
+    return not_(eq(tag(e.value(site.frame, step)), ABSENT_TAG))
+
+
+def _is_just_before(first: Instruction, second: Instruction) -> bool:
+    """Whether an instruction runs on every way to another, with no call between that could undo what it showed."""
+    between = (
+        step for block in first.code.blocks[first.block.number : second.block.number + 1] for step in block.instructions
+    )
+    is_undone = any(
+        first.order < step.order < second.order and (step.op is Op.DELETE or method_name(step) in library.MUTATING)
+        for step in between
+        if step.op in (Op.DELETE, Op.CALL)
+    )
+    return control_flow(first.code).common_dominator(first.block, second.block) is first.block and not is_undone
 
 
 def _has_attribute(e: Encoding, site: Site) -> Term:
@@ -403,7 +411,7 @@ def _has_attribute(e: Encoding, site: Site) -> Term:
         ):
             return FALSE
     if step.op is Op.LOAD and all(user.op is Op.CALL and user.args[0] is step for user in users(step)):
-        return TRUE  # The call raises in its place, and nothing that it is given can have run.  # noqa: E501
+        return TRUE  # The call raises in its place, and nothing that it is given can have run.
 
     def leaf(arm: Value) -> Term:
         if not isinstance(arm, Symbol) or is_outside(arm):
@@ -476,7 +484,7 @@ def _raised(e: Encoding, site: Site, accident: Value) -> Value:
     # Where the cap's own exception is on its way, another may yet come first.
     own = among(found, leaf) or accident
     return choice(
-        lambda: or_(e.completes(site), e.once(("accident", site.frame, step), lambda: _by_accident(e, site))),
+        lambda: or_(e.completes(site), _accident(e, site)),
         accident,
         own,
     )

@@ -221,11 +221,9 @@ def _is_worth_knowing(branch: Instruction, read: set[object]) -> bool:
     for step in queue:
         steps.append(step)
         queue += step.args
-        if (
-            step.op is Op.CALL
-            and str(step.args[0].data) not in ("len", "isinstance")
-            or len(steps) > limits.SMALL_FUNCTION
-        ):
+        if (step.op is Op.CALL and str(step.args[0].data) not in ("len", "isinstance")) or len(
+            steps
+        ) > limits.SMALL_FUNCTION:
             return False
     is_iteration = any(step.op is Op.PRIM and step.data == "next" for step in steps)
     return is_iteration or any(

@@ -33,7 +33,7 @@ from dataflow.analysis.encode.volatility import Volatility
 from dataflow.analysis.facts.interference import Interference
 from dataflow.analysis.facts.things import ANYTHING, builtin
 from dataflow.analysis.facts.writers import LENGTH, Change, Field, Place
-from dataflow.analysis.ir import Block, Code, Instruction, Loop, Op, Storage, Variable
+from dataflow.analysis.ir import ITEM, Block, Code, Instruction, Loop, Op, Storage, Variable
 from dataflow.analysis.ir.cfg import Edge, control_flow, raiser
 from dataflow.analysis.ir.chains import accesses
 from dataflow.analysis.logic.relation import Relation, Role
@@ -62,15 +62,15 @@ class Memory:
 
         def leaf(arm: Value) -> Value | None:
             if not isinstance(arm, Symbol):
-                return self._of_plain(arm, field, site, source)
-            reader = self.reader(Location(arm, field), source)
+                return self._of_plain(arm, field, site, _load_of(None, field, source))
+            reader = self.reader(Location(arm, field), _load_of(arm.source, field, source))
             if arm.is_immutable:
                 return reader.initial
             return reader.before(site) or reader.initial if as_stored else reader.load(site)
 
         if sum(1 for _ in arms(holder)) > limits.INLINE_TARGETS * 4:
-            return self.unknown(field, Role.WIDENED, site, source)
-        return each(holder, leaf) or self.unknown(field, Role.WIDENED, site, source)
+            return self.unknown(field, Role.WIDENED, site, _load_of(None, field, source))
+        return each(holder, leaf) or self.unknown(field, Role.WIDENED, site, _load_of(None, field, source))
 
     def _of_plain(self, arm: Value, field: Field, site: Site, source: Instruction) -> Value | None:
         """Return None where the load would raise."""
@@ -119,9 +119,8 @@ class Reader:
         if self.object is not None and self.object.source is None and self.field.kind != "attribute":
             return Interference(anytime=Change.ANY, is_threaded=True)
         found = self.e.interferences.of(self.place)
-        self.e.is_unsure |= (
-            found.is_partial and any(change != Change.ANY for change in found.direct.values()) and self.field != LENGTH
-        )
+        steps = [step for step, change in found.direct.items() if change != Change.ANY and self.field != LENGTH]
+        self.e.is_unsure |= any(found.is_partial or step.code is not self.e.root.code for step in steps)
         return found
 
     @cached_property
@@ -459,6 +458,19 @@ class Reader:
 
 
 _COUNTING = ("", "find", "rfind", "index", "count", "copy", "strip", "lstrip", "rstrip", "replace")
+
+
+def _load_of(holder: Instruction | None, field: Field, asker: Instruction) -> Instruction:
+    """Return an instruction that gives a field's value, for the facts. The one that asks may give something else."""
+    place = field.key if field.kind == "attribute" else ITEM
+    if field == LENGTH or (asker.op is Op.LOAD and asker.data == place):
+        return asker
+
+    def made(op: Op, args: tuple[Instruction, ...], data: object) -> Instruction:
+        return Instruction(op, args, data, asker.node, asker.block, -1)
+
+    owner = holder or made(Op.HAVOC, (), "an object that no instruction gives")
+    return made(Op.LOAD, (owner,) if place else (owner, made(Op.CONST, (), field.key)), place)
 
 
 def _places(code: Code) -> dict[Loop, int]:

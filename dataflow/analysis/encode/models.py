@@ -50,9 +50,10 @@ from dataflow.analysis.encode.values import (
     unknown,
 )
 from dataflow.analysis.facts import library
+from dataflow.analysis.facts.classes import statement_of
 from dataflow.analysis.facts.things import builtin, external
 from dataflow.analysis.facts.writers import LENGTH
-from dataflow.analysis.ir import Op
+from dataflow.analysis.ir import Code, Op
 from dataflow.analysis.ir.chains import users
 from dataflow.analysis.logic.relation import ABSENT_TAG, INF_TAG, NONE_TAG, TEXT_TAG, Role, is_number
 from dataflow.analysis.logic.terms import (
@@ -60,6 +61,7 @@ from dataflow.analysis.logic.terms import (
     ONE,
     TRUE,
     ZERO,
+    Rational,
     Sort,
     Term,
     add,
@@ -78,8 +80,14 @@ from dataflow.analysis.logic.terms import (
     sub,
     total,
 )
+from dataflow.syntax.known import Member
 
-_SECONDS = {"days": 86_400, "seconds": 1, "microseconds": Fraction(1, 10**6), "milliseconds": Fraction(1, 1000)}
+_SECONDS: dict[str, Rational] = {
+    "days": 86_400,
+    "seconds": 1,
+    "microseconds": Fraction(1, 10**6),
+    "milliseconds": Fraction(1, 1000),
+}
 _SECONDS |= {"minutes": 60, "hours": 3600, "weeks": 604_800}
 
 
@@ -170,7 +178,7 @@ def _float(c: Call) -> Value | None:
         parsed = parse_float(str(value.value))
         return None if parsed is None else Const(parsed)
     if is_only(value, *NUMERIC):
-        return value
+        return value if is_infinite(check(c.e, value)) is not FALSE or shape_of(value).is_odd else Number(amount(value))
     found = c.e.derived(c.site, [value], (builtin("float"),))
     texts = [parse_float(arm.value) for arm in arms(value) if type(arm) is Const and type(arm.value) is str]
     infinite = math.inf in texts or shape_of(check(c.e, value)).may_be_infinite
@@ -199,70 +207,46 @@ def _isinstance(c: Call) -> Value | None:
 
 
 def is_instance(e: Encoding, value: Value, wanted: Value, site: Site) -> Term:
-    if type(wanted) is Items:
-        names = {getattr(item(), "label", "") for item in wanted.items}
-        numeric = (
-            or_(is_number(tag(value)), eq(tag(value), INF_TAG))
-            if {"builtins.int", "builtins.float"} <= names
-            else FALSE
-        )
-        return or_(numeric, *(is_instance(e, value, item(), site) for item in wanted.items))
-    things = wanted.things if type(wanted) is Symbol else ()
-    cls = things[0] if len(things) == 1 else None
+    if type(wanted) is not Items:
+        return project(value, lambda arm: _is_instance(e, arm, wanted, site))
+    classes = [item() for item in wanted.items]
+    takes_numbers = {"builtins.int", "builtins.float"} <= {getattr(cls, "label", "") for cls in classes}
+    numeric = or_(is_number(tag(value)), eq(tag(value), INF_TAG)) if takes_numbers else FALSE
+    return or_(numeric, *(is_instance(e, value, cls, site) for cls in classes))
 
-    def leaf(arm: Value) -> Term:
-        kinds = types(arm)
-        name = (
-            cls.of.removeprefix("builtins.")
-            if cls and cls.kind == "external" and cls.of.startswith("builtins.")
-            else ""
-        )
-        if (
-            kinds is not None
-            and len(kinds) == 1
-            and type(arm) is not Number
-            and (
-                name in (*SIZED, *NUMERIC)
-                or (
-                    cls
-                    and cls.kind == "class"
-                    and type(arm) is Const
-                    and not e.program.classes.unseen_bases(cls.of)
-                    and not e.program.classes.is_structural(cls.of)
-                )
-            )
-        ):
-            return boolean(kinds == {name} or (name, kinds) == ("int", {"bool"}))
-        if type(arm) is Number and name:
-            return boolean(name == "int") if arm.term.sort is Sort.INT and name != "object" else e.flag(site)
-        if (
-            isinstance(arm, Symbol)
-            and cls
-            and cls.kind == "class"
-            and len(arm.things) == 1
-            and arm.things[0].kind == "instance"
-        ):
-            if cls.of in e.program.classes.order(arm.things[0].of):
-                return TRUE
-            if (
-                arm.things[0].detail
-                and not e.program.classes.is_structural(cls.of)
-                and not e.program.classes.is_uncertain(arm.things[0].of)
-            ):
-                return FALSE
-        if name == "str":
-            return le(TEXT_TAG, tag(arm))
-        verdict = _fixed_opinion(e, site, arm, wanted)
-        return and_(
-            is_number(tag(arm))
-            if name in ("int", "bool")
-            else not_(eq(tag(arm), NONE_TAG))
-            if name != "object" and cls
-            else TRUE,
-            verdict,
-        )
 
-    return project(value, leaf)
+def _is_instance(e: Encoding, value: Value, wanted: Value, site: Site) -> Term:
+    cls = wanted.things[0] if type(wanted) is Symbol and len(wanted.things) == 1 else None
+    name = cls.of.removeprefix("builtins.") if cls and cls.kind == "external" else ""
+    # Only a constant and what was just made have exactly the type that they are known to have.
+    is_exact = type(value) in (Const, Items) or (type(value) is Symbol and value.is_fresh)
+    kind, *others = (types(value) if is_exact else None) or ("",)
+    if kind and not others and name in (*SIZED, *NUMERIC):
+        return boolean(kind == name or (name, kind) == ("int", "bool"))
+    if cls and cls.kind == "class" and (decided := _is_of_class(e, value, cls.of)) is not None:
+        return boolean(decided)
+    if name == "str":
+        return le(TEXT_TAG, tag(value))
+    if type(value) is Number and name in SIZED:
+        return FALSE
+    is_possible = is_number(tag(value)) if name in ("int", "bool") else TRUE
+    is_possible = not_(eq(tag(value), NONE_TAG)) if name in (*SIZED, "float") else is_possible
+    return and_(is_possible, _fixed_opinion(e, site, value, wanted))
+
+
+def _is_of_class(e: Encoding, value: Value, cls: Code) -> bool | None:
+    classes = e.program.classes
+    is_nominal = not classes.is_structural(cls) and not any(
+        statement_of(one).args[2].args for one in classes.order(cls)
+    )
+    if type(value) is Const and type(value.value) is not Member:
+        return False if is_nominal and not classes.unseen_bases(cls) else None
+    things = value.things if isinstance(value, Symbol) else ()
+    if len(things) != 1 or things[0].kind != "instance" or classes.is_uncertain(things[0].of):
+        return None
+    if cls in classes.order(things[0].of):
+        return True
+    return False if things[0].detail and is_nominal and "abc.ABC" not in str(classes.bases(cls)) else None
 
 
 def _fixed_opinion(e: Encoding, site: Site, value: Value, wanted: Value) -> Term:
@@ -314,7 +298,7 @@ def _copy(c: Call) -> Value | None:
             and c.name == "copy"
             and not e.program.calls.targets(site.instruction).functions
         )
-        if found not in ({"list"}, {"dict"}) and not is_dict:
+        if found not in (frozenset({"list"}), frozenset({"dict"})) and not is_dict:
             return None
         kind = "dict" if is_dict else next(iter(found or ()))
     if c.count > 1 or (kind == "deque" and keywords):
@@ -327,7 +311,7 @@ def _copy(c: Call) -> Value | None:
     def initial(field: object) -> Value | None:
         if field == LENGTH and not (keywords and kind == "dict"):
             is_counted = source is not None and (
-                is_only(source, *SIZED) or type(source) is Stream and source.length is not None
+                is_only(source, *SIZED) or (type(source) is Stream and source.length is not None)
             )
             return (
                 Const(0)
@@ -442,7 +426,7 @@ def _enumerate(c: Call) -> Value | None:
 
 def _inner(c: Call, index: int) -> Stream | None:
     source = c.site.instruction.args[1 + index] if c.site.instruction.data[index : index + 1] == ("",) else None
-    return source and as_stream(c.e, c.arg(index), source)
+    return as_stream(c.e, c.arg(index), source) if source else None
 
 
 @_models(FUNCTIONS, "builtins.zip")

@@ -48,8 +48,7 @@ class Naming:
                 is_ours = (
                     holder is head.frame
                     or (holder is None and key.owner.top is source.code.top)
-                    or getattr(holder, "static", False)
-                    and source.code is not key.owner
+                    or (getattr(holder, "static", False) and source.code is not key.owner)
                 )
                 name = (
                     key.name

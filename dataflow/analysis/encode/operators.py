@@ -6,6 +6,7 @@ import math
 import operator
 from collections.abc import Callable, Hashable
 from fractions import Fraction
+from typing import Any
 
 from dataflow.analysis.encode.effects import SIZED, field_for
 from dataflow.analysis.encode.encoding import Comparison, Encoding
@@ -30,6 +31,7 @@ from dataflow.analysis.encode.values import (
     from_term,
     is_only,
     is_set,
+    is_surely,
     project,
     shape_of,
     tag,
@@ -316,7 +318,7 @@ def equal(e: Encoding, left: Value, right: Value, site: Site) -> Term:
         has_own = any(isinstance(arm, Symbol) and _has_operators(e, arm.things) for arm in arms(left))
         if has_own or (type(right.value) is Member and any(type(arm) is Number for arm in arms(left))):
             return e.flag(site)
-        if right.value == "" and types(left) == {"str"}:
+        if right.value == "" and is_surely(left, "str"):
             return eq(length(e, left, site), ZERO)
         return eq(tag(left), tag(right))
     if shape_of(check(e, left)).is_odd or shape_of(check(e, right)).is_odd:
@@ -352,7 +354,8 @@ def identical(e: Encoding, left: Value, right: Value, site: Site) -> Term:
             return and_(eq(tag(arm), BOOL_TAG), eq(amount(arm), amount(right)))
         if type(right) is Const and type(arm) is Const:
             is_same = type(arm.value) is type(right.value) and arm.value == right.value
-            return boolean(is_same)
+            is_unique = type(arm.value) is int and 0 <= arm.value <= 256  # Python keeps one of each of these.
+            return and_(boolean(is_same), TRUE if is_unique else e.flag(site))
         if (
             isinstance(arm, Symbol)
             and isinstance(right, Symbol)
@@ -383,20 +386,21 @@ def contains(e: Encoding, item: Value, container: Value, site: Site) -> Term:
 
 def opinion(e: Encoding, site: Site, question: Hashable, *values: Value, is_pure: bool = False) -> Term:
     """Return a Boolean that some values decide. It is the same when asked again, if nothing may have changed them."""
-    keys = tuple((type(value.value), value.value) if type(value) is Const else value for value in values)
+    keys: tuple[Any, ...] = tuple(
+        (type(value.value), value.value) if type(value) is Const else value for value in values
+    )
     is_fixed = is_pure or all(type(value) is Const or is_only(value, "str", "int", "NoneType") for value in values)
     when = None if is_fixed and question != "below" else (site.frame, _epochs(site.frame.code)[site.instruction])
 
-    def make() -> Term:
+    def make() -> Symbol:
         found = e.derived(site, values, (builtin("bool"),))
         for index, value in enumerate(values) if is_fixed else ():
             for condition, twin in value.twins if isinstance(value, Symbol) else ():
                 other = e.recall(("opinion", question, (*keys[:index], twin, *keys[index + 1 :]), None))
                 found.twins += [(condition, other)] if other else []
-        return found  # type: ignore[return-value]
+        return found
 
-    symbol: Symbol = e.once(("opinion", question, keys, when), make)  # type: ignore[arg-type]
-    return is_set(symbol)
+    return is_set(e.once(("opinion", question, keys, when), make))
 
 
 @per_code
@@ -436,7 +440,7 @@ def _truth(e: Encoding, value: Value, site: Site) -> Term:
         return and_(
             TRUE if "NoneType" not in (kinds or ()) else not_(eq(value.tag, NONE_TAG)), lt(ZERO, length(e, value, site))
         )
-    if kinds == {"bool"}:
+    if is_surely(value, "bool"):
         return is_set(value)
     kind = value.tag
     is_other = eq(kind, OTHER_TAG)
@@ -493,7 +497,7 @@ def _uses_of_place(value: Instruction) -> list[Instruction]:
     if type(value.data) is Variable:
         loads = accesses(value.code)[value.data]
     else:
-        loads = [other for other in _attribute_loads(value.code).get(value.data, ())]
+        loads = _attribute_loads(value.code).get(value.data, [])
     return [user for load in loads if _same_place(load, value) for user in users(load) if load in user.args[:2]]
 
 

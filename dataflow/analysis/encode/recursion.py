@@ -50,8 +50,7 @@ class Recursion(Cycle):
         consumers = {_consumer(call): call for call in direct}
         for step in steps:
             call = consumers.get(step)
-            is_part = step in direct or any(arg in direct for arg in step.args)
-            if call is None and (is_part or not self._leads_back(step, set())):
+            if call is None and (step in direct or not self._leads_back(step, set())):
                 continue
             site = site_of(frame, step)
             taken = and_(entered, guard(e, site, frame.code.blocks[0]))
@@ -159,7 +158,7 @@ def _consumer(call: Instruction) -> Instruction:
     """Return where a call's code begins to run, if that is straight after it."""
     after = users(call)
     if len(after) == 1 and (
-        after[0].op is Op.SUSPEND and after[0].data != "yield" or is_prim(after[0], "iter", "aiter")
+        (after[0].op is Op.SUSPEND and after[0].data != "yield") or is_prim(after[0], "iter", "aiter")
     ):
         return after[0]
     return call

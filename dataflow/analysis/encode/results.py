@@ -89,7 +89,7 @@ def _is_builtin(e: Encoding, site: Site, targets: Targets) -> bool:
         return False
     value = e.value(site.frame, receiver)
     if all(
-        not isinstance(arm, Symbol) or arm.is_fresh and arm.things[0].kind == "external" or is_outside(arm)
+        not isinstance(arm, Symbol) or (arm.is_fresh and arm.things[0].kind == "external") or is_outside(arm)
         for arm in arms(value)
     ):
         return True
@@ -182,13 +182,15 @@ def _opened(e: Encoding, site: Site, call: Instruction) -> Value | None:
         is_small
         or is_an_operator
         or (
-            site.frame.code.kind != "function"
-            or e.root.code.kind == "graph"
-            or e.is_told_a_count(site, call)
-            or len(codes) == 1
+            (
+                site.frame.code.kind != "function"
+                or e.root.code.kind == "graph"
+                or e.is_told_a_count(site, call)
+                or len(codes) == 1
+            )
+            and any(map(summaries.passes_on_state, codes))
+            and max(sizes) <= 5 * limits.SMALL_FUNCTION
         )
-        and any(map(summaries.passes_on_state, codes))
-        and max(sizes) <= 5 * limits.SMALL_FUNCTION
     )
     return e.result(site) if is_worthwhile and e.can_afford(site) else None
 
@@ -239,10 +241,8 @@ def _is_standard(e: Encoding, call: Instruction) -> bool:
     if not e.deep:
         return False
     value = e.tracer.targets(call)
-    return (
-        value.is_indirect
-        and not value.functions
-        or any(is_standard(name) and not library.is_outside(name) for name in value.externals)
+    return (value.is_indirect and not value.functions) or any(
+        is_standard(name) and not library.is_outside(name) for name in value.externals
     )
 
 

@@ -31,6 +31,7 @@ from dataflow.analysis.logic.terms import FALSE, ONE, TRUE, ZERO, Sort, Term, an
 from dataflow.syntax.known import Member
 
 NUMERIC = frozenset({"int", "float", "bool"})
+_BOOL = frozenset({"bool"})
 Types = frozenset[str] | None  # The builtin types that a value may have, or None for any.
 
 
@@ -194,7 +195,7 @@ class Symbol(Value):
         types = self.shape.types
         tags = {_TAGS.get(name, OTHER_TAG) for name in types or ()}
         is_finite = not self.shape.may_be_infinite and (self.is_checked or "float" not in (types or ()))
-        if len(tags) == 1 and types != {"str"} and is_finite:
+        if len(tags) == 1 and tags != {TEXT_TAG} and is_finite:
             return tags.pop()
         var = self.variable("type", Sort.INT)
         options = [le(TEXT_TAG, var) if one is TEXT_TAG else eq(var, one) for one in sorted(tags, key=lambda t: t.data)]
@@ -206,7 +207,7 @@ class Symbol(Value):
     def amount(self) -> Term:
         var = self.variable("value", self.shape.sort)
         var.note = self.note
-        if self.shape.types == {"bool"}:
+        if self.shape.types == _BOOL:
             var.facts = and_(le(ZERO, var), le(var, ONE))
         return self._tie(var, "amount")
 
@@ -262,7 +263,7 @@ class Head(Symbol):
         return self._following(self)
 
     def variable(self, aspect: Aspect, sort: Sort) -> Unknown:
-        is_truth = aspect == "value" and self.shape.types == {"bool"}
+        is_truth = aspect == "value" and self.shape.types == _BOOL
         var = HeadVariable("", Sort.BOOL if is_truth else sort, Role.HEAD)
         var.site, var.owner, var.head, var.loop = self.site, self, self, self.loop
         var.of = tag if aspect == "type" else is_set if is_truth else amount
@@ -451,7 +452,6 @@ def is_outside(value: Value, visiting: frozenset[Value] = frozenset()) -> bool:
             others = [one for one in arms(arm.next) if one is not arm and type(one) is not Const]
             if others and all(is_outside(one, visiting | {arm}) for one in others):
                 return True
-        elif type(arm) is Symbol:
-            if arm.role is Role.OUTSIDE or any(is_outside(cause, visiting) for cause in arm.causes):
-                return True
+        elif type(arm) is Symbol and (arm.role is Role.OUTSIDE or any(is_outside(one, visiting) for one in arm.causes)):
+            return True
     return False

@@ -149,8 +149,8 @@ def _described(e: Encoding, value: known.Known, source: Instruction) -> Value:
     symbol = e.symbol(Role.GIVEN, None, origin, things)
     if isinstance(value, known.Live):
         symbol.is_live = symbol.is_checked = True
-        is_odd = (
-            hasattr(type(value.value), "__sub__") or hasattr(type(value.value), "__add__") and not symbol.shape.types
+        is_odd = hasattr(type(value.value), "__sub__") or (
+            hasattr(type(value.value), "__add__") and not symbol.shape.types
         )
         symbol.shape = Shape(symbol.shape.types, Sort.REAL, is_odd=is_odd and not symbol.shape.types)
         symbol.initial = lambda field: _live_field(e, value.value, field, origin)

@@ -16,6 +16,7 @@ from dataflow.analysis.facts.writers import Change, function_of
 from dataflow.analysis.ir import Code, Instruction, Op
 from dataflow.analysis.ir.chains import is_attribute, is_prim
 from dataflow.analysis.logic.relation import Role
+from dataflow.analysis.reasons import quote
 
 
 class Volatility:
@@ -100,5 +101,7 @@ def _why(name: str, interference: Interference) -> str:
     if isinstance(culprit, Code):
         return f"`{name}` may be changed by way of `{function_of(culprit).qualname}`, which may be called at any time"
     if culprit is not None:
-        return f"`{name}` may be changed by way of `{culprit.text.splitlines()[0][:60]}` ({culprit.position}), which could not be followed"
+        return (
+            f"`{name}` may be changed by way of {quote(culprit.text)} ({culprit.position}), which could not be followed"
+        )
     return f"`{name}` is shared too widely to find all that may change it"

@@ -6,7 +6,6 @@ These choose how closely a call is looked at, and what a witness may rest on. No
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
-
 from functools import partial
 from itertools import islice
 
