@@ -110,10 +110,19 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     return "".join(f" Did you mean {near!r}?" for near in get_close_matches(word, list(known), 1))
 
 
+_EXHAUSTED = "the code is too large or too deeply nested to follow"
+_FAULTY = "it could not be checked, through a fault in dataflow"
+
+
 def fault(error: Exception) -> str:
     """Say why a loop is `unknown` after a failure in its analysis."""
     if isinstance(error, DataflowError):
         return str(error)
     if isinstance(error, RecursionError | MemoryError):
-        return "the code is too large or too deeply nested to follow"
-    return f"it could not be checked, through a fault in dataflow: {error!r}"
+        return _EXHAUSTED
+    return f"{_FAULTY}: {error!r}"
+
+
+def tells_of_a_fault(reason: str) -> bool:
+    """Whether a reason has words of `fault` for a failure that may not happen again."""
+    return _EXHAUSTED in reason or _FAULTY in reason

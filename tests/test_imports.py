@@ -11,8 +11,10 @@ import dataflow
 # A circle is let be if it stays inside one of these. The list may only shrink.
 TANGLED = [
     ["dataflow.runtime"],
-    ["dataflow.source"],
-    ["dataflow.syntax"],
+    ["dataflow.source.evaluation"],
+    ["dataflow.source.langgraph"],
+    ["dataflow.syntax.modules", "dataflow.syntax.scopes"],
+    ["dataflow.syntax.classes", "dataflow.syntax.names"],
     ["dataflow.analysis.symbolic", "dataflow.analysis.supersteps"],
 ]
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from dataflow.analysis.report import FileError, Report
 from dataflow.api.scan.basis import Answers, Basis
 from dataflow.api.scan.collecting import collect_if_worthwhile, spare_new_objects
-from dataflow.errors import DataflowError
+from dataflow.errors import DataflowError, tells_of_a_fault
 from dataflow.source.notebooks import Notebook
 from dataflow.source.vocabulary import building_words
 from dataflow.syntax.modules import CONTENT, Module, Outline, Project
@@ -58,13 +58,6 @@ class Scanner:
             self._opened[path] = self.project.add(self._opened.get(path) or open_module(path, self.project))
             self._opened[path].adopt(*outlined)
 
-    def candidates(self, paths: list[str]) -> list[str]:
-        """Return those of the paths that may hold a loop or a graph, or a cell that cannot be read."""
-        from dataflow.analysis.roles import may_hold_loops
-
-        modules = (self._opened[path] for path in paths if path in self._opened)
-        return [m.path for m in modules if isinstance(m, Notebook) or may_hold_loops(m) or building_words(m)]
-
     def check(self, path: str, model_calls: tuple[str, ...], to_keep: bool = False) -> Checked:
         """Check one file. Only trees outlive the call, so no result depends on what was checked before."""
         module, recorder = self._opened[path], self.project.recorder
@@ -79,11 +72,13 @@ class Scanner:
 
     def _check(self, module: Module, model_calls: tuple[str, ...]) -> tuple[Report, bool]:
         """Return the report, and whether there was a fault, which may be one of memory and not happen again."""
+        from dataflow.analysis.roles import may_hold_loops
+
         parts: list[Report] = []
         written, faulted = Report(), False
         module.note_use()
         try:
-            if self.candidates([module.path]):
+            if may_hold_loops(module):
                 from dataflow.analysis.checking.statements import check_module
 
                 written, faulted = check_module(module, self.project.around(module), model_calls)
@@ -93,6 +88,7 @@ class Scanner:
             parts.append(Report(errors=cell_errors(module)))
         except Exception as error:
             return merged([written, *parts, Report(errors=[file_error(module.path, error)])]), True
+        faulted = faulted or any(tells_of_a_fault(loop.reason) for part in parts for loop in part.loops)
         return merged([written, *parts]), faulted
 
     def _check_rest(self, module: Module, model_calls: tuple[str, ...], parts: list[Report]) -> bool:

@@ -1,20 +1,19 @@
-"""What every result rests on: dataflow's own source, Python, and the libraries that take part in a proof."""
+"""What every result rests on: dataflow's own source, Python, and z3."""
 
 import os
 import sys
 from collections.abc import Iterator
 from importlib.util import find_spec
 
-import dataflow
 from dataflow.syntax.files import digest
 
-_LIBRARIES = ("z3", "networkx")
+PACKAGE_FOLDER = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 
 
 def checker_version() -> bytes:
     """Return a digest of them all, as they are on disk now. Raise `OSError` if they are not there to be read."""
-    parts = [sys.version, sys.flags.optimize, *_sources(os.path.dirname(dataflow.__file__), "")]
-    return digest(ascii([*parts, *map(_release, _LIBRARIES)]).encode())
+    parts = [sys.version, sys.flags.optimize, *_sources(PACKAGE_FOLDER, "")]
+    return digest(ascii([*parts, _release("z3")]).encode())
 
 
 def _sources(folder: str, prefix: str) -> Iterator[tuple[str, bytes]]:

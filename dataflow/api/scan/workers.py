@@ -17,10 +17,10 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
 
-import dataflow
 from dataflow.analysis.report import FileError
 from dataflow.api.scan.collecting import collecting_seldom
 from dataflow.api.scan.scanner import Scanner
+from dataflow.api.scan.version import PACKAGE_FOLDER
 
 # A call of one of the scanner's methods. Its first argument is a path.
 Arguments = tuple[Any, ...]
@@ -130,7 +130,8 @@ class _Worker:
     def _start(self) -> subprocess.Popen[bytes]:
         folders = [folder for folder in sys.path if os.path.isabs(folder) and folder != os.getcwd()]
         flags = ["-I", "-X", f"utf8={sys.flags.utf8_mode}", *["-B"] * sys.dont_write_bytecode]
-        command = [sys.executable, *flags, "-c", _BOOTSTRAP, dataflow.__file__, str(self._share), *folders]
+        package = os.path.join(PACKAGE_FOLDER, "__init__.py")
+        command = [sys.executable, *flags, "-c", _BOOTSTRAP, package, str(self._share), *folders]
         return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
 
     def _ask(self, request: bytes) -> list[Any]:

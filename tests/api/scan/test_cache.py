@@ -28,6 +28,19 @@ class Agent:
             self.n += 1
             self.step()
 """
+STATE_GRAPH = """\
+from typing import TypedDict
+from langgraph.graph import END, START, StateGraph
+class State(TypedDict):
+    turn: int
+graph = StateGraph(State)
+graph.add_node("begin", lambda state: {"turn": 0})
+graph.add_node("step", lambda state: {"turn": state["turn"] + 1})
+graph.add_edge(START, "begin")
+graph.add_edge("begin", "step")
+graph.add_conditional_edges("step", lambda state: "step" if state["turn"] < 3 else END)
+app = graph.compile()
+"""
 SUBCLASS = "from agent import Agent\nclass Again(Agent):\n    def step(self):\n        self.n = 0\n"
 
 
@@ -147,11 +160,24 @@ def test_a_file_that_changes_during_a_scan_poisons_nothing(monkeypatch, meanwhil
     assert bounds() == {"a.py": 3}
 
 
-def test_a_fault_is_not_kept(monkeypatch):
-    write({"a.py": BOUNDED})
+@pytest.mark.parametrize(
+    ("source", "failing"),
+    [
+        (BOUNDED, "dataflow.analysis.checking.statements.check_module"),
+        (BOUNDED, "dataflow.analysis.verdicts.prove"),
+        (STATE_GRAPH, "dataflow.analysis.verdicts.prove"),
+        (STATE_GRAPH, "dataflow.source.builds._Session.products_of_module"),
+    ],
+    ids=["file", "loop", "state graph", "wiring"],
+)
+def test_a_fault_is_not_kept(monkeypatch, source, failing):
+    def fail(*arguments):
+        raise MemoryError
+
+    write({"a.py": source})
     with monkeypatch.context() as patch:
-        patch.setattr(Scanner, "_check_rest", None)
-        assert dataflow.check(".").errors
+        patch.setattr(failing, fail)
+        assert verdicts(dataflow.check(".")).get("a.py", "unknown") == "unknown"
     assert bounds() == {"a.py": 3}
 
 
@@ -165,7 +191,7 @@ def test_another_version_uses_nothing(checked, monkeypatch):
 
 def test_the_version_follows_the_source(monkeypatch):
     write({"copy/__init__.py": "", "copy/inner/rule.py": "x = 1"})
-    monkeypatch.setattr(dataflow, "__file__", "copy/__init__.py")
+    monkeypatch.setattr(version, "PACKAGE_FOLDER", "copy")
     before = version.checker_version()
     write({"copy/__pycache__/a.pyc": ""})
     assert version.checker_version() == before

@@ -7,6 +7,7 @@ import pytest
 
 import dataflow
 from dataflow.analysis import Checker
+from dataflow.analysis.encode.encoder import Encoder
 from dataflow.api.scan import collecting, scanner, scanning, workers
 from dataflow.api.scan.scanning import scan
 from dataflow.api.scan.survey import list_files
@@ -80,15 +81,30 @@ def test_a_path_that_does_not_exist_is_not_ok():
 
 @pytest.mark.parametrize(("fault", "words"), [(RecursionError, "nested too deeply"), (KeyError, "a fault in dataflow")])
 def test_a_fault_in_one_proof_costs_no_other(monkeypatch, fault, words):
+    def relation(self, frame, loop, real=Encoder.relation):
+        if loop.header.code.node.name == "cursed":
+            raise fault
+        return real(self, frame, loop)
+
+    monkeypatch.setattr(Encoder, "relation", relation)
+    write({"bad.py": BOUNDED + BOUNDED.replace("run", "cursed") + BOUNDED.replace("run", "later")})
+    report = dataflow.check(".")
+    assert ([loop.verdict for loop in report.loops], report.errors) == (["bounded", "unknown", "bounded"], [])
+    assert words in report.loops[1].reason
+
+
+@pytest.mark.parametrize(("fault", "words"), [(RecursionError, "nested too deeply"), (KeyError, "a fault in dataflow")])
+def test_a_fault_in_one_graph_costs_no_other(monkeypatch, fault, words):
     def check(self, graph, real=Checker.check):
         if graph.name == "cursed":
             raise fault
         return real(self, graph)
 
     monkeypatch.setattr(Checker, "check", check)
-    write({"bad.py": BOUNDED + BOUNDED.replace("run", "cursed") + BOUNDED.replace("run", "later")})
+    pipelines = (f"{name} = ForLoopPipeline([print], 3)\n" for name in ("first", "cursed", "later"))
+    write({"bad.py": "from dataflow import ForLoopPipeline\n" + "".join(pipelines)})
     report = assert_one_error("bad.py", words)
-    assert [loop.line for loop in report.loops if loop.path == "bad.py"] == [3, 13]
+    assert [loop.line for loop in report.loops if loop.path == "bad.py"] == [2, 4]
 
 
 def test_a_notebook_has_positions_by_cell_and_a_broken_cell_is_an_error():
