@@ -56,3 +56,57 @@ URL_STEPS = 60
 RESTARTS = 10
 # The depth up to which the calls of a recursion that branches are added up. Past it the sum tells nobody anything.
 TREE_DEPTH = 40
+# Steps of the search that is tried before z3. It settles nine questions in ten, and costs as much as one call of z3.
+SEARCH_STEPS = 2_000
+# The share of each way to a verdict, in z3's units (`rlimit`). It is about a third of a second.
+SOLVER_WORK = 1_500_000
+# The share of a search that in real functions succeeds soon or never.
+BRIEF_WORK = 200_000
+# The share for making a bound neater, which gains no verdict.
+TIDYING_WORK = 100_000
+# The share of one question to z3, so that a hard one is dropped before it takes all the rest.
+QUERY_WORK = 200_000
+# z3's recent models that are tried on a new question. Trying one takes a tenth of a search.
+MODELS_KEPT = 4
+# Terms in a test on the way to a loop. A larger one is seldom about its cap, and is left out.
+CONDITION_TERMS = 120
+# Loops whose invariants wait on other loops' invariants. Each level multiplies the work.
+INVARIANT_NESTING = 4
+# Terms in a loop, past which other loops get invariants only for what flows into its own numbers.
+INVARIANT_TERMS = 250
+# Numbers that are guessed to keep step with each other. The guesses grow with the square of this.
+PAIRED_NUMBERS = 4
+# Comparisons that are guessed to be invariant. The loop's own test comes first, and later ones seldom help.
+GUESSED_TESTS = 16
+# Terms in a loop, past which the bound of a plain counter is not worth improving on.
+IMPROVED_TERMS = 150
+# Numbers that are tried as measures, in the order of their tests. Each takes a question in every round.
+MEASURES = 16
+# Flags that are tried as measures, for the same reason.
+FLAG_MEASURES = 10
+# Sums of two measures that are tried, as for a loop that steps one count or the other.
+SUM_MEASURES = 6
+# Values of a compared or assigned number that each suggest a measure. More come only from unrelated branches.
+TESTED_CASES = 6
+# Values of a number's change that are read for its step. With more, the solver is asked.
+STEP_CASES = 16
+# Assumptions that a proof tries to do without one by one. Each try is a whole proof.
+DROPPED_ASSUMPTIONS = 6
+# Terms in a loop that is unrolled as soon as it has no ranking, and not only as a last resort.
+EARLY_UNROLLED_TERMS = 300
+# How far that goes: enough for a flag or two that allow one more try.
+EARLY_UNROLLED_PASSES = 4
+# Passes that are ever unrolled. A delay that doubles meets any ceiling within them.
+UNROLLED_PASSES = 64
+# Terms, over all passes, that are unrolled only to make a bound exact.
+UNROLLED_TERMS = 5_000
+# Caps, and switches, that a condition may speak of. The likeliest come first, and each takes several proofs.
+SETTINGS = 6
+# Passes before the cycle of a witness, and passes in it. The longer ones outlast a count that starts as a constant.
+LASSOS = ((0, 1), (1, 1), (1, 2), (3, 1), (8, 1), (8, 2), (6, 3), (20, 1))
+# Candidates for a witness of one shape. Each one that fails rules out others like it.
+WITNESS_TRIES = 3
+# Candidates spoiled by what is not understood, after which a longer witness is unlikely to do better.
+SPOILED_WITNESSES = 4
+# The size of a setting that a witness may pick, so that a huge cap does not look like none.
+WITNESS_SETTING = 10_000

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 
+from dataflow.analysis import limits
 from dataflow.analysis.cost.bounds import find_bound
 from dataflow.analysis.cost.expressions import Bound
 from dataflow.analysis.logic.relation import Relation
@@ -13,13 +14,10 @@ from dataflow.analysis.logic.terms import FALSE, TRUE
 from dataflow.analysis.proof.conditions import find_condition
 from dataflow.analysis.proof.system import Theory
 from dataflow.analysis.proof.termination import Proof, by_clock, by_ranking, by_unrolling, prove
-from dataflow.analysis.proof.unrolling import MAX_PASSES
 from dataflow.analysis.report import Verdict
 from dataflow.analysis.witness.exits import never_leaves
 from dataflow.analysis.witness.recurrence import Witness, any_pass, find_witness
 
-# In the solver's units: the share of a search that in real functions succeeds soon or never.
-BRIEF = 200_000
 _OUT_OF_WORK = "the solver used up its share of work"
 
 
@@ -71,7 +69,7 @@ def first_of(relation: Relation, *ways: Way, brief: Container[Way] = ()) -> Outc
     obstacle = ""
     for way in ways:
         try:
-            if outcome := way(Solver(BRIEF if way in brief else None), relation):
+            if outcome := way(Solver(limits.BRIEF_WORK if way in brief else None), relation):
                 return outcome
         except (OutOfWork, RecursionError):
             obstacle = obstacle if way in brief else _OUT_OF_WORK
@@ -115,7 +113,7 @@ def unbounded(solver: Solver, relation: Relation) -> Outcome | None:
 
 
 def finite(solver: Solver, relation: Relation) -> Outcome | None:
-    proof = prove(solver, relation, by_unrolling(MAX_PASSES))
+    proof = prove(solver, relation, by_unrolling(limits.UNROLLED_PASSES))
     return None if proof is None else _proved("bounded", proof)
 
 

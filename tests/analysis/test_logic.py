@@ -1,9 +1,16 @@
 import random
+from collections import Counter
+from contextlib import closing, suppress
+from fractions import Fraction
 
 import pytest
 
+from dataflow.analysis import limits
 from dataflow.analysis.logic import solver, terms
+from dataflow.analysis.logic.engine import Engine, Undecided
+from dataflow.analysis.logic.inequalities import TooHard
 from dataflow.analysis.logic.relation import Role, Var
+from dataflow.analysis.logic.search import Search
 from dataflow.analysis.logic.terms import FALSE, TRUE, Sort, and_, ite, le, lt, not_, number, or_, substitute
 
 FLAGS = [Var(name, Sort.BOOL, Role.GIVEN) for name in "pqr"]
@@ -57,6 +64,37 @@ def test_simplifying_and_solving_keep_the_meaning():
             assert solver.Solver().satisfiable(term, *fixed) == bool(meaning(values))
 
 
+def random_formula(rng, numbers, size):
+    """Return a conjunction of tests that share their parts, with coefficients that whole numbers do not divide."""
+    numbers, tests = [*numbers, number(0), number(2)], [*FLAGS]
+    for _ in range(size):
+        weights = (1, 1, -1, -1, 2, -3, Fraction(1, 2))
+        parts = [(rng.choice(numbers), rng.choice(weights)) for _ in range(rng.randint(1, 2))]
+        left, right = terms.total(parts, rng.randint(-2, 2)), rng.choice(numbers)
+        tests.append(rng.choice([le, lt, terms.eq])(left, right))
+        first, second = (rng.choice([test, not_(test)]) for test in rng.sample(tests, 2))
+        tests.append(rng.choice([and_, or_, or_, terms.both])(first, second))
+        numbers += [ite(rng.choice(tests), left, right)] * rng.randrange(2)
+    return and_(*(rng.choice([test, not_(test)]) for test in rng.sample(tests, size // 2)))
+
+
+@pytest.mark.parametrize("integers", [(Sort.INT,), (Sort.INT, Sort.PRESUMED)])
+def test_the_search_agrees_with_z3(integers, count=400):
+    rng, answers = random.Random(0), Counter()
+    numbers = [*NUMBERS, Var("c", Sort.PRESUMED, Role.GIVEN), Var("d", Sort.REAL, Role.GIVEN)]
+    for _ in range(count):
+        formula = random_formula(rng, rng.sample(numbers, rng.randint(1, 4)), rng.randint(4, 16))
+        with suppress(TooHard, Undecided), closing(Engine(integers)) as engine:
+            model = Search(integers, 5_000).model(formula, [*FLAGS, *numbers])
+            if model is None:
+                assert engine.model(formula, ()) is None
+            else:
+                assert all(model[var].sort is Sort.INT for var in numbers if var.sort in integers)
+                assert substitute(formula, model) is TRUE
+            answers[model is None] += 1
+    assert min(answers[True], answers[False]) > count / 5
+
+
 def test_a_bound_implies_only_looser_ones():
     a = NUMBERS[0]
     assert terms.plainly_implies(lt(a, number(5)), le(a, number(4)))
@@ -64,16 +102,17 @@ def test_a_bound_implies_only_looser_ones():
 
 
 def test_the_limit_counts_work(monkeypatch):
-    monkeypatch.setattr(solver, "LOOP_WORK", 10_000)
+    monkeypatch.setattr(limits, "SOLVER_WORK", 10_000)
     one = solver.Solver()
     with pytest.raises(solver.OutOfWork):
         for limit in range(100):
             one.satisfiable(le(NUMBERS[0], number(limit)))
 
 
-def test_solving_leaves_a_programs_own_z3_alone():
+def test_solving_leaves_a_programs_own_z3_alone(monkeypatch):
     import z3
 
+    monkeypatch.setattr(limits, "SEARCH_STEPS", 0)
     with solver.solving():
         assert solver.Solver().satisfiable(le(NUMBERS[0], NUMBERS[1]))
     assert (z3.get_param("rlimit"), z3.get_param("smt.relevancy")) == ("0", "2")

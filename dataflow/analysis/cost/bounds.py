@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from fractions import Fraction
 
+from dataflow.analysis import limits
 from dataflow.analysis.cost.expressions import Bound, at_least, plus, quotient, show
 from dataflow.analysis.logic.naming import spell
 from dataflow.analysis.logic.relation import (
@@ -32,10 +33,7 @@ from dataflow.analysis.logic.terms import (
 )
 from dataflow.analysis.proof.ranking import FLOOR, Measure, Ranking
 from dataflow.analysis.proof.system import System
-from dataflow.analysis.proof.unrolling import MAX_PASSES, Unrolling
-
-_UNROLLED_TERMS = 5_000
-_TIDYING = 100_000  # In the solver's units.
+from dataflow.analysis.proof.unrolling import Unrolling
 
 
 def find_bound(ranking: Ranking, *, changing: bool = False) -> Bound | None:
@@ -51,7 +49,7 @@ def find_bound(ranking: Ranking, *, changing: bool = False) -> Bound | None:
             bound = min(numbers) if numbers else min(known, key=lambda one: len(show(one)), default=None)
         else:
             bound = counter.together()
-        affordable = min(MAX_PASSES, _UNROLLED_TERMS // system.size)
+        affordable = min(limits.UNROLLED_PASSES, limits.UNROLLED_TERMS // system.size)
         if _is_plain(ranking) and bound is not None:
             return bound
         if isinstance(bound, int) and bound <= affordable:
@@ -166,5 +164,5 @@ class _Counter:
         with suppress(OutOfWork):
             # A solver of its own, as a neater bound is not worth the work that finding one may need.
             is_constrained = set(variables([term])) <= set(variables([known]))
-            return is_constrained and Solver(_TIDYING).valid(known, le(number(floor), term))
+            return is_constrained and Solver(limits.TIDYING_WORK).valid(known, le(number(floor), term))
         return False

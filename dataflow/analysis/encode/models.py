@@ -530,6 +530,9 @@ def _find(c: Call) -> Value | None:
     needle = length(c.e, c.arg(1), c.site) if is_only(c.arg(1), "str", "bytes") else ZERO
     within = and_(le(ZERO, found), le(start, found), le(add(found, needle), length(c.e, c.arg(0), c.site)))
     found.facts = or_(eq(found, number(-1)), within)
+    if not is_only(c.arg(0), "str", "bytes"):
+        label = getattr(c.arg(0), "label", "")
+        found.note = f"`{label}` is a text" if label else "what `find` searches is a text"
     return Number(found)
 
 

@@ -14,16 +14,12 @@ from typing import Any
 
 import z3
 
+from dataflow.analysis import limits
 from dataflow.analysis.logic.terms import FALSE, TRUE, Rational, Sort, Term, number, subterms
-
-# In z3's own units (`rlimit`).
-QUERY_WORK = 200_000
-# Most questions have a yes for an answer, and often a recent model shows that at a tenth of a search's cost.
-_MODELS_KEPT = 4
 
 
 class Undecided(Exception):
-    """A question took more than `QUERY_WORK`."""
+    """A question took more than `limits.QUERY_WORK`."""
 
 
 class Engine:
@@ -44,7 +40,7 @@ class Engine:
         z3.Z3_solver_inc_ref(c, self._solver)
         options = z3.Z3_mk_params(c)
         z3.Z3_params_inc_ref(c, options)
-        for name, value in (("rlimit", QUERY_WORK), ("relevancy", 0)):
+        for name, value in (("rlimit", limits.QUERY_WORK), ("arith.solver", 2)):
             z3.Z3_params_set_uint(c, options, z3.Z3_mk_string_symbol(c, name), value)
         z3.Z3_solver_set_params(c, self._solver, options)
         z3.Z3_params_dec_ref(c, options)
@@ -83,7 +79,7 @@ class Engine:
         finally:
             z3.Z3_solver_pop(c, solver, 1)
         self.work = self._count()
-        if len(self._models) > _MODELS_KEPT:
+        if len(self._models) > limits.MODELS_KEPT:
             z3.Z3_model_dec_ref(c, self._models.pop())
         if answer == z3.Z3_L_UNDEF:
             raise Undecided

@@ -1,4 +1,4 @@
-"""Ask z3 about terms, within a limit that counts work and not time, so that answers repeat."""
+"""Answer questions about terms, within a limit that counts work and not time, so that answers repeat."""
 
 from __future__ import annotations
 
@@ -7,15 +7,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from dataflow.analysis import limits
+from dataflow.analysis.logic.inequalities import TooHard
+from dataflow.analysis.logic.search import Search
 from dataflow.analysis.logic.terms import FALSE, TRUE, Sort, Term, and_, le, not_, number, plainly_implies
 
 if TYPE_CHECKING:
     from dataflow.analysis.logic.engine import Engine
 
-# In z3's own units.
-LOOP_WORK = 1_500_000
-# What making a term is charged on top of z3's count, and how many terms' worth a query is.
+# In z3's units, what making a term and a step of the search are charged; and how many terms' worth a query is.
 _TERM = 60
+_STEP = 6
 _QUERY = 20
 
 
@@ -42,11 +44,11 @@ def solving() -> Iterator[None]:
 
 
 class Solver:
-    """One share of work with z3, which starts only when a question does not fold by itself."""
+    """One share of work. z3 starts only for a question that neither folds by itself nor yields to a short search."""
 
     def __init__(self, share: int | None = None, *, presume_integers: bool = True) -> None:
         self.work = 0
-        self._share = LOOP_WORK if share is None else share
+        self._share = limits.SOLVER_WORK if share is None else share
         self._integers = (Sort.INT, Sort.PRESUMED) if presume_integers else (Sort.INT,)
 
     def charge(self, terms: int) -> None:
@@ -69,6 +71,15 @@ class Solver:
         if formula is FALSE:
             return None
         self.charge(_QUERY)
+        search = Search(self._integers, limits.SEARCH_STEPS)
+        try:
+            return search.model(formula, wanted)
+        except TooHard:
+            return self._ask_z3(formula, wanted)
+        finally:
+            self.work += search.steps * _STEP
+
+    def _ask_z3(self, formula: Term, wanted: Sequence[Term]) -> dict[Term, Term] | None:
         from dataflow.analysis.logic.engine import Engine, Undecided
 
         if self._integers not in _engines.started:

@@ -14,6 +14,8 @@ from fractions import Fraction
 from operator import attrgetter
 from typing import Any
 
+from dataflow.analysis import limits
+
 Rational = int | Fraction
 
 _serials = itertools.count()
@@ -325,7 +327,7 @@ def substitute(root: Term, known: dict[Term, Term], replace: Callable[[Any], Ter
     return known[root]
 
 
-def cases(term: Term, limit: int = 16) -> list[Term]:
+def cases(term: Term, limit: int = limits.STEP_CASES) -> list[Term]:
     """Return up to `limit` of the values that a number may have, with each `ite` in it decided."""
     found: dict[Term, None] = {}
     stack, seen = [term], {term}

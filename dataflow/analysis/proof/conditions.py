@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from dataflow.analysis import limits
 from dataflow.analysis.logic.naming import spell
 from dataflow.analysis.logic.relation import (
     BOOL_TAG,
@@ -20,11 +21,9 @@ from dataflow.analysis.logic.relation import (
 )
 from dataflow.analysis.logic.solver import Solver
 from dataflow.analysis.logic.terms import ZERO, Sort, Term, and_, eq, le, linear, lt, not_, number, scale
-from dataflow.analysis.proof.ranking import numeric_measures
+from dataflow.analysis.proof.ranking import can_stall, numeric_measures
 from dataflow.analysis.proof.system import System, Theory, assumptions
 from dataflow.analysis.proof.termination import Attempt, Proof, by_clock, by_ranking, prove
-
-_MAX_SETTINGS = 6
 
 
 class Clause(NamedTuple):
@@ -54,19 +53,21 @@ def find_condition(solver: Solver, relation: Relation) -> Conditional | None:
     system = Theory(solver, assumptions(relation)).system(relation)
     attempts: list[Attempt] = [by_ranking] if numeric_measures(system) else []
     attempts += [by_clock] if any(var.role is Role.CLOCK for var in system.inputs) else []
-    limits, switches = _candidates(system) if attempts else ([], [])
+    caps, switches = _candidates(system) if attempts else ([], [])
     for attempt in attempts:
 
         def works(chosen: dict[int, Clause], attempt: Attempt = attempt) -> bool:
-            theory = Theory(solver, system.theory.assumed, and_(*(clause.term for clause in chosen.values())))
-            proof = attempt(theory, relation)
+            given = and_(*(clause.term for clause in chosen.values()))
+            if attempt is by_ranking and can_stall(system, given):
+                return False
+            proof = attempt(Theory(solver, system.theory.assumed, given), relation)
             return proof is not None and _is_a_cap(proof)
 
         # Every limit at its strongest, and at most one switch; then as little of that as will do.
-        strongest = {index: setting.clauses[-1] for index, setting in enumerate(limits)}
-        settings = limits + switches
-        trials: list[dict[int, Clause]] = [{}] if limits else []
-        trials += [{len(limits) + i: c} for i, s in enumerate(switches) for c in s.clauses]
+        strongest = {index: setting.clauses[-1] for index, setting in enumerate(caps)}
+        settings = caps + switches
+        trials: list[dict[int, Clause]] = [{}] if caps else []
+        trials += [{len(caps) + i: c} for i, s in enumerate(switches) for c in s.clauses]
         chosen = next((both for trial in trials if works(both := strongest | trial)), None)
         if chosen is None:
             continue
@@ -99,16 +100,16 @@ def _candidates(system: System) -> tuple[list[_Candidate], list[_Candidate]]:
     def candidate(setting: Setting, clauses: Iterator[Clause]) -> _Candidate:
         return _Candidate(setting, [clause._replace(term=rewrite(clause.term)) for clause in clauses])
 
-    limits, switches = [], []
+    caps, switches = [], []
     for setting in system.relation.settings(rewrite, system.fixed):
         if fixed.isdisjoint(variables([rewrite(setting.tag), rewrite(setting.amount)])):
             continue
         if not setting.is_truth and not counted.isdisjoint(variables([rewrite(setting.amount)])):
-            limits.append(candidate(setting, _limit_clauses(setting)))
+            caps.append(candidate(setting, _limit_clauses(setting)))
         elif setting.fixed:
             switches.append(candidate(setting, _switch_clauses(setting)))
-    limits += [_Candidate(None, [clause]) for clause in _start_clauses(system)]
-    return limits[:_MAX_SETTINGS], switches[:_MAX_SETTINGS]
+    caps += [_Candidate(None, [clause]) for clause in _start_clauses(system)]
+    return caps[: limits.SETTINGS], switches[: limits.SETTINGS]
 
 
 def _has_clock(term: Term) -> bool:

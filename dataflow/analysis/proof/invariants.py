@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
+from dataflow.analysis import limits
 from dataflow.analysis.logic.relation import (
     Var,
     is_number,
@@ -27,9 +28,6 @@ from dataflow.analysis.logic.terms import (
     not_,
     sub,
 )
-
-_MAX_PAIRED = 4
-_MAX_ATOMS = 16
 
 
 def houdini(
@@ -83,10 +81,12 @@ def guess_invariants(
     # The loop's own counter comes first: against it, a variable shows that it moves in every pass.
     numbers.sort(key=lambda var: var is not iterations)
     for left, right in itertools.combinations(numbers, 2):
-        if left in numbers[:_MAX_PAIRED] and (left is iterations or right in numbers[:_MAX_PAIRED]):
+        if left in numbers[: limits.PAIRED_NUMBERS] and (
+            left is iterations or right in numbers[: limits.PAIRED_NUMBERS]
+        ):
             moved, other = sub(left, entry[left]), sub(right, entry[right])
             yield from (le(moved, other), le(other, moved), le(moved, sub(ZERO, other)), le(sub(ZERO, other), moved))
             yield from (le(left, right), le(right, left))
-    for atom in tests[:_MAX_ATOMS]:
+    for atom in tests[: limits.GUESSED_TESTS]:
         difference = atom.args[0]
         yield from (le(difference, ZERO), le(ZERO, difference), le(difference, ONE), le(ONE, difference), not_(atom))

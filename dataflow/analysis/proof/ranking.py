@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
+from dataflow.analysis import limits
 from dataflow.analysis.logic.relation import (
     Var,
     variables,
@@ -19,6 +20,7 @@ from dataflow.analysis.logic.relation import (
 from dataflow.analysis.logic.terms import (
     FALSE,
     ONE,
+    TRUE,
     ZERO,
     Rational,
     Sort,
@@ -48,9 +50,6 @@ from dataflow.analysis.proof.system import System
 # A test and a step may come in either order, so a measure may dip a little below where it is tested.
 FLOOR = -2
 SMALLEST_STEP = Fraction(1, 2**20)
-# Past this many terms, a plain counter is not worth improving on.
-_LARGE = 150
-_MAX_NUMBERS, _MAX_FLAGS, _MAX_SUMS = 16, 10, 6
 
 
 @dataclass
@@ -72,7 +71,7 @@ class Measure:
     @property
     def may_fall(self) -> bool:
         """Whether it is worth asking the solver. Most variables are just assigned something new in each pass."""
-        return len(self.changes) >= 16 or any(map(self._may_be_a_step, self.changes))
+        return len(self.changes) >= limits.STEP_CASES or any(map(self._may_be_a_step, self.changes))
 
     def _may_be_a_step(self, change: Term) -> bool:
         if change.op == "const":
@@ -137,28 +136,32 @@ def _numeric_measures(system: System) -> list[Measure]:
         if system.depends(atom)[0] and not any(
             isinstance(part, Var) and is_tag(part) for part, _ in linear(atom.args[0])[1]
         ):
-            for difference in (atom.args[0], *cases(atom.args[0], 6)):
+            for difference in (atom.args[0], *cases(atom.args[0], limits.TESTED_CASES)):
                 offset, parts = linear(difference)
                 term = total(((part, weight) for part, weight in parts if not system.depends(part)[1]), offset)
                 if system.depends(term)[0]:
                     found.update({term: None, scale(term, -1): None})
-    return [measure for term in found if (measure := Measure(system, term)).may_fall][:_MAX_NUMBERS]
+    return [measure for term in found if (measure := Measure(system, term)).may_fall][: limits.MEASURES]
 
 
 def _inherited_limits(system: System) -> Iterator[Term]:
     """Yield what is known of a value that a variable is assigned, such as a place in a text, as if of the variable."""
     for head in system.heads:
-        for value in cases(system.next[head], 6) if head.sort is not Sort.BOOL else ():
+        for value in cases(system.next[head], limits.TESTED_CASES) if head.sort is not Sort.BOOL else ():
             for part, weight in linear(value)[1]:
                 if isinstance(part, Var) and weight == 1 and part.aspect is None and part in system.facts:
-                    known = substitute(system.facts[part], {part: head})
-                    yield from (term for term in subterms([known]) if term.op == "le")
+                    # One by one, as "it is past the variable" is false of the variable, and would take the rest along.
+                    atoms = (term for term in subterms([system.facts[part]]) if term.op == "le")
+                    known = subterms(substitute(atom, {part: head}) for atom in atoms)
+                    yield from (term for term in known if term.op == "le")
 
 
 def _flags(system: System) -> Iterator[Measure]:
     flags = [var for var in system.heads if var.sort is Sort.BOOL]
     tests = [*conjuncts(system.back), *(atom for atom in system.atoms if atom.op == "eq")]
-    for test in list(dict.fromkeys(flags + [t for t in tests if system.depends(t) == (True, False)]))[:_MAX_FLAGS]:
+    for test in list(dict.fromkeys(flags + [t for t in tests if system.depends(t) == (True, False)]))[
+        : limits.FLAG_MEASURES
+    ]:
         yield Measure(system, ite(test, ONE, ZERO), flag=True)
         yield Measure(system, ite(test, ZERO, ONE), flag=True)
 
@@ -169,15 +172,18 @@ def plain_ranking(system: System) -> Ranking | None:
         return Ranking(system, system.premise, [])
     numbers = numeric_measures(system)
     plain = [m for m in numbers if m.change.op == "const" and plainly_implies(system.followed, m.progress)]
-    enough = plain and (len(plain) == len(numbers) or system.size > _LARGE) and not system.has_huge_floats
+    enough = (
+        plain and (len(plain) == len(numbers) or system.size > limits.IMPROVED_TERMS) and not system.has_huge_floats
+    )
     return Ranking(system, system.premise, plain, alone=True) if enough else None
 
 
-def can_stall(system: System) -> bool:
+def can_stall(system: System, given: Term = TRUE) -> bool:
     """Whether the very first pass can move no measure at all. No invariant will then help to rank it."""
-    still = (eq(measure.change, ZERO) for measure in (*numeric_measures(system), *_flags(system)))
-    first = and_(system.premise, system.followed, system.first_passes, *still)
-    return system.solver.satisfiable(system.initially(first))
+    if can_stall not in system.memo:
+        still = (eq(measure.change, ZERO) for measure in (*numeric_measures(system), *_flags(system)))
+        system.memo[can_stall] = system.initially(and_(system.premise, system.followed, system.first_passes, *still))
+    return system.solver.satisfiable(system.memo[can_stall], system.initially(given))
 
 
 def find_ranking(system: System, known: Term) -> Ranking | None:
@@ -195,7 +201,12 @@ def find_ranking(system: System, known: Term) -> Ranking | None:
 
     sums = (Measure(system, add(a.term, b.term)) for a, b in itertools.combinations(numbers, 2))
     useful = (m for m in sums if m.may_fall and system.depends(m.term)[0])
-    waiting = [*steady, *(m for m in numbers if m not in steady), *_flags(system), *itertools.islice(useful, _MAX_SUMS)]
+    waiting = [
+        *steady,
+        *(m for m in numbers if m not in steady),
+        *_flags(system),
+        *itertools.islice(useful, limits.SUM_MEASURES),
+    ]
     chosen: list[Measure] = []
     while waiting or chosen:
         found = _next_measure(system, passes, waiting)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from dataflow.analysis import limits
 from dataflow.analysis.logic.relation import (
     FLOAT_RANGE,
     Relation,
@@ -30,11 +31,6 @@ from dataflow.analysis.logic.terms import (
     subterms,
 )
 from dataflow.analysis.proof.invariants import guess_invariants, houdini, is_tag
-
-# Conditions on the way to the loop that are larger than this are left out, which is always sound.
-_MAX_CONDITION = 120
-_MAX_NESTING = 4
-_LARGE = 250
 
 
 class Theory:
@@ -64,7 +60,7 @@ class Theory:
         """Return a loop's system. A `deep` one has what is known of the loops inside, before and around it."""
         self._open.append(relation)
         try:
-            return System(self, relation, list(extra), deep and len(self._open) <= _MAX_NESTING)
+            return System(self, relation, list(extra), deep and len(self._open) <= limits.INVARIANT_NESTING)
         finally:
             self._open.pop()
 
@@ -124,7 +120,11 @@ class System:
         self.summaries: dict[Relation, Term] = {}
         # In a large system, only what flows into the loop's own numbers is worth the search.
         numbers: list[Term] = [var for var in self.heads if var.sort is not Sort.BOOL and (not is_tag(var))]
-        counted = set(everything(relation, numbers, conditions=False)) if deep and self.size > _LARGE else None
+        counted = (
+            set(everything(relation, numbers, conditions=False))
+            if deep and self.size > limits.INVARIANT_TERMS
+            else None
+        )
         for _ in range(3 if deep else 0):
             before = sum(map(len, self.others.values()))
             for other, wanted in list(self.others.items()):
@@ -166,7 +166,8 @@ class System:
             found = [
                 part
                 for part, inside in parts.items()
-                if len(inside) <= _MAX_CONDITION and any(term.op == "var" and term in self._seen for term in inside)
+                if len(inside) <= limits.CONDITION_TERMS
+                and any(term.op == "var" and term in self._seen for term in inside)
             ]
             kept += found
             self._take(found)

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from dataflow.analysis import limits
 from dataflow.analysis.logic.relation import (
     Relation,
     Role,
@@ -19,8 +20,6 @@ from dataflow.analysis.proof.ranking import Ranking, can_stall, find_ranking, nu
 from dataflow.analysis.proof.system import System, Theory, assumptions
 from dataflow.analysis.proof.unrolling import Unrolling
 
-_MAX_MINIMISED = 6
-_SMALL = 300  # Terms.
 # How many times later than anything that was fixed before the loop a clock is taken to be, in the end.
 _LATE = 10**15
 
@@ -55,9 +54,9 @@ def by_ranking(theory: Theory, relation: Relation) -> Proof | None:
             ranking = find_ranking(system, and_(system.premise, system.invariant))
     if ranking is not None:
         return Proof(system, ranking)
-    if system.size > _SMALL and system.heads:
+    if system.size > limits.EARLY_UNROLLED_TERMS and system.heads:
         return None
-    passes = Unrolling(system).bound(4 if system.heads else 1)
+    passes = Unrolling(system).bound(limits.EARLY_UNROLLED_PASSES if system.heads else 1)
     return None if passes is None else Proof(system, passes=passes)
 
 
@@ -105,7 +104,9 @@ def prove(solver: Solver, relation: Relation, attempt: Attempt, given: Term = TR
         if (proof := attempt(Theory(solver, assumed, given), relation)) is None:
             return None
     try:
-        for dropped in [assumed, *([var] for var in assumed if 1 < len(assumed) <= _MAX_MINIMISED)] if assumed else ():
+        for dropped in (
+            [assumed, *([var] for var in assumed if 1 < len(assumed) <= limits.DROPPED_ASSUMPTIONS)] if assumed else ()
+        ):
             rest = [var for var in assumed if var not in dropped]
             leaner = attempt(Theory(solver, rest, given), relation) if len(rest) < len(assumed) else None
             if leaner is not None and leaner.is_simple >= proof.is_simple:

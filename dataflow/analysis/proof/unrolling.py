@@ -5,8 +5,6 @@ from __future__ import annotations
 from dataflow.analysis.logic.terms import FALSE, TRUE, ZERO, Term, and_, both, eq, or_
 from dataflow.analysis.proof.system import System
 
-MAX_PASSES = 64
-
 
 class Unrolling:
     def __init__(self, system: System) -> None:

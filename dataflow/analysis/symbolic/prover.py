@@ -12,6 +12,7 @@ from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from functools import cache, partial
 
+from dataflow.analysis import limits
 from dataflow.analysis.logic.relation import Relation
 from dataflow.analysis.logic.solver import OutOfWork, Solver
 from dataflow.analysis.logic.terms import Sort, cases, sub
@@ -27,7 +28,6 @@ from dataflow.analysis.symbolic.shares import SOLVER_UNITS, Share
 from dataflow.analysis.symbolic.sites import Sites
 from dataflow.analysis.symbolic.values import RAISES, Head, Obj, Var, objects, variables
 from dataflow.analysis.verdicts import (
-    BRIEF,
     Outcome,
     Way,
     conditional,
@@ -195,7 +195,7 @@ class Prover:
         if first := self._compared(run, found, own):
             return first
         with suppress(OutOfWork, RecursionError):
-            if not urgent and (witness := repeats_regardless(Solver(BRIEF), run)):
+            if not urgent and (witness := repeats_regardless(Solver(limits.BRIEF_WORK), run)):
                 self.outcomes[name] = self._first_of(run, self._infinite) or Outcome("unbounded", run, witness=witness)
                 return []
         self._tried.add(run)

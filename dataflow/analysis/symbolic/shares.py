@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataflow.analysis.logic.solver import LOOP_WORK
-from dataflow.analysis.verdicts import BRIEF
+from dataflow.analysis import limits
 
 # A step is one expression or node of a walk. These take about as long as one:
 SOLVER_UNITS = 600
@@ -42,4 +41,4 @@ class Share:
     @property
     def for_solver(self) -> int:
         """The most units of the next search. Every loop gets a brief one, whatever the others took."""
-        return max(BRIEF, min(LOOP_WORK, (self.steps - self.spent) * SOLVER_UNITS))
+        return max(limits.BRIEF_WORK, min(limits.SOLVER_WORK, (self.steps - self.spent) * SOLVER_UNITS))

@@ -10,6 +10,7 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from dataflow.analysis import limits
 from dataflow.analysis.logic.relation import (
     Relation,
     Role,
@@ -40,13 +41,8 @@ from dataflow.analysis.proof.invariants import houdini, is_tag
 from dataflow.analysis.proof.system import Pass, System, Theory, assumptions, everything
 from dataflow.analysis.witness.detours import Detour, inner_loops_end
 
-# Passes before the cycle, and passes in it.
-_LASSOS = ((0, 1), (1, 1), (1, 2), (3, 1), (8, 1), (8, 2), (6, 3), (20, 1))
+# How many cycles ahead a candidate is tried: past any modest setting, and a prime so as to miss any period.
 _FAR = 1_000_003
-_MODEST = 10_000
-_TRIES = 3
-# When what is not understood has spoiled this many candidates, a longer lasso is unlikely to do better.
-_MAX_SPOILED = 4
 
 
 @dataclass
@@ -79,10 +75,11 @@ def repeats_regardless(solver: Solver, relation: Relation) -> Witness | None:
 def find_witness(solver: Solver, relation: Relation) -> Witness | None:
     theory = _theory(solver, relation)
     for search in _searches(theory, relation, relation.avoided):
-        for stem, period in _LASSOS[: None if search.system.starts_known else 3 if search.system.heads else 1]:
+        lassos = limits.LASSOS[: None if search.system.starts_known else 3 if search.system.heads else 1]
+        for stem, period in lassos if search.may_be_forced() else ():
             if witness := search.lasso(stem, period):
                 return witness
-            if search.spoiled >= _MAX_SPOILED:
+            if search.spoiled >= limits.SPOILED_WITNESSES:
                 break
     return None
 
@@ -150,12 +147,31 @@ class _Search:
             *(f for var, f in facts if var not in self.free),
         )
 
+    def may_be_forced(self) -> bool:
+        """False if, from any state and for any answers, what is not understood can end the loop in that very pass."""
+        unpicked = [var for var in self.system.inputs if var not in self.free]
+        others = [var for var in self.system.variables if var in self.free or not self.system.relation.contains(var)]
+        others += self.system.heads
+        wanted, comes_round = [self.granted, self.owed], implies(self.granted, self.owed)
+        for _ in range(limits.WITNESS_TRIES):
+            if (values := self.solver.model(wanted, others)) is None:
+                return False
+            if (
+                not unpicked
+                or (spoiler := self.solver.model([not_(substitute(comes_round, values))], unpicked)) is None
+            ):
+                break
+            wanted.append(substitute(comes_round, spoiler))
+        return True
+
     def lasso(self, length: int, period: int) -> Witness | None:
         """Look for `length` passes and then a cycle of `period`."""
         system = self.system
         passes = list(itertools.islice(system.passes(), length + period))
         stem, cycle = passes[:length], passes[length:]
         start, second = cycle[0].state, system.following(cycle[-1])
+        if length and not self.solver.satisfiable(*self._likely_lasso(passes, start, second)):
+            return None
         later = self._later(cycle, second)
         wanted = self._likely_lasso([*passes, *later], start, second)
         picked: dict[Term, None] = dict.fromkeys(var for var in system.fixed if var in self.free)
@@ -164,7 +180,7 @@ class _Search:
             *(and_(*(step.rename(part) for step in (*passes, *later))) for part in (self.granted, self.owed))
         )
         unpicked = [var for var in variables([lasso]) if var not in picked]
-        for _ in range(_TRIES):
+        for _ in range(limits.WITNESS_TRIES):
             values = self.solver.model(wanted, list(dict.fromkeys([*picked, *start.values(), *second.values()])))
             if values is None:
                 return None
@@ -198,7 +214,7 @@ class _Search:
         wanted += [eq(start[var], second[var]) for var in self.system.heads if var not in numbers]
         for var in self.system.fixed:
             if var.sort is not Sort.BOOL and not is_tag(var) and var in self.free:
-                wanted += [le(number(-_MODEST), var), le(var, number(_MODEST))]
+                wanted += [le(number(-limits.WITNESS_SETTING), var), le(var, number(limits.WITNESS_SETTING))]
         return wanted
 
     def _observe(self, cycle: list[Pass], known: list[Term]) -> dict[Term, Term]:
@@ -256,9 +272,9 @@ class _Search:
                 stride = abs(second[var].data - first[var].data)
                 if var.sort <= Sort.PRESUMED and stride > 1:
                     yield eq(modulo(sub(var, first[var]), stride), ZERO)
-        for left, right in itertools.combinations(numbers[:4], 2):
+        for left, right in itertools.combinations(numbers[: limits.PAIRED_NUMBERS], 2):
             gap, usual = sub(left, right), sub(first[left], first[right])
             yield from (le(gap, usual), le(usual, gap))
-        for atom in self.system.atoms[:16]:
+        for atom in self.system.atoms[: limits.GUESSED_TESTS]:
             if self.system.depends(atom) == (True, False):
                 yield from (atom, not_(atom))
