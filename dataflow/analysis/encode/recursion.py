@@ -78,7 +78,7 @@ class Recursion(Cycle):
     def _leads_back(self, step: Instruction, seen: set[Code]) -> bool:
         """Whether an instruction may call the root. A method's name alone does not show that: its receiver must."""
         e = self.e
-        if step not in e.interferences.reentries:
+        if step not in e.interferences.reentries or (step.op is Op.SUSPEND and step.data == "yield"):
             return False
         call = calls.awaited_call(step) or step
         targets = e.tracer.targets(call) if call.op is Op.CALL else None
