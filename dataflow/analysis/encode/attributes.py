@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import enum
 from collections.abc import Iterator
 from itertools import takewhile
@@ -10,9 +11,9 @@ from dataflow.analysis.encode.encoding import Encoding
 from dataflow.analysis.encode.frames import Site
 from dataflow.analysis.encode.values import Bound, Const, Function, Head, Symbol, Value, choice, each, is_outside
 from dataflow.analysis.encode.variables import of_things
-from dataflow.analysis.facts.classes import decorators, members
+from dataflow.analysis.facts.classes import decorators, members, statement_of
 from dataflow.analysis.facts.summaries import is_abstract
-from dataflow.analysis.facts.things import Thing, Things, constant, is_open, may_be_seen, union
+from dataflow.analysis.facts.things import ANYTHING, Thing, Things, constant, is_open, is_standard, may_be_seen, union
 from dataflow.analysis.facts.uses import TooCommon
 from dataflow.analysis.facts.writers import Field, Place
 from dataflow.analysis.ir import Code, Op, Variable
@@ -40,7 +41,7 @@ def _of_arm(e: Encoding, owner: Value, name: str, site: Site) -> Value | None:
     if kinds == {"module"} and len(things) == 1:
         found = e.resolver.attribute(things[0], name)
         if not e.resolver.binds(things[0].of, name):
-            return of_things(e, found, site.instruction)
+            return e.widened(site) if is_open(found) else of_things(e, found, site.instruction)
         return e.variable(e.resolver.global_variable(things[0].of, name), site)
     if kinds == {"external"} and owner.site is None and "()" not in things[0].of and not _is_stored(e, name):
         return of_things(
@@ -54,6 +55,8 @@ def _of_arm(e: Encoding, owner: Value, name: str, site: Site) -> Value | None:
         return _counter(e, site)
     if issubclass(cls := e.live_classes.get(owner, object), enum.Enum) and name in cls.__members__:
         return e.described(e.resolver.memory.reader.describe(cls[name]), site.instruction)
+    if any(_is_a_library_object(thing) for thing in things):
+        return e.derived(site, owner.causes) if owner.role is not Role.OUTSIDE else e.derived(site, (owner,))
     if kinds == {"class"}:
         return _of_class(e, owner, things, name, site)
     if why := _is_computed(e, owner, things, name):
@@ -65,6 +68,12 @@ def _of_arm(e: Encoding, owner: Value, name: str, site: Site) -> Value | None:
     ):
         return e.widened(site)
     return e.read(owner, Field("attribute", name), site, site.instruction)
+
+
+def _is_a_library_object(thing: Thing) -> bool:
+    """Whether a thing is one of the standard library's objects that keep their own state, as a process does."""
+    is_result = thing.kind == "external" and "()" in thing.of and is_standard(thing.of)
+    return is_result and not thing.of.startswith(("types.SimpleNamespace", "argparse.", "typing.", "builtins."))
 
 
 def _is_stored(e: Encoding, name: str) -> bool:
@@ -81,7 +90,7 @@ def _opaque(e: Encoding, owner: Symbol, name: str, site: Site) -> Value:
 def classes_of(e: Encoding, owner: Symbol) -> Things:
     """Return what an object may be. One that is given is taken to be of the classes that seen code gives."""
     things = tuple(thing for thing in owner.things if thing != constant(None))
-    if not is_open(things) or owner.source is None or not e.deep or owner.role is Role.OUTSIDE or owner.causes:
+    if not is_open(things) or owner.source is None or owner.role is Role.OUTSIDE or owner.causes:
         return things
     flow = e.tracer.origins(owner.source)
     made = tuple(t for t in union(map(e.resolver.things, flow.origins)) if t != constant(None))
@@ -160,9 +169,17 @@ def implementations(e: Encoding, things: Things, name: str) -> list[Variable]:
     concrete = [
         one
         for one in found
-        if not any(t.kind in ("function", "getter") and is_abstract(t.of) for t in e.resolver.member(one))
+        if not any(t.kind in ("function", "getter") and _is_never_run(e, t.of) for t in e.resolver.member(one))
     ]
     return concrete or found
+
+
+def _is_never_run(e: Encoding, method: Code) -> bool:
+    """An abstract method with a body is run like any other, unless its class is an ABC."""
+    if not is_abstract(method) or "abstractmethod" not in decorators(method) or method.parent is None:
+        return is_abstract(method)
+    ancestors = e.program.classes.order(method.parent)
+    return any("ABC" in ast.unparse(part) for one in ancestors for part in (*one.node.bases, *one.node.keywords))
 
 
 def _method(e: Encoding, owner: Value, things: Things, name: str, site: Site) -> Value | None:
@@ -220,16 +237,40 @@ def _members(e: Encoding, member: Variable, owner: Value, *, is_class: bool) -> 
                 return
             function = e.value(e.static_frame(member.owner), stores[0].args[0])
         if thing.kind == "classmethod":
-            cls = owner if is_class else e.static(Thing("class", member.owner, False))
+            cls = owner if is_class else _class_of(e, owner)
             yield Bound(function, [lambda cls=cls: cls])  # type: ignore[misc]
         else:
             yield function if thing.kind == "static" or is_class else Bound(function, [lambda: owner])
+
+
+def _class_of(e: Encoding, owner: Value) -> Value:
+    things = tuple(
+        thing._replace(kind="class") for thing in getattr(owner, "things", ()) if thing.kind in ("instance", "class")
+    )
+    if len(things) == 1 and things[0].detail:
+        return e.static(things[0])
+    return e.once(
+        ("class of", owner), lambda: e.symbol(Role.WIDENED, getattr(owner, "site", None), None, things or ANYTHING)
+    )
 
 
 def _of_class(e: Encoding, owner: Symbol, things: Things, name: str, site: Site) -> Value:
     resolver = e.resolver
     if any(resolver.lookup_code(thing, name) for thing in things):
         return _method(e, owner, things, name, site) or e.widened(site)
+    classes = e.program.classes
+    ancestors = [one for thing in things for cls in classes.of(thing) for one in classes.order(cls)]
+    has_metaclass = any(
+        t.kind == "class" for one in ancestors for arg in statement_of(one).args[2].args for t in resolver.things(arg)
+    )
+    has_descriptor = any(
+        one.kind == "instance" and classes.defines(one, "__get__")
+        for thing in things
+        for one in resolver.lookup(thing, name)
+    )
+    is_local = any(one.parent is e.root.code and one.made_by and one.made_by.block.loop for one in ancestors)
+    if has_metaclass or has_descriptor or is_local:
+        return e.widened(site)
     value = class_constant(e, things, name, site)
     return value or e.read(owner, Field("attribute", name), site, site.instruction)
 
@@ -269,7 +310,12 @@ def _enum_member(e: Encoding, cls: Code, bases: list[str], name: str, value: Val
             thing.of == "enum.auto()" or is_open((thing,)) for thing in value.things
         )
         has_hooks |= not e.program.uses.project.complete  # Those in memory are told apart in another way.
-        if type(value) is Const and not has_hooks and not any("Flag" in base for base in bases):
+        if (
+            type(value) is Const
+            and type(value.value) in (int, str)
+            and not has_hooks
+            and not any("Flag" in base for base in bases)
+        ):
             return Const(value.value if is_mixed else Member(cls.name, value.value, name, namesake))
         is_all_auto = all(
             s.op is Op.CALL or s.op is Op.CLOSURE

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable, Iterator, Sequence
 from itertools import takewhile
 from typing import NamedTuple
@@ -298,6 +299,8 @@ def _initial_field(e: Encoding, site: Site, cls: Thing, given: Arguments, field:
             return None
         if name in names[: len(given.positional)]:
             return given.positional[names.index(name)]()
+        if not is_plain and not bases:
+            return None
         default = _declared_default(e, order, name) or default
     return default if type(default) is Const else None
 
@@ -311,10 +314,7 @@ def _plain_fields(cls: Code) -> Iterator[str]:
     """Yield a record's fields in order, with an empty name if any of them may not be given by position."""
     for name, annotation in cls.body.annotations.items():
         yield name
-        words = {
-            getattr(node, "id", getattr(node, "attr", "")) for node in (annotation, getattr(annotation, "value", None))
-        }
-        if words & {"ClassVar", "KW_ONLY", "InitVar"}:
+        if any(word in ast.unparse(annotation) for word in ("ClassVar", "KW_ONLY", "InitVar")):
             yield ""
     if any({"init", "kw_only"} & set(step.data) for step in cls.instructions if step.op is Op.CALL):
         yield ""

@@ -161,7 +161,8 @@ class Effects:
         if type(step.data) is Variable:
             return self._variable(site, before)
         receiver = self._receiver(step)
-        if receiver is None:
+        # A call may write it by a rule, and also run code that does.
+        if receiver is None or self.interference.at[step] != self.interference.direct.get(step):
             return self.opaque(site, before, is_new=False)
 
         def leaf(arm: Value) -> Value | None:
@@ -267,7 +268,7 @@ class Effects:
 
     def _keyed(self, site: Site, key: Value, value: Value, before: Before) -> Value | None:
         wanted = self.field.key
-        if value is ABSENT and not isinstance(wanted, str):
+        if value is ABSENT and not (isinstance(wanted, str) and self._is_plain):
             return None
 
         def leaf(arm: Value) -> Value | None:
@@ -281,7 +282,9 @@ class Effects:
 
     def _item(self, site: Site, name: str, roles: tuple[str, ...], before: Before) -> Value | None:
         e, key = self.e, self.field.key
-        if name == "append" and key == -1:
+        if not self._is_plain:
+            return None
+        if name == "append" and key == -1 and roles == ("",):
             return e.operand(site, 1)
         if not isinstance(key, str) and name != "update":
             return None
@@ -323,6 +326,17 @@ class Effects:
                 return Number(add(amount(old), amount(self.e.read(other, LENGTH, site, self.source))))
             return self.havoc(site, Change.UP, before, role=Role.OUTSIDE if is_outside(other) else Role.WIDENED)
         return None
+
+    @cached_property
+    def _is_plain(self) -> bool:
+        """Whether it is a list or a dict, and none of their kin, which treat a missing key or an update otherwise."""
+        if is_only(self.holder, "list", "dict") and self.holder.is_fresh:
+            return True
+        made = self.e.tracer.aliases(self.holder.source).origins if self.holder.source else ()
+        things = (*self.holder.things, *(thing for origin in made for thing in self.e.resolver.things(origin)))
+        return not any(
+            str(thing.of).startswith(("collections.", "typing.Counter", "typing.DefaultDict")) for thing in things
+        )
 
     @cached_property
     def _takes_all(self) -> bool:

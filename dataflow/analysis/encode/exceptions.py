@@ -39,7 +39,7 @@ from dataflow.analysis.facts.summaries import data_slice, is_abstract, is_delibe
 from dataflow.analysis.facts.things import ANYTHING, Thing
 from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Variable
 from dataflow.analysis.ir.cfg import Edge, control_flow, raiser
-from dataflow.analysis.ir.chains import accesses, is_prim, named, users
+from dataflow.analysis.ir.chains import accesses, is_prim, named
 from dataflow.analysis.ir.ops import ARITHMETIC, IN_PLACE, ORDERINGS
 from dataflow.analysis.logic.relation import ABSENT_TAG, NONE_TAG, Role, is_number
 from dataflow.analysis.logic.terms import FALSE, TRUE, ZERO, Term, and_, boolean, eq, ite, le, lt, not_, or_, scale
@@ -49,9 +49,7 @@ _NEVER_RAISE = frozenset({"builtins.isinstance", "builtins.callable", "typing.ca
 
 def completes(e: Encoding, site: Site) -> Term:
     step = site.instruction
-    if step.op is Op.CALL and "exit" in str(step.args[0].data).replace("__", "_x") + "quit" * (
-        str(step.args[0].data) == "quit"
-    ):
+    if step.op is Op.CALL and (e.deep or str(step.args[0].data) in ("exit", "_exit")):
         names = e.program.calls.targets(step).externals
         if names and set(names) <= library.EXITS:
             return FALSE
@@ -184,6 +182,8 @@ def _next_event(e: Encoding, step: Instruction) -> str:
 
     That is unseen code, which may raise in `the same` state or else is `a failure`; or `progress`.
     """
+    if step.op in (Op.STORE, Op.DELETE):
+        return "progress"
     code, is_same = step.code, True
     for block in code.blocks[step.block.number : step.block.number + limits.SMALL_FUNCTION]:
         if block.handler is not step.block.handler and any(one.may_raise for one in block.instructions):
@@ -410,8 +410,6 @@ def _has_attribute(e: Encoding, site: Site) -> Term:
             one.kind in ("getter", "descriptor") for one in e.resolver.lookup(thing, step.data)
         ):
             return FALSE
-    if step.op is Op.LOAD and all(user.op is Op.CALL and user.args[0] is step for user in users(step)):
-        return TRUE  # The call raises in its place, and nothing that it is given can have run.
 
     def leaf(arm: Value) -> Term:
         if not isinstance(arm, Symbol) or is_outside(arm):

@@ -12,11 +12,13 @@ from dataflow.analysis.encode.gates import guard, merge, reaches
 from dataflow.analysis.encode.memory import Memory
 from dataflow.analysis.encode.naming import Naming
 from dataflow.analysis.encode.values import HeadVariable, Unknown, Value, amount, is_outside, unknown
+from dataflow.analysis.facts.calls import Targets
+from dataflow.analysis.facts.library import GROWING, Effect, effect_of
 from dataflow.analysis.facts.summaries import is_deliberate
 from dataflow.analysis.ir import Block, Instruction, Loop, Op, Variable
 from dataflow.analysis.ir.cfg import Edge, control_flow
 from dataflow.analysis.logic.relation import Relation, Rewrite, Role, Setting, Var, is_number
-from dataflow.analysis.logic.terms import FALSE, ONE, TRUE, ZERO, Sort, Term, add, and_, implies, le, not_
+from dataflow.analysis.logic.terms import FALSE, ONE, TRUE, ZERO, Sort, Term, add, and_, boolean, implies, le, not_
 
 
 class _Iterations(Unknown):
@@ -40,7 +42,9 @@ class Cycle(Relation):
         raise NotImplementedError
 
     def contains(self, var: Var) -> bool:
-        site: Site | None = getattr(var, "site", None)
+        return self._is_within(getattr(var, "site", None))
+
+    def _is_within(self, site: Site | None) -> bool:
         return site is not None and site.is_in(self.frame, self.loop)
 
     def encloses(self, other: Relation) -> bool:
@@ -66,7 +70,7 @@ class Cycle(Relation):
     def is_free(self, var: Var) -> bool:
         owner = getattr(var, "owner", None)
         if var.role is Role.WIDENED and owner is not None:
-            return is_outside(owner)
+            return is_outside(owner, self._is_within if self.contains(var) else None)
         return var.role in (Role.GIVEN, Role.OUTSIDE)
 
     def guesses(self, var: Var) -> Iterable[Term]:
@@ -157,6 +161,19 @@ class LoopRelation(Cycle):
         )
 
     @cached_property
+    def avoided(self) -> Term:  # type: ignore[override]
+        """A loop that asks nothing of the outside, and works on data, may well end when that runs out and raises."""
+        calls = [step for block in self.loop.blocks for step in block.instructions if step.op in (Op.CALL, Op.DELETE)]
+        summaries, targets = self.e.program.summaries, self.e.program.calls.targets
+        if self.frame.code.kind == "graph" or any(c.op is Op.CALL and summaries.reaches_outside(c) for c in calls):
+            return TRUE
+        is_harmless = (
+            not call.args if call.op is Op.DELETE else targets(call).method in GROWING or _is_reading(targets(call))
+            for call in calls
+        )
+        return boolean(all(is_harmless))
+
+    @cached_property
     def side_entry(self) -> Term:  # type: ignore[override]
         return ZERO if self.loop.side_entry is None else self._at_head(self.loop.side_entry)
 
@@ -207,6 +224,11 @@ class LoopRelation(Cycle):
             return outermost.header
         outer = _outermost(target)
         return flow.common_dominator(site.block, outer.header) if outer else site.frame.code.blocks[0]
+
+
+def _is_reading(targets: Targets) -> bool:
+    is_library = bool(targets.externals) and not (targets.functions or targets.classes or targets.is_indirect)
+    return is_library and all(effect_of(name) is Effect.READS for name in targets.externals)
 
 
 def _outermost(loop: Loop | None) -> Loop | None:

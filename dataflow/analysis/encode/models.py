@@ -34,6 +34,7 @@ from dataflow.analysis.encode.values import (
     Const,
     Items,
     Number,
+    Shape,
     Stream,
     Symbol,
     Value,
@@ -51,7 +52,7 @@ from dataflow.analysis.encode.values import (
 )
 from dataflow.analysis.facts import library
 from dataflow.analysis.facts.classes import statement_of
-from dataflow.analysis.facts.things import builtin, external
+from dataflow.analysis.facts.things import ANYTHING, builtin, external
 from dataflow.analysis.facts.writers import LENGTH
 from dataflow.analysis.ir import Code, Op
 from dataflow.analysis.ir.chains import users
@@ -246,7 +247,11 @@ def _is_of_class(e: Encoding, value: Value, cls: Code) -> bool | None:
         return None
     if cls in classes.order(things[0].of):
         return True
-    return False if things[0].detail and is_nominal and "abc.ABC" not in str(classes.bases(cls)) else None
+    return (
+        False
+        if things[0].detail and is_nominal and "abc.ABC" not in str([classes.bases(one) for one in classes.order(cls)])
+        else None
+    )
 
 
 def _fixed_opinion(e: Encoding, site: Site, value: Value, wanted: Value) -> Term:
@@ -307,6 +312,8 @@ def _copy(c: Call) -> Value | None:
         site, [source] if source else [], (external("collections.deque()") if kind == "deque" else builtin(kind),)
     )
     made.is_fresh = not site.frame.static
+    if c.name == "copy" and source is not None and types(source) is None:
+        made.things, made.shape = ANYTHING, Shape()
 
     def initial(field: object) -> Value | None:
         if field == LENGTH and not (keywords and kind == "dict"):
@@ -547,6 +554,21 @@ def _strip(c: Call) -> Value | None:
         return left
 
     return sized(c.e, c.site, "str", size, (c.arg(0),))
+
+
+@_models(METHODS, "lower", "upper", "casefold")
+def _recased(c: Call) -> Value | None:
+    """One text gives one result."""
+    text = c.arg(0)
+    if c.count > 1 or type(text) is not Symbol:
+        return None
+
+    def make() -> Symbol:
+        found = c.e.derived(c.site, [text], (builtin("str"),))
+        found.site = text.site
+        return found
+
+    return c.e.once((c.name, text), make)
 
 
 @_models(METHODS, *(name for name, kind in library.TEXT_METHODS.items() if kind == "bool"))

@@ -39,7 +39,7 @@ from dataflow.analysis.encode.values import (
     unknown,
 )
 from dataflow.analysis.facts import library
-from dataflow.analysis.facts.things import Things, builtin, external, may_be_seen
+from dataflow.analysis.facts.things import ANYTHING, Things, builtin, external, may_be_seen
 from dataflow.analysis.facts.writers import LENGTH
 from dataflow.analysis.ir import Code, Instruction, Op, Variable
 from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim, per_code, users
@@ -49,6 +49,7 @@ from dataflow.analysis.logic.relation import (
     BOOL_TAG,
     INF_TAG,
     NONE_TAG,
+    NUMBER_TAG,
     OTHER_TAG,
     TEXT_TAG,
     Role,
@@ -189,12 +190,15 @@ def arithmetic(e: Encoding, site: Site) -> Value:
         if rests[0] and rests[1] and is_infinite(right) is FALSE:
             return Number(ite(right.condition, rests[0], rests[1]))
     term = _linear(name, amount(left), amount(right), site)
-    if term is None:
+    if term is None or (e.has_durations and name in ("floordiv", "mod")):
         return _nonlinear(e, site, name, left, right)
     if step.data in IN_PLACE and types(left) is None and types(right) is None and is_used_as_a_container(step.args[0]):
         return e.widened(site)
     is_float = name == "truediv" or any(type(side) is Const and type(side.value) is float for side in (left, right))
     result = Number(term) if is_float else from_term(term)
+    is_vague = [types(side) is None for side in (left, right)]
+    if all(is_vague) or (name == "mul" and any(is_vague)):
+        result = _perhaps_a_number(e, site, term, left, right)
     infinite = or_(is_infinite(left), is_infinite(right))
     if infinite is FALSE:
         return result
@@ -202,6 +206,15 @@ def arithmetic(e: Encoding, site: Site) -> Value:
     odd.shape, odd.is_checked = Shape(frozenset({"float"}), is_odd=True), True
     stays = name == "add" or (name == "sub" and is_infinite(right) is FALSE)
     return choice(infinite, INFINITY if stays else odd, result)
+
+
+def _perhaps_a_number(e: Encoding, site: Site, term: Term, left: Value, right: Value) -> Symbol:
+    """Return a result that is this number if its operands are numbers, and may else be a text, a list or a set."""
+    found = e.derived(site, (left, right), ANYTHING)
+    found.shape, found.is_checked = Shape(None, term.sort), True
+    found.amount = term
+    found.tag = ite(and_(is_number(tag(left)), is_number(tag(right))), NUMBER_TAG, found.tag)
+    return found
 
 
 def _fold(name: str, left: object, right: object) -> Value | None:
@@ -264,8 +277,8 @@ def _nonlinear(e: Encoding, site: Site, name: str, left: Value, right: Value) ->
 
 def _joined(e: Encoding, site: Site, left: Value, right: Value) -> Value:
     kind = next(kind for kind in ("str", "list", "tuple") if is_only(left, kind) or is_only(right, kind))
-    if site.instruction.data in IN_PLACE and kind == "list":
-        return left
+    if site.instruction.data in IN_PLACE and not is_only(left, "str", "tuple"):
+        return left if is_only(left, "list") else e.derived(site, (left, right), ANYTHING)
     return sized(e, site, kind, lambda: add(length(e, left, site), length(e, right, site)), (left, right))
 
 
@@ -381,7 +394,10 @@ def contains(e: Encoding, item: Value, container: Value, site: Site) -> Term:
     field = field_for(item)
     if field is not None and (is_only(container, "dict") or _is_used_as_a_dict(source, field.key)):
         return not_(eq(tag(e.read(container, field, site, site.instruction)), ABSENT_TAG))
-    return opinion(e, site, "in", item, container)
+    is_used_up = any(
+        type(arm) is Stream or any(t.kind == "deferred" for t in getattr(arm, "things", ())) for arm in arms(container)
+    )
+    return e.flag(site) if is_used_up else opinion(e, site, "in", item, container)
 
 
 def opinion(e: Encoding, site: Site, question: Hashable, *values: Value, is_pure: bool = False) -> Term:
@@ -415,7 +431,8 @@ def _epochs(code: Code) -> dict[Instruction, int]:
             is_local = type(step.data) is Variable
             epoch += step.op in (Op.CALL, Op.SUSPEND, Op.HAVOC) or (step.op in (Op.STORE, Op.DELETE) and not is_local)
             epoch += step.op is Op.PRIM and (
-                step.data in ("next", "anext") or (step.data in IN_PLACE and step.args[1].op is not Op.CONST)
+                step.data in ("next", "anext")
+                or (step.data in IN_PLACE and type(step.args[1].data) not in (int, float))
             )
     return found
 

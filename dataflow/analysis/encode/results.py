@@ -144,6 +144,8 @@ def _wrapped(e: Encoding, callee: Instruction) -> list[Code]:
 def _catches(generator: Code) -> bool:
     """Whether a generator may go on after an exception is thrown in at its `yield`."""
     for step in generator.instructions:
+        if step.op is Op.SUSPEND and step.data == "yield from":
+            return True
         if step.op is Op.SUSPEND and step.data != "await" and step.block.handler is not None:
             seen, queue = {step.block.handler}, [step.block.handler]
             for block in queue:

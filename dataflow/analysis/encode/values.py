@@ -445,13 +445,20 @@ def from_term(term: Term) -> Value:
     return Truth(term) if term.sort is Sort.BOOL else Number(term)
 
 
-def is_outside(value: Value, visiting: frozenset[Value] = frozenset()) -> bool:
-    """Whether a value is an outside answer, is computed from one, or carries one from the pass before."""
+def is_outside(
+    value: Value, is_new: Callable[[Site | None], bool] | None = None, visiting: frozenset[Value] = frozenset()
+) -> bool:
+    """Whether a value is an outside answer, is computed from one, or carries one from the pass before.
+
+    With `is_new`, only an answer that is got at such a point counts.
+    """
     for arm in arms(value):
         if type(arm) is Head and arm not in visiting:
             others = [one for one in arms(arm.next) if one is not arm and type(one) is not Const]
-            if others and all(is_outside(one, visiting | {arm}) for one in others):
+            if others and all(is_outside(one, is_new, visiting | {arm}) for one in others):
                 return True
-        elif type(arm) is Symbol and (arm.role is Role.OUTSIDE or any(is_outside(one, visiting) for one in arm.causes)):
-            return True
+        elif type(arm) is Symbol:
+            is_answer = arm.role is Role.OUTSIDE and (is_new is None or is_new(arm.site))
+            if is_answer or any(is_outside(cause, is_new, visiting) for cause in arm.causes):
+                return True
     return False

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 from typing import Any
 
 from dataflow.analysis.encode.encoding import Encoding, Location
@@ -12,7 +13,7 @@ from dataflow.analysis.encode.operators import special_constant
 from dataflow.analysis.encode.values import ABSENT, Bound, Const, Function, Shape, Symbol, Value, choice
 from dataflow.analysis.facts.things import ANYTHING, Thing, Things
 from dataflow.analysis.facts.writers import LENGTH, Field, Place
-from dataflow.analysis.ir import Instruction, Op, Storage, Variable
+from dataflow.analysis.ir import Code, Instruction, Op, Storage, Variable
 from dataflow.analysis.logic.relation import Role
 from dataflow.analysis.logic.terms import Sort
 from dataflow.analysis.lower.python import code_of
@@ -31,6 +32,9 @@ def load_variable(e: Encoding, memory: Memory, variable: Variable, site: Site) -
             value.label = variable.name
         return value
     holder, now = holder_of(e, frame, variable), _in_memory(e, frame, variable)
+    is_around = any(code is variable.owner for code in _enclosing(e.root.code))
+    if variable.storage is Storage.CELL and holder is None and now is None and not is_around and not frame.static:
+        return e.widened(site)  # It is of some call of a function, and which is not known.
     stores = _settled_stores(e, variable, holder, is_described=now is not None)
     if stores is None:
         if now is not None and Location(holder, field) not in e.in_memory:
@@ -70,6 +74,12 @@ def _settled_stores(
         return stores if is_own and (is_once or is_described) and not writes.unbounded else None
 
     return e.once(("settled", variable, is_described), work)
+
+
+def _enclosing(code: Code | None) -> Iterator[Code]:
+    while code is not None:
+        yield code
+        code = code.parent
 
 
 def of_things(e: Encoding, things: Things, source: Instruction) -> Value:
