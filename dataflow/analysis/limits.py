@@ -10,13 +10,21 @@ UNITS_PER_NAME = 150
 # Steps in following one object. A parser's list of tokens takes hundreds; what takes more has gone everywhere.
 FLOW_STEPS = 2_500
 # The same in a hasty search, which only has to find the plain ways.
-HASTY_FLOW_STEPS = 400
+HASTY_FLOW_STEPS = 200
+# Functions that such a search opens for one name.
+HASTY_UNITS_PER_NAME = 30
+# Steps in finding only where a value comes from. One that is plain takes a few dozen.
+ORIGIN_STEPS = 400
+# The same for the object of a `getattr` or the like. Each attribute that is followed asks this of each of them.
+REFLECTION_STEPS = 150
 # Flows that wait on other flows, as when an object is handed to a callback that is itself a parameter.
 FLOW_NESTING = 4
 # Containers within containers whose keys are told apart.
 HOLDER_DEPTH = 3
 # Functions from which a write can be reached. If more can, it may happen at any time.
 CALLERS = 300
+# The same in a hasty search, which leaves the rest out.
+HASTY_CALLERS = 20
 # Calls through which a helper is searched for a cap, or for a model's answer.
 SUMMARY_DEPTH = 3
 # Calls within calls that are opened, and how many in all for one loop.

@@ -73,7 +73,7 @@ def _closely(attempt: Callable[..., Decision], brief: tuple[Way, ...]) -> Decisi
     judge = partial(decide, brief=brief)
     hasty = attempt(judge, hasty=True)
     assert hasty.encoder is not None
-    needs_more = hasty.outcome.proof is not None or hasty.encoder.is_unsure
+    needs_more = hasty.outcome.proof is not None or hasty.outcome.verdict == "infinite" or hasty.encoder.is_unsure
     return attempt(judge) if hasty.encoder.has_hurried and needs_more else hasty
 
 

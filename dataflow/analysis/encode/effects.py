@@ -26,9 +26,9 @@ from dataflow.analysis.encode.values import (
 )
 from dataflow.analysis.facts import library
 from dataflow.analysis.facts.interference import Interference
-from dataflow.analysis.facts.things import ANYTHING, is_standard, types_of
+from dataflow.analysis.facts.things import ANYTHING, Thing, is_standard, types_of
 from dataflow.analysis.facts.writers import LENGTH, Change, Field, Place
-from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Variable
+from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Storage, Variable
 from dataflow.analysis.ir.chains import is_attribute, is_prim, per_code, users
 from dataflow.analysis.ir.ops import ORDERINGS
 from dataflow.analysis.logic.relation import ABSENT_TAG, Role
@@ -160,6 +160,8 @@ class Effects:
             return self._assumed_harmless(site, before)
         if type(step.data) is Variable:
             return self._variable(site, before)
+        if self._is_through_its_module(site):
+            return self.e.operand(site, 1)
         receiver = self._receiver(step)
         # A call may write it by a rule, and also run code that does.
         if receiver is None or self.interference.at[step] != self.interference.direct.get(step):
@@ -201,6 +203,15 @@ class Effects:
         old = before()
         is_other = holder is not None and self.holder is not None and not (holder.static or self.holder.static)
         return old if is_other or old is None else choice(self.e.flag(site), value, old)
+
+    def _is_through_its_module(self, site: Site) -> bool:
+        """Whether an instruction is `module.name = value`, and the location is that very variable."""
+        step, variable = site.instruction, self.field.key
+        if not isinstance(variable, Variable) or step.op is not Op.STORE or step.data != variable.name:
+            return False
+        owner = self.e.operand(site, 0)
+        is_global = variable.storage is Storage.GLOBAL
+        return is_global and isinstance(owner, Symbol) and owner.things == (Thing("module", variable.owner.module),)
 
     def _receiver(self, step: Instruction) -> Instruction | None:
         """Return the object that an instruction writes, if there is a rule for how."""

@@ -72,8 +72,11 @@ class Classes:
         """Return a class and all that may inherit from it."""
         if cls not in self._subclasses:
             found = self._subclasses[cls] = [cls]
+            seen = {cls}
             for one in found:
-                found += [child for child in self._direct(one) if child not in found]
+                children = [child for child in self._direct(one) if child not in seen]
+                seen.update(children)
+                found += children
         return self._subclasses[cls]
 
     def is_extended_unseen(self, cls: Code) -> bool:
@@ -91,11 +94,16 @@ class Classes:
         return [thing.of] if thing.detail else self.subclasses(thing.of)
 
     def defines(self, thing: Thing, *names: str) -> bool:
-        return any(name in members(one) for cls in self.of(thing) for one in self.order(cls) for name in names)
+        classes = self.order(thing.of) if thing.detail else self.family(thing.of)
+        return any(not members(cls).keys().isdisjoint(names) for cls in classes)
 
     def may_meet(self, left: Things, right: Things) -> bool:
         """Whether an attribute that is stored on one value may be loaded from another."""
-        return any(self._meets(a, b) or self._meets(b, a) for a in left for b in right)
+        for a in left:
+            for b in right:
+                if self._meets(a, b) or self._meets(b, a):
+                    return True
+        return False
 
     def _meets(self, a: Thing, b: Thing) -> bool:
         if a.kind in ("any", "param"):
@@ -115,17 +123,13 @@ class Classes:
     def _direct(self, cls: Code) -> list[Code]:
         if cls not in self._children:
             self._children[cls] = []
-            found = dict.fromkeys(self._candidates(cls))
-            self._children[cls] = [
-                other
-                for other in found
-                if other is not cls
-                and any(
-                    is_open(base) or any(thing.kind == "class" and thing.of is cls for thing in base)
-                    for base in self.bases(other)
-                )
-            ]
+            others = dict.fromkeys(other for other in self._candidates(cls) if other is not cls)
+            self._children[cls] = [other for other in others if self._may_inherit(other, cls)]
         return self._children[cls]
+
+    def _may_inherit(self, child: Code, parent: Code) -> bool:
+        things = (thing for base in self.bases(child) for thing in base)
+        return any(thing.kind in ("any", "param") or (thing.kind == "class" and thing.of is parent) for thing in things)
 
     def _candidates(self, cls: Code) -> Iterator[Code]:
         """Yield the classes that stand beside a mention of this one, under any name, or have computed bases."""
@@ -186,6 +190,10 @@ def receiver_of(code: Code) -> Instruction | None:
 
 def decorators(code: Code) -> list[str]:
     return [last_name(decorator) for decorator in getattr(code.node, "decorator_list", ())]
+
+
+def is_special(name: str) -> bool:
+    return name.startswith("__") and name.endswith("__")
 
 
 def is_constructor(code: Code) -> bool:

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from dataflow.analysis import limits
-from dataflow.analysis.facts.classes import class_of, is_constructor, receiver_of
+from dataflow.analysis.facts.classes import class_of, is_constructor, is_special, receiver_of
 from dataflow.analysis.facts.flow import Flow, Tracer
-from dataflow.analysis.facts.library import PASSIVE_BASES, Effect, effect_of
+from dataflow.analysis.facts.library import PASSIVE_BASES, PROTOCOL_METHODS, Effect, effect_of
 from dataflow.analysis.facts.things import Thing
 from dataflow.analysis.facts.uses import Reflection, TooCommon
 from dataflow.analysis.facts.writers import Change, Field, Place, Write, Writers, is_receiver
@@ -84,6 +84,8 @@ class Interferences:
             code = instruction.code
             found.at[instruction] = found.at.get(instruction, Change.NONE) | change
             via_root |= code is self._root
+            if _is_hopeless(found) and not self._tracer.is_hasty:
+                continue
             if via_root and self._tracer.is_hasty and place.field.key:
                 continue
             if self._is_another_call(code, place):
@@ -95,10 +97,12 @@ class Interferences:
             before = seen.get((code, is_own, via_root), Change.NONE)
             if change & ~before:
                 seen[code, is_own, via_root] = change = before | change
-                if len(seen) > limits.CALLERS:
+                if self._tracer.is_hasty and place.field.key != "" and len(seen) > limits.HASTY_CALLERS:
+                    found.is_partial = True
+                elif len(seen) > limits.CALLERS:
                     self._expose(found, change, code, via_root)
-                    continue
-                queue += self._callers(found, place, code, change, is_own, via_root)
+                else:
+                    queue += self._callers(found, place, code, change, is_own, via_root)
         return outside
 
     def _is_another_call(self, code: Code, place: Place) -> bool:
@@ -132,11 +136,11 @@ class Interferences:
         flow = self._tracer.callers(code)
         found.is_partial |= flow.overflowed and not via_root
         found.doubts |= {} if via_root else flow.doubts
-        escapes = [
-            site
-            for site in (*flow.lost, *flow.handed)
-            if not (is_own and is_constructor(code) and _is_a_decorator(site))
-        ]
+        # A decorator calls no constructor on an object that exists, and no operator on a run's own value.
+        is_an_operator = self._root.kind == "graph" and place.field.kind in ("item", "length")
+        is_an_operator = is_an_operator and any(call.code is self._root for call in flow.calls)
+        spares_decorators = is_an_operator or (is_own and is_constructor(code))
+        escapes = [site for site in (*flow.lost, *flow.handed) if not (spares_decorators and _is_a_decorator(site))]
         if self._is_implicit(code, is_own) or (flow.overflowed and not self._tracer.is_hasty) or escapes:
             self._expose(found, change, code, via_root, flow)
         found.has_other_writers |= not (via_root or flow.calls or flow.runs or is_constructor(code))
@@ -160,7 +164,7 @@ class Interferences:
         if is_constructor(code) or code.name in _RESTORERS:
             is_shared = classes.defines(instance, "__new__") or self._resolver.has_metaclass(cls)
             return not is_own or (is_shared and code.name != "__new__") or code.name == "__new__"
-        if code.name.startswith("__") and code.name.endswith("__"):
+        if is_special(code.name) or code.name in PROTOCOL_METHODS:
             return True
         # A base that is not seen may call what overrides its methods, as `Thread.start` calls `run`.
         bases = classes.unseen_bases(cls)
@@ -239,6 +243,13 @@ class Interferences:
                 entry = (site.code, suspends and site.code.is_deferred, is_open, is_thread)
                 queue += [entry] if entry not in queue else []
         return spans, is_kept
+
+
+def _is_hopeless(found: Interference) -> bool:
+    """Whether more writers would change nothing. A witness still looks at how a flag is set."""
+    if found.anytime != Change.ANY or not found.is_threaded:
+        return False
+    return any(store.op is not Op.STORE or store.args[-1].op is not Op.CONST for store in found.direct)
 
 
 def _receiver(site: Instruction) -> Instruction | None:

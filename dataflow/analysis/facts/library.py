@@ -8,7 +8,7 @@ from __future__ import annotations
 from enum import Enum, auto
 from functools import cache
 
-from dataflow.analysis.facts.things import is_standard
+from dataflow.analysis.facts.things import CONTAINERS, IMMUTABLE, is_standard
 
 
 class Effect(Enum):
@@ -98,14 +98,26 @@ CLOCKS = frozenset(
 )
 # Base classes that call no method of a subclass but those with two underscores, and those marked by a decorator.
 PASSIVE_BASES = ("builtins.", "typing.", "typing_extensions.", "abc.", "enum.", "pydantic.", "pydantic_settings.")
+# Methods that functions which only read, such as `print`, `json.load` and `dict`, call on what they are handed.
+PROTOCOL_METHODS = frozenset("write flush read readline keys".split())
 EXITS = frozenset({"sys.exit", "os._exit", "os.abort", "builtins.exit", "builtins.quit"})
 # Context managers that let every exception through.
-_TRANSPARENT_MANAGERS = ("builtins.open", "threading.", "asyncio.", "tempfile.", "io.", "pathlib.", "concurrent.")
-_TRANSPARENT_MANAGERS += ("contextlib.closing", "contextlib.aclosing", "contextlib.nullcontext")  # type: ignore[assignment]
+_TRANSPARENT_MANAGERS = (
+    *("builtins.open", "threading.", "asyncio.", "tempfile.", "io.", "pathlib.", "concurrent."),
+    *("contextlib.closing", "contextlib.aclosing", "contextlib.nullcontext"),
+)
 # What these give comes from outside the program, as a model's answer does.
-_OUTSIDE = ("builtins.input", "builtins.open", "os.", "subprocess.", "socket.", "urllib.request.", "http.", "sys.stdin")
-_OUTSIDE += ("select.", "random.", "secrets.", "uuid.", "pathlib.", "getpass.", "shutil.", "glob.")  # type: ignore[assignment]
+_OUTSIDE = (
+    *("builtins.input", "builtins.open", "os.", "subprocess.", "socket.", "urllib.request.", "http.", "sys.stdin"),
+    *("select.", "random.", "secrets.", "uuid.", "pathlib.", "getpass.", "shutil.", "glob."),
+)
 _LEXICAL = tuple(f"os.path.{name}" for name in "dirname basename split splitext join normpath abspath".split())
+
+_INSPECTING = ("inspect.", "builtins.is", "builtins.callable", "builtins.hasattr")
+_WRAPPING_MODULES = ("functools.", "contextlib.", "dataclasses.", "itertools.", "asyncio.get_")
+_WRAPPING_RESULTS = ("functools.lru_cache()", "contextlib.contextmanager()", "contextlib.asynccontextmanager()")
+# Containers of the standard library that hold nothing but text.
+TEXT_TABLES = ("os.environ", "sys.argv", "sys.path", "string.")
 
 RESULT_TYPES = {
     **{f"builtins.{name}": "int" for name in ("len", "ord", "hash", "id")},
@@ -139,8 +151,44 @@ def effect_of(name: str) -> Effect:
     if name.startswith(("functools.lru_cache()", "functools.cache()")):
         return Effect.PASSES
     owners = (module, name.rpartition(".")[0].removesuffix("()"), name.partition("()")[0])
-    is_plain = not name.startswith(("builtins.bytearray", "builtins.type"))
+    is_plain = not name.startswith(("builtins.bytearray", "builtins.type")) and not name.endswith("into")
     return Effect.READS if is_plain and any(_EFFECTS.get(o) is Effect.READS for o in owners) else Effect.UNKNOWN
+
+
+def effect_on(name: str, position: int) -> Effect:
+    """Return what a call does with one of its arguments, counted from 1."""
+    return Effect.UNKNOWN if name == "copy.deepcopy" and position > 1 else effect_of(name)
+
+
+def is_a_class(name: str) -> bool:
+    module, _, last = name.rpartition(".")
+    is_builtin = module in ("builtins", "collections") and (last in IMMUTABLE or last in CONTAINERS)
+    return is_builtin or last[:1].isupper()
+
+
+def makes_its_result(name: str) -> bool:
+    """Whether a call surely gives an object of the library's own, and none that the program made."""
+    if name in ("builtins.sum", "copy.deepcopy", "dataclasses.replace", "functools.reduce"):
+        return False
+    if effect_of(name) in (Effect.READS, Effect.ITERATES, Effect.PIPELINE) or name in _WRAPPING_RESULTS:
+        return True
+    return "()" not in name and (is_a_class(name) or name.startswith(_WRAPPING_MODULES))
+
+
+def may_hold_anything(name: str) -> bool:
+    """Whether the attributes of one of the standard library's objects may be the program's, as a namespace's are."""
+    maker, called, _ = name.partition("()")
+    is_a_record = is_standard(name) and effect_of(maker) is not Effect.READS
+    return bool(called) and is_a_record and maker.rpartition(".")[2] not in IMMUTABLE | CONTAINERS
+
+
+def only_inspects(name: str) -> bool:
+    """Whether a function never calls what it is handed."""
+    return name.startswith(_INSPECTING) or (name.startswith("dataflow.") and effect_of(name) is Effect.READS)
+
+
+def builds_a_pipeline(name: str) -> bool:
+    return effect_of(name) is Effect.PIPELINE and not runs_a_pipeline(name)
 
 
 def canonical(name: str) -> str:

@@ -6,7 +6,7 @@ import types
 from collections.abc import Callable, Iterator
 
 from dataflow.analysis.facts.library import canonical
-from dataflow.analysis.facts.things import ANYTHING, Thing, Things, builtin, constant, external, is_open, union
+from dataflow.analysis.facts.things import ANYTHING, NO_SOURCE, Thing, Things, builtin, constant, external, is_open, union
 from dataflow.analysis.ir import Code, Instruction, Op, Storage, Variable
 from dataflow.analysis.lower.python import code_of
 from dataflow.analysis.lower.symbols import global_variable
@@ -87,7 +87,7 @@ class Memory:
             module = self.reader.project.modules.get(vars(held).get("__file__") or "")
             return (Thing("module", module),) if module else ANYTHING
         if isinstance(held, types.FunctionType):
-            return (external("<no source>"),)
+            return (NO_SOURCE,)
         if code := self.class_code(kind):
             return (Thing("instance", code, True),)
         described = self.reader.describe(kind)

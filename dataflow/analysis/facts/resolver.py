@@ -14,6 +14,7 @@ from dataflow.analysis.facts.memory import Memory
 from dataflow.analysis.facts.things import (
     ANY,
     ANYTHING,
+    NO_SOURCE,
     Thing,
     Things,
     builtin,
@@ -24,7 +25,7 @@ from dataflow.analysis.facts.things import (
     types_of,
     union,
 )
-from dataflow.analysis.facts.uses import Uses
+from dataflow.analysis.facts.uses import Uses, only_computes
 from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Storage, Variable
 from dataflow.analysis.ir.cfg import control_flow
 from dataflow.analysis.ir.chains import is_attribute, is_prim, per_code, returns, users
@@ -88,6 +89,8 @@ class Resolver:
         if op is Op.LOAD and type(data) is Variable:
             return self.variable(data)
         if op is Op.LOAD and data is ITEM:
+            if self._is_own_module(value):
+                return (Thing("module", value.code.module),)
             types = types_of(self.things(value.args[0]))
             is_slice = is_prim(value.args[1], "slice")
             return union([map(builtin, sorted(types))]) if types and (is_slice or types == {"str"}) else ANYTHING
@@ -109,6 +112,12 @@ class Resolver:
         if op is Op.SUSPEND and data == "await":
             return union(self._awaited(thing) for thing in self.things(value.args[0]))
         return self._primitive(value) if op is Op.PRIM else ANYTHING
+
+    def _is_own_module(self, item: Instruction) -> bool:
+        """Whether a subscript is `sys.modules[__name__]`."""
+        table, key = item.args
+        is_own_name = type(key.data) is Variable and key.data.name == "__name__" and not self.uses.assignments(key.data)
+        return is_own_name and self.things(table) == (external("sys.modules"),)
 
     def _primitive(self, value: Instruction) -> Things:
         name, args = IN_PLACE.get(value.data, value.data), value.args
@@ -248,6 +257,8 @@ class Resolver:
             inner = self.imported(load.code, f"{name}.{load.data}".lstrip("."), level)
             if inner[0].kind == "module":
                 return inner
+        if owner.kind == "external" and library.may_hold_anything(owner.of) and not _is_only_called(load):
+            return ANYTHING
         if owner.kind == "module" and owner.of is load.code.module and is_prim(source, "import"):
             return self._submodule(owner.of, load.data) or ANYTHING
         return self.attribute(owner, load.data)
@@ -423,6 +434,8 @@ class Resolver:
             return tuple(Thing("class", one.of, one.detail) if one.kind == "instance" else ANY for one in given)
         if name == "builtins.getattr" and len(args) > 1 and args[1].op is Op.CONST and type(args[1].data) is str:
             return union([*(self.attribute(thing, args[1].data) for thing in given), *map(self.things, args[2:])])
+        if name == "builtins.eval" and args and only_computes(args[0]):
+            return (NO_SOURCE,)
         if name in library.RESULT_TYPES:
             return (builtin(library.RESULT_TYPES[name]),)
         if name.startswith("builtins.str().") and (method := name.rpartition(".")[2]) in library.TEXT_METHODS:
@@ -433,15 +446,15 @@ class Resolver:
         if effect is Effect.UNSEEN:
             # A decorator of a class gives the class back, for all that can be told.
             return union([[result], self.things(args[0]) if len(args) == 1 and _is_a_class(args[0]) else ()])
-        is_class = name.rpartition(".")[2][:1].isupper() or bool(type_name(result))
-        is_wrapper = name.startswith(("functools.", "contextlib.", "dataclasses.", "itertools.", "asyncio.get_"))
-        is_new = effect in (Effect.PIPELINE, Effect.ITERATES) or (effect is Effect.READS and name != "copy.deepcopy")
-        plain = is_new or is_class or (is_wrapper and name not in ("dataclasses.replace", "functools.reduce"))
-        return (result,) if plain and name not in ("builtins.sum", "builtins.type") else ANYTHING
+        return (result,) if library.makes_its_result(name) else ANYTHING
 
 
 def _looks_at_argument(name: str) -> bool:
     return name in ("builtins.super", "builtins.type", "builtins.getattr")
+
+
+def _is_only_called(load: Instruction) -> bool:
+    return all(user.op is Op.CALL and user.args[0] is load for user in users(load))
 
 
 def _is_a_class(value: Instruction) -> bool:

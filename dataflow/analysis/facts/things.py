@@ -36,6 +36,7 @@ class Thing(NamedTuple):
 Things = tuple[Thing, ...]
 ANY = Thing("any")
 ANYTHING: Things = (ANY,)
+NO_SOURCE = Thing("external", "<no source>")
 
 IMMUTABLE = frozenset("int float bool str bytes tuple frozenset range NoneType complex slice".split())
 CONTAINERS = frozenset("list dict set deque OrderedDict defaultdict Counter bytearray".split())

@@ -53,6 +53,8 @@ class Uses:
         self._named: dict[tuple[str, str], list[Instruction]] = {}
         self._reflections: dict[tuple[str, ...], list[Reflection]] = {}
         self._variables: dict[Variable, list[Instruction]] = {}
+        self._assignments: dict[Variable, list[Instruction]] = {}
+        self._counts: dict[str, int] = {}
 
     def codes(self, table: str, name: str, limit: int | None = limits.UNITS_PER_NAME) -> Iterator[Code]:
         units = self.project.units(table, name)
@@ -61,10 +63,18 @@ class Uses:
         for module, line in units:
             yield from codes_of(module, line)
 
+    def count(self, name: str) -> int:
+        """Return how many units mention a name."""
+        if name not in self._counts:
+            self._counts[name] = len(self.project.units("mentions", name))
+        return self._counts[name]
+
     def named(self, name: str, table: str = "mentions") -> list[Instruction]:
         """Return the instructions that have a name, in the units that a table of the index lists for it."""
         if (table, name) not in self._named:
-            codes = self.codes(table, name, None if table == "stores" else limits.UNITS_PER_NAME)
+            if table == "mentions" and self.count(name) > limits.UNITS_PER_NAME:
+                raise TooCommon(name)
+            codes = self.codes(table, name, None)
             self._named[table, name] = [found for code in codes for found in named(code).get(name, ())]
         return self._named[table, name]
 
@@ -95,6 +105,11 @@ class Uses:
 
     def assignments(self, variable: Variable) -> list[Instruction]:
         """Return the stores and deletions among those."""
+        if variable not in self._assignments:
+            self._assignments[variable] = self._find_assignments(variable)
+        return self._assignments[variable]
+
+    def _find_assignments(self, variable: Variable) -> list[Instruction]:
         if variable.storage is not Storage.GLOBAL:
             return [found for found in self.of_variable(variable) if found.op is not Op.LOAD]
         codes = dict.fromkeys([*codes_of(_module(variable.owner), TOP), *_in_file(variable, "stores")])
@@ -102,9 +117,12 @@ class Uses:
 
     def reflections_of(self, *kinds: ReflectionKind) -> list[Reflection]:
         if kinds not in self._reflections:
-            words = (
-                word for word, kind in _REFLECTIVE.items() if kind in kinds or ("exec" in kinds and kind != "load")
-            )
+            # A function of any kind but `load` that is handed on counts as `exec`.
+            words = [
+                word
+                for word, kind in _REFLECTIVE.items()
+                if kind in kinds or ("exec" in kinds and (kind in ("store", "variables") or word == "vars"))
+            ]
             codes = dict.fromkeys(code for word in words for code in self.codes("mentions", word, None))
             self._reflections[kinds] = [
                 found for code in codes for found in reflections_in(code) if found.kind in kinds
@@ -192,13 +210,17 @@ def _is_the_real_one(load: Instruction, word: str) -> bool:
     return not is_prim(owner, "import") or any(renamed)
 
 
-def _only_computes(source: Instruction) -> bool:
-    """Whether `eval` is given a constant expression that calls and assigns nothing."""
-    try:
-        tree = ast.parse(source.data.strip(), mode="eval") if source.op is Op.CONST else None
-    except (SyntaxError, ValueError, AttributeError):
+def only_computes(source: Instruction) -> bool:
+    """Whether `eval` is given a constant expression that calls and assigns nothing, and names no variable."""
+    if source.op is not Op.CONST or type(source.data) is not str:
         return False
-    return tree is not None and all(isinstance(node, _INERT) for node in ast.walk(tree))
+    try:
+        nodes = list(ast.walk(ast.parse(source.data.strip(), mode="eval")))
+    except (SyntaxError, ValueError):
+        return False
+    parameters = {node.arg for node in nodes if isinstance(node, ast.arg)}
+    is_closed = all(node.id in parameters for node in nodes if isinstance(node, ast.Name))
+    return is_closed and all(isinstance(node, _INERT) for node in nodes)
 
 
 def _stored(variable: Variable) -> list[Instruction]:
@@ -228,5 +250,5 @@ def _reflections(load: Instruction, word: str, kind: ReflectionKind) -> Iterator
             is_plain = word in _BUILTINS and name is not None and name.op is Op.CONST and str(name.data).isidentifier()
             if not is_plain or is_attribute(load):
                 yield Reflection(kind, word, Access(user, args[0], value if kind == "store" else None, name))
-        elif kind == "variables" or (kind == "exec" and not (word == "eval" and args and _only_computes(args[0]))):
+        elif kind == "variables" or (kind == "exec" and not (word == "eval" and args and only_computes(args[0]))):
             yield Reflection(kind, word, Access(user, args[1] if args[1:] else None))

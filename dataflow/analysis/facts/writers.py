@@ -94,15 +94,31 @@ class Writers:
         if value in flow.aliases:
             return True
         sources = self._tracer.origins(value)
+        if self._may_be_its_class(value, sources, place):
+            return True
+        if flow.handed and not flow.origins.keys().isdisjoint(sources.origins):  # Unseen code may hand it back.
+            return True
         if flow.is_complete and not flow.doubts:
             # What unseen code gives may be one object twice, unless their classes differ.
             return flow.is_given and sources.is_given and self._may_both_be_given(value, place)
         made = tuple(t for origin in sources.origins for t in self._resolver.things(origin) if not may_be_seen(t))
         if self._classes.may_meet(made, place.things):
             return True
-        if sources.is_complete:
+        if sources.is_complete and not (sources.is_unpacked and flow.lost):
             return sources.is_given and self._may_both_be_given(value, place)
         return None if sources.overflowed and (flow.overflowed or not flow.lost) else True
+
+    def _may_be_its_class(self, value: Instruction, sources: Flow, place: Place) -> bool:
+        """A store to a class shows through in each instance that has no such attribute of its own."""
+        classes = tuple(thing for thing in self._tracer.made(sources) if thing.kind == "class")
+        if self._classes.may_meet(classes, place.things):
+            return True
+        if sources.is_complete and not sources.is_unpacked:
+            return False
+        instances = (thing for thing in place.things if thing.kind == "instance")
+        members = (one for thing in instances for one in self._resolver.definitions(thing, str(place.field.key)))
+        flows = (self._tracer.instantiations(one.owner) for one in members if self._uses.assignments(one))
+        return any(value in flow.aliases or flow.lost for flow in flows)
 
     def _may_both_be_given(self, value: Instruction, place: Place) -> bool:
         things = self._resolver.things(value)
@@ -135,6 +151,7 @@ class Writers:
         for instruction, receiver, *_ in self._uses.stores(name):
             assert receiver is not None
             if self._classes.may_meet(self._resolver.things(receiver), place.things):
+                writes.is_partial |= self._tracer.is_hasty and not self.may_be(receiver, place)
                 writes.found.append(Write(instruction, step_of(instruction), is_receiver(receiver)))
         for owner in place.things:
             if owner.kind == "module" and place.source is not None:
@@ -173,15 +190,31 @@ class Writers:
     def _is_in_sight(self, call: Instruction, namespace: Instruction | None, place: Place) -> bool | None:
         """Whether the code that `exec` is given may get at the object."""
         if place.source is None:
-            return call.op is not Op.CALL
+            return call.op is not Op.CALL or self._is_handed_to(call, namespace, place.things)
         flow = self._tracer.aliases(place.source)
         if call in flow.lost or (namespace is None and call.code.top in (*flow.files, place.source.code.top)):
+            return True
+        if flow.lost and any(self._tracer.contents(given).lost for given in call.args[2:]):
             return True
         has_variables = namespace is not None and any(
             kind == "variables" and access.instruction.code is call.code
             for kind, _, access in self._uses.reflections_beside(call.code)
         )
         return (has_variables and call.code.top in flow.files) or (None if flow.overflowed else False)
+
+    def _is_handed_to(self, call: Instruction, namespace: Instruction | None, owners: Things) -> bool | None:
+        """The same for a class or a module."""
+        flows = [self._tracer.instantiations(owner.of) for owner in owners if owner.kind in ("class", "instance")]
+        if any(call in flow.lost or (namespace is None and call.code.top in flow.files) for flow in flows):
+            return True
+        verdict: bool | None = False
+        for given in call.args[2:]:
+            contents = self._tracer.contents(given)
+            made = tuple(thing for thing in self._tracer.made(contents) if not may_be_seen(thing))
+            if self._classes.may_meet(made, owners) or (contents.lost and any(flow.lost for flow in flows)):
+                return True
+            verdict = verdict if contents.is_complete else None
+        return verdict
 
     def _named_to_a_library(self, writes: Writes, name: str) -> None:
         """A library that is told an attribute's name, as `mock.patch.object` is, may write it."""
@@ -233,7 +266,8 @@ class Writers:
             hooks = "__len__ __bool__ __getitem__ __setitem__ __delitem__ __missing__ __iadd__ __contains__".split()
             bases = [str(base.of) for base in self._classes.unseen_bases(thing.of)]
             is_container = any(base.startswith(("builtins.", "collections.")) for base in bases)
-            return not self._classes.defines(thing, *hooks, *(library.MUTATING | {"get"} if is_container else ()))
+            hooks += [*library.MUTATING, *library.PROTOCOL_METHODS, "get"] if is_container else []
+            return not self._classes.defines(thing, *hooks)
         if thing.kind == "external" and thing.of.endswith("()") and is_standard(thing.of) and not type_name(thing):
             is_typed = thing.detail == "declared"
             return is_typed or library.effect_of(thing.of[:-2]) in (library.Effect.READS, library.Effect.COPIES)

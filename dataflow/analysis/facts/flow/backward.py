@@ -9,7 +9,7 @@ from dataflow.analysis.facts.flow.result import SOME_KEY, Attribute, Form, Hold,
 from dataflow.analysis.facts.flow.search import Node, Search, fields, is_yield
 from dataflow.analysis.facts.library import Effect
 from dataflow.analysis.facts.resolver import star_imports
-from dataflow.analysis.facts.things import ANYTHING, IMMUTABLE, Thing, is_open, is_standard, types_of
+from dataflow.analysis.facts.things import ANYTHING, IMMUTABLE, NO_SOURCE, Thing, is_open, is_standard, types_of
 from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Storage, Variable
 from dataflow.analysis.ir.chains import is_prim, returns
 from dataflow.analysis.ir.ops import ARITHMETIC, IN_PLACE
@@ -70,7 +70,8 @@ def _attribute(search: Search, attribute: Attribute, hold: Hold) -> None:
             search.back(global_variable(code_of(owner.of.scope), name), hold)
         else:
             search.found.is_given = True
-    if any(owner.kind in ("any", "param") for owner in owners):
+    if is_open(owners):
+        search.afford(name)
         classes += [
             code for code in search.uses.codes("mentions", name) if code.kind == "class" and name in members(code)
         ]
@@ -101,7 +102,10 @@ def _constructed(search: Search, cls: Code, name: str, hold: Hold) -> None:
 def _keywords(search: Search, attribute: Attribute, hold: Hold, *, has_fields: bool) -> None:
     """A constructor that is not seen, such as that of `SimpleNamespace`, may keep a keyword as an attribute."""
     is_plain = all(o.kind == "instance" and not search.classes.unseen_bases(o.of) for o in attribute.owners)
-    for call in () if is_plain and not has_fields else search.uses.named(attribute.name):
+    if is_plain and not has_fields:
+        return
+    search.afford(attribute.name)
+    for call in search.uses.named(attribute.name):
         if call.op is Op.CALL and attribute.name in call.data and search.context.calls.targets(call).externals:
             search.back(call.args[1 + call.data.index(attribute.name)], hold)
 
@@ -119,7 +123,9 @@ def _instruction(search: Search, value: Instruction, hold: Hold) -> None:
     if op is Op.LOAD and type(data) is Variable:
         search.back(data, hold)
     elif op is Op.LOAD and data is ITEM:
-        if not is_prim(args[1], "slice"):
+        if any(thing.kind == "module" for thing in search.resolver.things(value)):
+            _made(search, value, hold)
+        elif not is_prim(args[1], "slice"):
             search.back(args[0], hold.within(key_of(args[1]), seeking=True))
         elif hold.path:
             search.back(args[0], hold) if hold.sought else None
@@ -163,11 +169,28 @@ def _loaded(search: Search, load: Instruction, receiver: Instruction, name: str,
     elif any(owner.kind == "external" and "()" in owner.of and is_standard(owner.of) for owner in owners):
         _made(search, load, hold)
         search.back(receiver, hold.buried(seeking=True))
+    elif is_open(owners):
+        search.found.is_unpacked = True
+        if _is_kept_by_python(name):
+            search.back(receiver, hold.buried(seeking=True))
+    if hold.sought and any(map(_is_a_standard_table, search.resolver.things(load))):
+        search.lose(load)
     if not hold.path and any(t.kind in ("method", "external") for t in search.resolver.things(load)):
         _made(search, load, hold)
     elif not hold.path and (name in library.MUTATING or name in library.READING):
         _made(search, load, hold)
     search.back(Attribute(name, owners), hold)
+
+
+def _is_kept_by_python(name: str) -> bool:
+    """Whether Python itself may fill an attribute, as it does an exception's `args` and a method's `__self__`."""
+    return name in ("args", "exceptions", "keywords", "__self__", "__cause__", "__context__", "__wrapped__")
+
+
+def _is_a_standard_table(thing: Thing) -> bool:
+    """Whether a thing is a variable of the standard library that may hold the program's objects, as `sys.modules`."""
+    is_variable = thing.kind == "external" and is_standard(thing.of) and "()" not in thing.of
+    return is_variable and not thing.of.startswith(library.TEXT_TABLES) and not library.is_a_class(thing.of)
 
 
 def _namespace(search: Search, value: Instruction, receiver: Instruction | None, hold: Hold) -> None:
@@ -258,9 +281,7 @@ def _indirectly(search: Search, sites: list[Instruction], hold: Hold) -> None:
     """A library that calls a function may hand it whatever it was given with it."""
     for site in sites:
         names = search.context.calls.targets(site).externals if site.op is Op.CALL else []
-        if names and all(
-            library.effect_of(name) is Effect.PIPELINE and not library.runs_a_pipeline(name) for name in names
-        ):
+        if names and all(library.builds_a_pipeline(name) or library.only_inspects(name) for name in names):
             continue
         for value in site.args[1:] if site.op is Op.CALL else ():
             things = search.resolver.things(value)
@@ -335,6 +356,8 @@ def _call(search: Search, call: Instruction, hold: Hold) -> None:
             search.back(given[-1], hold) if given else None
         elif effect is Effect.UNSEEN:
             search.found.is_given = True
+        elif library.builds_a_pipeline(name) or search.resolver.things(call) == (NO_SOURCE,):
+            continue
         elif effect is Effect.UNKNOWN or effect is Effect.PIPELINE:
             if hold.form is Form.ITSELF and (hold.sought or given or "()." in name or not _is_a_class(name)):
                 search.lose(call)

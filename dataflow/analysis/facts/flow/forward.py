@@ -125,7 +125,7 @@ def _anywhere_in(search: Search, node: Instruction, hold: Hold) -> None:
 
 def _use(search: Search, value: Instruction, user: Instruction, hold: Hold) -> None:
     op, args = user.op, user.args
-    if hold == WRAPPED and op not in (Op.STORE, Op.RETURN, Op.NEW) and not is_prim(user, *_ONLY_IDENTITY):
+    if hold == WRAPPED and _may_run(search, value, user):
         search.found.runs[user] = None
     if op is Op.LOAD:
         if args[0] is value:
@@ -159,6 +159,15 @@ def _use(search: Search, value: Instruction, user: Instruction, hold: Hold) -> N
         search.lose(user)
     elif op not in (Op.BRANCH, Op.DELETE):
         search.lose(user)
+
+
+def _may_run(search: Search, wrapper: Instruction, user: Instruction) -> bool:
+    """Whether a use may run what a wrapper wraps. A seen function that is handed it is searched in its turn."""
+    if user.op is Op.CALL and user.args[0] is not wrapper and not search.defers:
+        targets = search.context.targets(user)
+        is_inert = all(library.only_inspects(name) or library.builds_a_pipeline(name) for name in targets.externals)
+        return bool(not is_inert or targets.method or targets.classes or targets.is_indirect)
+    return user.op not in (Op.STORE, Op.RETURN, Op.NEW) and not is_prim(user, *_ONLY_IDENTITY)
 
 
 def _load(search: Search, load: Instruction, hold: Hold) -> None:
@@ -385,7 +394,7 @@ def _is_a_constructor(search: Search, call: Instruction) -> bool:
 
 
 def _into_library(search: Search, call: Instruction, name: str, index: int, hold: Hold) -> None:
-    effect, role, args = library.effect_of(name), call.data[index - 1], call.args
+    effect, role, args = library.effect_on(name, index), call.data[index - 1], call.args
     if name.startswith(_DESCRIPTORS):
         search.forth(call, hold._replace(form=Form.PROPERTY))
     elif name in ("builtins.staticmethod", "builtins.classmethod"):
@@ -452,8 +461,7 @@ def _through(search: Search, call: Instruction, effect: Effect, index: int, hold
 
 
 def _only_inspects(search: Search, call: Instruction) -> bool:
-    names = search.context.targets(call).externals
-    return all(name.startswith(("inspect.", "builtins.is", "builtins.callable", "builtins.hasattr")) for name in names)
+    return all(map(library.only_inspects, search.context.targets(call).externals))
 
 
 def _gives_an_item(search: Search, call: Instruction, index: int, hold: Hold) -> bool:

@@ -6,12 +6,13 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Protocol
 
+from dataflow.analysis import limits
 from dataflow.analysis.facts.calls import Calls, Targets
 from dataflow.analysis.facts.classes import members, receiver_of
 from dataflow.analysis.facts.flow.result import ITSELF, Attribute, Flow, Form, Hold, Result
 from dataflow.analysis.facts.resolver import Resolver
 from dataflow.analysis.facts.things import Thing, Things
-from dataflow.analysis.facts.uses import Reflection, ReflectionKind
+from dataflow.analysis.facts.uses import Reflection, ReflectionKind, TooCommon
 from dataflow.analysis.ir import Code, Instruction, Op, Storage, Variable
 from dataflow.analysis.ir.chains import is_attribute, named
 from dataflow.syntax.trees import CONSTRUCTORS
@@ -69,6 +70,11 @@ class Search:
         self.found.lost |= other.lost
         self.found.doubts |= other.doubts
 
+    def afford(self, name: str) -> None:
+        """Give up on a name before its uses are lowered, if a hasty search should not open so many."""
+        if self.context.is_hasty and self.uses.count(name) > limits.HASTY_UNITS_PER_NAME:
+            raise TooCommon(name)
+
     def instances(self, cls: Code) -> None:
         """Take the object for an instance of a class: each method may have it as `self`."""
         for relative in self.classes.family(cls):
@@ -85,6 +91,7 @@ class Search:
     def loads_of(self, attribute: Attribute, hold: Hold) -> Iterator[Instruction]:
         """Yield the instructions that touch an attribute by its name."""
         things, meets = self.resolver.things, self.classes.may_meet
+        self.afford(attribute.name)
         touching = list(self.uses.loads(attribute.name))
         if hold.form is Form.PROPERTY:
             touching += self.uses.stores(attribute.name)

@@ -13,7 +13,7 @@ from dataflow.analysis.facts.flow.forward import go_forth
 from dataflow.analysis.facts.flow.result import ITSELF, Flow
 from dataflow.analysis.facts.flow.search import Search
 from dataflow.analysis.facts.resolver import Resolver
-from dataflow.analysis.facts.things import Things, is_open, may_be_seen, type_name
+from dataflow.analysis.facts.things import Things, is_open, may_be_seen, type_name, union
 from dataflow.analysis.facts.uses import Reflection, TooCommon
 from dataflow.analysis.ir import Code, Instruction, Op, Variable
 from dataflow.analysis.ir.chains import is_attribute, named
@@ -38,11 +38,13 @@ class Tracer:
         self._flows: dict[Hashable, Flow] = {}
         self._targets: dict[Instruction, Targets] = {}
         self._open: set[Hashable] = set()
-        self._steps = 0
+        self._reflected: dict[tuple[Instruction, Things], bool | None] = {}
+        self._steps_left = 0
+        self._is_apart = False
 
     def spend(self, steps: int) -> None:
-        self._steps += steps
-        if self._steps > (limits.HASTY_FLOW_STEPS if self.is_hasty else limits.FLOW_STEPS):
+        self._steps_left -= steps
+        if self._steps_left < 0:
             raise _OutOfSteps
 
     def aliases(self, value: Instruction) -> Flow:
@@ -55,6 +57,15 @@ class Tracer:
 
     def origins(self, value: Instruction) -> Flow:
         return self._search(("origins", value), lambda search: search.back(value, ITSELF), onward=False)
+
+    def contents(self, container: Instruction) -> Flow:
+        """Find the origins of all that a container may hold."""
+        hold = ITSELF.buried(seeking=True)
+        return self._search(("contents", container), lambda search: search.back(container, hold), onward=False)
+
+    def made(self, flow: Flow) -> Things:
+        """Return what the origins that a search found may be."""
+        return union(map(self.resolver.things, flow.origins))
 
     def callers(self, code: Code) -> Flow:
         """Follow a function to wherever it may be called."""
@@ -110,15 +121,17 @@ class Tracer:
             return False
         if not any(map(may_be_seen, things)) and not is_open(owners):
             return True
-        sources = self.origins(receiver)
-        made = [thing for origin in sources.origins for thing in self.resolver.things(origin) if not may_be_seen(thing)]
-        if classes.may_meet(tuple(made), owners):
+        if (receiver, owners) not in self._reflected:
+            self._reflected[receiver, owners] = self._may_come_from(receiver, owners)
+        return self._reflected[receiver, owners]
+
+    def _may_come_from(self, receiver: Instruction, owners: Things) -> bool | None:
+        sources = self._apart(("reflected", receiver), lambda search: search.back(receiver, ITSELF))
+        made = tuple(thing for thing in self.made(sources) if not may_be_seen(thing))
+        if self.resolver.classes.may_meet(made, owners):
             return True
         if sources.is_complete:
             return False
-        for owner in owners:
-            if owner.kind in ("instance", "class") and receiver in self.instances(owner.of).aliases:
-                return True
         # Where the search gave up, nothing points to it. Where it lost its way, the code is hiding something.
         return None if sources.overflowed else True
 
@@ -162,7 +175,10 @@ class Tracer:
     def _receivers(self, found: Targets, callee: Instruction) -> bool:
         """Add the methods of the standard library's objects that a receiver of no known class turns out to be."""
         sources = self.origins(callee.args[0])
-        for thing in (thing for origin in sources.origins for thing in self.resolver.things(origin)):
+        for origin in sources.origins:
+            makers = self.calls.targets(origin).externals if origin.op is Op.CALL and origin in sources.lost else []
+            found.externals += [f"{maker}().{callee.data}" for maker in makers]
+        for thing in self.made(sources):
             if thing.kind == "deferred":
                 found.is_indirect = True
             elif thing.kind == "external" and not may_be_seen(thing) and not type_name(thing):
@@ -177,13 +193,30 @@ class Tracer:
                     if thing.of is code or (is_its_method and code.parent in self.resolver.classes.order(thing.of)):
                         yield value
 
+    def _apart(self, key: Hashable, start: Callable[[Search], None]) -> Flow:
+        """Search for origins with a few steps of its own, so that the search which waits for it can go on."""
+        if self._is_apart:
+            return self._search(key, start, onward=False)
+        waiting = self._open, self._steps_left
+        self._open, self._is_apart = set(), True
+        try:
+            return self._search(key, start, onward=False)
+        finally:
+            (self._open, self._steps_left), self._is_apart = waiting, False
+
+    def _allowance(self, *, onward: bool) -> int:
+        if self._is_apart:
+            return limits.REFLECTION_STEPS
+        return limits.HASTY_FLOW_STEPS if self.is_hasty else limits.FLOW_STEPS if onward else limits.ORIGIN_STEPS
+
     def _search(self, key: Hashable, start: Callable[[Search], None], *, onward: bool = True) -> Flow:
         if key in self._flows:
             return self._flows[key]
         if key in self._open or len(self._open) >= limits.FLOW_NESTING:
             return Flow(overflowed=True)
         is_outermost = not self._open
-        self._steps *= not is_outermost
+        if is_outermost:
+            self._steps_left = self._allowance(onward=onward)
         self._open.add(key)
         search = Search(self, onward=onward)
         try:
