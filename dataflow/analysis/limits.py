@@ -17,6 +17,8 @@ HASTY_UNITS_PER_NAME = 30
 ORIGIN_STEPS = 400
 # The same for the object of a `getattr` or the like. Each attribute that is followed asks this of each of them.
 REFLECTION_STEPS = 150
+# Steps in following all instances of a class. One that stays within a few functions takes fewer.
+INSTANCE_STEPS = 400
 # Flows that wait on other flows, as when an object is handed to a callback that is itself a parameter.
 FLOW_NESTING = 4
 # Containers within containers whose keys are told apart.

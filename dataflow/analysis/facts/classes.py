@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from dataflow.analysis.facts.things import Thing, Things, external, is_open, may_be_seen
-from dataflow.analysis.facts.uses import Uses, codes_of
+from dataflow.analysis.facts.uses import Uses, codes_of, file_reflections
 from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Storage, Variable
-from dataflow.analysis.ir.chains import is_prim, named, users
+from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim, named, per_code, users
 from dataflow.syntax.index import CLASS, COMPUTED_CLASS, TOP
 from dataflow.syntax.trees import CONSTRUCTORS, last_name
 
 # Bases that add nothing which an analysis could miss.
 _PLAIN_BASES = frozenset(map(external, ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol")))
+# These store only what was stored under that name already, or is being.
+_FORWARDERS = ("__setattr__", "__setstate__")
 _CLASS_MAKERS = (external("builtins.type"), external("types.new_class"))
 
 
@@ -94,8 +96,16 @@ class Classes:
         return [thing.of] if thing.detail else self.subclasses(thing.of)
 
     def defines(self, thing: Thing, *names: str) -> bool:
-        classes = self.order(thing.of) if thing.detail else self.family(thing.of)
-        return any(not members(cls).keys().isdisjoint(names) for cls in classes)
+        return any(not members(cls).keys().isdisjoint(names) for cls in self.relatives(thing))
+
+    def relatives(self, thing: Thing) -> Iterable[Code]:
+        """Return the classes in which an attribute of a class or an instance may be looked up."""
+        return self.order(thing.of) if thing.detail else self.family(thing.of)
+
+    def metaclasses(self, cls: Code) -> list[Code]:
+        """Return the seen classes that a class's own statement gives as keywords, with their ancestors."""
+        things = (thing for given in statement_of(cls).args[2].args[1::2] for thing in self._resolve(given))
+        return [one for thing in things if thing.kind == "class" for one in self.order(thing.of)]
 
     def may_meet(self, left: Things, right: Things) -> bool:
         """Whether an attribute that is stored on one value may be loaded from another."""
@@ -163,6 +173,7 @@ def _aliases(load: Instruction) -> Iterator[str]:
                 yield user.data.name
 
 
+@per_code
 def statement_of(cls: Code) -> Instruction:
     """Return the instruction that makes a class."""
     assert cls.made_by is not None
@@ -186,6 +197,36 @@ def class_of(code: Code) -> Code | None:
 
 def receiver_of(code: Code) -> Instruction | None:
     return code.body.parameters[0] if class_of(code) else None
+
+
+def is_receiver(value: Instruction) -> bool:
+    """Whether a value is surely the `self` of the method that it stands in."""
+    if value.op is Op.CALL and len(value.args) == 3 and is_prim(value.args[1], "own class"):
+        value = value.args[2]
+    receiver = receiver_of(value.code)
+    if receiver is None or value.op is not Op.LOAD or type(value.data) is not Variable:
+        return value is receiver
+    stores = [access for access in accesses(value.code)[value.data] if access.op is not Op.LOAD]
+    return len(stores) == 1 and stores[0].args == (receiver,)
+
+
+@per_code
+def names_set_on_self(cls: Code) -> list[Instruction | None]:
+    """Return the computed names that a class's methods give to `setattr` on `self`, and None for its `__dict__`."""
+    found: list[Instruction | None] = []
+    for kind, _, (instruction, receiver, value, name) in file_reflections(cls.top):
+        method = instruction.code
+        if method.parent is not cls or method.name in _FORWARDERS or receiver is None or not is_receiver(receiver):
+            continue
+        if kind == "store" and value is not None:
+            found.append(name)
+        elif kind == "namespace":
+            for user in users(instruction):
+                if user.op is Op.STORE and user.data is ITEM and user.args[0] is instruction:
+                    found.append(user.args[1])
+                elif is_attribute(user) and user.data in ("update", "setdefault"):
+                    found.append(None)
+    return found
 
 
 def decorators(code: Code) -> list[str]:

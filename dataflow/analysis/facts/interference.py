@@ -11,17 +11,18 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from dataflow.analysis import limits
-from dataflow.analysis.facts.classes import class_of, is_constructor, is_special, receiver_of
+from dataflow.analysis.facts.classes import class_of, is_constructor, is_receiver, is_special, receiver_of
 from dataflow.analysis.facts.flow import Flow, Tracer
 from dataflow.analysis.facts.library import PASSIVE_BASES, PROTOCOL_METHODS, Effect, effect_of
 from dataflow.analysis.facts.things import Thing
 from dataflow.analysis.facts.uses import Reflection, TooCommon
-from dataflow.analysis.facts.writers import Change, Field, Place, Write, Writers, is_receiver
+from dataflow.analysis.facts.writers import Change, Field, Place, Write, Writers
 from dataflow.analysis.ir import Code, Instruction, Op, Storage, Variable
 from dataflow.analysis.ir.chains import is_attribute, is_prim, users
 
 # These fill in an object that nobody else has yet.
 _RESTORERS = ("__setstate__",)
+_MANAGING = ("__enter__", "__exit__")
 
 
 @dataclass
@@ -88,7 +89,7 @@ class Interferences:
                 continue
             if via_root and self._tracer.is_hasty and place.field.key:
                 continue
-            if self._is_another_call(code, place):
+            if self._is_another_call(instruction, place):
                 continue
             if not via_root and not self._is_other(instruction, place, is_own):
                 outside[instruction] = outside.get(instruction, Change.NONE) | change
@@ -105,12 +106,13 @@ class Interferences:
                     queue += self._callers(found, place, code, change, is_own, via_root)
         return outside
 
-    def _is_another_call(self, code: Code, place: Place) -> bool:
+    def _is_another_call(self, write: Instruction, place: Place) -> bool:
         """Whether a write is to the root's own variable, of which another call of it has another."""
-        variable = place.field.key
-        return (
-            code is self._root and isinstance(variable, Variable) and variable.owner is code and code.parent is not None
-        )
+        variable, root = place.field.key, self._root
+        if write.code is not root or root.parent is None or getattr(variable, "owner", None) is not root:
+            return False
+        # A closure that came from elsewhere may be that of an earlier call.
+        return write.op is not Op.CALL or not self._tracer.calls.targets(write).is_indirect
 
     def _is_other(self, instruction: Instruction, place: Place, is_own: bool) -> bool:
         """Whether a store is surely to another object."""
@@ -131,7 +133,7 @@ class Interferences:
             return
         variable = place.field.key
         if isinstance(variable, Variable) and variable.storage is Storage.CELL and variable.owner is code:
-            if not code.is_deferred:
+            if not code.is_deferred and code is not self._root:
                 return  # Another call of it has another variable.
         flow = self._tracer.callers(code)
         found.is_partial |= flow.overflowed and not via_root
@@ -141,8 +143,12 @@ class Interferences:
         is_an_operator = is_an_operator and any(call.code is self._root for call in flow.calls)
         spares_decorators = is_an_operator or (is_own and is_constructor(code))
         escapes = [site for site in (*flow.lost, *flow.handed) if not (spares_decorators and _is_a_decorator(site))]
-        if self._is_implicit(code, is_own) or (flow.overflowed and not self._tracer.is_hasty) or escapes:
+        unnamed, is_listed = self._special_sites(code, via_root)
+        is_implicit = not is_listed and (self._is_implicit(code, is_own) or self._is_a_callback(code, flow))
+        if is_implicit or (flow.overflowed and not self._tracer.is_hasty) or escapes:
             self._expose(found, change, code, via_root, flow)
+        for site in [*unnamed, *escapes] if via_root else unnamed:
+            yield Write(site, change), via_root
         found.has_other_writers |= not (via_root or flow.calls or flow.runs or is_constructor(code))
         for site in (*flow.calls, *flow.runs):
             receiver = _receiver(site) if is_own and site in flow.calls else None
@@ -150,6 +156,41 @@ class Interferences:
             if verdict or (verdict is None and not via_root):
                 stays_own = receiver is not None and is_receiver(receiver)
                 yield Write(site, change, stays_own), via_root or self._runs_the_root(site)
+
+    def _special_sites(self, code: Code, via_root: bool) -> tuple[list[Instruction], bool]:
+        """Return where Python may call a special method, and whether that is all. Only `with` is followed in full."""
+        cls, is_managing = class_of(code), code.name in _MANAGING
+        if cls is None or not is_special(code.name) or is_constructor(code):
+            return [], False
+        if not (is_managing or (via_root and not self._tracer.is_hasty)):
+            return [], False
+        flow = self._tracer.instances(cls)
+        if code.name == "__call__":
+            return list(flow.calls), False
+        uses = [user for value in flow.aliases for user in users(value)]
+        if not is_managing:
+            return [user for user in uses if self._may_call_a_special(user)], False
+        methods = [user for user in uses if is_attribute(user) and user.data == code.name]
+        calls = [user for method in methods for user in users(method)]
+        is_direct = all(call.op is Op.CALL and call.args[0] in methods for call in calls)
+        stays_in_sight = flow.is_complete and not (flow.handed or flow.doubts)
+        return calls, bool(calls) and is_direct and stays_in_sight and not code.is_deferred
+
+    def _may_call_a_special(self, use: Instruction) -> bool:
+        if use.op is Op.CALL:
+            return not self._tracer.calls.targets(use).is_certain
+        return use.may_raise and not (use.op in (Op.LOAD, Op.STORE) and type(use.data) is str)
+
+    def _is_a_callback(self, code: Code, flow: Flow) -> bool:
+        """Whether a function is a field's factory, or a method that only the unseen code which gets its object calls."""
+        calls = self._tracer.calls
+        if any(run.op is Op.CALL and "dataclasses.field" in calls.targets(run).externals for run in flow.runs):
+            return True
+        cls = class_of(code)
+        if cls is None or flow.calls or flow.runs or is_constructor(code) or self._tracer.is_hasty:
+            return False
+        is_own_class = class_of(self._root) in self._resolver.classes.family(cls)
+        return not is_own_class and bool(self._tracer.instances(cls).handed)
 
     def _runs_the_root(self, site: Instruction) -> bool:
         names = self._tracer.calls.targets(site).externals if site.op is Op.CALL else []
@@ -288,4 +329,6 @@ def _between(first: Instruction, write: Instruction, last: Instruction | None) -
 
     if last is None:
         return write.order > first.order or (write is not first and repeats_with(first))
-    return write is not last and write.order > first.order and (write.order < last.order or repeats_with(last))
+    if write is last:
+        return last.op is Op.CALL  # It may call something else between two items, as `max` does its key.
+    return write.order > first.order and (write.order < last.order or repeats_with(last))

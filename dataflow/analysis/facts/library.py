@@ -55,7 +55,7 @@ _EFFECTS = {
         builtins="list tuple set frozenset sorted reversed dict",
         collections="deque OrderedDict Counter",
         copy="copy",
-        random="sample choices",
+        random="sample choices Random().sample Random().choices",
     ),
     **_rows(Effect.ITERATES, builtins="enumerate zip map filter sum", heapq="nsmallest nlargest"),
     **_rows(Effect.ITERATES, itertools="islice chain chain.from_iterable zip_longest product count batched pairwise"),
@@ -65,16 +65,20 @@ _EFFECTS = {
         functools="partial wraps lru_cache cache cached_property",
         contextlib="contextmanager asynccontextmanager closing aclosing",
         asyncio="wait_for run",
-        random="choice",
+        random="choice Random().choice SystemRandom().choice",
+        secrets="choice",
+        statistics="median median_low median_high mode multimode",
         dataclasses="field replace",
         collections="defaultdict",
     ),
     **_rows(Effect.SAME, typing="cast final override overload no_type_check", abc="abstractmethod"),
     **_rows(Effect.SAME, typing_extensions="cast final override overload", functools="wraps() total_ordering"),
     **_rows(Effect.SAME, dataclasses="dataclass dataclass()", enum="unique"),
-    **_rows(Effect.MUTATES, heapq="heappush heapify", bisect="insort insort_left insort_right", random="shuffle"),
+    **_rows(Effect.MUTATES, heapq="heappush heapify", bisect="insort insort_left insort_right"),
+    **_rows(Effect.MUTATES, random="shuffle Random().shuffle SystemRandom().shuffle"),
     # These keep what they are given, or call it later.
-    **_rows(Effect.UNKNOWN, os="register_at_fork", logging="setLogRecordFactory", codecs="register register_error"),
+    **_rows(Effect.UNKNOWN, os="register_at_fork", codecs="register register_error"),
+    **_rows(Effect.UNKNOWN, logging="setLogRecordFactory LoggerAdapter"),
 }
 
 # The methods of builtin containers, by what they do with their receiver and their arguments.
@@ -99,7 +103,7 @@ CLOCKS = frozenset(
 # Base classes that call no method of a subclass but those with two underscores, and those marked by a decorator.
 PASSIVE_BASES = ("builtins.", "typing.", "typing_extensions.", "abc.", "enum.", "pydantic.", "pydantic_settings.")
 # Methods that functions which only read, such as `print`, `json.load` and `dict`, call on what they are handed.
-PROTOCOL_METHODS = frozenset("write flush read readline keys".split())
+PROTOCOL_METHODS = frozenset("write flush read readline keys close aclose".split())
 EXITS = frozenset({"sys.exit", "os._exit", "os.abort", "builtins.exit", "builtins.quit"})
 # Context managers that let every exception through.
 _TRANSPARENT_MANAGERS = (
@@ -109,9 +113,10 @@ _TRANSPARENT_MANAGERS = (
 # What these give comes from outside the program, as a model's answer does.
 _OUTSIDE = (
     *("builtins.input", "builtins.open", "os.", "subprocess.", "socket.", "urllib.request.", "http.", "sys.stdin"),
-    *("select.", "random.", "secrets.", "uuid.", "pathlib.", "getpass.", "shutil.", "glob."),
+    *("select.", "random.", "secrets.", "uuid.", "getpass.", "shutil.", "glob."),
 )
-_LEXICAL = tuple(f"os.path.{name}" for name in "dirname basename split splitext join normpath abspath".split())
+_LEXICAL = tuple(f"os.path.{name}" for name in "dirname basename split splitext join normpath abspath relpath".split())
+_ASKING_THE_DISK = ("exists", "is_file", "is_dir", "read", "stat", "open", "iterdir", "glob", "rglob", "st_")
 
 _INSPECTING = ("inspect.", "builtins.is", "builtins.callable", "builtins.hasattr")
 _WRAPPING_MODULES = ("functools.", "contextlib.", "dataclasses.", "itertools.", "asyncio.get_")
@@ -148,7 +153,7 @@ def effect_of(name: str) -> Effect:
         return Effect.UNSEEN
     if module == "builtins" and rest.endswith(("Error", "Exception", "Warning", "Iteration", "Interrupt", "Exit")):
         return Effect.PASSES
-    if name.startswith(("functools.lru_cache()", "functools.cache()")):
+    if name == "functools.lru_cache()":
         return Effect.PASSES
     owners = (module, name.rpartition(".")[0].removesuffix("()"), name.partition("()")[0])
     is_plain = not name.startswith(("builtins.bytearray", "builtins.type")) and not name.endswith("into")
@@ -157,7 +162,12 @@ def effect_of(name: str) -> Effect:
 
 def effect_on(name: str, position: int) -> Effect:
     """Return what a call does with one of its arguments, counted from 1."""
-    return Effect.UNKNOWN if name == "copy.deepcopy" and position > 1 else effect_of(name)
+    return Effect.UNKNOWN if name in ("copy.deepcopy", "asyncio.sleep") and position > 1 else effect_of(name)
+
+
+def may_keep_a_callable(name: str) -> bool:
+    """Whether something that only reads data may yet keep a callable for later, as a decoder does its hook."""
+    return (is_a_class(name) or "()." in name) and not name.startswith(("builtins.", "re."))
 
 
 def is_a_class(name: str) -> bool:
@@ -210,8 +220,8 @@ def lets_exceptions_through(manager: str) -> bool:
 
 def is_outside(name: str) -> bool:
     """Whether a call's result is an outside answer."""
-    return (
-        name.startswith(_OUTSIDE) and not name.startswith(_LEXICAL)
-        if is_standard(name)
-        else effect_of(name) is not Effect.READS
-    )
+    if not is_standard(name):
+        return effect_of(name) is not Effect.READS
+    if name.startswith("pathlib."):
+        return name.rpartition(".")[2].startswith(_ASKING_THE_DISK)
+    return name.startswith(_OUTSIDE) and not name.startswith(_LEXICAL)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterator
 
 from dataflow.analysis import limits
 from dataflow.analysis.facts import library
-from dataflow.analysis.facts.classes import Classes, class_of, decorators, members, statement_of
+from dataflow.analysis.facts.classes import Classes, class_of, decorators, members, names_set_on_self
 from dataflow.analysis.facts.library import Effect
 from dataflow.analysis.facts.memory import Memory
 from dataflow.analysis.facts.things import (
@@ -236,11 +236,8 @@ class Resolver:
 
     def has_metaclass(self, cls: Code) -> bool:
         """Whether a metaclass that is seen has a say in how instances are made."""
-        for ancestor in self.classes.order(cls):
-            for given in statement_of(ancestor).args[2].args[1::2]:
-                if any(t.kind == "class" and self.classes.defines(t, "__call__") for t in self.things(given)):
-                    return True
-        return False
+        metaclasses = (one for ancestor in self.classes.order(cls) for one in self.classes.metaclasses(ancestor))
+        return any("__call__" in members(one) for one in metaclasses)
 
     def binds(self, module: Module, name: str, seen: tuple[Module, ...] = ()) -> bool:
         top = code_of(module.scope)
@@ -352,12 +349,30 @@ class Resolver:
                     Thing("static", one.of) if one.kind == "function" and not on_class else one for one in values
                 ]
                 found += [ANY] if is_open(receivers) and any(one.kind == "function" for one in values) else []
-        for _, _, store in () if certain else self.uses.reflections_of("store"):
-            if store.receiver and store.value and self.may_name(store.name, name):
-                is_code = any(thing.kind in ("function", "method") for thing in self.things(store.value))
-                if is_code and self.classes.may_meet(self.things(store.receiver), owners):
-                    found.append(ANY)
+        if not certain and self._may_be_replaced(owners, name):
+            found.append(ANY)
         return union([(ANY if thing.kind == "param" else thing for thing in found)])
+
+    def _may_be_replaced(self, owners: Things, name: str) -> bool:
+        """Whether code that does not spell an attribute's name may put something else in its place."""
+        replacing = [store.receiver for store in self.uses.stores("__class__")]
+        for _, _, store in self.uses.reflections_of("store"):
+            is_code = store.value and any(thing.kind in ("function", "method") for thing in self.things(store.value))
+            if is_code and self.may_name(store.name, name):
+                replacing.append(store.receiver)
+        if any(receiver and self.classes.may_meet(self.things(receiver), owners) for receiver in replacing):
+            return True
+        objects = [owner for owner in owners if owner.kind in ("instance", "class")]
+        family = (cls for owner in objects for cls in self.classes.relatives(owner))
+        return any(self.may_name(key, name) for cls in family for key in self._computed_names(cls))
+
+    def _computed_names(self, cls: Code) -> Iterator[Instruction | None]:
+        """Yield the names under which a class's own methods, or its metaclass, store by reflection."""
+        yield from names_set_on_self(cls)
+        for metaclass in self.classes.metaclasses(cls):
+            makers = (code for code in metaclass.body.children if code.name in ("__new__", "__prepare__"))
+            steps = (step for maker in makers for step in maker.instructions)
+            yield from (step.args[1] for step in steps if step.op is Op.STORE and step.data is ITEM)
 
     def may_name(self, computed: Instruction | None, name: str) -> bool:
         """Whether a string that is given to `getattr` or the like may be a name."""
@@ -369,7 +384,7 @@ class Resolver:
                 part.data if part.op is Op.CONST and type(part.data) is str else "" for part in (first, last)
             )
             return name.startswith(prefix) and name.endswith(suffix)
-        return any(thing.kind != "const" or name in str(thing.of).split(".") for thing in self.things(computed))
+        return any(thing.kind != "const" or name in _parts(str(thing.of)) for thing in self.things(computed))
 
     def _bound(self, member: Thing, owner: Thing) -> Things:
         kind = member.kind
@@ -451,6 +466,11 @@ class Resolver:
 
 def _looks_at_argument(name: str) -> bool:
     return name in ("builtins.super", "builtins.type", "builtins.getattr")
+
+
+def _parts(text: str) -> list[str]:
+    """A dotted name is one key, but `attrgetter` takes it for several attributes."""
+    return [text, *text.split(".")]
 
 
 def _is_only_called(load: Instruction) -> bool:

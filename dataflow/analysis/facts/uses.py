@@ -131,7 +131,7 @@ class Uses:
 
     def reflections_beside(self, code: Code) -> list[Reflection]:
         """Return those in one file."""
-        return _file_reflections(code.top)
+        return file_reflections(code.top)
 
 
 def codes_of(module: Module, line: int) -> Sequence[Code]:
@@ -180,7 +180,7 @@ def _by_name(call: Instruction, name: str) -> str:
 
 
 @per_code
-def _file_reflections(top: Code) -> list[Reflection]:
+def file_reflections(top: Code) -> list[Reflection]:
     module = _module(top)
     lines = dict.fromkeys(line for word in _REFLECTIVE for line in module.outline.names.units("mentions", word))
     return [found for line in lines for code in codes_of(module, line) for found in reflections_in(code)]

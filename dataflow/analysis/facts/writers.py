@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from dataflow.analysis.facts import library
 from dataflow.analysis.facts.calls import direct_call
-from dataflow.analysis.facts.classes import receiver_of
+from dataflow.analysis.facts.classes import is_receiver
 from dataflow.analysis.facts.flow import Flow, Tracer
 from dataflow.analysis.facts.things import Thing, Things, is_open, is_standard, may_be_seen, type_name, types_of
 from dataflow.analysis.facts.uses import Reflection, TooCommon
@@ -236,7 +236,7 @@ class Writers:
         if flow.lost or (flow.overflowed and not self._tracer.is_hasty):
             writes.unbounded, writes.cause = Change.ANY, writes.cause or next(iter(flow.lost), None)
         for origin in flow.origins:
-            if not all(map(self._is_plain, self._resolver.things(origin))):
+            if not all(self._is_plain(thing, field) for thing in self._resolver.things(origin)):
                 writes.unbounded, writes.cause = Change.ANY, writes.cause or origin
         writes.handed |= flow.handed
         writes.doubts |= flow.doubts
@@ -260,13 +260,14 @@ class Writers:
         if flow.wrappers and flow.handed:
             writes.unbounded, writes.cause = Change.ANY, next(iter(flow.handed))
 
-    def _is_plain(self, thing: Thing) -> bool:
+    def _is_plain(self, thing: Thing, field: Field) -> bool:
         """Whether a thing's length and items change only as those of a list or a dict do."""
         if thing.kind == "instance":
             hooks = "__len__ __bool__ __getitem__ __setitem__ __delitem__ __missing__ __iadd__ __contains__".split()
             bases = [str(base.of) for base in self._classes.unseen_bases(thing.of)]
             is_container = any(base.startswith(("builtins.", "collections.")) for base in bases)
-            hooks += [*library.MUTATING, *library.PROTOCOL_METHODS, "get"] if is_container else []
+            hooks += [*library.MUTATING, *library.PROTOCOL_METHODS, "get", "__iter__"] if is_container else []
+            hooks += library.SHRINKING if field == LENGTH else []
             return not self._classes.defines(thing, *hooks)
         if thing.kind == "external" and thing.of.endswith("()") and is_standard(thing.of) and not type_name(thing):
             is_typed = thing.detail == "declared"
@@ -297,13 +298,17 @@ class Writers:
                     yield Write(
                         call, Change.UP if grows else Change.DOWN if user.data in library.SHRINKING else Change.ANY
                     )
-                elif not is_length and self._may_touch(call, user.data, field.key):
+                elif not is_length and (self._may_touch(call, user.data, field.key) or self._may_shift(flow, field)):
                     yield Write(call)
 
     def _may_be_key(self, key: Instruction, wanted: Hashable) -> bool:
         if not isinstance(wanted, str):
             return not (key.op is Op.CONST and type(key.data) is str)
         return self._resolver.may_name(key, wanted) if not is_prim(key, "slice") else False
+
+    def _may_shift(self, flow: Flow, field: Field) -> bool:
+        """Whether a container may be a deque, which drops its first item when it is full."""
+        return isinstance(field.key, int) and "deque" in map(type_name, self._tracer.made(flow))
 
     def _may_touch(self, call: Instruction, method: str, key: Hashable) -> bool:
         if method in library.GROWING - {"insert", "appendleft", "extendleft"}:
@@ -331,17 +336,6 @@ def _local_aliases(value: Instruction) -> list[Instruction]:
             elif user.op is Op.STORE and type(user.data) is Variable:
                 found += [load for load in accesses(one.code)[user.data] if load.op is Op.LOAD and load not in found]
     return found
-
-
-def is_receiver(value: Instruction) -> bool:
-    """Whether a value is surely the `self` of the method that it stands in."""
-    if value.op is Op.CALL and len(value.args) == 3 and is_prim(value.args[1], "own class"):
-        value = value.args[2]
-    receiver = receiver_of(value.code)
-    if receiver is None or value.op is not Op.LOAD or type(value.data) is not Variable:
-        return value is receiver
-    stores = [access for access in accesses(value.code)[value.data] if access.op is not Op.LOAD]
-    return len(stores) == 1 and stores[0].args == (receiver,)
 
 
 def step_of(store: Instruction) -> Change:

@@ -353,7 +353,8 @@ def _call(search: Search, call: Instruction, hold: Hold) -> None:
             for item in hold.items():
                 search.back(global_variable(call.code, hold.path[0]), item)
         elif effect is Effect.SAME:
-            search.back(given[-1], hold) if given else None
+            for value in given if any(call.data) else given[-1:]:
+                search.back(value, hold)
         elif effect is Effect.UNSEEN:
             search.found.is_given = True
         elif library.builds_a_pipeline(name) or search.resolver.things(call) == (NO_SOURCE,):

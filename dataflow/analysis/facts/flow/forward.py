@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from dataflow.analysis.facts import library
 from dataflow.analysis.facts.calls import Targets, bindings, direct_call
 from dataflow.analysis.facts.classes import class_of
@@ -31,6 +33,7 @@ _LOOKING = ORDERINGS.union(
 _ONLY_IDENTITY = frozenset({"is", "not", "done", "truth"})
 _PUTTING = frozenset("append appendleft add insert setdefault __setitem__".split())
 _POURING = frozenset("extend extendleft update __iadd__ __ior__ __init__".split())
+_SUBSCRIPTS = {Op.LOAD: "__getitem__", Op.STORE: "__setitem__", Op.DELETE: "__delitem__"}
 _DESCRIPTORS = ("builtins.property", "functools.cached_property")
 
 
@@ -127,6 +130,8 @@ def _use(search: Search, value: Instruction, user: Instruction, hold: Hold) -> N
     op, args = user.op, user.args
     if hold == WRAPPED and _may_run(search, value, user):
         search.found.runs[user] = None
+    if op in _SUBSCRIPTS and user.data is ITEM and args[1] is value and search.may_define(args[0], _SUBSCRIPTS[op]):
+        search.lose(user)
     if op is Op.LOAD:
         if args[0] is value:
             _load(search, user, hold)
@@ -146,9 +151,9 @@ def _use(search: Search, value: Instruction, user: Instruction, hold: Hold) -> N
     elif op is Op.RETURN:
         search.forth(Result(user.code), hold)
     elif op is Op.SUSPEND:
-        if user.data == "await":
-            search.forth(user, hold) if hold != WRAPPED else None
-        else:
+        if user.data != "yield" and hold != WRAPPED:
+            search.forth(user, hold)
+        if user.data != "await":
             search.forth(Result(user.code), hold.within(SOME_KEY) if user.data == "yield" else hold.rekeyed())
     elif op is Op.CLOSURE:
         for parameter in user.data.body.parameters:
@@ -194,6 +199,9 @@ def _load(search: Search, load: Instruction, hold: Hold) -> None:
     elif name in library.MUTATING or name in ("__func__", "__wrapped__", "__call__", "__get__"):
         if not all(direct_call(load, user) for user in users(load)) or name not in library.MUTATING:
             search.forth(load, WRAPPED)
+    elif name in library.READING and search.uses.count("__self__"):
+        if not all(direct_call(load, user) for user in users(load)):
+            search.forth(load, hold.buried())
 
 
 def _method_of_holder(search: Search, call: Instruction, name: str, hold: Hold) -> None:
@@ -236,9 +244,18 @@ def _store(search: Search, value: Instruction, store: Instruction, hold: Hold) -
         search.forth(Attribute(place, search.resolver.things(args[0])), hold)
         if place == "__dict__":
             search.lose(store)
-        for setter in search.accessors(args[0], place, "setter"):
-            for parameter in setter.body.parameters[1:]:
-                search.forth(parameter, hold)
+        for setter in (*search.accessors(args[0], place, "setter"), *_store_hooks(search, args[0], place)):
+            for parameter in setter.body.parameters[1:][-1:]:
+                search.forth(parameter, hold if parameter.data.kind != "*" else hold.within(SOME_KEY))
+
+
+def _store_hooks(search: Search, receiver: Instruction, name: str) -> Iterator[Code]:
+    """Yield the methods `__setattr__` and `__set__` that storing an attribute may run."""
+    classes, resolver = search.classes, search.resolver
+    for owner in (thing for thing in resolver.things(receiver) if thing.kind == "instance"):
+        held = [thing for member in resolver.definitions(owner, name) for thing in resolver.member(member)]
+        for thing, hook in [(owner, "__setattr__"), *((one, "__set__") for one in held if one.kind == "instance")]:
+            yield from (code for cls in classes.relatives(thing) for code in cls.body.children if code.name == hook)
 
 
 def _put(search: Search, container: Instruction, hold: Hold) -> None:
@@ -248,11 +265,10 @@ def _put(search: Search, container: Instruction, hold: Hold) -> None:
 
 def _primitive(search: Search, value: Instruction, user: Instruction, hold: Hold) -> None:
     name, args = user.data, user.args
-    others = (thing for arg in args if arg is not value for thing in search.resolver.things(arg))
     if name not in _ONLY_IDENTITY and name not in ("append", "extend", "merge", "class"):
         method = "__contains__" if name == "in" else f"__{name}__"
         forms = (method, f"__r{name}__", f"__{IN_PLACE.get(name)}__")
-        if any(thing.kind == "instance" and search.classes.defines(thing, *forms) for thing in others):
+        if any(search.may_define(arg, *forms) for arg in args if arg is not value):
             search.lose(user)
     if name in _LOOKING:
         return
@@ -278,6 +294,8 @@ def _primitive(search: Search, value: Instruction, user: Instruction, hold: Hold
             search.forth(user, hold)
         if name in IN_PLACE and args[1] is value:
             _put(search, args[0], hold)
+            for pair in hold.items() if name == "ior" else ():
+                _put(search, args[0], pair.rekeyed())
         elif name in IN_PLACE and hold.sought:
             search.back(args[1], hold)
     elif name == "class" and hold.path and args[1] is value:
@@ -339,6 +357,8 @@ def pass_to(search: Search, call: Instruction, code: Code, bound: int, value: In
 def _into_fields(search: Search, call: Instruction, cls: Thing, role: str, hold: Hold) -> None:
     """A class whose constructor is not seen keeps each argument under its name."""
     classes = search.classes
+    if any(str(base.of).endswith(("Error", "Exception")) for base in classes.unseen_bases(cls.of)):
+        search.forth(call, hold.buried())  # It has them as `args`, whatever its constructor does.
     if all("__init__" in one.variables for one in classes.of(cls)):
         return
     ancestors = [one for sub in classes.of(cls) for one in classes.order(sub)]
@@ -399,6 +419,8 @@ def _into_library(search: Search, call: Instruction, name: str, index: int, hold
         search.forth(call, hold._replace(form=Form.PROPERTY))
     elif name in ("builtins.staticmethod", "builtins.classmethod"):
         search.forth(call, hold)
+    elif name == "builtins.getattr" and index == 1:
+        _by_getattr(search, call, hold)
     elif name == "functools.wraps" or (name in _REFLECTIVE and index == 1):
         pass  # Reflection is followed from the attribute.
     elif name in ("builtins.setattr", "builtins.object.__setattr__") and index == 3:
@@ -408,7 +430,10 @@ def _into_library(search: Search, call: Instruction, name: str, index: int, hold
         else:
             search.lose(call)
     elif effect is Effect.SAME or name == "builtins.getattr":
-        search.forth(call, hold) if index == len(args) - 1 else None
+        if index == len(args) - 1 or any(call.data):
+            search.forth(call, hold)
+    elif effect is Effect.READS and _is_callable(search, hold) and library.may_keep_a_callable(name):
+        search.lose(call)
     elif effect is Effect.UNSEEN:
         _hand_over(search, call, role, hold)
     elif effect is Effect.UNKNOWN:
@@ -426,6 +451,21 @@ def _into_library(search: Search, call: Instruction, name: str, index: int, hold
                     search.back(value, item)
     else:
         _through(search, call, effect, index, hold)
+
+
+def _is_callable(search: Search, hold: Hold) -> bool:
+    return not search.defers and (search.is_code or hold.form is not Form.ITSELF)
+
+
+def _by_getattr(search: Search, call: Instruction, hold: Hold) -> None:
+    """Follow a container into a method of it. What is stored in an attribute is followed from there."""
+    receiver, name = call.args[1], call.args[2] if call.args[2:] else None
+    if search.is_code or all(t.kind in ("instance", "class", "module") for t in search.resolver.things(receiver)):
+        return
+    if hold.path and any(search.resolver.may_name(name, method) for method in library.TAKING | {"values", "items"}):
+        search.forth(call, hold.buried())
+    elif not hold.path and any(search.resolver.may_name(name, method) for method in library.MUTATING):
+        search.forth(call, WRAPPED)
 
 
 _REFLECTIVE = frozenset(
@@ -451,6 +491,8 @@ def _through(search: Search, call: Instruction, effect: Effect, index: int, hold
             search.forth(call, hold.rekeyed()) if not is_dict and role == "*" else None
     elif effect is Effect.COPIES:
         search.forth(call, hold.within(role if role.isidentifier() else SOME_KEY))
+        if hold.path and (role == "**" or "builtins.dict" not in search.context.targets(call).externals):
+            search.forth(call, hold)  # It may be the items, given by keyword.
     elif effect is Effect.PASSES or (effect is Effect.ITERATES and hold.path):
         search.forth(call, hold.buried())
         if effect is Effect.PASSES:

@@ -11,7 +11,7 @@ from dataflow.analysis.facts.calls import Calls, Targets
 from dataflow.analysis.facts.classes import members, receiver_of
 from dataflow.analysis.facts.flow.result import ITSELF, Attribute, Flow, Form, Hold, Result
 from dataflow.analysis.facts.resolver import Resolver
-from dataflow.analysis.facts.things import Thing, Things
+from dataflow.analysis.facts.things import Thing, Things, is_open
 from dataflow.analysis.facts.uses import Reflection, ReflectionKind, TooCommon
 from dataflow.analysis.ir import Code, Instruction, Op, Storage, Variable
 from dataflow.analysis.ir.chains import is_attribute, named
@@ -31,6 +31,8 @@ class Context(Protocol):
     def spend(self, steps: int) -> None: ...
     def callers(self, code: Code) -> Flow: ...
     def instantiations(self, cls: Code) -> Flow: ...
+    def origins(self, value: Instruction) -> Flow: ...
+    def made(self, flow: Flow) -> Things: ...
     def targets(self, call: Instruction) -> Targets: ...
     def reflects_on(self, reflection: Reflection, owners: Things) -> bool | None: ...
 
@@ -127,6 +129,13 @@ class Search:
             sees = code is variable.owner or (variable.storage is Storage.CELL and code in variable.owner.nested())
             if kind == "variables" and (variable.storage is Storage.GLOBAL if is_global else sees):
                 yield access.instruction
+
+    def may_define(self, value: Instruction, *methods: str) -> bool:
+        """Whether a value may be of one of the project's classes that has one of some special methods."""
+        things, context = self.resolver.things(value), self.context
+        if is_open(things) and not context.is_hasty and any(self.uses.project.units("defines", m) for m in methods):
+            things += context.made(context.origins(value))
+        return any(thing.kind == "instance" and self.classes.defines(thing, *methods) for thing in things)
 
     def accessors(self, receiver: Instruction, name: str, kind: str) -> Iterator[Code]:
         """Yield the getters or setters that touching an attribute may run."""

@@ -109,7 +109,7 @@ class Tracer:
             for call in (*made.calls, *made.runs):
                 search.forth(call, ITSELF)
 
-        return self._search(("instances", cls), start)
+        return self._apart(("instances", cls), start, onward=True)
 
     def reflects_on(self, reflection: Reflection, owners: Things) -> bool | None:
         """Whether reflection may be applied to one of some things, or None if that cannot be told."""
@@ -126,12 +126,15 @@ class Tracer:
         return self._reflected[receiver, owners]
 
     def _may_come_from(self, receiver: Instruction, owners: Things) -> bool | None:
-        sources = self._apart(("reflected", receiver), lambda search: search.back(receiver, ITSELF))
+        sources = self._apart(("reflected", receiver), lambda search: search.back(receiver, ITSELF), onward=False)
         made = tuple(thing for thing in self.made(sources) if not may_be_seen(thing))
         if self.resolver.classes.may_meet(made, owners):
             return True
         if sources.is_complete:
             return False
+        classes = (owner.of for owner in owners if owner.kind in ("instance", "class"))
+        if any(receiver in self.instances(cls).aliases for cls in classes):
+            return True
         # Where the search gave up, nothing points to it. Where it lost its way, the code is hiding something.
         return None if sources.overflowed else True
 
@@ -193,20 +196,20 @@ class Tracer:
                     if thing.of is code or (is_its_method and code.parent in self.resolver.classes.order(thing.of)):
                         yield value
 
-    def _apart(self, key: Hashable, start: Callable[[Search], None]) -> Flow:
-        """Search for origins with a few steps of its own, so that the search which waits for it can go on."""
+    def _apart(self, key: Hashable, start: Callable[[Search], None], *, onward: bool) -> Flow:
+        """Search with a few steps of its own, so that the search which waits for it can go on."""
         if self._is_apart:
-            return self._search(key, start, onward=False)
+            return self._search(key, start, onward=onward)
         waiting = self._open, self._steps_left
         self._open, self._is_apart = set(), True
         try:
-            return self._search(key, start, onward=False)
+            return self._search(key, start, onward=onward)
         finally:
             (self._open, self._steps_left), self._is_apart = waiting, False
 
     def _allowance(self, *, onward: bool) -> int:
         if self._is_apart:
-            return limits.REFLECTION_STEPS
+            return limits.INSTANCE_STEPS if onward else limits.REFLECTION_STEPS
         return limits.HASTY_FLOW_STEPS if self.is_hasty else limits.FLOW_STEPS if onward else limits.ORIGIN_STEPS
 
     def _search(self, key: Hashable, start: Callable[[Search], None], *, onward: bool = True) -> Flow:
