@@ -238,7 +238,7 @@ def _members(e: Encoding, member: Variable, owner: Value, *, is_class: bool) -> 
             function = e.value(e.static_frame(member.owner), stores[0].args[0])
         if thing.kind == "classmethod":
             cls = owner if is_class else _class_of(e, owner)
-            yield Bound(function, [lambda cls=cls: cls])  # type: ignore[misc]
+            yield Bound(function, [lambda cls=cls: cls])
         else:
             yield function if thing.kind == "static" or is_class else Bound(function, [lambda: owner])
 

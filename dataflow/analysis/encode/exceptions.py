@@ -37,12 +37,14 @@ from dataflow.analysis.facts import library
 from dataflow.analysis.facts.classes import statement_of
 from dataflow.analysis.facts.summaries import data_slice, is_abstract, is_deliberate
 from dataflow.analysis.facts.things import ANYTHING, Thing
+from dataflow.analysis.facts.writers import is_receiver
 from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Variable
 from dataflow.analysis.ir.cfg import Edge, control_flow, raiser
 from dataflow.analysis.ir.chains import accesses, is_prim, named
 from dataflow.analysis.ir.ops import ARITHMETIC, IN_PLACE, ORDERINGS
 from dataflow.analysis.logic.relation import ABSENT_TAG, NONE_TAG, Role, is_number
 from dataflow.analysis.logic.terms import FALSE, TRUE, ZERO, Term, and_, boolean, eq, ite, le, lt, not_, or_, scale
+from dataflow.syntax.known import Known
 
 _NEVER_RAISE = frozenset({"builtins.isinstance", "builtins.callable", "typing.cast", *library.CLOCKS})
 
@@ -55,6 +57,8 @@ def completes(e: Encoding, site: Site) -> Term:
             return FALSE
     if not e.deep or type(step.data) is Variable or site.frame.static:
         return TRUE
+    if step.op is Op.PRIM:
+        return _operator_completes(e, site)
     if step.op is Op.LOAD and step.data is ITEM:
         return _is_in_range(e, site)
     if step.op is Op.CALL and (term := _is_not_used_up(e, site)):
@@ -75,6 +79,19 @@ def completes(e: Encoding, site: Site) -> Term:
     is_guess = call.op is Op.CALL and e.program.calls.targets(call).guessed
     why = f"it turns on what `{call.args[0].text}` does{line}, which could not be followed"
     return not_(e.flag(site, Role.LIKELY if is_guess and len(codes) > 1 else Role.WIDENED, why))
+
+
+def _operator_completes(e: Encoding, site: Site) -> Term:
+    """An operator of the project's own may raise at a cap."""
+    step = site.instruction
+    owners = (thing for operand in step.args[:1] for thing in e.resolver.things(operand) if thing.kind == "instance")
+    methods = (
+        one.of
+        for owner in owners
+        for one in e.resolver.lookup_code(owner, f"__{step.data}__")
+        if one.kind == "function"
+    )
+    return e.flag(site) if any(map(e.program.summaries.may_raise_at_a_cap, methods)) else TRUE
 
 
 def _callees(e: Encoding, step: Instruction) -> list[Code]:
@@ -254,7 +271,11 @@ def _is_a_safe_call(e: Encoding, site: Site) -> Term:
     if targets.method == "append" and len(given) == 1 and not targets.is_indirect:
         owner = e.value(site.frame, call.args[0].args[0])
         return boolean(
-            all(is_surely(arm, "list", "deque") or (_is_given(arm) and not types(arm)) for arm in arms(owner))
+            all(
+                is_surely(arm, "list", "deque")
+                or (_is_given(arm) and not types(arm) and not _may_be_given_none(e, arm))
+                for arm in arms(owner)
+            )
         )
     name = (
         targets.externals[0]
@@ -262,7 +283,7 @@ def _is_a_safe_call(e: Encoding, site: Site) -> Term:
         else ""
     )
     if name == "builtins.len" and len(given) == 1:
-        return boolean(_is_a_container(e.operand(site, 1)))
+        return boolean(_is_a_container(e, e.operand(site, 1)))
     if name == "builtins.range" and 1 <= len(given) <= 2:
         return boolean(all(arg.op is Op.CONST and type(arg.data) is int for arg in given))
     if (name in ("builtins.min", "builtins.max") and len(given) > 1) or (name == "builtins.abs" and len(given) == 1):
@@ -288,8 +309,18 @@ def _accident(e: Encoding, site: Site) -> Term:
     return e.once(("accident", site), lambda: _by_accident(e, site))
 
 
-def _is_a_container(value: Value) -> bool:
-    return all(is_surely(arm, *SIZED) or _is_given(arm) for arm in arms(value))
+def _is_a_container(e: Encoding, value: Value) -> bool:
+    return all(is_surely(arm, *SIZED) or (_is_given(arm) and not _may_be_given_none(e, arm)) for arm in arms(value))
+
+
+def _may_be_given_none(e: Encoding, value: Value) -> bool:
+    """Whether seen code may give None, or another constant, for an object."""
+    source = value.source if isinstance(value, Symbol) else None
+    if source is None or is_receiver(source):
+        return False
+    return any(
+        origin.op is Op.CONST and not isinstance(origin.data, Known) for origin in e.tracer.origins(source).origins
+    )
 
 
 def _is_given(value: Value) -> bool:
@@ -366,7 +397,9 @@ def _has_item(e: Encoding, site: Site) -> Term:
     if field is None or not isinstance(field.key, str):
         return boolean(step.op is Op.LOAD and is_prim(step.args[0], "unpack"))
     has_own = any(thing.kind == "instance" for thing in e.resolver.things(step.args[0]))
-    if has_own or not all(is_surely(arm, "dict") or _is_given(arm) for arm in arms(owner)):
+    if has_own or not all(
+        is_surely(arm, "dict") or (_is_given(arm) and not _may_be_given_none(e, arm)) for arm in arms(owner)
+    ):
         return FALSE
     # A key that is loaded where nothing would catch its absence is there.
     unguarded = (
@@ -415,7 +448,9 @@ def _has_attribute(e: Encoding, site: Site) -> Term:
         if not isinstance(arm, Symbol) or is_outside(arm):
             return FALSE
         is_typed = any(thing.kind == "instance" for thing in arm.things)
-        return boolean(_is_given(arm) or is_typed) if arm.role is not Role.HEAD else not_(eq(tag(arm), NONE_TAG))
+        if not (_is_given(arm) or is_typed):
+            return FALSE
+        return TRUE if arm.is_fresh or not _may_be_given_none(e, arm) else not_(eq(tag(arm), NONE_TAG))
 
     return project(e.operand(site, 0), leaf)
 
@@ -454,7 +489,14 @@ def caught(e: Encoding, site: Site) -> Value:
 def _raised(e: Encoding, site: Site, accident: Value) -> Value:
     step = site.instruction
     if step.op is Op.RAISE:
-        return e.operand(site, 0)
+        error = e.operand(site, 0)
+        # Raising a class calls it, which may fail if it has a constructor.
+        classes = [thing for thing in getattr(error, "things", ()) if thing.kind == "class"]
+        may_fail = any(e.program.classes.defines(cls, "__init__", "__new__") for cls in classes)
+        is_plain = len(step.args) < 2 or not any(
+            t.kind == "const" and t.of is not None for t in e.resolver.things(step.args[1])
+        )
+        return error if is_plain and not may_fail else choice(e.flag(site), accident, error)
     if not e.deep or not _callees(e, step) or e.completes(site) is TRUE or not (found := e.callees(site)):
         return accident
 

@@ -14,6 +14,7 @@ from dataflow.analysis.encode.frames import Frame, Site
 from dataflow.analysis.encode.values import Value, choice
 from dataflow.analysis.ir import Block, Op
 from dataflow.analysis.ir.cfg import Edge, control_flow, edges_from
+from dataflow.analysis.ir.ops import IN_PLACE
 from dataflow.analysis.logic.terms import FALSE, TRUE, Term, and_, ite
 
 
@@ -101,7 +102,11 @@ def block_completes(e: Encoding, end: Site) -> Term:
     if block.handler is not None:
         return TRUE
     return and_(
-        *(e.completes(Site(frame, block, step.index)) for step in block.instructions[:count] if step.op in _MAY_END)
+        *(
+            e.completes(Site(frame, block, step.index))
+            for step in block.instructions[:count]
+            if step.op in _MAY_END or (step.op is Op.PRIM and step.data in IN_PLACE)
+        )
     )
 
 

@@ -160,4 +160,4 @@ def unpacked(e: Encoding, site: Site) -> Value:
     for index, part in enumerate(parts):
         part.source, part.things = loads[index], e.resolver.things(loads[index])
         part.shape = part.shape._replace(types=None)
-    return Items([lambda part=part: part for part in parts])  # type: ignore[misc]
+    return Items([lambda part=part: part for part in parts])

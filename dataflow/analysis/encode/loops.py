@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 
 from dataflow.analysis import limits
@@ -17,6 +17,7 @@ from dataflow.analysis.facts.library import GROWING, Effect, effect_of
 from dataflow.analysis.facts.summaries import is_deliberate
 from dataflow.analysis.ir import Block, Instruction, Loop, Op, Variable
 from dataflow.analysis.ir.cfg import Edge, control_flow
+from dataflow.analysis.ir.chains import is_prim
 from dataflow.analysis.logic.relation import Relation, Rewrite, Role, Setting, Var, is_number
 from dataflow.analysis.logic.terms import FALSE, ONE, TRUE, ZERO, Sort, Term, add, and_, boolean, implies, le, not_
 
@@ -180,7 +181,7 @@ class LoopRelation(Cycle):
     @cached_property
     def reach(self) -> Term:  # type: ignore[override]
         """The tests on the way here that are about what the encoding has read."""
-        flow, found = control_flow(self.frame.code), []
+        flow, found = control_flow(self.frame.code), list[Term]()
         read = {key.name if isinstance(key := place.key, Variable) else key for _, place in self.e.locations}
         read.update(self.e.named.values())
         block: Block | None = self.header
@@ -188,14 +189,14 @@ class LoopRelation(Cycle):
             if block is None or len(found) == limits.ENTRY_TESTS:
                 break
             edges = flow.entries[block.number]
+            source = edges[0].source if len(edges) == 1 else None
             if (
-                len(edges) == 1
-                and (source := edges[0].source).end.op is Op.BRANCH
-                and source.targets[0] is not source.targets[1]
+                source is not None
+                and source.end.op is Op.BRANCH
+                and _is_worth_knowing(source.end, read - {"self", None})
             ):
-                if _is_worth_knowing(source.end, read):
-                    condition = self.e.condition(self.frame, source)
-                    found.append(condition if source.targets[0] is block else not_(condition))
+                condition = self.e.condition(self.frame, source)
+                found.append(condition if source.targets[0] is block else not_(condition))
             block = flow.dominator[block.number]
         known = and_(*found)
         return TRUE if known is FALSE else known
@@ -237,21 +238,13 @@ def _outermost(loop: Loop | None) -> Loop | None:
     return loop
 
 
-def _is_worth_knowing(branch: Instruction, read: set[object]) -> bool:
-    steps = []
-    queue = list(branch.args)
-    for step in queue:
-        steps.append(step)
-        queue += step.args
-        if (step.op is Op.CALL and str(step.args[0].data) not in ("len", "isinstance")) or len(
-            steps
-        ) > limits.SMALL_FUNCTION:
+def _is_worth_knowing(branch: Instruction, read: set[Hashable]) -> bool:
+    """Whether a test is a plain one, of a name that has been read or of the `for` around."""
+    steps = list(branch.args)
+    for step in steps:
+        steps += step.args
+        is_dear = step.op is Op.CALL and str(step.args[0].data) not in ("len", "isinstance")
+        if is_dear or len(steps) > limits.SMALL_FUNCTION:
             return False
-    is_iteration = any(step.op is Op.PRIM and step.data == "next" for step in steps)
-    return is_iteration or any(
-        step.op is Op.LOAD
-        and getattr(step.data, "name", step.data) in read
-        and (step.data is not None)
-        and str(step.data) != "self"
-        for step in steps
-    )
+    names = (getattr(step.data, "name", step.data) for step in steps if step.op is Op.LOAD)
+    return any(is_prim(step, "next") for step in steps) or not read.isdisjoint(names)

@@ -443,7 +443,7 @@ def _zip(c: Call) -> Value | None:
         return None
     return Stream(
         lambda done, site: and_(*(one.has_more(done, site) for one in inner)),
-        lambda done, site: Items([lambda one=one: one.item(done, site) for one in inner]),  # type: ignore[misc]
+        lambda done, site: Items([lambda one=one: one.item(done, site) for one in inner]),
         c.site.instruction,
     )
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from itertools import islice
 
-from dataflow.analysis.encode.encoding import Encoding
+from dataflow.analysis.encode.encoding import Encoding, Location
 from dataflow.analysis.encode.frames import Site
 from dataflow.analysis.encode.memory import Memory, spelt
 from dataflow.analysis.encode.values import (
@@ -23,7 +24,7 @@ from dataflow.analysis.encode.values import (
     types,
 )
 from dataflow.analysis.facts.defaults import defaults_of
-from dataflow.analysis.ir import Instruction, Op, Variable
+from dataflow.analysis.ir import Instruction, Op, Storage, Variable
 from dataflow.analysis.ir.chains import accesses
 from dataflow.analysis.logic.naming import spell
 from dataflow.analysis.logic.relation import Rewrite, Setting
@@ -40,37 +41,28 @@ class Naming:
         self.values: dict[Value, str] = {}
         self.changed: set[Value] = set()
         start = Site(head.frame, head.block, 0)
-        for value, name in e.named.items():
-            self.values[value] = name
+        self.values.update(e.named)
         for location, source in list(e.locations.items()):
-            holder, (kind, key) = location
-            if isinstance(key, Variable):
-                is_ours = (
-                    holder is head.frame
-                    or (holder is None and key.owner.top is source.code.top)
-                    or (getattr(holder, "static", False) and source.code is not key.owner)
-                )
-                name = (
-                    key.name
-                    if is_ours
-                    and key.name.isidentifier()
-                    and (holder is not None or source.code is head.frame.code or head.frame.code.kind == "graph")
-                    else ""
-                )
-            else:
-                name = spelt(owner, location.field) if (owner := self._object(holder)) else ""
-            if name and not (isinstance(holder, Symbol) and type(holder) is not Head and e.is_in_target(holder.site)):
+            holder = location.holder
+            if name := self._name_of(location, source):
                 reader = memory.reader(location, source)
-                is_bound = isinstance(holder, Symbol) and holder.is_immutable
-                if kind == "variable" and reader.is_local and not self._is_set_before(key, holder):
-                    continue
-                if (value := reader.initial if is_bound else reader.before(start)) is not None:
-                    self._learn(value, name)
+                held = reader.initial if isinstance(holder, Symbol) and holder.is_immutable else reader.before(start)
+                if held is not None:
+                    self._learn(held, name)
 
-    def _is_set_before(self, variable: object, holder: object) -> bool:
-        assert isinstance(variable, Variable)
-        first = next((step for step in accesses(self.head.frame.code).get(variable, ()) if step.op is Op.STORE), None)
-        return first is not None and first.block.number < self.head.block.number
+    def _name_of(self, location: Location, source: Instruction) -> str:
+        """Return what a location is called where the loop begins, or nothing if it has no name there."""
+        holder, variable, code = location.holder, location.field.key, self.head.frame.code
+        if not isinstance(variable, Variable):
+            is_new = type(holder) is Symbol and self.e.is_in_target(holder.site)
+            return spelt(owner, location.field) if (owner := self._object(holder)) and not is_new else ""
+        if holder is self.head.frame:
+            stores = (step for step in accesses(code).get(variable, ()) if step.op is Op.STORE)
+            is_in_sight = any(store.block.number < self.head.block.number for store in islice(stores, 1))
+            is_in_sight |= variable.storage is Storage.CELL or self.e.is_recursive
+        else:
+            is_in_sight = (holder is None or holder.static) and (source.code is code or code.kind == "graph")
+        return variable.name if is_in_sight and variable.name.isidentifier() else ""
 
     def _learn(self, value: Value, name: str) -> None:
         if type(value) is Head and value.site == self.head:
@@ -104,21 +96,19 @@ class Naming:
                 found.setdefault(self.rewrite(amount(value)), name)
         for thing in self.e.library_values:
             found.setdefault(self.rewrite(amount(thing)), thing.label)
-        for site in self.e.operands:
-            is_header = (
-                site.frame is self.head.frame
-                and self.head.block.loop is not None
-                and getattr(self.head.block.loop.node, "iter", None) is not None
-            )
-            for operand in (
-                site.instruction.args[1:]
-                if is_header and site.instruction.node.lineno >= self.head.block.loop.node.lineno
-                else ()
-            ):  # type: ignore[union-attr]
-                term = self.rewrite(amount(self.e.value(site.frame, operand)))
-                if term.op != "const" and spell(term, found) is None and _is_pure(operand):
-                    found[term] = operand.text
+        for operand in self._in_header():
+            term = self.rewrite(amount(self.e.value(self.head.frame, operand)))
+            if term.op != "const" and spell(term, found) is None and _is_pure(operand):
+                found[term] = operand.text
         return found
+
+    def _in_header(self) -> Iterator[Instruction]:
+        """Yield the arguments of a `range` that is written in the `for` itself."""
+        loop = self.head.block.loop
+        written = list(ast.walk(loop.node.iter)) if loop is not None and loop.origin == "for" else []
+        for site in self.e.operands:
+            if site.frame is self.head.frame and site.instruction.node in written:
+                yield from site.instruction.args[1:]
 
     def settings(self) -> list[Setting]:
         found = []

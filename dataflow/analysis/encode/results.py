@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+
 from dataflow.analysis import limits
 from dataflow.analysis.encode.calls import Arguments, arguments, awaited_call, instance, method_name, returned
 from dataflow.analysis.encode.encoding import Encoding
@@ -25,14 +27,12 @@ _EXITS = ("__exit__", "__aexit__")
 def result_of_call(e: Encoding, site: Site) -> Value:
     call = site.instruction
     targets = e.program.calls.targets(call)
-    if len(targets.externals) == 1 and not (
-        targets.functions or targets.classes or targets.is_indirect or targets.method
-    ):
-        if value := _modelled(e, site, targets.externals[0], None):
-            return value
-    if targets.method in METHODS and not targets.externals and _is_builtin(e, site, targets):
-        if value := _modelled(e, site, targets.method, call.args[0].args[0]):
-            return value
+    is_library = not (targets.functions or targets.classes or targets.is_indirect or targets.method)
+    if is_library and len(targets.externals) == 1 and (value := _modelled(e, site, targets.externals[0], None)):
+        return value
+    is_builtin = targets.method in METHODS and not targets.externals and _is_builtin(e, site, targets)
+    if is_builtin and (value := _modelled(e, site, targets.method, call.args[0].args[0])):
+        return value
     if method_name(call) in _EXITS and (value := _swallows(e, site, targets)):
         return value
     if targets.classes and not targets.externals and (cls := class_thing(e.operand(site, 0))):
@@ -143,28 +143,20 @@ def _wrapped(e: Encoding, callee: Instruction) -> list[Code]:
 
 def _catches(generator: Code) -> bool:
     """Whether a generator may go on after an exception is thrown in at its `yield`."""
-    for step in generator.instructions:
-        if step.op is Op.SUSPEND and step.data == "yield from":
+    for step in (step for step in generator.instructions if step.op is Op.SUSPEND and step.data != "await"):
+        if step.data == "yield from":
             return True
-        if step.op is Op.SUSPEND and step.data != "await" and step.block.handler is not None:
-            seen, queue = {step.block.handler}, [step.block.handler]
-            for block in queue:
-                if block.end.op is Op.RETURN and not _is_a_finally(step.block.handler):
-                    return True
-                queue += [target for target in (*block.targets, block.handler) if target and target not in seen]
-                seen.update(queue)
-            if any(is_prim(one, "matches") for block in seen for one in block.instructions) and _is_a_finally(
-                step.block.handler
+        queue = [step.block.handler] if step.block.handler else []
+        for block in queue:
+            if block.end.op is Op.RETURN or any(
+                one.op is Op.SUSPEND and one.data == "yield" for one in block.instructions
             ):
                 return True
-    return any(block.end.op is Op.RETURN and type(block.end.node).__name__ == "Return" for block in generator.blocks)
-
-
-def _is_a_finally(handler: object) -> bool:
-    steps = getattr(handler, "instructions", [])
-    return any(
-        step.op is Op.STORE and step.data.name.startswith("way%") for step in steps if hasattr(step.data, "name")
-    )
+            # The end of a `finally` that an exception entered raises that again.
+            is_onward = block.end.op is Op.BRANCH and isinstance(block.end.node, ast.Try)
+            targets = block.targets[1:] if is_onward else block.targets
+            queue += [target for target in (*targets, block.handler) if target and target not in queue]
+    return False
 
 
 def _opened(e: Encoding, site: Site, call: Instruction) -> Value | None:
@@ -177,23 +169,10 @@ def _opened(e: Encoding, site: Site, call: Instruction) -> Value | None:
         return None
     if _may_count(e, site, call, codes):
         return e.result(site)
-    sizes = [len(code.instructions) for code in codes[: limits.INLINE_TARGETS + 1]]
-    is_small = max(sizes, default=0) <= limits.SMALL_FUNCTION
+    size = max((len(code.instructions) for code in codes[: limits.INLINE_TARGETS + 1]), default=0)
     is_an_operator = site.frame.code.kind == "graph" and not summaries.is_answer(call)
-    is_worthwhile = (
-        is_small
-        or is_an_operator
-        or (
-            (
-                site.frame.code.kind != "function"
-                or e.root.code.kind == "graph"
-                or e.is_told_a_count(site, call)
-                or len(codes) == 1
-            )
-            and any(map(summaries.passes_on_state, codes))
-            and max(sizes) <= 5 * limits.SMALL_FUNCTION
-        )
-    )
+    passes_on_state = size <= 5 * limits.SMALL_FUNCTION and any(map(summaries.passes_on_state, codes))
+    is_worthwhile = size <= limits.SMALL_FUNCTION or is_an_operator or passes_on_state
     return e.result(site) if is_worthwhile and e.can_afford(site) else None
 
 

@@ -169,11 +169,9 @@ def _described(e: Encoding, value: known.Known, source: Instruction) -> Value:
 
 def _expression(e: Encoding, value: known.Expression, source: Instruction) -> Value:
     code = code_of(value.scope)
-    frame = (
-        Frame(code, None, None, known.Function(value.scope, value.captured), static=True)
-        if value.captured
-        else e.static_frame(code)
-    )
+    function = known.Function(value.scope, value.captured)
+    # Two expressions of one function may be of two calls of it.
+    frame = Frame(code, None, None, function, static=True) if code.kind == "function" else e.static_frame(code)
     step = next(e.resolver.memory.instructions(value), None)
     if step is None and isinstance(value.node, ast.Name) and value.scope.parent is None:
         stores = e.program.uses.assignments(e.resolver.global_variable(value.scope.module, value.node.id))
