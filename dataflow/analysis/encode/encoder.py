@@ -5,12 +5,25 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from dataflow.analysis import limits
-from dataflow.analysis.encode import attributes, calls, exceptions, iteration, operators, results, variables
+from dataflow.analysis.encode import (
+    arithmetic,
+    attributes,
+    calls,
+    comparisons,
+    completion,
+    handlers,
+    iteration,
+    numbers,
+    raising,
+    results,
+    truthiness,
+    variables,
+)
 from dataflow.analysis.encode.encoding import Callee, Encoding, Lessons, Restart
 from dataflow.analysis.encode.frames import Frame, Site, end_of, site_of
 from dataflow.analysis.encode.loops import Cycle, LoopRelation
 from dataflow.analysis.encode.memory import Memory
-from dataflow.analysis.encode.models import is_instance
+from dataflow.analysis.encode.models.objects import is_instance
 from dataflow.analysis.encode.recursion import Recursion
 from dataflow.analysis.encode.values import (
     ABSENT,
@@ -55,7 +68,7 @@ class Encoder(Encoding):
     ) -> None:
         super().__init__(program, code, target, lessons, deep=deep, hasty=hasty)
         self.memory = Memory(
-            self, lambda value: operators.check(self, value), lambda relation: self._cycle(relation).following
+            self, lambda value: numbers.check(self, value), lambda relation: self._cycle(relation).following
         )
         self._cycle_codes = cycle
         self._values: dict[tuple[Frame, Instruction], Value] = {}
@@ -97,7 +110,7 @@ class Encoder(Encoding):
                 if head.is_length or (head.shape[:2] == (None, Sort.REAL) and "amount" not in vars(head)):
                     unused.append(head)
                     continue
-                shape = head.shape.join(shape_of(operators.check(self, head.next)))
+                shape = head.shape.join(shape_of(numbers.check(self, head.next)))
                 if shape != head.shape:
                     self.lessons.shapes[head.key], is_wrong = shape.join(self.lessons.shapes.get(head.key, shape)), True
             while self._kept:
@@ -221,9 +234,9 @@ class Encoder(Encoding):
         if name == "not":
             return from_term(not_(is_set(self.operand(site, 0))))
         if name in ORDERINGS or name in ("eq", "ne"):
-            return operators.comparison(self, site)
+            return comparisons.comparison(self, site)
         if name in ARITHMETIC or name in IN_PLACE:
-            return operators.arithmetic(self, site)
+            return arithmetic.arithmetic(self, site)
         if name == "done" and step.args[0].data in ("next", "anext"):
             asked = site_of(site.frame, step.args[0])
             stream, done = iteration.stream_of(self, asked)
@@ -237,26 +250,26 @@ class Encoder(Encoding):
         step = site.instruction
         match step.data:
             case "is":
-                return from_term(operators.identical(self, self.operand(site, 0), self.operand(site, 1), site))
+                return from_term(comparisons.identical(self, self.operand(site, 0), self.operand(site, 1), site))
             case "in":
-                return from_term(operators.contains(self, self.operand(site, 0), self.operand(site, 1), site))
+                return from_term(comparisons.contains(self, self.operand(site, 0), self.operand(site, 1), site))
             case "is instance":
                 return from_term(is_instance(self, self.operand(site, 0), self.operand(site, 1), site))
             case "neg" | "pos" | "invert":
-                return operators.negative(self, site)
+                return arithmetic.negative(self, site)
             case "unpack":
                 return iteration.unpacked(self, site)
             case "caught":
-                return exceptions.caught(self, site)
+                return handlers.caught(self, site)
             case "matches":
-                return from_term(exceptions.matches(self, site))
+                return from_term(handlers.matches(self, site))
             case "debug":
                 return Truth(self.assumption("`assert` statements are run, as they are not under `python -O`"))
             case "import" | "class" | "own class":
                 return variables.of_things(self, self.resolver.things(step), step)
             case "concat":
                 parts = tuple(self.value(site.frame, part) for part in step.args)
-                return operators.sized(self, site, "str", lambda: self._total(parts, site), parts)
+                return arithmetic.sized(self, site, "str", lambda: self._total(parts, site), parts)
             case "is sequence" | "is mapping" | "has attribute" | "done":
                 return self.derived(site, (self.operand(site, 0),), (builtin("bool"),))
         return self.derived(site, [self.operand(site, 0)] if step.args and self.deep else ())
@@ -264,7 +277,7 @@ class Encoder(Encoding):
     def _total(self, parts: Sequence[Value], site: Site) -> Term:
         found = ZERO
         for part in parts:
-            found = add(found, operators.length(self, part, site))
+            found = add(found, arithmetic.length(self, part, site))
         return found
 
     def read(self, holder: Value, place: Field, site: Site, source: Instruction) -> Value:
@@ -296,18 +309,18 @@ class Encoder(Encoding):
         return self.once(("result", site), lambda: results.result(self, site))
 
     def truth(self, value: Value, site: Site) -> Term:
-        return operators.truth(self, value, site)
+        return truthiness.truth(self, value, site)
 
     def completes(self, site: Site) -> Term:
         if type(site.instruction.data) is Variable:
             return TRUE
-        return self.once(("completes", site), lambda: exceptions.completes(self, site))
+        return self.once(("completes", site), lambda: completion.completes(self, site))
 
     def may_raise(self, site: Site) -> bool:
         return self._raises(site) is not FALSE
 
     def _raises(self, site: Site) -> Term:
-        return self.once(("raises", site), lambda: exceptions.raises(self, site))
+        return self.once(("raises", site), lambda: raising.raises(self, site))
 
     def condition(self, frame: Frame, block: Block) -> Term:
         site = end_of(frame, block)

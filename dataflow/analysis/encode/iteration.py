@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from dataflow.analysis.encode.arithmetic import length, sized
 from dataflow.analysis.encode.effects import SIZED, field_for
 from dataflow.analysis.encode.encoding import Encoding
 from dataflow.analysis.encode.frames import Site
-from dataflow.analysis.encode.operators import is_used_as_a_container, length, sized
+from dataflow.analysis.encode.usage import is_used_as_a_container
 from dataflow.analysis.encode.values import (
     NUMERIC,
     Const,

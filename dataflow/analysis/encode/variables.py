@@ -9,7 +9,7 @@ from typing import Any
 from dataflow.analysis.encode.encoding import Encoding, Location
 from dataflow.analysis.encode.frames import Frame, Site
 from dataflow.analysis.encode.memory import Memory
-from dataflow.analysis.encode.operators import special_constant
+from dataflow.analysis.encode.numbers import special_constant
 from dataflow.analysis.encode.values import ABSENT, Bound, Const, Function, Shape, Symbol, Value, choice
 from dataflow.analysis.facts.things import ANYTHING, Thing, Things
 from dataflow.analysis.facts.writers import LENGTH, Field, Place

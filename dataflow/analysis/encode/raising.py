@@ -1,32 +1,24 @@
-"""When an instruction raises, what it raises, and which handler takes that.
-
-Under a handler, any instruction may raise unless a rule here says that it cannot.
-"""
+"""When an instruction under a handler raises. Any may, unless a rule here says that it cannot."""
 
 from __future__ import annotations
 
-import builtins
 from itertools import islice
 
 from dataflow.analysis import limits
 from dataflow.analysis.encode.calls import awaited_call, callees, method_name
+from dataflow.analysis.encode.completion import functions_run
 from dataflow.analysis.encode.effects import SIZED, field_for
-from dataflow.analysis.encode.encoding import Callee, Encoding, among
+from dataflow.analysis.encode.encoding import Encoding
 from dataflow.analysis.encode.frames import Frame, Site, site_of
-from dataflow.analysis.encode.gates import endings, merge, reaches
-from dataflow.analysis.encode.operators import check, length, may_be_a_number
+from dataflow.analysis.encode.numbers import check, may_be_a_number
 from dataflow.analysis.encode.values import (
     NUMERIC,
-    Const,
     Head,
     Items,
     Stream,
     Symbol,
     Value,
-    amount,
     arms,
-    choice,
-    is_only,
     is_outside,
     is_surely,
     project,
@@ -34,136 +26,18 @@ from dataflow.analysis.encode.values import (
     types,
 )
 from dataflow.analysis.facts import library
-from dataflow.analysis.facts.classes import statement_of
-from dataflow.analysis.facts.summaries import data_slice, is_abstract, is_deliberate
-from dataflow.analysis.facts.things import ANYTHING, Thing
-from dataflow.analysis.facts.writers import is_receiver
-from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Variable
-from dataflow.analysis.ir.cfg import Edge, control_flow, raiser
-from dataflow.analysis.ir.chains import accesses, is_prim, named
+from dataflow.analysis.facts.classes import is_receiver, statement_of
+from dataflow.analysis.facts.summaries import data_slice, is_deliberate
+from dataflow.analysis.facts.things import Thing
+from dataflow.analysis.ir import ITEM, Instruction, Op, Variable
+from dataflow.analysis.ir.cfg import control_flow
+from dataflow.analysis.ir.chains import is_prim, named
 from dataflow.analysis.ir.ops import ARITHMETIC, IN_PLACE, ORDERINGS
 from dataflow.analysis.logic.relation import ABSENT_TAG, NONE_TAG, Role, is_number
-from dataflow.analysis.logic.terms import FALSE, TRUE, ZERO, Term, and_, boolean, eq, ite, le, lt, not_, or_, scale
+from dataflow.analysis.logic.terms import FALSE, TRUE, Term, and_, boolean, eq, not_, or_
 from dataflow.syntax.known import Known
 
 _NEVER_RAISE = frozenset({"builtins.isinstance", "builtins.callable", "typing.cast", *library.CLOCKS})
-
-
-def completes(e: Encoding, site: Site) -> Term:
-    step = site.instruction
-    if step.op is Op.CALL and (e.deep or str(step.args[0].data) in ("exit", "_exit")):
-        names = e.program.calls.targets(step).externals
-        if names and set(names) <= library.EXITS:
-            return FALSE
-    if not e.deep or type(step.data) is Variable or site.frame.static:
-        return TRUE
-    if step.op is Op.PRIM:
-        return _operator_completes(e, site)
-    if step.op is Op.LOAD and step.data is ITEM:
-        return _is_in_range(e, site)
-    if step.op is Op.CALL and (term := _is_not_used_up(e, site)):
-        return term
-    codes = _callees(e, step)
-    summaries = e.program.summaries
-    is_told = bool(codes) and e.is_told_a_count(site, awaited_call(step) or step)
-    if not any(
-        summaries.may_raise_at_a_cap(code, is_told) or _never_returns(code)
-        for code in codes[: 2 * limits.INLINE_TARGETS]
-    ):
-        return TRUE
-    found = e.callees(site)
-    if found is not None:
-        return _returns(e, list(found))
-    call = awaited_call(step) or step
-    line = f" (line {call.position.line})" if call.position else ""
-    is_guess = call.op is Op.CALL and e.program.calls.targets(call).guessed
-    why = f"it turns on what `{call.args[0].text}` does{line}, which could not be followed"
-    return not_(e.flag(site, Role.LIKELY if is_guess and len(codes) > 1 else Role.WIDENED, why))
-
-
-def _operator_completes(e: Encoding, site: Site) -> Term:
-    """An operator of the project's own may raise at a cap."""
-    step = site.instruction
-    owners = (thing for operand in step.args[:1] for thing in e.resolver.things(operand) if thing.kind == "instance")
-    methods = (
-        one.of
-        for owner in owners
-        for one in e.resolver.lookup_code(owner, f"__{step.data}__")
-        if one.kind == "function"
-    )
-    return e.flag(site) if any(map(e.program.summaries.may_raise_at_a_cap, methods)) else TRUE
-
-
-def _callees(e: Encoding, step: Instruction) -> list[Code]:
-    """Return the functions that an instruction runs there and then."""
-    call = awaited_call(step) or step
-    if call.op is Op.CALL:
-        targets = e.program.calls.targets(call)
-        is_plain = targets.guessed and targets.method in library.READING | library.MUTATING
-        codes = [] if is_plain else [code for code, _ in targets.functions if code.kind == "function"]
-        return [code for code in codes if (code.is_async if call is not step else not code.is_deferred)]
-    if type(step.data) is not str or step.op not in (Op.LOAD, Op.STORE):
-        return []
-    kind = "getter" if step.op is Op.LOAD else "setter"
-    owners = [thing for thing in e.resolver.things(step.args[0]) if thing.kind == "instance"]
-    return [one.of for owner in owners for one in e.resolver.lookup_code(owner, step.data) if one.kind == kind]
-
-
-def _never_returns(code: Code) -> bool:
-    flow = control_flow(code)
-    return not is_abstract(code) and not any(b.end.op is Op.RETURN and flow.is_live[b.number] for b in code.blocks)
-
-
-def _returns(e: Encoding, called: list[Callee]) -> Term:
-    found = TRUE
-    for index, (frame, when, _) in enumerate(reversed(called)):
-        blocks = frame.code.blocks
-        term = reaches(e, frame, blocks[0], blocks[::-1], lambda edge: _is_a_return(edge, frame))  # noqa: B023
-        found = ite(when(), term, found) if index and term is not found else term
-    return found
-
-
-def _is_a_return(edge: Edge, frame: Frame) -> bool | None:
-    if edge.source is not edge.target or edge.source.targets:
-        return None
-    return edge.source.end.op is Op.RETURN or is_abstract(frame.code)
-
-
-def _moves(e: Encoding, site: Site, value: Instruction) -> bool:
-    """Whether a value is a local that the loop in hand assigns, give or take a constant."""
-    if is_prim(value, "add", "sub"):
-        return any(_moves(e, site, operand) for operand in value.args)
-    if value.op is not Op.LOAD or type(value.data) is not Variable or site.frame is not e.root or e.target is None:
-        return False
-    stores = (store for store in accesses(value.code)[value.data] if store.op is Op.STORE and store.block in e.target)
-    return any(is_prim(store.args[0], "add", "iadd", "sub", "isub") for store in stores)
-
-
-def _is_in_range(e: Encoding, site: Site) -> Term:
-    step = site.instruction
-    if not _moves(e, site, step.args[1]):
-        return TRUE
-    owner, index = e.operand(site, 0), e.operand(site, 1)
-    if not may_be_a_number(index) or is_only(owner, "dict"):
-        return TRUE
-    if not is_only(owner, "list", "tuple", "str", "bytes"):
-        return e.flag(site, why=f"`{step.text}` may run off the end")
-    size = length(e, owner, site)
-    return and_(lt(amount(index), size), le(scale(size, -1), amount(index)))
-
-
-def _is_not_used_up(e: Encoding, site: Site) -> Term | None:
-    """A loop may be meant to end when `next` or `pop` has nothing more to give."""
-    step, name = site.instruction, method_name(site.instruction)
-    is_next = (str(step.args[0].data) in ("next", "anext") and len(step.args) == 2) or name in ("__next__", "__anext__")
-    if is_next:
-        return e.flag(site, why=f"`{step.text}` may be used up")
-    if name not in ("pop", "popleft", "popitem") or len(step.args) > 2 or site.frame is not e.root:
-        return None
-    owner = e.value(site.frame, step.args[0].args[0])
-    if is_outside(owner) or e.program.calls.targets(step).is_certain:
-        return None
-    return lt(ZERO, length(e, owner, site))
 
 
 def raises(e: Encoding, site: Site) -> Term:
@@ -172,7 +46,7 @@ def raises(e: Encoding, site: Site) -> Term:
     if step.op is Op.RAISE:
         return TRUE
     on_purpose = not_(e.completes(site)) if step.op in (Op.CALL, Op.LOAD, Op.SUSPEND, Op.STORE) else FALSE
-    return or_(on_purpose, _accident(e, site))
+    return or_(on_purpose, by_accident(e, site))
 
 
 def _by_accident(e: Encoding, site: Site) -> Term:
@@ -300,12 +174,12 @@ def _may_fail(e: Encoding, frame: Frame) -> bool:
         if block.end.op is Op.RAISE:
             if not (is_capped and is_deliberate(block.end)):
                 return True
-        elif any(_accident(e, site_of(frame, step)) is not FALSE for step in block.instructions if step.may_raise):
+        elif any(by_accident(e, site_of(frame, step)) is not FALSE for step in block.instructions if step.may_raise):
             return True
     return False
 
 
-def _accident(e: Encoding, site: Site) -> Term:
+def by_accident(e: Encoding, site: Site) -> Term:
     return e.once(("accident", site), lambda: _by_accident(e, site))
 
 
@@ -431,7 +305,7 @@ def _has_attribute(e: Encoding, site: Site) -> Term:
         thing.kind in ("module", "class") or (thing.kind == "external" and "()" not in thing.of) for thing in things
     ):
         return TRUE
-    if _callees(e, step):
+    if functions_run(e, step):
         found = e.callees(site)
         return boolean(found is not None and not any(_may_fail(e, callee.frame) for callee in found))
     for thing in things:
@@ -469,108 +343,3 @@ def _is_frozen(e: Encoding, thing: Thing, step: Instruction) -> bool:
         if calls or has_keyword or any("NamedTuple" in str(base.of) for base in e.program.classes.unseen_bases(cls)):
             return True
     return False
-
-
-def caught(e: Encoding, site: Site) -> Value:
-    frame, block = site.frame, site.block
-    flow = control_flow(frame.code)
-    accident = e.symbol(Role.OUTSIDE, site, site.instruction, ANYTHING)
-    edges = flow.entries[block.number]
-    found = merge(
-        e,
-        frame,
-        edges,
-        flow.dominator[block.number],
-        lambda edge: _raised(e, site_of(frame, raiser(edge.source)), accident),
-    )
-    return found or accident
-
-
-def _raised(e: Encoding, site: Site, accident: Value) -> Value:
-    step = site.instruction
-    if step.op is Op.RAISE:
-        error = e.operand(site, 0)
-        # Raising a class calls it, which may fail if it has a constructor.
-        classes = [thing for thing in getattr(error, "things", ()) if thing.kind == "class"]
-        may_fail = any(e.program.classes.defines(cls, "__init__", "__new__") for cls in classes)
-        is_plain = len(step.args) < 2 or not any(
-            t.kind == "const" and t.of is not None for t in e.resolver.things(step.args[1])
-        )
-        return error if is_plain and not may_fail else choice(e.flag(site), accident, error)
-    if not e.deep or not _callees(e, step) or e.completes(site) is TRUE or not (found := e.callees(site)):
-        return accident
-
-    def leaf(callee: Callee) -> Value | None:
-        frame = callee.frame
-        inner = [
-            site_of(frame, one) for one in frame.code.instructions if one.block.handler is None and _callees(e, one)
-        ]
-        value = merge(
-            e,
-            frame,
-            endings(frame, Op.RAISE),
-            frame.code.blocks[0],
-            lambda edge: e.value(frame, edge.source.end.args[0]),
-        )
-        if frame.code.is_deferred and value and any("Stop" in str(_lineage(e, arm)) for arm in arms(value)):
-            return accident  # Python makes a `RuntimeError` of it.
-        for point in inner:
-            if e.completes(point) is not TRUE:
-                value = (
-                    choice(e.flag(site), _raised(e, point, accident), value) if value else _raised(e, point, accident)
-                )
-        return value
-
-    # Where the cap's own exception is on its way, another may yet come first.
-    own = among(found, leaf) or accident
-    return choice(
-        lambda: or_(e.completes(site), _accident(e, site)),
-        accident,
-        own,
-    )
-
-
-def matches(e: Encoding, site: Site) -> Term:
-    error, wanted = e.operand(site, 0), e.operand(site, 1)
-    handlers = [item() for item in wanted.items] if type(wanted) is Items else [wanted]
-    return project(error, lambda arm: or_(*(_is_caught(e, arm, handler, site) for handler in handlers)))
-
-
-def _is_caught(e: Encoding, error: Value, handler: Value, site: Site) -> Term:
-    wanted = handler.things[0] if type(handler) is Symbol and len(handler.things) == 1 else None
-    name = wanted.of if wanted and wanted.kind == "external" else ""
-    lineage = _lineage(e, error)
-    if name == "builtins.BaseException":
-        return TRUE
-    if lineage is not None and wanted is not None and wanted.kind in ("class", "external"):
-        if wanted.of in lineage or (name.startswith("builtins.") and getattr(builtins, name[9:], None) in lineage):
-            return TRUE
-        if wanted.kind == "class" or name.startswith("builtins."):
-            return FALSE
-    is_accident = type(error) is Symbol and error.role is Role.OUTSIDE
-    return e.once(
-        ("matches", error, handler),
-        lambda: e.flag(getattr(error, "site", None) or site, Role.OUTSIDE if is_accident else Role.WIDENED),
-    )
-
-
-def _lineage(e: Encoding, error: Value) -> list[object] | None:
-    """Return all the classes that an exception is an instance of, if they are known."""
-    if type(error) is Const and isinstance(error.value, type):
-        return list(error.value.__mro__)
-    thing = error.things[0] if type(error) is Symbol and len(error.things) == 1 else None
-    if thing is None or thing.kind not in ("class", "instance", "external") or thing.detail in (False, "declared"):
-        return None
-    seen = [] if thing.kind == "external" else e.program.classes.order(thing.of)
-    names = (
-        [thing.of.removesuffix("()")]
-        if thing.kind == "external"
-        else [str(base.of) for base in e.program.classes.unseen_bases(thing.of)]
-    )
-    found = [
-        getattr(builtins, name.removeprefix("builtins."), None) if name.startswith("builtins.") else None
-        for name in names
-    ]
-    if not all(isinstance(cls, type) and issubclass(cls, BaseException) for cls in found):
-        return None
-    return [*seen, *(base for cls in found for base in cls.__mro__)]  # type: ignore[union-attr]

@@ -1,0 +1,124 @@
+"""Classes, attributes and wrappers."""
+
+from __future__ import annotations
+
+from dataflow.analysis.encode.comparisons import opinion
+from dataflow.analysis.encode.effects import SIZED
+from dataflow.analysis.encode.encoding import Encoding
+from dataflow.analysis.encode.frames import Site
+from dataflow.analysis.encode.models.table import FUNCTIONS, Call, models
+from dataflow.analysis.encode.values import (
+    NUMERIC,
+    Bound,
+    Const,
+    Items,
+    Number,
+    Symbol,
+    Value,
+    choice,
+    from_term,
+    project,
+    tag,
+    types,
+)
+from dataflow.analysis.facts.classes import statement_of
+from dataflow.analysis.ir import Code
+from dataflow.analysis.logic.relation import ABSENT_TAG, INF_TAG, NONE_TAG, TEXT_TAG, Role, is_number
+from dataflow.analysis.logic.terms import (
+    FALSE,
+    TRUE,
+    Term,
+    and_,
+    boolean,
+    eq,
+    le,
+    not_,
+    or_,
+)
+from dataflow.syntax.known import Member
+
+
+@models(FUNCTIONS, "builtins.isinstance")
+def _isinstance(c: Call) -> Value | None:
+    return from_term(is_instance(c.e, c.arg(0), c.arg(1), c.site)) if c.takes(2, 2) else None
+
+
+def is_instance(e: Encoding, value: Value, wanted: Value, site: Site) -> Term:
+    if type(wanted) is not Items:
+        return project(value, lambda arm: _is_instance(e, arm, wanted, site))
+    classes = [item() for item in wanted.items]
+    takes_numbers = {"builtins.int", "builtins.float"} <= {getattr(cls, "label", "") for cls in classes}
+    numeric = or_(is_number(tag(value)), eq(tag(value), INF_TAG)) if takes_numbers else FALSE
+    return or_(numeric, *(is_instance(e, value, cls, site) for cls in classes))
+
+
+def _is_instance(e: Encoding, value: Value, wanted: Value, site: Site) -> Term:
+    cls = wanted.things[0] if type(wanted) is Symbol and len(wanted.things) == 1 else None
+    name = cls.of.removeprefix("builtins.") if cls and cls.kind == "external" else ""
+    # Only a constant and what was just made have exactly the type that they are known to have.
+    is_exact = type(value) in (Const, Items) or (type(value) is Symbol and value.is_fresh)
+    kind, *others = (types(value) if is_exact else None) or ("",)
+    if kind and not others and name in (*SIZED, *NUMERIC):
+        return boolean(kind == name or (name, kind) == ("int", "bool"))
+    if cls and cls.kind == "class" and (decided := _is_of_class(e, value, cls.of)) is not None:
+        return boolean(decided)
+    if name == "str":
+        return le(TEXT_TAG, tag(value))
+    if type(value) is Number and name in SIZED:
+        return FALSE
+    is_possible = is_number(tag(value)) if name in ("int", "bool") else TRUE
+    is_possible = not_(eq(tag(value), NONE_TAG)) if name in (*SIZED, "float") else is_possible
+    return and_(is_possible, _fixed_opinion(e, site, value, wanted))
+
+
+def _is_of_class(e: Encoding, value: Value, cls: Code) -> bool | None:
+    classes = e.program.classes
+    is_nominal = not classes.is_structural(cls) and not any(
+        statement_of(one).args[2].args for one in classes.order(cls)
+    )
+    if type(value) is Const and type(value.value) is not Member:
+        return False if is_nominal and not classes.unseen_bases(cls) else None
+    things = value.things if isinstance(value, Symbol) else ()
+    if len(things) != 1 or things[0].kind != "instance" or classes.is_uncertain(things[0].of):
+        return None
+    if cls in classes.order(things[0].of):
+        return True
+    return (
+        False
+        if things[0].detail and is_nominal and "abc.ABC" not in str([classes.bases(one) for one in classes.order(cls)])
+        else None
+    )
+
+
+def _fixed_opinion(e: Encoding, site: Site, value: Value, wanted: Value) -> Term:
+    """An object's class does not change, so one that is given decides the test for good."""
+    if type(value) is Symbol and value.role is Role.GIVEN:
+        return e.once(("is instance", value, wanted), lambda: e.flag(value.site, Role.GIVEN))
+    return e.once(
+        ("is instance", value, wanted, site.frame, site.block.loop),
+        lambda: opinion(e, site, "is instance", value, wanted),
+    )
+
+
+@models(FUNCTIONS, "typing.cast", "typing_extensions.cast")
+def _cast(c: Call) -> Value | None:
+    return c.arg(1) if c.takes(2, 2) else None
+
+
+@models(FUNCTIONS, "functools.wraps()", "abc.abstractmethod", "typing.final", "typing.override")
+def _same(c: Call) -> Value | None:
+    return c.arg(0) if c.takes(1, 1) else None
+
+
+@models(FUNCTIONS, "functools.partial")
+def _partial(c: Call) -> Value | None:
+    return Bound(c.arg(0), c.given.positional[1:], c.given.keywords) if c.count else None
+
+
+@models(FUNCTIONS, "builtins.getattr")
+def _getattr(c: Call) -> Value | None:
+    name = c.arg(1) if c.takes(2, 3) else None
+    if type(name) is not Const or type(name.value) is not str:
+        return None
+    value = c.e.attribute(c.arg(0), name.value, c.site)
+    return value if c.count == 2 else choice(eq(tag(value), ABSENT_TAG), c.arg(2), value)
