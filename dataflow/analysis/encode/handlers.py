@@ -56,11 +56,8 @@ def _raised(e: Encoding, site: Site, accident: Value) -> Value:
 
     def leaf(callee: Callee) -> Value | None:
         frame = callee.frame
-        inner = [
-            site_of(frame, one)
-            for one in frame.code.instructions
-            if one.block.handler is None and functions_run(e, one)
-        ]
+        uncaught = (one for one in frame.code.instructions if one.block.handler is None)
+        inner = [site_of(frame, one) for one in uncaught if functions_run(e, one)]
         value = merge(
             e,
             frame,

@@ -82,9 +82,14 @@ class Recursion(Cycle):
             return False
         call = calls.awaited_call(step) or step
         targets = e.tracer.targets(call) if call.op is Op.CALL else None
-        if targets is None or targets.is_indirect or not targets.functions:
+        if targets is None or targets.is_indirect:
             return True
-        codes = [code for code, _ in targets.functions if code not in seen]
+        # A library that is handed a generator or a function runs that.
+        handed = [thing for operand in call.args[1:] for thing in e.resolver.things(operand)]
+        if not targets.functions and not (handed and all(t.kind in ("deferred", "function", "method") for t in handed)):
+            return True
+        codes = [code for code, _ in targets.functions] or [thing.of for thing in handed]
+        codes = [code for code in codes if code not in seen]
         if targets.guessed and targets.method:
             flow = e.tracer.origins(call.args[0].args[0])
             made = tuple(

@@ -15,7 +15,7 @@ from dataflow.analysis.facts import library
 from dataflow.analysis.facts.calls import Targets
 from dataflow.analysis.facts.flow.tracing import UNSEEN
 from dataflow.analysis.facts.summaries import data_slice, is_abstract
-from dataflow.analysis.facts.things import ANYTHING, builtin, is_standard, may_be_seen
+from dataflow.analysis.facts.things import ANYTHING, builtin, is_open, is_standard, may_be_seen
 from dataflow.analysis.ir import Code, Instruction, Op
 from dataflow.analysis.ir.chains import is_prim
 from dataflow.analysis.logic.relation import Role
@@ -113,6 +113,8 @@ def _swallows(e: Encoding, site: Site, targets: Targets) -> Value | None:
     """Return whether a context manager takes an exception, where the manager is not a class of the project."""
     manager = site.instruction.args[0].args[0]
     things = e.resolver.things(manager)
+    if manager.op is Op.CALL and is_open(things):
+        things = e.resolver.things(manager.args[0])
     names = [str(thing.of) for thing in things if thing.kind == "external"]
     if len(names) == len(things) and all(map(library.lets_exceptions_through, names)):
         return Const(False)
