@@ -86,5 +86,6 @@ def test_unknown_names_the_callback_that_stood_in_the_way():
                 n = 0
                 while n < self.limit:
                     n += 1
+                    ask()
     """)
     assert loop.reason == "`self.limit` may be changed by way of `Agent.reset`, which may be called at any time"

@@ -27,6 +27,7 @@ from dataflow.analysis.facts.interference import Interferences
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.facts.summaries import data_slice, is_a_count
 from dataflow.analysis.facts.things import ANYTHING, Thing, Things, is_standard, types_of
+from dataflow.analysis.facts.uses import Reflection
 from dataflow.analysis.facts.writers import Field
 from dataflow.analysis.ir import Block, Code, Instruction, Loop, Op, Variable
 from dataflow.analysis.ir.chains import accesses, is_prim
@@ -247,6 +248,13 @@ class Encoding(ABC):
 
     def assumption(self, note: str) -> Unknown:
         return self.once(("assumed", note), lambda: unknown("", Sort.BOOL, Role.ASSUMED, None, note))
+
+    def doubt(self, reflection: Reflection, name: str) -> None:
+        """Have every proof assume that some reflection, whose object could not be traced, leaves a place alone."""
+        where = reflection.access.instruction.position
+        self.notes[f"no use of `{reflection.word}` on an object of unknown class, as at {where}, changes `{name}`"] = (
+            None
+        )
 
     def symbol(self, role: Role, site: Site | None, source: Instruction | None, things: Things | None = None) -> Symbol:
         """Return a new unknown value. What it may be is taken from its source, unless that is given."""

@@ -150,7 +150,7 @@ class LoopRelation(Cycle):
             if end.op is Op.RAISE and (edge.source.handler is None or edge.target not in self.loop):
                 return is_deliberate(end)
             if end.op is Op.RETURN:
-                return self.frame.code.kind != "graph"  # There it is the end of one of several branches.
+                return end.data is None or self.loop.name in end.data
             if edge.is_raised and edge.target not in self.loop:
                 return self.e.completes(Site(self.frame, edge.source, len(edge.source.instructions) - 2)) is not TRUE
             return None if edge.target in self.loop else True

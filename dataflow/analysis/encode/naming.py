@@ -42,6 +42,8 @@ class Naming:
         self.changed: set[Value] = set()
         start = Site(head.frame, head.block, 0)
         self.values.update(e.named)
+        for parameter in head.frame.code.body.parameters if e.is_recursive else ():
+            self._learn(e.value(head.frame, parameter), parameter.data.name)
         for location, source in list(e.locations.items()):
             holder = location.holder
             if name := self._name_of(location, source):
@@ -59,7 +61,7 @@ class Naming:
         if holder is self.head.frame:
             stores = (step for step in accesses(code).get(variable, ()) if step.op is Op.STORE)
             is_in_sight = any(store.block.number < self.head.block.number for store in islice(stores, 1))
-            is_in_sight |= variable.storage is Storage.CELL or self.e.is_recursive
+            is_in_sight |= variable.storage is Storage.CELL
         else:
             is_in_sight = (holder is None or holder.static) and (source.code is code or code.kind == "graph")
         return variable.name if is_in_sight and variable.name.isidentifier() else ""

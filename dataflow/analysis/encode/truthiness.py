@@ -6,7 +6,7 @@ from dataflow.analysis.encode.arithmetic import length
 from dataflow.analysis.encode.effects import SIZED
 from dataflow.analysis.encode.encoding import Encoding
 from dataflow.analysis.encode.frames import Site
-from dataflow.analysis.encode.usage import is_used_as_a_container
+from dataflow.analysis.encode.usage import epochs, is_used_as_a_container
 from dataflow.analysis.encode.values import (
     ABSENT,
     NUMERIC,
@@ -74,7 +74,8 @@ def _truth(e: Encoding, value: Value, site: Site) -> Term:
     kind = value.tag
     is_other = eq(kind, OTHER_TAG)
     could_be_other = is_other is not FALSE and (kinds is None or bool(kinds - NUMERIC - {"NoneType", "str"}))
-    as_object = _truth_of_object(e, value, site) if could_be_other else TRUE
+    when = (site.frame, epochs(site.frame.code).get(site.instruction))
+    as_object = e.once(("truth", value, when), lambda: _truth_of_object(e, value, site)) if could_be_other else TRUE
     is_false = or_(
         eq(kind, NONE_TAG), eq(kind, ABSENT_TAG), eq(kind, TEXT_TAG), and_(is_number(kind), eq(amount(value), ZERO))
     )

@@ -26,11 +26,13 @@ class Volatility:
     def applied(self, stored: Value, site: Site, effects: Effects) -> Value:
         """Return what a load gives, if the loop's own code left `stored` there."""
         e, interference, name = self.e, effects.interference, effects.label or effects.name
-        for reflection in list(interference.doubts)[:1]:
-            where = reflection.access.instruction.position
-            e.notes[f"no use of `{reflection.word}` on an object of unknown class, as at {where}, changes `{name}`"] = (
-                None
-            )
+        # That nothing replaces a module's imports, classes and functions by a computed name goes without saying.
+        is_code = effects.field.kind == "variable" and all(
+            thing.kind in ("class", "function", "module", "external") and "()" not in str(thing.of)
+            for thing in e.resolver.things(effects.source)
+        )
+        for reflection in list(interference.doubts)[: not is_code]:
+            e.doubt(reflection, name)
         if e.root.code.kind == "graph" and interference.has_other_writers:
             e.notes[f"the code that streams or resumes the run does not change `{name}`"] = None
         change = interference.anytime | (interference.paused if self._suspends else Change.NONE)

@@ -121,7 +121,9 @@ class _Lowering:
         b, graph = self.b, self.graph
         closer = graph.nodes[edge.target].action
         if isinstance(closer, actions.Merge) and edge.source != closer.opener:
-            b.end(Op.RETURN, (b.load(self.x),))
+            value = b.load(self.x)
+            b.end(Op.RETURN, (value,))
+            value.block.end.data = edge.leaves  # The loops that the branch's end is an exit of.
             return
         loop = graph.loops.get(graph.nodes[edge.source].loop or "")
         if (
