@@ -1,8 +1,12 @@
-"""Bound the loops of a graph.
+"""Bound the loops of a function or a graph. Data goes through these packages in order:
 
-`symbolic` walks the graph and the code on its nodes, and leaves each loop as a `logic.relation.Relation`.
-`verdicts` decides one relation, by way of `proof`, `witness` and `cost`, and `reasons` puts that into words.
-`rules` turn verdicts into findings.
+`ir` is a small language of blocks and instructions, and `lower` turns Python and pipelines into it.
+`facts` works out what holds of the whole project, and `roles` guesses what each loop is for.
+`encode` makes a loop into a transition relation, written in the formulas of `logic`.
+`proof` shows that it ends, `witness` that it need not, and `cost` how many passes it can make.
+`checking` takes each loop through those steps to its report, and `rules` turn verdicts into findings.
+
+LangGraph graphs get their relations from `symbolic` and `supersteps` instead. `checker` picks the way.
 """
 
 from __future__ import annotations

@@ -26,7 +26,7 @@ class Checker:
         if isinstance(graph.context, StateModel):
             from dataflow.analysis.supersteps.checking import check_state_graph
 
-            return check_state_graph(graph, self._names or Names(LiveReader().project), self._model_calls)
+            return check_state_graph(graph, self._names or Names(LiveReader().project))
         if isinstance(graph.context, Scope):
             from dataflow.analysis.checking.statements import check_function
 
@@ -35,8 +35,8 @@ class Checker:
         from dataflow.analysis.checking.pipelines import check_pipeline
         from dataflow.analysis.lower.pipelines import callables
 
-        if self._names is not None:
-            return check_pipeline(graph, self._names.project, self._names.live, self._model_calls)
         reader = LiveReader()
+        if self._names is not None:
+            return check_pipeline(graph, self._names.project, reader, self._model_calls)
         reader.load(callables(graph))
         return check_pipeline(graph, reader.project, reader, self._model_calls)

@@ -14,7 +14,6 @@ from dataflow.syntax.known import (
     Function,
     Instance,
     Known,
-    Live,
     Member,
     Method,
     Partial,
@@ -80,12 +79,8 @@ class Classes:
 
     def members(self, owner: Known, name: str) -> list[Known | None]:
         """Return what the class of an object may define under `name`: one entry for each override."""
-        if isinstance(owner, Live):
-            return [self.names.live.member(type(owner.value), name)]
         if not isinstance(owner, Instance):
             return []
-        if isinstance(owner.cls, Live):
-            return [self.names.live.member(owner.cls.value, name)]
         cls = owner.cls.scope
         key = ("members", name, owner.exact)
         if key not in cls.memo:
@@ -125,8 +120,6 @@ class Classes:
             return None if isinstance(found, Constant) else found
         if behaviour := self.behaviour(owner, name):
             return either(behaviour)
-        if isinstance(owner.cls, Live):
-            return None
         kept = [option for known in self.assigned(owner.cls.scope, name) for option in options(known)]
         kept = [Instance(k.cls) if isinstance(k, Instance) else k for k in kept if k != Constant(None)]
         return either(kept) if kept and not any(isinstance(k, Constant | Expression) for k in kept) else None

@@ -95,7 +95,7 @@ class Class(Known):
 class Instance(Known):
     """An object of a class or, unless `exact`, of any subclass."""
 
-    cls: Class | Live
+    cls: Class
     exact: bool = False
 
 

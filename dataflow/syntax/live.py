@@ -239,10 +239,6 @@ class LiveReader:
                 self._scopes[key] = code, None
         return self._scopes[key][1]
 
-    def has_met(self, scope: Scope) -> bool:
-        """Whether a live function with this syntax has been described."""
-        return any(found is scope for _, found in self._scopes.values())
-
     def _is_library(self, module: object, path: str | None = None) -> bool:
         path = path or getattr(sys.modules.get(str(module)), "__dict__", {}).get("__file__") or ""
         package = str(module).partition(".")[0]

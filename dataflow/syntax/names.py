@@ -26,14 +26,12 @@ from dataflow.syntax.known import (
     Function,
     Instance,
     Known,
-    Live,
     Method,
     Namespace,
     Partial,
     either,
     options,
 )
-from dataflow.syntax.live import LiveReader
 from dataflow.syntax.modules import Module, Project
 from dataflow.syntax.scopes import Binding, Scope
 from dataflow.syntax.trees import Def, last_name
@@ -66,11 +64,10 @@ for _module in ("graph", "constants", "graph.state", "graph.graph"):
 
 
 class Names:
-    """Resolves names in one project. Give it a `LiveReader` to see through live functions too."""
+    """Resolves names in one project."""
 
-    def __init__(self, project: Project, live: LiveReader | None = None) -> None:
+    def __init__(self, project: Project) -> None:
         self.project = project
-        self.live = live or LiveReader()
         self.classes = Classes(self)
         self.shared: dict[str, Any] = {}  # For what the checks of one file's graphs have in common.
         self._depth = self._steps = 0
@@ -186,7 +183,7 @@ class Names:
                 return Constant(math.inf)
             case External():
                 return External(f"{callee.name}()")
-            case Function(live=None, wrappers=()) if not callee.scope.is_generator:
+            case Function(wrappers=()) if not callee.scope.is_generator:
                 captured = self.bind(callee, args, keywords)
                 returns = [s.value for s in callee.scope.statements if isinstance(s, ast.Return)]
                 if returns and len(returns) <= 4 and isinstance(callee.scope.body[-1], ast.Return):
@@ -304,9 +301,6 @@ class Names:
                 return found or (Namespace(inner) if inner else None)
             case Class() | Instance():
                 return self.classes.attribute(owner, name)
-            case Live(value):
-                members = [] if issubclass(type(value), type) else self.classes.behaviour(owner, name)
-                return either(members) if members else self.live.attribute(value, name)
         return None
 
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from dataflow.analysis.logic.relation import Role
 from dataflow.analysis.logic.terms import Term
-from dataflow.analysis.summaries import summarise
 from dataflow.analysis.symbolic.sites import Sites
+from dataflow.analysis.symbolic.summaries import summarise
 from dataflow.analysis.symbolic.values import ABSENT, Const, Value, choice
 from dataflow.graph import Graph, Kind, Node
 from dataflow.graph.channels import StateModel, updates

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from functools import partial
 
-from dataflow.analysis.effects import Effects
 from dataflow.analysis.logic.solver import solving
-from dataflow.analysis.purposes import Purposes
 from dataflow.analysis.report import Report
 from dataflow.analysis.rules import RULES, Subject
 from dataflow.analysis.supersteps.calls import count_node_calls
 from dataflow.analysis.supersteps.verdicts import gap_reports, judge
+from dataflow.analysis.symbolic.effects import Effects
 from dataflow.analysis.symbolic.examined import WalkedLoop, guard_reads_a_setting
 from dataflow.analysis.symbolic.loops import as_run
 from dataflow.analysis.symbolic.sites import Sites
@@ -20,15 +18,14 @@ from dataflow.syntax.names import Names
 
 
 @solving()
-def check_state_graph(graph: Graph, names: Names, model_calls: Iterable[str] = ()) -> Report:
+def check_state_graph(graph: Graph, names: Names) -> Report:
     if "sites" not in names.shared:
         names.shared["sites"] = Sites(Effects(names))
     sites: Sites = names.shared["sites"]
     outcomes, reached = judge(graph, sites)
     runs = [as_run(outcome.relation) for outcome in outcomes.values() if outcome.relation]
     stops = {node for run in runs for node in run.m.walker.stops}
-    purposes = Purposes(sites.effects, model_calls)
-    loops = [WalkedLoop(graph, graph.loops[name], outcome, purposes) for name, outcome in outcomes.items()]
+    loops = [WalkedLoop(graph, graph.loops[name], outcome, sites.effects) for name, outcome in outcomes.items()]
     subject = Subject(loops, graph, reached, partial(guard_reads_a_setting, sites.effects))
     findings = [finding for rule in RULES.values() for finding in rule.check(subject)]
     bounds = {n: o.bound if o.verdict == "bounded" and isinstance(o.bound, int) else None for n, o in outcomes.items()}

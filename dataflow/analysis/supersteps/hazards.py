@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from dataflow.analysis.summaries import MUTATORS
 from dataflow.analysis.supersteps.agents import with_helpers, wrapped
 from dataflow.analysis.supersteps.overlaps import schedule_of
 from dataflow.analysis.symbolic.sites import Sites
+from dataflow.analysis.symbolic.summaries import MUTATORS
 from dataflow.graph import Graph, Node
 from dataflow.graph.channels import Decide, Overlap, Spread, Update, updates
 from dataflow.syntax.known import Known

@@ -15,7 +15,7 @@ from dataflow.analysis.supersteps import copies
 from dataflow.analysis.supersteps.agents import code_in
 from dataflow.analysis.symbolic.log import Site
 from dataflow.analysis.symbolic.values import NONE, Const, Curried, Func, Obj, Origin, Ref, Value, arms
-from dataflow.graph.channels import Option, StateModel
+from dataflow.graph.channels import Option
 from dataflow.syntax.known import Class, External, Instance
 from dataflow.syntax.scopes import Scope
 
@@ -67,8 +67,6 @@ class GraphLibrary:
 
     def call(self, callee: Value, given: Arguments) -> Value | None:
         """Return the result of a call that is modelled here, or None."""
-        if not isinstance(self.m.graph.context, StateModel):
-            return None
         if made := copies.call(self.m, callee, given) or self._read_anew(callee, given):
             return made
         if given.spread:

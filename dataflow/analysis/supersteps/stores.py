@@ -27,10 +27,10 @@ from dataflow.analysis.logic.terms import (
     scale,
     sub,
 )
-from dataflow.analysis.summaries import variable
 from dataflow.analysis.symbolic.aliases import ELEMENT
 from dataflow.analysis.symbolic.fates import fate_of
 from dataflow.analysis.symbolic.scalars import amount, has_tag, is_only, tag
+from dataflow.analysis.symbolic.summaries import variable
 from dataflow.analysis.symbolic.values import (
     ABSENT,
     LEN,

@@ -138,9 +138,8 @@ def _comes_round(outcome: Outcome) -> bool:
 
 def gap_reports(graph: Graph) -> list[LoopReport]:
     """Return an `unknown` entry for each piece of wiring that could not be resolved."""
-    origin = "langgraph" if isinstance(graph.context, StateModel) else "pipeline"
     return [
-        LoopReport(graph.name, gap.position.path, gap.position.line, origin, "unknown", reason=gap.message)
+        LoopReport(graph.name, gap.position.path, gap.position.line, "langgraph", "unknown", reason=gap.message)
         for gap in gaps_of(graph)
     ]
 

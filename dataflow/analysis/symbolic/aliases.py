@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator
 
-from dataflow.analysis.effects import Effects
-from dataflow.analysis.summaries import summary_of
+from dataflow.analysis.symbolic.effects import Effects
 from dataflow.analysis.symbolic.fates import fate_of, homes_of
 from dataflow.analysis.symbolic.log import Site
+from dataflow.analysis.symbolic.summaries import summary_of
 from dataflow.analysis.symbolic.values import Home
 from dataflow.syntax.known import Function, Known, Method
 from dataflow.syntax.scopes import Scope, per_scope

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from dataflow.analysis.logic.relation import Role
 from dataflow.analysis.logic.terms import TRUE, Term
-from dataflow.analysis.summaries import MUTATORS, summary_of
 from dataflow.analysis.symbolic.aliases import LEAKED
 from dataflow.analysis.symbolic.construction import is_unseen
 from dataflow.analysis.symbolic.heap import class_of
 from dataflow.analysis.symbolic.log import Site
+from dataflow.analysis.symbolic.summaries import MUTATORS, summary_of
 from dataflow.analysis.symbolic.values import NONE, Const, Curried, Func, Named, Obj, Origin, Ref, Value, choice
 from dataflow.syntax.known import (
     Class,
@@ -24,7 +24,6 @@ from dataflow.syntax.known import (
     Function,
     Instance,
     Known,
-    Live,
     Member,
     Method,
     Namespace,
@@ -32,7 +31,6 @@ from dataflow.syntax.known import (
     Property,
     options,
 )
-from dataflow.syntax.live import own_attributes
 from dataflow.syntax.scopes import Scope
 from dataflow.syntax.trees import walk
 
@@ -74,7 +72,7 @@ class Attributes:
 
     def special(self, owner: Value, name: str) -> Value | None:
         """Return a visible special method of an object, bound."""
-        if not isinstance(owner, Obj) or owner.immutable or not isinstance(owner.known, Instance | Live):
+        if not isinstance(owner, Obj) or owner.immutable or not isinstance(owner.known, Instance):
             return None
         members = [m for m in self.classes.members(owner.known, name) if m and any(self.m.effects.scopes_of(m))]
         if not members:
@@ -106,7 +104,7 @@ class Attributes:
         if isinstance(known, Namespace) and m.names.defines(known.module.scope, name):
             found = m.variables.global_place(known.module.scope, name)
             return found if isinstance(found, Value) else m.heap.read(*found)
-        member = m.names.live.member(known.value, name) if isinstance(known, Live) else m.names.attribute(known, name)
+        member = m.names.attribute(known, name)
         if isinstance(known, External) and isinstance(member, External) and not calling:
             is_standard = known.name.partition(".")[0] in sys.stdlib_module_names
             if not is_standard and m.names.project.having("other_stores", name):
@@ -128,8 +126,6 @@ class Attributes:
                 obj.initial = lambda field: self._class_constant(known.scope, field[1], exact=True)
             elif isinstance(known, External):
                 obj.label = known.name
-            elif isinstance(known, Live):
-                obj.initial = lambda field: self.m.objects.live_field(obj, known.value, field)
         found: Obj = self._selectors[known]
         return found
 
@@ -149,7 +145,7 @@ class Attributes:
             m.heap.clobber(owner, ("attr",))
             m.precision.exposed[owner.home] = None
         known = owner.known if calling or self._has_behaviour(name) else None
-        if isinstance(known, Instance | Live):
+        if isinstance(known, Instance):
             members = self.classes.members(known, name)
             behaviour = [b for b in members if b and all(isinstance(o, _BEHAVIOUR) for o in options(b))]
             replaced = m.names.project.having("other_stores", name) or m.names.project.having("own_stores", name)
@@ -161,7 +157,7 @@ class Attributes:
         elif not calling and not isinstance(known, External) and m.names.project.having("properties", name):
             return self._by_name(owner, name, node, self.classes.named(name, "properties"))
         if calling:
-            kept = self._kept_callable(owner, name) if isinstance(known, Instance | Live) else None
+            kept = self._kept_callable(owner, name) if isinstance(known, Instance) else None
             return kept or Named(owner, name)
         if owner.origin.role is Role.OUTSIDE:
             m.may_raise(m.derived(owner))
@@ -179,8 +175,6 @@ class Attributes:
 
     def _shadowed(self, known: Known, name: str) -> bool:
         """Whether something may come before the visible method: an attribute of the object's, or an unseen base."""
-        if isinstance(known, Live):
-            return name in own_attributes(known.value)
         return any(self._hides(cls, name) for cls in self.m.objects.classes_of(known))
 
     def _hides(self, cls: Scope, name: str) -> bool:
@@ -204,10 +198,6 @@ class Attributes:
 
     def _kept_callable(self, owner: Obj, name: str) -> Value | None:
         """Return a callable that an object keeps in an attribute, if anything is known of it."""
-        known = owner.known
-        if isinstance(known, Live):
-            fixed = not self.m.effects.writers(("attr", name)) and name in own_attributes(known.value)
-            return self.m.objects.live_field(owner, known.value, ("attr", name)) if fixed else None
         kept = self.m.objects.attribute_type(owner, name)
         if isinstance(kept, Instance):
             return self.m.heap.read(owner, ("attr", name))
@@ -226,10 +216,7 @@ class Attributes:
             self.m.notes[f"`{scopes[0].qualname}` gives attributes as they are stored"] = None
         if not project.having("methods", "__getattr__") or name.startswith("__"):
             return None
-        cls, known = class_of(owner), owner.known
-        if (cls and any(self.classes.assignments(cls, name))) or (
-            isinstance(known, Live) and self.m.names.live.attribute(known.value, name)
-        ):
+        if (cls := class_of(owner)) and any(self.classes.assignments(cls, name)):
             return None
         return self.special(owner, "__getattr__")
 
@@ -277,7 +264,7 @@ class Attributes:
         value_of = self.m.variables.value_of
         if isinstance(member, Property):
             return self.m.calls.call(value_of(member.getter), [owner], {}, node)
-        if isinstance(member, Function | Either | External | Live):
+        if isinstance(member, Function | Either | External):
             return Curried(value_of(member), (owner,))
         return value_of(member)
 
@@ -299,7 +286,7 @@ class Attributes:
         m, project = self.m, self.m.names.project
         setters: list[Known] = []
         if project.having("properties", name) or not project.complete:
-            typed = isinstance(owner.known, Instance | Live)
+            typed = isinstance(owner.known, Instance)
             members = (
                 self.classes.members(owner.known, name)
                 if owner.known and typed

@@ -5,13 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from operator import methodcaller
-from types import BuiltinMethodType
 from typing import TYPE_CHECKING
 
 from dataflow.analysis.logic.relation import Role
 from dataflow.analysis.logic.terms import TRUE, Sort
-from dataflow.analysis.summaries import READERS, variable
 from dataflow.analysis.symbolic import construction, methods, texts
 from dataflow.analysis.symbolic.containers import SIZED
 from dataflow.analysis.symbolic.fates import fate_of
@@ -21,6 +18,7 @@ from dataflow.analysis.symbolic.models import Call
 from dataflow.analysis.symbolic.scalars import NUMERIC, is_only
 from dataflow.analysis.symbolic.sites import is_stub, orders
 from dataflow.analysis.symbolic.state import Frame
+from dataflow.analysis.symbolic.summaries import READERS, variable
 from dataflow.analysis.symbolic.values import (
     NONE,
     Const,
@@ -38,7 +36,7 @@ from dataflow.analysis.symbolic.values import (
     map_arms,
     objects,
 )
-from dataflow.syntax.known import Class, External, Function, Known, Live
+from dataflow.syntax.known import Class, External, Function, Known
 from dataflow.syntax.scopes import Scope
 from dataflow.syntax.trees import FunctionNode, dotted, walk
 
@@ -70,7 +68,6 @@ class Calls:
     def __init__(self, machine: Machine) -> None:
         self.m = machine
         self.dispatched: set[Obj] = set()  # Attributes that were looked up by a computed name.
-        self.clocks: set[Obj] = set()  # Parameters whose default is a clock.
         self.suspended: dict[Obj, tuple[Site, tuple[Obj, ...]]] = {}  # Generators and coroutines.
 
     def call(self, callee: Value, args: Sequence[Value], keywords: Mapping[str, Value], node: Hashable) -> Value:
@@ -103,29 +100,19 @@ class Calls:
                 return m.each(callee.owner, lambda owner: self._method(owner, callee.name, given))
             case Ref(External(name)):
                 return self._external(name, given)
-            case Ref(Class() | Live() as cls):
+            case Ref(Class() as cls):
                 return construction.construct(m, cls, given)
             case Const(None):
                 m.throw(TRUE, "TypeError")
                 return NONE
-        if isinstance(callee, Obj) and callee in self.clocks:
-            return self._clock(f"`{callee.label}` is a clock, as it is by default")
         if hook := m.attributes.special(callee, "__call__"):
             return self.apply(hook, given)
         known = callee.known if isinstance(callee, Obj) else None
-        if _runs_what_it_was_given(known) or getattr(callee, "label", "").startswith(_METHOD_CALLERS):
+        if getattr(callee, "label", "").startswith(_METHOD_CALLERS):
             m.heap.clobber(None, (*CONTENTS, "attr", "var"))
-        if isinstance(known, Live) and type(known.value) is BuiltinMethodType:
-            owner = m.variables.value_of(m.names.live.describe(known.value.__self__))
-            return self._method(owner, known.value.__name__, given)
-        name = (
-            "*"
-            if callee in self.dispatched
-            else ""
-            if isinstance(known, Live) or (isinstance(known, External) and known.is_foreign)
-            else "__call__"
-        )
-        result = self.closed(self.site(given, (known,) if isinstance(known, Live) else (), name), given)
+        is_foreign = isinstance(known, External) and known.is_foreign
+        name = "*" if callee in self.dispatched else "" if is_foreign else "__call__"
+        result = self.closed(self.site(given, name=name), given)
         m.escapes.into_library(known.name if isinstance(known, External) else "", given.values, result)
         return result
 
@@ -261,7 +248,7 @@ class Calls:
             self.suspended[result] = site, handed
             if not given.at_once:
                 m.escapes.leak(handed)
-        elif not function.wrappers and scope.parent is not None and function.live is None:
+        elif not function.wrappers and scope.parent is not None:
             m.objects.annotate(result, getattr(scope.node, "returns", None), scope.parent)
         return result
 
@@ -313,12 +300,6 @@ class Calls:
     def _default(self, callee: Func, name: str) -> Value | None:
         m, function = self.m, callee.function
         scope = function.scope
-        if function.live is not None:
-            code = function.live.__code__
-            names = code.co_varnames[: code.co_argcount]
-            values = dict(zip(reversed(names), reversed(function.live.__defaults__ or ()), strict=False))
-            values.update(function.live.__kwdefaults__ or {})
-            return m.variables.value_of(m.names.live.describe(values[name])) if name in values else None
         if name in callee.defaults or name not in scope.defaults or scope.parent is None:
             return callee.defaults.get(name)
         return m.variables.value_of(m.names.resolve(scope.defaults[name], scope.parent, function.captured))
@@ -332,12 +313,6 @@ def _callables(values: Sequence[Value]) -> list[Function]:
         elif isinstance(arm, Curried | Items):
             found += _callables([arm.func] if isinstance(arm, Curried) else arm.items)
     return found
-
-
-def _runs_what_it_was_given(known: Known | None) -> bool:
-    """Whether it is a pipeline that is called by hand, or a `methodcaller`: they may do anything that code can."""
-    kind = type(known.value) if isinstance(known, Live) else object
-    return kind is methodcaller or kind.__module__.startswith("dataflow.")
 
 
 def _sets_at_a_limit(statement: ast.stmt) -> bool:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from dataflow.analysis.logic.relation import ABSENT_TAG
 from dataflow.analysis.symbolic.scalars import has_tag
 from dataflow.analysis.symbolic.values import LEN, Const, Curried, Field, Obj, Value, choice
-from dataflow.syntax.known import Class, Constant, External, Function, Instance, Known, Live
+from dataflow.syntax.known import Class, Constant, External, Function, Instance, Known
 from dataflow.syntax.scopes import Scope
 from dataflow.syntax.trees import last_name
 
@@ -26,26 +26,26 @@ def is_unseen(base: Scope | str) -> bool:
     return isinstance(base, str) and base not in _PLAIN_BASES and not base.endswith("Protocol")
 
 
-def construct(m: Machine, cls: Class | Live, given: Arguments) -> Value:
+def construct(m: Machine, cls: Class, given: Arguments) -> Value:
     instance = Instance(cls, exact=True)
 
     def member(name: str) -> Known | None:
         return m.names.classes.members(instance, name)[0]
 
-    bases = m.names.classes.ancestry(cls.scope) if isinstance(cls, Class) else []
+    bases = m.names.classes.ancestry(cls.scope)
     if any(base.endswith("TypedDict") for base in bases if isinstance(base, str)):
         return m.calls.apply(m.variables.value_of(_DICT), given)
-    if isinstance(member("__new__"), Function) or not _is_ordinary(cls, bases):
+    if isinstance(member("__new__"), Function) or not _is_ordinary(bases):
         result = m.calls.closed(m.calls.site(given, (cls,)), given)
         result.known = Instance(cls)
         return result
 
-    plain = isinstance(cls, Class) and all(base in _PLAIN_BASES for base in bases if isinstance(base, str))
+    plain = all(base in _PLAIN_BASES for base in bases if isinstance(base, str))
 
     def initial(field: Field) -> Value | None:
-        found = member(field[1]) if field[0] == "attr" and (plain or isinstance(cls, Live)) else None
+        found = member(field[1]) if field[0] == "attr" and plain else None
         fixed = isinstance(found, Constant) and not m.names.project.having("other_stores", field[1])
-        fixed = fixed and not (isinstance(cls, Class) and m.names.is_set_by_name(cls.scope))
+        fixed = fixed and not m.names.is_set_by_name(cls.scope)
         return m.variables.value_of(found) if found and fixed else Const(1) if field == LEN and plain else None
 
     made = m.objects.fresh(given.node, "object", initial)
@@ -57,7 +57,7 @@ def construct(m: Machine, cls: Class | Live, given: Arguments) -> Value:
         m.may_reject(*given.spread)
         if "pydantic.BaseModel" in bases and not all(isinstance(value, Const) for value in given.values):
             m.may_raise(m.derived(*given.values))
-        fields = None if given.spread else _fields(m, cls, bases, given)
+        fields = None if given.spread else _fields(m, bases, given)
         if fields is None:
             made.initial = None
             for value in given.values:
@@ -92,10 +92,8 @@ def model_copy(m: Machine, original: Obj, given: Arguments) -> Value:
     return made
 
 
-def _is_ordinary(cls: Class | Live, bases: list[Scope | str]) -> bool:
+def _is_ordinary(bases: list[Scope | str]) -> bool:
     """Whether calling a class surely makes a new instance: no metaclass or decorator has a say."""
-    if isinstance(cls, Live):
-        return type(cls.value).__name__ in ("type", "ABCMeta")
     for base in bases:
         if isinstance(base, str):
             if base.startswith("enum."):
@@ -108,31 +106,22 @@ def _is_ordinary(cls: Class | Live, bases: list[Scope | str]) -> bool:
     return True
 
 
-def _fields(m: Machine, cls: Class | Live, bases: list[Scope | str], given: Arguments) -> dict[str, Value] | None:
+def _fields(m: Machine, bases: list[Scope | str], given: Arguments) -> dict[str, Value] | None:
     """Return what a generated constructor sets, or None if that is not known."""
     defaults: dict[str, Value | None] = {}
-    if isinstance(cls, Live):
-        if not dataclasses.is_dataclass(cls.value):
-            return {} if cls.value.__init__ is object.__init__ else None
-        for field in dataclasses.fields(cls.value):
-            if field.kw_only is True or not field.init:
-                return None
-            missing = field.default is dataclasses.MISSING
-            defaults[field.name] = None if missing else m.variables.value_of(m.names.live.describe(field.default))
-    else:
-        scopes = [base for base in reversed(bases) if isinstance(base, Scope)]
-        foreign = {base for base in bases if isinstance(base, str)} - _PLAIN_BASES
-        is_model = "pydantic.BaseModel" in bases
-        if foreign or any(
-            word in scope.text
-            for scope in scopes
-            for word in ("validator", "alias", "InitVar", "init=", "kw_only", "KW_ONLY")
-        ):
-            return None
-        for scope in scopes:
-            for statement in scope.body if is_model or "dataclass" in scope.decorators else ():
-                if isinstance(statement, ast.AnnAssign) and "ClassVar" not in ast.unparse(statement.annotation):
-                    defaults[last_name(statement.target)] = _default(m, statement.value, scope)
+    scopes = [base for base in reversed(bases) if isinstance(base, Scope)]
+    foreign = {base for base in bases if isinstance(base, str)} - _PLAIN_BASES
+    is_model = "pydantic.BaseModel" in bases
+    if foreign or any(
+        word in scope.text
+        for scope in scopes
+        for word in ("validator", "alias", "InitVar", "init=", "kw_only", "KW_ONLY")
+    ):
+        return None
+    for scope in scopes:
+        for statement in scope.body if is_model or "dataclass" in scope.decorators else ():
+            if isinstance(statement, ast.AnnAssign) and "ClassVar" not in ast.unparse(statement.annotation):
+                defaults[last_name(statement.target)] = _default(m, statement.value, scope)
     values = dict(zip(defaults, given.args, strict=False)) | dict(given.keywords)
     return {name: values.get(name) or default or m.unknown() for name, default in defaults.items()}
 

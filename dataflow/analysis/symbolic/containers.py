@@ -149,7 +149,7 @@ class Containers:
             made = self.m.objects.fresh(
                 node, "object", lambda f: (changes or {}).get(f) or self.m.heap.read(original, f, heap)
             )
-            made.kinds, made.describe = original.kinds, lambda: self.m.objects.type_of(original)
+            made.kinds, made.describe = original.kinds, lambda: original.known
             self.m.aliases.share(made.home, original.home)
             return made
 

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from dataflow.analysis.summaries import variable
 from dataflow.analysis.symbolic.aliases import ELEMENT, LEAKED, STRAYED
 from dataflow.analysis.symbolic.fates import DEPTH, fate_of
+from dataflow.analysis.symbolic.summaries import variable
 from dataflow.analysis.symbolic.values import Obj, Value, objects
 from dataflow.syntax.known import Function, Instance
-from dataflow.syntax.live import own_attributes
 from dataflow.syntax.trees import CONSTRUCTORS
 
 if TYPE_CHECKING:
@@ -59,16 +58,3 @@ class Escapes:
             for obj in objects(values):
                 if not obj.immutable:
                     self.m.aliases.join(obj.home, ELEMENT)
-
-    def in_memory(self, obj: Obj, live: object) -> None:
-        """Note every name under which live code keeps a container."""
-        if (attributes := own_attributes(live)) and self.m.names.live.names_of(attributes):
-            self.m.precision.exposed[obj.home] = None
-        for kind, holder, name in self.m.names.live.names_of(live):
-            home = (
-                variable(holder.owner(name), name) if holder else ("var", None, name) if kind == "var" else (kind, name)
-            )
-            if kind != "argument":
-                self.m.aliases.join(obj.home, LEAKED if kind == "method" else home)
-            elif holder and any(by not in self.m.own() for _, by in fate_of(self.m.effects, holder, home).changed):
-                self.m.aliases.join(obj.home, LEAKED)

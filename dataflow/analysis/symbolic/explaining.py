@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Iterator
 
 from dataflow.analysis.logic.relation import Role
@@ -14,8 +13,8 @@ from dataflow.analysis.symbolic.loops import LoopRun, as_run, walked
 from dataflow.analysis.symbolic.origins import is_free
 from dataflow.analysis.symbolic.scalars import amount
 from dataflow.analysis.witness.recurrence import Witness
-from dataflow.graph import Edge, Kind, Node, On, Position
-from dataflow.syntax import steps
+from dataflow.graph import Edge, Kind, Node, Position
+from dataflow.syntax.known import Known
 from dataflow.syntax.live import source_text
 
 _MAX_REMARKS = 8
@@ -24,13 +23,6 @@ _MAX_REMARKS = 8
 def obstacle(run: LoopRun) -> str:
     """Say what the prover could not see through."""
     machine = run.m
-    unread = [
-        label
-        for node, label in machine.unread.items()
-        if run.loop.name in run.graph.enclosing(run.graph.nodes[node].loop)
-    ]
-    if unread:
-        return f"the source of the guard `{unread[0]}` cannot be read"
     compared = (amount(side) for one in run.comparisons if one.may_be_a_cap for side in (one.left, one.right))
     for var in run.sources([run.counted, *compared]):
         place, writer = machine.interference.rivals.get(var, ("", None))
@@ -71,14 +63,7 @@ def witness_remarks(witness: Witness, cap: Cap | None) -> list[Remark]:
         if site in answered and witness.holds(guard) and site.text
     ]
     path = [found for edge in taken_edges(witness) for found in _on_edge(run, edge)]
-    if run.frame.scope is not None:
-        path = sorted(
-            [*path, *answers[:2]],
-            key=lambda found: (found.path != run.graph.position.path if run.graph.position else 0, found.line),
-        )
-    else:
-        path = [*answers[:2], *path]
-    path = list(dict.fromkeys(path))
+    path = list(dict.fromkeys([*answers[:2], *path]))
     path = path if len(path) <= _MAX_REMARKS else [*path[: _MAX_REMARKS // 2], *path[-_MAX_REMARKS // 2 :]]
     if cap is not None:
         path.append(remark(cap.comparison.position, cap.message))
@@ -92,32 +77,16 @@ def _node_position(run: LoopRun, site: Site) -> Position | None:
 
 def _on_edge(run: LoopRun, edge: Edge) -> Iterator[Remark]:
     node = run.graph.nodes[edge.source]
-    match node.action:
-        case steps.Run(statements) if (
-            edge.on is not On.RAISE and isinstance(statements[-1], ast.Continue) and run.frame.scope
-        ):
-            yield remark(run.frame.scope.module.position(statements[-1]), "`continue` goes back to the top")
-        case steps.Test(test) if edge.on is not On.RAISE and run.frame.scope and not isinstance(test, ast.Constant):
-            if node.id != run.loop.header:
-                yield remark(node.position, f"{quote(run.frame.scope.module.source(test))} is {edge.on}")
-        case steps.Catch() if edge.on is On.TRUE:
-            yield remark(node.position, f"{quote(node.label)} takes an exception, which can come every time")
-        case steps.Leave() if edge.on is On.TRUE:
-            yield remark(node.position, "this swallows an exception, and the rest of the block is skipped")
-        case steps.Case() if edge.on is On.TRUE:
-            yield remark(node.position, f"{quote(node.label)} matches")
-        case _ if run.frame.scope is None and node.kind in (Kind.CONDITION, Kind.BREAK, Kind.SWITCH):
-            text, position = guard_source(run, node)
-            yield remark(
-                position, f"{quote(text)} {f'gives {edge.label}' if node.kind is Kind.SWITCH else f'is {edge.on}'}"
-            )
+    if node.kind in (Kind.CONDITION, Kind.SWITCH):
+        text, position = guard_source(run, node)
+        answer = f"gives {edge.label}" if node.kind is Kind.SWITCH else f"is {edge.on}"
+        yield remark(position, f"{quote(text)} {answer}")
 
 
 def guard_source(run: LoopRun, node: Node) -> tuple[str, Position | None]:
     """Return what a guard says, or else its name, and where it is written."""
     func = getattr(node.action, "func", None)
-    if func is None:
+    if not isinstance(func, Known):
         return node.label, node.position
-    known = run.m.names.live.describe(func)
-    scope = next(run.m.effects.scopes_of(known), None)
-    return source_text(known) or node.label, scope.module.position(scope.node) if scope else node.position
+    scope = next(run.m.effects.scopes_of(func), None)
+    return source_text(func) or node.label, scope.module.position(scope.node) if scope else node.position

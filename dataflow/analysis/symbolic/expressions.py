@@ -31,7 +31,7 @@ from dataflow.analysis.symbolic.values import (
     from_truth,
     objects,
 )
-from dataflow.syntax.known import Class, External, Function, Instance, Known, Live
+from dataflow.syntax.known import External, Function, Instance, Known
 from dataflow.syntax.scopes import Scope
 from dataflow.syntax.trees import FunctionNode, last_name, walk
 
@@ -132,11 +132,11 @@ class Expressions:
         known = owner.known if isinstance(owner, Obj) else None
         classes = m.names.classes
         # Which class comes next depends on the object's own.
-        exact = isinstance(known, Instance) and known.exact and isinstance(known.cls, Class)
+        exact = isinstance(known, Instance) and known.exact
         family = [known.cls.scope] if exact else classes.family(method.parent)  # type: ignore[union-attr]
         members = {classes.member(cls, node.attr, after=method.parent) for cls in family}
         usual = not args or last_name(args[0]) == method.parent.name
-        if usual and len(members) == 1 and (member := members.pop()) and not isinstance(known, Live):
+        if usual and len(members) == 1 and (member := members.pop()):
             return m.attributes.bind(member, owner, node)
         return Named(owner, node.attr)
 
@@ -305,23 +305,6 @@ class Expressions:
             m.derived(value) if isinstance(value, Obj) and value in m.calls.suspended else m.origin(Role.OUTSIDE)
         )
 
-    def _Yield(self, node: ast.Yield | ast.YieldFrom) -> Value:
-        m = self.m
-        value = (
-            NONE
-            if node.value is None
-            else self.consumed(node.value)
-            if isinstance(node, ast.YieldFrom)
-            else self.value(node.value)
-        )
-        m.calls.resume(value)
-        site = Site((node, "yield"), text="the generator's consumer", position=m.position(node), suspends=m.scope)
-        m.heap.interfere(site, tuple(obj for obj in objects((value,)) if not obj.immutable))
-        m.may_raise(m.origin(Role.OUTSIDE))
-        return m.unknown(m.origin(Role.OUTSIDE))
-
-    _YieldFrom = _Yield
-
     def _ListComp(self, node: _Comprehension) -> Value:
         """A comprehension's element is evaluated for one unknown item, and whatever it writes is widened."""
         m = self.m
@@ -338,7 +321,7 @@ class Expressions:
             source = self.consumed(generator.iter) if index else first
             m.calls.resume(source)
             m.may_reject(source)
-            m.throw(m.operators.visibly_none(source) if m.recovering else FALSE, "TypeError")
+            m.throw(m.operators.visibly_none(source) if m.catching else FALSE, "TypeError")
             names = (part.id for part in walk([generator.target]) if isinstance(part, ast.Name))
             m.frame.shadows.update(dict.fromkeys(names, NONE))
             m.statements.assign(generator.target, m.containers.element(source))

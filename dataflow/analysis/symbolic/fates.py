@@ -6,8 +6,8 @@ import ast
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
-from dataflow.analysis.effects import Effects
-from dataflow.analysis.summaries import MUTATORS, variable
+from dataflow.analysis.symbolic.effects import Effects
+from dataflow.analysis.symbolic.summaries import MUTATORS, variable
 from dataflow.analysis.symbolic.values import Home
 from dataflow.syntax.known import Class, Function, Known, Method, options
 from dataflow.syntax.scopes import Scope, per_scope
@@ -30,9 +30,6 @@ class Fate:
     strays: bool = False  # It goes where no name leads: into a container, say.
     reflected: bool = False  # Attributes are written that the code does not name.
     dispatched: bool = False  # A method is called by a computed name.
-
-    def changes(self, key: Hashable) -> bool:
-        return any(written in (key, None) for written, _ in self.changed)
 
     def absorb(self, other: Fate) -> None:
         self.kept += other.kept

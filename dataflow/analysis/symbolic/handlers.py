@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from dataflow.analysis.logic.terms import Term, not_
 from dataflow.analysis.symbolic.state import State
-from dataflow.analysis.symbolic.values import Const, Items, Value
+from dataflow.analysis.symbolic.values import Const, Value
 from dataflow.graph import Edge, Node, On
 
 if TYPE_CHECKING:
@@ -29,11 +29,6 @@ def handles(action: type) -> Callable[[H], H]:
     return register
 
 
-def value_of(m: Machine, thing: object) -> Value:
-    """Return the value of what a graph holds, whether it is live or only described."""
-    return m.variables.value_of(m.names.live.describe(thing))
-
-
 def follow(m: Machine, edges: tuple[Edge, ...]) -> Outcomes:
     return [(edge, m.state) for edge in edges if edge.on is On.NEXT]
 
@@ -48,9 +43,7 @@ def select(m: Machine, edges: tuple[Edge, ...], key: Value) -> Outcomes:
     outcomes = []
     for edge in edges:
         if edge.on is On.CASE:
-            wanted = value_of(m, edge.key)
-            plain = isinstance(wanted, Const | Items)
-            matches = m.operators.equal(key, wanted) if plain else m.flag("is the key", m.derived(key))
+            matches = m.operators.equal(key, Const(edge.key))
             outcomes.append((edge, m.state.where(matches)))
             m.assume(not_(matches))
     return outcomes + [(edge, m.state) for edge in edges if edge.on is On.DEFAULT]

@@ -10,7 +10,7 @@ from dataflow.analysis.symbolic.aliases import ELEMENT
 from dataflow.analysis.symbolic.log import Clobbered, Entry, Interfered, Looped, Merged, Overlaid, Site, Stored
 from dataflow.analysis.symbolic.scalars import has_tag, kinds
 from dataflow.analysis.symbolic.values import LEN, Field, Home, Number, Obj, Origin, Value, Var, choice, objects
-from dataflow.syntax.known import Class, Instance, Live
+from dataflow.syntax.known import Instance
 from dataflow.syntax.scopes import Scope
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ CONTENTS = ("len", "key")
 
 def class_of(obj: Obj) -> Scope | None:
     known = obj.known
-    return known.cls.scope if isinstance(known, Instance) and isinstance(known.cls, Class) else None
+    return known.cls.scope if isinstance(known, Instance) else None
 
 
 class Heap:
@@ -137,8 +137,6 @@ class Heap:
         first, second = kinds(left), kinds(right)
         if first is not None and second is not None and first.isdisjoint(second):
             return True
-        if isinstance(left.known, Live) and isinstance(right.known, Live):
-            return left.known != right.known
         one, other = class_of(left), class_of(right)
         return one is not None and other is not None and not self.m.names.classes.related(one, other)
 

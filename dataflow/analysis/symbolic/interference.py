@@ -6,17 +6,16 @@ import re
 from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING
 
-from dataflow.analysis.effects import Reach
 from dataflow.analysis.logic.relation import Role
 from dataflow.analysis.logic.terms import TRUE, Sort, Term, and_, not_
-from dataflow.analysis.summaries import ANY_ATTRIBUTE, Summary, Write, summary_of, variable
 from dataflow.analysis.symbolic.aliases import LEAKED, STRAYED
 from dataflow.analysis.symbolic.construction import is_unseen
+from dataflow.analysis.symbolic.effects import Reach
 from dataflow.analysis.symbolic.fates import Fate, fate_of
 from dataflow.analysis.symbolic.heap import CONTENTS, class_of
 from dataflow.analysis.symbolic.log import Interfered, Site
-from dataflow.analysis.symbolic.onlookers import beside, consumers_of
-from dataflow.analysis.symbolic.values import LEN, Field, Obj, Origin, Var, describe_field, objects
+from dataflow.analysis.symbolic.summaries import ANY_ATTRIBUTE, Write, summary_of, variable
+from dataflow.analysis.symbolic.values import LEN, Field, Obj, Origin, Var, describe_field
 from dataflow.syntax.known import Class
 from dataflow.syntax.names import TRANSPARENT
 from dataflow.syntax.scopes import Scope
@@ -37,19 +36,16 @@ class Interference:
         self._writes: dict[tuple[Obj, Field], tuple[tuple[Write, ...], Scope | None]] = {}
         # For each variable that says whether a function that is handed about writes: the place, and the function.
         self.rivals: dict[Var, tuple[str, Scope]] = {}
-        self._raced: dict[tuple[Obj, Field], bool] = {}
 
     def effect(self, entry: Interfered, obj: Obj, field: Field) -> tuple[Term, Origin] | None:
         """Return when the call changes the field, and the origin of the new value; None if it never does."""
         site = entry.site
-        if site.forked and not self._outlives(obj, site.forked):
-            return None
         changed = Origin(Role.WIDENED, entry.time, frozenset({site}))
         handed = bool(entry.handed) and field[0] in CONTENTS and self._is_handed(obj, entry.handed)
         writes, cls = self._writes_to(obj, field)
         reach = self.m.effects.reach(writes, cls, self.m.own())
         if (
-            self._hits(site, reach, writes, cls)
+            self._hits(site, reach)
             or (handed and self._may_change_argument(site, field))
             or self._may_reflect(entry, obj if field[0] == "attr" else obj.parent, field, reach)
         ):
@@ -63,7 +59,7 @@ class Interference:
         unexplained = changed._replace(causes=frozenset())
         # Much that is only handed about counts as resizing a container. Between two passes, only a thread could.
         rests = field == LEN and site.is_a_pause and not reach.threaded
-        if (reach.loose and not rests) or self._is_exposed(obj, field) or self._is_raced(obj, field, reach):
+        if (reach.loose and not rests) or self._is_exposed(obj, field):
             writes_now = Var("another task writes", Sort.BOOL, Origin(Role.OUTSIDE, entry.time))
             if reach.loose:
                 self.rivals[writes_now] = describe_field(obj.label, field), reach.loose
@@ -81,13 +77,6 @@ class Interference:
             unexplained = Origin(Role.OUTSIDE, entry.time)
         return (not_(and_(*claims)), unexplained) if claims else None
 
-    def _outlives(self, obj: Obj, fork: int) -> bool:
-        """Whether an object may be from before a fork, and so be known to more branches than one."""
-        homes, own = self.m.aliases.homes(obj.home), self.m.own()
-        if obj.origin.time < fork or any(h[0] == "object" or (h[0] == "var" and h[1] not in own) for h in homes):
-            return True
-        return any(self._outlives(owner, fork) for owner in objects(filter(None, (obj.parent, obj.container))))
-
     def _doubts(self, site: Site, obj: Obj, field: Field) -> Iterator[str]:
         """Yield what is assumed of visible code that may write the field without naming it."""
         if field[0] in CONTENTS and (site.targets or site.name) and STRAYED in self.m.aliases.holders(obj.home):
@@ -101,9 +90,7 @@ class Interference:
         effects, own = self.m.effects, self.m.own()
         writes, cls = self._writes_to(obj, field)
         writers = [writer for write in writes for writer in effects.writers(write, cls) if writer not in own]
-        if site.suspends is not None and writers and consumers_of(effects, site.suspends).escapes:
-            yield f"what consumes `{site.suspends.name}` does not change `{_place(obj, field)}`"
-        for scope in reach.scopes if site.is_a_pause and self.m.root.scope is None else ():
+        for scope in reach.scopes if site.is_a_pause else ():
             if scope not in own and not _DRIVERS.isdisjoint(summary_of(scope).mentions):
                 yield f"what streams or resumes the run does not change `{_place(obj, field)}`"
         for method in writers if site.node is not None else ():
@@ -137,14 +124,6 @@ class Interference:
             cls.memo["shares its dict",] = any(map(_SHARED_DICT.search, texts))
         return cls is not None and bool(cls.memo["shares its dict",])
 
-    def _is_raced(self, obj: Obj, field: Field, reach: Reach) -> bool:
-        """Whether the function that started the loop as a task or thread goes on to write the field."""
-        if (obj, field) not in self._raced:
-            task, (writes, cls) = self.m.root.scope, self._writes_to(obj, field)
-            found = (beside(s, task) for s in (*reach.scopes, *self._owners(writes)) if task and s is not task)
-            self._raced[obj, field] = any(code and self._makes(code, reach, writes, cls) for code in found)
-        return self._raced[obj, field]
-
     def _is_handed(self, obj: Obj, handed: tuple[Obj, ...]) -> bool:
         homes, holders = self.m.aliases.homes(obj.home), self.m.aliases.holders(obj.home)
         return any(given is obj or given.home in holders or given.home in homes for given in handed)
@@ -152,8 +131,6 @@ class Interference:
     def _may_change_argument(self, site: Site, field: Field) -> bool:
         """Summaries name attributes, so only what they cannot name depends on having been handed over."""
         key = field[1] if field[0] == "key" else None
-        if site.suspends is not None:
-            return consumers_of(self.m.effects, site.suspends).items.changes(key)
         targets = self.m.sites.scopes(site)
         if targets or not site.name:
             return bool(targets)
@@ -216,11 +193,7 @@ class Interference:
             self._writes[obj, field] = tuple(writes), cls
         return self._writes[obj, field]
 
-    def _hits(self, site: Site, reach: Reach, writes: tuple[Write, ...], cls: Scope | None) -> bool:
-        if site.suspends is not None:
-            shared = reach.scopes or any(owner is not site.suspends for owner in self._owners(writes))
-            consumers = consumers_of(self.m.effects, site.suspends).code if shared else ()
-            return any(self._makes(code, reach, writes, cls) for code in consumers)
+    def _hits(self, site: Site, reach: Reach) -> bool:
         if not reach.scopes:
             return False
         if site.name == "*" or site.name in reach.names:
@@ -229,17 +202,6 @@ class Interference:
 
     def _entered(self, site: Site) -> list[Scope]:
         return [scope for target in site.targets for scope in self.m.effects.scopes_of(target)]
-
-    def _makes(self, code: Summary, reach: Reach, writes: tuple[Write, ...], cls: Scope | None) -> bool:
-        """Whether some statements make one of the writes, or name another function that can."""
-        others = reach.names - {scope.name for scope in self.m.own()}
-        return any(self.m.effects.makes(code, write, cls) for write in writes) or not others.isdisjoint(code.mentions)
-
-    def _owners(self, writes: tuple[Write, ...]) -> list[Scope]:
-        """Return the scopes whose own variables some writes are to: no summary of theirs has those."""
-        names = (name for _, name in writes if isinstance(name, tuple) and name[0] == "var")
-        top = self.m.root.scope.top if self.m.root.scope else None
-        return [owner for name in names if (owner := name[1] or top)]
 
 
 def _not_by_way_of(function: Scope, obj: Obj, field: Field, why: str) -> str:

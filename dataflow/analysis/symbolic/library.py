@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 from dataflow.analysis.logic.relation import Role
 from dataflow.analysis.logic.terms import FALSE
-from dataflow.analysis.summaries import PURE_BUILTINS
 from dataflow.analysis.symbolic.aliases import ELEMENT
 from dataflow.analysis.symbolic.heap import CONTENTS
 from dataflow.analysis.symbolic.log import Site
 from dataflow.analysis.symbolic.models import MODELS, Call
+from dataflow.analysis.symbolic.summaries import PURE_BUILTINS
 from dataflow.analysis.symbolic.values import Const, Obj, Origin, Ref, Value, objects
 from dataflow.syntax.known import External
 
@@ -60,7 +60,7 @@ class Library:
         name = "dataflow.context" if name.startswith("dataflow.") and name.endswith(".context") else name
         if name.removeprefix("builtins.") in _CHOOSY:
             m.may_reject(*call.args)
-            for arg in call.args if m.recovering else ():
+            for arg in call.args if m.catching else ():
                 m.throw(m.operators.visibly_none(arg), "TypeError")
         if name in MODELS and (value := MODELS[name](m, call._replace(name=name))) is not None:
             return value

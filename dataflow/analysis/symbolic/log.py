@@ -11,7 +11,6 @@ from dataflow.analysis.logic.terms import Term
 from dataflow.analysis.symbolic.values import Field, Obj, Origin, Value
 from dataflow.graph import Position
 from dataflow.syntax.known import Known
-from dataflow.syntax.scopes import Scope
 
 if TYPE_CHECKING:
     from dataflow.analysis.symbolic.loops import LoopRun
@@ -32,8 +31,6 @@ class Site:
     text: str = ""
     position: Position | None = None
     node: ast.AST | None = None
-    suspends: Scope | None = None  # The generator that yields here.
-    forked: int = 0  # It is no call, but the other branches of a fork, which opened at this time.
     is_a_pause: bool = False  # It is no call, but the moment between two passes.
 
     def __hash__(self) -> int:

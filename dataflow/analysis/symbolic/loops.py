@@ -16,7 +16,6 @@ from dataflow.analysis.logic.relation import Relation, Rewrite, Role, Setting
 from dataflow.analysis.logic.relation import Var as AnyVar
 from dataflow.analysis.logic.terms import FALSE, TRUE, ZERO, Sort, Term, and_, le, not_
 from dataflow.analysis.proof.system import everything
-from dataflow.analysis.symbolic.limiters import told_the_count
 from dataflow.analysis.symbolic.log import Looped, Site
 from dataflow.analysis.symbolic.naming import Namer, find_settings
 from dataflow.analysis.symbolic.origins import is_free
@@ -24,7 +23,6 @@ from dataflow.analysis.symbolic.scalars import NUMERIC, amount, kinds, project
 from dataflow.analysis.symbolic.state import Frame, Slot, State
 from dataflow.analysis.symbolic.values import (
     LEN,
-    RAISES,
     Const,
     Field,
     Head,
@@ -143,18 +141,13 @@ class LoopRun(Relation):
 
     def is_free(self, var: AnyVar) -> bool:
         assert isinstance(var, Var)
-        may_be_a_cap = var.data != RAISES and not var.origin.causes.isdisjoint(self._limiters)
-        return not may_be_a_cap and is_free(self.m.sites, var.origin)
+        return is_free(self.m.sites, var.origin)
 
     def names(self, rewrite: Rewrite, *, changing: bool) -> Mapping[Term, str]:
         return Namer(self, rewrite, changing=changing)
 
     def settings(self, rewrite: Rewrite, fixed: Sequence[AnyVar]) -> list[Setting]:
         return list(find_settings(self, rewrite, walked(fixed)))
-
-    @cached_property
-    def _limiters(self) -> list[Site]:
-        return told_the_count(self)
 
     @cached_property
     def inner(self) -> list[LoopRun]:  # type: ignore[override]

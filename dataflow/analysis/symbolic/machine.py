@@ -9,7 +9,6 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from dataflow.analysis.effects import Effects
 from dataflow.analysis.logic.relation import Role
 from dataflow.analysis.logic.solver import OutOfWork
 from dataflow.analysis.logic.terms import FALSE, TRUE, Sort, Term, and_, not_
@@ -18,6 +17,7 @@ from dataflow.analysis.symbolic.aliases import Aliases
 from dataflow.analysis.symbolic.attributes import Attributes
 from dataflow.analysis.symbolic.calls import Calls
 from dataflow.analysis.symbolic.containers import Containers
+from dataflow.analysis.symbolic.effects import Effects
 from dataflow.analysis.symbolic.escapes import Escapes
 from dataflow.analysis.symbolic.expressions import Expressions
 from dataflow.analysis.symbolic.heap import Heap
@@ -106,18 +106,15 @@ class Machine:
         self._assumptions: dict[str, Var] = {}
         self.length_assumptions: set[Var] = set()
 
-        scope = graph.context if isinstance(graph.context, Scope) else None
-        self.root = self.frame = Frame(scope, None, None, 0)
+        self.root = self.frame = Frame(None, None, None, 0)
         self.stack = [self.root]
         self.state = State(TRUE, {}, Entry())
         self.raised: list[State] = []
         self.catching = False  # Whether a handler would see an exception raised here.
-        self.recovering = False  # Whether that handler may lead to a pass of a loop.
         self.repeating: Frame | None = None  # Set while code stands for any number of its own runs.
         self.at: Hashable = None  # The statement or node in hand.
         self.loop: LoopRun | None = None
         self.runs: list[LoopRun] = []
-        self.unread: dict[str, str] = {}  # The guards that have no source.
         self.notes: dict[str, None] = {}  # What every proof from this walk assumes.
 
         self.heap = Heap(self)
@@ -232,7 +229,7 @@ class Machine:
 
     def may_misuse(self, *operands: Value) -> None:
         """Perhaps raise because what is indexed, iterated or asked for an attribute is `None`, or an odd answer."""
-        for operand in operands if self.recovering else ():
+        for operand in operands if self.catching else ():
             for obj in (arm for arm in arms(operand) if isinstance(arm, Obj) and arm.kinds is None and not arm.fresh):
                 if obj.origin.role is Role.OUTSIDE:
                     self.may_raise(self.derived(obj))
@@ -242,7 +239,7 @@ class Machine:
 
     def doubt_type(self, obj: Obj) -> None:
         """Perhaps raise because an object may be an earlier answer. A proof may assume that it does not."""
-        if self.recovering and obj.origin.role is not Role.GIVEN:
+        if self.catching and obj.origin.role is not Role.GIVEN:
             fits = self.assumption("what is read inside `try` or `with` has the type that it is used as")
             self.throw(and_(not_(fits), Raises(self.sites, self.origin(Role.WIDENED))), self.unknown())
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from dataflow.analysis.logic.relation import ABSENT_TAG
 from dataflow.analysis.logic.terms import ONE, ZERO, eq, ite, number, scale
-from dataflow.analysis.summaries import MUTATORS, READERS
 from dataflow.analysis.symbolic.containers import SIZED, key_field
 from dataflow.analysis.symbolic.heap import CONTENTS
 from dataflow.analysis.symbolic.scalars import has_tag, is_only
+from dataflow.analysis.symbolic.summaries import MUTATORS, READERS
 from dataflow.analysis.symbolic.values import ABSENT, LEN, NONE, Const, Obj, Value, choice, from_number, only
 from dataflow.syntax.known import External
 

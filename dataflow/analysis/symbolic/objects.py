@@ -32,7 +32,7 @@ from dataflow.analysis.symbolic.values import (
     map_arms,
 )
 from dataflow.syntax.classes import annotated_types
-from dataflow.syntax.known import Class, Constant, External, Instance, Known, Live, options
+from dataflow.syntax.known import Constant, External, Instance, Known, options
 from dataflow.syntax.scopes import Scope
 from dataflow.syntax.trees import last_name, targets
 
@@ -40,7 +40,6 @@ if TYPE_CHECKING:
     from dataflow.analysis.symbolic.machine import Machine
 
 _SIZED = {"str": "str", "list": "list", "List": "list", "dict": "dict", "Dict": "dict", "tuple": "tuple"}
-_LIVE_CONTAINERS = (list, dict, set, tuple, frozenset)
 
 
 class Objects:
@@ -60,14 +59,9 @@ class Objects:
         obj.fresh, obj.initial = True, initial
         return obj
 
-    def type_of(self, obj: Obj) -> Known | None:
-        """Return what is known of an object's class, and not of the object itself."""
-        known = obj.known
-        return Instance(Live(type(known.value)), exact=True) if isinstance(known, Live) else known
-
     def classes_of(self, known: Known | None) -> list[Scope]:
         """Return the visible classes that an instance may be of."""
-        if not (isinstance(known, Instance) and isinstance(known.cls, Class)):
+        if not isinstance(known, Instance):
             return []
         return [known.cls.scope] if known.exact else self.classes.family(known.cls.scope)
 
@@ -145,24 +139,6 @@ class Objects:
         if any(type(default) is float and math.isfinite(default) for default in defaults):
             obj.sort = Sort.REAL
 
-    def live_field(self, obj: Obj, live: Any, field: Field) -> Value | None:
-        """Return what a live object holds now."""
-        known = None
-        if field[0] == "attr":
-            known = self.m.names.live.attribute(live, field[1])
-        elif field == LEN and type(live) in _LIVE_CONTAINERS:
-            return Const(len(live))
-        elif field[0] == "key" and type(live) is dict and all(type(key) in (str, int) for key in live):
-            known = self.m.names.live.describe(live[field[1]]) if field[1] in live else None
-            if known is None:
-                return ABSENT
-        elif field[0] == "key" and type(live) in (list, tuple) and type(field[1]) is int:
-            known = self.m.names.live.describe(live[field[1]]) if -len(live) <= field[1] < len(live) else None
-        value = None if known is None else self.m.variables.value_of(known)
-        if value is not None:
-            self.m.heap.keep(obj, field, value)
-        return value
-
     def attribute_type(self, owner: Obj, name: str) -> Known | None:
         known = owner.known
         if isinstance(known, External):
@@ -175,7 +151,7 @@ class Objects:
     def _is_swapped(self, owner: Known | None, name: str, usual: Instance) -> bool:
         """Whether a subclass or a user of a class gives its attribute an instance of some other class."""
         family, project = self.classes_of(owner), self.m.names.project
-        if not family or not isinstance(usual.cls, Class):
+        if not family:
             return False
         key = ("swapped", name, len(family))
         if key not in family[0].memo:
@@ -188,7 +164,7 @@ class Objects:
             family[0].memo[key] = any(
                 usual.cls.scope not in self.classes.ancestry(known.cls.scope)
                 for known in given
-                if isinstance(known, Instance) and isinstance(known.cls, Class)
+                if isinstance(known, Instance)
             )
         return bool(family[0].memo[key])
 

@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from dataflow.analysis.effects import Effects
-from dataflow.analysis.summaries import PURE_BUILTINS, summarise, summary_of
+from dataflow.analysis.symbolic.effects import Effects
 from dataflow.analysis.symbolic.log import Site
-from dataflow.syntax.known import Expression, External, Live, options
+from dataflow.analysis.symbolic.summaries import PURE_BUILTINS, summarise, summary_of
+from dataflow.syntax.known import Expression, External, options
 from dataflow.syntax.names import Names
 from dataflow.syntax.scopes import Scope, per_scope
 from dataflow.syntax.trees import last_name
@@ -40,7 +40,7 @@ class Sites:
     def forget(self) -> None:
         """Drop all that was worked out. What a failure left half done must not go into another proof."""
         self.names.project.forget()
-        self.names = Names(self.names.project, self.names.live)
+        self.names = Names(self.names.project)
         self.effects = Effects(self.names)
         self._natures.clear()
 
@@ -88,8 +88,6 @@ class Sites:
 
     def is_outside(self, site: Site) -> bool:
         """Whether a call's result is fairly taken for an outside answer."""
-        if any(isinstance(target, Live) and not list(self.effects.scopes_of(target)) for target in site.targets):
-            return True
         known = [scope for target in site.targets for scope in self.effects.scopes_of(target)]
         if not known:
             # One like-named method that counts may well be the one that is meant.

@@ -14,7 +14,7 @@ from dataflow.syntax.scopes import Scope
 
 @dataclass(eq=False)
 class Frame:
-    """One activation of a function, or of a pipeline (which has no scope).
+    """One activation of a function, or of a state graph (which has no scope).
 
     A `captured` frame has a closure that may outlive it, so its variables are kept after it returns.
     """

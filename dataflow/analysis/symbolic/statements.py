@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 from dataflow.analysis.logic.relation import Role
 from dataflow.analysis.logic.terms import TRUE
-from dataflow.analysis.summaries import summary_of
 from dataflow.analysis.symbolic import methods
 from dataflow.analysis.symbolic.expressions import UNKNOWN_WRAPPER
 from dataflow.analysis.symbolic.heap import CONTENTS
 from dataflow.analysis.symbolic.scalars import NUMERIC, is_only, kinds
+from dataflow.analysis.symbolic.summaries import summary_of
 from dataflow.analysis.symbolic.values import ABSENT, NONE, Items, Obj, Ref, Value, map_arms
 from dataflow.syntax.known import Class, External, Instance
 from dataflow.syntax.names import TRANSPARENT

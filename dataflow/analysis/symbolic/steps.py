@@ -40,7 +40,7 @@ def test(m: Machine, step: steps.Test, node: Node, edges: Edges) -> Outcomes:
     if not isinstance(step.statement, ast.Assert):
         return split(m, edges, condition)
     condition = implies(m.assumption("`assert` statements are run: Python has no `-O`"), condition)
-    if m.recovering and (message := step.statement.msg):
+    if m.catching and (message := step.statement.msg):
         m.branch(condition, lambda: NONE, lambda: m.expressions.value(message))
     outcomes = split(m, edges, condition)
     for edge, state in outcomes:

@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 import ast
-import numbers
-from collections import ChainMap
-from collections.abc import Hashable, ItemsView, KeysView, ValuesView
-from types import MappingProxyType
+from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 from dataflow.analysis.logic.relation import Role
-from dataflow.analysis.summaries import MUTATORS, variable
-from dataflow.analysis.symbolic.aliases import STRAYED
 from dataflow.analysis.symbolic.fates import homes_of, layout_of
 from dataflow.analysis.symbolic.state import Frame
+from dataflow.analysis.symbolic.summaries import MUTATORS, variable
 from dataflow.analysis.symbolic.values import (
     Const,
     Curried,
@@ -37,7 +33,6 @@ from dataflow.syntax.known import (
     Function,
     Instance,
     Known,
-    Live,
     Method,
     Namespace,
     Partial,
@@ -50,8 +45,6 @@ if TYPE_CHECKING:
     from dataflow.analysis.symbolic.machine import Machine
 
 GIVEN = Origin(Role.GIVEN, 0)
-_VIEWS = (KeysView, ValuesView, ItemsView, MappingProxyType, ChainMap)  # They change with what they were made of.
-_LIVE_KINDS: dict[type, str] = {list: "list", dict: "dict", set: "set", tuple: "tuple"}
 
 
 class Variables:
@@ -69,10 +62,7 @@ class Variables:
         if isinstance(found, Value):
             return found
         if isinstance(found, Frame):
-            value = self.m.state.vars.get((found, name))
-            if value is None and found.scope is not None and not found.scope.is_function:
-                return self.static(self.m.names.lookup(name, found.scope.top), found.scope.top, name)
-            return value or self.m.unknown()
+            return self.m.state.vars.get((found, name)) or self.m.unknown()
         return self.m.heap.read(*found)
 
     def store(self, name: str, value: Value) -> None:
@@ -87,22 +77,14 @@ class Variables:
             return
         assert isinstance(found, Frame) and found.scope is not None
         for obj in objects((value,)):
-            if obj is value and not obj.label and found is self.m.root:
-                obj.label = name
             if not obj.immutable and self._is_shared(found.scope, name):
                 self.m.aliases.join(obj.home, variable(found.scope, name))
         self.m.state.vars[found, name] = value
 
     def global_place(self, top: Scope, name: str) -> tuple[Obj, Field] | Value:
         """Return the field that holds a module's variable, or its value if that never changes."""
-        if self.m.root.scope is top and name in top.bindings and not self._is_written(top, name):
-            return self.m.state.vars.get((self.m.root, name)) or self.m.unknown()
         known = self.m.names.lookup(name, top)
-        return self._place(top, top, name, known, None)
-
-    def static(self, known: Known | None, top: Scope, name: str) -> Value:
-        found = self._place(top, top, name, known, None)
-        return found if isinstance(found, Value) else self.m.heap.read(*found)
+        return self._place(top, top, name, known)
 
     def value_of(self, known: Known) -> Value:
         """Return the value that a description stands for."""
@@ -120,14 +102,12 @@ class Variables:
                 return Ref(known)
             case External(name) if "(" not in name:
                 return self.m.library.variable(known)
-            case Live(value) if issubclass(type(value), type):
-                return Ref(known)
             case Expression(ast.Name(id=name), scope, captured):
                 with self.m.inside(Frame(scope, Function(scope, captured), None, 0, evaluated=False)):
                     return self.load(name)
             case Expression(ast.Attribute(value=owner, attr=name), scope, captured) if name in MUTATORS:
                 return Named(self.value_of(Expression(owner, scope, captured)), name)
-        key: Hashable = known if isinstance(known, Live) else id(known)
+        key: Hashable = id(known)
         if isinstance(known, Expression):
             key = known.node, id(known.captured)
         if key not in self._values:
@@ -156,18 +136,7 @@ class Variables:
                     for home in homes_of(target, known.scope):
                         self.m.aliases.join(obj.home, home)
             return obj
-        if isinstance(known, Live) and issubclass(type(known.value), _VIEWS):
-            self.m.aliases.hold(STRAYED, obj.home)
-            return obj
         obj.known = known
-        if isinstance(known, Live):
-            obj.kinds = frozenset({_LIVE_KINDS.get(type(known.value), "object")})
-            if issubclass(type(known.value), int | float | str):
-                obj.kinds = None
-            elif issubclass(type(known.value), numbers.Number):
-                obj.kinds, obj.odd = None, True
-            obj.initial = lambda field: self.m.objects.live_field(obj, known.value, field)
-            self.m.escapes.in_memory(obj, known.value)
         return obj
 
     def _locate(self, name: str, *, storing: bool = False) -> Frame | tuple[Obj, Field] | Value:
@@ -178,45 +147,26 @@ class Variables:
         while home is not None and (home.scope is not owner or not home.evaluated):
             function = home.function or function
             home = home.closure
-        if home is None and self.m.root.scope is owner and (name in owner.bindings or name in owner.rebound):
-            home = self.m.root
         if home is not None and (owner.parent is not None or name in owner.bindings or name in owner.rebound):
             if not self._is_written(owner, name):
                 return home
-            return self._holder(home if owner.parent else owner, None), variable(owner, name)
-        if function is not None and function.live is not None:
-            holder, known = self.m.names.live.variable(function.live, name) or (function.live.__globals__, None)
-            self._values.setdefault(("kept alive", id(holder)), (holder, Const(None)))
-            return self._place(id(holder), owner, name, known, known, storing=storing)
+            return self._holder(home if owner.parent else owner), variable(owner, name)
         captured = function.captured if function else {}
         known = self.m.names.lookup(name, scope, captured)
         if (owner, name) in captured and not storing:
             return self.value_of(captured[owner, name])
-        return self._place(
-            (owner, id(captured.get((owner, CALL)))) if owner.parent else owner,
-            owner,
-            name,
-            known,
-            None,
-            storing=storing,
-        )
+        holder = (owner, id(captured.get((owner, CALL)))) if owner.parent else owner
+        return self._place(holder, owner, name, known, storing=storing)
 
     def _place(
-        self,
-        holder: Hashable,
-        owner: Scope,
-        name: str,
-        known: Known | None,
-        now: Known | None,
-        *,
-        storing: bool = False,
+        self, holder: Hashable, owner: Scope, name: str, known: Known | None, *, storing: bool = False
     ) -> tuple[Obj, Field] | Value:
-        """Return a free variable's value if it is fixed, and else its field. `now` is what it holds in memory."""
+        """Return a free variable's value if it is fixed, and else its field."""
         field = variable(owner, name)
         if known is not None and not storing:
             parts = options(known)
             code = all(isinstance(part, Function | Class | Namespace | External | Partial | Method) for part in parts)
-            plain = isinstance(known, Constant | Live) or (
+            plain = isinstance(known, Constant) or (
                 isinstance(known, Instance) and len(owner.bindings.get(name, "x")) == 1
             )
             imported = isinstance(known, Expression) and isinstance(known.node, ast.Name) and known.scope is not owner
@@ -230,16 +180,12 @@ class Variables:
                 *_, package, stem = owner.module.parts
                 module = package if stem == "__init__" else stem
                 return self.or_patch(value, module, name) if code and owner.parent is None else value
-        obj = self._holder(holder, owner)
-        if now is not None:
-            self._values.setdefault((obj, field), (None, self.value_of(now)))
-        return obj, field
+        return self._holder(holder), field
 
-    def _holder(self, key: Hashable, owner: Scope | None) -> Obj:
-        """Return the object whose fields are the shared variables of a frame, a module or a live closure."""
+    def _holder(self, key: Hashable) -> Obj:
+        """Return the object whose fields are the shared variables of a frame, a module or a closure."""
         if key not in self._holders:
-            obj = self._holders[key] = Obj(Origin(Role.GIVEN, key.time if isinstance(key, Frame) else 0), ("holder",))
-            obj.initial = lambda field: self._values.get((obj, field), (None, None))[1]
+            self._holders[key] = Obj(Origin(Role.GIVEN, key.time if isinstance(key, Frame) else 0), ("holder",))
         return self._holders[key]
 
     def _is_written(self, owner: Scope, name: str) -> bool:
@@ -247,10 +193,6 @@ class Variables:
         if owner.parent is not None:
             return name in owner.rebound
         effects = self.m.effects
-        if owner is self.m.root.scope and any(
-            word in owner.module.outline.words for word in ("exec", "locals", "vars")
-        ):
-            return True
         if name in owner.rebound or (
             not self.m.names.project.complete and effects.writers(("var", variable(owner, name)))
         ):

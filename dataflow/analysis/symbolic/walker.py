@@ -2,32 +2,22 @@
 
 from __future__ import annotations
 
-import ast
-from collections import defaultdict
-from collections.abc import Iterator
-from functools import cached_property
 from typing import TYPE_CHECKING
 
-from dataflow.analysis.logic.relation import Role
 from dataflow.analysis.logic.terms import FALSE, ONE, TRUE, ZERO, Term, add, and_, eq, number, or_
-from dataflow.analysis.summaries import variable
 from dataflow.analysis.supersteps import handlers as supersteps
-from dataflow.analysis.symbolic import actions, steps  # noqa: F401  (They fill HANDLERS.)
+from dataflow.analysis.symbolic import steps  # noqa: F401  (It fills HANDLERS.)
 from dataflow.analysis.symbolic.handlers import HANDLERS, follow
-from dataflow.analysis.symbolic.log import Entry, Site
+from dataflow.analysis.symbolic.log import Site
 from dataflow.analysis.symbolic.loops import LoopRun
-from dataflow.analysis.symbolic.models import CLOCKS
 from dataflow.analysis.symbolic.scalars import amount, project
 from dataflow.analysis.symbolic.state import State, merge
 from dataflow.analysis.symbolic.statements import RETURNED
-from dataflow.analysis.symbolic.values import NONE, Const, Obj, Origin, Ref, Value, choice, from_number
+from dataflow.analysis.symbolic.values import NONE, Const, Ref, Value, from_number
 from dataflow.graph import Edge, Graph, Kind, Loop, Node, On
-from dataflow.graph.actions import Merge
 from dataflow.graph.channels import StateModel
-from dataflow.graph.regions import between, regions_of
+from dataflow.graph.regions import regions_of
 from dataflow.syntax.flow import flow_graph
-from dataflow.syntax.known import Class, Constant, External, Instance, options
-from dataflow.syntax.scopes import Scope
 
 if TYPE_CHECKING:
     from dataflow.analysis.symbolic.machine import Machine
@@ -41,57 +31,20 @@ class Walker:
     def __init__(self, machine: Machine) -> None:
         self.m = machine
         self.node: Node = machine.graph.nodes[machine.graph.start]  # The root graph's node in hand.
-        self.reached: set[str] = set()
         self.stops: set[str] = set()  # Nodes that a run is seen to enter and perhaps not leave.
-        self.siblings: dict[str, list[Site]] = {}  # The branches that run beside each node.
-        self.sharing: set[str] = set()  # Nodes whose `x` other branches may change at any time.
 
     @property
     def label(self) -> str:
         return self.node.label
 
-    @property
-    def shared(self) -> bool:
-        return self.node.id in self.sharing
-
     def counter(self, name: str | None) -> Value:
         """Return a counter of the graph in hand."""
         return self.m.state.vars.get((self.m.frame, ("counter", name))) or self.m.unknown()
 
-    @cached_property
-    def _closers(self) -> dict[str, str]:
-        return {
-            opener: node.id for node in self.m.graph.nodes.values() if (opener := getattr(node.action, "opener", None))
-        }
-
-    @cached_property
-    def _before_loops(self) -> set[str]:
-        """The root graph's nodes from which a loop that gets a verdict can be reached."""
-        graph, sources = self.m.graph, defaultdict(list)
-        for edge in graph.edges:
-            sources[edge.target].append(edge.source)
-        queue = [loop.header for loop in graph.loops.values() if loop.origin != "for"]
-        found = set(queue)
-        for node in queue:
-            queue += [source for source in sources[node] if source not in found]
-            found.update(sources[node])
-        return found
-
-    def closer(self, opener: str) -> str:
-        return self._closers[opener]
-
-    def between(self, opener: str) -> Iterator[str]:
-        return between(self.m.graph, opener, self.closer(opener))
-
     def walk_root(self) -> None:
         m = self.m
-        if isinstance(m.graph.context, StateModel):
-            supersteps.begin(m, m.graph.context)
-        elif m.root.scope is None:
-            x = m.state.vars[m.root, actions.X] = Obj(Origin(Role.GIVEN, 0), ("input",))
-            x.label = actions.X
-        else:
-            self._receive_parameters(m.root.scope)
+        assert isinstance(m.graph.context, StateModel)
+        supersteps.begin(m, m.graph.context)
         self._region(m.graph, None, {m.graph.start: [m.state]})
 
     def walk_graph(self, graph: Graph) -> list[State]:
@@ -117,46 +70,14 @@ class Walker:
         raised += failed
         return result
 
-    def _receive_parameters(self, scope: Scope) -> None:
-        m = self.m
-        for parameter in scope.parameters:
-            name = parameter.arg
-            value = Obj(Origin(Role.GIVEN, 0), variable(scope, name))
-            value.label = name
-            assert scope.parent is not None and isinstance(scope.node, ast.FunctionDef | ast.AsyncFunctionDef)
-            if name == scope.receiver:
-                value.known = Instance(Class(scope.parent))
-            elif parameter in (scope.node.args.vararg, scope.node.args.kwarg):
-                value.kinds = frozenset({"tuple" if parameter is scope.node.args.vararg else "dict"})
-            else:
-                m.objects.annotate(value, parameter.annotation, scope.parent)
-            if name in scope.defaults:
-                default = m.names.resolve(scope.defaults[name], scope.parent)
-                found = [option.value for option in options(default) if isinstance(option, Constant)]
-                m.objects.set_defaults(value, found)
-                if isinstance(default, External) and default.name in CLOCKS:
-                    m.calls.clocks.add(value)
-            is_class = name == scope.receiver and "classmethod" in scope.decorators
-            m.variables.store(name, self._any_of(m.names.classes.family(scope.parent)) if is_class else value)
-
-    def _any_of(self, classes: list[Scope]) -> Value:
-        found: Value = Ref(Class(classes[0]))
-        for cls in classes[1:]:
-            found = choice(self.m.flag(f"`cls` is `{cls.name}`", Origin(Role.GIVEN, 0)), Ref(Class(cls)), found)
-        return found
-
     def _region(self, graph: Graph, loop: Loop | None, inbox: Inbox) -> Leaving:
-        m, regions = self.m, regions_of(graph)
+        regions = regions_of(graph)
         name = loop.name if loop else None
-        is_root = m.frame is m.root
-        items = regions.order[name]
-        if is_root and loop is None and m.root.scope is not None:
-            items = items[: 1 + max((i for i, item in enumerate(items) if isinstance(item, Loop)), default=-1)]
         leaving: Leaving = []
-        for item in items:
+        for item in regions.order[name]:
             if isinstance(item, Loop):
                 arrivals = {node: inbox.pop(node) for node in regions.entries[item.name] if node in inbox}
-                outcomes = self._loop(graph, item, arrivals) if arrivals else self._unreached(graph, item)
+                outcomes = self._loop(graph, item, arrivals) if arrivals else []
             elif item in inbox and item != graph.end:
                 outcomes = self._node(graph, graph.nodes[item], merge(inbox.pop(item)))
             else:
@@ -164,7 +85,7 @@ class Walker:
             for edge, state in outcomes:
                 if edge is None or name in edge.leaves or (edge.back and edge.repeats == name):
                     leaving.append((edge, state))
-                elif not _ends_a_branch(graph, edge):
+                else:
                     inbox.setdefault(edge.target, []).append(state)
         return leaving
 
@@ -172,22 +93,18 @@ class Walker:
         m, edges = self.m, graph.outgoing[node.id]
         if m.frame is m.root:
             self.node = node
-            self.reached.add(node.id)
         trap = next((edge for edge in edges if edge.on is On.RAISE), None)
-        catching, recovering = m.catching, m.recovering
+        catching = m.catching
         m.state, m.raised, m.at = state, [], (graph, node.id)
         raised = m.raised
         if trap is not None and trap.target != graph.end:
             m.catching = True
-            m.recovering |= m.frame is not m.root or trap.target in self._before_loops
         m.spend()
-        for site in self.siblings.get(node.id, ()) if m.frame is m.root else ():
-            m.heap.interfere(site)
         loops = len(m.runs)
         taken = (
             follow(m, edges) if node.kind is Kind.START else HANDLERS[type(node.action)](m, node.action, node, edges)
         )
-        m.catching, m.recovering = catching, recovering
+        m.catching = catching
         if m.frame is m.root and (raised or len(m.runs) > loops):
             self.stops.add(node.id)
 
@@ -214,18 +131,6 @@ class Walker:
             state.vars[slot] = (
                 Const(0) if change == "reset" else from_number(add(amount(state.vars.get(slot) or m.unknown()), ONE))
             )
-
-    def _unreached(self, graph: Graph, loop: Loop) -> Leaving:
-        """A `while` that no path seems to reach still gets a verdict, from a state of which nothing is known."""
-        m = self.m
-        if m.frame is m.root and m.root.scope is not None:
-            state = State(TRUE, {(m.frame, ("counter", loop.name)): Const(0)}, Entry(Entry(), m.now()))
-            m.state = state
-            m.heap.clobber(None, ("len", "key", "attr", "var"))
-            outer, m.loop = m.loop, None
-            self._loop(graph, loop, {loop.header: [state]})
-            m.loop = outer
-        return []
 
     def _loop(self, graph: Graph, loop: Loop, arrivals: Inbox) -> Leaving:
         m, frame = self.m, self.m.frame
@@ -269,12 +174,6 @@ class Walker:
             outer.comparisons += run.comparisons
             outer.sites.update((site, entry.guard) for site in run.sites if site not in outer.sites)
         return [(edge, state) for edge, state in leaving if not state.dead]
-
-
-def _ends_a_branch(graph: Graph, edge: Edge) -> bool:
-    """A join goes on from its fork, which has allowed for the branches."""
-    action = graph.nodes[edge.target].action
-    return isinstance(action, Merge) and edge.source != action.opener
 
 
 def _deliberate(state: State) -> Term:

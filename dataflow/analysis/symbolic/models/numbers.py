@@ -166,6 +166,6 @@ def _random(m: Machine, call: Call) -> Value | None:
     low, high = ends if len(ends) == 2 else (ZERO, ends[0])
     below = lt(var, high) if call.name.endswith("randrange") else le(var, high)
     if whole and len(call.args) < 3:
-        m.throw((le if call.name.endswith("randrange") else lt)(high, low) if m.recovering else FALSE, "ValueError")
+        m.throw((le if call.name.endswith("randrange") else lt)(high, low) if m.catching else FALSE, "ValueError")
     var.facts = implies(le(total(((low, 1),), 1), high), and_(le(low, var), below))
     return Number(var)

@@ -140,5 +140,5 @@ def _exit(m: Machine, call: Call) -> Value | None:
 
 @models("dataflow.context")
 def _context(m: Machine, call: Call) -> Value | None:
-    counter = m.state.vars.get((m.root, ("counter", m.walker.node.loop))) if m.root.scope is None else None
+    counter = m.state.vars.get((m.root, ("counter", m.walker.node.loop)))
     return m.objects.fresh(call.node, "object", lambda field: counter if field == ("attr", "i") else None)

@@ -72,9 +72,9 @@ def summary_of(scope: Scope) -> Summary:
     return summarise(scope, scope.body)
 
 
-def summarise(scope: Scope, roots: Iterable[ast.AST], *, with_own: bool = False) -> Summary:
-    """Summarise some statements of a scope. `with_own` counts writes to the scope's own variables too."""
-    reader = _Reader(scope, with_own)
+def summarise(scope: Scope, roots: Iterable[ast.AST]) -> Summary:
+    """Summarise some statements of a scope."""
+    reader = _Reader(scope)
     for node in walk(roots):
         reader.visit(node)
     return reader.summary
@@ -83,8 +83,8 @@ def summarise(scope: Scope, roots: Iterable[ast.AST], *, with_own: bool = False)
 class _Reader:
     """Visits parents first, each of which says how its children are used; by default they are kept."""
 
-    def __init__(self, scope: Scope, with_own: bool) -> None:
-        self.scope, self.with_own = scope, with_own
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
         self.summary = Summary(scope)
         self.uses: dict[ast.AST, Use] = {}
         self.callees: dict[ast.AST, ast.Call] = {}
@@ -134,7 +134,7 @@ class _Reader:
                 self.summary.lambdas.append(self.scope.child(node))
 
     def outlives(self, target: ast.expr) -> bool:
-        return not isinstance(target, ast.Name) or target.id in self.scope.declared or self.with_own
+        return not isinstance(target, ast.Name) or target.id in self.scope.declared
 
     def name(self, node: ast.Name, use: Use) -> None:
         stored = not isinstance(node.ctx, ast.Load)
@@ -143,7 +143,7 @@ class _Reader:
         if use is Use.READ or (node in self.callees) or (stored and not self.outlives(node)):
             return
         owner = self.scope.owner(node.id)
-        if owner is not self.scope or owner.parent is None or self.with_own:
+        if owner is not self.scope or owner.parent is None:
             if stored:
                 self.write("var", variable(owner, node.id), None)
             if not stored or use is Use.CALLED:

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from dataflow.analysis.summaries import ANY_ATTRIBUTE, Mention, Summary, Write, summary_of
+from dataflow.analysis.symbolic.summaries import ANY_ATTRIBUTE, Mention, Summary, Write, summary_of
 from dataflow.syntax.known import (
     Class,
     Expression,
@@ -20,7 +20,6 @@ from dataflow.syntax.known import (
     Function,
     Instance,
     Known,
-    Live,
     Method,
     Partial,
     Property,
@@ -125,18 +124,13 @@ class Effects:
                 case Function():
                     yield option.scope
                     inner = [*option.wrappers, *(k for k in option.captured.values() if isinstance(k, Function))]
-                    if option.live is not None:
-                        cells = (self.names.live.variable(option.live, n) for n in option.live.__code__.co_freevars)
-                        inner = [cell[1] for cell in cells if cell and isinstance(cell[1], Function)]
                 case Method() | Partial():
                     inner = [option.func]
                 case Property():
                     inner = [option.getter, option.setter]
                 case Class():
                     inner = [self.names.classes.member(option.scope, name) for name in CONSTRUCTORS]
-                case Live(value) if issubclass(type(value), type):
-                    inner = [self.names.live.member(value, name) for name in CONSTRUCTORS]
-                case Instance() | Live():
+                case Instance():
                     inner = self.names.classes.members(option, "__call__")
             for part in filter(None, inner):
                 yield from self.scopes_of(part, depth - 1)
@@ -184,10 +178,10 @@ class Effects:
         return found
 
     def _is_about(self, scope: Scope, own: frozenset[Scope]) -> bool:
-        """Whether a function may exist. In memory, an inner one that nothing is seen to hold probably does not."""
+        """Whether a function may exist. Where files are missing, an inner one does only if its maker runs."""
         if self.names.project.complete or scope.parent is None or not scope.parent.is_function:
             return True
-        return scope.parent in own or self.names.live.has_met(scope)
+        return scope.parent in own
 
     def _is_common(self, scope: Scope) -> bool:
         """Whether a method's name says nothing about an unknown object's class."""
