@@ -7,6 +7,8 @@ Past a limit the answer is "may be anything", which can cost a proof and never m
 RESOLUTION_DEPTH = 30
 # Functions that are opened for one name. A name that more have, such as `name`, says nothing about one object.
 UNITS_PER_NAME = 150
+# Stores of one attribute that are read one by one. More are first sorted by class, which keeps large files linear.
+STORES_READ = 50
 # Steps in following one object. A parser's list of tokens takes hundreds; what takes more has gone everywhere.
 FLOW_STEPS = 2_500
 # The same in a hasty search, which only has to find the plain ways.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from functools import cached_property, wraps
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -101,14 +102,15 @@ class Scope:
 
     def around(self, line: int) -> Scope:
         """Return the innermost `def` or `class` whose body holds a line, or else this scope."""
-        for inner in self._definitions:
-            if inner.lineno <= line <= (inner.end_lineno or 0):
-                return self.child(inner).around(line)
+        place = bisect_right(self._definitions, line, key=lambda inner: inner.lineno)
+        if place and line <= ((inner := self._definitions[place - 1]).end_lineno or 0):
+            return self.child(inner).around(line)
         return self
 
     @cached_property
     def _definitions(self) -> list[Def | ast.ClassDef]:
-        return [statement for statement in self.statements if isinstance(statement, Def | ast.ClassDef)]
+        found = (statement for statement in self.statements if isinstance(statement, Def | ast.ClassDef))
+        return sorted(found, key=lambda inner: inner.lineno)
 
     @cached_property
     def decorators(self) -> list[str]:

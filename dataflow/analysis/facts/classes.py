@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 
+from dataflow.analysis import limits
 from dataflow.analysis.facts.things import Thing, Things, external, is_open, may_be_seen
-from dataflow.analysis.facts.uses import Uses, codes_of, file_reflections
+from dataflow.analysis.facts.uses import Access, Uses, codes_of, file_reflections
 from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Storage, Variable
 from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim, named, per_code, users
 from dataflow.syntax.index import CLASS, COMPUTED_CLASS, TOP
@@ -28,6 +29,7 @@ class Classes:
         self._children: dict[Code, list[Code]] = {}
         self._subclasses: dict[Code, list[Code]] = {}
         self._families: dict[Code, dict[Code, None]] = {}
+        self._stores: dict[str, dict[Code | None, list[tuple[int, Access]]]] = {}
         self._extended: set[Code] = set()
 
     def bases(self, cls: Code) -> list[Things]:
@@ -114,6 +116,26 @@ class Classes:
                 if self._meets(a, b) or self._meets(b, a):
                     return True
         return False
+
+    def stores(self, name: str, owners: Things) -> Iterable[Access]:
+        """Return the stores of an attribute, perhaps without those that unrelated classes make on `self`."""
+        is_common = len(self._uses.named(name, "stores")) > limits.STORES_READ
+        if not is_common or not all(owner.kind in ("instance", "class", "super") for owner in owners):
+            return self._uses.stores(name)
+        if name not in self._stores:
+            found: dict[Code | None, list[tuple[int, Access]]] = {}
+            for place, store in enumerate(self._uses.stores(name)):
+                found.setdefault(self._class_of_self(store.receiver), []).append((place, store))
+            self._stores[name] = found
+        related = {None, *(cls for owner in owners for cls in self.family(owner.of))}
+        return [store for _, store in sorted(row for cls in related for row in self._stores[name].get(cls, ()))]
+
+    def _class_of_self(self, value: Instruction | None) -> Code | None:
+        """Return the class of a method, if a value is its `self` and nothing else."""
+        if value is None or value.op is not Op.LOAD or type(value.data) is not Variable:
+            return None
+        is_self = [store.args for store in self._uses.assignments(value.data)] == [(receiver_of(value.code),)]
+        return class_of(value.code) if is_self else None
 
     def _meets(self, a: Thing, b: Thing) -> bool:
         if a.kind in ("any", "param"):

@@ -336,7 +336,7 @@ class Resolver:
     def stored(self, owners: Things, name: str, *, certain: bool = False) -> Things:
         """Return what is assigned to an attribute of some things. With `certain`, only where it is plainly they."""
         found: list[Thing] = []
-        for store in self.uses.stores(name):
+        for store in self.classes.stores(name, owners):
             assert store.receiver is not None
             receivers = self.things(store.receiver)
             meets = not set(owners).isdisjoint(receivers) if certain else self.classes.may_meet(receivers, owners)

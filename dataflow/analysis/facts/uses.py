@@ -50,6 +50,7 @@ class TooCommon(Exception):
 class Uses:
     def __init__(self, project: Project) -> None:
         self.project = project
+        self._units: dict[tuple[str, str], Sequence[tuple[Module, int]]] = {}
         self._named: dict[tuple[str, str], list[Instruction]] = {}
         self._reflections: dict[tuple[str, ...], list[Reflection]] = {}
         self._variables: dict[Variable, list[Instruction]] = {}
@@ -57,7 +58,9 @@ class Uses:
         self._counts: dict[str, int] = {}
 
     def codes(self, table: str, name: str, limit: int | None = limits.UNITS_PER_NAME) -> Iterator[Code]:
-        units = self.project.units(table, name)
+        if (table, name) not in self._units:
+            self._units[table, name] = self.project.units(table, name)
+        units = self._units[table, name]
         if limit is not None and len(units) > limit:
             raise TooCommon(name)
         for module, line in units:

@@ -148,7 +148,7 @@ class Writers:
             is_restored = instruction.code.name == "__setstate__"
             if receiver and not is_restored and self.may_be(receiver, place):  # Its attributes may now be shared.
                 writes.unbounded, writes.cause = Change.ANY, instruction
-        for instruction, receiver, *_ in self._uses.stores(name):
+        for instruction, receiver, *_ in self._classes.stores(name, place.things):
             assert receiver is not None
             if self._classes.may_meet(self._resolver.things(receiver), place.things):
                 writes.is_partial |= self._tracer.is_hasty and not self.may_be(receiver, place)

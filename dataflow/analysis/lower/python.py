@@ -10,6 +10,7 @@ from typing import Any
 
 from dataflow.analysis.ir import Code, Op
 from dataflow.analysis.ir.builder import Builder
+from dataflow.analysis.ir.chains import per_code
 from dataflow.analysis.ir.ops import Body, Parameter
 from dataflow.analysis.lower.bindings import Bindings
 from dataflow.analysis.lower.expressions import Expressions
@@ -28,15 +29,21 @@ def code_of(scope: Scope) -> Code:
         code = Code(scope.name, "module", scope.node, scope.module, None)
         code.lower = partial(_lower, Enclosing({}))
         return code
-    around = [code_of(scope.parent)]
+    parent = code_of(scope.parent)
+    # If it is not among them, it stands where nothing is evaluated, as a lambda in an annotation does.
+    return _children_by_node(parent).get(scope.node) or _define(scope.node, parent, Enclosing({}))
+
+
+@per_code
+def _children_by_node(parent: Code) -> dict[ast.AST, Code]:
+    found: dict[ast.AST, Code] = {}
+    around = [parent]
     for code in around:
         for child in code.body.children:
-            if child.node is scope.node:
-                return child
+            found.setdefault(child.node, child)
             if isinstance(child.node, COMPREHENSIONS):
                 around.append(child)
-    # It stands where nothing is evaluated, as a lambda in an annotation does.
-    return _define(scope.node, around[0], Enclosing({}))
+    return found
 
 
 def _define(node: Any, parent: Code, enclosing: Enclosing) -> Code:

@@ -45,6 +45,8 @@ class Sketch:
         self._around: dict[Code, Function] = {}
         self._met: dict[Module, set[str]] = {}
         self._named: dict[str, list[Function]] = {}
+        self._by_owner: dict[tuple[Module, str], dict[str, list[Function]]] = {}
+        self._by_line: dict[tuple[Module, str], dict[int, Function]] = {}
         self._callees: dict[tuple[Module, str, str], list[Function]] = {}
         self._families: dict[tuple[Module, str], dict[tuple[Module, str], None]] = {}
 
@@ -56,9 +58,19 @@ class Sketch:
     def functions(self, module: Module, name: str) -> list[Function]:
         return [Function(module, name, *row) for row in self.index(module).functions.get(name, ())]
 
+    def _owned(self, module: Module, owner: str, name: str) -> list[Function]:
+        """Return those of one class. A file may have thousands with one name, such as `__init__`."""
+        if (module, name) not in self._by_owner:
+            found = self._by_owner[module, name] = {}
+            for one in self.functions(module, name):
+                found.setdefault(one.owner, []).append(one)
+        return self._by_owner[module, name].get(owner, [])
+
     def function(self, module: Module, name: str, line: int) -> Function:
         """Return the function of that name and line, or one that stands for the top of the file."""
-        return next((one for one in self.functions(module, name) if one.line == line), Function(module, ""))
+        if (module, name) not in self._by_line:
+            self._by_line[module, name] = {one.line: one for one in reversed(self.functions(module, name))}
+        return self._by_line[module, name].get(line) or Function(module, "")
 
     def around(self, code: Code) -> Function:
         """Return the `def` that is or holds some code."""
@@ -90,8 +102,9 @@ class Sketch:
         if found := self._plain_callees(caller, name):
             return found
         owner, _, method = name.rpartition(".")
-        methods = self.functions(caller.module, method) if owner else ()
-        return [one for one in methods if one.owner in names_in(caller.calls)]
+        if not owner or method not in self.index(caller.module).functions:
+            return []
+        return [one for made in names_in(caller.calls) for one in self._owned(caller.module, made, method)]
 
     def _plain_callees(self, caller: Function, name: str) -> list[Function]:
         module, index = caller.module, self.index(caller.module)
@@ -100,13 +113,13 @@ class Sketch:
             if caller.owner == LOCAL:
                 return self.functions(module, last)
             family = self._family(module, caller.owner)
-            found = [one for other, cls in family for one in self.functions(other, last) if one.owner == cls]
+            found = [one for other, cls in family for one in self._owned(other, cls, last)]
             return [one for one in found if one != caller] if owner == "super" else found
         if owner in index.classes:
             return [one for one in self.functions(module, last) if one.owner]
         found = [] if owner else [one for one in self.functions(module, last) if one.owner in ("", LOCAL)]
         if not owner and last in index.classes:
-            found += [one for one in self.functions(module, "__init__") if one.owner == last]
+            found += self._owned(module, last, "__init__")
         full = self.in_full(module, name) or (f".{name}" if not (owner or found) and "*" in index.imported else "")
         if full and not is_standard(full):
             *_, holder, last = full.split(".") if "." in full else ("", full)
