@@ -9,7 +9,7 @@ from dataflow.analysis import limits
 from dataflow.analysis.cost.bounds import find_bound
 from dataflow.analysis.cost.expressions import Bound
 from dataflow.analysis.logic.relation import Relation
-from dataflow.analysis.logic.solver import OutOfWork, Solver
+from dataflow.analysis.logic.solver import Memo, OutOfWork, Solver
 from dataflow.analysis.logic.terms import FALSE, TRUE
 from dataflow.analysis.proof.conditions import find_condition
 from dataflow.analysis.proof.system import Theory
@@ -66,10 +66,10 @@ def refute(relation: Relation, *, brief: Container[Way] = ()) -> Outcome:
 
 def first_of(relation: Relation, *ways: Way, brief: Container[Way] = ()) -> Outcome:
     """Return the first verdict, or `unknown`. Each way has a share of work of its own: a small one, if `brief`."""
-    obstacle = ""
+    obstacle, memo = "", Memo()
     for way in ways:
         try:
-            if outcome := way(Solver(limits.BRIEF_WORK if way in brief else None), relation):
+            if outcome := way(Solver(limits.BRIEF_WORK if way in brief else None, memo=memo), relation):
                 return outcome
         except (OutOfWork, RecursionError):
             obstacle = obstacle if way in brief else _OUT_OF_WORK

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from dataflow.analysis import limits
 from dataflow.analysis.logic.inequalities import TooHard
@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 _TERM = 60
 _STEP = 6
 _QUERY = 20
+
+
+# What the users of a solver have worked out. Solvers for one relation may share it, while that does not change.
+Memo = dict[object, Any]
 
 
 class OutOfWork(Exception):
@@ -46,8 +50,9 @@ def solving() -> Iterator[None]:
 class Solver:
     """One share of work. z3 starts only for a question that neither folds by itself nor yields to a short search."""
 
-    def __init__(self, share: int | None = None, *, presume_integers: bool = True) -> None:
+    def __init__(self, share: int | None = None, *, presume_integers: bool = True, memo: Memo | None = None) -> None:
         self.work = 0
+        self.memo = {} if memo is None else memo
         self._share = limits.SOLVER_WORK if share is None else share
         self._integers = (Sort.INT, Sort.PRESUMED) if presume_integers else (Sort.INT,)
 

@@ -309,11 +309,19 @@ def subterms(roots: Iterable[Term], skip: Container[Term] = ()) -> list[Term]:
 
 def substitute(root: Term, known: dict[Term, Term], replace: Callable[[Any], Term] | None = None) -> Term:
     """Return a term with its variables replaced: as `known` says, or else by `replace`. `known` grows."""
-    for term in () if root in known else subterms((root,), known):
-        if term in known:
+    stack: list[Term | None] = [root]  # None says that the arguments of the term below it are done.
+    while stack:
+        if (term := stack.pop()) is not None:
+            if term in known:
+                continue
+            if term.args:
+                stack += (term, None, *term.args)
+            else:
+                known[term] = replace(term) if replace and term.op == "var" else term
             continue
-        if not term.args:
-            known[term] = replace(term) if replace and term.op == "var" else term
+        term = stack.pop()
+        assert term is not None
+        if term in known:  # `replace` has come to it meanwhile.
             continue
         args = tuple(map(known.__getitem__, term.args))
         if args == term.args:

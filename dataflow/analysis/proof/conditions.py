@@ -50,7 +50,7 @@ class _Candidate:
 
 
 def find_condition(solver: Solver, relation: Relation) -> Conditional | None:
-    system = Theory(solver, assumptions(relation)).system(relation)
+    system = Theory(solver, assumptions(relation)).shallow_system(relation)
     attempts: list[Attempt] = [by_ranking] if numeric_measures(system) else []
     attempts += [by_clock] if any(var.role is Role.CLOCK for var in system.inputs) else []
     caps, switches = _candidates(system) if attempts else ([], [])

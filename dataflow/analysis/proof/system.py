@@ -43,7 +43,8 @@ class Theory:
         self.assumed = frozenset(assumed)
         self.given = given
         self._decided: dict[Term, Term] = {**dict.fromkeys(self.assumed, TRUE), **dict.fromkeys(denied, FALSE)}
-        self._rewritten: dict[Term, Term] = dict(self._decided)
+        self._key = frozenset(self._decided.items())
+        self._rewritten: dict[Term, Term] = solver.memo.setdefault(self._key, dict(self._decided))
         self._summaries: dict[tuple[Relation, frozenset[Var]], Term] = {}
         self._open: list[Relation] = []
 
@@ -63,6 +64,15 @@ class Theory:
             return System(self, relation, list(extra), deep and len(self._open) <= limits.INVARIANT_NESTING)
         finally:
             self._open.pop()
+
+    def shallow_system(self, relation: Relation) -> System:
+        """Return a loop's system with no extras. It is made once for all ways, and each in turn takes it over."""
+        key = relation, self._key, self.given
+        if key not in self.solver.memo:
+            self.solver.memo[key] = self.system(relation)
+        system: System = self.solver.memo[key]
+        system.theory, system.solver = self, self.solver
+        return system
 
     def first_pass(self, relation: Relation, wanted: Iterable[Var]) -> Term:
         """Return the fact that before a loop's first pass, its head variables are as on entry."""

@@ -42,7 +42,7 @@ Attempt = Callable[[Theory, Relation], Proof | None]
 
 
 def by_ranking(theory: Theory, relation: Relation) -> Proof | None:
-    system = theory.system(relation)
+    system = theory.shallow_system(relation)
     ranking = plain_ranking(system)
     if ranking is None and system.heads:
         if can_stall(system):
@@ -62,7 +62,7 @@ def by_ranking(theory: Theory, relation: Relation) -> Proof | None:
 
 def by_unrolling(limit: int) -> Attempt:
     def attempt(theory: Theory, relation: Relation) -> Proof | None:
-        if not theory.system(relation).starts_known:
+        if not theory.shallow_system(relation).starts_known:
             return None
         system = theory.system(relation, deep=True)
         passes = Unrolling(system).bound(limit)
@@ -73,7 +73,7 @@ def by_unrolling(limit: int) -> Attempt:
 
 def by_clock(theory: Theory, relation: Relation) -> Proof | None:
     """A clock passes any time in the end. Show that the loop cannot go on for ever after that."""
-    system = theory.system(relation)
+    system = theory.shallow_system(relation)
     clocks = [var for var in system.inputs if var.role is Role.CLOCK]
     if not clocks:
         return None
