@@ -68,8 +68,10 @@ def first_of(relation: Relation, *ways: Way, brief: Container[Way] = ()) -> Outc
     """Return the first verdict, or `unknown`. Each way has a share of work of its own: a small one, if `brief`."""
     obstacle, memo = "", Memo()
     for way in ways:
+        # A condition takes several rankings, so there is little hope of one where a single ranking was too much.
+        is_brief = way in brief or (way is conditional and bool(obstacle))
         try:
-            if outcome := way(Solver(limits.BRIEF_WORK if way in brief else None, memo=memo), relation):
+            if outcome := way(Solver(limits.BRIEF_WORK if is_brief else None, memo=memo), relation):
                 return outcome
         except (OutOfWork, RecursionError):
             obstacle = obstacle if way in brief else _OUT_OF_WORK

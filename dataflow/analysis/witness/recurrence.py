@@ -137,6 +137,7 @@ class _Search:
         pickable = system.inputs + system.fixed if settings else system.inputs
         self.free = set(filter(system.relation.is_free, pickable))
         self.spoiled = 0
+        self._needs: list[Term] = []  # What each pass must meet, so that what is not understood cannot end it.
         facts = system.facts.items()
         self.owed = and_(system.back, avoided, *(fact for var, fact in facts if var in self.free))
         self.granted = and_(
@@ -152,16 +153,16 @@ class _Search:
         unpicked = [var for var in self.system.inputs if var not in self.free]
         others = [var for var in self.system.variables if var in self.free or not self.system.relation.contains(var)]
         others += self.system.heads
-        wanted, comes_round = [self.granted, self.owed], implies(self.granted, self.owed)
+        comes_round = implies(self.granted, self.owed)
         for _ in range(limits.WITNESS_TRIES):
-            if (values := self.solver.model(wanted, others)) is None:
+            if (values := self.solver.model([self.granted, self.owed, *self._needs], others)) is None:
                 return False
             if (
                 not unpicked
                 or (spoiler := self.solver.model([not_(substitute(comes_round, values))], unpicked)) is None
             ):
                 break
-            wanted.append(substitute(comes_round, spoiler))
+            self._needs.append(substitute(comes_round, spoiler))
         return True
 
     def lasso(self, length: int, period: int) -> Witness | None:
@@ -174,6 +175,7 @@ class _Search:
             return None
         later = self._later(cycle, second)
         wanted = self._likely_lasso([*passes, *later], start, second)
+        wanted += [step.rename(need) for step in passes for need in self._needs]
         picked: dict[Term, None] = dict.fromkeys(var for var in system.fixed if var in self.free)
         picked.update((copy, None) for step in passes for var, copy in step.copies.items() if var in self.free)
         lasso = implies(
