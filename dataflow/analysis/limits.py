@@ -10,7 +10,9 @@ UNITS_PER_NAME = 150
 # Stores of one attribute that are read one by one. More are first sorted by class, which keeps large files linear.
 STORES_READ = 50
 # Steps in following one object. A parser's list of tokens takes hundreds; what takes more has gone everywhere.
-FLOW_STEPS = 2_500
+FLOW_STEPS = 1_500
+# Further steps once the object is lost. What they find can only make a reason or a witness better.
+STEPS_WHEN_LOST = 100
 # The same in a hasty search, which only has to find the plain ways.
 HASTY_FLOW_STEPS = 200
 # Functions that such a search opens for one name.
@@ -19,7 +21,7 @@ HASTY_UNITS_PER_NAME = 30
 ORIGIN_STEPS = 400
 # The same for the object of a `getattr` or the like. Each attribute that is followed asks this of each of them.
 REFLECTION_STEPS = 150
-# Steps in following all instances of a class. One that stays within a few functions takes fewer.
+# Steps in following a `__dict__`, or all instances of a class. What stays within a few functions takes fewer.
 INSTANCE_STEPS = 400
 # Flows that wait on other flows, as when an object is handed to a callback that is itself a parameter.
 FLOW_NESTING = 4
@@ -29,6 +31,10 @@ HOLDER_DEPTH = 3
 CALLERS = 300
 # The same in a hasty search, which leaves the rest out.
 HASTY_CALLERS = 20
+# Functions above a loop's own that are searched for the start of a thread or a task that runs it.
+STARTERS = 6
+# Functions above it that are searched for a way by which it calls itself. Cycles in real packages have under ten.
+REENTRY_CALLERS = 60
 # Calls through which a helper is searched for a cap, or for a model's answer.
 SUMMARY_DEPTH = 3
 # Calls within calls that are opened, and how many in all for one loop.

@@ -100,6 +100,8 @@ class Interferences:
                 seen[code, is_own, via_root] = change = before | change
                 if self._tracer.is_hasty and place.field.key != "" and len(seen) > limits.HASTY_CALLERS:
                     found.is_partial = True
+                elif via_root and place.field.key != "" and sum(key[2] for key in seen) > limits.REENTRY_CALLERS:
+                    continue
                 elif len(seen) > limits.CALLERS:
                     self._expose(found, change, code, via_root)
                 else:
@@ -107,9 +109,15 @@ class Interferences:
         return outside
 
     def _is_another_call(self, write: Instruction, place: Place) -> bool:
-        """Whether a write is to the root's own variable, of which another call of it has another."""
+        """Whether a write is to the root's own variable or container, of which another call of it has another."""
         variable, root = place.field.key, self._root
-        if write.code is not root or root.parent is None or getattr(variable, "owner", None) is not root:
+        if write.code is not root or root.parent is None:
+            return False
+        if place.source is not None and place.field.kind in ("item", "length"):
+            flow = self._tracer.aliases(place.source)
+            is_in_sight = flow.is_complete and not (flow.is_shared or flow.wrappers or (flow.is_given and flow.handed))
+            return is_in_sight and root not in flow.entered
+        if getattr(variable, "owner", None) is not root:
             return False
         # A closure that came from elsewhere may be that of an earlier call.
         return write.op is not Op.CALL or not self._tracer.calls.targets(write).is_indirect
@@ -261,8 +269,9 @@ class Interferences:
         is_kept = False
         # Each with: whether the root may be suspended while it is; whether the root outlives it; whether in a thread.
         queue = [(self._root, self._root.is_deferred, False, False)]
-        for code, suspends, outlives, threaded in queue if self._root.made_by else ():
-            if code.made_by is None or len(queue) > limits.CALLERS:
+        for rank, (code, suspends, outlives, threaded) in enumerate(queue):
+            is_consumed = suspends and code.body.is_generator
+            if code.made_by is None or rank > (limits.CALLERS if is_consumed else limits.STARTERS):
                 continue
             flow = self._tracer.callers(code)
             is_kept |= suspends and (

@@ -42,7 +42,10 @@ def go_forth(search: Search, node: Node, hold: Hold) -> None:
     if type(node) is Instruction:
         if not hold.path:
             (found.aliases if hold.form is Form.ITSELF else found.wrappers)[node] = None
-        found.files[node.code.top] = None
+        code = node.block.code
+        found.files[code.top] = None
+        if node.op is Op.PARAM:
+            found.entered[code] = None
         for user in users(node):
             _use(search, node, user, hold)
     elif type(node) is Variable:

@@ -53,7 +53,7 @@ class Tracer:
 
     def onward(self, value: Instruction) -> Flow:
         """Follow the object that an instruction makes."""
-        return self._search(("onward", value), lambda search: search.forth(value, ITSELF))
+        return self._apart(("onward", value), lambda search: search.forth(value, ITSELF), onward=True)
 
     def origins(self, value: Instruction) -> Flow:
         return self._search(("origins", value), lambda search: search.back(value, ITSELF), onward=False)
@@ -132,11 +132,12 @@ class Tracer:
             return True
         if sources.is_complete:
             return False
+        if not sources.overflowed:
+            return True  # The search lost its way, so the code is hiding something.
+        file = receiver.code.module
         classes = (owner.of for owner in owners if owner.kind in ("instance", "class"))
-        if any(receiver in self.instances(cls).aliases for cls in classes):
-            return True
-        # Where the search gave up, nothing points to it. Where it lost its way, the code is hiding something.
-        return None if sources.overflowed else True
+        near = (cls for cls in classes if cls.module is file or (file and cls.name in file.outline.names.mentions))
+        return any(receiver in self.instances(cls).aliases for cls in near) or None
 
     def targets(self, call: Instruction) -> Targets:
         """Return what a call may call, with a callee that is a variable followed to its origins."""
@@ -226,6 +227,8 @@ class Tracer:
             start(search)
             while search.queue:
                 self.spend(1)
+                if search.found.lost and is_outermost and onward and not search.is_code:
+                    self._steps_left = min(self._steps_left, limits.STEPS_WHEN_LOST)
                 is_forth, node, hold = search.queue.popleft()
                 try:
                     (go_forth if is_forth else go_back)(search, node, hold)
