@@ -9,7 +9,7 @@ from dataflow.analysis.facts.classes import class_of, members
 from dataflow.analysis.facts.resolver import Resolver
 from dataflow.analysis.facts.things import ANY, Thing, Things, constant, may_be_seen, type_name
 from dataflow.analysis.facts.uses import TooCommon
-from dataflow.analysis.ir import Code, Instruction, Op
+from dataflow.analysis.ir import Code, Instruction
 from dataflow.analysis.ir.chains import is_attribute
 from dataflow.syntax.trees import CONSTRUCTORS
 
@@ -143,7 +143,3 @@ def bindings(call: Instruction, code: Code, bound: int) -> Iterator[tuple[Instru
         for taker in takers:
             key = taker.data.name if role == "**" and taker.data.kind != "**" else role
             yield argument, taker, role in ("*", "**"), key
-
-
-def direct_call(callee: Instruction, user: Instruction) -> bool:
-    return user.op is Op.CALL and user.args[0] is callee

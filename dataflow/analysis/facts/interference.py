@@ -11,18 +11,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from dataflow.analysis import limits
-from dataflow.analysis.facts.classes import class_of, is_constructor, is_receiver, is_special, receiver_of
+from dataflow.analysis.facts.classes import is_constructor, is_receiver, receiver_of
 from dataflow.analysis.facts.flow import Flow, Tracer
-from dataflow.analysis.facts.library import PASSIVE_BASES, PROTOCOL_METHODS, Effect, effect_of
-from dataflow.analysis.facts.things import Thing
+from dataflow.analysis.facts.implicit import ImplicitCalls, is_a_decorator
+from dataflow.analysis.facts.library import Effect, effect_of
+from dataflow.analysis.facts.lifetimes import Lifetime
 from dataflow.analysis.facts.uses import Reflection, TooCommon
 from dataflow.analysis.facts.writers import Change, Field, Place, Write, Writers
 from dataflow.analysis.ir import Code, Instruction, Op, Storage, Variable
-from dataflow.analysis.ir.chains import is_attribute, is_prim, users
+from dataflow.analysis.ir.chains import is_attribute, is_prim
 
-# These fill in an object that nobody else has yet.
-_RESTORERS = ("__setstate__",)
-_MANAGING = ("__enter__", "__exit__")
+_ENTRY = Field("attribute", "")  # Each call of the root is taken to write this, so that its writers are the re-entries.
 
 
 @dataclass
@@ -46,6 +45,7 @@ class Interferences:
     def __init__(self, tracer: Tracer, root: Code) -> None:
         self._tracer, self._resolver, self._root = tracer, tracer.resolver, root
         self.writers = Writers(tracer)
+        self._implicit = ImplicitCalls(tracer, root)
         self._known: dict[Place, Interference] = {}
 
     def of(self, place: Place) -> Interference:
@@ -71,10 +71,14 @@ class Interferences:
     def reentries(self) -> dict[Instruction, Change]:
         """The instructions that may call the root, on the same object if it is a method."""
         found, receiver = Interference(), receiver_of(self._root)
-        place = Place(Field("attribute", ""), receiver, self._resolver.things(receiver) if receiver else ())
+        place = Place(_ENTRY, receiver, self._resolver.things(receiver) if receiver else ())
         start = self._root.instructions[0]
         self._close(found, place, [Write(start, Change.ANY, receiver is not None)])
         return {step: change for step, change in found.at.items() if step is not start}
+
+    @cached_property
+    def _lifetime(self) -> Lifetime:
+        return Lifetime(self._tracer, self._root)
 
     def _close(self, found: Interference, place: Place, writes: list[Write]) -> dict[Instruction, Change]:
         """Add each call that may reach a write. Return those that do so other than by way of the root."""
@@ -87,7 +91,7 @@ class Interferences:
             via_root |= code is self._root
             if _is_hopeless(found) and not self._tracer.is_hasty:
                 continue
-            if via_root and self._tracer.is_hasty and place.field.key:
+            if via_root and self._tracer.is_hasty and place.field != _ENTRY:
                 continue
             if self._is_another_call(instruction, place):
                 continue
@@ -98,9 +102,9 @@ class Interferences:
             before = seen.get((code, is_own, via_root), Change.NONE)
             if change & ~before:
                 seen[code, is_own, via_root] = change = before | change
-                if self._tracer.is_hasty and place.field.key != "" and len(seen) > limits.HASTY_CALLERS:
+                if self._tracer.is_hasty and place.field != _ENTRY and len(seen) > limits.HASTY_CALLERS:
                     found.is_partial = True
-                elif via_root and place.field.key != "" and sum(key[2] for key in seen) > limits.REENTRY_CALLERS:
+                elif via_root and place.field != _ENTRY and sum(via for _, _, via in seen) > limits.REENTRY_CALLERS:
                     continue
                 elif len(seen) > limits.CALLERS:
                     self._expose(found, change, code, via_root)
@@ -140,9 +144,9 @@ class Interferences:
         if code.kind == "graph" and code.made_by is None:
             return
         variable = place.field.key
-        if isinstance(variable, Variable) and variable.storage is Storage.CELL and variable.owner is code:
-            if not code.is_deferred and code is not self._root:
-                return  # Another call of it has another variable.
+        is_its_cell = isinstance(variable, Variable) and variable.storage is Storage.CELL and variable.owner is code
+        if is_its_cell and not code.is_deferred and code is not self._root:
+            return  # Another call of it has another variable.
         flow = self._tracer.callers(code)
         found.is_partial |= flow.overflowed and not via_root
         found.doubts |= {} if via_root else flow.doubts
@@ -150,9 +154,11 @@ class Interferences:
         is_an_operator = self._root.kind == "graph" and place.field.kind in ("item", "length")
         is_an_operator = is_an_operator and any(call.code is self._root for call in flow.calls)
         spares_decorators = is_an_operator or (is_own and is_constructor(code))
-        escapes = [site for site in (*flow.lost, *flow.handed) if not (spares_decorators and _is_a_decorator(site))]
-        unnamed, is_listed = self._special_sites(code, via_root)
-        is_implicit = not is_listed and (self._is_implicit(code, is_own) or self._is_a_callback(code, flow))
+        escapes = [site for site in (*flow.lost, *flow.handed) if not (spares_decorators and is_a_decorator(site))]
+        unnamed, is_listed = self._implicit.sites(code, via_root)
+        is_implicit = not is_listed and (
+            self._implicit.is_implicit(code, is_own) or self._implicit.is_a_callback(code, flow)
+        )
         if is_implicit or (flow.overflowed and not self._tracer.is_hasty) or escapes:
             self._expose(found, change, code, via_root, flow)
         for site in [*unnamed, *escapes] if via_root else unnamed:
@@ -165,59 +171,9 @@ class Interferences:
                 stays_own = receiver is not None and is_receiver(receiver)
                 yield Write(site, change, stays_own), via_root or self._runs_the_root(site)
 
-    def _special_sites(self, code: Code, via_root: bool) -> tuple[list[Instruction], bool]:
-        """Return where Python may call a special method, and whether that is all. Only `with` is followed in full."""
-        cls, is_managing = class_of(code), code.name in _MANAGING
-        if cls is None or not is_special(code.name) or is_constructor(code):
-            return [], False
-        if not (is_managing or (via_root and not self._tracer.is_hasty)):
-            return [], False
-        flow = self._tracer.instances(cls)
-        if code.name == "__call__":
-            return list(flow.calls), False
-        uses = [user for value in flow.aliases for user in users(value)]
-        if not is_managing:
-            return [user for user in uses if self._may_call_a_special(user)], False
-        methods = [user for user in uses if is_attribute(user) and user.data == code.name]
-        calls = [user for method in methods for user in users(method)]
-        is_direct = all(call.op is Op.CALL and call.args[0] in methods for call in calls)
-        stays_in_sight = flow.is_complete and not (flow.handed or flow.doubts)
-        return calls, bool(calls) and is_direct and stays_in_sight and not code.is_deferred
-
-    def _may_call_a_special(self, use: Instruction) -> bool:
-        if use.op is Op.CALL:
-            return not self._tracer.calls.targets(use).is_certain
-        return use.may_raise and not (use.op in (Op.LOAD, Op.STORE) and type(use.data) is str)
-
-    def _is_a_callback(self, code: Code, flow: Flow) -> bool:
-        """Whether a function is a field's factory, or a method that only the unseen code which gets its object calls."""
-        calls = self._tracer.calls
-        if any(run.op is Op.CALL and "dataclasses.field" in calls.targets(run).externals for run in flow.runs):
-            return True
-        cls = class_of(code)
-        if cls is None or flow.calls or flow.runs or is_constructor(code) or self._tracer.is_hasty:
-            return False
-        is_own_class = class_of(self._root) in self._resolver.classes.family(cls)
-        return not is_own_class and bool(self._tracer.instances(cls).handed)
-
     def _runs_the_root(self, site: Instruction) -> bool:
         names = self._tracer.calls.targets(site).externals if site.op is Op.CALL else []
         return self._root.kind == "graph" and any(effect_of(name) is Effect.PIPELINE for name in names)
-
-    def _is_implicit(self, code: Code, is_own: bool) -> bool:
-        """Whether Python or a library may call a method without its name being written."""
-        cls = class_of(code)
-        if cls is None:
-            return False
-        instance, classes = Thing("instance", cls, False), self._resolver.classes
-        if is_constructor(code) or code.name in _RESTORERS:
-            is_shared = classes.defines(instance, "__new__") or self._resolver.has_metaclass(cls)
-            return not is_own or (is_shared and code.name != "__new__") or code.name == "__new__"
-        if is_special(code.name) or code.name in PROTOCOL_METHODS:
-            return True
-        # A base that is not seen may call what overrides its methods, as `Thread.start` calls `run`.
-        bases = classes.unseen_bases(cls)
-        return any(base.kind != "external" or not base.of.startswith(PASSIVE_BASES) for base in bases)
 
     def _expose(
         self, found: Interference, change: Change, code: Code, via_root: bool, flow: Flow | None = None
@@ -242,57 +198,14 @@ class Interferences:
         """Add what the root's consumer does between two of its steps, and its starter while it runs beside it."""
         for instruction, change in outside.items():
             code = instruction.code
-            if is_constructor(code) and code not in self._spans:
+            spans = self._lifetime.spans.get(code, ())
+            if is_constructor(code) and not spans:
                 continue
-            if self._is_kept or any(_between(first, instruction, last) for first, last, _ in self._spans.get(code, ())):
-                is_thread = any(threaded for _, _, threaded in self._spans.get(code, ()))
+            if self._lifetime.is_kept or any(span.has(instruction) for span in spans):
+                is_thread = any(span.is_threaded for span in spans)
                 found.paused |= change
                 found.anytime |= change if is_thread else Change.NONE
                 found.culprit = found.culprit or code
-
-    @property
-    def _is_kept(self) -> bool:
-        """Whether the root's generator is stored, so that any code may run between two of its steps."""
-        return self._lifetimes[1]
-
-    @property
-    def _spans(self) -> dict[Code, list[tuple[Instruction, Instruction | None, bool]]]:
-        return self._lifetimes[0]
-
-    @cached_property
-    def _lifetimes(self) -> tuple[dict[Code, list[tuple[Instruction, Instruction | None, bool]]], bool]:
-        """For each function, the stretches in which the root may have been started and not have ended.
-
-        One with no end begins where the root is handed to a task or, if the flag says so, to a thread.
-        """
-        spans: dict[Code, list[tuple[Instruction, Instruction | None, bool]]] = {}
-        is_kept = False
-        # Each with: whether the root may be suspended while it is; whether the root outlives it; whether in a thread.
-        queue = [(self._root, self._root.is_deferred, False, False)]
-        for rank, (code, suspends, outlives, threaded) in enumerate(queue):
-            is_consumed = suspends and code.body.is_generator
-            if code.made_by is None or rank > (limits.CALLERS if is_consumed else limits.STARTERS):
-                continue
-            flow = self._tracer.callers(code)
-            is_kept |= suspends and (
-                flow.is_kept or not flow.is_complete and not code.is_async or _is_an_iterator(code)
-            )
-            spawns = [site for site in (*flow.lost, *flow.handed) if not _is_a_decorator(site)]
-            steps: list[tuple[Instruction, bool, bool]] = []
-            for site in spawns:
-                steps.append((site, True, threaded or not code.is_deferred))
-            for site in (*flow.calls, *flow.runs):
-                if not (site.op is Op.CALL and self._tracer.calls.targets(site).guessed) or suspends:
-                    steps.append((site, outlives, threaded))
-            for site, is_open, is_thread in steps:
-                if is_open:
-                    spans.setdefault(site.code, []).append((site, None, is_thread))
-                elif suspends and site in flow.runs:
-                    firsts = (first for first in flow.wrappers if first.code is site.code)
-                    spans.setdefault(site.code, []).extend((first, site, False) for first in firsts)
-                entry = (site.code, suspends and site.code.is_deferred, is_open, is_thread)
-                queue += [entry] if entry not in queue else []
-        return spans, is_kept
 
 
 def _is_hopeless(found: Interference) -> bool:
@@ -311,33 +224,3 @@ def _receiver(site: Instruction) -> Instruction | None:
         return None
     is_unbound = callee.data == "__init__" and site.data[:1] == ("",) and is_receiver(site.args[1])
     return site.args[1] if is_unbound and not is_receiver(callee.args[0]) else callee.args[0]
-
-
-def _is_an_iterator(code: Code) -> bool:
-    """Whether Python itself starts a generator, so that its consumers cannot be found by name."""
-    return code.body.is_generator and code.name.startswith("__")
-
-
-def _is_a_decorator(site: Instruction) -> bool:
-    values = [site]
-    for value in values:
-        values += [user for user in users(value) if user.op is Op.CALL]
-    return site.op is Op.CALL and any(
-        user.op is Op.STORE and hasattr(user.node, "decorator_list") for value in values for user in users(value)
-    )
-
-
-def _between(first: Instruction, write: Instruction, last: Instruction | None) -> bool:
-    """Whether a write may come after one instruction, and before another if there is one."""
-
-    def repeats_with(other: Instruction) -> bool:
-        loop = write.block.loop
-        while loop is not None and (other.block not in loop or (last is not None and first.block in loop)):
-            loop = loop.parent
-        return loop is not None
-
-    if last is None:
-        return write.order > first.order or (write is not first and repeats_with(first))
-    if write is last:
-        return last.op is Op.CALL  # It may call something else between two items, as `max` does its key.
-    return write.order > first.order and (write.order < last.order or repeats_with(last))

@@ -6,7 +6,17 @@ import types
 from collections.abc import Callable, Iterator
 
 from dataflow.analysis.facts.library import canonical
-from dataflow.analysis.facts.things import ANYTHING, NO_SOURCE, Thing, Things, builtin, constant, external, is_open, union
+from dataflow.analysis.facts.things import (
+    ANYTHING,
+    NO_SOURCE,
+    Thing,
+    Things,
+    builtin,
+    constant,
+    external,
+    is_open,
+    union,
+)
 from dataflow.analysis.ir import Code, Instruction, Op, Storage, Variable
 from dataflow.analysis.lower.python import code_of
 from dataflow.analysis.lower.symbols import global_variable

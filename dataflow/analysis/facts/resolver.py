@@ -1,4 +1,4 @@
-"""What an instruction may stand for: which function, class, module or type. It is quick, and looks into no container."""
+"""What an instruction may stand for: which function, class, module or type. It looks into no container."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from dataflow.analysis import limits
 from dataflow.analysis.facts import library
 from dataflow.analysis.facts.classes import Classes, class_of, decorators, members, names_set_on_self
 from dataflow.analysis.facts.library import Effect
+from dataflow.analysis.facts.library_results import result_of_library, result_of_primitive
 from dataflow.analysis.facts.memory import Memory
 from dataflow.analysis.facts.things import (
     ANY,
     ANYTHING,
-    NO_SOURCE,
     Thing,
     Things,
     builtin,
@@ -25,11 +25,10 @@ from dataflow.analysis.facts.things import (
     types_of,
     union,
 )
-from dataflow.analysis.facts.uses import Uses, only_computes
+from dataflow.analysis.facts.uses import Uses, is_only_called, star_imports
 from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Storage, Variable
 from dataflow.analysis.ir.cfg import control_flow
-from dataflow.analysis.ir.chains import is_attribute, is_prim, per_code, returns, users
-from dataflow.analysis.ir.ops import IN_PLACE
+from dataflow.analysis.ir.chains import is_attribute, is_prim, returns, users
 from dataflow.analysis.lower.annotations import named_types
 from dataflow.analysis.lower.python import code_of
 from dataflow.analysis.lower.symbols import global_variable
@@ -37,20 +36,6 @@ from dataflow.syntax.known import Known
 from dataflow.syntax.live import LiveReader
 from dataflow.syntax.modules import Module
 
-_NUMBERS = frozenset({"int", "float", "bool"})
-_PRIM_TYPES = {
-    **dict.fromkeys(("truth", "not", "is", "in", "done", "matches"), "bool"),
-    **dict.fromkeys(("format", "concat"), "str"),
-    **dict.fromkeys(("tuple", "unpack"), "tuple"),
-    "slice": "slice",
-    "rest": "dict",
-}
-_WRAPPERS = {
-    "builtins.staticmethod": "static",
-    "builtins.classmethod": "classmethod",
-    "builtins.property": "getter",
-    "functools.cached_property": "getter",
-}
 _ALIASES = {f"typing.{name}": f"builtins.{name.lower()}" for name in ("List", "Dict", "Set", "Tuple", "FrozenSet")}
 _SAYS_NOTHING = ("Any", "object", "Callable", "Type", "type", "Self", "Literal", "Awaitable", "Coroutine", "()")
 
@@ -120,9 +105,7 @@ class Resolver:
         return is_own_name and self.things(table) == (external("sys.modules"),)
 
     def _primitive(self, value: Instruction) -> Things:
-        name, args = IN_PLACE.get(value.data, value.data), value.args
-        if name in _PRIM_TYPES:
-            return (builtin(_PRIM_TYPES[name]),)
+        name, args = value.data, value.args
         if name == "import":
             return self.imported(value.code, args[0].data, args[1].data)
         if name == "class":
@@ -132,13 +115,7 @@ class Resolver:
             while code is not None and code.kind != "class":
                 code = code.parent
             return (Thing("class", code, True),) if code else ANYTHING
-        if name in ("add", "sub", "mul", "floordiv", "mod", "truediv"):
-            left, right = (types_of(self.things(arg)) for arg in args)
-            if left and right and left | right <= _NUMBERS:
-                return (builtin("float" if "float" in left | right or name == "truediv" else "int"),)
-            if name == "add" and left and len(left) == 1 and left <= {"str", "list", "tuple"} and right == left:
-                return (builtin(*left),)
-        return ANYTHING
+        return result_of_primitive(self, value)
 
     def imported(self, importer: Code, name: str, level: int) -> Things:
         assert importer.module is not None
@@ -218,18 +195,13 @@ class Resolver:
 
     def may_be_builtin(self, variable: Variable) -> bool:
         """Whether a name may mean the builtin: nothing binds it, or not on every path."""
-        if (
-            variable.storage is not Storage.GLOBAL
-            or variable.name.startswith("__")
-            or not hasattr(builtins, variable.name)
-        ):
+        name, top = variable.name, variable.owner
+        if variable.storage is not Storage.GLOBAL or name.startswith("__") or not hasattr(builtins, name):
             return False
         stores = self.uses.assignments(variable)
-        flow, last = (control_flow(variable.owner), variable.owner.blocks[-1]) if stores else (None, None)
-        is_sure = (
-            s.code is variable.owner and flow and flow.common_dominator(s.block, last) is s.block for s in stores
-        )
-        return not any(is_sure) or any(store.op is Op.DELETE for store in stores)
+        blocks = (store.block for store in stores if store.code is top)
+        is_bound = any(control_flow(top).common_dominator(block, top.blocks[-1]) is block for block in blocks)
+        return not is_bound or any(store.op is Op.DELETE for store in stores)
 
     def global_variable(self, module: Module, name: str) -> Variable:
         return global_variable(code_of(module.scope), name)
@@ -254,10 +226,10 @@ class Resolver:
             inner = self.imported(load.code, f"{name}.{load.data}".lstrip("."), level)
             if inner[0].kind == "module":
                 return inner
-        if owner.kind == "external" and library.may_hold_anything(owner.of) and not _is_only_called(load):
+        if owner.kind == "external" and library.may_hold_anything(owner.of) and not is_only_called(load):
             return ANYTHING
-        if owner.kind == "module" and owner.of is load.code.module and is_prim(source, "import"):
-            return self._submodule(owner.of, load.data) or ANYTHING
+        if owner.kind == "module" and (own := load.code.module) and owner.of is own and is_prim(source, "import"):
+            return self._submodule(own, load.data) or ANYTHING
         return self.attribute(owner, load.data)
 
     def _submodule(self, package: Module, name: str) -> Things:
@@ -275,9 +247,7 @@ class Resolver:
             return union(
                 [ANYTHING if is_data else [Thing("external", f"{base}.{name}", owner.detail and "declared")], patches]
             )
-        if owner.kind == "getter" and name in ("setter", "deleter", "getter"):
-            return (external(f"builtins.property().{name}"),)
-        if owner.kind == "setter" and name in ("setter", "deleter", "getter"):
+        if owner.kind in ("getter", "setter") and name in ("setter", "deleter", "getter"):
             return (external(f"builtins.property().{name}"),)
         if owner.kind not in ("class", "instance", "super"):
             return ANYTHING
@@ -324,9 +294,9 @@ class Resolver:
         found: dict[Variable, None] = {}
         for cls in self.classes.of(owner):
             order = self.classes.order(cls)
-            for ancestor in (
-                order[order.index(owner.of) + 1 :] if owner.kind == "super" and owner.of in order else order
-            ):
+            if owner.kind == "super" and owner.of in order:
+                order = order[order.index(owner.of) + 1 :]
+            for ancestor in order:
                 if name in members(ancestor):
                     found[members(ancestor)[name]] = None
                     if self.uses.assignments(members(ancestor)[name]) and not self.classes.is_uncertain(cls):
@@ -408,7 +378,7 @@ class Resolver:
                 ANYTHING if self.classes.defines(callee, "__new__") else (Thing("instance", callee.of, callee.detail),)
             )
         if callee.kind == "external":
-            return self._library_result(callee, call)
+            return result_of_library(self, callee.of, call)
         return () if callee == constant(None) else ANYTHING
 
     def _returned(self, code: Code, call: Instruction | None) -> Things:
@@ -431,64 +401,12 @@ class Resolver:
         is_unseen = thing.kind == "external" and library.effect_of(thing.of) is Effect.UNSEEN
         return (external(f"{thing.of}.__await__()"),) if is_unseen else ANYTHING
 
-    def _library_result(self, callee: Thing, call: Instruction) -> Things:
-        name, args = callee.of, call.args[1:]
-        effect, given = library.effect_of(name), self.things(args[0]) if args and _looks_at_argument(name) else ()
-        if effect is Effect.SAME and args and not call.data[-1]:
-            return self.things(args[-1])
-        if name in _WRAPPERS or name.startswith("builtins.property()."):
-            kinds = [_WRAPPERS.get(name) or ("getter" if name.endswith(".getter") else "setter"), "setter", "setter"]
-            functions = ((thing, kind) for arg, kind in zip(args, kinds, strict=False) for thing in self.things(arg))
-            return tuple(
-                Thing(kind, one.of, name) if one.kind == "function" and not any(call.data) else Thing("descriptor")
-                for one, kind in functions
-            ) or (Thing("descriptor"),)
-        if name == "builtins.super" and given:
-            return tuple(Thing("super", thing.of, False) if thing.kind == "class" else ANY for thing in given)
-        if name == "builtins.type" and len(args) == 1:
-            return tuple(Thing("class", one.of, one.detail) if one.kind == "instance" else ANY for one in given)
-        if name == "builtins.getattr" and len(args) > 1 and args[1].op is Op.CONST and type(args[1].data) is str:
-            return union([*(self.attribute(thing, args[1].data) for thing in given), *map(self.things, args[2:])])
-        if name == "builtins.eval" and args and only_computes(args[0]):
-            return (NO_SOURCE,)
-        if name in library.RESULT_TYPES:
-            return (builtin(library.RESULT_TYPES[name]),)
-        if name.startswith("builtins.str().") and (method := name.rpartition(".")[2]) in library.TEXT_METHODS:
-            return (builtin(library.TEXT_METHODS[method]),)
-        if name.endswith("().copy") and type_name(owner := external(name.removesuffix(".copy"))):
-            return (owner,)
-        result = external(f"{name}()")
-        if effect is Effect.UNSEEN:
-            # A decorator of a class gives the class back, for all that can be told.
-            return union([[result], self.things(args[0]) if len(args) == 1 and _is_a_class(args[0]) else ()])
-        return (result,) if library.makes_its_result(name) else ANYTHING
-
-
-def _looks_at_argument(name: str) -> bool:
-    return name in ("builtins.super", "builtins.type", "builtins.getattr")
-
 
 def _parts(text: str) -> list[str]:
     """A dotted name is one key, but `attrgetter` takes it for several attributes."""
     return [text, *text.split(".")]
 
 
-def _is_only_called(load: Instruction) -> bool:
-    return all(user.op is Op.CALL and user.args[0] is load for user in users(load))
-
-
-def _is_a_class(value: Instruction) -> bool:
-    while value.op is Op.CALL and value.data == ("",):
-        value = value.args[1]
-    return is_prim(value, "class")
-
-
 def _is_an_overload(value: Instruction) -> bool:
     callee = value.args[0] if value.op is Op.CALL else value
     return "overload" in (callee.data if is_attribute(callee) else getattr(callee.data, "name", ""),)
-
-
-@per_code
-def star_imports(top: Code) -> list[Instruction]:
-    """Return the modules whose public names a module takes."""
-    return [one.args[0] for one in top.instructions if is_prim(one, "import all")]

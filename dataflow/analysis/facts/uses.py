@@ -191,7 +191,7 @@ def file_reflections(top: Code) -> list[Reflection]:
 
 @per_code
 def reflections_in(code: Code) -> list[Reflection]:
-    found = []
+    found: list[Reflection] = []
     for word in sorted(_REFLECTIVE.keys() & named(code).keys()):
         for load in named(code)[word]:
             if load.op is Op.LOAD and _is_the_real_one(load, word):
@@ -255,3 +255,17 @@ def _reflections(load: Instruction, word: str, kind: ReflectionKind) -> Iterator
                 yield Reflection(kind, word, Access(user, args[0], value if kind == "store" else None, name))
         elif kind == "variables" or (kind == "exec" and not (word == "eval" and args and only_computes(args[0]))):
             yield Reflection(kind, word, Access(user, args[1] if args[1:] else None))
+
+
+def direct_call(callee: Instruction, user: Instruction) -> bool:
+    return user.op is Op.CALL and user.args[0] is callee
+
+
+def is_only_called(value: Instruction) -> bool:
+    return all(direct_call(value, user) for user in users(value))
+
+
+@per_code
+def star_imports(top: Code) -> list[Instruction]:
+    """Return the modules whose public names a module takes."""
+    return [one.args[0] for one in top.instructions if is_prim(one, "import all")]

@@ -8,11 +8,10 @@ from enum import IntFlag
 from typing import Literal, NamedTuple
 
 from dataflow.analysis.facts import library
-from dataflow.analysis.facts.calls import direct_call
 from dataflow.analysis.facts.classes import is_receiver
 from dataflow.analysis.facts.flow import Flow, Tracer
 from dataflow.analysis.facts.things import Thing, Things, is_open, is_standard, may_be_seen, type_name, types_of
-from dataflow.analysis.facts.uses import Reflection, TooCommon
+from dataflow.analysis.facts.uses import Reflection, TooCommon, direct_call
 from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Storage, Variable
 from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim, users
 from dataflow.analysis.ir.ops import IN_PLACE
@@ -281,7 +280,7 @@ class Writers:
             key = user.args[1]
             if is_length:
                 is_item = user.op is Op.STORE and not is_prim(key, "slice")
-                if not (is_item and types_of(self._resolver.things(user.args[0])) == {"list"}):
+                if not (is_item and types_of(self._resolver.things(user.args[0])) == frozenset({"list"})):
                     yield Write(user, Change.UP if is_item else Change.DOWN if user.op is Op.DELETE else Change.ANY)
             elif self._may_be_key(key, field.key) or (user.op is Op.DELETE and not isinstance(field.key, str)):
                 yield Write(user, step_of(user))
@@ -294,10 +293,7 @@ class Writers:
         elif is_attribute(user) and user.data not in library.READING:
             for call in (call for call in users(user) if direct_call(user, call)):
                 if is_length and user.data not in library.REORDERING:
-                    grows = user.data in library.GROWING or user.data in ("update", "setdefault")
-                    yield Write(
-                        call, Change.UP if grows else Change.DOWN if user.data in library.SHRINKING else Change.ANY
-                    )
+                    yield Write(call, _resizing(user.data))
                 elif not is_length and (self._may_touch(call, user.data, field.key) or self._may_shift(flow, field)):
                     yield Write(call)
 
@@ -320,6 +316,12 @@ class Writers:
 
 # These take the name of a key, an option or a field, and write no attribute of an object that exists.
 _TAKE_KEYS = ("operator.itemgetter", "operator.attrgetter", "collections.", "typing.", "argparse.", "contextvars.")
+
+
+def _resizing(method: str) -> Change:
+    if method in library.GROWING or method in ("update", "setdefault"):
+        return Change.UP
+    return Change.DOWN if method in library.SHRINKING else Change.ANY
 
 
 def _is_spelt_alike(left: Instruction, right: Instruction) -> bool:

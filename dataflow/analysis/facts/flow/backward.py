@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataflow.analysis.facts import library
-from dataflow.analysis.facts.calls import bindings
-from dataflow.analysis.facts.classes import class_of, is_constructor, members, receiver_of
+from dataflow.analysis.facts.classes import is_constructor, members
+from dataflow.analysis.facts.flow.parameters import back_from_parameter, back_to_instances, is_a_container
 from dataflow.analysis.facts.flow.result import SOME_KEY, Attribute, Form, Hold, Result, key_of
 from dataflow.analysis.facts.flow.search import Node, Search, fields, is_yield
 from dataflow.analysis.facts.library import Effect
-from dataflow.analysis.facts.resolver import star_imports
 from dataflow.analysis.facts.things import ANYTHING, IMMUTABLE, NO_SOURCE, Thing, is_open, is_standard, types_of
+from dataflow.analysis.facts.uses import star_imports
 from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Storage, Variable
 from dataflow.analysis.ir.chains import is_prim, returns
 from dataflow.analysis.ir.ops import ARITHMETIC, IN_PLACE
@@ -80,8 +80,10 @@ def _attribute(search: Search, attribute: Attribute, hold: Hold) -> None:
         order = search.classes.order(cls)
         for member in (members(one)[name] for one in order if name in members(one)):
             getters = [thing.of for thing in resolver.member(member) if thing.kind == "getter"]
-            for source in [Result(getter) for getter in getters] or [member]:
-                search.back(source, hold)
+            for getter in getters:
+                search.back(Result(getter), hold)
+            if not getters:
+                search.back(member, hold)
         if name in fields(order) and "__init__" not in members(cls):
             _constructed(search, cls, name, hold)
     if not all(owner.kind in ("module", "class") for owner in owners):
@@ -128,13 +130,14 @@ def _instruction(search: Search, value: Instruction, hold: Hold) -> None:
         elif not is_prim(args[1], "slice"):
             search.back(args[0], hold.within(key_of(args[1]), seeking=True))
         elif hold.path:
-            search.back(args[0], hold) if hold.sought else None
+            if hold.sought:
+                search.back(args[0], hold)
         else:
             search.found.origins[value] = None
     elif op is Op.LOAD:
         _loaded(search, value, args[0], data, hold)
     elif op is Op.PARAM:
-        _parameter(search, value, hold)
+        back_from_parameter(search, value, hold)
     elif op is Op.CALL:
         _call(search, value, hold)
     elif op is Op.PRIM:
@@ -150,7 +153,8 @@ def _instruction(search: Search, value: Instruction, hold: Hold) -> None:
         _made(search, value, hold)
         for index, element in enumerate(args) if op is Op.NEW and hold.sought else ():
             for item in hold.items(key_of(args[index - 1]) if data == "dict" and index % 2 else SOME_KEY):
-                search.back(element, item) if data != "dict" or index % 2 or element.op is not Op.CONST else None
+                if data != "dict" or index % 2 or element.op is not Op.CONST:
+                    search.back(element, item)
     elif op is Op.CHOOSE:
         search.found.is_given = True
     else:
@@ -175,9 +179,8 @@ def _loaded(search: Search, load: Instruction, receiver: Instruction, name: str,
             search.back(receiver, hold.buried(seeking=True))
     if hold.sought and any(map(_is_a_standard_table, search.resolver.things(load))):
         search.lose(load)
-    if not hold.path and any(t.kind in ("method", "external") for t in search.resolver.things(load)):
-        _made(search, load, hold)
-    elif not hold.path and (name in library.MUTATING or name in library.READING):
+    is_a_method = name in library.MUTATING or name in library.READING
+    if not hold.path and (is_a_method or any(t.kind in ("method", "external") for t in search.resolver.things(load))):
         _made(search, load, hold)
     search.back(Attribute(name, owners), hold)
 
@@ -212,7 +215,8 @@ def _primitive(search: Search, value: Instruction, hold: Hold) -> None:
         if hold.sought:
             search.back(args[0], hold.rekeyed())
             for inner in hold.items() if name == "unpack" and args[2].data is not None else ():
-                search.back(args[0], inner) if inner.sought else None
+                if inner.sought:
+                    search.back(args[0], inner)
     elif name in ARITHMETIC or name in IN_PLACE:
         _made(search, value, hold)
         if name in IN_PLACE:
@@ -221,120 +225,24 @@ def _primitive(search: Search, value: Instruction, hold: Hold) -> None:
             search.back(operand, hold)
         if any(thing.kind == "instance" for operand in args for thing in search.resolver.things(operand)):
             search.lose(value)
-    elif name in ("positional", "caught", "handled"):
-        search.lose(value)
-    elif name == "import" and hold.path:
+    elif name in ("positional", "caught", "handled") or (name == "import" and hold.path):
         search.lose(value)
     else:
         _made(search, value, hold)
-
-
-def _parameter(search: Search, parameter: Instruction, hold: Hold) -> None:
-    code, search.found.is_given = parameter.code, True
-    if code.kind == "graph" and code.made_by is None:
-        _input(search, code, hold)
-        return
-    if (cls := class_of(code)) and parameter is receiver_of(code):
-        _instance(search, parameter, cls, hold)
-        for call in search.context.callers(code).calls if search.goes_onward and not is_constructor(code) else ():
-            callee = call.args[0] if call.op is Op.CALL else call
-            if type(callee.data) is str and is_open(search.resolver.things(callee.args[0])):
-                search.back(callee.args[0], hold)
-        return
-    if code.made_by is not None and parameter.data.default is not None:
-        search.back(code.made_by.args[parameter.data.default], hold)
-    callers = search.context.callers(code)
-    search.absorb(callers)
-    calls = [(call, bound) for call in callers.calls for bound in _offsets(search, call, code)]
-    if cls and (is_constructor(code) or code.name == "__call__"):
-        made = search.context.instantiations(cls)
-        search.absorb(made)
-        calls += [(call, 1) for call in made.calls if call.op is Op.CALL and code.name != "__call__"]
-        _indirectly(search, [*made.runs, *made.handed], hold)
-    if cls and code.name.startswith("__") and code.name.endswith("__") and not is_constructor(code):
-        search.lose(parameter) if code.name != "__call__" else None
-    for call, bound in calls:
-        for argument, taker, is_spread, key in bindings(call, code, bound):
-            if taker is parameter:
-                _argument(search, argument, parameter, is_spread, key, hold)
-    for store in callers.calls:
-        if store.op is Op.STORE:
-            search.back(store.args[-1], hold)
-    _indirectly(search, [*(() if code.is_deferred and callers.calls else callers.runs), *callers.handed], hold)
-
-
-def _offsets(search: Search, call: Instruction, code: Code) -> list[int]:
-    return search.context.calls.offsets(call, code) if call.op is Op.CALL else []
-
-
-def _argument(
-    search: Search, value: Instruction, parameter: Instruction, spread: bool, key: object, hold: Hold
-) -> None:
-    if parameter.data.kind not in ("*", "**"):
-        search.back(value, hold.within(key if key != "*" else SOME_KEY, seeking=True) if spread else hold)
-    elif hold.sought:
-        for item in [hold] if spread else hold.items(key or SOME_KEY):
-            search.back(value, item)
-
-
-def _indirectly(search: Search, sites: list[Instruction], hold: Hold) -> None:
-    """A library that calls a function may hand it whatever it was given with it."""
-    for site in sites:
-        names = search.context.calls.targets(site).externals if site.op is Op.CALL else []
-        if names and all(library.builds_a_pipeline(name) or library.only_inspects(name) for name in names):
-            continue
-        for value in site.args[1:] if site.op is Op.CALL else ():
-            things = search.resolver.things(value)
-            if not all(thing.kind in ("function", "method", "const", "class") for thing in things):
-                search.back(value, hold)
-                search.back(value, hold.buried(seeking=True))
-
-
-def _input(search: Search, graph: Code, hold: Hold) -> None:
-    """A pipeline's input is what its runs are given."""
-    for constant in dict.fromkeys(arg for step in graph.instructions for arg in step.args if arg.op is Op.CONST):
-        for thing in search.resolver.things(constant):
-            if thing.kind in ("function", "method"):
-                for run in search.context.callers(thing.of).runs:
-                    names = search.context.calls.targets(run).externals if run.op is Op.CALL else []
-                    if any(map(library.runs_a_pipeline, names)):
-                        for value in run.args[1:]:
-                            search.back(value, hold)
-
-
-def _instance(search: Search, value: Instruction, cls: Code, hold: Hold) -> None:
-    """The value may be any instance of a class."""
-    if hold.path:
-        # Its class decides what it does with an item.
-        search.lose(value) if _is_a_container(search, cls) else None
-        return
-    search.found.origins[value] = None
-    if hold.form is Form.ITSELF and search.goes_onward:
-        search.instances(cls)
-        made = search.context.instantiations(cls)
-        search.absorb(made)
-        for call in (*made.calls, *made.runs):
-            search.forth(call, hold)
-
-
-def _is_a_container(search: Search, cls: Code) -> bool:
-    names = ("__getitem__", "__setitem__", "__iter__", "__next__", "__aiter__", "__anext__")
-    bases = search.classes.unseen_bases(cls)
-    is_builtin = any(base.kind == "external" and base.of.startswith(("builtins.", "collections.")) for base in bases)
-    return is_builtin or search.classes.defines(Thing("instance", cls, False), *names)
 
 
 def _call(search: Search, call: Instruction, hold: Hold) -> None:
     targets, given = search.context.targets(call), call.args[1:]
     for code, _ in targets.functions:
         if not (is_constructor(code) and targets.classes) or code.name == "__new__":
-            _made(search, call, hold) if code.body.is_generator else None
+            if code.body.is_generator:
+                _made(search, call, hold)
             search.back(Result(code), hold)
     for cls in targets.classes:
         _made(search, call, hold)
         if hold.is_it and search.goes_onward:
             search.instances(cls.of)
-        elif hold.path and _is_a_container(search, cls.of):
+        elif hold.path and is_a_container(search, cls.of):
             search.lose(call)
     if targets.is_indirect:
         search.lose(call)
@@ -360,7 +268,8 @@ def _call(search: Search, call: Instruction, hold: Hold) -> None:
         elif library.builds_a_pipeline(name) or search.resolver.things(call) == (NO_SOURCE,):
             continue
         elif effect is Effect.UNKNOWN or effect is Effect.PIPELINE:
-            if hold.form is Form.ITSELF and (hold.sought or given or "()." in name or not _is_a_class(name)):
+            is_empty_and_new = _is_a_class(name) and not (hold.sought or given or "()." in name)
+            if hold.form is Form.ITSELF and not is_empty_and_new:
                 search.lose(call)
         elif effect is Effect.PASSES or (effect is not Effect.READS and hold.sought):
             for value in given:
@@ -397,11 +306,13 @@ def _method(search: Search, call: Instruction, name: str, hold: Hold) -> None:
             search.back(default, hold)
     elif name == "copy":
         _made(search, call, hold)
-        search.back(receiver, hold) if hold.sought else None
+        if hold.sought:
+            search.back(receiver, hold)
     elif name in _VIEWS and not hold.path:
         search.lose(call)  # It changes with what it is a view of.
     elif name in (*_VIEWS, "popitem", "__iter__", "__next__", "send", "union"):
-        search.back(receiver, hold.buried(seeking=True)) if hold.sought or not hold.path else None
+        if hold.sought or not hold.path:
+            search.back(receiver, hold.buried(seeking=True))
     else:
         _made(search, call, hold)
         search.found.is_given = True
@@ -424,4 +335,4 @@ def _known(search: Search, value: known.Known, hold: Hold) -> None:
                 search.back(variable, hold)
     for thing in memory.things(value):
         if thing.kind == "instance" and (made := thing.of.made_by):
-            _instance(search, made, thing.of, hold)
+            back_to_instances(search, made, thing.of, hold)

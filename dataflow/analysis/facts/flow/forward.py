@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dataflow.analysis.facts import library
-from dataflow.analysis.facts.calls import Targets, bindings, direct_call
-from dataflow.analysis.facts.classes import class_of
+from dataflow.analysis.facts.classes import class_of, is_special
+from dataflow.analysis.facts.flow.arguments import POURING, follow_argument, follow_callbacks
 from dataflow.analysis.facts.flow.result import (
     ANY_DEPTH,
     SOME_KEY,
@@ -17,12 +17,11 @@ from dataflow.analysis.facts.flow.result import (
     Result,
     key_of,
 )
-from dataflow.analysis.facts.flow.search import Node, Search, fields
-from dataflow.analysis.facts.library import Effect
-from dataflow.analysis.facts.resolver import star_imports
-from dataflow.analysis.facts.things import ANYTHING, Thing, is_standard, may_be_seen
+from dataflow.analysis.facts.flow.search import Node, Search
+from dataflow.analysis.facts.things import Thing
+from dataflow.analysis.facts.uses import direct_call, is_only_called, star_imports
 from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Storage, Variable
-from dataflow.analysis.ir.chains import is_prim, users
+from dataflow.analysis.ir.chains import is_attribute, is_prim, users
 from dataflow.analysis.ir.ops import ARITHMETIC, IN_PLACE, ORDERINGS
 
 # These look at their operands, and give nothing that holds them.
@@ -31,10 +30,8 @@ _LOOKING = ORDERINGS.union(
     ("is instance", "is sequence", "is mapping", "has attribute"),
 )
 _ONLY_IDENTITY = frozenset({"is", "not", "done", "truth"})
-_PUTTING = frozenset("append appendleft add insert setdefault __setitem__".split())
-_POURING = frozenset("extend extendleft update __iadd__ __ior__ __init__".split())
 _SUBSCRIPTS = {Op.LOAD: "__getitem__", Op.STORE: "__setitem__", Op.DELETE: "__delitem__"}
-_DESCRIPTORS = ("builtins.property", "functools.cached_property")
+_GETATTR = Thing("external", "builtins.getattr")
 
 
 def go_forth(search: Search, node: Node, hold: Hold) -> None:
@@ -83,7 +80,7 @@ def _attribute(search: Search, attribute: Attribute, hold: Hold) -> None:
             )
             if is_on_class:
                 search.forth(access, WRAPPED)
-        elif access.op is Op.CALL and not search.resolver.things(access.args[0]) == (_GETATTR,):
+        elif access.op is Op.CALL and search.resolver.things(access.args[0]) != (_GETATTR,):
             search.lose(access)
         else:
             search.forth(access, hold)
@@ -91,9 +88,6 @@ def _attribute(search: Search, attribute: Attribute, hold: Hold) -> None:
         search.forth(namespace.access.instruction, hold.within(attribute.name))
     if any(owner.kind in ("module", "any", "param") for owner in attribute.owners):
         _as_a_global(search, attribute, hold)
-
-
-_GETATTR = Thing("external", "builtins.getattr")
 
 
 def _as_a_global(search: Search, attribute: Attribute, hold: Hold) -> None:
@@ -112,11 +106,9 @@ def _result(search: Search, code: Code, hold: Hold) -> None:
         return
     callers = search.context.callers(code)
     search.absorb(callers)
-    if code.name.startswith("__") and code.name.endswith("__") and code.made_by and class_of(code):
-        if code.name not in ("__enter__", "__aenter__", "__call__"):
-            search.lose(code.made_by)
-        elif not (hold.is_it and code.name != "__call__"):
-            search.lose(code.made_by)
+    is_entered = hold.is_it and code.name in ("__enter__", "__aenter__")  # A `with` calls these by name.
+    if is_special(code.name) and code.made_by and class_of(code) and not is_entered:
+        search.lose(code.made_by)
     for call in callers.calls:
         search.forth(call, hold)
     for run in () if code.is_deferred and not callers.handed else callers.runs:
@@ -145,7 +137,7 @@ def _use(search: Search, value: Instruction, user: Instruction, hold: Hold) -> N
             _called(search, user, hold)
         for index in range(1, len(args)):
             if args[index] is value:
-                _argument(search, user, index, hold)
+                follow_argument(search, user, index, hold)
     elif op is Op.PRIM:
         _primitive(search, value, user, hold)
     elif op is Op.NEW:
@@ -200,11 +192,10 @@ def _load(search: Search, load: Instruction, hold: Hold) -> None:
             if hold.sought and name in library.MUTATING:
                 search.lose(load)
     elif name in library.MUTATING or name in ("__func__", "__wrapped__", "__call__", "__get__"):
-        if not all(direct_call(load, user) for user in users(load)) or name not in library.MUTATING:
+        if not is_only_called(load) or name not in library.MUTATING:
             search.forth(load, WRAPPED)
-    elif name in library.READING and search.uses.count("__self__"):
-        if not all(direct_call(load, user) for user in users(load)):
-            search.forth(load, hold.buried())
+    elif name in library.READING and not is_only_called(load) and search.uses.count("__self__"):
+        search.forth(load, hold.buried())
 
 
 def _method_of_holder(search: Search, call: Instruction, name: str, hold: Hold) -> None:
@@ -222,12 +213,12 @@ def _method_of_holder(search: Search, call: Instruction, name: str, hold: Hold) 
         _anywhere_in(search, call, hold.buried())
         search.forth(call, Hold((), hold.form))
     if name == "sort" and given:
-        _callbacks(search, call, hold)
+        follow_callbacks(search, call, hold)
     if hold.sought and name not in library.READING | library.SHRINKING:
         for value, role in zip(given, call.data, strict=True):
-            if name in _POURING and not role.isidentifier():
+            if name in POURING and not role.isidentifier():
                 search.back(value, hold.buried(seeking=True) if name == "update" else hold.rekeyed())
-            for item in hold.items(role if role.isidentifier() else SOME_KEY) if name not in _POURING or role else ():
+            for item in hold.items(role if role.isidentifier() else SOME_KEY) if name not in POURING or role else ():
                 search.back(value, item)
 
 
@@ -242,7 +233,7 @@ def _store(search: Search, value: Instruction, store: Instruction, hold: Hold) -
                 search.back(args[2], item)
         if args[2] is value or args[1] is value:
             is_slice = is_prim(args[1], "slice") and args[2] is value
-            _put(search, args[0], hold.rekeyed() if is_slice else hold.within(key_of(args[1])))
+            search.put(args[0], hold.rekeyed() if is_slice else hold.within(key_of(args[1])))
     elif args[1] is value:
         search.forth(Attribute(place, search.resolver.things(args[0])), hold)
         if place == "__dict__":
@@ -259,11 +250,6 @@ def _store_hooks(search: Search, receiver: Instruction, name: str) -> Iterator[C
         held = [thing for member in resolver.definitions(owner, name) for thing in resolver.member(member)]
         for thing, hook in [(owner, "__setattr__"), *((one, "__set__") for one in held if one.kind == "instance")]:
             yield from (code for cls in classes.relatives(thing) for code in cls.body.children if code.name == hook)
-
-
-def _put(search: Search, container: Instruction, hold: Hold) -> None:
-    if hold.path:
-        search.back(container, hold._replace(sought=0))
 
 
 def _primitive(search: Search, value: Instruction, user: Instruction, hold: Hold) -> None:
@@ -288,7 +274,7 @@ def _primitive(search: Search, value: Instruction, user: Instruction, hold: Hold
                 search.forth(user, hold.rekeyed().within(SOME_KEY))
     elif name in ("append", "extend", "merge"):
         if args[1] is value:
-            _put(search, args[0], hold.within(SOME_KEY) if name == "append" else hold)
+            search.put(args[0], hold.within(SOME_KEY) if name == "append" else hold)
         elif hold.sought:
             for item in hold.items() if name == "append" else [hold]:
                 search.back(args[1], item)
@@ -296,9 +282,9 @@ def _primitive(search: Search, value: Instruction, user: Instruction, hold: Hold
         if hold.path or (name in IN_PLACE and args[0] is value):
             search.forth(user, hold)
         if name in IN_PLACE and args[1] is value:
-            _put(search, args[0], hold)
+            search.put(args[0], hold)
             for pair in hold.items() if name == "ior" else ():
-                _put(search, args[0], pair.rekeyed())
+                search.put(args[0], pair.rekeyed())
         elif name in IN_PLACE and hold.sought:
             search.back(args[1], hold)
     elif name == "class" and hold.path and args[1] is value:
@@ -319,239 +305,5 @@ def _called(search: Search, call: Instruction, hold: Hold) -> None:
     elif hold.path:
         for item in hold.buried().items():
             search.forth(call, item)
-    elif hold.form is Form.PROPERTY or search.defers or _builds_a_wrapper(search, call):
-        search.forth(call, hold)
-
-
-def _builds_a_wrapper(search: Search, call: Instruction) -> bool:
-    """Whether a call is like `topology.add(...)`, and not like a run of a pipeline or a partial."""
-    return call.args[0].op is Op.LOAD and type(call.args[0].data) is str
-
-
-def _argument(search: Search, call: Instruction, index: int, hold: Hold) -> None:
-    value, role = call.args[index], call.data[index - 1]
-    targets = search.context.targets(call)
-    for code, bound in targets.functions:
-        pass_to(search, call, code, bound, value, hold)
-    held = list(hold.items()) if role in ("*", "**") else [hold]
-    for cls in targets.classes:
-        _into_fields(search, call, cls, role, hold)
-    for item in held:
-        if targets.method:
-            _into_method(search, call, targets.method, role, item)
-        for name in targets.externals:
-            _into_library(search, call, name, index, item)
-        if targets.is_indirect:
-            search.lose(call)
-
-
-def pass_to(search: Search, call: Instruction, code: Code, bound: int, value: Instruction, hold: Hold) -> None:
-    for argument, parameter, is_spread, key in bindings(call, code, bound):
-        if argument is not value:
-            continue
-        if parameter.data.kind in ("*", "**"):
-            is_keyword = parameter.data.kind == "**"
-            search.forth(parameter, hold if is_spread else hold.within(key if is_keyword else SOME_KEY))
-        else:
-            for item in hold.items(key if key != "*" else SOME_KEY) if is_spread else [hold]:
-                search.forth(parameter, item)
-
-
-def _into_fields(search: Search, call: Instruction, cls: Thing, role: str, hold: Hold) -> None:
-    """A class whose constructor is not seen keeps each argument under its name."""
-    classes = search.classes
-    if any(str(base.of).endswith(("Error", "Exception")) for base in classes.unseen_bases(cls.of)):
-        search.forth(call, hold.buried())  # It has them as `args`, whatever its constructor does.
-    if all("__init__" in one.variables for one in classes.of(cls)):
-        return
-    ancestors = [one for sub in classes.of(cls) for one in classes.order(sub)]
-    names, owners = [role] if role.isidentifier() else fields(ancestors), (cls._replace(kind="instance"),)
-    for name in names:
-        for item in hold.items(name) if role == "**" else hold.items() if role == "*" else [hold]:
-            search.forth(Attribute(name, owners), item)
-    bases = classes.unseen_bases(cls.of)
-    if any(base.kind != "external" or is_standard(base.of) for base in bases):
-        search.forth(call, hold.buried())  # It is a tuple, a dict or an exception too.
-    elif bases:
-        search.found.handed[call] = None
-
-
-def _into_method(search: Search, call: Instruction, name: str, role: str, hold: Hold) -> None:
-    receiver = call.args[0].args[0] if call.args[0].args else None
-    if receiver is None or type(call.args[0].data) is not str:
-        search.lose(call)
-        return
-    owners = search.resolver.things(receiver)
-    if name in library.TAKING:
-        search.forth(call, hold)
-    if name in _PUTTING or (name in _POURING and role.isidentifier()):
-        _put(search, receiver, hold.within(role if role.isidentifier() else SOME_KEY))
-    elif name in _POURING:
-        _put(search, receiver, hold)
-        for pair in hold.items() if name == "update" else ():
-            _put(search, receiver, pair.rekeyed())
-    elif name == "sort":
-        search.found.runs[call] = None
-    elif name in library.READING | library.MUTATING:
-        if hold.path and name in ("union", "__add__", "__or__"):
-            search.forth(call, hold)
-    elif any(owner.kind == "deferred" for owner in owners) or not any(map(may_be_seen, owners)):
-        search.lose(call)
-    else:
-        # The receiver may be the standard library's, such as a queue or an executor, under another name.
-        for owner in search.context.targets(call).externals or ["<unseen>"]:
-            if library.effect_of(owner) is Effect.UNSEEN:
-                _hand_over(search, call, role, hold)
-
-
-def _hand_over(search: Search, call: Instruction, role: str, hold: Hold) -> None:
-    search.found.handed[call] = None
-    if role.isidentifier() and not call.args[0].data == "update" and _is_a_constructor(search, call):
-        search.forth(Attribute(role, search.resolver.things(call)), hold)
-    _callbacks(search, call, hold, certain=True)
-
-
-def _is_a_constructor(search: Search, call: Instruction) -> bool:
-    names = search.context.targets(call).externals
-    return any(name.rpartition(".")[2][:1].isupper() or name.endswith(".__init__") for name in names)
-
-
-def _into_library(search: Search, call: Instruction, name: str, index: int, hold: Hold) -> None:
-    effect, role, args = library.effect_on(name, index), call.data[index - 1], call.args
-    if name.startswith(_DESCRIPTORS):
-        search.forth(call, hold._replace(form=Form.PROPERTY))
-    elif name in ("builtins.staticmethod", "builtins.classmethod"):
-        search.forth(call, hold)
-    elif name == "builtins.getattr" and index == 1:
-        _by_getattr(search, call, hold)
-    elif name == "functools.wraps" or (name in _REFLECTIVE and index == 1):
-        pass  # Reflection is followed from the attribute.
-    elif name in ("builtins.setattr", "builtins.object.__setattr__") and index == 3:
-        is_named = args[2].op is Op.CONST and type(args[2].data) is str
-        if is_named:
-            search.forth(Attribute(args[2].data, search.resolver.things(args[1])), hold)
-        else:
-            search.lose(call)
-    elif effect is Effect.SAME or name == "builtins.getattr":
-        if index == len(args) - 1 or any(call.data):
-            search.forth(call, hold)
-    elif effect is Effect.READS and _is_callable(search, hold) and library.may_keep_a_callable(name):
-        search.lose(call)
-    elif effect is Effect.UNSEEN:
-        _hand_over(search, call, role, hold)
-    elif effect is Effect.UNKNOWN:
-        search.lose(call)
-    elif effect is Effect.PIPELINE:
-        _into_pipeline(search, call, hold)
-    elif effect is Effect.MUTATES:
-        if index == 1 and hold.is_it:
-            search.found.runs[call] = None
-        elif index > 1:
-            _put(search, args[1], hold.within(SOME_KEY))
-        elif hold.sought:
-            for value in args[2:]:
-                for item in hold.items():
-                    search.back(value, item)
-    else:
-        _through(search, call, effect, index, hold)
-
-
-def _is_callable(search: Search, hold: Hold) -> bool:
-    return not search.defers and (search.is_code or hold.form is not Form.ITSELF)
-
-
-def _by_getattr(search: Search, call: Instruction, hold: Hold) -> None:
-    """Follow a container into a method of it. What is stored in an attribute is followed from there."""
-    receiver, name = call.args[1], call.args[2] if call.args[2:] else None
-    if search.is_code or all(t.kind in ("instance", "class", "module") for t in search.resolver.things(receiver)):
-        return
-    if hold.path and any(search.resolver.may_name(name, method) for method in library.TAKING | {"values", "items"}):
-        search.forth(call, hold.buried())
-    elif not hold.path and any(search.resolver.may_name(name, method) for method in library.MUTATING):
-        search.forth(call, WRAPPED)
-
-
-_REFLECTIVE = frozenset(
-    [f"builtins.{name}" for name in ("getattr", "setattr", "delattr", "vars", "type", "super", "object.__setattr__")]
-)
-
-
-def _through(search: Search, call: Instruction, effect: Effect, index: int, hold: Hold) -> None:
-    """Follow a value through a function that changes nothing."""
-    role = call.data[index - 1]
-    is_code = hold.form is not Form.ITSELF or search.is_code
-    if is_code and not hold.path:
-        if not _only_inspects(search, call):
-            search.found.runs[call] = None
-        if effect in (Effect.ITERATES, Effect.PASSES):
-            search.forth(call, WRAPPED)
-    if effect is Effect.COPIES and index == 1 and not role.isidentifier():
-        if hold.path:
-            is_dict = "builtins.dict" in search.context.targets(call).externals
-            search.forth(call, hold)
-            for pair in hold.items() if is_dict else ():
-                search.forth(call, pair.rekeyed()) if pair.path else None
-            search.forth(call, hold.rekeyed()) if not is_dict and role == "*" else None
-    elif effect is Effect.COPIES:
-        search.forth(call, hold.within(role if role.isidentifier() else SOME_KEY))
-        if hold.path and (role == "**" or "builtins.dict" not in search.context.targets(call).externals):
-            search.forth(call, hold)  # It may be the items, given by keyword.
-    elif effect is Effect.PASSES or (effect is Effect.ITERATES and hold.path):
-        search.forth(call, hold.buried())
-        if effect is Effect.PASSES:
-            for item in (hold, *hold.buried().items()):
-                search.forth(call, item) if item.path or not _gives_an_item(search, call, index, hold) else None
-    if hold.path or effect is Effect.PASSES:
-        _callbacks(search, call, hold, certain=effect is Effect.READS)
-
-
-def _only_inspects(search: Search, call: Instruction) -> bool:
-    return all(map(library.only_inspects, search.context.targets(call).externals))
-
-
-def _gives_an_item(search: Search, call: Instruction, index: int, hold: Hold) -> bool:
-    """Whether a call such as `max(items)` is given the object itself, and so cannot return it."""
-    names = ("builtins.iter", "builtins.next", "builtins.min", "builtins.max", "random.choice")
-    is_alone = index == 1 and (len(call.args) == 2 or call.data[1] != "")
-    return hold.is_it and is_alone and all(name in names for name in search.context.targets(call).externals)
-
-
-def _callbacks(search: Search, call: Instruction, hold: Hold, *, certain: bool = False) -> None:
-    """A library may give the object to a callable that it is handed with it. With `certain`, to plain ones only."""
-    names = search.context.targets(call).externals
-    takes_one = any(name in ("builtins.map", "builtins.filter", "functools.partial") for name in names)
-    for place, (value, role) in enumerate(zip(call.args[1:], call.data, strict=True)):
-        is_callback = not certain and (role == "key" or (takes_one and place == 0))
-        callees = Targets()
-        things = search.resolver.things(value)
-        search.context.calls.add(callees, things if is_callback else [t for t in things if t.kind in _CODE])
-        for code, _ in callees.functions:
-            for parameter in code.body.parameters:
-                for item in hold.buried().items():
-                    search.forth(parameter, item)
-        is_harmless = all(library.effect_of(name) in _HARMLESS for name in callees.externals)
-        if callees.is_indirect or callees.classes or not is_harmless:
-            if value not in search.found.aliases and value not in search.found.wrappers:
-                search.lose(call)
-
-
-_CODE = ("function", "method")
-_HARMLESS = (Effect.READS, Effect.COPIES, Effect.UNSEEN)
-
-
-def _into_pipeline(search: Search, call: Instruction, hold: Hold) -> None:
-    """What is handed to dataflow is a part of a pipeline, or its input."""
-    graph = search.context.graph
-    if search.is_code or hold.form is not Form.ITSELF:
-        search.forth(call, WRAPPED)
-        if _builds_a_wrapper(search, call) and search.resolver.things(call.args[0].args[0]) != ANYTHING:
-            search.back(call.args[0].args[0], WRAPPED) if "()" in str(search.context.targets(call).externals) else None
-        return
-    if not any(map(library.runs_a_pipeline, search.context.targets(call).externals)):
-        return  # An operator or a setting. What an operator's code does with it is followed from there.
-    search.found.runs[call] = None
-    search.forth(call, hold)
-    if graph is None:
-        search.lose(call)
-    else:
-        search.forth(graph.body.parameters[0], hold)
+    elif hold.form is Form.PROPERTY or search.defers or is_attribute(call.args[0]):
+        search.forth(call, hold)  # As `topology.add(...)` does, it may give the wrapper back.

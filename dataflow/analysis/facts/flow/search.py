@@ -63,6 +63,11 @@ class Search:
             self.queue.append(task)
             self.forth(node, hold)
 
+    def put(self, container: Instruction, hold: Hold) -> None:
+        """Note that the object goes into a container, and so into all that may be that container."""
+        if hold.path:
+            self.back(container, hold._replace(sought=0))
+
     def lose(self, at: Instruction) -> None:
         self.found.lost[at] = None
 
@@ -109,9 +114,9 @@ class Search:
 
     def reflections_on(self, attribute: Attribute, *kinds: ReflectionKind) -> Iterator[Reflection]:
         """Yield the uses of reflection that may get at an attribute."""
-        for reflection in (
-            self.uses.reflections_of(*kinds) if attribute.name not in CONSTRUCTORS and not self.context.is_hasty else ()
-        ):
+        if attribute.name in CONSTRUCTORS or self.context.is_hasty:
+            return
+        for reflection in self.uses.reflections_of(*kinds):
             if self.resolver.may_name(reflection.access.name, attribute.name):
                 verdict = self.context.reflects_on(reflection, attribute.owners)
                 if verdict is None:

@@ -12,12 +12,12 @@ from dataflow.analysis.facts.flow.backward import go_back
 from dataflow.analysis.facts.flow.forward import go_forth
 from dataflow.analysis.facts.flow.result import ITSELF, Flow
 from dataflow.analysis.facts.flow.search import Search
+from dataflow.analysis.facts.library import MUTATING, READING
 from dataflow.analysis.facts.resolver import Resolver
 from dataflow.analysis.facts.things import Things, is_open, may_be_seen, type_name, union
 from dataflow.analysis.facts.uses import Reflection, TooCommon
-from dataflow.analysis.ir import Code, Instruction, Op, Variable
+from dataflow.analysis.ir import Code, Instruction, Op
 from dataflow.analysis.ir.chains import is_attribute, named
-from dataflow.analysis.facts.library import MUTATING, READING
 
 UNSEEN = "<unseen>"  # The name of a callable that unseen code gave.
 

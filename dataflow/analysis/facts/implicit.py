@@ -1,0 +1,79 @@
+"""The ways in which Python or a library calls a function without its name being written."""
+
+from __future__ import annotations
+
+from dataflow.analysis.facts.classes import class_of, is_constructor, is_special
+from dataflow.analysis.facts.flow import Flow, Tracer
+from dataflow.analysis.facts.library import PASSIVE_BASES, PROTOCOL_METHODS
+from dataflow.analysis.facts.things import Thing
+from dataflow.analysis.ir import Code, Instruction, Op
+from dataflow.analysis.ir.chains import is_attribute, users
+
+# These fill in an object that nobody else has yet.
+_RESTORERS = ("__setstate__",)
+_MANAGING = ("__enter__", "__exit__")
+
+
+class ImplicitCalls:
+    def __init__(self, tracer: Tracer, root: Code) -> None:
+        self._tracer, self._resolver, self._root = tracer, tracer.resolver, root
+
+    def sites(self, code: Code, via_root: bool) -> tuple[list[Instruction], bool]:
+        """Return where Python may call a special method, and whether that is all. Only `with` is followed in full."""
+        cls, is_managing = class_of(code), code.name in _MANAGING
+        if cls is None or not is_special(code.name) or is_constructor(code):
+            return [], False
+        if not (is_managing or (via_root and not self._tracer.is_hasty)):
+            return [], False
+        flow = self._tracer.instances(cls)
+        if code.name == "__call__":
+            return list(flow.calls), False
+        uses = [user for value in flow.aliases for user in users(value)]
+        if not is_managing:
+            return [user for user in uses if self._may_call_a_special(user)], False
+        methods = [user for user in uses if is_attribute(user) and user.data == code.name]
+        calls = [user for method in methods for user in users(method)]
+        is_direct = all(call.op is Op.CALL and call.args[0] in methods for call in calls)
+        stays_in_sight = flow.is_complete and not (flow.handed or flow.doubts)
+        return calls, bool(calls) and is_direct and stays_in_sight and not code.is_deferred
+
+    def _may_call_a_special(self, use: Instruction) -> bool:
+        if use.op is Op.CALL:
+            return not self._tracer.calls.targets(use).is_certain
+        return use.may_raise and not (use.op in (Op.LOAD, Op.STORE) and type(use.data) is str)
+
+    def is_a_callback(self, code: Code, flow: Flow) -> bool:
+        """Whether a function is a field's factory, or a method of an object that is made for unseen code."""
+        calls = self._tracer.calls
+        if any(run.op is Op.CALL and "dataclasses.field" in calls.targets(run).externals for run in flow.runs):
+            return True
+        cls = class_of(code)
+        if cls is None or flow.calls or flow.runs or is_constructor(code) or self._tracer.is_hasty:
+            return False
+        is_own_class = class_of(self._root) in self._resolver.classes.family(cls)
+        return not is_own_class and bool(self._tracer.instances(cls).handed)
+
+    def is_implicit(self, code: Code, is_own: bool) -> bool:
+        """Whether Python or a library may call a method without its name being written."""
+        cls = class_of(code)
+        if cls is None:
+            return False
+        instance, classes = Thing("instance", cls, False), self._resolver.classes
+        if is_constructor(code) or code.name in _RESTORERS:
+            is_shared = classes.defines(instance, "__new__") or self._resolver.has_metaclass(cls)
+            return not is_own or (is_shared and code.name != "__new__") or code.name == "__new__"
+        if is_special(code.name) or code.name in PROTOCOL_METHODS:
+            return True
+        # A base that is not seen may call what overrides its methods, as `Thread.start` calls `run`.
+        bases = classes.unseen_bases(cls)
+        return any(base.kind != "external" or not base.of.startswith(PASSIVE_BASES) for base in bases)
+
+
+def is_a_decorator(site: Instruction) -> bool:
+    """Whether a call is a decorator's, or makes one."""
+    values = [site]
+    for value in values:
+        values += [user for user in users(value) if user.op is Op.CALL]
+    return site.op is Op.CALL and any(
+        user.op is Op.STORE and hasattr(user.node, "decorator_list") for value in values for user in users(value)
+    )

@@ -1,0 +1,117 @@
+"""What Python's operators and the calls of libraries give."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+from dataflow.analysis.facts import library
+from dataflow.analysis.facts.library import Effect
+from dataflow.analysis.facts.things import (
+    ANY,
+    ANYTHING,
+    NO_SOURCE,
+    Kind,
+    Thing,
+    Things,
+    builtin,
+    external,
+    type_name,
+    types_of,
+    union,
+)
+from dataflow.analysis.facts.uses import only_computes
+from dataflow.analysis.ir import Instruction, Op
+from dataflow.analysis.ir.chains import is_prim
+from dataflow.analysis.ir.ops import IN_PLACE
+
+_NUMBERS = frozenset({"int", "float", "bool"})
+_PRIMITIVE_TYPES = {
+    **dict.fromkeys(("truth", "not", "is", "in", "done", "matches"), "bool"),
+    **dict.fromkeys(("format", "concat"), "str"),
+    **dict.fromkeys(("tuple", "unpack"), "tuple"),
+    "slice": "slice",
+    "rest": "dict",
+}
+_DESCRIPTORS: dict[str, Kind] = {
+    "builtins.staticmethod": "static",
+    "builtins.classmethod": "classmethod",
+    "builtins.property": "getter",
+    "builtins.property().getter": "getter",
+    "builtins.property().setter": "setter",
+    "builtins.property().deleter": "setter",
+    "functools.cached_property": "getter",
+}
+
+
+class Resolving(Protocol):
+    def things(self, value: Instruction) -> Things: ...
+    def attribute(self, owner: Thing, name: str) -> Things: ...
+
+
+def result_of_primitive(resolver: Resolving, value: Instruction) -> Things:
+    name = IN_PLACE.get(value.data, value.data)
+    if name in _PRIMITIVE_TYPES:
+        return (builtin(_PRIMITIVE_TYPES[name]),)
+    if name in ("add", "sub", "mul", "floordiv", "mod", "truediv"):
+        left, right = (types_of(resolver.things(arg)) for arg in value.args)
+        if left and right and left | right <= _NUMBERS:
+            return (builtin("float" if "float" in left | right or name == "truediv" else "int"),)
+        if name == "add" and left and len(left) == 1 and left <= {"str", "list", "tuple"} and right == left:
+            return (builtin(*left),)
+    return ANYTHING
+
+
+def result_of_library(resolver: Resolving, name: str, call: Instruction) -> Things:
+    args, effect = call.args[1:], library.effect_of(name)
+    if effect is Effect.SAME and args and not call.data[-1]:
+        return resolver.things(args[-1])
+    if name in _DESCRIPTORS:
+        return _descriptors(resolver, name, call)
+    if args and (found := _looked_up(resolver, name, args)):
+        return found
+    if known := _type_of_result(name):
+        return (known,)
+    result = external(f"{name}()")
+    if effect is Effect.UNSEEN:
+        # A decorator of a class gives the class back, for all that can be told.
+        return union([[result], resolver.things(args[0]) if len(args) == 1 and _is_a_class(args[0]) else ()])
+    return (result,) if library.makes_its_result(name) else ANYTHING
+
+
+def _descriptors(resolver: Resolving, name: str, call: Instruction) -> Things:
+    kinds: list[Kind] = [_DESCRIPTORS[name], "setter", "setter"]
+    found = (
+        Thing(kind, one.of, name) if one.kind == "function" and not any(call.data) else Thing("descriptor")
+        for arg, kind in zip(call.args[1:], kinds, strict=False)
+        for one in resolver.things(arg)
+    )
+    return tuple(found) or (Thing("descriptor"),)
+
+
+def _looked_up(resolver: Resolving, name: str, args: tuple[Instruction, ...]) -> Things:
+    """Return the result of a builtin that turns on what its first argument is, or nothing for any other."""
+    first, *others = args
+    if name == "builtins.super":
+        return tuple(Thing("super", one.of, False) if one.kind == "class" else ANY for one in resolver.things(first))
+    if name == "builtins.type" and not others:
+        given = resolver.things(first)
+        return tuple(Thing("class", one.of, one.detail) if one.kind == "instance" else ANY for one in given)
+    if name == "builtins.getattr" and others and others[0].op is Op.CONST and type(others[0].data) is str:
+        attributes = (resolver.attribute(thing, others[0].data) for thing in resolver.things(first))
+        return union([*attributes, *map(resolver.things, others[1:])])
+    return (NO_SOURCE,) if name == "builtins.eval" and only_computes(first) else ()
+
+
+def _type_of_result(name: str) -> Thing | None:
+    owner, _, method = name.rpartition(".")
+    if name in library.RESULT_TYPES:
+        return builtin(library.RESULT_TYPES[name])
+    if owner == "builtins.str()" and method in library.TEXT_METHODS:
+        return builtin(library.TEXT_METHODS[method])
+    return external(owner) if method == "copy" and type_name(external(owner)) else None
+
+
+def _is_a_class(value: Instruction) -> bool:
+    while value.op is Op.CALL and value.data == ("",):
+        value = value.args[1]
+    return is_prim(value, "class")
