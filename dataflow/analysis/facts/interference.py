@@ -156,10 +156,8 @@ class Interferences:
         spares_decorators = is_an_operator or (is_own and is_constructor(code))
         escapes = [site for site in (*flow.lost, *flow.handed) if not (spares_decorators and is_a_decorator(site))]
         unnamed, is_listed = self._implicit.sites(code, via_root)
-        is_implicit = not is_listed and (
-            self._implicit.is_implicit(code, is_own) or self._implicit.is_a_callback(code, flow)
-        )
-        if is_implicit or (flow.overflowed and not self._tracer.is_hasty) or escapes:
+        is_implicit = self._implicit.is_implicit(code, is_own) or self._implicit.is_a_callback(code, flow)
+        if (is_implicit and not is_listed) or (flow.overflowed and not self._tracer.is_hasty) or escapes:
             self._expose(found, change, code, via_root, flow)
         for site in [*unnamed, *escapes] if via_root else unnamed:
             yield Write(site, change), via_root

@@ -175,6 +175,9 @@ def _through(search: Search, call: Instruction, effect: Effect, index: int, hold
     role = call.data[index - 1]
     is_code = hold.form is not Form.ITSELF or search.is_code
     if is_code and not hold.path:
+        if index == 1 and call.data == ("", "") and search.context.targets(call).externals == ["builtins.iter"]:
+            search.forth(call, WRAPPED)  # With a sentinel, it calls nothing yet and never gives the callable.
+            return
         if not _only_inspects(search, call):
             search.found.runs[call] = None
         if effect in (Effect.ITERATES, Effect.PASSES):

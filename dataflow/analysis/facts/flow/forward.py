@@ -167,7 +167,7 @@ def _may_run(search: Search, wrapper: Instruction, user: Instruction) -> bool:
         targets = search.context.targets(user)
         is_inert = all(library.only_inspects(name) or library.builds_a_pipeline(name) for name in targets.externals)
         return bool(not is_inert or targets.method or targets.classes or targets.is_indirect)
-    return user.op not in (Op.STORE, Op.RETURN, Op.NEW) and not is_prim(user, *_ONLY_IDENTITY)
+    return user.op not in (Op.STORE, Op.RETURN, Op.NEW) and not is_prim(user, "iter", *_ONLY_IDENTITY)
 
 
 def _load(search: Search, load: Instruction, hold: Hold) -> None:
