@@ -141,6 +141,13 @@ def _linear(name: str, left: Term, right: Term, site: Site) -> Term | None:
             return floor(scale(left, Fraction(2) ** (right.data if name == "lshift" else -right.data)))
     if found is None or found.sort is not Sort.REAL or any(var.role is Role.CLOCK for var in variables([found])):
         return found
+    if (
+        name in ("add", "sub")
+        and type(right.data) is int
+        and all(var.aspect == "value" for var in variables([left]) if var.sort is Sort.REAL)
+        and left.op != "const"
+    ):
+        return found  # Something of no known type that is stepped by a whole number is a count.
     error = unknown("", Sort.REAL, Role.WIDENED, site)
     error.facts = and_(le(number(-_ROUNDING), error), le(error, number(_ROUNDING)))
     return add(found, error)

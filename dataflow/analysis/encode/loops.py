@@ -157,9 +157,7 @@ class LoopRelation(Cycle):
 
         found = self._reaches(goal, TRUE)
         # Another thread may write what is shared, and that may be how the loop is meant to end.
-        return (
-            TRUE if self.back is not FALSE and self.e.reads_shared_state and self.frame.code.kind != "graph" else found
-        )
+        return TRUE if self.back is not FALSE and self.e.reads_shared_state else found
 
     @cached_property
     def avoided(self) -> Term:  # type: ignore[override]

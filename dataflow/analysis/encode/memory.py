@@ -204,7 +204,9 @@ class Reader:
         made = self._made_in(site.frame)
         if made is not None and made.time > site.time:
             return None
-        is_constructed = self.object is not None and self.object.is_fresh and self.object.things[0].kind == "instance"
+        is_constructed = (
+            self.object is not None and self.object.is_fresh and [t.kind for t in self.object.things] == ["instance"]
+        )
         if self.object is not None and self.object.site == site and not is_constructed:
             return self.initial
         if not self.effects.runs_code(step) and made != site:

@@ -33,6 +33,11 @@ class Volatility:
         )
         for reflection in list(interference.doubts)[: not is_code]:
             e.doubt(reflection, name)
+        elsewhere = [call for call in interference.handed if call.code is not e.root.code]
+        if elsewhere:
+            where = elsewhere[0].position
+            e.notes[f"unseen code that is handed `{effects.name}`, as at {where}, does not change `{name}`"] = None
+            e.reads_shared_state = True
         if e.root.code.kind == "graph" and interference.has_other_writers:
             e.notes[f"the code that streams or resumes the run does not change `{name}`"] = None
         change = interference.anytime | (interference.paused if self._suspends else Change.NONE)

@@ -162,3 +162,8 @@ def _recased(c: Call) -> Value | None:
 @models(METHODS, *(name for name, kind in library.TEXT_METHODS.items() if kind == "bool"))
 def _predicate(c: Call) -> Value | None:
     return from_term(opinion(c.e, c.site, c.name, *c.args, is_pure=True))
+
+
+@models(METHODS, "append", "extend", "clear", "update")
+def _nothing(c: Call) -> Value | None:
+    return NONE if is_only(c.arg(0), "list", "dict", "set", "deque") else None

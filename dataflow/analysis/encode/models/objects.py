@@ -22,7 +22,9 @@ from dataflow.analysis.encode.values import (
     types,
 )
 from dataflow.analysis.facts.classes import statement_of
-from dataflow.analysis.ir import Code
+from dataflow.analysis.facts.things import ANYTHING, Thing, union
+from dataflow.analysis.facts.writers import Field
+from dataflow.analysis.ir import Code, Op
 from dataflow.analysis.logic.relation import ABSENT_TAG, INF_TAG, NONE_TAG, TEXT_TAG, Role, is_number
 from dataflow.analysis.logic.terms import (
     FALSE,
@@ -36,6 +38,7 @@ from dataflow.analysis.logic.terms import (
     or_,
 )
 from dataflow.syntax.known import Member
+from dataflow.syntax.trees import CONSTRUCTORS
 
 
 @models(FUNCTIONS, "builtins.isinstance")
@@ -122,3 +125,30 @@ def _getattr(c: Call) -> Value | None:
         return None
     value = c.e.attribute(c.arg(0), name.value, c.site)
     return value if c.count == 2 else choice(eq(tag(value), ABSENT_TAG), c.arg(2), value)
+
+
+@models(FUNCTIONS, "dataclasses.replace")
+def _replace(c: Call) -> Value | None:
+    e, site, source = c.e, c.site, c.site.instruction.args[1]
+    flow = e.tracer.origins(source) if c.count == 1 and not site.frame.static else None
+    made = union(map(e.resolver.things, flow.origins)) if flow and (e.tracer.is_hasty or not flow.overflowed) else ()
+    records = tuple(thing for thing in made if thing.kind == "instance")
+    if not records or not all(_only_keeps_fields(e, thing) for thing in records):
+        return None
+    found = e.symbol(Role.WIDENED, site, site.instruction, union([records, ANYTHING]))
+    found.is_fresh = True
+
+    def initial(field: Field) -> Value | None:
+        given = c.given.keywords.get(str(field.key))
+        is_field = field.kind == "attribute"
+        return (given() if given else e.read(c.arg(0), field, site, site.instruction)) if is_field else None
+
+    found.initial = initial
+    return found
+
+
+def _only_keeps_fields(e: Encoding, record: Thing) -> bool:
+    classes = e.program.classes
+    ancestors = [one for cls in classes.of(record) for one in classes.order(cls)]
+    has_options = any("init" in step.data for one in ancestors for step in one.instructions if step.op is Op.CALL)
+    return not has_options and not classes.defines(record, *CONSTRUCTORS, "__setattr__")
