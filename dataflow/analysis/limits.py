@@ -59,7 +59,9 @@ FIELD_DEPTH = 4
 # Values that wait on other values. It keeps the encoder within Python's stack.
 VALUE_DEPTH = 200
 # Values that are worked out for one loop.
-ENCODING_STEPS = 40_000
+ENCODING_STEPS = 10_000
+# Ways back into a recursive function that are told apart.
+RECURSIVE_CALLS = 8
 # Python's own limit while the checker runs. The frames are Python's, and take little of the C stack.
 RECURSION = 15_000
 # Calls between a loop and the model that it drives. Agent, step, retry, provider, request and client make six.

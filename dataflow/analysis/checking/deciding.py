@@ -153,7 +153,7 @@ def _is_worth_a_closer_look(program: Program, loop: Loop, quick: Decision) -> bo
     steps = [step for block in loop.blocks for step in block.instructions]
     if quick.outcome.bound in (0, 1) or len(steps) > 2 * limits.SMALL_FUNCTION:
         return False
-    if quick.encoder.has_skipped:
+    if quick.encoder.has_skipped and (loop.origin != "for" or any(is_prim(step, *ORDERINGS) for step in steps)):
         return True
     called = (program.calls.targets(step) for step in steps if step.op is Op.CALL)
     codes = (code for targets in called if targets.is_certain for code, _ in targets.functions)

@@ -10,11 +10,9 @@ from dataflow.analysis.checking.examined import Encoded
 from dataflow.analysis.checking.statements import deep_stack
 from dataflow.analysis.cost.counting import count_calls
 from dataflow.analysis.encode.encoder import Encoder
-from dataflow.analysis.encode.encoding import TooLarge
 from dataflow.analysis.encode.frames import Site
 from dataflow.analysis.encode.gates import block_completes, ways_out
 from dataflow.analysis.facts.program import Program
-from dataflow.analysis.facts.uses import TooCommon
 from dataflow.analysis.ir import Block, Code, Op
 from dataflow.analysis.logic.solver import solving
 from dataflow.analysis.logic.terms import FALSE, TRUE
@@ -115,7 +113,7 @@ def _reached(program: Program, code: Code, graph: Graph) -> tuple[set[str], set[
 
     try:
         return encoded(program, code, search)
-    except (TooLarge, TooCommon, RecursionError):
+    except Exception:  # Its loops meet the same trouble, and say so.
         return set(graph.nodes), set(graph.nodes)
 
 

@@ -18,6 +18,7 @@ from dataflow.analysis.facts.summaries import is_deliberate
 from dataflow.analysis.ir import Block, Instruction, Loop, Op, Variable
 from dataflow.analysis.ir.cfg import Edge, control_flow
 from dataflow.analysis.ir.chains import is_prim
+from dataflow.analysis.ir.ops import ORDERINGS
 from dataflow.analysis.logic.relation import Relation, Rewrite, Role, Setting, Var, is_number
 from dataflow.analysis.logic.terms import FALSE, ONE, TRUE, ZERO, Sort, Term, add, and_, boolean, implies, le, not_
 
@@ -81,7 +82,8 @@ class Cycle(Relation):
     def iterations(self) -> Term:  # type: ignore[override]
         if self.loop is not None and self.loop.counter is not None:
             return self._at_head(self.loop.counter)
-        var = _Iterations("the number of passes", Sort.INT, Role.HEAD)
+        target = getattr(self.loop.node, "target", None) if self.loop else None
+        var = _Iterations(getattr(target, "id", "").strip("_"), Sort.INT, Role.HEAD)
         var.site, var.loop, var.facts = self.site, self, le(ZERO, var)
         return var
 
@@ -133,6 +135,9 @@ class LoopRelation(Cycle):
                 return True
             return None if edge.target in self.loop else False
 
+        if not self.e.deep and self.loop is self.e.target and _is_decided_by_its_header(self.loop):
+            self.e.has_skipped = True
+            return self.counted if self.header in control_flow(self.frame.code).latches else FALSE
         return self._reaches(goal)
 
     @cached_property
@@ -223,6 +228,13 @@ class LoopRelation(Cycle):
             return outermost.header
         outer = _outermost(target)
         return flow.common_dominator(site.block, outer.header) if outer else site.frame.code.blocks[0]
+
+
+def _is_decided_by_its_header(loop: Loop) -> bool:
+    """Whether a loop is a `for` whose body compares no numbers, so that its other exits cannot lower its bound."""
+    tests = (step for block in loop.blocks for step in block.instructions if is_prim(step, *ORDERINGS, "eq", "ne"))
+    is_of_numbers = (all(arg.op is not Op.CONST or type(arg.data) is int for arg in test.args) for test in tests)
+    return loop.origin == "for" and (len(loop.blocks) > limits.NEIGHBOURING_LOOP or not any(is_of_numbers))
 
 
 def _is_reading(targets: Targets) -> bool:

@@ -84,14 +84,24 @@ def _next_event(e: Encoding, step: Instruction) -> str:
                 return "progress"
             if later.op is Op.CALL and _is_unseen(e, later):
                 return "the same" if is_same else "a failure"
-            if _is_progress(later) or (later.op is Op.CALL and e.program.calls.targets(later).functions):
+            if _is_progress(later):
                 return "progress"
+            if later.op is Op.CALL and e.program.calls.targets(later).functions:
+                return "progress" if e.deep and _may_count(e, later) else "a failure"
             is_same &= (
                 later.op in (Op.LOAD, Op.NEW, Op.CLOSURE)
                 or is_prim(later, "concat", "format", "slice")
                 or (later.op is Op.JUMP and block.targets[0].number == block.number + 1)
             )
     return "progress" if step.op is Op.PRIM or step.block.handler is None else "a failure"
+
+
+def _may_count(e: Encoding, call: Instruction) -> bool:
+    """Whether a call is of a function that steps something, or of one so small that it may only pass that on."""
+    codes = [code for code, _ in e.program.calls.targets(call).functions][: limits.INLINE_TARGETS]
+    steps = (step for code in codes for step in code.instructions if step.op is Op.STORE)
+    is_small = any(len(code.instructions) <= limits.SMALL_FUNCTION for code in codes)
+    return is_small or any(is_prim(step.args[-1], "add", "iadd", "sub", "isub") for step in steps)
 
 
 def _is_progress(step: Instruction) -> bool:
@@ -197,10 +207,18 @@ def _may_be_given_none(e: Encoding, value: Value) -> bool:
     )
 
 
+def _is_a_sum(value: Value) -> bool:
+    return type(value) is Symbol and bool(value.causes) and "amount" in vars(value) and not is_outside(value)
+
+
 def _is_given(value: Value) -> bool:
     """What a caller gives has the type that the code uses it as."""
     if type(value) is Head:
-        return all(_is_given(arm) or types(arm) is not None for arm in arms(value.entry)) and not is_outside(value)
+        sources = (arm for start in (value.entry, value.next) for arm in arms(start) if arm is not value)
+        return all(
+            (type(arm) is Symbol and arm.role is Role.GIVEN) or types(arm) is not None or _is_a_sum(arm)
+            for arm in sources
+        )
     return type(value) is Symbol and value.role is Role.GIVEN
 
 
@@ -318,8 +336,11 @@ def _has_attribute(e: Encoding, site: Site) -> Term:
         ):
             return FALSE
 
+    if not e.deep and not is_receiver(step.args[0]):
+        return FALSE
+
     def leaf(arm: Value) -> Term:
-        if not isinstance(arm, Symbol) or is_outside(arm):
+        if not isinstance(arm, Symbol) or arm.role is Role.OUTSIDE or arm.causes:
             return FALSE
         is_typed = any(thing.kind == "instance" for thing in arm.things)
         if not (_is_given(arm) or is_typed):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from dataflow.analysis import limits
 from dataflow.analysis.encode import calls
 from dataflow.analysis.encode.encoding import Encoding
 from dataflow.analysis.encode.frames import Frame, Site, site_of
@@ -37,7 +38,14 @@ class Recursion(Cycle):
 
     @cached_property
     def reentries(self) -> list[Reentry]:
-        return list(self._within(self.frame, TRUE))
+        found: list[Reentry] = []
+        for reentry in self._within(self.frame, TRUE):
+            is_last = reentry.frame is None or len(found) == limits.RECURSIVE_CALLS
+            # One that may be taken at any time stands for all the rest.
+            found.append(Reentry(reentry.site, TRUE, None) if is_last else reentry)
+            if is_last:
+                break
+        return found
 
     @cached_property
     def _picks(self) -> list[Term]:

@@ -122,7 +122,7 @@ class Writers:
     def _may_both_be_given(self, value: Instruction, place: Place) -> bool:
         things = self._resolver.things(value)
         is_typed = any(thing.kind == "instance" for thing in things) and not is_open(place.things)
-        return is_typed or (place.source is not None and value.code is place.source.code and is_open(place.things))
+        return is_typed or (place.source is not None and value.code is place.source.code)
 
     def _variable(self, writes: Writes, variable: Variable) -> None:
         writes.found += [Write(store, step_of(store)) for store in self._uses.assignments(variable)]

@@ -22,6 +22,7 @@ def collecting_seldom() -> Iterator[None]:
         yield
     finally:
         if raised:
+            spare_new_objects()  # Or the next allocation would have them all examined.
             gc.set_threshold(*before)
 
 
