@@ -127,9 +127,9 @@ class LiveReader:
             return None
         for held in vars(cls).values():
             held = held.fget if type(held) is property else held.__func__ if type(held) in _METHODS else held
-            is_written = type(held) is types.FunctionType and held.__qualname__.startswith(cls.__qualname__)
-            is_own = is_written and held.__globals__.get("__name__") == cls.__module__
-            scope = self.scope_of(held.__code__) if is_own else None
+            if type(held) is not types.FunctionType or not held.__qualname__.startswith(cls.__qualname__):
+                continue
+            scope = self.scope_of(held.__code__) if held.__globals__.get("__name__") == cls.__module__ else None
             if scope and scope.parent and scope.parent.is_class and scope.parent.name == cls.__name__:
                 return scope.parent
         module = self.project.modules.get(getattr(sys.modules.get(cls.__module__), "__file__", None) or "")

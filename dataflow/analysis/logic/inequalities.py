@@ -162,7 +162,8 @@ class Inequalities:
 
     def _pick(self, var: Term, rows: list[tuple[int, Form, _Bound]], values: dict[Term, Rational]) -> Rational:
         """Return a value near 0 for a variable, given those of the others in its rows."""
-        highs, lows = [], []
+        highs: list[tuple[Rational, bool]] = []
+        lows: list[tuple[Rational, bool]] = []
         for own, form, (value, closed, _) in rows:
             rest = sum([values[other] * weight for other, weight in form if other is not var])
             (highs if own > 0 else lows).append((_divided(value - rest, abs(own)), closed))
