@@ -50,7 +50,8 @@ def count_passes(modules, driver, folder, monkeypatch):
             raise Stop
 
     outside = types.ModuleType("outside")
-    vars(outside).update(ask=lambda *_: "more", llm=None, log=lambda *_: None, Bus=Bus, Holder=types.SimpleNamespace)
+    vars(outside).update(ask=lambda *_: "more", log=lambda *_: None, Bus=Bus, Holder=types.SimpleNamespace)
+    outside.llm = types.SimpleNamespace(invoke=outside.ask)
     outside.settings = types.SimpleNamespace(limit=3)
     app = types.ModuleType("app")
     vars(app).update(tick=tick, Bus=Bus, Holder=outside.Holder)
