@@ -21,6 +21,8 @@ HASTY_UNITS_PER_NAME = 30
 ORIGIN_STEPS = 400
 # The same for the object of a `getattr` or the like. Each attribute that is followed asks this of each of them.
 REFLECTION_STEPS = 150
+# Functions whose reflection is all traced. With more, that in unrelated files is listed as an assumption.
+TRACED_REFLECTIONS = 12
 # Steps in following a `__dict__`, or all instances of a class. What stays within a few functions takes fewer.
 INSTANCE_STEPS = 400
 # Flows that wait on other flows, as when an object is handed to a callback that is itself a parameter.
@@ -29,7 +31,9 @@ FLOW_NESTING = 4
 HOLDER_DEPTH = 3
 # Functions from which a write can be reached. If more can, it may happen at any time.
 CALLERS = 300
-# The same in a hasty search, which leaves the rest out.
+# Steps in following all of those functions.
+CALLER_STEPS = 10_000
+# The number of functions in a hasty search, which leaves the rest out.
 HASTY_CALLERS = 20
 # Functions above a loop's own that are searched for the start of a thread or a task that runs it.
 STARTERS = 6
@@ -60,6 +64,13 @@ FIELD_DEPTH = 4
 VALUE_DEPTH = 200
 # Values that are worked out for one loop.
 ENCODING_STEPS = 10_000
+# The same for a loop that drives no model and no retry, once its own counters have failed to prove it.
+BRIEF_ENCODING_STEPS = 1_000
+# The same for a recursion, whose depth is counted near its calls or not at all.
+RECURSION_STEPS = 2_500
+# Further steps for each block of the loop, so that a long one is not given up on for its length.
+STEPS_PER_BLOCK = 20
+BRIEF_STEPS_PER_BLOCK = 4
 # Ways back into a recursive function that are told apart.
 RECURSIVE_CALLS = 8
 # Python's own limit while the checker runs. The frames are Python's, and take little of the C stack.

@@ -54,16 +54,6 @@ def prove_bounded(relation: Relation, solver: Solver | None = None) -> Outcome:
         return Outcome("unknown", relation, obstacle=_OUT_OF_WORK)
 
 
-def prove_otherwise(relation: Relation) -> Outcome:
-    """Return `timed`, `conditional` or `unknown`."""
-    return first_of(relation, timed, conditional)
-
-
-def refute(relation: Relation, *, brief: Container[Way] = ()) -> Outcome:
-    """Return `infinite`, `unbounded` or `unknown`."""
-    return first_of(relation, infinite, unbounded, brief=brief)
-
-
 def first_of(relation: Relation, *ways: Way, brief: Container[Way] = ()) -> Outcome:
     """Return the first verdict, or `unknown`. Each way has a share of work of its own: a small one, if `brief`."""
     obstacle, memo = "", Memo()

@@ -13,8 +13,9 @@ from dataflow.analysis.encode.encoder import Encoder
 from dataflow.analysis.encode.encoding import Lessons, Restart, TooLarge
 from dataflow.analysis.encode.recursion import Recursion
 from dataflow.analysis.facts.program import Program
+from dataflow.analysis.facts.summaries import is_a_count
 from dataflow.analysis.facts.uses import TooCommon
-from dataflow.analysis.ir import Code, Loop, Op
+from dataflow.analysis.ir import Code, Instruction, Loop, Op
 from dataflow.analysis.ir.chains import is_prim
 from dataflow.analysis.ir.ops import ORDERINGS
 from dataflow.analysis.logic.relation import Relation
@@ -38,10 +39,12 @@ def decide_loop(program: Program, code: Code, loop: Loop, *, matters: Callable[[
         attempt = partial(_attempt, program, code, loop)
         quick = _quickly(attempt) if code.kind != "graph" and _may_count(loop) else None
         if quick is None:
-            brief = () if code.kind == "graph" else (finite,) if matters() else (finite, unbounded, infinite)
-            return _closely(attempt, brief)
+            if code.kind == "graph" or matters():
+                return _closely(attempt, () if code.kind == "graph" else (finite,))
+            return _closely(partial(attempt, brief=True), (finite, unbounded, infinite))
         if not _is_worth_a_closer_look(program, loop, quick):
             return quick
+        attempt = partial(attempt, brief=True)
         closer = _surviving(lambda: attempt(prove_bounded, hasty=True))
         is_better = _quality(closer) < _quality(quick)
         return min(quick, _surviving(lambda: attempt(prove_bounded)), key=_quality) if is_better else quick
@@ -111,11 +114,14 @@ def _attempt(
     *,
     deep: bool = True,
     hasty: bool = False,
+    brief: bool = False,
     cycle: Collection[Code] = (),
 ) -> Decision:
     lessons = Lessons()
     for _ in range(limits.RESTARTS):
         encoder = Encoder(program, code, loop, lessons, deep=deep, hasty=hasty, cycle=cycle)
+        if brief:
+            encoder.be_brief()
         try:
             relation = encoder.relation(encoder.root, loop)
             encoder.settle(relation)
@@ -143,8 +149,14 @@ def _surviving(work: Callable[[], Decision]) -> Decision:
 
 def _may_count(loop: Loop) -> bool:
     """Whether a loop may be proved from its own numbers and locals alone."""
-    steps = (step for block in loop.blocks for step in block.instructions)
-    return loop.origin == "for" or any(is_prim(step, *ORDERINGS) for step in steps)
+    tests = (step for block in loop.blocks for step in block.instructions if is_prim(step, *ORDERINGS))
+    is_small = len(loop.blocks) <= limits.NEIGHBOURING_LOOP
+    return loop.origin == "for" or any(is_small or _is_about_a_count(test, loop) for test in tests)
+
+
+def _is_about_a_count(test: Instruction, loop: Loop) -> bool:
+    is_in_head = test.position is not None and test.position.line < loop.node.body[0].lineno
+    return is_in_head or any(map(is_a_count, test.args))
 
 
 def _is_worth_a_closer_look(program: Program, loop: Loop, quick: Decision) -> bool:

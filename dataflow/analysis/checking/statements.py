@@ -42,7 +42,7 @@ def deep_stack() -> Iterator[None]:
 @deep_stack()
 def check_module(module: Module, project: Project, model_calls: Iterable[str] = ()) -> Checked:
     """Check one file, as a part of a project."""
-    program = Program(project)
+    program = Program(project, home=module)
     roles = Roles(program, model_calls)
     parts = [_check(program, roles, loop)[0] for loop in roles.listed(module)]
     loops = [loop for part in parts for loop in part.report.loops]
@@ -54,7 +54,7 @@ def check_module(module: Module, project: Project, model_calls: Iterable[str] = 
 def check_function(graph: Graph, project: Project, model_calls: Iterable[str] = ()) -> Report:
     """Check the `while` loops of a function's own graph, and say which of its nodes each witness passes."""
     assert isinstance(graph.context, Scope)
-    program = Program(project)
+    program = Program(project, home=graph.context.module)
     roles, loops, findings = Roles(program, model_calls), [], []
     for loop in code_of(graph.context).body.loops:
         if loop.origin == "while":

@@ -38,11 +38,13 @@ from dataflow.analysis.encode.values import (
     is_set,
     shape_of,
 )
+from dataflow.analysis.facts.classes import is_receiver
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.facts.things import ANYTHING, builtin
 from dataflow.analysis.facts.writers import LENGTH, Field
 from dataflow.analysis.ir import ITEM, Block, Code, Instruction, Loop, Op, Variable
 from dataflow.analysis.ir.cfg import raiser
+from dataflow.analysis.ir.chains import is_attribute, named, users
 from dataflow.analysis.ir.ops import ARITHMETIC, IN_PLACE, ORDERINGS
 from dataflow.analysis.logic.relation import Relation, Role
 from dataflow.analysis.logic.terms import FALSE, TRUE, ZERO, Sort, Term, add, not_
@@ -152,6 +154,8 @@ class Encoder(Encoding):
         if op is Op.LOAD:
             if type(data) is Variable:
                 return self.variable(data, site)
+            if not self.deep and self._is_a_limit_as_written(site):
+                return self.widened(site)
             return (
                 iteration.subscript(self, site) if data is ITEM else self.attribute(self.operand(site, 0), data, site)
             )
@@ -170,6 +174,14 @@ class Encoder(Encoding):
         if op is Op.CHOOSE:
             return self.symbol(Role.OUTSIDE, site, step, (builtin("bool"),) if data in ("branch", "edge") else ANYTHING)
         return self.widened(site)
+
+    def _is_a_limit_as_written(self, site: Site) -> bool:
+        """Whether a load is the one argument of the loop's own `range`, so that its text is the bound."""
+        step, loop = site.instruction, self.target
+        given = getattr(getattr(loop.node, "iter", None), "args", ()) if loop and site.frame is self.root else ()
+        is_own = len(given) == 1 and given[0] is step.node and step.data is not ITEM and is_receiver(step.args[0])
+        is_range = is_own and any(str(call.args[0].data) == "range" for call in users(step))
+        return is_range and all(map(is_attribute, named(step.code)[step.data]))
 
     def _parameter(self, site: Site) -> Value:
         frame, step = site.frame, site.instruction

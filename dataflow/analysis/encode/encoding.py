@@ -32,7 +32,7 @@ from dataflow.analysis.facts.writers import Field
 from dataflow.analysis.ir import Block, Code, Instruction, Loop, Op, Variable
 from dataflow.analysis.ir.chains import accesses, is_prim
 from dataflow.analysis.logic.relation import Relation, Role
-from dataflow.analysis.logic.terms import Sort, Term
+from dataflow.analysis.logic.terms import FALSE, Sort, Term
 from dataflow.syntax.known import Known
 
 T = TypeVar("T")
@@ -89,7 +89,8 @@ class Encoding(ABC):
     """`target` is the loop of `root` that is in hand, or None if that is the function's recursion.
 
     Unless it is `deep`, it opens no call, and of the heap looks only at what is ordered or counted.
-    If it is `hasty`, so are its searches: it shows whether a proof is worth looking for, and gives witnesses.
+    If it is `hasty`, so are its searches, and what a witness would take for false is left out. It shows whether a
+    proof is worth looking for, and gives witnesses.
     """
 
     def __init__(
@@ -102,6 +103,7 @@ class Encoding(ABC):
             lessons,
             deep,
         )
+        self.is_hasty = hasty
         self._tracer = program.hasty_tracer if hasty else program.tracer
         self.has_hurried = False  # It rests on what a hasty search found.
         self.is_unsure = False  # That search may have missed a step of a counter.
@@ -127,6 +129,9 @@ class Encoding(ABC):
         self.opened = self._plain = 0
         self._memo: dict[Hashable, Any] = {}
         self._steps = 0
+        self._blocks = len(target.blocks) if target else 0
+        self._share = limits.RECURSION_STEPS if self.is_recursive else limits.ENCODING_STEPS
+        self._share += limits.STEPS_PER_BLOCK * self._blocks
 
     @abstractmethod
     def value(self, frame: Frame, instruction: Instruction) -> Value: ...
@@ -195,8 +200,12 @@ class Encoding(ABC):
 
     def spend(self, steps: int = 1) -> None:
         self._steps += steps
-        if self._steps > limits.ENCODING_STEPS + 20 * len(self.target.blocks if self.target else ()):
+        if self._steps > self._share:
             raise TooLarge
+
+    def be_brief(self) -> None:
+        """Take the smaller share of work."""
+        self._share = limits.BRIEF_ENCODING_STEPS + limits.BRIEF_STEPS_PER_BLOCK * self._blocks
 
     def can_afford(self, site: Site) -> bool:
         """Whether to open a call that shows no sign of a count. A pipeline's own parts always are."""
@@ -241,6 +250,9 @@ class Encoding(ABC):
         return site is not None and site.is_in(self.root, self.target)
 
     def flag(self, site: Site | None, role: Role = Role.WIDENED, why: str = "") -> Term:
+        if role is Role.LIKELY and self.is_hasty:
+            self.has_hurried = True
+            return FALSE
         var = unknown("", Sort.BOOL, role, site)
         if why:
             self.obstacles[var] = why

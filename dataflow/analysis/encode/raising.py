@@ -53,6 +53,8 @@ def _by_accident(e: Encoding, site: Site) -> Term:
     step = site.instruction
     if step.op is Op.CALL or step.op is Op.SUSPEND:
         return _call_raises(e, site)
+    if e.is_hasty and (step.op is not Op.PRIM or not e.deep or step.data == "truth"):
+        return e.flag(site, Role.LIKELY)
     ahead = _next_event(e, step)
     if ahead == "the same":
         return FALSE
@@ -215,7 +217,7 @@ def _is_given(value: Value) -> bool:
     """What a caller gives has the type that the code uses it as."""
     if type(value) is Head:
         sources = (arm for start in (value.entry, value.next) for arm in arms(start) if arm is not value)
-        return all(
+        return not value.is_pending and all(
             (type(arm) is Symbol and arm.role is Role.GIVEN) or types(arm) is not None or _is_a_sum(arm)
             for arm in sources
         )

@@ -53,8 +53,10 @@ class Recursion(Cycle):
 
     def _within(self, frame: Frame, entered: Term) -> Iterator[Reentry]:
         e = self.e
-        steps = [step for step in frame.code.instructions if control_flow(frame.code).is_live[step.block.number]]
-        direct = [step for step in steps if step.op is Op.CALL and self._is_of_the_cycle(step)]
+        is_live = control_flow(frame.code).is_live
+        steps = [step for step in frame.code.instructions if is_live[step.block.number]]
+        e.spend(len(steps) // limits.SMALL_FUNCTION + 1)
+        direct = {step: None for step in steps if step.op is Op.CALL and self._is_of_the_cycle(step)}
         consumers = {_consumer(call): call for call in direct}
         for step in steps:
             call = consumers.get(step)
@@ -86,6 +88,9 @@ class Recursion(Cycle):
     def _leads_back(self, step: Instruction, seen: set[Code]) -> bool:
         """Whether an instruction may call the root. A method's name alone does not show that: its receiver must."""
         e = self.e
+        if e.is_hasty:  # One way back is enough for a witness.
+            e.has_hurried = True
+            return False
         if step not in e.interferences.reentries or (step.op is Op.SUSPEND and step.data == "yield"):
             return False
         call = calls.awaited_call(step) or step

@@ -255,12 +255,17 @@ class Head(Symbol):
         self.loop, self.key, self.entry, self._following = loop, key, entry, following
         self.is_checked = True
         self.is_length = False
+        self.is_pending = False  # `next` is being worked out, so it must not be asked for.
         self.lags = False  # Other code may have added to it, so it may stand below what the place holds.
         self.depth = 0  # How many fields it is from a variable of the loop.
 
     @cached_property
     def next(self) -> Value:
-        return self._following(self)
+        self.is_pending = True
+        try:
+            return self._following(self)
+        finally:
+            self.is_pending = False
 
     def variable(self, aspect: Aspect, sort: Sort) -> Unknown:
         is_truth = aspect == "value" and self.shape.types == _BOOL

@@ -85,6 +85,7 @@ class Interferences:
         queue = [(write, False) for write in writes]
         seen: dict[tuple[Code, bool, bool], Change] = {}
         outside: dict[Instruction, Change] = {}
+        last_step = self._tracer.steps + limits.CALLER_STEPS
         for (instruction, change, is_own), via_root in queue:
             code = instruction.code
             found.at[instruction] = found.at.get(instruction, Change.NONE) | change
@@ -106,7 +107,7 @@ class Interferences:
                     found.is_partial = True
                 elif via_root and place.field != _ENTRY and sum(via for _, _, via in seen) > limits.REENTRY_CALLERS:
                     continue
-                elif len(seen) > limits.CALLERS:
+                elif len(seen) > limits.CALLERS or (self._tracer.steps > last_step and not via_root):
                     self._expose(found, change, code, via_root)
                 else:
                     queue += self._callers(found, place, code, change, is_own, via_root)

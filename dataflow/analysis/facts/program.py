@@ -10,14 +10,16 @@ from dataflow.analysis.facts.summaries import Summaries
 from dataflow.analysis.facts.uses import Uses
 from dataflow.analysis.ir import Code
 from dataflow.syntax.live import LiveReader
-from dataflow.syntax.modules import Project
+from dataflow.syntax.modules import Module, Project
 
 
 class Program:
     """It keeps what it works out, so it must not outlive the check: a kept report rests on what was asked for it."""
 
-    def __init__(self, project: Project, reader: LiveReader | None = None, graph: Code | None = None) -> None:
-        self.uses = Uses(project)
+    def __init__(
+        self, project: Project, reader: LiveReader | None = None, graph: Code | None = None, home: Module | None = None
+    ) -> None:
+        self.uses = Uses(project, home)
         self.resolver = Resolver(self.uses, reader or LiveReader())
         self.classes = self.resolver.classes
         self.calls = Calls(self.resolver)

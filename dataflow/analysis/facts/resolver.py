@@ -47,6 +47,9 @@ class Resolver:
         self.memory = Memory(reader, self.things)
         self._known: dict[Hashable, Things] = {}
         self._depth = 0
+        self._replacing: list[tuple[Instruction, Instruction | None]] | None = None
+        self._replaced: dict[Things, list[Instruction | None]] = {}
+        self._is_listing = False
 
     def things(self, value: Instruction) -> Things:
         return self._known.get(value) or self._once(value, lambda: self._things(value))
@@ -325,16 +328,30 @@ class Resolver:
 
     def _may_be_replaced(self, owners: Things, name: str) -> bool:
         """Whether code that does not spell an attribute's name may put something else in its place."""
-        replacing = [store.receiver for store in self.uses.stores("__class__")]
-        for _, _, store in self.uses.reflections_of("store"):
-            is_code = store.value and any(thing.kind in ("function", "method") for thing in self.things(store.value))
-            if is_code and self.may_name(store.name, name):
-                replacing.append(store.receiver)
-        if any(receiver and self.classes.may_meet(self.things(receiver), owners) for receiver in replacing):
-            return True
-        objects = [owner for owner in owners if owner.kind in ("instance", "class")]
-        family = (cls for owner in objects for cls in self.classes.relatives(owner))
-        return any(self.may_name(key, name) for cls in family for key in self._computed_names(cls))
+        if owners not in self._replaced:
+            keys = [key for at, key in self._replacements() if self.classes.may_meet(self.things(at), owners)]
+            objects = [owner for owner in owners if owner.kind in ("instance", "class")]
+            family = (cls for owner in objects for cls in self.classes.relatives(owner))
+            keys += [key for cls in family for key in self._computed_names(cls)]
+            if self._is_listing:  # What is found meanwhile may lack what is still being resolved.
+                return any(self.may_name(key, name) for key in keys)
+            self._replaced[owners] = keys
+        return any(self.may_name(key, name) for key in self._replaced[owners])
+
+    def _replacements(self) -> list[tuple[Instruction, Instruction | None]]:
+        """Return each object whose class is set, or that is given a function under a computed name; and that name."""
+        if self._replacing is not None:
+            return self._replacing
+        found = [(store.receiver, store.name) for store in self.uses.stores("__class__") if store.receiver]
+        is_inner, self._is_listing = self._is_listing, True
+        try:
+            for _, _, (_, receiver, value, name) in self.uses.reflections_of("store"):
+                if receiver and value and any(thing.kind in ("function", "method") for thing in self.things(value)):
+                    found.append((receiver, name))
+        finally:
+            self._is_listing = is_inner
+        self._replacing = None if is_inner else found
+        return found
 
     def _computed_names(self, cls: Code) -> Iterator[Instruction | None]:
         """Yield the names under which a class's own methods, or its metaclass, store by reflection."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from dataflow.analysis import limits
@@ -48,8 +49,10 @@ class TooCommon(Exception):
 
 
 class Uses:
-    def __init__(self, project: Project) -> None:
-        self.project = project
+    """`home` is the file that is being checked, if one is."""
+
+    def __init__(self, project: Project, home: Module | None = None) -> None:
+        self.project, self.home = project, home
         self._units: dict[tuple[str, str], Sequence[tuple[Module, int]]] = {}
         self._named: dict[tuple[str, str], list[Instruction]] = {}
         self._reflections: dict[tuple[str, ...], list[Reflection]] = {}
@@ -131,6 +134,11 @@ class Uses:
                 found for code in codes for found in reflections_in(code) if found.kind in kinds
             ]
         return self._reflections[kinds]
+
+    @cached_property
+    def reflective_units(self) -> int:
+        """How many units may use reflection."""
+        return len({unit for word in _REFLECTIVE for unit in self.project.units("mentions", word)})
 
     def reflections_beside(self, code: Code) -> list[Reflection]:
         """Return those in one file."""

@@ -156,7 +156,14 @@ class Writers:
             if owner.kind == "module" and place.source is not None:
                 self._variable(writes, self._resolver.global_variable(owner.of, name))
         if not self._tracer.is_hasty:
-            for reflection in self._uses.reflections_of("store", "namespace", "exec"):
+            near, far = self._tracer.reflections(("store", "namespace", "exec"), place.things)
+            flow = self._tracer.aliases(place.source) if far and place.source else Flow()
+            for reflection in far:
+                if reflection.access.receiver in flow.aliases or reflection.access.instruction in flow.lost:
+                    self._reflection(writes, reflection, place, name)
+                elif self._resolver.may_name(reflection.access.name, name):
+                    writes.doubts[reflection] = None
+            for reflection in near:
                 self._reflection(writes, reflection, place, name)
             self._named_to_a_library(writes, name)
 

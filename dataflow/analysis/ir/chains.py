@@ -35,7 +35,7 @@ def _users(code: Code) -> dict[Instruction, list[Instruction]]:
 
 
 def users(value: Instruction) -> Sequence[Instruction]:
-    return _users(value.block.code).get(value, ())
+    return _users(value.code).get(value, ())
 
 
 @per_code

@@ -120,7 +120,7 @@ class Instruction:
     `may_be_unbound` marks a load or delete of a variable that may raise `NameError`. No other can.
     """
 
-    __slots__ = ("args", "block", "data", "index", "may_be_unbound", "node", "op")
+    __slots__ = ("args", "block", "code", "data", "index", "may_be_unbound", "node", "op")
 
     def __init__(self, op: Op, args: tuple[Instruction, ...], data: Any, node: Any, block: Block, index: int) -> None:
         self.op = op
@@ -128,15 +128,12 @@ class Instruction:
         self.data = data
         self.node = node
         self.block = block
+        self.code: Code = block.code
         self.index = index
         self.may_be_unbound = False
 
     def __repr__(self) -> str:
         return f"<{self.op.value} {self.data!r} in {self.code.qualname}:{getattr(self.node, 'lineno', '')}>"
-
-    @property
-    def code(self) -> Code:
-        return self.block.code
 
     @property
     def order(self) -> tuple[int, int]:

@@ -25,7 +25,6 @@ from dataflow.analysis.logic.terms import (
     Sort,
     Term,
     and_,
-    conjuncts,
     eq,
     implies,
     le,
@@ -66,12 +65,6 @@ def any_pass(system: System) -> Witness | None:
     )
 
 
-def repeats_regardless(solver: Solver, relation: Relation) -> Witness | None:
-    """Return outside answers that alone keep a loop going, whatever its settings and whatever is not tracked."""
-    search = next(_searches(_theory(solver, relation), relation, TRUE, settings=False))
-    return search.lasso(0, 1)
-
-
 def find_witness(solver: Solver, relation: Relation) -> Witness | None:
     theory = _theory(solver, relation)
     for search in _searches(theory, relation, relation.avoided):
@@ -90,7 +83,7 @@ def _theory(solver: Solver, relation: Relation) -> Theory:
     return Theory(solver, assumptions(relation), denied=unsure)
 
 
-def _searches(theory: Theory, relation: Relation, avoided: Term, *, settings: bool = True) -> Iterator[_Search]:
+def _searches(theory: Theory, relation: Relation, avoided: Term) -> Iterator[_Search]:
     """First let every other loop be in its first pass, then in its first or second, and then in any."""
     first, system = TRUE, theory.system(relation, [avoided])
     while first is not (first := system.first_passes):
@@ -99,9 +92,7 @@ def _searches(theory: Theory, relation: Relation, avoided: Term, *, settings: bo
     if (ended := inner_loops_end(relation, but=system.others)) is not TRUE:
         first = and_(first, theory.rewrite(ended))
         system = theory.system(relation, [avoided, first])
-    if not settings:
-        first = and_(first, system.initially(and_(*(t for t in conjuncts(system.counted) if not system.depends(t)[1]))))
-    yield _Search(system, theory.rewrite(avoided), first, settings=settings)
+    yield _Search(system, theory.rewrite(avoided), first)
     if any(not other.encloses(relation) for other in system.others):
         yield _with_detours(theory, relation, avoided)
     if system.others:
@@ -132,10 +123,9 @@ def _with_detours(theory: Theory, relation: Relation, avoided: Term) -> _Search:
 class _Search:
     """What is known of free variables must be made true (`owed`); what is known of the others is `granted`."""
 
-    def __init__(self, system: System, avoided: Term, granted: Term, *, settings: bool = True) -> None:
+    def __init__(self, system: System, avoided: Term, granted: Term) -> None:
         self.system, self.solver = system, system.solver
-        pickable = system.inputs + system.fixed if settings else system.inputs
-        self.free = set(filter(system.relation.is_free, pickable))
+        self.free = set(filter(system.relation.is_free, system.inputs + system.fixed))
         self.spoiled = 0
         self._needs: list[Term] = []  # What each pass must meet, so that what is not understood cannot end it.
         facts = system.facts.items()

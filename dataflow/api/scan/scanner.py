@@ -13,7 +13,7 @@ from dataflow.source.vocabulary import building_words
 from dataflow.syntax.modules import CONTENT, Module, Outline, Project
 
 # Characters of source whose trees a scan may keep, among all its processes. A tree is 20 to 40 times its text.
-TREE_BUDGET = 4_000_000
+TREE_BUDGET = 5_000_000
 
 
 class Outlined(NamedTuple):

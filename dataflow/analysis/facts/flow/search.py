@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator
+from itertools import islice
 from typing import Protocol
 
 from dataflow.analysis import limits
@@ -18,6 +19,7 @@ from dataflow.analysis.ir.chains import is_attribute, named
 from dataflow.syntax.trees import CONSTRUCTORS
 
 Node = Instruction | Variable | Attribute | Result
+NearAndFar = tuple[list[Reflection], list[Reflection]]
 
 
 class Context(Protocol):
@@ -34,6 +36,7 @@ class Context(Protocol):
     def origins(self, value: Instruction) -> Flow: ...
     def made(self, flow: Flow) -> Things: ...
     def targets(self, call: Instruction) -> Targets: ...
+    def reflections(self, kinds: tuple[ReflectionKind, ...], owners: Things) -> NearAndFar: ...
     def reflects_on(self, reflection: Reflection, owners: Things) -> bool | None: ...
 
 
@@ -116,7 +119,10 @@ class Search:
         """Yield the uses of reflection that may get at an attribute."""
         if attribute.name in CONSTRUCTORS or self.context.is_hasty:
             return
-        for reflection in self.uses.reflections_of(*kinds):
+        near, far = self.context.reflections(kinds, attribute.owners)
+        naming = (one for one in far if self.resolver.may_name(one.access.name, attribute.name))
+        self.found.doubts |= dict.fromkeys(islice(naming, 1))
+        for reflection in near:
             if self.resolver.may_name(reflection.access.name, attribute.name):
                 verdict = self.context.reflects_on(reflection, attribute.owners)
                 if verdict is None:

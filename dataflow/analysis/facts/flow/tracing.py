@@ -11,13 +11,14 @@ from dataflow.analysis.facts.classes import decorators, receiver_of, statement_o
 from dataflow.analysis.facts.flow.backward import go_back
 from dataflow.analysis.facts.flow.forward import go_forth
 from dataflow.analysis.facts.flow.result import ITSELF, Flow
-from dataflow.analysis.facts.flow.search import Search
+from dataflow.analysis.facts.flow.search import NearAndFar, Search
 from dataflow.analysis.facts.library import MUTATING, READING
 from dataflow.analysis.facts.resolver import Resolver
-from dataflow.analysis.facts.things import Things, is_open, may_be_seen, type_name, union
-from dataflow.analysis.facts.uses import Reflection, TooCommon
+from dataflow.analysis.facts.things import Thing, Things, is_open, may_be_seen, type_name, union
+from dataflow.analysis.facts.uses import Reflection, ReflectionKind, TooCommon
 from dataflow.analysis.ir import Code, Instruction, Op
 from dataflow.analysis.ir.chains import is_attribute, named
+from dataflow.syntax.modules import Module
 
 UNSEEN = "<unseen>"  # The name of a callable that unseen code gave.
 
@@ -39,11 +40,14 @@ class Tracer:
         self._targets: dict[Instruction, Targets] = {}
         self._open: set[Hashable] = set()
         self._reflected: dict[tuple[Instruction, Things], bool | None] = {}
+        self._reflections: dict[tuple[tuple[ReflectionKind, ...], Things], NearAndFar] = {}
+        self.steps = 0  # Of all its searches.
         self._steps_left = 0
         self._is_apart = False
 
     def spend(self, steps: int) -> None:
         self._steps_left -= steps
+        self.steps += steps
         if self._steps_left < 0:
             raise _OutOfSteps
 
@@ -111,6 +115,17 @@ class Tracer:
 
         return self._apart(("instances", cls), start, onward=True)
 
+    def reflections(self, kinds: tuple[ReflectionKind, ...], owners: Things) -> NearAndFar:
+        """Return the reflection whose object may be of the class of some things: that to trace, and that to doubt."""
+        if (kinds, owners) not in self._reflections:
+            found: NearAndFar = [], []
+            for reflection in self.resolver.uses.reflections_of(*kinds):
+                receiver = reflection.access.receiver if reflection.kind != "exec" else None
+                if receiver is None or self.resolver.classes.may_meet(self.resolver.things(receiver), owners):
+                    found[self._is_far(reflection, owners)].append(reflection)
+            self._reflections[kinds, owners] = found
+        return self._reflections[kinds, owners]
+
     def reflects_on(self, reflection: Reflection, owners: Things) -> bool | None:
         """Whether reflection may be applied to one of some things, or None if that cannot be told."""
         receiver = reflection.access.receiver
@@ -125,6 +140,18 @@ class Tracer:
             self._reflected[receiver, owners] = self._may_come_from(receiver, owners)
         return self._reflected[receiver, owners]
 
+    def _is_far(self, reflection: Reflection, owners: Things) -> bool:
+        """Whether reflection is in a file with no tie to some things, in a project that has too much to trace it all."""
+        uses, (instruction, receiver, *_) = self.resolver.uses, reflection.access
+        file = instruction.code.module
+        if uses.home in (None, file) or uses.reflective_units <= limits.TRACED_REFLECTIONS:
+            return False
+        known = [owner for owner in owners if owner.kind in ("instance", "class", "module")]
+        things = self.resolver.things(receiver) if receiver and reflection.kind != "exec" else ()
+        if self.resolver.classes.may_meet(tuple(thing for thing in things if not may_be_seen(thing)), tuple(known)):
+            return False
+        return not any(_is_tied(file, owner) for owner in known)
+
     def _may_come_from(self, receiver: Instruction, owners: Things) -> bool | None:
         sources = self._apart(("reflected", receiver), lambda search: search.back(receiver, ITSELF), onward=False)
         made = tuple(thing for thing in self.made(sources) if not may_be_seen(thing))
@@ -135,8 +162,8 @@ class Tracer:
         if not sources.overflowed:
             return True  # The search lost its way, so the code is hiding something.
         file = receiver.code.module
-        classes = (owner.of for owner in owners if owner.kind in ("instance", "class"))
-        near = (cls for cls in classes if cls.module is file or (file and cls.name in file.outline.names.mentions))
+        classes = (owner for owner in owners if owner.kind in ("instance", "class"))
+        near = (owner.of for owner in classes if _is_tied(file, owner))
         return any(receiver in self.instances(cls).aliases for cls in near) or None
 
     def targets(self, call: Instruction) -> Targets:
@@ -245,3 +272,12 @@ class Tracer:
         if is_outermost or not search.found.overflowed:
             self._flows[key] = search.found
         return search.found
+
+
+def _is_tied(file: Module | None, owner: Thing) -> bool:
+    """Whether a file is, holds or mentions a module or a class."""
+    if owner.kind == "module":
+        home, names = owner.of, owner.of.parts[-2:] if owner.of.parts[-1] == "__init__" else owner.of.parts[-1:]
+    else:
+        home, names = owner.of.module, (owner.of.name,)
+    return home is file or (file is not None and names[0] in file.outline.names.mentions)
