@@ -10,7 +10,7 @@ from dataflow.analysis.cost.bounds import find_bound
 from dataflow.analysis.cost.expressions import Bound
 from dataflow.analysis.logic.relation import Relation
 from dataflow.analysis.logic.solver import Memo, OutOfWork, Solver
-from dataflow.analysis.logic.terms import FALSE, TRUE
+from dataflow.analysis.logic.terms import FALSE, TRUE, or_
 from dataflow.analysis.proof.conditions import find_condition
 from dataflow.analysis.proof.system import Theory
 from dataflow.analysis.proof.termination import Proof, by_clock, by_ranking, by_unrolling, prove
@@ -111,5 +111,7 @@ def finite(solver: Solver, relation: Relation) -> Outcome | None:
 
 def _proved(verdict: Verdict, proof: Proof, conditions: list[str] | None = None) -> Outcome:
     bound = find_bound(proof.ranking) if proof.ranking else proof.passes
-    conditions = conditions or []
+    system, conditions = proof.system, conditions or []
+    if system.initially(or_(system.counted, system.back)) is FALSE:
+        bound = 0
     return Outcome(verdict, proof.system.relation, bound, proof, [*conditions, *proof.assumes], conditions)

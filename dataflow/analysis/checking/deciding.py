@@ -13,9 +13,9 @@ from dataflow.analysis.encode.encoder import Encoder
 from dataflow.analysis.encode.encoding import Lessons, Restart, TooLarge
 from dataflow.analysis.encode.recursion import Recursion
 from dataflow.analysis.facts.program import Program
-from dataflow.analysis.facts.summaries import is_a_count
+from dataflow.analysis.facts.summaries import may_be_a_cap
 from dataflow.analysis.facts.uses import TooCommon
-from dataflow.analysis.ir import Code, Instruction, Loop, Op
+from dataflow.analysis.ir import Code, Loop, Op
 from dataflow.analysis.ir.chains import is_prim
 from dataflow.analysis.ir.ops import ORDERINGS
 from dataflow.analysis.logic.relation import Relation
@@ -151,12 +151,7 @@ def _may_count(loop: Loop) -> bool:
     """Whether a loop may be proved from its own numbers and locals alone."""
     tests = (step for block in loop.blocks for step in block.instructions if is_prim(step, *ORDERINGS))
     is_small = len(loop.blocks) <= limits.NEIGHBOURING_LOOP
-    return loop.origin == "for" or any(is_small or _is_about_a_count(test, loop) for test in tests)
-
-
-def _is_about_a_count(test: Instruction, loop: Loop) -> bool:
-    is_in_head = test.position is not None and test.position.line < loop.node.body[0].lineno
-    return is_in_head or any(map(is_a_count, test.args))
+    return loop.origin == "for" or any(is_small or may_be_a_cap(test, loop) for test in tests)
 
 
 def _is_worth_a_closer_look(program: Program, loop: Loop, quick: Decision) -> bool:

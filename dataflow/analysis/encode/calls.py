@@ -321,12 +321,15 @@ def _plain_fields(cls: Code) -> Iterator[str]:
 
 
 def _declared_default(e: Encoding, order: list[Code], name: str) -> Value | None:
-    """Return the default that `field(...)` or `Field(...)` gives."""
+    """Return a field's default: a dataclass's constant, or what `field(...)` or `Field(...)` gives."""
     cls = next((one for one in order if name in members(one)), None)
     stores = e.program.uses.assignments(members(cls)[name]) if cls else []
     call = stores[0].args[0] if len(stores) == 1 and stores[0].args else None
-    if cls is None or call is None or call.op is not Op.CALL:
+    if cls is None or call is None:
         return None
+    if call.op is not Op.CALL:  # The constructor keeps it, whatever is later stored on the class.
+        is_a_field = name in cls.body.annotations and _is_a_plain_record(cls) and "" not in _plain_fields(cls)
+        return Const(call.data) if call.op is Op.CONST and is_a_field else None
     if (
         e.program.calls.targets(call).externals not in (["dataclasses.field"], ["pydantic.Field"])
         or "alias" in call.data

@@ -112,7 +112,12 @@ def _moves(e: Encoding, site: Site, value: Instruction) -> bool:
     if value.op is not Op.LOAD or type(value.data) is not Variable or site.frame is not e.root or e.target is None:
         return False
     stores = (store for store in accesses(value.code)[value.data] if store.op is Op.STORE and store.block in e.target)
-    return any(is_prim(store.args[0], "add", "iadd", "sub", "isub") for store in stores)
+    return any(_is_a_step(store.args[0], value.data) for store in stores)
+
+
+def _is_a_step(value: Instruction, variable: Variable) -> bool:
+    is_by_a_helper = value.op is Op.CALL and any(arg.data is variable for arg in value.args[1:])
+    return is_by_a_helper or is_prim(value, "add", "iadd", "sub", "isub")
 
 
 def _is_in_range(e: Encoding, site: Site) -> Term:

@@ -40,6 +40,7 @@ from dataflow.analysis.encode.values import (
 )
 from dataflow.analysis.facts.classes import is_receiver
 from dataflow.analysis.facts.program import Program
+from dataflow.analysis.facts.summaries import may_be_a_cap
 from dataflow.analysis.facts.things import ANYTHING, builtin
 from dataflow.analysis.facts.writers import LENGTH, Field
 from dataflow.analysis.ir import ITEM, Block, Code, Instruction, Loop, Op, Variable
@@ -52,6 +53,7 @@ from dataflow.analysis.proof.system import everything
 from dataflow.syntax.known import Known
 
 _TESTS = frozenset({"truth", "is", "eq", "ne", "in"})
+_ANY_TESTS = _TESTS | ORDERINGS | {"matches", "is instance"}
 
 
 class Encoder(Encoding):
@@ -178,7 +180,7 @@ class Encoder(Encoding):
     def _is_a_limit_as_written(self, site: Site) -> bool:
         """Whether a load is the one argument of the loop's own `range`, so that its text is the bound."""
         step, loop = site.instruction, self.target
-        given = getattr(getattr(loop.node, "iter", None), "args", ()) if loop and site.frame is self.root else ()
+        given = getattr(getattr(loop.node, "iter", None), "args", []) if loop and site.frame is self.root else []
         is_own = len(given) == 1 and given[0] is step.node and step.data is not ITEM and is_receiver(step.args[0])
         is_range = is_own and any(str(call.args[0].data) == "range" for call in users(step))
         return is_range and all(map(is_attribute, named(step.code)[step.data]))
@@ -224,6 +226,8 @@ class Encoder(Encoding):
     def _is_skipped(self, site: Site) -> bool:
         """Whether a test is left unknown: of the heap in a quick encoding, and of a call before the loop in any."""
         step = site.instruction
+        if self.is_coarse and self.target is not None and step.data in _ANY_TESTS:
+            return not may_be_a_cap(step, self.target)
         if step.data not in _TESTS:
             return False
         if not self.deep:

@@ -28,9 +28,9 @@ from dataflow.analysis.facts.program import Program
 from dataflow.analysis.facts.summaries import data_slice, is_a_count
 from dataflow.analysis.facts.things import ANYTHING, Thing, Things, is_standard, types_of
 from dataflow.analysis.facts.uses import Reflection
-from dataflow.analysis.facts.writers import Field
+from dataflow.analysis.facts.writers import Field, Place
 from dataflow.analysis.ir import Block, Code, Instruction, Loop, Op, Variable
-from dataflow.analysis.ir.chains import accesses, is_prim
+from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim
 from dataflow.analysis.logic.relation import Relation, Role
 from dataflow.analysis.logic.terms import FALSE, Sort, Term
 from dataflow.syntax.known import Known
@@ -130,6 +130,8 @@ class Encoding(ABC):
         self._memo: dict[Hashable, Any] = {}
         self._steps = 0
         self._blocks = len(target.blocks) if target else 0
+        # Of a long loop, a quick encoding reads only the tests that may be its cap.
+        self.is_coarse = not deep and self._blocks > limits.NEIGHBOURING_LOOP
         self._share = limits.RECURSION_STEPS if self.is_recursive else limits.ENCODING_STEPS
         self._share += limits.STEPS_PER_BLOCK * self._blocks
 
@@ -187,6 +189,17 @@ class Encoding(ABC):
     @property
     def interferences(self) -> Interferences:
         return self.program.interferences(self.root.code, self.tracer)
+
+    def place(self, field: Field, owner: Symbol) -> Place:
+        """Return an object's field, as the facts are asked about it."""
+        source, loop = owner.source, self.target
+        while loop is not None and loop.parent is not None:
+            loop = loop.parent
+        is_here = source is not None and source.code is self.root.code and source.code.kind == "function"
+        is_given = source is None or source.op is Op.PARAM or is_attribute(source)
+        return Place(
+            field, source, owner.things, loop if is_here and not is_given and field.kind != "attribute" else None
+        )
 
     def once(self, key: Hashable, work: Callable[[], T]) -> T:
         if key not in self._memo:
@@ -261,12 +274,10 @@ class Encoding(ABC):
     def assumption(self, note: str) -> Unknown:
         return self.once(("assumed", note), lambda: unknown("", Sort.BOOL, Role.ASSUMED, None, note))
 
-    def doubt(self, reflection: Reflection, name: str) -> None:
+    def doubt(self, reflection: Reflection) -> None:
         """Have every proof assume that some reflection, whose object could not be traced, leaves a place alone."""
-        where = reflection.access.instruction.position
-        self.notes[f"no use of `{reflection.word}` on an object of unknown class, as at {where}, changes `{name}`"] = (
-            None
-        )
+        use = f"`{reflection.word}` at {reflection.access.instruction.position}"
+        self.once("doubt", lambda: self.notes.setdefault(f"untraced reflection, such as {use}, leaves its cap alone"))
 
     def symbol(self, role: Role, site: Site | None, source: Instruction | None, things: Things | None = None) -> Symbol:
         """Return a new unknown value. What it may be is taken from its source, unless that is given."""

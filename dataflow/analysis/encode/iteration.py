@@ -23,7 +23,7 @@ from dataflow.analysis.encode.values import (
     types,
 )
 from dataflow.analysis.facts.things import builtin, types_of, union
-from dataflow.analysis.facts.writers import LENGTH, Change, Field, Place
+from dataflow.analysis.facts.writers import LENGTH, Change, Field
 from dataflow.analysis.ir import Instruction, Op
 from dataflow.analysis.ir.chains import is_prim, users
 from dataflow.analysis.logic.relation import NONE_TAG, Role
@@ -84,7 +84,7 @@ def _is_left_alone(e: Encoding, value: Value, site: Site) -> bool:
     """A set that is changed as it is gone through may give any number of items, whatever its length."""
     if not isinstance(value, Symbol) or value.source is None or e.target is None:
         return False
-    found = e.interferences.of(Place(LENGTH, value.source, value.things))
+    found = e.interferences.of(e.place(LENGTH, value))
     return not found.anytime and not any(step.block in e.target for step in found.at)
 
 
@@ -120,7 +120,7 @@ _TWINS = 8
 def _keeps_its_items(e: Encoding, owner: Symbol) -> bool:
     if owner.is_immutable or owner.source is None or e.target is None:
         return owner.is_immutable
-    found = e.interferences.of(Place(Field("item", -2), owner.source, owner.things))
+    found = e.interferences.of(e.place(Field("item", -2), owner))
     return found.anytime == Change.NONE and not any(step.block in e.target for step in (*found.at, *found.handed))
 
 

@@ -171,10 +171,7 @@ class LoopRelation(Cycle):
         summaries, targets = self.e.program.summaries, self.e.program.calls.targets
         if self.frame.code.kind == "graph" or any(c.op is Op.CALL and summaries.reaches_outside(c) for c in calls):
             return TRUE
-        is_harmless = (
-            not call.args if call.op is Op.DELETE else targets(call).method in GROWING or _is_reading(targets(call))
-            for call in calls
-        )
+        is_harmless = (not call.args if call.op is Op.DELETE else _uses_nothing_up(targets(call)) for call in calls)
         return boolean(all(is_harmless))
 
     @cached_property
@@ -237,7 +234,12 @@ def _is_decided_by_its_header(loop: Loop) -> bool:
     return loop.origin == "for" and (len(loop.blocks) > limits.NEIGHBOURING_LOOP or not any(is_of_numbers))
 
 
-def _is_reading(targets: Targets) -> bool:
+def _uses_nothing_up(targets: Targets) -> bool:
+    if targets.method in GROWING:
+        return True
+    if targets.is_certain and not targets.classes:
+        steps = (step for code, _ in targets.functions for step in code.instructions)
+        return not any(step.op in (Op.CALL, Op.DELETE, Op.RAISE, Op.SUSPEND) for step in steps)
     is_library = bool(targets.externals) and not (targets.functions or targets.classes or targets.is_indirect)
     return is_library and all(effect_of(name) is Effect.READS for name in targets.externals)
 

@@ -112,7 +112,7 @@ class Reader:
 
     @cached_property
     def place(self) -> Place:
-        return Place(self.field, self.object.source, self.object.things) if self.object else Place(self.field)
+        return self.e.place(self.field, self.object) if self.object else Place(self.field)
 
     @cached_property
     def interference(self) -> Interference:

@@ -31,7 +31,7 @@ from dataflow.analysis.facts.summaries import data_slice, is_deliberate
 from dataflow.analysis.facts.things import Thing
 from dataflow.analysis.ir import ITEM, Instruction, Op, Variable
 from dataflow.analysis.ir.cfg import control_flow
-from dataflow.analysis.ir.chains import is_prim, named
+from dataflow.analysis.ir.chains import is_prim, named, users
 from dataflow.analysis.ir.ops import ARITHMETIC, IN_PLACE, ORDERINGS
 from dataflow.analysis.logic.relation import ABSENT_TAG, NONE_TAG, Role, is_number
 from dataflow.analysis.logic.terms import FALSE, TRUE, Term, and_, boolean, eq, not_, or_
@@ -58,7 +58,8 @@ def _by_accident(e: Encoding, site: Site) -> Term:
     ahead = _next_event(e, step)
     if ahead == "the same":
         return FALSE
-    if ahead == "a failure" and not is_prim(step, "next", "anext"):
+    is_aside = e.is_coarse and not any(_is_arithmetic(one) for one in (step, *users(step), *step.args[1:]))
+    if (ahead == "a failure" or is_aside) and not is_prim(step, "next", "anext"):
         return e.flag(site, Role.LIKELY)
     if (safe := _is_safe(e, site)) is TRUE:
         return FALSE
@@ -68,6 +69,10 @@ def _by_accident(e: Encoding, site: Site) -> Term:
     is_plain = step.op is Op.PRIM and step.data in ARITHMETIC and bool(operands) and all(map(types, operands))
     role = Role.OUTSIDE if is_free and step.data != "truth" else Role.WIDENED if is_plain else Role.LIKELY
     return and_(not_(safe), e.flag(site, role))
+
+
+def _is_arithmetic(step: Instruction) -> bool:
+    return step.op is Op.PRIM and (step.data in ARITHMETIC or step.data in IN_PLACE or step.data in ORDERINGS)
 
 
 def _next_event(e: Encoding, step: Instruction) -> str:

@@ -72,7 +72,7 @@ def _settled_stores(
         is_once = len(stores) < 2 and all(store.op is Op.STORE and store.block.loop is None for store in stores)
         is_once &= not (stores and e.resolver.may_be_builtin(variable))
         for reflection in list(writes.doubts)[:1] if any(s.args and s.args[0].op is Op.CONST for s in stores) else ():
-            e.doubt(reflection, variable.name)
+            e.doubt(reflection)
         return stores if is_own and (is_once or is_described) and not writes.unbounded else None
 
     return e.once(("settled", variable, is_described), work)

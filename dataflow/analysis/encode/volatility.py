@@ -32,7 +32,7 @@ class Volatility:
             for thing in e.resolver.things(effects.source)
         )
         for reflection in list(interference.doubts)[: not is_code]:
-            e.doubt(reflection, name)
+            e.doubt(reflection)
         elsewhere = [call for call in interference.handed if call.code is not e.root.code]
         if elsewhere:
             where = elsewhere[0].position

@@ -118,7 +118,7 @@ _OUTSIDE = (
 _LEXICAL = tuple(f"os.path.{name}" for name in "dirname basename split splitext join normpath abspath relpath".split())
 _ASKING_THE_DISK = ("exists", "is_file", "is_dir", "read", "stat", "open", "iterdir", "glob", "rglob", "st_")
 
-_INSPECTING = ("inspect.", "builtins.is", "builtins.callable", "builtins.hasattr")
+_INSPECTING = ("inspect.", "typing.get_type_hints", "builtins.is", "builtins.callable", "builtins.hasattr")
 _WRAPPING_MODULES = ("functools.", "contextlib.", "dataclasses.", "itertools.", "asyncio.get_")
 _WRAPPING_RESULTS = ("functools.lru_cache()", "contextlib.contextmanager()", "contextlib.asynccontextmanager()")
 # Containers of the standard library that hold nothing but text.

@@ -14,9 +14,9 @@ from dataflow.analysis.facts import library
 from dataflow.analysis.facts.calls import Calls
 from dataflow.analysis.facts.classes import decorators
 from dataflow.analysis.facts.resolver import Resolver
-from dataflow.analysis.ir import Block, Code, Instruction, Op, Storage, Variable
+from dataflow.analysis.ir import Block, Code, Instruction, Loop, Op, Storage, Variable
 from dataflow.analysis.ir.cfg import control_flow
-from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim, per_code, returns, users
+from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim, named, per_code, returns, users
 from dataflow.analysis.ir.ops import ORDERINGS
 
 _LAST_TESTS = 3
@@ -284,3 +284,22 @@ def is_a_count(value: Instruction) -> bool:
     """Whether a value is computed from something that its function steps."""
     steps = islice(data_slice([value], through_calls=False), limits.SMALL_FUNCTION)
     return any(is_prim(step, *_STEPS) and any(type(arg.data) is int for arg in step.args) for step in steps)
+
+
+def may_be_a_cap(test: Instruction, loop: Loop) -> bool:
+    """Whether a test is in a loop's own head, or is of a count or of a local flag."""
+    if test.position is not None and loop.node.lineno <= test.position.line < loop.node.body[0].lineno:
+        return True
+    if test.data == "truth":
+        variable = test.args[0].data
+        stores = accesses(test.code)[variable] if type(variable) is Variable else []
+        values = [store.args[0] for store in stores if store.op is Op.STORE]
+        return bool(values) and all(value.op is Op.CONST or is_prim(value, *ORDERINGS) for value in values)
+    return test.data in (*ORDERINGS, "eq", "ne") and any(
+        is_a_count(side) or _is_stepped_in(side, loop) for side in test.args
+    )
+
+
+def _is_stepped_in(value: Instruction, loop: Loop) -> bool:
+    stores = named(value.code).get(value.data, ()) if is_attribute(value) else ()
+    return any(store.op is Op.STORE and store.block in loop and is_prim(store.args[-1], *_STEPS) for store in stores)

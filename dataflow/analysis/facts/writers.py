@@ -12,7 +12,7 @@ from dataflow.analysis.facts.classes import is_receiver
 from dataflow.analysis.facts.flow import Flow, Tracer
 from dataflow.analysis.facts.things import Thing, Things, is_open, is_standard, may_be_seen, type_name, types_of
 from dataflow.analysis.facts.uses import Reflection, TooCommon, direct_call
-from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Storage, Variable
+from dataflow.analysis.ir import ITEM, Code, Instruction, Loop, Op, Storage, Variable
 from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim, users
 from dataflow.analysis.ir.ops import IN_PLACE
 
@@ -35,11 +35,15 @@ LENGTH = Field("length")
 
 
 class Place(NamedTuple):
-    """A field of the object that `source` gives, which is one of `things`. A variable needs neither."""
+    """A field of the object that `source` gives, which is one of `things`. A variable needs neither.
+
+    `until` is an outermost loop of the source's function, after which a container's contents no longer matter.
+    """
 
     field: Field
     source: Instruction | None = None
     things: Things = ()
+    until: Loop | None = None
 
 
 class Write(NamedTuple):
@@ -73,7 +77,7 @@ class Writers:
                 self._attribute(writes, place, str(key))
             else:
                 assert place.source is not None
-                self._contents(writes, self._tracer.aliases(place.source), place.field)
+                self._contents(writes, self._tracer.aliases_until(place.source, place.until), place.field)
         except TooCommon:
             writes.unbounded = Change.ANY
         return writes

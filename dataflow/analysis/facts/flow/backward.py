@@ -113,6 +113,8 @@ def _keywords(search: Search, attribute: Attribute, hold: Hold, *, has_fields: b
 
 
 def _result(search: Search, code: Code, hold: Hold) -> None:
+    if search.until and code is search.until.header.code:
+        search.found.entered[code] = None
     for value in returns(code):
         search.back(value, hold)
     for step in filter(is_yield, code.instructions) if code.body.is_generator and hold.sought else ():

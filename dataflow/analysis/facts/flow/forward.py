@@ -43,8 +43,10 @@ def go_forth(search: Search, node: Node, hold: Hold) -> None:
         found.files[code.top] = None
         if node.op is Op.PARAM:
             found.entered[code] = None
+        until = search.until if search.until and search.until.header.code is code else None
         for user in users(node):
-            _use(search, node, user, hold)
+            if until is None or (user.block.number <= until.last and user.op is not Op.RETURN):
+                _use(search, node, user, hold)
     elif type(node) is Variable:
         _variable(search, node, hold)
     elif type(node) is Attribute:

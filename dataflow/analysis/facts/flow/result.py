@@ -94,7 +94,7 @@ class Flow:
     lost: Instructions = field(default_factory=dict)
     doubts: dict[Reflection, None] = field(default_factory=dict)  # These may get at it, for all that could be told.
     files: dict[Code, None] = field(default_factory=dict)  # The modules in which something holds it.
-    entered: dict[Code, None] = field(default_factory=dict)  # The functions with a parameter that holds it.
+    entered: dict[Code, None] = field(default_factory=dict)  # The functions that may get it from another call.
     is_given: bool = False  # It may come from unseen code.
     is_unpacked: bool = False  # It may be an attribute of an object of unknown class, where a library may have put it.
     is_shared: bool = False  # An attribute, or a variable that is not local, holds it.

@@ -14,7 +14,7 @@ from dataflow.analysis.facts.flow.result import ITSELF, Attribute, Flow, Form, H
 from dataflow.analysis.facts.resolver import Resolver
 from dataflow.analysis.facts.things import Thing, Things, is_open
 from dataflow.analysis.facts.uses import Reflection, ReflectionKind, TooCommon
-from dataflow.analysis.ir import Code, Instruction, Op, Storage, Variable
+from dataflow.analysis.ir import Code, Instruction, Loop, Op, Storage, Variable
 from dataflow.analysis.ir.chains import is_attribute, named
 from dataflow.syntax.trees import CONSTRUCTORS
 
@@ -49,6 +49,7 @@ class Search:
         self.found = Flow()
         self.is_code = False  # The object is a function or a class.
         self.defers = False  # The object is a function whose calls give generators or coroutines.
+        self.until: Loop | None = None  # What becomes of the object once this loop is over is of no interest.
         self.queue: deque[tuple[bool, Node, Hold]] = deque()
         self.goes_onward = onward
         self._seen: set[tuple[bool, Node, Hold]] = set()

@@ -16,7 +16,7 @@ from dataflow.analysis.facts.library import MUTATING, READING
 from dataflow.analysis.facts.resolver import Resolver
 from dataflow.analysis.facts.things import Thing, Things, is_open, may_be_seen, type_name, union
 from dataflow.analysis.facts.uses import Reflection, ReflectionKind, TooCommon
-from dataflow.analysis.ir import Code, Instruction, Op
+from dataflow.analysis.ir import Code, Instruction, Loop, Op
 from dataflow.analysis.ir.chains import is_attribute, named
 from dataflow.syntax.modules import Module
 
@@ -54,6 +54,19 @@ class Tracer:
     def aliases(self, value: Instruction) -> Flow:
         """Follow whatever object a value may be."""
         return self._search(("aliases", value), lambda search: search.back(value, ITSELF))
+
+    def aliases_until(self, value: Instruction, loop: Loop | None) -> Flow:
+        """The same, but not past the end of an outermost loop, if each call of its function has its own object."""
+
+        def start(search: Search) -> None:
+            search.until = loop
+            search.back(value, ITSELF)
+
+        if loop is not None:
+            flow = self._search(("aliases", value, loop), start)
+            if flow.is_complete and not (flow.is_shared or loop.header.code in flow.entered):
+                return flow
+        return self.aliases(value)
 
     def onward(self, value: Instruction) -> Flow:
         """Follow the object that an instruction makes."""
@@ -141,7 +154,7 @@ class Tracer:
         return self._reflected[receiver, owners]
 
     def _is_far(self, reflection: Reflection, owners: Things) -> bool:
-        """Whether reflection is in a file with no tie to some things, in a project that has too much to trace it all."""
+        """Whether reflection is in a file with no tie to some things, in a project with too much to trace it all."""
         uses, (instruction, receiver, *_) = self.resolver.uses, reflection.access
         file = instruction.code.module
         if uses.home in (None, file) or uses.reflective_units <= limits.TRACED_REFLECTIONS:
