@@ -129,6 +129,8 @@ def _names(
                 stores.update(() if node.func.id == "getattr" else (name,))
             else:
                 nodes.append(node.func)
+            if node.args and type(text := getattr(node.args[0], "value", None)) is str and " " not in text:
+                mentions.add(text.rpartition(".")[2])  # As in `patch("package.name")`.
             nodes += node.args
             nodes += node.keywords
         elif kind is str:

@@ -64,8 +64,7 @@ def show(value, depth=3):
     if kind is set:
         return sorted(str(show(item, depth - 1)) for item in value)
     if kind is dict:
-        pairs = [("address" if type(key) is int and key > 2**32 else key, item) for key, item in value.items()]
-        return [(show(key, depth - 1), show(item, depth - 1)) for key, item in pairs[-12:]]
+        return [(show(key, depth - 1), show(item, depth - 1)) for key, item in list(value.items())[-12:]]
     if kind is slice:
         return show(("slice", value.start, value.stop, value.step), depth)
     if kind in (Red, Blue, AssertionError):

@@ -86,3 +86,4 @@ def test_no_proof_promises_fewer_passes_than_a_run_makes(expected, case, tmp_pat
         assert loop.verdict in ("unbounded", "infinite", "unknown"), (loop.verdict, loop.bound, loop.assumes)
     else:
         assert not isinstance(loop.bound, int) or loop.bound >= passes, (loop.verdict, loop.bound, loop.assumes)
+        assert loop.verdict not in ("unbounded", "infinite"), loop.witness

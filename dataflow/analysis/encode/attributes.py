@@ -11,7 +11,7 @@ from dataflow.analysis.encode.encoding import Encoding
 from dataflow.analysis.encode.frames import Site
 from dataflow.analysis.encode.values import Bound, Const, Function, Head, Symbol, Value, choice, each, is_outside
 from dataflow.analysis.encode.variables import of_things
-from dataflow.analysis.facts.classes import decorators, members, statement_of
+from dataflow.analysis.facts.classes import decorators, is_special, members, statement_of
 from dataflow.analysis.facts.summaries import is_abstract
 from dataflow.analysis.facts.things import ANYTHING, Thing, Things, constant, is_open, is_standard, may_be_seen, union
 from dataflow.analysis.facts.uses import TooCommon
@@ -189,6 +189,8 @@ def _method(e: Encoding, owner: Value, things: Things, name: str, site: Site) ->
         return None
     if any(resolver.stored((thing,), name) or not _is_sure_to_have(e, thing, name) for thing in things):
         return None
+    if _may_be_replaced(e, owner, things, name):
+        return None
     found: Value | None = None
     for member in implementations(e, things, name):
         options = list(_members(e, member, owner, is_class=things[0].kind == "class"))
@@ -197,6 +199,15 @@ def _method(e: Encoding, owner: Value, things: Things, name: str, site: Site) ->
         for option in options:
             found = choice(e.flag(site), option, found) if found else option
     return found
+
+
+def _may_be_replaced(e: Encoding, owner: Value, things: Things, name: str) -> bool:
+    """Whether reflection or a library may store over a method, by the rules for any other attribute."""
+    if e.tracer.is_hasty or is_special(name):
+        return False
+    source = owner.source if isinstance(owner, Symbol) and things[0].kind != "class" else None
+    place = Place(Field("attribute", name), source, things)
+    return not e.once(("replaced", place), lambda: e.interferences.writers.of(place).are_all_by(name))
 
 
 def _is_sure_to_have(e: Encoding, thing: Thing, name: str) -> bool:

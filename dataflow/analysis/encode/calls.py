@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import ast
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import takewhile
-from typing import NamedTuple
 
 from dataflow.analysis import limits
-from dataflow.analysis.encode.attributes import class_constant, classes_of, implementations
+from dataflow.analysis.encode.arguments import Arguments, arguments
+from dataflow.analysis.encode.attributes import classes_of, implementations
 from dataflow.analysis.encode.encoding import Callee, Encoding, among
 from dataflow.analysis.encode.frames import Frame, Site, site_of
 from dataflow.analysis.encode.gates import endings, merge
+from dataflow.analysis.encode.records import initial_attribute
 from dataflow.analysis.encode.values import (
     Bound,
     Choice,
@@ -29,37 +29,10 @@ from dataflow.analysis.encode.variables import class_thing
 from dataflow.analysis.facts.classes import decorators, members
 from dataflow.analysis.facts.library import PASSIVE_BASES
 from dataflow.analysis.facts.things import Thing, builtin
-from dataflow.analysis.facts.writers import Field
-from dataflow.analysis.ir import Code, Instruction, Op
+from dataflow.analysis.ir import Instruction, Op
 from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim, users
 from dataflow.analysis.logic.relation import Role
 from dataflow.analysis.logic.terms import TRUE, Term, boolean
-
-
-class Arguments(NamedTuple):
-    """If it is `open`, more are spread into the call than are known."""
-
-    positional: Sequence[Thunk] = ()
-    keywords: dict[str, Thunk] = {}  # noqa: RUF012
-    is_open: bool = False
-
-
-def arguments(e: Encoding, frame: Frame, call: Instruction) -> Arguments:
-    positional: list[Thunk] = []
-    keywords: dict[str, Thunk] = {}
-    is_open = False
-    for value, role in zip(call.args[1:], call.data, strict=True):
-        if role == "*" and not is_open and type(spread := e.value(frame, value)) is Items:
-            positional += spread.items
-        elif role == "**" and (passed_on := e.recall(("keywords", e.value(frame, value)))) is not None:
-            keywords |= passed_on
-        elif role in ("*", "**"):
-            is_open = True
-        elif role:
-            keywords[role] = e.thunk(frame, value)
-        elif not is_open:
-            positional.append(e.thunk(frame, value))
-    return Arguments(positional, keywords, is_open)
 
 
 def awaited_call(step: Instruction) -> Instruction | None:
@@ -134,7 +107,7 @@ def _open_one(e: Encoding, site: Site, callee: Value, given: Arguments) -> list[
         if made is None or e.program.classes.defines(cls, "model_post_init", "__attrs_post_init__"):
             return None
         if not e.program.classes.defines(cls, name):
-            return []
+            return None if _has_another_constructor(e, cls) else []
         before = takewhile(lambda one: "__init__" not in members(one), e.program.classes.order(cls.of))
         if name == "__init__" and any(map(decorators, before)):
             return None  # A decorator may have given it a constructor of its own.
@@ -268,76 +241,19 @@ def instance(e: Encoding, site: Site, cls: Thing, given: Arguments) -> Symbol | 
     def make() -> Symbol:
         found = e.symbol(Role.WIDENED, site, site.instruction, (Thing("instance", cls.of, True),))
         found.is_fresh = not site.frame.static
-        if found.is_fresh and all(base.startswith(PASSIVE_BASES) for base in bases):
-            found.initial = lambda field: _initial_field(e, site, cls, given, field)
+        is_as_written = all(base.startswith(PASSIVE_BASES) for base in bases) and not _has_another_constructor(e, cls)
+        if found.is_fresh and is_as_written:
+            found.initial = lambda field: (
+                initial_attribute(e, site, cls, given, str(field.key)) if field.kind == "attribute" else None
+            )
         return found
 
     return e.once(("instance", site, cls), make)
 
 
-def _initial_field(e: Encoding, site: Site, cls: Thing, given: Arguments, field: Field) -> Value | None:
-    """Return what a class's body, or the constructor that a library makes for it, puts in an attribute."""
-    classes, name = e.program.classes, str(field.key)
-    order = classes.order(cls.of)
-    if field.kind != "attribute":
-        return None
-    bases = [str(base.of) for base in classes.unseen_bases(cls.of)]
-    is_record = any("dataclass" in decorators(one) for one in order) or any(
-        b.startswith(("pydantic.", "typing.NamedTuple")) for b in bases
-    )
-    if any(word != "dataclass" for one in order for word in decorators(one)):
-        return None
-    if is_record and any("valid" in word for one in order for child in one.body.children for word in decorators(child)):
-        return None
-    default = class_constant(e, (cls,), name, site)
-    if is_record and not classes.defines(cls, "__init__"):
-        names = list(dict.fromkeys(name for one in order[::-1] for name in _plain_fields(one)))
-        if name in given.keywords:
-            return given.keywords[name]()
-        is_plain = all(_is_a_plain_record(one) for one in order) or (len(order) == 1 and bool(bases))
-        if given.is_open or (given.positional and ("" in names or not is_plain)):
-            return None
-        if name in names[: len(given.positional)]:
-            return given.positional[names.index(name)]()
-        if not is_plain and not bases:
-            return None
-        default = _declared_default(e, order, name) or default
-    return default if type(default) is Const else None
-
-
-def _is_a_plain_record(cls: Code) -> bool:
-    options = {keyword.arg for decorator in cls.node.decorator_list for keyword in getattr(decorator, "keywords", ())}
-    return "dataclass" in decorators(cls) and options <= {"frozen", "slots", "eq", "order", "repr"}
-
-
-def _plain_fields(cls: Code) -> Iterator[str]:
-    """Yield a record's fields in order, with an empty name if any of them may not be given by position."""
-    for name, annotation in cls.body.annotations.items():
-        yield name
-        if any(word in ast.unparse(annotation) for word in ("ClassVar", "KW_ONLY", "InitVar")):
-            yield ""
-    if any({"init", "kw_only"} & set(step.data) for step in cls.instructions if step.op is Op.CALL):
-        yield ""
-
-
-def _declared_default(e: Encoding, order: list[Code], name: str) -> Value | None:
-    """Return a field's default: a dataclass's constant, or what `field(...)` or `Field(...)` gives."""
-    cls = next((one for one in order if name in members(one)), None)
-    stores = e.program.uses.assignments(members(cls)[name]) if cls else []
-    call = stores[0].args[0] if len(stores) == 1 and stores[0].args else None
-    if cls is None or call is None:
-        return None
-    if call.op is not Op.CALL:  # The constructor keeps it, whatever is later stored on the class.
-        is_a_field = name in cls.body.annotations and _is_a_plain_record(cls) and "" not in _plain_fields(cls)
-        return Const(call.data) if call.op is Op.CONST and is_a_field else None
-    if (
-        e.program.calls.targets(call).externals not in (["dataclasses.field"], ["pydantic.Field"])
-        or "alias" in call.data
-    ):
-        return None
-    given = arguments(e, e.static_frame(cls), call)
-    default = given.keywords.get("default") or next(iter(given.positional), None)
-    return default() if default else None
+def _has_another_constructor(e: Encoding, cls: Thing) -> bool:
+    stores = e.program.uses.stores("__init__")
+    return any(e.program.classes.may_meet(e.resolver.things(one.receiver), (cls,)) for one in stores if one.receiver)
 
 
 def method_name(call: Instruction) -> str:

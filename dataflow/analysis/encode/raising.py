@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from itertools import islice
 
 from dataflow.analysis import limits
@@ -36,8 +37,12 @@ from dataflow.analysis.ir.ops import ARITHMETIC, IN_PLACE, ORDERINGS
 from dataflow.analysis.logic.relation import ABSENT_TAG, NONE_TAG, Role, is_number
 from dataflow.analysis.logic.terms import FALSE, TRUE, Term, and_, boolean, eq, not_, or_
 from dataflow.syntax.known import Known
+from dataflow.syntax.trees import last_name
 
 _NEVER_RAISE = frozenset({"builtins.isinstance", "builtins.callable", "typing.cast", *library.CLOCKS})
+_LOOKUP_ERRORS = frozenset({"LookupError", "IndexError", "KeyError"})
+# These say nothing of which statement is expected to fail.
+_GENERAL_ERRORS = frozenset({"BaseException", "Exception", "KeyboardInterrupt", "CancelledError", "EOFError"})
 
 
 def raises(e: Encoding, site: Site) -> Term:
@@ -53,6 +58,8 @@ def _by_accident(e: Encoding, site: Site) -> Term:
     step = site.instruction
     if step.op is Op.CALL or step.op is Op.SUSPEND:
         return _call_raises(e, site)
+    if _is_expected(step) and not is_outside(e.operand(site, 0)):
+        return and_(not_(_is_safe(e, site)), e.flag(site, Role.WIDENED))
     if e.is_hasty and (step.op is not Op.PRIM or not e.deep or step.data == "truth"):
         return e.flag(site, Role.LIKELY)
     ahead = _next_event(e, step)
@@ -69,6 +76,21 @@ def _by_accident(e: Encoding, site: Site) -> Term:
     is_plain = step.op is Op.PRIM and step.data in ARITHMETIC and bool(operands) and all(map(types, operands))
     role = Role.OUTSIDE if is_free and step.data != "truth" else Role.WIDENED if is_plain else Role.LIKELY
     return and_(not_(safe), e.flag(site, role))
+
+
+def _is_expected(step: Instruction) -> bool:
+    """Whether a handler that leaves the loop names what a subscript or a call may raise. A witness must allow it."""
+    if step.op is not Op.CALL and step.data is not ITEM:
+        return False
+    handler = step.block.handler
+    while handler is not None:
+        for clause in getattr(handler.instructions[0].node, "handlers", ()):
+            names = {last_name(one) for one in getattr(clause.type, "elts", [clause.type]) if one}
+            is_its = names - _GENERAL_ERRORS if step.op is Op.CALL else names & _LOOKUP_ERRORS
+            if is_its and any(isinstance(node, ast.Break | ast.Return) for node in ast.walk(clause)):
+                return True
+        handler = handler.handler
+    return False
 
 
 def _is_arithmetic(step: Instruction) -> bool:
@@ -144,7 +166,9 @@ def _call_raises(e: Encoding, site: Site) -> Term:
     if found and not any(_may_fail(e, callee.frame) for callee in found):
         return FALSE
     sources = (one for one in islice(data_slice([call]), limits.SMALL_FUNCTION) if one.op is Op.CALL)
-    return e.flag(site, Role.OUTSIDE if any(summaries.is_answer(one, 1) for one in sources) else Role.LIKELY)
+    if any(summaries.is_answer(one, 1) for one in sources):
+        return e.flag(site, Role.OUTSIDE)
+    return e.flag(site, Role.WIDENED if _is_expected(step) else Role.LIKELY)
 
 
 def _is_a_safe_call(e: Encoding, site: Site) -> Term:
@@ -164,7 +188,7 @@ def _is_a_safe_call(e: Encoding, site: Site) -> Term:
         return boolean(
             all(
                 is_surely(arm, "list", "deque")
-                or (_is_given(arm) and not types(arm) and not _may_be_given_none(e, arm))
+                or (_is_given(arm, "list", "deque") and not types(arm) and not _may_be_given_none(e, arm))
                 for arm in arms(owner)
             )
         )
@@ -201,7 +225,9 @@ def by_accident(e: Encoding, site: Site) -> Term:
 
 
 def _is_a_container(e: Encoding, value: Value) -> bool:
-    return all(is_surely(arm, *SIZED) or (_is_given(arm) and not _may_be_given_none(e, arm)) for arm in arms(value))
+    return all(
+        is_surely(arm, *SIZED) or (_is_given(arm, *SIZED) and not _may_be_given_none(e, arm)) for arm in arms(value)
+    )
 
 
 def _may_be_given_none(e: Encoding, value: Value) -> bool:
@@ -218,12 +244,12 @@ def _is_a_sum(value: Value) -> bool:
     return type(value) is Symbol and bool(value.causes) and "amount" in vars(value) and not is_outside(value)
 
 
-def _is_given(value: Value) -> bool:
-    """What a caller gives has the type that the code uses it as."""
+def _is_given(value: Value, *wanted: str) -> bool:
+    """What a caller gives has the type that the code uses it as. What the loop assigns must be of a `wanted` one."""
     if type(value) is Head:
         sources = (arm for start in (value.entry, value.next) for arm in arms(start) if arm is not value)
         return not value.is_pending and all(
-            (type(arm) is Symbol and arm.role is Role.GIVEN) or types(arm) is not None or _is_a_sum(arm)
+            (type(arm) is Symbol and arm.role is Role.GIVEN) or is_surely(arm, *wanted, "NoneType") or _is_a_sum(arm)
             for arm in sources
         )
     return type(value) is Symbol and value.role is Role.GIVEN
@@ -235,7 +261,7 @@ def _is_a_number(e: Encoding, value: Value, source: Instruction) -> Term:
             return TRUE
         if not isinstance(arm, Symbol) or not may_be_a_number(check(e, arm)):
             return FALSE
-        if not _is_given(arm) or arm.source is None:
+        if not _is_given(arm, *NUMERIC) or arm.source is None:
             return is_number(tag(arm))
         # It is a number, unless seen code may make it something else.
         made = (thing for origin in e.tracer.origins(arm.source).origins for thing in e.resolver.things(origin))
@@ -297,7 +323,7 @@ def _has_item(e: Encoding, site: Site) -> Term:
         return boolean(step.op is Op.LOAD and is_prim(step.args[0], "unpack"))
     has_own = any(thing.kind == "instance" for thing in e.resolver.things(step.args[0]))
     if has_own or not all(
-        is_surely(arm, "dict") or (_is_given(arm) and not _may_be_given_none(e, arm)) for arm in arms(owner)
+        is_surely(arm, "dict") or (_is_given(arm, "dict") and not _may_be_given_none(e, arm)) for arm in arms(owner)
     ):
         return FALSE
     # A key that is loaded where nothing would catch its absence is there.

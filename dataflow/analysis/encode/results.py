@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 
 from dataflow.analysis import limits
-from dataflow.analysis.encode.calls import Arguments, arguments, awaited_call, instance, method_name, returned
+from dataflow.analysis.encode.arguments import Arguments, arguments
+from dataflow.analysis.encode.calls import awaited_call, instance, method_name, returned
 from dataflow.analysis.encode.encoding import Encoding
 from dataflow.analysis.encode.frames import Frame, Site
 from dataflow.analysis.encode.models import FUNCTIONS, METHODS, Call

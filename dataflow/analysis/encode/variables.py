@@ -36,6 +36,8 @@ def load_variable(e: Encoding, memory: Memory, variable: Variable, site: Site) -
     if variable.storage is Storage.CELL and holder is None and now is None and not is_around and not frame.static:
         return e.widened(site)  # It is of some call of a function, and which is not known.
     stores = _settled_stores(e, variable, holder, is_described=now is not None)
+    if stores is None and _may_be_other_code(e, variable):
+        return e.symbol(Role.WIDENED, site, step, ANYTHING)
     if stores is None:
         if now is not None and Location(holder, field) not in e.in_memory:
             e.in_memory[Location(holder, field)] = e.described(now, step)
@@ -76,6 +78,16 @@ def _settled_stores(
         return stores if is_own and (is_once or is_described) and not writes.unbounded else None
 
     return e.once(("settled", variable, is_described), work)
+
+
+def _may_be_other_code(e: Encoding, variable: Variable) -> bool:
+    """Whether reflection may put something else in the place of a function or a class."""
+
+    def work() -> bool:
+        is_code = any(thing.kind in ("function", "class") for thing in e.resolver.variable(variable))
+        return is_code and not e.interferences.writers.of(Place(Field("variable", variable))).are_all_by(variable)
+
+    return e.once(("replaced", variable), work)
 
 
 def _enclosing(code: Code | None) -> Iterator[Code]:

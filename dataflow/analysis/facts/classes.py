@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 
 from dataflow.analysis import limits
-from dataflow.analysis.facts.things import Thing, Things, external, is_open, may_be_seen, type_name
+from dataflow.analysis.facts.things import Thing, Things, external, is_open, may_be_seen
 from dataflow.analysis.facts.uses import Access, Uses, codes_of, file_reflections
 from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Storage, Variable
 from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim, named, per_code, users
@@ -16,7 +16,6 @@ from dataflow.syntax.trees import CONSTRUCTORS, last_name
 _PLAIN_BASES = frozenset(map(external, ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol")))
 # These store only what was stored under that name already, or is being.
 _FORWARDERS = ("__setattr__", "__setstate__")
-_CONTAINER_HOMES = ("builtins.", "collections.", "typing.", "typing_extensions.")
 _CLASS_MAKERS = (external("builtins.type"), external("types.new_class"))
 
 
@@ -148,9 +147,6 @@ class Classes:
         if a.kind == "external" and b.kind == "instance":
             is_typed = a.detail == "declared" or a.of.rpartition(".")[2][:1].isupper()
             is_protocol = a.of.startswith(("typing.", "collections.abc."))
-            if type_name(a):  # It is declared a builtin container, so its class must plainly be one.
-                bases = self.unseen_bases(b.of) if may_be_seen(a) else ()
-                return any(base.kind != "external" or base.of.startswith(_CONTAINER_HOMES) for base in bases)
             return may_be_seen(a) and (is_protocol or not is_typed or bool(self.unseen_bases(b.of)))
         if a.kind == b.kind == "external":
             return bool(a.of == b.of) or ("()" in a.of and "()" in b.of and (may_be_seen(a) or may_be_seen(b)))

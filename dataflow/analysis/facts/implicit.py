@@ -6,8 +6,8 @@ from dataflow.analysis.facts.classes import class_of, is_constructor, is_special
 from dataflow.analysis.facts.flow import Flow, Tracer
 from dataflow.analysis.facts.library import PASSIVE_BASES, PROTOCOL_METHODS
 from dataflow.analysis.facts.things import Thing
-from dataflow.analysis.ir import Code, Instruction, Op
-from dataflow.analysis.ir.chains import is_attribute, users
+from dataflow.analysis.ir import Code, Instruction, Op, Storage, Variable
+from dataflow.analysis.ir.chains import accesses, is_attribute, users
 
 # These fill in an object that nobody else has yet.
 _RESTORERS = ("__setstate__",)
@@ -67,6 +67,31 @@ class ImplicitCalls:
         # A base that is not seen may call what overrides its methods, as `Thread.start` calls `run`.
         bases = classes.unseen_bases(cls)
         return any(base.kind != "external" or not base.of.startswith(PASSIVE_BASES) for base in bases)
+
+    def is_by_its_wrapper(self, call: Instruction) -> bool:
+        """Whether a call is of a class's saved `__init__`, on the `self` of a function that only takes its place."""
+        wrapper, assignments = call.code, self._resolver.uses.assignments
+        if call.op is not Op.CALL or call.data[:1] != ("",) or wrapper.made_by is None:
+            return False
+
+        def only_value(load: Instruction) -> Instruction | None:
+            stores = assignments(load.data) if type(load.data) is Variable else []
+            return stores[0].args[0] if len(stores) == 1 and stores[0].op is Op.STORE else None
+
+        saved, first = only_value(call.args[0]), only_value(call.args[1])
+        if not (saved and is_attribute(saved) and saved.data == "__init__" and first in wrapper.body.parameters[:1]):
+            return False
+        cls, values = saved.args[0], [wrapper.made_by]
+        for user in (user for value in values for user in users(value)):
+            if user.op is Op.STORE and type(user.data) is Variable and user.data.storage is Storage.LOCAL:
+                values += [one for one in accesses(user.code)[user.data] if one.op is Op.LOAD and one not in values]
+            elif user.op is Op.CALL and (maker := user.args[0]).op is Op.CALL:
+                if self._tracer.calls.targets(maker).externals != ["functools.wraps"]:
+                    return False
+                values.append(user)
+            elif not (user.op is Op.STORE and user.data == "__init__" and user.args[0].data is cls.data):
+                return False
+        return only_value(cls) is not None
 
 
 def is_a_decorator(site: Instruction) -> bool:

@@ -19,7 +19,7 @@ from dataflow.analysis.facts.lifetimes import Lifetime
 from dataflow.analysis.facts.uses import Reflection, TooCommon
 from dataflow.analysis.facts.writers import Change, Field, Place, Write, Writers
 from dataflow.analysis.ir import Code, Instruction, Op, Storage, Variable
-from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim, users
+from dataflow.analysis.ir.chains import is_attribute, is_prim
 
 _ENTRY = Field("attribute", "")  # Each call of the root is taken to write this, so that its writers are the re-entries.
 
@@ -164,7 +164,7 @@ class Interferences:
             yield Write(site, change), via_root
         found.has_other_writers |= not (via_root or flow.calls or flow.runs or is_constructor(code))
         for site in (*flow.calls, *flow.runs):
-            if is_own and code.name == "__init__" and _is_by_its_wrapper(site):
+            if is_own and code.name == "__init__" and self._implicit.is_by_its_wrapper(site):
                 continue  # Whatever runs the wrapper by name is among these sites too.
             receiver = _receiver(site) if is_own and site in flow.calls else None
             verdict = True if receiver is None else self.writers.may_be(receiver, place)
@@ -225,23 +225,3 @@ def _receiver(site: Instruction) -> Instruction | None:
         return None
     is_unbound = callee.data == "__init__" and site.data[:1] == ("",) and is_receiver(site.args[1])
     return site.args[1] if is_unbound and not is_receiver(callee.args[0]) else callee.args[0]
-
-
-def _is_by_its_wrapper(call: Instruction) -> bool:
-    """Whether a call is made, on its own first parameter, by a function that is only ever stored as an `__init__`."""
-    wrapper = call.code
-    if call.op is not Op.CALL or call.data[:1] != ("",) or wrapper.made_by is None or not wrapper.body.parameters:
-        return False
-    first = call.args[1].data
-    touching = accesses(wrapper)[first] if type(first) is Variable else []
-    stores = [one.args for one in touching if one.op is not Op.LOAD]
-    values, places = [wrapper.made_by], set[object]()
-    for value in values:
-        for user in users(value):
-            if user.op is Op.STORE and type(user.data) is Variable and user.data.storage is Storage.LOCAL:
-                values += [one for one in accesses(user.code)[user.data] if one.op is Op.LOAD and one not in values]
-            elif is_a_decorator(user) and value is wrapper.made_by:
-                values.append(user)
-            else:
-                places.add(user.data if user.op is Op.STORE else "")
-    return stores == [(wrapper.body.parameters[0],)] and places == {"__init__"}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from dataflow.analysis import limits
 from dataflow.analysis.facts import library
@@ -138,14 +138,8 @@ class Resolver:
     def declared(self, annotation: ast.expr | None, code: Code) -> Things:
         """Return the instances that an annotation allows, or nothing if it allows anything."""
         found: list[Thing] = []
-        for first, *rest in (name or ("",) for name in named_types(annotation)) if annotation else ():
-            scope = code.parent
-            while scope is not None and not (scope.kind == "function" and first in scope.variables):
-                scope = scope.parent
-            things = self.variable(scope.variables[first] if scope else global_variable(code, first))
-            for name in rest:
-                things = union(self.attribute(thing, name) for thing in things)
-            for thing in things:
+        for path in named_types(annotation) if annotation else ():
+            for thing in self.named(path or ("",), code):
                 if thing.kind == "class" and not self.classes.is_structural(thing.of):
                     found.append(Thing("instance", thing.of, False))
                 elif thing.kind == "external" and not thing.of.endswith(_SAYS_NOTHING):
@@ -153,6 +147,16 @@ class Resolver:
                 else:
                     return ()
         return tuple(found)
+
+    def named(self, path: Sequence[str], code: Code) -> Things:
+        """Return what a dotted name in an annotation stands for."""
+        first, scope = path[0], code.parent
+        while scope is not None and not (scope.kind == "function" and first in scope.variables):
+            scope = scope.parent
+        things = self.variable(scope.variables[first] if scope else global_variable(code, first))
+        for name in path[1:]:
+            things = union(self.attribute(thing, name) for thing in things)
+        return things
 
     def _variable(self, variable: Variable) -> Things:
         stores = [store for store in self.uses.assignments(variable) if store.op is Op.STORE]

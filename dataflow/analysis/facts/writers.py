@@ -62,6 +62,12 @@ class Writes:
     is_given: bool = False
     is_partial: bool = False  # A search stopped early.
 
+    def are_all_by(self, key: Hashable) -> bool:
+        """Whether each write spells the attribute or the variable, so that the resolver has seen its value."""
+        names = (key, getattr(key, "name", key))
+        steps = (write.instruction for write in self.found)
+        return not self.unbounded and all(step.data in names or is_prim(step, "import all") for step in steps)
+
 
 class Writers:
     def __init__(self, tracer: Tracer) -> None:
@@ -114,19 +120,21 @@ class Writers:
     def _may_be_its_class(self, value: Instruction, sources: Flow, place: Place) -> bool:
         """A store to a class shows through in each instance that has no such attribute of its own."""
         classes = tuple(thing for thing in self._tracer.made(sources) if thing.kind == "class")
-        if self._classes.may_meet(classes, place.things):
+        if self._classes.may_meet(classes, place.things) or (sources.is_introspected and is_open(place.things)):
             return True
-        if sources.is_complete and not sources.is_unpacked:
+        if sources.is_complete and not (sources.is_unpacked or sources.is_introspected):
             return False
         instances = (thing for thing in place.things if thing.kind == "instance")
         members = (one for thing in instances for one in self._resolver.definitions(thing, str(place.field.key)))
         flows = (self._tracer.instantiations(one.owner) for one in members if self._uses.assignments(one))
-        return any(value in flow.aliases or flow.lost for flow in flows)
+        return any(sources.is_introspected or value in flow.aliases or flow.lost for flow in flows)
 
     def _may_both_be_given(self, value: Instruction, place: Place) -> bool:
         things = self._resolver.things(value)
         is_typed = any(thing.kind == "instance" for thing in things) and not is_open(place.things)
-        return is_typed or (place.source is not None and value.code is place.source.code)
+        if is_typed or place.source is None or value.code is place.source.code:
+            return is_typed or place.source is not None
+        return not self._tracer.origins(value).given_to.keys().isdisjoint(self._tracer.origins(place.source).given_to)
 
     def _variable(self, writes: Writes, variable: Variable) -> None:
         writes.found += [Write(store, step_of(store)) for store in self._uses.assignments(variable)]
@@ -233,7 +241,10 @@ class Writers:
         except TooCommon:
             return
         for call in calls:
-            if any(arg.op is Op.CONST and arg.data == name for arg in call.args[1:]):
+            if any(
+                type(arg.data) is str and arg.op is Op.CONST and arg.data.rpartition(".")[2] == name
+                for arg in call.args[1:]
+            ):
                 for callee in self._resolver.things(call.args[0]):
                     if callee.kind == "external" and not callee.of.startswith("builtins.") and "()." not in callee.of:
                         is_decorator = call.code.kind == "class" and "valid" in callee.of

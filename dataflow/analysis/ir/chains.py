@@ -56,6 +56,7 @@ def named(code: Code) -> dict[str, list[Instruction]]:
         data, op = instruction.data, instruction.op
         if op is Op.CALL:
             texts = [arg.data for arg in instruction.args if arg.op is Op.CONST and type(arg.data) is str]
+            texts += [text.rpartition(".")[2] for text in texts[:1]]  # As in `patch("package.name")`.
             for name in dict.fromkeys([*data, *texts]) if texts or any(data) else ():
                 found.setdefault(name, []).append(instruction)
         elif op is Op.LOAD or op is Op.STORE or op is Op.DELETE:

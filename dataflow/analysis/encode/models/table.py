@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from dataflow.analysis.encode.calls import Arguments
+from dataflow.analysis.encode.arguments import Arguments
 from dataflow.analysis.encode.encoding import Encoding
 from dataflow.analysis.encode.frames import Site
 from dataflow.analysis.encode.values import (

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataflow.analysis.facts import library
-from dataflow.analysis.facts.classes import is_constructor, members
+from dataflow.analysis.facts.classes import is_constructor, is_special, members
 from dataflow.analysis.facts.flow.parameters import back_from_parameter, back_to_instances, is_a_container
 from dataflow.analysis.facts.flow.result import SOME_KEY, Attribute, Form, Hold, Result, key_of
 from dataflow.analysis.facts.flow.search import Node, Search, fields, is_yield
@@ -170,6 +170,7 @@ def _made(search: Search, value: Instruction, hold: Hold) -> None:
 
 def _loaded(search: Search, load: Instruction, receiver: Instruction, name: str, hold: Hold) -> None:
     owners = search.resolver.things(receiver)
+    search.found.is_introspected |= is_special(name)
     if name == "__dict__":
         _namespace(search, load, receiver, hold)
     elif any(owner.kind == "external" and "()" in owner.of and is_standard(owner.of) for owner in owners):
@@ -253,6 +254,7 @@ def _call(search: Search, call: Instruction, hold: Hold) -> None:
     for name in targets.externals:
         effect = library.effect_of(name)
         _made(search, call, hold)
+        search.found.is_introspected |= name == "builtins.type"
         if name == "builtins.getattr" and len(given) > 1 and given[1].op is Op.CONST and type(given[1].data) is str:
             search.back(Attribute(given[1].data, search.resolver.things(given[0])), hold)
             for default in given[2:]:
@@ -302,6 +304,7 @@ def _method(search: Search, call: Instruction, name: str, hold: Hold) -> None:
         search.lose(call)
         return
     receiver, given = call.args[0].args[0], call.args[1:]
+    search.found.is_introspected |= is_special(name)
     if name in library.TAKING:
         search.back(receiver, hold.within(key_of(given[0]) if given else SOME_KEY, seeking=True))
         for default in given[1:]:

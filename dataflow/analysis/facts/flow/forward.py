@@ -155,6 +155,7 @@ def _use(search: Search, value: Instruction, user: Instruction, hold: Hold) -> N
     elif op is Op.CLOSURE:
         for parameter in user.data.body.parameters:
             if parameter.data.default is not None and args[parameter.data.default] is value:
+                search.found.is_shared = True
                 search.forth(parameter, hold)
     elif op is Op.RAISE and hold.is_it:
         search.found.calls[user] = None  # A class is called, and an instance is caught somewhere.
@@ -238,7 +239,7 @@ def _store(search: Search, value: Instruction, store: Instruction, hold: Hold) -
             search.put(args[0], hold.rekeyed() if is_slice else hold.within(key_of(args[1])))
     elif args[1] is value:
         search.forth(Attribute(place, search.resolver.things(args[0])), hold)
-        if place == "__dict__":
+        if place == "__dict__" or (is_special(place) and search.is_code and not hold.path):  # Python may call it.
             search.lose(store)
         for setter in (*search.accessors(args[0], place, "setter"), *_store_hooks(search, args[0], place)):
             for parameter in setter.body.parameters[1:][-1:]:

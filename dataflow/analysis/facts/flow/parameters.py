@@ -14,6 +14,7 @@ from dataflow.analysis.ir import Code, Instruction, Op
 def back_from_parameter(search: Search, parameter: Instruction, hold: Hold) -> None:
     code = parameter.code
     search.found.is_given = True
+    search.found.given_to[code] = None
     if code.kind == "graph" and code.made_by is None:
         _input(search, code, hold)
         return

@@ -95,9 +95,11 @@ class Flow:
     doubts: dict[Reflection, None] = field(default_factory=dict)  # These may get at it, for all that could be told.
     files: dict[Code, None] = field(default_factory=dict)  # The modules in which something holds it.
     entered: dict[Code, None] = field(default_factory=dict)  # The functions that may get it from another call.
+    given_to: dict[Code, None] = field(default_factory=dict)  # The functions whose parameters it came through.
     is_given: bool = False  # It may come from unseen code.
     is_unpacked: bool = False  # It may be an attribute of an object of unknown class, where a library may have put it.
-    is_shared: bool = False  # An attribute, or a variable that is not local, holds it.
+    is_introspected: bool = False  # Python itself may give it, as it does an object's class.
+    is_shared: bool = False  # An attribute, a default or a variable that is not local, holds it.
     is_kept: bool = False  # A wrapper is stored where it outlives a call.
     overflowed: bool = False
 
