@@ -7,8 +7,6 @@ Past a limit the answer is "may be anything", which can cost a proof and never m
 RESOLUTION_DEPTH = 30
 # Functions that are opened for one name. A name that more have, such as `name`, says nothing about one object.
 UNITS_PER_NAME = 150
-# Stores of one attribute that are read one by one. More are first sorted by class, which keeps large files linear.
-STORES_READ = 50
 # Steps in following one object. A parser's list of tokens takes hundreds; what takes more has gone everywhere.
 FLOW_STEPS = 1_500
 # Further steps once the object is lost. What they find can only make a reason or a witness better.
@@ -23,6 +21,8 @@ ORIGIN_STEPS = 400
 REFLECTION_STEPS = 150
 # Functions whose reflection is all traced. With more, that in unrelated files is listed as an assumption.
 TRACED_REFLECTIONS = 12
+# Functions and files with a class whose base is computed. With more, such a class extends only what its file names.
+COMPUTED_BASES = 50
 # Steps in following a `__dict__`, or all instances of a class. What stays within a few functions takes fewer.
 INSTANCE_STEPS = 400
 # Flows that wait on other flows, as when an object is handed to a callback that is itself a parameter.

@@ -7,12 +7,13 @@ notes what each function and loop calls, as that is spelt.
 from __future__ import annotations
 
 import ast
+import builtins
 import math
 from bisect import bisect_left, bisect_right
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from dataflow.syntax.trees import dotted
+from dataflow.syntax.trees import Def, dotted, last_name
 
 TOP = 0  # The unit of all that stands outside function bodies.
 # Filed under `defines`: a class statement, and one whose bases may be classes that its unit does not name.
@@ -43,6 +44,7 @@ class Index(NamedTuple):
     mentions: dict[str, int]  # Identifiers, and strings that could be one.
     stores: dict[str, int]  # Attributes that are assigned or deleted, and names that are declared `global`.
     defines: dict[str, int]  # Names of functions and classes.
+    own: dict[str, int]  # The names that a method mentions only as attributes of its `self`.
     functions: dict[str, list[FunctionRow]]  # At any depth, by name.
     classes: dict[str, str]  # The bases of each.
     imported: dict[str, str]  # The dotted name behind each name that an import binds, with a dot for each level.
@@ -71,20 +73,25 @@ def key(name: str) -> str:
 
 def index_of(tree: ast.Module) -> Index:
     lines = [TOP]
-    tables: tuple[dict[str, int], ...] = ({}, {}, {})
-    bodies: list[list[Any]] = [tree.body]
+    tables: tuple[dict[str, int], ...] = ({}, {}, {}, {})
+    units: list[Any] = [tree]
+    statements: list[list[ast.ClassDef]] = []  # Of each unit.
     calls: list[ast.Call] = []
     noted: list[Any] = []
-    for place, body in enumerate(bodies):
+    methods: set[ast.stmt] = set()
+    for place, unit in enumerate(units):
+        start = len(noted)
         functions: list[ast.FunctionDef | ast.AsyncFunctionDef] | None = None if place else []
-        for table, names in zip(tables, _names(body, functions, calls, noted), strict=True):
+        for table, names in zip(tables, _names(unit.body, functions, calls, noted, unit in methods), strict=True):
             for name in names:
                 filed = key(name) if "__" in name else name
                 table[filed] = table.get(filed, 0) | 1 << place
+        statements.append([node for node in noted[start:] if type(node) is ast.ClassDef and node.bases])
+        methods = methods if place else _methods(noted)
         for function in functions or ():
             lines.append(function.lineno)
-            bodies.append(function.body)
-    mentions, stores, defines = tables
+            units.append(function)
+    mentions, stores, defines, own = tables
     paths = "\n".join(dict.fromkeys(str(node.value)[-_PATH_END:] for node in noted if type(node) is ast.Constant))
     noted.sort(key=lambda node: node.lineno)
     spelt = _Calls(calls, defines)
@@ -94,27 +101,61 @@ def index_of(tree: ast.Module) -> Index:
         if type(node) is ast.ClassDef:
             classes[node.name] = " ".join([*classes.get(node.name, "").split(), *map(dotted, node.bases)])
     whiles = tuple(node.lineno for node in noted if type(node) is ast.While)
-    return Index(tuple(lines), mentions, stores, defines, rows, classes, _imported(noted), paths, whiles, fors)
+    imported = _imported(noted)
+    for place, unit in enumerate(units):
+        if statements[place] and _computes_a_base(unit, statements[place], classes.keys() | imported.keys()):
+            defines[COMPUTED_CLASS] = defines.get(COMPUTED_CLASS, 0) | 1 << place
+    return Index(tuple(lines), mentions, stores, defines, own, rows, classes, imported, paths, whiles, fors)
+
+
+def _methods(noted: list[Any]) -> set[ast.stmt]:
+    """Return the functions that stand right in a class, and take its instance as `self`."""
+    return {
+        node
+        for cls in noted
+        for node in (cls.body if type(cls) is ast.ClassDef else ())
+        if isinstance(node, Def)
+        and [one.arg for one in (*node.args.posonlyargs, *node.args.args)][:1] == ["self"]
+        and "staticmethod" not in map(last_name, node.decorator_list)
+    }
+
+
+def _computes_a_base(unit: ast.AST, statements: list[ast.ClassDef], known: set[str]) -> bool:
+    """Whether a base is anything but the name of a class or of an import, perhaps dotted or with type parameters."""
+    nodes = () if isinstance(unit, ast.Module) else list(ast.walk(unit))
+    variables = {node.arg for node in nodes if type(node) is ast.arg}
+    variables |= {node.id for node in nodes if type(node) is ast.Name and type(node.ctx) is not ast.Load}
+    for base in (base for statement in statements for base in statement.bases):
+        while isinstance(base, ast.Attribute | ast.Subscript):
+            base = base.value
+        if type(base) is not ast.Name or base.id in variables or not (base.id in known or hasattr(builtins, base.id)):
+            return True
+    return False
 
 
 def _names(
-    body: list[Any], functions: list[Any] | None, calls: list[ast.Call], noted: list[Any]
+    body: list[Any], functions: list[Any] | None, calls: list[ast.Call], noted: list[Any], is_method: bool
 ) -> tuple[set[str], ...]:
     """Return a unit's names for each table. Given `functions`, collect those and leave their bodies out."""
     mentions: set[str] = set()
     stores: set[str] = set()
     defines: set[str] = set()
+    own: set[str] = set()
     nodes = list(body)
     for node in nodes:
         kind = type(node)
         if kind is ast.Name:
             mentions.add(node.id)
+            if node.id == "self" and type(node.ctx) is not ast.Load:
+                is_method = False
         elif kind is ast.Attribute:
-            # Every constructor has `super().__init__`, so that is looked for in a class's family.
-            if node.attr != "__init__" or getattr(getattr(node.value, "func", None), "id", "") != "super":
-                mentions.add(node.attr)
             if type(node.ctx) is not ast.Load:
                 stores.add(node.attr)
+            if type(node.value) is ast.Name and node.value.id == "self":
+                own.add(node.attr)
+            # Every constructor has `super().__init__`, so that is looked for in a class's family.
+            elif node.attr != "__init__" or getattr(getattr(node.value, "func", None), "id", "") != "super":
+                mentions.add(node.attr)
             nodes.append(node.value)
         elif kind is ast.Constant:
             if type(node.value) is str and node.value.isidentifier():
@@ -135,6 +176,7 @@ def _names(
             nodes += node.keywords
         elif kind is str:
             mentions.update(node.split("."))
+            is_method = is_method and node != "self"  # An inner function, a pattern or the like binds it anew.
         elif kind is list:
             nodes += node
         elif isinstance(node, ast.AST):
@@ -147,8 +189,7 @@ def _names(
                 defines.add(node.name)
                 fields = tuple(field for field in fields if field != "name")
                 if isinstance(node, ast.ClassDef):
-                    is_plain = functions is not None and not any(isinstance(base, ast.Call) for base in node.bases)
-                    defines.update((CLASS,) if is_plain or not node.bases else (CLASS, COMPUTED_CLASS))
+                    defines.add(CLASS)
                 elif functions is not None:
                     functions.append(node)
                     fields = ("args", "decorator_list")
@@ -157,7 +198,8 @@ def _names(
             for field in fields:
                 if child := getattr(node, field, None):
                     nodes.append(child)
-    return mentions, stores, defines
+    only_own = set(map(key, own)).difference(map(key, mentions)) if is_method else set()
+    return mentions | own, stores, defines, only_own
 
 
 def _constant_name(call: ast.Call) -> str:

@@ -80,6 +80,9 @@ class Scope:
         scopes = [self]
         for scope in scopes:
             scopes += scope._children.values()
+            for kept, _ in scope._kept.values() if scope is self else ():
+                if hasattr(kept, "dismantle"):
+                    kept.dismantle()
             vars(scope).clear()
 
     @cached_property

@@ -45,6 +45,7 @@ def check_module(module: Module, project: Project, model_calls: Iterable[str] = 
     program = Program(project, home=module)
     roles = Roles(program, model_calls)
     parts = [_check(program, roles, loop)[0] for loop in roles.listed(module)]
+    program.dismantle()
     loops = [loop for part in parts for loop in part.report.loops]
     findings = [finding for part in parts for finding in part.report.findings]
     return Checked(Report(loops, findings), any(part.is_faulty for part in parts))

@@ -298,7 +298,7 @@ def class_constant(e: Encoding, things: Things, name: str, site: Site) -> Value 
     if any(base.startswith("enum.") for base in bases):
         return _enum_member(e, cls, bases, name, value)
     owners = (Thing("class", cls, False),)
-    for store in e.program.uses.stores(name):
+    for store in e.resolver.touches.stores(name, owners):
         assert store.receiver is not None
         if any(
             t.kind != "instance" and e.program.classes.may_meet((t,), owners) for t in e.resolver.things(store.receiver)

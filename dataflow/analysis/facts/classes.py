@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import Any, TypeVar
 
 from dataflow.analysis import limits
 from dataflow.analysis.facts.things import Thing, Things, external, is_open, may_be_seen
-from dataflow.analysis.facts.uses import Access, Uses, codes_of, file_reflections
+from dataflow.analysis.facts.uses import Uses, codes_of, file_reflections
 from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Storage, Variable
 from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim, named, per_code, users
 from dataflow.syntax.index import CLASS, COMPUTED_CLASS, TOP
+from dataflow.syntax.modules import Module
 from dataflow.syntax.trees import CONSTRUCTORS, last_name
 
 # Bases that add nothing which an analysis could miss.
+T = TypeVar("T")
+
 _PLAIN_BASES = frozenset(map(external, ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol")))
 # These store only what was stored under that name already, or is being.
 _FORWARDERS = ("__setattr__", "__setstate__")
@@ -29,15 +34,41 @@ class Classes:
         self._children: dict[Code, list[Code]] = {}
         self._subclasses: dict[Code, list[Code]] = {}
         self._families: dict[Code, dict[Code, None]] = {}
-        self._stores: dict[str, dict[Code | None, list[tuple[int, Access]]]] = {}
+        self._open: set[tuple[int, Code]] = set()
+        self._stood_in: set[tuple[int, Code]] = set()
+        self._provisional: list[tuple[dict[Code, Any], Code]] = []
         self._extended: set[Code] = set()
 
+    def _once(self, table: dict[Code, T], cls: Code, meanwhile: T, work: Callable[[Code], T]) -> T:
+        """To resolve a base may take the very answer that waits for it. What rests on a stand-in is not kept."""
+        key = id(table), cls
+        if cls in table:
+            if key in self._open:
+                self._stood_in.add(key)
+            return table[cls]
+        table[cls] = meanwhile
+        self._open.add(key)
+        try:
+            found = work(cls)
+        finally:
+            del table[cls]
+            self._open.remove(key)
+            if key in self._stood_in:
+                self._stood_in.remove(key)
+                while self._provisional:
+                    other, one = self._provisional.pop()
+                    del other[one]
+        table[cls] = found
+        if self._stood_in:
+            self._provisional.append((table, cls))
+        return found
+
     def bases(self, cls: Code) -> list[Things]:
-        if cls not in self._bases:
-            self._bases[cls] = []
-            given = statement_of(cls).args[1]
-            self._bases[cls] = list(map(self._base, given.args)) if given.op is Op.NEW else [self._resolve(given)]
-        return self._bases[cls]
+        return self._once(self._bases, cls, [], self._find_bases)
+
+    def _find_bases(self, cls: Code) -> list[Things]:
+        given = statement_of(cls).args[1]
+        return list(map(self._base, given.args)) if given.op is Op.NEW else [self._resolve(given)]
 
     def _base(self, base: Instruction) -> Things:
         while base.op is Op.LOAD and base.data is ITEM and not is_open(self._resolve(base.args[0])):
@@ -48,16 +79,16 @@ class Classes:
 
     def order(self, cls: Code) -> list[Code]:
         """Return a class and its seen ancestors, in the order that Python searches them (C3)."""
-        if cls not in self._orders:
-            self._orders[cls] = [cls]
-            parents = [thing.of for base in self.bases(cls) for thing in base if thing.kind == "class"]
-            lines = [list(self.order(parent)) for parent in parents if parent is not cls] + [parents]
-            found = [cls]
-            while lines := [rest for line in lines if (rest := [one for one in line if one not in found])]:
-                heads = (line[0] for line in lines if not any(line[0] in other[1:] for other in lines))
-                found.append(next(heads, lines[0][0]))
-            self._orders[cls] = found
-        return self._orders[cls]
+        return (not self._open and self._orders.get(cls)) or self._once(self._orders, cls, [cls], self._linearize)
+
+    def _linearize(self, cls: Code) -> list[Code]:
+        parents = [thing.of for base in self.bases(cls) for thing in base if thing.kind == "class"]
+        lines = [list(self.order(parent)) for parent in parents if parent is not cls] + [parents]
+        found = [cls]
+        while lines := [rest for line in lines if (rest := [one for one in line if one not in found])]:
+            heads = (line[0] for line in lines if not any(line[0] in other[1:] for other in lines))
+            found.append(next(heads, lines[0][0]))
+        return found
 
     def unseen_bases(self, cls: Code) -> list[Thing]:
         things = (thing for ancestor in self.order(cls) for base in self.bases(ancestor) for thing in base)
@@ -74,14 +105,15 @@ class Classes:
 
     def subclasses(self, cls: Code) -> list[Code]:
         """Return a class and all that may inherit from it."""
-        if cls not in self._subclasses:
-            found = self._subclasses[cls] = [cls]
-            seen = {cls}
-            for one in found:
-                children = [child for child in self._direct(one) if child not in seen]
-                seen.update(children)
-                found += children
-        return self._subclasses[cls]
+        return self._once(self._subclasses, cls, [cls], self._descend)
+
+    def _descend(self, cls: Code) -> list[Code]:
+        found, seen = [cls], {cls}
+        for one in found:
+            children = [child for child in self._once(self._children, one, [], self._direct) if child not in seen]
+            seen.update(children)
+            found += children
+        return found
 
     def is_extended_unseen(self, cls: Code) -> bool:
         """Whether a call of `type` makes a subclass of it."""
@@ -89,9 +121,12 @@ class Classes:
 
     def family(self, cls: Code) -> dict[Code, None]:
         """Return the classes whose methods may get an instance of this one as `self`."""
-        if cls not in self._families:
-            self._families[cls] = dict.fromkeys(one for sub in self.subclasses(cls) for one in self.order(sub))
-        return self._families[cls]
+        return (not self._open and self._families.get(cls)) or self._once(
+            self._families, cls, {cls: None}, self._gather
+        )
+
+    def _gather(self, cls: Code) -> dict[Code, None]:
+        return dict.fromkeys(one for sub in self.subclasses(cls) for one in self.order(sub))
 
     def of(self, thing: Thing) -> list[Code]:
         """Return the classes that a class or an instance may have."""
@@ -117,26 +152,6 @@ class Classes:
                     return True
         return False
 
-    def stores(self, name: str, owners: Things) -> Iterable[Access]:
-        """Return the stores of an attribute, perhaps without those that unrelated classes make on `self`."""
-        is_common = len(self._uses.named(name, "stores")) > limits.STORES_READ
-        if not is_common or not all(owner.kind in ("instance", "class", "super") for owner in owners):
-            return self._uses.stores(name)
-        if name not in self._stores:
-            found: dict[Code | None, list[tuple[int, Access]]] = {}
-            for place, store in enumerate(self._uses.stores(name)):
-                found.setdefault(self._class_of_self(store.receiver), []).append((place, store))
-            self._stores[name] = found
-        related = {None, *(cls for owner in owners for cls in self.family(owner.of))}
-        return [store for _, store in sorted(row for cls in related for row in self._stores[name].get(cls, ()))]
-
-    def _class_of_self(self, value: Instruction | None) -> Code | None:
-        """Return the class of a method, if a value is its `self` and nothing else."""
-        if value is None or value.op is not Op.LOAD or type(value.data) is not Variable:
-            return None
-        is_self = [store.args for store in self._uses.assignments(value.data)] == [(receiver_of(value.code),)]
-        return class_of(value.code) if is_self else None
-
     def _meets(self, a: Thing, b: Thing) -> bool:
         if a.kind in ("any", "param"):
             return b.kind != "const" and not (b.kind == "external" and b.of.startswith("builtins."))
@@ -153,31 +168,43 @@ class Classes:
         return a.kind != "const" and a[:2] == b[:2]
 
     def _direct(self, cls: Code) -> list[Code]:
-        if cls not in self._children:
-            self._children[cls] = []
-            others = dict.fromkeys(other for other in self._candidates(cls) if other is not cls)
-            self._children[cls] = [other for other in others if self._may_inherit(other, cls)]
-        return self._children[cls]
+        others = dict.fromkeys(other for other in (*self._candidates(cls), *self._computed(cls)) if other is not cls)
+        return [other for other in others if self._may_inherit(other, cls)]
 
     def _may_inherit(self, child: Code, parent: Code) -> bool:
         things = (thing for base in self.bases(child) for thing in base)
         return any(thing.kind in ("any", "param") or (thing.kind == "class" and thing.of is parent) for thing in things)
 
     def _candidates(self, cls: Code) -> Iterator[Code]:
-        """Yield the classes that stand beside a mention of this one, under any name, or have computed bases."""
-        project, names = self._uses.project, [cls.name]
+        """Yield the classes that stand beside a mention of this one, under any name."""
+        names = [cls.name]
         for name in names:
-            for module, line in project.units("mentions", name):
-                has_class = module.outline.names.has("defines", CLASS, line)
-                is_made = any(module.outline.names.has("mentions", maker, line) for maker in ("type", "new_class"))
-                for code in codes_of(module, line) if line == TOP or has_class or is_made else ():
+            for module, line in self._uses.units("mentions", name):
+                index = module.outline.names
+                is_made = index.has("mentions", "type", line) or index.has("mentions", "new_class", line)
+                for code in (
+                    codes_of(module, line) if line == TOP or is_made or index.has("defines", CLASS, line) else ()
+                ):
                     if code.kind == "class":
                         yield code
                     for load in named(code).get(name, ()):
                         names += [alias for alias in _aliases(load) if alias not in names]
                         if is_made and self._is_extended(load):
                             self._extended.add(cls)
-        yield from (code for code in self._uses.codes("defines", COMPUTED_CLASS, None) if code.kind == "class")
+
+    def _computed(self, cls: Code) -> Iterator[Code]:
+        """Yield the classes that stand beside one whose base is computed, and so may be this one."""
+        is_many = sum(map(len, self._computing.values())) > limits.COMPUTED_BASES
+        for module, lines in self._computing.items():
+            if not is_many or module in (cls.module, self._uses.home) or cls.name in module.outline.names.mentions:
+                yield from (code for line in lines for code in codes_of(module, line) if code.kind == "class")
+
+    @cached_property
+    def _computing(self) -> dict[Module, list[int]]:
+        found: dict[Module, list[int]] = {}
+        for module, line in self._uses.project.units("defines", COMPUTED_CLASS):
+            found.setdefault(module, []).append(line)
+        return found
 
     def _is_extended(self, load: Instruction) -> bool:
         calls = (call for bases in users(load) if bases.op is Op.NEW for call in users(bases) if call.op is Op.CALL)

@@ -32,3 +32,8 @@ class Program:
         if (root, tracer) not in self._interferences:
             self._interferences[root, tracer] = Interferences(tracer, root)
         return self._interferences[root, tracer]
+
+    def dismantle(self) -> None:
+        """Drop all that it keeps, so that freeing that takes no garbage collection."""
+        for part in (self.uses, self.resolver, self.calls, self.tracer, self.hasty_tracer, self):
+            vars(part).clear()

@@ -25,6 +25,7 @@ from dataflow.analysis.facts.things import (
     types_of,
     union,
 )
+from dataflow.analysis.facts.touches import Touches
 from dataflow.analysis.facts.uses import Uses, is_only_called, star_imports
 from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Storage, Variable
 from dataflow.analysis.ir.cfg import control_flow
@@ -44,10 +45,10 @@ class Resolver:
     def __init__(self, uses: Uses, reader: LiveReader) -> None:
         self.uses = uses
         self.classes = Classes(uses, self.things)
+        self.touches = Touches(uses, self.classes)
         self.memory = Memory(reader, self.things)
         self._known: dict[Hashable, Things] = {}
         self._depth = 0
-        self._replacing: list[tuple[Instruction, Instruction | None]] | None = None
         self._replaced: dict[Things, list[Instruction | None]] = {}
         self._is_listing = False
 
@@ -189,9 +190,10 @@ class Resolver:
                 yield self.attribute(source, name)
             elif source.kind == "external" and not self._is_bound(variable):
                 yield (external(f"{source.of}.{name}"),)
-        for store in self.uses.stores(name):
+        owners = (Thing("module", top.module),)
+        for store in self.touches.stores(name, owners):
             assert store.receiver is not None
-            if store.value and self.classes.may_meet(self.things(store.receiver), (Thing("module", top.module),)):
+            if store.value and self.classes.may_meet(self.things(store.receiver), owners):
                 yield self.things(store.value)
 
     def star_imports_of(self, variable: Variable) -> list[Instruction]:
@@ -313,7 +315,7 @@ class Resolver:
     def stored(self, owners: Things, name: str, *, certain: bool = False) -> Things:
         """Return what is assigned to an attribute of some things. With `certain`, only where it is plainly they."""
         found: list[Thing] = []
-        for store in self.classes.stores(name, owners):
+        for store in self.touches.stores(name, owners):
             assert store.receiver is not None
             receivers = self.things(store.receiver)
             meets = not set(owners).isdisjoint(receivers) if certain else self.classes.may_meet(receivers, owners)
@@ -333,7 +335,7 @@ class Resolver:
     def _may_be_replaced(self, owners: Things, name: str) -> bool:
         """Whether code that does not spell an attribute's name may put something else in its place."""
         if owners not in self._replaced:
-            keys = [key for at, key in self._replacements() if self.classes.may_meet(self.things(at), owners)]
+            keys = self._replacements(owners)
             objects = [owner for owner in owners if owner.kind in ("instance", "class")]
             family = (cls for owner in objects for cls in self.classes.relatives(owner))
             keys += [key for cls in family for key in self._computed_names(cls)]
@@ -342,20 +344,17 @@ class Resolver:
             self._replaced[owners] = keys
         return any(self.may_name(key, name) for key in self._replaced[owners])
 
-    def _replacements(self) -> list[tuple[Instruction, Instruction | None]]:
-        """Return each object whose class is set, or that is given a function under a computed name; and that name."""
-        if self._replacing is not None:
-            return self._replacing
+    def _replacements(self, owners: Things) -> list[Instruction | None]:
+        """Return the computed names under which some things may be given a function, and None if their class is set."""
         found = [(store.receiver, store.name) for store in self.uses.stores("__class__") if store.receiver]
         is_inner, self._is_listing = self._is_listing, True
         try:
-            for _, _, (_, receiver, value, name) in self.uses.reflections_of("store"):
+            for _, _, (_, receiver, value, name) in self.touches.reflections(("store",), owners):
                 if receiver and value and any(thing.kind in ("function", "method") for thing in self.things(value)):
                     found.append((receiver, name))
         finally:
             self._is_listing = is_inner
-        self._replacing = None if is_inner else found
-        return found
+        return [key for at, key in found if self.classes.may_meet(self.things(at), owners)]
 
     def _computed_names(self, cls: Code) -> Iterator[Instruction | None]:
         """Yield the names under which a class's own methods, or its metaclass, store by reflection."""

@@ -170,7 +170,7 @@ class Summaries:
             )
             stores = resolver.uses.assignments(place) if is_shared else []
             return any(store.op is Op.STORE and is_prim(store.args[-1], *steps) for store in stores)
-        written = resolver.classes.stores(place, resolver.things(load.args[0]))
+        written = resolver.touches.stores(place, resolver.things(load.args[0]))
         found = (store for store in written if store.value and is_prim(store.value, *steps))
         return any(
             resolver.classes.may_meet(resolver.things(one.instruction.args[0]), resolver.things(load.args[0]))

@@ -17,6 +17,7 @@ from dataflow.syntax.modules import Module, Project
 _DEFS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _INERT = (ast.Expression, ast.Constant, ast.Name, ast.Load, ast.Lambda, ast.arguments, ast.arg, ast.Compare, ast.cmpop)
 
+Unit = tuple[Module, int]
 ReflectionKind = Literal["load", "store", "namespace", "variables", "exec"]
 # All that lets code get at an attribute or a variable without naming it.
 _REFLECTIVE: dict[str, ReflectionKind] = {
@@ -53,17 +54,19 @@ class Uses:
 
     def __init__(self, project: Project, home: Module | None = None) -> None:
         self.project, self.home = project, home
-        self._units: dict[tuple[str, str], Sequence[tuple[Module, int]]] = {}
+        self._units: dict[tuple[str, str], Sequence[Unit]] = {}
         self._named: dict[tuple[str, str], list[Instruction]] = {}
-        self._reflections: dict[tuple[str, ...], list[Reflection]] = {}
+        self._reflections: dict[tuple[str, ...], dict[Module, list[int]]] = {}
         self._variables: dict[Variable, list[Instruction]] = {}
         self._assignments: dict[Variable, list[Instruction]] = {}
-        self._counts: dict[str, int] = {}
 
-    def codes(self, table: str, name: str, limit: int | None = limits.UNITS_PER_NAME) -> Iterator[Code]:
+    def units(self, table: str, name: str) -> Sequence[Unit]:
         if (table, name) not in self._units:
             self._units[table, name] = self.project.units(table, name)
-        units = self._units[table, name]
+        return self._units[table, name]
+
+    def codes(self, table: str, name: str, limit: int | None = limits.UNITS_PER_NAME) -> Iterator[Code]:
+        units = self.units(table, name)
         if limit is not None and len(units) > limit:
             raise TooCommon(name)
         for module, line in units:
@@ -71,9 +74,7 @@ class Uses:
 
     def count(self, name: str) -> int:
         """Return how many units mention a name."""
-        if name not in self._counts:
-            self._counts[name] = len(self.project.units("mentions", name))
-        return self._counts[name]
+        return len(self.units("mentions", name))
 
     def named(self, name: str, table: str = "mentions") -> list[Instruction]:
         """Return the instructions that have a name, in the units that a table of the index lists for it."""
@@ -84,21 +85,9 @@ class Uses:
             self._named[table, name] = [found for code in codes for found in named(code).get(name, ())]
         return self._named[table, name]
 
-    def loads(self, name: str) -> Iterator[Access]:
-        for instruction in self.named(name):
-            if is_attribute(instruction):
-                yield Access(instruction, instruction.args[0])
-            elif _by_name(instruction, name) == "getattr":
-                yield Access(instruction, instruction.args[1])
-
     def stores(self, name: str) -> Iterator[Access]:
         """Yield each assignment and deletion of an attribute."""
-        for instruction in self.named(name, "stores"):
-            args = instruction.args
-            if instruction.op is not Op.LOAD and type(instruction.data) is str:
-                yield Access(instruction, args[0], args[1] if args[1:] else None)
-            elif _by_name(instruction, name) in ("setattr", "delattr"):
-                yield Access(instruction, args[1], args[3] if args[3:] else None)
+        return stores_among(self.named(name, "stores"), name)
 
     def of_variable(self, variable: Variable) -> list[Instruction]:
         """Return each access to a variable by its own name."""
@@ -121,7 +110,8 @@ class Uses:
         codes = dict.fromkeys([*codes_of(_module(variable.owner), TOP), *_in_file(variable, "stores")])
         return [found for code in codes for found in accesses(code).get(variable, ()) if found.op is not Op.LOAD]
 
-    def reflections_of(self, *kinds: ReflectionKind) -> list[Reflection]:
+    def reflecting(self, kinds: tuple[ReflectionKind, ...]) -> dict[Module, list[int]]:
+        """Return the units that may have some kinds of reflection, by file."""
         if kinds not in self._reflections:
             # A function of any kind but `load` that is handed on counts as `exec`.
             words = [
@@ -129,20 +119,42 @@ class Uses:
                 for word, kind in _REFLECTIVE.items()
                 if kind in kinds or ("exec" in kinds and (kind in ("store", "variables") or word == "vars"))
             ]
-            codes = dict.fromkeys(code for word in words for code in self.codes("mentions", word, None))
-            self._reflections[kinds] = [
-                found for code in codes for found in reflections_in(code) if found.kind in kinds
-            ]
+            found = self._reflections[kinds] = {}
+            for module, line in dict.fromkeys(unit for word in words for unit in self.units("mentions", word)):
+                found.setdefault(module, []).append(line)
         return self._reflections[kinds]
 
+    def reflections_of(self, kinds: tuple[ReflectionKind, ...], files: Iterable[Module]) -> Iterator[Reflection]:
+        lines = self.reflecting(kinds)
+        codes = (code for module in files for line in lines.get(module, ()) for code in codes_of(module, line))
+        return (found for code in codes for found in reflections_in(code) if found.kind in kinds)
+
     @cached_property
-    def reflective_units(self) -> int:
-        """How many units may use reflection."""
-        return len({unit for word in _REFLECTIVE for unit in self.project.units("mentions", word)})
+    def traces_all(self) -> bool:
+        """Whether so few units use reflection that each is traced."""
+        units = {unit for word in _REFLECTIVE for unit in self.units("mentions", word)}
+        return self.home is None or len(units) <= limits.TRACED_REFLECTIONS
 
     def reflections_beside(self, code: Code) -> list[Reflection]:
         """Return those in one file."""
         return file_reflections(code.top)
+
+
+def loads_among(instructions: Iterable[Instruction], name: str) -> Iterator[Access]:
+    for instruction in instructions:
+        if is_attribute(instruction):
+            yield Access(instruction, instruction.args[0])
+        elif _by_name(instruction, name) == "getattr":
+            yield Access(instruction, instruction.args[1])
+
+
+def stores_among(instructions: Iterable[Instruction], name: str) -> Iterator[Access]:
+    for instruction in instructions:
+        args = instruction.args
+        if instruction.op is not Op.LOAD and type(instruction.data) is str:
+            yield Access(instruction, args[0], args[1] if args[1:] else None)
+        elif _by_name(instruction, name) in ("setattr", "delattr"):
+            yield Access(instruction, args[1], args[3] if args[3:] else None)
 
 
 def codes_of(module: Module, line: int) -> Sequence[Code]:

@@ -11,10 +11,12 @@ from dataflow.analysis.facts import library
 from dataflow.analysis.facts.classes import is_receiver
 from dataflow.analysis.facts.flow import Flow, Tracer
 from dataflow.analysis.facts.things import Thing, Things, is_open, is_standard, may_be_seen, type_name, types_of
-from dataflow.analysis.facts.uses import Reflection, TooCommon, direct_call
+from dataflow.analysis.facts.uses import Reflection, ReflectionKind, TooCommon, direct_call, reflections_in
 from dataflow.analysis.ir import ITEM, Code, Instruction, Loop, Op, Storage, Variable
 from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim, users
 from dataflow.analysis.ir.ops import IN_PLACE
+
+_WRITING: tuple[ReflectionKind, ...] = ("store", "namespace", "exec")
 
 
 class Change(IntFlag):
@@ -159,7 +161,7 @@ class Writers:
             is_restored = instruction.code.name == "__setstate__"
             if receiver and not is_restored and self.may_be(receiver, place):  # Its attributes may now be shared.
                 writes.unbounded, writes.cause = Change.ANY, instruction
-        for instruction, receiver, *_ in self._classes.stores(name, place.things):
+        for instruction, receiver, *_ in self._resolver.touches.stores(name, place.things):
             assert receiver is not None
             if self._classes.may_meet(self._resolver.things(receiver), place.things):
                 writes.is_partial |= self._tracer.is_hasty and not self.may_be(receiver, place)
@@ -168,16 +170,23 @@ class Writers:
             if owner.kind == "module" and place.source is not None:
                 self._variable(writes, self._resolver.global_variable(owner.of, name))
         if not self._tracer.is_hasty:
-            near, far = self._tracer.reflections(("store", "namespace", "exec"), place.things)
-            flow = self._tracer.aliases(place.source) if far and place.source else Flow()
-            for reflection in far:
-                if reflection.access.receiver in flow.aliases or reflection.access.instruction in flow.lost:
-                    self._reflection(writes, reflection, place, name)
-                elif self._resolver.may_name(reflection.access.name, name):
-                    writes.doubts[reflection] = None
-            for reflection in near:
+            near, far = (
+                self._tracer.reflections(_WRITING, place.things),
+                self._tracer.untraced(_WRITING, place.things, name),
+            )
+            writes.doubts |= dict.fromkeys(far)
+            for reflection in dict.fromkeys([*near, *(self._reflections_met(place) if far else ())]):
                 self._reflection(writes, reflection, place, name)
             self._named_to_a_library(writes, name)
+
+    def _reflections_met(self, place: Place) -> Iterator[Reflection]:
+        """Yield the reflection that a place's object is seen to reach."""
+        flow = self._tracer.aliases(place.source) if place.source else Flow()
+        for code in dict.fromkeys(value.code for value in (*flow.aliases, *flow.lost)):
+            for one in reflections_in(code):
+                is_met = one.access.receiver in flow.aliases or one.access.instruction in flow.lost
+                if is_met and one.kind in _WRITING and self._tracer.may_apply(one, place.things):
+                    yield one
 
     def _reflection(self, writes: Writes, reflection: Reflection, place: Place, name: str) -> None:
         kind, _, (instruction, receiver, _, computed) = reflection
@@ -275,8 +284,9 @@ class Writers:
                     if u.args[0] is value and (not is_attribute(u) or u.data in library.MUTATING)
                 )
                 writes.found += [write for user in plain for write in self._changes(flow, user, field)]
-        for kind, _, (instruction, namespace, *_) in () if self._tracer.is_hasty else self._uses.reflections_of("exec"):
-            if kind == "exec" and namespace is None and instruction.code.top in flow.files:
+        files = () if self._tracer.is_hasty else filter(None, (top.module for top in flow.files))
+        for _, _, (instruction, namespace, *_) in self._uses.reflections_of(("exec",), files):
+            if namespace is None:
                 writes.found.append(Write(instruction))
         if flow.wrappers and flow.handed:
             writes.unbounded, writes.cause = Change.ANY, next(iter(flow.handed))

@@ -273,6 +273,16 @@ class Code:
             yield code
             codes += code.body.children
 
+    def dismantle(self) -> None:
+        """Break the cycles in this code and all within, so that freeing them takes no garbage collection."""
+        codes: list[Code] = [self]
+        for code in codes:
+            if "body" in vars(code):
+                codes += code.body.children
+                for block in code.blocks:
+                    block.instructions, block.targets, block.handler, block.loop = [], (), None, None
+            vars(code).clear()
+
 
 class Body:
     """What lowering makes of a `Code`."""

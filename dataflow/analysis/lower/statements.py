@@ -40,9 +40,9 @@ class Statements:
     """One method for each kind of statement, named after its node. A kind without one is a `HAVOC`."""
 
     def __init__(self, expressions: Expressions) -> None:
-        self.e, self.b = expressions, expressions.b
+        self.e, self.b = expressions, (b := expressions.b)
         self._around: list[_Loop | _Cleanup | _Finally] = []
-        self._reraise: Callable[[], None] = lambda: self.b.end(Op.RAISE, (self.b.prim("handled"),))
+        self._reraise: Callable[[], None] = lambda: b.end(Op.RAISE, (b.prim("handled"),))
         self._loop_names: dict[str, int] = {}
 
     def block(self, body: Sequence[ast.stmt]) -> None:

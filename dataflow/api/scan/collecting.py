@@ -1,13 +1,16 @@
-"""Keep Python's garbage collector off syntax trees: they have no cycles, and walking them costs as much as parsing."""
+"""Keep Python's garbage collector off syntax trees and lowered code: walking them costs as much as making them."""
 
 import gc
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-# New objects between two automatic collections, and those that make one worth while between two proofs.
-_COLLECT_AFTER = 1_000_000
-_WORTH_COLLECTING = 700_000
-_NEVER = 1_000_000_000  # What outlives the check of a file is trees, and those are freed without the collector.
+_COLLECT_AFTER = 1_000_000  # New objects between two automatic collections.
+_WORTH_SPARING = 25_000
+_NEVER = 1_000_000_000  # Older objects are left to `Collector`.
+# Blocks of memory, of about 80 bytes. A heap is collected once it has this many, and has grown by half.
+_SMALL_HEAP = 4_000_000
+_GROWTH = 1.5
 _FROZEN_BY_PYTHON = 1_000  # 3.12 freezes a few hundred objects of its own.
 
 
@@ -22,18 +25,27 @@ def collecting_seldom() -> Iterator[None]:
         yield
     finally:
         if raised:
-            spare_new_objects()  # Or the next allocation would have them all examined.
+            _spare_new_objects()  # Or the next allocation would have them all examined.
             gc.set_threshold(*before)
 
 
-def collect_if_worthwhile(generation: int) -> None:
-    new, collections, _ = gc.get_count()
-    if new > _WORTH_COLLECTING or (generation and collections):
-        gc.collect(generation)
+class Collector:
+    """Trees, code and facts are dismantled, so little garbage has cycles, and that can wait until the heap is large."""
+
+    def __init__(self) -> None:
+        self._ceiling = max(_SMALL_HEAP, sys.getallocatedblocks() * _GROWTH)
+
+    def pause(self) -> None:
+        """Call it between two pieces of work."""
+        new, collections, _ = gc.get_count()
+        if (new > _WORTH_SPARING or collections) and sys.getallocatedblocks() > self._ceiling:
+            gc.collect()
+            self._ceiling = max(_SMALL_HEAP, sys.getallocatedblocks() * _GROWTH)
+        _spare_new_objects()
 
 
-def spare_new_objects() -> None:
+def _spare_new_objects() -> None:
     """Move all objects to the oldest generation unexamined, unless that would undo the program's own `gc.freeze`."""
-    if gc.get_count()[0] > _WORTH_COLLECTING // 28 and gc.get_freeze_count() < _FROZEN_BY_PYTHON:
+    if gc.get_count()[0] > _WORTH_SPARING and gc.get_freeze_count() < _FROZEN_BY_PYTHON:
         gc.freeze()
         gc.unfreeze()

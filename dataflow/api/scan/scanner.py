@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from dataflow.analysis.report import FileError, Report
 from dataflow.api.scan.basis import Answers, Basis
-from dataflow.api.scan.collecting import collect_if_worthwhile, spare_new_objects
+from dataflow.api.scan.collecting import Collector
 from dataflow.errors import DataflowError, tells_of_a_fault
 from dataflow.source.notebooks import Notebook
 from dataflow.source.vocabulary import building_words
@@ -38,6 +38,7 @@ class Scanner:
         self.answers = Answers(self.project)
         self._budget = TREE_BUDGET * share
         self._opened: dict[str, Module] = {}
+        self._collector = Collector()
 
     def outline(self, path: str) -> Outlined | FileError:
         """Outline a file, and keep its tree for the second pass while there is room."""
@@ -49,7 +50,7 @@ class Scanner:
             return file_error(path, error)
         self._opened[path] = module
         self.project.loaded.trim(self._budget)
-        spare_new_objects()
+        self._collector.pause()
         return Outlined(module.digest, outline)
 
     def adopt(self, outlines: Mapping[str, Outlined]) -> None:
@@ -65,9 +66,9 @@ class Scanner:
         basis = self.answers.basis(questions) if to_keep and not faulted else None
         recorder.asked.clear()
         self.project.forget()
-        collect_if_worthwhile(1)
         used = sorted(question[2] for question in questions if question[1] == CONTENT)
         self.project.loaded.trim(self._budget, filter(None, map(self._opened.get, used)))
+        self._collector.pause()
         return Checked(report, basis)
 
     def _check(self, module: Module, model_calls: tuple[str, ...]) -> tuple[Report, bool]:
@@ -105,7 +106,7 @@ class Scanner:
             except Exception as error:
                 parts.append(Report(errors=[file_error(module.path, error, graph.name)]))
                 return False
-            collect_if_worthwhile(0)
+            self._collector.pause()
         return True
 
 

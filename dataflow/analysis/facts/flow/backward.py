@@ -48,7 +48,7 @@ def _variable(search: Search, variable: Variable, hold: Hold) -> None:
 
 
 def _assigned(search: Search, attribute: Attribute, hold: Hold) -> None:
-    for store in search.uses.stores(attribute.name):
+    for store in search.resolver.touches.stores(attribute.name, attribute.owners):
         assert store.receiver is not None
         if store.value and search.classes.may_meet(search.resolver.things(store.receiver), attribute.owners):
             search.back(store.value, hold)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator
-from itertools import islice
 from typing import Protocol
 
 from dataflow.analysis import limits
@@ -19,7 +18,6 @@ from dataflow.analysis.ir.chains import is_attribute, named
 from dataflow.syntax.trees import CONSTRUCTORS
 
 Node = Instruction | Variable | Attribute | Result
-NearAndFar = tuple[list[Reflection], list[Reflection]]
 
 
 class Context(Protocol):
@@ -36,7 +34,8 @@ class Context(Protocol):
     def origins(self, value: Instruction) -> Flow: ...
     def made(self, flow: Flow) -> Things: ...
     def targets(self, call: Instruction) -> Targets: ...
-    def reflections(self, kinds: tuple[ReflectionKind, ...], owners: Things) -> NearAndFar: ...
+    def reflections(self, kinds: tuple[ReflectionKind, ...], owners: Things) -> list[Reflection]: ...
+    def untraced(self, kinds: tuple[ReflectionKind, ...], owners: Things, name: str) -> list[Reflection]: ...
     def reflects_on(self, reflection: Reflection, owners: Things) -> bool | None: ...
 
 
@@ -102,10 +101,10 @@ class Search:
     def loads_of(self, attribute: Attribute, hold: Hold) -> Iterator[Instruction]:
         """Yield the instructions that touch an attribute by its name."""
         things, meets = self.resolver.things, self.classes.may_meet
-        self.afford(attribute.name)
-        touching = list(self.uses.loads(attribute.name))
+        limit = limits.HASTY_UNITS_PER_NAME if self.context.is_hasty else limits.UNITS_PER_NAME
+        touching = list(self.resolver.touches.loads(*attribute, limit))
         if hold.form is Form.PROPERTY:
-            touching += self.uses.stores(attribute.name)
+            touching += self.resolver.touches.stores(*attribute)
         self.context.spend(len(touching) // 4)
         for access in touching:
             assert access.receiver is not None
@@ -120,10 +119,9 @@ class Search:
         """Yield the uses of reflection that may get at an attribute."""
         if attribute.name in CONSTRUCTORS or self.context.is_hasty:
             return
-        near, far = self.context.reflections(kinds, attribute.owners)
-        naming = (one for one in far if self.resolver.may_name(one.access.name, attribute.name))
-        self.found.doubts |= dict.fromkeys(islice(naming, 1))
-        for reflection in near:
+        if not self.found.doubts:
+            self.found.doubts |= dict.fromkeys(self.context.untraced(kinds, attribute.owners, attribute.name))
+        for reflection in self.context.reflections(kinds, attribute.owners):
             if self.resolver.may_name(reflection.access.name, attribute.name):
                 verdict = self.context.reflects_on(reflection, attribute.owners)
                 if verdict is None:

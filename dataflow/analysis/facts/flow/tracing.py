@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
+from itertools import islice
 
 from dataflow.analysis import limits
 from dataflow.analysis.facts.calls import Calls, Targets
@@ -11,14 +12,14 @@ from dataflow.analysis.facts.classes import decorators, receiver_of, statement_o
 from dataflow.analysis.facts.flow.backward import go_back
 from dataflow.analysis.facts.flow.forward import go_forth
 from dataflow.analysis.facts.flow.result import ITSELF, Flow
-from dataflow.analysis.facts.flow.search import NearAndFar, Search
+from dataflow.analysis.facts.flow.search import Search
 from dataflow.analysis.facts.library import MUTATING, READING
 from dataflow.analysis.facts.resolver import Resolver
 from dataflow.analysis.facts.things import Thing, Things, is_open, may_be_seen, type_name, union
+from dataflow.analysis.facts.touches import name_of
 from dataflow.analysis.facts.uses import Reflection, ReflectionKind, TooCommon
 from dataflow.analysis.ir import Code, Instruction, Loop, Op
 from dataflow.analysis.ir.chains import is_attribute, named
-from dataflow.syntax.modules import Module
 
 UNSEEN = "<unseen>"  # The name of a callable that unseen code gave.
 
@@ -40,7 +41,8 @@ class Tracer:
         self._targets: dict[Instruction, Targets] = {}
         self._open: set[Hashable] = set()
         self._reflected: dict[tuple[Instruction, Things], bool | None] = {}
-        self._reflections: dict[tuple[tuple[ReflectionKind, ...], Things], NearAndFar] = {}
+        self._reflections: dict[tuple[tuple[ReflectionKind, ...], Things], list[Reflection]] = {}
+        self._untraced: dict[tuple[tuple[ReflectionKind, ...], Things, str], list[Reflection]] = {}
         self.steps = 0  # Of all its searches.
         self._steps_left = 0
         self._is_apart = False
@@ -128,16 +130,26 @@ class Tracer:
 
         return self._apart(("instances", cls), start, onward=True)
 
-    def reflections(self, kinds: tuple[ReflectionKind, ...], owners: Things) -> NearAndFar:
-        """Return the reflection whose object may be of the class of some things: that to trace, and that to doubt."""
+    def reflections(self, kinds: tuple[ReflectionKind, ...], owners: Things) -> list[Reflection]:
+        """Return the reflection that is to be traced, of that whose object may be of the class of some things."""
         if (kinds, owners) not in self._reflections:
-            found: NearAndFar = [], []
-            for reflection in self.resolver.uses.reflections_of(*kinds):
-                receiver = reflection.access.receiver if reflection.kind != "exec" else None
-                if receiver is None or self.resolver.classes.may_meet(self.resolver.things(receiver), owners):
-                    found[self._is_far(reflection, owners)].append(reflection)
-            self._reflections[kinds, owners] = found
+            found = self.resolver.touches.reflections(kinds, owners)
+            near = [one for one in found if self.may_apply(one, owners) and not self._is_far(one, owners)]
+            self._reflections[kinds, owners] = near
         return self._reflections[kinds, owners]
+
+    def untraced(self, kinds: tuple[ReflectionKind, ...], owners: Things, name: str) -> list[Reflection]:
+        """Return one of the rest that may get at an attribute, if any may."""
+        uses, near = self.resolver.uses, self.reflections(kinds, owners)
+        if (kinds, owners, name) not in self._untraced:
+            every = uses.reflections_of(kinds, () if uses.traces_all else uses.reflecting(kinds))
+            far = (one for one in every if self.resolver.may_name(one.access.name, name) and one not in near)
+            self._untraced[kinds, owners, name] = list(islice((one for one in far if self.may_apply(one, owners)), 1))
+        return self._untraced[kinds, owners, name]
+
+    def may_apply(self, reflection: Reflection, owners: Things) -> bool:
+        receiver = reflection.access.receiver if reflection.kind != "exec" else None
+        return receiver is None or self.resolver.classes.may_meet(self.resolver.things(receiver), owners)
 
     def reflects_on(self, reflection: Reflection, owners: Things) -> bool | None:
         """Whether reflection may be applied to one of some things, or None if that cannot be told."""
@@ -154,16 +166,15 @@ class Tracer:
         return self._reflected[receiver, owners]
 
     def _is_far(self, reflection: Reflection, owners: Things) -> bool:
-        """Whether reflection is in a file with no tie to some things, in a project with too much to trace it all."""
+        """Whether reflection is in a function with no tie to some things, in a project with too much to trace."""
         uses, (instruction, receiver, *_) = self.resolver.uses, reflection.access
-        file = instruction.code.module
-        if uses.home in (None, file) or uses.reflective_units <= limits.TRACED_REFLECTIONS:
+        if uses.traces_all or uses.home is instruction.code.module:
             return False
         known = [owner for owner in owners if owner.kind in ("instance", "class", "module")]
         things = self.resolver.things(receiver) if receiver and reflection.kind != "exec" else ()
         if self.resolver.classes.may_meet(tuple(thing for thing in things if not may_be_seen(thing)), tuple(known)):
             return False
-        return not any(_is_tied(file, owner) for owner in known)
+        return not any(_is_tied(instruction.code, owner) for owner in known)
 
     def _may_come_from(self, receiver: Instruction, owners: Things) -> bool | None:
         sources = self._apart(("reflected", receiver), lambda search: search.back(receiver, ITSELF), onward=False)
@@ -174,9 +185,8 @@ class Tracer:
             return False
         if not sources.overflowed:
             return True  # The search lost its way, so the code is hiding something.
-        file = receiver.code.module
         classes = (owner for owner in owners if owner.kind in ("instance", "class"))
-        near = (owner.of for owner in classes if _is_tied(file, owner))
+        near = (owner.of for owner in classes if _is_tied(receiver.code, owner))
         return any(receiver in self.instances(cls).aliases for cls in near) or None
 
     def targets(self, call: Instruction) -> Targets:
@@ -287,10 +297,6 @@ class Tracer:
         return search.found
 
 
-def _is_tied(file: Module | None, owner: Thing) -> bool:
-    """Whether a file is, holds or mentions a module or a class."""
-    if owner.kind == "module":
-        home, names = owner.of, owner.of.parts[-2:] if owner.of.parts[-1] == "__init__" else owner.of.parts[-1:]
-    else:
-        home, names = owner.of.module, (owner.of.name,)
-    return home is file or (file is not None and names[0] in file.outline.names.mentions)
+def _is_tied(code: Code, owner: Thing) -> bool:
+    """Whether some code is in the file of a module or a class, or names it."""
+    return (owner.of if owner.kind == "module" else owner.of.module) is code.module or name_of(owner) in named(code)
