@@ -7,17 +7,16 @@ notes what each function and loop calls, as that is spelt.
 from __future__ import annotations
 
 import ast
-import builtins
 import math
 from bisect import bisect_left, bisect_right
 from operator import itemgetter
 from typing import Any, NamedTuple
 
+from dataflow.syntax import inheritance
 from dataflow.syntax.trees import Def, dotted, last_name
 
 TOP = 0  # The unit of all that stands outside function bodies.
-# Filed under `defines`: a class statement, and one whose bases may be classes that its unit does not name.
-CLASS, COMPUTED_CLASS = "<class>", "<computed class>"
+COMPUTED_CLASS = "<computed class>"  # Filed under `defines`: its bases may be classes that it does not name.
 LOCAL = "<local>"  # The owner of a function that is defined within a function.
 
 # Plain tuples, which are quick to keep on disk. Calls are dotted names with spaces between; `&` marks one that is
@@ -45,6 +44,8 @@ class Index(NamedTuple):
     stores: dict[str, int]  # Attributes that are assigned or deleted, and names that are declared `global`.
     defines: dict[str, int]  # Names of functions and classes.
     own: dict[str, int]  # The names that a method mentions only as attributes of its `self`.
+    extends: dict[str, int]  # The names in the bases of classes.
+    aliases: dict[str, list[str]]  # The names that may stand for what each name does.
     functions: dict[str, list[FunctionRow]]  # At any depth, by name.
     classes: dict[str, str]  # The bases of each.
     imported: dict[str, str]  # The dotted name behind each name that an import binds, with a dot for each level.
@@ -61,10 +62,6 @@ class Index(NamedTuple):
             bits &= bits - 1
         return found
 
-    def has(self, table: str, name: str, line: int) -> bool:
-        """Whether the unit at a line has a name in a table."""
-        return bool(getattr(self, table).get(key(name), 0) >> self.lines.index(line) & 1)
-
 
 def key(name: str) -> str:
     """Return what a name is filed under: a private name has one key, mangled or not."""
@@ -73,25 +70,28 @@ def key(name: str) -> str:
 
 def index_of(tree: ast.Module) -> Index:
     lines = [TOP]
-    tables: tuple[dict[str, int], ...] = ({}, {}, {}, {})
+    tables: tuple[dict[str, int], ...] = ({}, {}, {}, {}, {})
     units: list[Any] = [tree]
     statements: list[list[ast.ClassDef]] = []  # Of each unit.
     calls: list[ast.Call] = []
     noted: list[Any] = []
     methods: set[ast.stmt] = set()
     for place, unit in enumerate(units):
-        start = len(noted)
+        start, first_call = len(noted), len(calls)
         functions: list[ast.FunctionDef | ast.AsyncFunctionDef] | None = None if place else []
-        for table, names in zip(tables, _names(unit.body, functions, calls, noted, unit in methods), strict=True):
+        found = _names(unit.body, functions, calls, noted, unit in methods)
+        statements.append([node for node in noted[start:] if type(node) is ast.ClassDef and node.bases])
+        making = [] if found[0].isdisjoint(inheritance.CLASS_MAKERS) else calls[first_call:]
+        bases = inheritance.extended(statements[place], making) if statements[place] or making else ()
+        for table, names in zip(tables, (*found, bases), strict=True):
             for name in names:
                 filed = key(name) if "__" in name else name
                 table[filed] = table.get(filed, 0) | 1 << place
-        statements.append([node for node in noted[start:] if type(node) is ast.ClassDef and node.bases])
         methods = methods if place else _methods(noted)
         for function in functions or ():
             lines.append(function.lineno)
             units.append(function)
-    mentions, stores, defines, own = tables
+    mentions, stores, defines, own, extends = tables
     paths = "\n".join(dict.fromkeys(str(node.value)[-_PATH_END:] for node in noted if type(node) is ast.Constant))
     noted.sort(key=lambda node: node.lineno)
     spelt = _Calls(calls, defines)
@@ -103,9 +103,12 @@ def index_of(tree: ast.Module) -> Index:
     whiles = tuple(node.lineno for node in noted if type(node) is ast.While)
     imported = _imported(noted)
     for place, unit in enumerate(units):
-        if statements[place] and _computes_a_base(unit, statements[place], classes.keys() | imported.keys()):
+        if statements[place] and inheritance.computes_a_base(unit, statements[place], classes.keys() | imported.keys()):
             defines[COMPUTED_CLASS] = defines.get(COMPUTED_CLASS, 0) | 1 << place
-    return Index(tuple(lines), mentions, stores, defines, own, rows, classes, imported, paths, whiles, fors)
+    aliases = inheritance.aliases(tree, (node for node in noted if type(node) is ast.ImportFrom))
+    return Index(
+        tuple(lines), mentions, stores, defines, own, extends, aliases, rows, classes, imported, paths, whiles, fors
+    )
 
 
 def _methods(noted: list[Any]) -> set[ast.stmt]:
@@ -118,19 +121,6 @@ def _methods(noted: list[Any]) -> set[ast.stmt]:
         and [one.arg for one in (*node.args.posonlyargs, *node.args.args)][:1] == ["self"]
         and "staticmethod" not in map(last_name, node.decorator_list)
     }
-
-
-def _computes_a_base(unit: ast.AST, statements: list[ast.ClassDef], known: set[str]) -> bool:
-    """Whether a base is anything but the name of a class or of an import, perhaps dotted or with type parameters."""
-    nodes = () if isinstance(unit, ast.Module) else list(ast.walk(unit))
-    variables = {node.arg for node in nodes if type(node) is ast.arg}
-    variables |= {node.id for node in nodes if type(node) is ast.Name and type(node.ctx) is not ast.Load}
-    for base in (base for statement in statements for base in statement.bases):
-        while isinstance(base, ast.Attribute | ast.Subscript):
-            base = base.value
-        if type(base) is not ast.Name or base.id in variables or not (base.id in known or hasattr(builtins, base.id)):
-            return True
-    return False
 
 
 def _names(
@@ -188,9 +178,7 @@ def _names(
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
                 defines.add(node.name)
                 fields = tuple(field for field in fields if field != "name")
-                if isinstance(node, ast.ClassDef):
-                    defines.add(CLASS)
-                elif functions is not None:
+                if functions is not None and not isinstance(node, ast.ClassDef):
                     functions.append(node)
                     fields = ("args", "decorator_list")
             elif isinstance(node, ast.Global):

@@ -270,7 +270,7 @@ class Project:
         """Return the units that have `name` in the given table of their file's `Index`."""
         self._note("units", table, name)
         found = self._index(f"names.{table}").get(key(name), ())
-        return [(module, line) for module in found for line in module.outline.names.units(table, name)]
+        return [(module, line) for module in found for line in module._outline.names.units(table, name)]
 
     def find(self, importer: Module, name: str, level: int = 0) -> Module | None:
         """Return the module that `import name` means in `importer`, or None if it is not among the files."""

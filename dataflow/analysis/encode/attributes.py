@@ -217,6 +217,8 @@ def _is_sure_to_have(e: Encoding, thing: Thing, name: str) -> bool:
         return False
     for cls in classes.of(thing):
         order = classes.order(cls)
+        if thing.of not in order and all(len(classes.bases(one)) == 1 for one in order):
+            continue  # Its one computed base is among these classes, or it is no subclass at all.
         if classes.is_uncertain(cls):
             return False
         has_it = any(

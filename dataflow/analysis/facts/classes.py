@@ -9,9 +9,10 @@ from typing import Any, TypeVar
 from dataflow.analysis import limits
 from dataflow.analysis.facts.things import Thing, Things, external, is_open, may_be_seen
 from dataflow.analysis.facts.uses import Uses, codes_of, file_reflections
-from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Storage, Variable
+from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Variable
 from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim, named, per_code, users
-from dataflow.syntax.index import CLASS, COMPUTED_CLASS, TOP
+from dataflow.syntax.index import COMPUTED_CLASS
+from dataflow.syntax.inheritance import CLASS_MAKERS, names_within
 from dataflow.syntax.modules import Module
 from dataflow.syntax.trees import CONSTRUCTORS, last_name
 
@@ -46,6 +47,7 @@ class Classes:
             if key in self._open:
                 self._stood_in.add(key)
             return table[cls]
+        self._uses.spend()
         table[cls] = meanwhile
         self._open.add(key)
         try:
@@ -176,21 +178,18 @@ class Classes:
         return any(thing.kind in ("any", "param") or (thing.kind == "class" and thing.of is parent) for thing in things)
 
     def _candidates(self, cls: Code) -> Iterator[Code]:
-        """Yield the classes that stand beside a mention of this one, under any name."""
+        """Yield the classes that have this one among their bases, under any name."""
         names = [cls.name]
         for name in names:
-            for module, line in self._uses.units("mentions", name):
-                index = module.outline.names
-                is_made = index.has("mentions", "type", line) or index.has("mentions", "new_class", line)
-                for code in (
-                    codes_of(module, line) if line == TOP or is_made or index.has("defines", CLASS, line) else ()
+            for module in self._uses.project.having("names.aliases", name):
+                names += [alias for alias in module.outline.names.aliases[name] if alias not in names]
+            for code in self._uses.codes("extends", name, None):
+                if code.kind == "class" and name in _names_in_bases(code):
+                    yield code
+                if any(maker in named(code) for maker in CLASS_MAKERS) and any(
+                    map(self._is_extended, named(code).get(name, ()))
                 ):
-                    if code.kind == "class":
-                        yield code
-                    for load in named(code).get(name, ()):
-                        names += [alias for alias in _aliases(load) if alias not in names]
-                        if is_made and self._is_extended(load):
-                            self._extended.add(cls)
+                    self._extended.add(cls)
 
     def _computed(self, cls: Code) -> Iterator[Code]:
         """Yield the classes that stand beside one whose base is computed, and so may be this one."""
@@ -211,15 +210,9 @@ class Classes:
         return any(thing in _CLASS_MAKERS for call in calls for thing in self._resolve(call.args[0]))
 
 
-def _aliases(load: Instruction) -> Iterator[str]:
-    """Yield the global names under which a value is stored, perhaps by way of a conditional or a subscript."""
-    values = [load] if load.op is Op.LOAD else []
-    for value in values:
-        for user in users(value):
-            if user.op is Op.LOAD and user.data is ITEM and user.args[0] is value:
-                values.append(user)
-            elif user.op is Op.STORE and type(user.data) is Variable and user.data.storage is Storage.GLOBAL:
-                yield user.data.name
+@per_code
+def _names_in_bases(cls: Code) -> set[str]:
+    return set(names_within(cls.node.bases))
 
 
 @per_code

@@ -42,9 +42,11 @@ _SAYS_NOTHING = ("Any", "object", "Callable", "Type", "type", "Self", "Literal",
 
 
 class Resolver:
-    def __init__(self, uses: Uses, reader: LiveReader) -> None:
+    def __init__(self, uses: Uses, reader: LiveReader, classes: Classes | None = None) -> None:
         self.uses = uses
-        self.classes = Classes(uses, self.things)
+        # Bases are asked for deep within other questions, where they would come out as anything.
+        self.classes: Classes = classes or Classes(uses, lambda base: of_bases.things(base))
+        of_bases = self if classes else Resolver(uses, reader, self.classes)
         self.touches = Touches(uses, self.classes)
         self.memory = Memory(reader, self.things)
         self._known: dict[Hashable, Things] = {}
@@ -65,12 +67,15 @@ class Resolver:
         """A value that depends on itself may be anything."""
         if key in self._known or self._depth >= limits.RESOLUTION_DEPTH:
             return self._known.get(key, ANYTHING)
+        self.uses.spend()
         self._known[key] = ANYTHING
         self._depth += 1
         try:
-            found = self._known[key] = work()
+            found = work()
         finally:
             self._depth -= 1
+            del self._known[key]
+        self._known[key] = found
         return found
 
     def _things(self, value: Instruction) -> Things:

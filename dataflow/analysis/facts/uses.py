@@ -54,11 +54,15 @@ class Uses:
 
     def __init__(self, project: Project, home: Module | None = None) -> None:
         self.project, self.home = project, home
+        self.steps = 0
         self._units: dict[tuple[str, str], Sequence[Unit]] = {}
         self._named: dict[tuple[str, str], list[Instruction]] = {}
         self._reflections: dict[tuple[str, ...], dict[Module, list[int]]] = {}
         self._variables: dict[Variable, list[Instruction]] = {}
         self._assignments: dict[Variable, list[Instruction]] = {}
+
+    def spend(self) -> None:
+        self.steps += 1
 
     def units(self, table: str, name: str) -> Sequence[Unit]:
         if (table, name) not in self._units:

@@ -221,13 +221,14 @@ class Writers:
         flow = self._tracer.aliases(place.source)
         if call in flow.lost or (namespace is None and call.code.top in (*flow.files, place.source.code.top)):
             return True
-        if flow.lost and any(self._tracer.contents(given).lost for given in call.args[2:]):
-            return True
+        is_lost = bool(flow.lost) and any(self._tracer.contents(given).lost for given in call.args[2:])
         has_variables = namespace is not None and any(
             kind == "variables" and access.instruction.code is call.code
             for kind, _, access in self._uses.reflections_beside(call.code)
         )
-        return (has_variables and call.code.top in flow.files) or (None if flow.overflowed else False)
+        if is_lost or (has_variables and call.code.top in flow.files):
+            return self._uses.traces_all or call.code.module is self._uses.home or None
+        return None if flow.overflowed else False
 
     def _is_handed_to(self, call: Instruction, namespace: Instruction | None, owners: Things) -> bool | None:
         """The same for a class or a module."""
