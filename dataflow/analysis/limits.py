@@ -5,6 +5,11 @@ Past a limit the answer is "may be anything", which can cost a proof and never m
 
 # Of a chain of names that stand for names. Re-exports and wrappers in real packages take about ten.
 RESOLUTION_DEPTH = 30
+# Names and classes that are resolved for one loop. An agent at the heart of a framework takes 40,000.
+READING_STEPS = 100_000
+# Functions in a project, past which a loop that drives no model and no retry is checked within its own package.
+# The biggest agent frameworks have half as many.
+LARGE_PROJECT = 15_000
 # Functions that are opened for one name. A name that more have, such as `name`, says nothing about one object.
 UNITS_PER_NAME = 150
 # Steps in following one object. A parser's list of tokens takes hundreds; what takes more has gone everywhere.

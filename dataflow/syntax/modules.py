@@ -12,7 +12,7 @@ import os
 import re
 import sys
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Set
 from functools import cached_property
 from itertools import takewhile
 from operator import attrgetter
@@ -27,6 +27,7 @@ from dataflow.syntax.trees import ACCESSORS, CONSTRUCTORS, Def, last_name, state
 
 CONTENT = "content"  # The kind of question that any use of a file is.
 
+_PACKAGE = "\0"  # Before the name of a part that is one package. No path has it.
 _ONLY_WORDS = bytes(b if b > 127 or chr(b).isalnum() or chr(b) == "_" else ord(" ") for b in range(256))
 _TEXTS_TO_A_TREE = 12  # In memory.
 _SET_BY_NAME = re.compile(r"""setattr\((?<![\w.]setattr\()[^,\n]+, *["'](\w+)["']""")
@@ -223,6 +224,8 @@ class Project:
         self._name = ""  # A part is known by the path of its first file.
         self._modules: dict[str, Module] = {}
         self._indexes: dict[str, dict[str, list[Module]]] = {}
+        self._size: int | None = None
+        self._tops: dict[Module, Project] = {}
         self._parts: dict[Module, Project] = {}
         self._packages: dict[tuple[str, ...], bool] = {}
         self._by_name: dict[tuple[str, ...], list[Module]] = {}  # Under each ending of its dotted name.
@@ -239,7 +242,9 @@ class Project:
             for start in range(len(name)):
                 self._by_name.setdefault(name[start:], []).append(module)
         self._indexes.clear()
+        self._size = None
         self._parts.clear()
+        self._tops.clear()
         return module
 
     def forget(self) -> None:
@@ -252,14 +257,29 @@ class Project:
         """Return the files that imports connect to a module, in either direction. No others can meet its objects."""
         self._note("around", module.path)
         if not self._parts:
-            for group in _connected(self):
-                part = Project(complete=self.complete)
-                part.loaded, part.memos, part.recorder = self.loaded, self.memos, self.recorder
-                part._name, part._packages = group[0].path, self._packages
-                for member in group:
-                    part.add(member)
-                self._parts.update(dict.fromkeys(group, part))
+            self._parts = self._divided(_connected(self), "")
         return self._parts[module]
+
+    def package_of(self, module: Module) -> Project:
+        """Return the files of a module's top package, or the module alone if it is in none."""
+        self._note("package", module.path)
+        if not self._tops:
+            groups: dict[tuple[str, ...], list[Module]] = {}
+            for member, top in _top_packages(self._modules.values()).items():
+                groups.setdefault(top, []).append(member)
+            self._tops = self._divided(groups.values(), _PACKAGE)
+        return self._tops[module]
+
+    def _divided(self, groups: Iterable[list[Module]], mark: str) -> dict[Module, Project]:
+        parts: dict[Module, Project] = {}
+        for group in groups:
+            part = Project(complete=self.complete)
+            part.loaded, part.memos, part.recorder = self.loaded, self.memos, self.recorder
+            part._name, part._packages = mark + group[0].path, self._packages
+            for member in group:
+                part.add(member)
+            parts.update(dict.fromkeys(group, part))
+        return parts
 
     def having(self, field: str, name: str) -> list[Module]:
         """Return the modules that have `name` in the given field of their `Outline`."""
@@ -272,6 +292,12 @@ class Project:
         found = self._index(f"names.{table}").get(key(name), ())
         return [(module, line) for module in found for line in module._outline.names.units(table, name)]
 
+    def has_more_units_than(self, count: int) -> bool:
+        self._note("size", count)
+        if self._size is None:
+            self._size = sum(len(module._outline.names.lines) for module in self._modules.values())
+        return self._size > count
+
     def find(self, importer: Module, name: str, level: int = 0) -> Module | None:
         """Return the module that `import name` means in `importer`, or None if it is not among the files."""
         self._note("find", importer.path, name, level)
@@ -283,7 +309,8 @@ class Project:
     def answer(self, question: Question) -> object:
         """Answer a recorded question in plain data. Raise `LookupError` if its file is gone, or has changed in use."""
         name, *asked = question
-        part = self.around(self._modules[name]) if name else self
+        part = self.around(first := self._modules[name.removeprefix(_PACKAGE)]) if name else self
+        part = part.package_of(first) if name.startswith(_PACKAGE) else part
         match asked:
             case [kind, path] if kind == CONTENT and not self._modules[path].has_changed:
                 return self._modules[path].digest
@@ -291,10 +318,14 @@ class Project:
                 return list(part.modules)
             case ["around", path]:
                 return part.around(self._modules[path])._name
+            case ["package", path]:
+                return part.package_of(self._modules[path])._name
             case ["having", field, word]:
                 return [module.path for module in part.having(field, word)]
             case ["units", table, word]:
                 return [(module.path, line) for module, line in part.units(table, word)]
+            case ["size", count]:
+                return part.has_more_units_than(count)
             case ["find", path, dotted, level]:
                 found = part.find(self._modules[path], dotted, level)
                 return found and found.path
@@ -334,6 +365,15 @@ class Project:
         return folder == importer.parts[:-1] and top not in sys.stdlib_module_names and top != importer.parts[-1]
 
 
+def _top_packages(modules: Collection[Module]) -> dict[Module, tuple[str, ...]]:
+    packages = {module.parts[:-1] for module in modules if module.parts[-1] == "__init__"}
+    tops = {module: module.parts for module in modules}
+    for module in modules:
+        while tops[module][:-1] in packages:
+            tops[module] = tops[module][:-1]
+    return tops
+
+
 def _connected(project: Project) -> list[list[Module]]:
     """Group the modules that share a top package, or that import one another."""
     leaders: dict[tuple[str, ...], tuple[str, ...]] = {}
@@ -347,10 +387,7 @@ def _connected(project: Project) -> list[list[Module]]:
 
     modules = project._modules.values()
     packages = {module.parts[:-1] for module in modules if module.parts[-1] == "__init__"}
-    tops = {module: module.parts for module in modules}
-    for module in modules:
-        while tops[module][:-1] in packages:
-            tops[module] = tops[module][:-1]
+    tops = _top_packages(modules)
     done = set()
     for module in modules if len(set(tops.values())) > 1 else ():
         folder = module.parts[:-1]

@@ -14,7 +14,7 @@ from dataflow.analysis.encode.encoding import Lessons, Restart, TooLarge
 from dataflow.analysis.encode.recursion import Recursion
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.facts.summaries import may_be_a_cap
-from dataflow.analysis.facts.uses import TooCommon
+from dataflow.analysis.facts.uses import TooCommon, TooFar
 from dataflow.analysis.ir import Code, Loop, Op
 from dataflow.analysis.ir.chains import is_prim
 from dataflow.analysis.ir.ops import ORDERINGS
@@ -49,7 +49,8 @@ def decide_loop(program: Program, code: Code, loop: Loop, *, matters: Callable[[
         is_better = _quality(closer) < _quality(quick)
         return min(quick, _surviving(lambda: attempt(prove_bounded)), key=_quality) if is_better else quick
 
-    return _surviving(work)
+    with program.uses.within(limits.READING_STEPS):
+        return _surviving(work)
 
 
 def decide_recursion(program: Program, code: Code, cycle: Collection[Code]) -> Decision:
@@ -60,7 +61,8 @@ def decide_recursion(program: Program, code: Code, cycle: Collection[Code]) -> D
             outcome = _in_calls(outcome, outcome.relation.branching)
         return Decision(outcome, encoder)
 
-    return _surviving(work)
+    with program.uses.within(limits.READING_STEPS):
+        return _surviving(work)
 
 
 def _quickly(attempt: Callable[..., Decision]) -> Decision | None:
@@ -137,7 +139,7 @@ def _surviving(work: Callable[[], Decision]) -> Decision:
     """Whatever goes wrong costs one loop its verdict, and no more."""
     try:
         return work()
-    except (TooLarge, TooCommon):
+    except (TooLarge, TooCommon, TooFar):
         return Decision(Outcome("unknown", obstacle="what it depends on is too large to follow"))
     except RecursionError:
         return Decision(Outcome("unknown", obstacle="what it depends on is nested too deeply to follow"), None, True)

@@ -23,6 +23,8 @@ from dataflow.graph import Graph
 from dataflow.syntax.modules import Module, Project
 from dataflow.syntax.scopes import Scope
 
+_APART = "code outside its own package leaves its cap alone"
+
 
 class Checked(NamedTuple):
     report: Report
@@ -44,8 +46,15 @@ def check_module(module: Module, project: Project, model_calls: Iterable[str] = 
     """Check one file, as a part of a project."""
     program = Program(project, home=module)
     roles = Roles(program, model_calls)
-    parts = [_check(program, roles, loop)[0] for loop in roles.listed(module)]
-    program.dismantle()
+    near = (
+        Program(project.package_of(module), home=module) if project.has_more_units_than(limits.LARGE_PROJECT) else None
+    )
+    parts = [
+        _check(program, roles, loop)[0] if near is None or _matters(roles, loop) else _check_within(near, roles, loop)
+        for loop in roles.listed(module)
+    ]
+    for done in filter(None, (program, near)):
+        done.dismantle()
     loops = [loop for part in parts for loop in part.report.loops]
     findings = [finding for part in parts for finding in part.report.findings]
     return Checked(Report(loops, findings), any(part.is_faulty for part in parts))
@@ -68,10 +77,24 @@ def check_function(graph: Graph, project: Project, model_calls: Iterable[str] = 
     return Report(loops, findings)
 
 
+def _matters(roles: Roles, loop: Loop | Recursion) -> bool:
+    return roles.role(loop) in ("agent", "retry")
+
+
+def _check_within(package: Program, roles: Roles, loop: Loop | Recursion) -> Checked:
+    """Check a loop as if the rest of the project were a library, and have a proof say so."""
+    checked, _ = _check(package, roles, loop)
+    loops = [
+        replace(one, assumes=[*one.assumes, _APART]) if one.verdict in ("bounded", "conditional", "timed") else one
+        for one in checked.report.loops
+    ]
+    return checked._replace(report=Report(loops, checked.report.findings))
+
+
 @solving()
 def _check(program: Program, roles: Roles, loop: Loop | Recursion) -> tuple[Checked, Statement]:
     if isinstance(loop, Loop):
-        decision = decide_loop(program, loop.header.code, loop, matters=lambda: roles.role(loop) in ("agent", "retry"))
+        decision = decide_loop(program, loop.header.code, loop, matters=lambda: _matters(roles, loop))
     else:
         decision = decide_recursion(program, loop.code, loop.cycle)
     try:

@@ -19,6 +19,7 @@ from dataflow.syntax.trees import CONSTRUCTORS, last_name
 # Bases that add nothing which an analysis could miss.
 T = TypeVar("T")
 
+OF_A_CLASS = frozenset({"instance", "class", "super"})  # The kinds of thing whose attributes a class gives.
 _PLAIN_BASES = frozenset(map(external, ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol")))
 # These store only what was stored under that name already, or is being.
 _FORWARDERS = ("__setattr__", "__setstate__")
@@ -35,6 +36,7 @@ class Classes:
         self._children: dict[Code, list[Code]] = {}
         self._subclasses: dict[Code, list[Code]] = {}
         self._families: dict[Code, dict[Code, None]] = {}
+        self._mixed: dict[Code, bool] = {}
         self._open: set[tuple[int, Code]] = set()
         self._stood_in: set[tuple[int, Code]] = set()
         self._provisional: list[tuple[dict[Code, Any], Code]] = []
@@ -150,17 +152,31 @@ class Classes:
         """Whether an attribute that is stored on one value may be loaded from another."""
         for a in left:
             for b in right:
-                if self._meets(a, b) or self._meets(b, a):
+                if self._meets(a, b) or self._meets(b, a) or self._share_a_subclass(a, b):
                     return True
         return False
+
+    def is_mixed_with_any(self, cls: Code) -> bool:
+        """Whether a subclass also has a base that may be anything."""
+        return self._once(self._mixed, cls, True, self._find_mixed)
+
+    def _find_mixed(self, cls: Code) -> bool:
+        orders = (order for sub in self.subclasses(cls) if cls in (order := self.order(sub)))
+        return any(is_open(base) for order in orders for one in order for base in self.bases(one))
+
+    def _share_a_subclass(self, a: Thing, b: Thing) -> bool:
+        """It spares the search for the subclasses of `a`, as one `b` is compared with many."""
+        if a.kind not in OF_A_CLASS or b.kind not in OF_A_CLASS or a.detail or b.detail:
+            return False
+        return a.of in self.family(b.of) or (self.is_mixed_with_any(b.of) and b.of in self.family(a.of))
 
     def _meets(self, a: Thing, b: Thing) -> bool:
         if a.kind in ("any", "param"):
             return b.kind != "const" and not (b.kind == "external" and b.of.startswith("builtins."))
-        if a.kind in ("instance", "class", "super") and b.kind in ("instance", "class", "super"):
+        if a.kind in OF_A_CLASS and b.kind in OF_A_CLASS:
             if a.detail or (a.of in self.order(b.of)):
                 return b.of in self.order(a.of) or (a.of in self.order(b.of) and (a.kind == "class" or not a.detail))
-            return not b.detail and b.of not in self.order(a.of) and b.of in self.family(a.of)
+            return False
         if a.kind == "external" and b.kind == "instance":
             is_typed = a.detail == "declared" or a.of.rpartition(".")[2][:1].isupper()
             is_protocol = a.of.startswith(("typing.", "collections.abc."))

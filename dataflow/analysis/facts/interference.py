@@ -51,7 +51,7 @@ class Interferences:
     def of(self, place: Place) -> Interference:
         if place not in self._known:
             writes = self.writers.of(place)
-            found = self._known[place] = Interference(
+            found = Interference(
                 anytime=writes.unbounded,
                 is_threaded=bool(writes.unbounded),
                 culprit=writes.cause,
@@ -65,6 +65,7 @@ class Interferences:
             outside = self._close(found, place, writes.found)
             if outside and found.anytime != Change.ANY and not self._tracer.is_hasty:
                 self._meanwhile(found, outside)
+            self._known[place] = found
         return self._known[place]
 
     @cached_property

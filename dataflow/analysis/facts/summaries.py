@@ -184,7 +184,11 @@ class Summaries:
     def _once(self, key: Hashable, work: Callable[[], bool]) -> bool:
         if key not in self._known:
             self._known[key] = False
-            self._known[key] = work()
+            try:
+                found = work()
+            finally:
+                del self._known[key]
+            self._known[key] = found
         return self._known[key]
 
 

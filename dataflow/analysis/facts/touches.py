@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from dataflow.analysis import limits
-from dataflow.analysis.facts.classes import Classes
+from dataflow.analysis.facts.classes import OF_A_CLASS, Classes
 from dataflow.analysis.facts.things import Thing, Things, may_be_seen
 from dataflow.analysis.facts.uses import (
     Access,
@@ -22,8 +22,6 @@ from dataflow.analysis.facts.uses import (
 from dataflow.analysis.ir import Code, Instruction
 from dataflow.analysis.ir.chains import named, per_code
 from dataflow.syntax.modules import Module
-
-_OF_A_CLASS = ("instance", "class", "super")
 
 
 class Touches:
@@ -51,7 +49,7 @@ class Touches:
         return uses.reflections_of(kinds, filter(None, dict.fromkeys(files)))
 
     def _files(self, owner: Thing) -> Iterable[Module | None]:
-        if owner.kind != "module" and owner.kind not in _OF_A_CLASS:
+        if owner.kind != "module" and owner.kind not in OF_A_CLASS:
             return ()
         if (name := name_of(owner)) not in self._naming:
             self._naming[name] = {module: None for module, _ in self._uses.units("mentions", name)}
@@ -62,10 +60,10 @@ class Touches:
         foreign, own = self._units(table, name)
         if not own:
             related: Iterable[Unit] = ()
-        elif any(map(may_be_seen, owners)):
+        elif any(map(self._may_have_any_method, owners)):
             related = filter(own.__contains__, self._uses.units(table, name))
         else:
-            family = (cls for owner in owners if owner.kind in _OF_A_CLASS for cls in self._classes.family(owner.of))
+            family = (cls for owner in owners if owner.kind in OF_A_CLASS for cls in self._classes.family(owner.of))
             related = dict.fromkeys(unit for cls in family for unit in _methods(cls) if unit in own)
         key = table, name, tuple(related)
         if limit is not None and len(foreign) + len(key[2]) > limit:
@@ -74,6 +72,9 @@ class Touches:
             codes = (code for unit in (*key[2], *foreign) for code in codes_of(*unit))
             self._found[key] = [found for code in codes for found in named(code).get(name, ())]
         return self._found[key]
+
+    def _may_have_any_method(self, owner: Thing) -> bool:
+        return may_be_seen(owner) or (owner.kind in OF_A_CLASS and self._classes.is_mixed_with_any(owner.of))
 
     def _units(self, table: str, name: str) -> tuple[list[Unit], set[Unit]]:
         """Return the units that touch an attribute on other objects, and those that do so only on `self`."""

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ast
+import math
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -49,20 +51,36 @@ class TooCommon(Exception):
     """More functions use a name than are worth opening."""
 
 
+class TooFar(Exception):
+    """A loop has used up its share of the work of reading the project."""
+
+
 class Uses:
     """`home` is the file that is being checked, if one is."""
 
     def __init__(self, project: Project, home: Module | None = None) -> None:
         self.project, self.home = project, home
         self.steps = 0
+        self._last_step = math.inf
         self._units: dict[tuple[str, str], Sequence[Unit]] = {}
         self._named: dict[tuple[str, str], list[Instruction]] = {}
         self._reflections: dict[tuple[str, ...], dict[Module, list[int]]] = {}
         self._variables: dict[Variable, list[Instruction]] = {}
         self._assignments: dict[Variable, list[Instruction]] = {}
 
+    @contextmanager
+    def within(self, steps: int) -> Iterator[None]:
+        """Allow so many steps in resolving names and classes. Nothing half worked out is kept if they run out."""
+        self._last_step = self.steps + steps
+        try:
+            yield
+        finally:
+            self._last_step = math.inf
+
     def spend(self) -> None:
         self.steps += 1
+        if self.steps > self._last_step:
+            raise TooFar
 
     def units(self, table: str, name: str) -> Sequence[Unit]:
         if (table, name) not in self._units:

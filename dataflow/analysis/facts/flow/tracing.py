@@ -19,7 +19,7 @@ from dataflow.analysis.facts.things import Thing, Things, is_open, may_be_seen, 
 from dataflow.analysis.facts.touches import name_of
 from dataflow.analysis.facts.uses import Reflection, ReflectionKind, TooCommon
 from dataflow.analysis.ir import Code, Instruction, Loop, Op
-from dataflow.analysis.ir.chains import is_attribute, named
+from dataflow.analysis.ir.chains import is_attribute, named, users
 
 UNSEEN = "<unseen>"  # The name of a callable that unseen code gave.
 
@@ -105,12 +105,10 @@ class Tracer:
             for method in (method for one in self.resolver.classes.family(cls) for method in one.body.children):
                 if "classmethod" in decorators(method) and (receiver := receiver_of(method)):
                     search.forth(receiver, ITSELF)
-                for name in ("type", "__class__") if "type" in named(method) or "__class__" in named(method) else ():
-                    for value in method.instructions:
-                        if (value.op is Op.CALL if name == "type" else value.data == name) and self._is_class(
-                            value, cls
-                        ):
-                            search.forth(value, ITSELF)
+                typed = (call for load in named(method).get("type", ()) for call in users(load) if call.op is Op.CALL)
+                for value in (*typed, *named(method).get("__class__", ())):
+                    if self._is_class(value, cls):
+                        search.forth(value, ITSELF)
 
         return self._search(("instantiations", cls), start)
 
