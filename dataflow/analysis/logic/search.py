@@ -48,14 +48,17 @@ class Search:
     def model(self, formula: Term, wanted: Sequence[Term]) -> dict[Term, Term] | None:
         """Return values for `wanted` under which a formula holds, or None if there are none."""
         self._choose(partial(self._require, formula), [True], 0)
-        while True:
-            try:
-                self._take_next_option()
-                if (values := self._advance()) is not None:
-                    return self._evaluate(values, wanted)
-            except Conflict as conflict:
-                if not self._jump_back(conflict.blame):
-                    return None
+        try:
+            while True:
+                try:
+                    self._take_next_option()
+                    if (values := self._advance()) is not None:
+                        return self._evaluate(values, wanted)
+                except Conflict as conflict:
+                    if not self._jump_back(conflict.blame):
+                        return None
+        finally:
+            self._choices.clear()  # They refer to this search, which would then wait for the garbage collector.
 
     def _choose(self, take: Callable[[Any, int], None], options: list[Any], blame: int) -> None:
         self._choices.append(_Choice(take, options, blame, len(self._truths), self._numbers.mark, self._agenda))

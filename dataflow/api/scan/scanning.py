@@ -67,8 +67,8 @@ class _Passes:
     def check(self, outlines: dict[str, Outlined], settings: dict[str, Settings]) -> list[Report]:
         cache, scanner = self._cache, self._scanner
         scanner.adopt(outlines)
-        # The largest go first, so that no process is left alone with one at the end.
-        paths = sorted(settings, key=_size, reverse=True)
+        # Neighbours need the same trees.
+        paths = sorted(settings)
         # All that a check is told besides the path is in the cache's key.
         options = {path: (settings[path].model_calls,) for path in paths}
         found: dict[str, Any] = {path: cache and cache.report(path, options[path], scanner.answers) for path in paths}
