@@ -1,10 +1,11 @@
 """How far the checker looks. Each limit counts work and not time, so that a result is the same on every machine.
 
-Past a limit the answer is "may be anything", which can cost a proof and never makes one.
+Past a limit the answer is "may be anything", which can cost a proof. The few that narrow what a proof covers are under
+"What a proof assumes" in the manual.
 """
 
-# Of a chain of names that stand for names. Re-exports and wrappers in real packages take about ten.
-RESOLUTION_DEPTH = 30
+# Of a chain of names that stand for names. The deepest in real packages take fifty.
+RESOLUTION_DEPTH = 500
 # Names and classes that are resolved for one loop. An agent at the heart of a framework takes 40,000.
 READING_STEPS = 100_000
 # Functions in a project, past which a loop that drives no model and no retry is checked within its own package.

@@ -104,6 +104,8 @@ def encoded(program: Program, code: Code, ask: Callable[[Encoder], T]) -> T:
             encoder.settle()
         except Restart:
             continue
+        if program.uses.is_cut_short:
+            break
         return found
     raise TooLarge
 
@@ -131,6 +133,8 @@ def _attempt(
             encoder.settle()
         except Restart:
             continue
+        if program.uses.is_cut_short:
+            break
         return Decision(outcome, encoder)
     raise TooLarge
 

@@ -91,7 +91,10 @@ class Recursion(Cycle):
         if e.is_hasty:  # One way back is enough for a witness.
             e.has_hurried = True
             return False
-        if step not in e.interferences.reentries or (step.op is Op.SUSPEND and step.data == "yield"):
+        reentries = e.interferences.reentries
+        if reentries.may_reenter:
+            e.notes[f"`{e.root.code.qualname}` calls itself by no way that is too long to follow"] = None
+        if step not in reentries.at or (step.op is Op.SUSPEND and step.data == "yield"):
             return False
         call = calls.awaited_call(step) or step
         targets = e.tracer.targets(call) if call.op is Op.CALL else None

@@ -40,6 +40,8 @@ class Volatility:
             e.reads_shared_state = True
         if e.root.code.kind == "graph" and interference.has_other_writers:
             e.notes[f"the code that streams or resumes the run does not change `{name}`"] = None
+        if interference.may_reenter:
+            e.notes[f"`{e.root.code.qualname}` does not change `{name}` by calling itself"] = None
         change = interference.anytime | (interference.paused if self._suspends else Change.NONE)
         if not change:
             return stored

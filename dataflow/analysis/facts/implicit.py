@@ -37,6 +37,13 @@ class ImplicitCalls:
         stays_in_sight = flow.is_complete and not (flow.handed or flow.doubts)
         return calls, bool(calls) and is_direct and stays_in_sight and not code.is_deferred
 
+    def may_have_more_sites(self, code: Code) -> bool:
+        """Whether the search for a special method's `sites` stopped early."""
+        cls = class_of(code)
+        if cls is None or not is_special(code.name) or is_constructor(code) or self._tracer.is_hasty:
+            return False
+        return self._tracer.instances(cls).overflowed
+
     def _may_call_a_special(self, use: Instruction) -> bool:
         if use.op is Op.CALL:
             return not self._tracer.calls.targets(use).is_certain
@@ -51,7 +58,7 @@ class ImplicitCalls:
         if cls is None or flow.calls or flow.runs or is_constructor(code) or self._tracer.is_hasty:
             return False
         is_own_class = class_of(self._root) in self._resolver.classes.family(cls)
-        return not is_own_class and bool(self._tracer.instances(cls).handed)
+        return not is_own_class and bool((instances := self._tracer.instances(cls)).handed or instances.overflowed)
 
     def is_implicit(self, code: Code, is_own: bool) -> bool:
         """Whether Python or a library may call a method without its name being written."""

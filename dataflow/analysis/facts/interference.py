@@ -37,6 +37,7 @@ class Interference:
     is_given: bool = False
     is_partial: bool = False  # A search stopped early.
     has_other_writers: bool = False  # Code that the function does not run may write it.
+    may_reenter: bool = False  # The search for ways by which the function calls itself stopped early.
 
 
 class Interferences:
@@ -69,13 +70,14 @@ class Interferences:
         return self._known[place]
 
     @cached_property
-    def reentries(self) -> dict[Instruction, Change]:
+    def reentries(self) -> Interference:
         """The instructions that may call the root, on the same object if it is a method."""
         found, receiver = Interference(), receiver_of(self._root)
         place = Place(_ENTRY, receiver, self._resolver.things(receiver) if receiver else ())
         start = self._root.instructions[0]
         self._close(found, place, [Write(start, Change.ANY, receiver is not None)])
-        return {step: change for step, change in found.at.items() if step is not start}
+        del found.at[start]
+        return found
 
     @cached_property
     def _lifetime(self) -> Lifetime:
@@ -107,8 +109,9 @@ class Interferences:
                 if self._tracer.is_hasty and place.field != _ENTRY and len(seen) > limits.HASTY_CALLERS:
                     found.is_partial = True
                 elif via_root and place.field != _ENTRY and sum(via for _, _, via in seen) > limits.REENTRY_CALLERS:
-                    continue
+                    found.may_reenter = True
                 elif len(seen) > limits.CALLERS or (self._tracer.steps > last_step and not via_root):
+                    found.may_reenter |= via_root
                     self._expose(found, change, code, via_root)
                 else:
                     queue += self._callers(found, place, code, change, is_own, via_root)
@@ -140,8 +143,11 @@ class Interferences:
         if code.kind == "module":
             found.has_other_writers |= not via_root
             is_loaded = code is self._root.top or getattr(place.field.key, "owner", None) is code
-            sites = () if is_loaded or via_root or self._tracer.is_hasty else self._imports(code)
-            yield from ((Write(site, change), via_root) for site in sites)
+            try:
+                sites = () if is_loaded or via_root or self._tracer.is_hasty else self._imports(code)
+                yield from ((Write(site, change), via_root) for site in sites)
+            except TooCommon:
+                self._expose(found, change, code, via_root)
             return
         if code.kind == "graph" and code.made_by is None:
             return
@@ -151,6 +157,7 @@ class Interferences:
             return  # Another call of it has another variable.
         flow = self._tracer.callers(code)
         found.is_partial |= flow.overflowed and not via_root
+        found.may_reenter |= flow.overflowed and via_root
         found.doubts |= {} if via_root else flow.doubts
         # A decorator calls no constructor on an object that exists, and no operator on a run's own value.
         is_an_operator = self._root.kind == "graph" and place.field.kind in ("item", "length")
@@ -158,6 +165,7 @@ class Interferences:
         spares_decorators = is_an_operator or (is_own and is_constructor(code))
         escapes = [site for site in (*flow.lost, *flow.handed) if not (spares_decorators and is_a_decorator(site))]
         unnamed, is_listed = self._implicit.sites(code, via_root)
+        found.may_reenter |= via_root and self._implicit.may_have_more_sites(code)
         is_implicit = self._implicit.is_implicit(code, is_own) or self._implicit.is_a_callback(code, flow)
         if (is_implicit and not is_listed) or (flow.overflowed and not self._tracer.is_hasty) or escapes:
             self._expose(found, change, code, via_root, flow)
@@ -189,12 +197,9 @@ class Interferences:
         """Yield the imports within functions that may run a module's own statements."""
         assert module.module is not None
         *_, package, stem = module.module.parts
-        try:
-            for code in self._resolver.uses.codes("mentions", package if stem == "__init__" else stem):
-                if code.kind == "function" and code.top is not module:
-                    yield from (one for one in code.instructions if is_prim(one, "import"))
-        except TooCommon:
-            return
+        for code in self._resolver.uses.codes("mentions", package if stem == "__init__" else stem):
+            if code.kind == "function" and code.top is not module:
+                yield from (one for one in code.instructions if is_prim(one, "import"))
 
     def _meanwhile(self, found: Interference, outside: dict[Instruction, Change]) -> None:
         """Add what the root's consumer does between two of its steps, and its starter while it runs beside it."""

@@ -65,8 +65,11 @@ class Resolver:
 
     def _once(self, key: Hashable, work: Callable[[], Things]) -> Things:
         """A value that depends on itself may be anything."""
-        if key in self._known or self._depth >= limits.RESOLUTION_DEPTH:
-            return self._known.get(key, ANYTHING)
+        if key in self._known:
+            return self._known[key]
+        if self._depth >= limits.RESOLUTION_DEPTH:
+            self.uses.is_cut_short = True
+            return ANYTHING
         self.uses.spend()
         self._known[key] = ANYTHING
         self._depth += 1

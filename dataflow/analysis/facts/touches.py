@@ -40,13 +40,22 @@ class Touches:
         """Yield assignments and deletions."""
         return stores_among(self._instructions("stores", name, owners, None), name)
 
+    def mentions(self, name: str, owners: Things) -> list[Instruction]:
+        """Return all that have a name, or if it is common, those in the files which have to do with some things."""
+        try:
+            return self._uses.named(name)
+        except TooCommon:
+            files = self._near(owners)
+            units = (unit for unit in self._units("mentions", name)[0] if unit[0] in files)
+            return [found for unit in units for code in codes_of(*unit) for found in named(code).get(name, ())]
+
     def reflections(self, kinds: tuple[ReflectionKind, ...], owners: Things) -> Iterator[Reflection]:
         """Yield all reflection if there is little, or else that in the files which have to do with some things."""
         uses = self._uses
-        if uses.traces_all:
-            return uses.reflections_of(kinds, uses.reflecting(kinds))
-        files = chain([uses.home], *map(self._files, owners))
-        return uses.reflections_of(kinds, filter(None, dict.fromkeys(files)))
+        return uses.reflections_of(kinds, uses.reflecting(kinds) if uses.traces_all else self._near(owners))
+
+    def _near(self, owners: Things) -> dict[Module, None]:
+        return dict.fromkeys(filter(None, chain([self._uses.home], *map(self._files, owners))))
 
     def _files(self, owner: Thing) -> Iterable[Module | None]:
         if owner.kind != "module" and owner.kind not in OF_A_CLASS:

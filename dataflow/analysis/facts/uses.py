@@ -61,6 +61,7 @@ class Uses:
     def __init__(self, project: Project, home: Module | None = None) -> None:
         self.project, self.home = project, home
         self.steps = 0
+        self.is_cut_short = False  # Seen code was taken for unseen, which will do for a guess and not for a verdict.
         self._last_step = math.inf
         self._units: dict[tuple[str, str], Sequence[Unit]] = {}
         self._named: dict[tuple[str, str], list[Instruction]] = {}

@@ -177,7 +177,7 @@ class Writers:
             writes.doubts |= dict.fromkeys(far)
             for reflection in dict.fromkeys([*near, *(self._reflections_met(place) if far else ())]):
                 self._reflection(writes, reflection, place, name)
-            self._named_to_a_library(writes, name)
+            self._named_to_a_library(writes, name, place.things)
 
     def _reflections_met(self, place: Place) -> Iterator[Reflection]:
         """Yield the reflection that a place's object is seen to reach."""
@@ -244,14 +244,10 @@ class Writers:
             verdict = verdict if contents.is_complete else None
         return verdict
 
-    def _named_to_a_library(self, writes: Writes, name: str) -> None:
+    def _named_to_a_library(self, writes: Writes, name: str, owners: Things) -> None:
         """A library that is told an attribute's name, as `mock.patch.object` is, may write it."""
-        try:
-            calls = [call for call in self._uses.named(name) if call.op is Op.CALL]
-        except TooCommon:
-            return
-        for call in calls:
-            if any(
+        for call in self._resolver.touches.mentions(name, owners):
+            if call.op is Op.CALL and any(
                 type(arg.data) is str and arg.op is Op.CONST and arg.data.rpartition(".")[2] == name
                 for arg in call.args[1:]
             ):

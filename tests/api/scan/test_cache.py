@@ -263,3 +263,21 @@ def test_the_default_is_the_users_cache_folder(project, monkeypatch):
     write({"a.py": BOUNDED})
     dataflow.check("a.py")
     assert stored(Path("home/dataflow/dataflow-checks"))
+
+
+def test_a_project_that_grows_very_large_has_its_plain_loops_checked_within_their_packages(checked, monkeypatch):
+    monkeypatch.setattr("dataflow.analysis.limits.LARGE_PROJECT", 20)
+    plain = BOUNDED.replace("client.chat.completions.create()", "pass")
+    write({"pkg/__init__.py": "", "pkg/plain.py": plain, "pkg/model.py": BOUNDED})
+
+    def assumed():
+        checked()
+        return {loop.path: loop.assumes for loop in dataflow.check(".").loops}
+
+    assert assumed() == {"pkg/plain.py": [], "pkg/model.py": []}
+    write({"many.py": "import pkg\n" + "".join(f"def f{n}(): pass\n" for n in range(30))})
+    assert assumed() == {"pkg/plain.py": ["code outside its own package leaves its cap alone"], "pkg/model.py": []}
+    write({"pkg/agent.py": AGENT})
+    assert "pkg/agent.py" in checked() and bounds()["pkg/agent.py"] == 3
+    write({"pkg/again.py": SUBCLASS.replace("from agent", "from .agent")})
+    assert "pkg/agent.py" in checked() and bounds()["pkg/agent.py"] is None
