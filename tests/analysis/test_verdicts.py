@@ -89,3 +89,18 @@ def test_unknown_names_the_callback_that_stood_in_the_way():
                     ask()
     """)
     assert loop.reason == "`self.limit` may be changed by way of `Agent.reset`, which may be called at any time"
+
+
+def test_unknown_blames_what_the_count_rests_on_and_not_a_switch_beside_it():
+    loop = first_loop("""
+        class Agent:
+            def stop(self):
+                self.stopped = self.stopped * self.stopped
+            def run(self, k):
+                log(self.stop)
+                n = 1
+                while n < 9 and not self.stopped:
+                    n = n * k
+                    ask()
+    """)
+    assert loop.reason == "`n * k` is not linear, and such arithmetic is not followed"

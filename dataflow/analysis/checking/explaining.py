@@ -15,7 +15,7 @@ from dataflow.analysis.ir import Block, Instruction, Op
 from dataflow.analysis.ir.cfg import Edge, control_flow, raiser
 from dataflow.analysis.ir.chains import is_prim
 from dataflow.analysis.logic.relation import Relation, Role, Var
-from dataflow.analysis.logic.terms import not_
+from dataflow.analysis.logic.terms import not_, subterms
 from dataflow.analysis.proof.system import everything
 from dataflow.analysis.reasons import no_limit_found, quote, remark
 from dataflow.analysis.report import Remark
@@ -172,7 +172,10 @@ def _guard(encoder: Encoder, end: Instruction, outcome: bool) -> Iterator[Remark
 
 
 def obstacle(encoder: Encoder, relation: Relation) -> str:
-    """Say what could not be seen through: first what a compared number rests on, and then any other."""
+    """Say what could not be seen through: first what a counter or its limit rests on, and then any other."""
+    tests = (term for term in subterms([relation.back, relation.counted]) if term.op == "le")
+    groups = (everything(relation, [test], conditions=False) for test in tests)
+    compared = {var for group in groups if any(var.loop is relation for var in group) for var in group}
     found = []
     for var in everything(relation):
         owner: Symbol | None = getattr(var, "owner", None)
@@ -180,5 +183,11 @@ def obstacle(encoder: Encoder, relation: Relation) -> str:
             owner = owner.parent
         why = encoder.obstacles.get(var) or (encoder.obstacles.get(owner) if owner else None)
         if why and not relation.is_free(var):
-            found.append((var.role is Role.LIKELY, "cannot be read" not in why, "may be changed" not in why, why))
-    return min(found, key=lambda entry: entry[:3])[3] if found else no_limit_found(relation)
+            rank = (
+                var.role is Role.LIKELY,
+                "cannot be read" not in why,
+                var not in compared,
+                "may be changed" not in why,
+            )
+            found.append((rank, why))
+    return min(found, key=lambda entry: entry[0])[1] if found else no_limit_found(relation)
