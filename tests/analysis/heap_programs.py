@@ -520,7 +520,7 @@ class Builder:
         visible = [*bound_names(join(*self.caller, *self.before)), "self"] if home == "app" else []
         needed = [name for name in visible if re.search(rf"(?<![\w.]){name}\b", body)]
         is_method = home == "app" and self.agent and ("self" in needed or self.chance(0.5))
-        needed = [name for name in needed if name != "self"]
+        needed = [name for name in needed if name != "self" and f"global {name}" not in self.declared]
         names = ["solve", "revise"] if self.pick("recursion", ["direct", "direct", "mutual"]) == "mutual" else ["solve"]
 
         def call(name, depth):

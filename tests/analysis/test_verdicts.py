@@ -104,3 +104,12 @@ def test_unknown_blames_what_the_count_rests_on_and_not_a_switch_beside_it():
                     ask()
     """)
     assert loop.reason == "`n * k` is not linear, and such arithmetic is not followed"
+
+
+@pytest.mark.parametrize(
+    ("imported", "limit"),
+    [("import store", "store.limit"), ("import store as s", "s.limit"), ("import store", "store.Quota.limit")],
+)
+def test_a_bound_names_another_modules_variable_as_the_loop_does(imported, limit):
+    app = f"{imported}\ndef run():\n    n = 0\n    while n < {limit}:\n        n += 1\ndef lift():\n    {limit} += 2\n"
+    assert first_loop(app, store="limit = 3\nclass Quota:\n    limit = 3").bound == limit

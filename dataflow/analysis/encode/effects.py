@@ -391,7 +391,17 @@ def _differ(left: Hashable, right: Hashable) -> bool:
 def _is_newer(value: Symbol, other: Symbol) -> bool:
     if not value.is_fresh or value.site is None:
         return value.is_live and other.is_live
-    return other.is_fresh or other.site is None or other.site.time < value.site.time
+    if other.is_fresh:
+        return True
+    return (other.site is None or other.site.time < value.site.time) and not _may_be_appended(other)
+
+
+def _may_be_appended(value: Symbol) -> bool:
+    """An `append` counts as no write of `items[0]`, so what is there may be newer than the list."""
+    load = value.source
+    if load is not None and load.data is ITEM and type(load.args[1].data) is not str:
+        return True
+    return value.parent is not None and _may_be_appended(value.parent)
 
 
 def _spelling(value: Instruction) -> str:

@@ -23,6 +23,7 @@ from dataflow.analysis.encode.values import (
     tag,
     types,
 )
+from dataflow.analysis.encode.variables import as_written
 from dataflow.analysis.facts.defaults import defaults_of
 from dataflow.analysis.ir import Instruction, Op, Storage, Variable
 from dataflow.analysis.ir.chains import accesses
@@ -64,6 +65,8 @@ class Naming:
             is_in_sight |= variable.storage is Storage.CELL
         else:
             is_in_sight = (holder is None or holder.static) and (source.code is code or code.kind == "graph")
+            if is_in_sight and variable.owner.top is not source.code.top:
+                return as_written(variable, source)
         return variable.name if is_in_sight and variable.name.isidentifier() else ""
 
     def _learn(self, value: Value, name: str) -> None:

@@ -14,6 +14,7 @@ from dataflow.analysis.encode.values import ABSENT, Bound, Const, Function, Shap
 from dataflow.analysis.facts.things import ANYTHING, Thing, Things
 from dataflow.analysis.facts.writers import LENGTH, Field, Place
 from dataflow.analysis.ir import Code, Instruction, Op, Storage, Variable
+from dataflow.analysis.ir.chains import is_attribute
 from dataflow.analysis.logic.relation import Role
 from dataflow.analysis.logic.terms import Sort
 from dataflow.analysis.lower.python import code_of
@@ -50,14 +51,22 @@ def load_variable(e: Encoding, memory: Memory, variable: Variable, site: Site) -
         value = e.once(("unbound", variable), lambda: of_things(e, e.resolver.variable(variable), step))
     if isinstance(value, Symbol) and not value.label:
         value.label = variable.name
-    if (
-        frame is e.root
-        or holder is e.root
-        or (variable.owner is e.root.code.top and variable.storage is Storage.GLOBAL)
-        or (frame.caller and frame.caller.frame is e.root and e.root.code.kind == "graph")
-    ):
+    is_near = frame is e.root or (frame.caller and frame.caller.frame is e.root and e.root.code.kind == "graph")
+    if holder is e.root or (variable.owner is e.root.code.top and variable.storage is Storage.GLOBAL):
         e.named.setdefault(value, variable.name)
+    elif is_near and (name := as_written(variable, step)):
+        e.named.setdefault(value, name)
     return value
+
+
+def as_written(variable: Variable, load: Instruction) -> str:
+    """Return how a load names a variable, which may be as `module.name`, or nothing if that holds only there."""
+    root = load
+    while is_attribute(root):
+        root = root.args[0]
+    if root is load:
+        return variable.name if type(load.data) is Variable else ""
+    return load.text if type(root.data) is Variable and root.data.storage is Storage.GLOBAL else ""
 
 
 def _settled_stores(

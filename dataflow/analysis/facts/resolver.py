@@ -243,8 +243,8 @@ class Resolver:
             inner = self.imported(load.code, f"{name}.{load.data}".lstrip("."), level)
             if inner[0].kind == "module":
                 return inner
-        if owner.kind == "external" and library.may_hold_anything(owner.of) and not is_only_called(load):
-            return ANYTHING
+        if owner.kind == "external" and library.may_hold_anything(owner.of) and is_only_called(load):
+            return self._of_a_library(owner, load.data)
         if owner.kind == "module" and (own := load.code.module) and owner.of is own and is_prim(source, "import"):
             return self._submodule(own, load.data) or ANYTHING
         return self.attribute(owner, load.data)
@@ -257,13 +257,10 @@ class Resolver:
         if owner.kind == "module":
             variable, inner = global_variable(code_of(owner.of.scope), name), self._submodule(owner.of, name)
             return union([self.variable(variable) if self.binds(owner.of, name) or not inner else (), inner])
+        if owner.kind == "external" and library.may_hold_anything(owner.of):
+            return ANYTHING
         if owner.kind == "external" or type_name(owner):
-            base = owner.of if owner.kind == "external" else f"builtins.{type_name(owner)}()"
-            patches = () if "()" in base else self.stored((owner,), name, certain=True)
-            is_data = "()" in base and name.startswith("_") and not name.startswith("__")
-            return union(
-                [ANYTHING if is_data else [Thing("external", f"{base}.{name}", owner.detail and "declared")], patches]
-            )
+            return self._of_a_library(owner, name)
         if owner.kind in ("getter", "setter") and name in ("setter", "deleter", "getter"):
             return (external(f"builtins.property().{name}"),)
         if owner.kind not in ("class", "instance", "super"):
@@ -277,6 +274,13 @@ class Resolver:
             if declared and not self.lookup_code(owner, name):
                 return union([declared, (thing for thing in found if not is_open((thing,))), [constant(None)]])
         return found or ANYTHING
+
+    def _of_a_library(self, owner: Thing, name: str) -> Things:
+        base = owner.of if owner.kind == "external" else f"builtins.{type_name(owner)}()"
+        if "()" in base and name.startswith("_") and not name.startswith("__"):
+            return ANYTHING
+        patches = () if "()" in base else self.stored((owner,), name, certain=True)
+        return union([[Thing("external", f"{base}.{name}", owner.detail and "declared")], patches])
 
     def lookup(self, owner: Thing, name: str) -> Things:
         """Return all that a class or an instance may have under a name, before it is bound."""

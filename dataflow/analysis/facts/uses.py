@@ -305,7 +305,7 @@ def direct_call(callee: Instruction, user: Instruction) -> bool:
 
 
 def is_only_called(value: Instruction) -> bool:
-    return all(direct_call(value, user) for user in users(value))
+    return bool(users(value)) and all(direct_call(value, user) for user in users(value))
 
 
 @per_code

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from dataflow.analysis.facts import library
 from dataflow.analysis.facts.classes import is_receiver
 from dataflow.analysis.facts.flow import Flow, Tracer
-from dataflow.analysis.facts.things import Thing, Things, is_open, is_standard, may_be_seen, type_name, types_of
+from dataflow.analysis.facts.things import Thing, Things, is_open, is_standard, may_be_seen, type_name, types_of, union
 from dataflow.analysis.facts.uses import Reflection, ReflectionKind, TooCommon, direct_call, reflections_in
 from dataflow.analysis.ir import ITEM, Code, Instruction, Loop, Op, Storage, Variable
 from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim, users
@@ -126,10 +126,16 @@ class Writers:
             return True
         if sources.is_complete and not (sources.is_unpacked or sources.is_introspected):
             return False
-        instances = (thing for thing in place.things if thing.kind == "instance")
-        members = (one for thing in instances for one in self._resolver.definitions(thing, str(place.field.key)))
-        flows = (self._tracer.instantiations(one.owner) for one in members if self._uses.assignments(one))
+        flows = (self._tracer.instantiations(cls.of) for cls in self._classes_with(place))
         return any(sources.is_introspected or value in flow.aliases or flow.lost for flow in flows)
+
+    def _classes_with(self, place: Place) -> Things:
+        """Return the classes whose member an object's attribute may be."""
+        assert place.source is not None
+        made = self._tracer.made(self._tracer.aliases(place.source))
+        instances = (thing for thing in (*place.things, *made) if thing.kind == "instance")
+        members = (one for thing in instances for one in self._resolver.definitions(thing, str(place.field.key)))
+        return union([Thing("class", one.owner, False)] for one in members if self._uses.assignments(one))
 
     def _may_both_be_given(self, value: Instruction, place: Place) -> bool:
         things = self._resolver.things(value)
@@ -221,6 +227,8 @@ class Writers:
         flow = self._tracer.aliases(place.source)
         if call in flow.lost or (namespace is None and call.code.top in (*flow.files, place.source.code.top)):
             return True
+        if (classes := self._classes_with(place)) and self._is_handed_to(call, namespace, classes):
+            return True
         is_lost = bool(flow.lost) and any(self._tracer.contents(given).lost for given in call.args[2:])
         has_variables = namespace is not None and any(
             kind == "variables" and access.instruction.code is call.code
@@ -242,7 +250,7 @@ class Writers:
             if self._classes.may_meet(made, owners) or (contents.lost and any(flow.lost for flow in flows)):
                 return True
             verdict = verdict if contents.is_complete else None
-        return verdict
+        return verdict if verdict is not None else self._tracer.may_reach(owners, call) or None
 
     def _named_to_a_library(self, writes: Writes, name: str, owners: Things) -> None:
         """A library that is told an attribute's name, as `mock.patch.object` is, may write it."""

@@ -19,7 +19,7 @@ from dataflow.analysis.facts.things import Thing, Things, is_open, may_be_seen, 
 from dataflow.analysis.facts.touches import name_of
 from dataflow.analysis.facts.uses import Reflection, ReflectionKind, TooCommon
 from dataflow.analysis.ir import Code, Instruction, Loop, Op
-from dataflow.analysis.ir.chains import is_attribute, named, users
+from dataflow.analysis.ir.chains import is_attribute, is_prim, named, users
 
 UNSEEN = "<unseen>"  # The name of a callable that unseen code gave.
 
@@ -185,7 +185,28 @@ class Tracer:
             return True  # The search lost its way, so the code is hiding something.
         classes = (owner for owner in owners if owner.kind in ("instance", "class"))
         near = (owner.of for owner in classes if _is_tied(receiver.code, owner))
-        return any(receiver in self.instances(cls).aliases for cls in near) or None
+        return any(receiver in self.instances(cls).aliases for cls in near) or self.may_reach(owners, receiver) or None
+
+    def may_reach(self, owners: Things, value: Instruction) -> bool:
+        """Whether a module or a class is seen to reach a value or a call, or in a small project, to go out of sight."""
+        for owner in (owner for owner in owners if owner.kind in ("module", "class", "instance")):
+            flow = self._of_a_namespace(owner)
+            if value in flow.aliases or value in flow.lost or (self.resolver.uses.traces_all and not flow.is_complete):
+                return True
+        return False
+
+    def _of_a_namespace(self, owner: Thing) -> Flow:
+        def start(search: Search) -> None:
+            if owner.kind != "module":
+                search.forth(statement_of(owner.of), ITSELF)
+                return
+            for code in self.resolver.uses.codes("mentions", name := name_of(owner)):
+                for value in code.instructions:
+                    is_named = is_prim(value, "import") or (is_attribute(value) and value.data == name)
+                    if is_named and owner in self.resolver.things(value):
+                        search.forth(value, ITSELF)
+
+        return self._apart(("namespace", owner), start, onward=True)
 
     def targets(self, call: Instruction) -> Targets:
         """Return what a call may call, with a callee that is a variable followed to its origins."""
