@@ -34,7 +34,7 @@ def back_from_parameter(search: Search, parameter: Instruction, hold: Hold) -> N
         made = search.context.instantiations(cls)
         search.absorb(made)
         calls += [(call, 1) for call in made.calls if call.op is Op.CALL and code.name != "__call__"]
-        _indirectly(search, [*made.runs, *made.handed], hold)
+        _indirectly(search, cls, [*made.runs, *made.handed], hold)
     if cls and is_special(code.name) and not is_constructor(code) and code.name != "__call__":
         search.lose(parameter)
     for call, bound in calls:
@@ -44,7 +44,7 @@ def back_from_parameter(search: Search, parameter: Instruction, hold: Hold) -> N
     for store in callers.calls:
         if store.op is Op.STORE:
             search.back(store.args[-1], hold)
-    _indirectly(search, [*(() if code.is_deferred and callers.calls else callers.runs), *callers.handed], hold)
+    _indirectly(search, code, [*(() if code.is_deferred and callers.calls else callers.runs), *callers.handed], hold)
 
 
 def _offsets(search: Search, call: Instruction, code: Code) -> list[int]:
@@ -61,7 +61,7 @@ def _argument(
             search.back(value, item)
 
 
-def _indirectly(search: Search, sites: list[Instruction], hold: Hold) -> None:
+def _indirectly(search: Search, callee: Code, sites: list[Instruction], hold: Hold) -> None:
     """A library that calls a function may hand it whatever it was given with it."""
     for site in sites:
         names = search.context.calls.targets(site).externals if site.op is Op.CALL else []
@@ -69,7 +69,7 @@ def _indirectly(search: Search, sites: list[Instruction], hold: Hold) -> None:
             continue
         for value in site.args[1:] if site.op is Op.CALL else ():
             things = search.resolver.things(value)
-            if not all(thing.kind in ("function", "method", "const", "class") for thing in things):
+            if not all(thing.kind == "const" or (thing.kind != "instance" and thing.of is callee) for thing in things):
                 search.back(value, hold)
                 search.back(value, hold.buried(seeking=True))
 

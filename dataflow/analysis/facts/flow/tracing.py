@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 
 from dataflow.analysis import limits
 from dataflow.analysis.facts.calls import Calls, Targets
@@ -17,8 +17,8 @@ from dataflow.analysis.facts.library import MUTATING, READING
 from dataflow.analysis.facts.resolver import Resolver
 from dataflow.analysis.facts.things import Thing, Things, is_open, may_be_seen, type_name, union
 from dataflow.analysis.facts.touches import name_of
-from dataflow.analysis.facts.uses import Reflection, ReflectionKind, TooCommon
-from dataflow.analysis.ir import Code, Instruction, Loop, Op
+from dataflow.analysis.facts.uses import Reflection, ReflectionKind, TooCommon, codes_of
+from dataflow.analysis.ir import ITEM, Code, Instruction, Loop, Op
 from dataflow.analysis.ir.chains import is_attribute, is_prim, named, users
 
 UNSEEN = "<unseen>"  # The name of a callable that unseen code gave.
@@ -200,9 +200,14 @@ class Tracer:
             if owner.kind != "module":
                 search.forth(statement_of(owner.of), ITSELF)
                 return
-            for code in self.resolver.uses.codes("mentions", name := name_of(owner)):
+            own = (
+                code
+                for line in owner.of.outline.names.units("mentions", "modules")
+                for code in codes_of(owner.of, line)
+            )
+            for code in chain(own, self.resolver.uses.codes("mentions", name := name_of(owner))):
                 for value in code.instructions:
-                    is_named = is_prim(value, "import") or (is_attribute(value) and value.data == name)
+                    is_named = is_prim(value, "import") or (value.op is Op.LOAD and value.data in (name, ITEM))
                     if is_named and owner in self.resolver.things(value):
                         search.forth(value, ITSELF)
 
