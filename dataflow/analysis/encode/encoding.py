@@ -239,7 +239,7 @@ class Encoding(ABC):
         stores = accesses(value.code).get(value.data, ()) if type(value.data) is Variable else ()
         given = [store.args[0] for store in stores if store.op is Op.STORE]
         return len(given) > 1 and any(
-            one.op is Op.PARAM or (one.op is Op.CONST and type(one.data) is int) for one in given
+            one.op is Op.PARAM or (one.op is Op.CONST and type(one.data) is int) for one in map(_behind_names, given)
         )
 
     def _is_an_index(self, value: Instruction) -> bool:
@@ -332,3 +332,10 @@ def shape_for(things: Things, role: Role) -> Shape:
     if role is Role.GIVEN and types is not None and (types & NUMERIC or types == {"NoneType"}):
         types = None  # A setting may be set to anything before the loop begins, whatever the code itself puts there.
     return Shape(types, sort)
+
+
+def _behind_names(value: Instruction) -> Instruction:
+    """Return what a variable that is assigned once was given, or else the value itself."""
+    touching = accesses(value.code).get(value.data, ()) if type(value.data) is Variable else ()
+    given = [store.args[0] for store in touching if store.op is Op.STORE]
+    return _behind_names(given[0]) if len(given) == 1 and given[0].order < value.order else value

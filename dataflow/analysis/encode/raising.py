@@ -29,7 +29,7 @@ from dataflow.analysis.encode.values import (
 from dataflow.analysis.facts import library
 from dataflow.analysis.facts.classes import is_receiver, statement_of
 from dataflow.analysis.facts.summaries import data_slice, is_deliberate
-from dataflow.analysis.facts.things import Thing
+from dataflow.analysis.facts.things import Thing, Things, is_open, union
 from dataflow.analysis.ir import ITEM, Instruction, Op, Variable
 from dataflow.analysis.ir.cfg import control_flow
 from dataflow.analysis.ir.chains import is_prim, named, users
@@ -288,7 +288,7 @@ def _is_safe(e: Encoding, site: Site) -> Term:
             return and_(boolean(step.args[1].data), _is_a_number(e, e.operand(site, 0), step.args[0]))
         if name in ("truth", "eq", "ne", "format", "matches"):
             is_plain = name != "format" or (step.args[2].op is Op.CONST and not step.args[2].data)
-            things = (thing for arg in step.args for thing in e.resolver.things(arg))
+            things = (thing for arg in step.args for thing in _may_be(e, arg))
             hooks = ("__bool__", "__len__", "__eq__", "__ne__", "__format__", "__str__", "__repr__")
             return boolean(
                 is_plain and not any(t.kind == "instance" and e.program.classes.defines(t, *hooks) for t in things)
@@ -310,6 +310,12 @@ def _is_safe(e: Encoding, site: Site) -> Term:
     return _has_attribute(e, site)
 
 
+def _may_be(e: Encoding, value: Instruction) -> Things:
+    """Return what a value may be. For a parameter or the like, that includes what seen code gives."""
+    things = e.resolver.things(value)
+    return union([things, e.tracer.made(e.tracer.origins(value))]) if is_open(things) else things
+
+
 def _has_item(e: Encoding, site: Site) -> Term:
     step, owner = site.instruction, e.operand(site, 0)
     if is_prim(step.args[1], "slice"):
@@ -321,7 +327,7 @@ def _has_item(e: Encoding, site: Site) -> Term:
     field = field_for(e.operand(site, 1))
     if field is None or not isinstance(field.key, str):
         return boolean(step.op is Op.LOAD and is_prim(step.args[0], "unpack"))
-    has_own = any(thing.kind == "instance" for thing in e.resolver.things(step.args[0]))
+    has_own = any(thing.kind == "instance" for thing in _may_be(e, step.args[0]))
     if has_own or not all(
         is_surely(arm, "dict") or (_is_given(arm, "dict") and not _may_be_given_none(e, arm)) for arm in arms(owner)
     ):
@@ -359,7 +365,7 @@ def _has_attribute(e: Encoding, site: Site) -> Term:
     if functions_run(e, step):
         found = e.callees(site)
         return boolean(found is not None and not any(_may_fail(e, callee.frame) for callee in found))
-    for thing in things:
+    for thing in _may_be(e, step.args[0]):
         if thing.kind == "instance" and (
             classes.defines(thing, "__getattribute__", "__setattr__") or _is_frozen(e, thing, step)
         ):
