@@ -43,7 +43,7 @@ class Index(NamedTuple):
     mentions: dict[str, int]  # Identifiers, and strings that could be one.
     stores: dict[str, int]  # Attributes that are assigned or deleted, and names that are declared `global`.
     defines: dict[str, int]  # Names of functions and classes.
-    own: dict[str, int]  # The names that a method mentions only as attributes of its `self`.
+    own: dict[str, int]  # The attributes that a method touches only on its `self`.
     extends: dict[str, int]  # The names in the bases of classes.
     aliases: dict[str, list[str]]  # The names that may stand for what each name does.
     functions: dict[str, list[FunctionRow]]  # At any depth, by name.
@@ -131,11 +131,12 @@ def _names(
     stores: set[str] = set()
     defines: set[str] = set()
     own: set[str] = set()
+    variables: set[str] = set()
     nodes = list(body)
     for node in nodes:
         kind = type(node)
         if kind is ast.Name:
-            mentions.add(node.id)
+            variables.add(node.id)
             if node.id == "self" and type(node.ctx) is not ast.Load:
                 is_method = False
         elif kind is ast.Attribute:
@@ -187,7 +188,7 @@ def _names(
                 if child := getattr(node, field, None):
                     nodes.append(child)
     only_own = set(map(key, own)).difference(map(key, mentions)) if is_method else set()
-    return mentions | own, stores, defines, only_own
+    return mentions | own | variables, stores, defines, only_own
 
 
 def _constant_name(call: ast.Call) -> str:

@@ -31,6 +31,7 @@ class Touches:
         self._uses, self._classes = uses, classes
         self._split: dict[tuple[str, str], tuple[list[Unit], set[Unit]]] = {}
         self._found: dict[tuple[str, str, tuple[Unit, ...]], list[Instruction]] = {}
+        self._nearby: dict[tuple[object, ...], list[Instruction]] = {}
         self._naming: dict[str, dict[Module, None]] = {}
 
     def loads(self, name: str, owners: Things, limit: int = limits.UNITS_PER_NAME) -> Iterator[Access]:
@@ -46,8 +47,11 @@ class Touches:
             return self._uses.named(name)
         except TooCommon:
             files = self._near(owners)
+        if (key := (name, *files)) not in self._nearby:
             units = (unit for unit in self._units("mentions", name)[0] if unit[0] in files)
-            return [found for unit in units for code in codes_of(*unit) for found in named(code).get(name, ())]
+            codes = (code for unit in units for code in codes_of(*unit))
+            self._nearby[key] = [found for code in codes for found in named(code).get(name, ())]
+        return self._nearby[key]
 
     def reflections(self, kinds: tuple[ReflectionKind, ...], owners: Things) -> Iterator[Reflection]:
         """Yield all reflection if there is little, or else that in the files which have to do with some things."""
