@@ -29,7 +29,7 @@ from dataflow.analysis.facts.interference import Interference
 from dataflow.analysis.facts.things import ANYTHING, Thing, is_standard, types_of
 from dataflow.analysis.facts.writers import LENGTH, Change, Field, Place
 from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Storage, Variable
-from dataflow.analysis.ir.chains import is_attribute, is_prim, per_code, users
+from dataflow.analysis.ir.chains import base_of, is_attribute, is_prim, per_code, users
 from dataflow.analysis.ir.ops import ORDERINGS
 from dataflow.analysis.logic.relation import ABSENT_TAG, Role
 from dataflow.analysis.logic.terms import ONE, TRUE, ZERO, Sort, Term, add, and_, eq, implies, le, number, sub
@@ -73,9 +73,7 @@ class Effects:
                 return False
         elif self.field.kind == "item" and step.op is Op.CALL and step.args[0].data in library.GROWING:
             return False
-        root = container
-        while is_attribute(root):
-            root = root.args[0]
+        root = base_of(container)
         things = self.e.resolver.things(root)
         return type(root.data) is Variable and (
             root is not container or any(t.kind == "param" or t.detail == "declared" for t in things)

@@ -14,7 +14,7 @@ from dataflow.analysis.encode.values import ABSENT, Bound, Const, Function, Shap
 from dataflow.analysis.facts.things import ANYTHING, Thing, Things
 from dataflow.analysis.facts.writers import LENGTH, Field, Place
 from dataflow.analysis.ir import Code, Instruction, Op, Storage, Variable
-from dataflow.analysis.ir.chains import is_attribute
+from dataflow.analysis.ir.chains import base_of
 from dataflow.analysis.logic.relation import Role
 from dataflow.analysis.logic.terms import Sort
 from dataflow.analysis.lower.python import code_of
@@ -61,9 +61,7 @@ def load_variable(e: Encoding, memory: Memory, variable: Variable, site: Site) -
 
 def as_written(variable: Variable, load: Instruction) -> str:
     """Return how a load names a variable, which may be as `module.name`, or nothing if that holds only there."""
-    root = load
-    while is_attribute(root):
-        root = root.args[0]
+    root = base_of(load)
     if root is load:
         return variable.name if type(load.data) is Variable else ""
     return load.text if type(root.data) is Variable and root.data.storage is Storage.GLOBAL else ""

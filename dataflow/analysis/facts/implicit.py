@@ -20,8 +20,8 @@ class ImplicitCalls:
 
     def sites(self, code: Code, via_root: bool) -> tuple[list[Instruction], bool]:
         """Return where Python may call a special method, and whether that is all. Only `with` is followed in full."""
-        cls, is_managing = class_of(code), code.name in _MANAGING
-        if cls is None or not is_special(code.name) or is_constructor(code):
+        cls, is_managing = _class_of_special(code), code.name in _MANAGING
+        if cls is None:
             return [], False
         if not (is_managing or (via_root and not self._tracer.is_hasty)):
             return [], False
@@ -39,10 +39,8 @@ class ImplicitCalls:
 
     def may_have_more_sites(self, code: Code) -> bool:
         """Whether the search for a special method's `sites` stopped early."""
-        cls = class_of(code)
-        if cls is None or not is_special(code.name) or is_constructor(code) or self._tracer.is_hasty:
-            return False
-        return self._tracer.instances(cls).overflowed
+        cls = _class_of_special(code)
+        return cls is not None and not self._tracer.is_hasty and self._tracer.instances(cls).overflowed
 
     def _may_call_a_special(self, use: Instruction) -> bool:
         if use.op is Op.CALL:
@@ -99,6 +97,11 @@ class ImplicitCalls:
             elif not (user.op is Op.STORE and user.data == "__init__" and user.args[0].data is cls.data):
                 return False
         return only_value(cls) is not None
+
+
+def _class_of_special(code: Code) -> Code | None:
+    """Return the class of a special method other than a constructor, or None for any other code."""
+    return class_of(code) if is_special(code.name) and not is_constructor(code) else None
 
 
 def is_a_decorator(site: Instruction) -> bool:

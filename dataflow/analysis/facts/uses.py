@@ -187,6 +187,11 @@ def codes_of(module: Module, line: int) -> Sequence[Code]:
     return outside if line == TOP else [code for function in functions.get(line, ()) for code in _nested(function)]
 
 
+def codes_with(module: Module, table: str, name: str) -> Iterator[Code]:
+    """Yield the code in those units of one file that a table of its index lists for a name."""
+    return (code for line in module.outline.names.units(table, name) for code in codes_of(module, line))
+
+
 @per_code
 def _units(top: Code) -> tuple[list[Code], dict[int, list[Code]]]:
     outside, functions = [top], dict[int, list[Code]]()
@@ -207,8 +212,7 @@ def _module(code: Code) -> Module:
 
 
 def _in_file(variable: Variable, table: str) -> Iterable[Code]:
-    module = _module(variable.owner)
-    return (code for line in module.outline.names.units(table, variable.name) for code in codes_of(module, line))
+    return codes_with(_module(variable.owner), table, variable.name)
 
 
 def _accesses(code: Code, variable: Variable) -> Iterator[Instruction]:

@@ -80,3 +80,10 @@ def is_prim(instruction: Instruction, *names: str) -> bool:
 def is_attribute(instruction: Instruction) -> bool:
     """Whether it loads an attribute."""
     return instruction.op is Op.LOAD and type(instruction.data) is str
+
+
+def base_of(value: Instruction) -> Instruction:
+    """Return the `a` of `a.b.c`."""
+    while is_attribute(value):
+        value = value.args[0]
+    return value

@@ -17,7 +17,7 @@ from dataflow.analysis.facts.library import MUTATING, READING
 from dataflow.analysis.facts.resolver import Resolver
 from dataflow.analysis.facts.things import Thing, Things, is_open, may_be_seen, type_name, union
 from dataflow.analysis.facts.touches import name_of
-from dataflow.analysis.facts.uses import Reflection, ReflectionKind, TooCommon, codes_of
+from dataflow.analysis.facts.uses import Reflection, ReflectionKind, TooCommon, codes_with
 from dataflow.analysis.ir import ITEM, Code, Instruction, Loop, Op
 from dataflow.analysis.ir.chains import is_attribute, is_prim, named, users
 
@@ -200,18 +200,14 @@ class Tracer:
             if owner.kind != "module":
                 search.forth(statement_of(owner.of), ITSELF)
                 return
-            own = (
-                code
-                for line in owner.of.outline.names.units("mentions", "modules")
-                for code in codes_of(owner.of, line)
-            )
+            own = codes_with(owner.of, "mentions", "modules")  # As in `sys.modules[__name__]`.
             for code in chain(own, self.resolver.uses.codes("mentions", name := name_of(owner))):
                 for value in code.instructions:
                     is_named = is_prim(value, "import") or (value.op is Op.LOAD and value.data in (name, ITEM))
                     if is_named and owner in self.resolver.things(value):
                         search.forth(value, ITSELF)
 
-        return self._apart(("namespace", owner), start, onward=True)
+        return self._apart(("namespace", owner.of), start, onward=True)
 
     def targets(self, call: Instruction) -> Targets:
         """Return what a call may call, with a callee that is a variable followed to its origins."""
