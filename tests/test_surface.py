@@ -89,7 +89,7 @@ RESULTS = {
     "Context": "i loops branch run_id key emit spend",
     "Diagram": "dot mermaid svg html render save",
     "Report": "loops findings errors calls ok version to_dict",
-    "LoopReport": "name path line cell origin verdict bound reason assumes witness",
+    "LoopReport": "name path line cell origin role verdict bound reason assumes witness",
     "Finding": "rule severity path line cell column message help related",
     "Remark": "path line cell message",
     "FileError": "path message",
@@ -100,7 +100,7 @@ INTERNAL = {
     "Node": "action",
     "Edge": "on key repeats leaves exit",
     "Loop": "tests origin",
-    "LoopReport": "cycle",
+    "LoopReport": "cycle limit",
     "Finding": "label",
 }
 ERRORS = {
@@ -277,7 +277,7 @@ def test_the_json_of_a_report(project):
     for entry in report["findings"]:
         entry.pop("label", None)
     remarks = [{"path": "b.py", "line": line, "cell": None, "message": TEXT} for line in (4, 5, 6, 3)]
-    loop = {"cell": None, "reason": TEXT, "assumes": [], "witness": []}
+    loop = {"cell": None, "role": "agent", "reason": TEXT, "assumes": [], "witness": []}
     statement = dict(loop, name="run/while", line=3, origin="while")
     finding = {"cell": None, "line": 3, "column": 5, "message": TEXT, "help": TEXT}
     assert report == {

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 Verdict = Literal["bounded", "conditional", "timed", "unbounded", "infinite", "unknown"]
 Severity = Literal["error", "warning", "note"]
+Role = Literal["agent", "retry", "poll", "interactive", "service", "data"]
 
 FORMAT_VERSION = 1
 
@@ -23,7 +24,10 @@ class Remark:
 
 @dataclass(frozen=True)
 class LoopReport:
-    """The verdict on one loop. `cycle` holds the ids of the graph's nodes that the witness passes."""
+    """The verdict on one loop. `cycle` holds the ids of the graph's nodes that the witness passes.
+
+    `limit` is the test of a count, a clock or a budget that an `unknown` loop's exit depends on, as it is written.
+    """
 
     name: str
     path: str
@@ -36,6 +40,8 @@ class LoopReport:
     witness: list[Remark] = field(default_factory=list)
     cycle: list[str] = field(default_factory=list)
     cell: int | None = None
+    role: Role = "data"
+    limit: str = ""
 
 
 @dataclass(frozen=True)
@@ -87,4 +93,4 @@ class Report:
 
 def _public(fields: list[tuple[str, Any]]) -> dict[str, Any]:
     """Leave out what only pictures and the text format use."""
-    return {name: value for name, value in fields if name not in ("cycle", "label")}
+    return {name: value for name, value in fields if name not in ("cycle", "label", "limit")}

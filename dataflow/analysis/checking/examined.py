@@ -18,7 +18,7 @@ from dataflow.analysis.logic.solver import OutOfWork, Solver
 from dataflow.analysis.logic.terms import and_, not_, or_
 from dataflow.analysis.proof.system import Theory
 from dataflow.analysis.reasons import remark
-from dataflow.analysis.report import Remark
+from dataflow.analysis.report import Remark, Role
 from dataflow.analysis.roles import Recursion, Roles
 from dataflow.analysis.rules.subject import Cap, Examined, Flaw
 from dataflow.graph import Position
@@ -85,6 +85,10 @@ class Statement(Encoded):
     @cached_property
     def is_attended(self) -> bool:
         return self.roles.is_attended(self.loop)
+
+    @cached_property
+    def role(self) -> Role:
+        return self.roles.role(self.loop)
 
     @cached_property
     def retries(self) -> bool:

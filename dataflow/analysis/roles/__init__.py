@@ -4,7 +4,7 @@ These are guesses. They pick findings and what is listed, and never touch a verd
 `sketch`, which reads outlines alone, so that little code is parsed and lowered for it.
 """
 
-from dataflow.analysis.roles.listing import Role, Roles, may_hold_loops
+from dataflow.analysis.roles.listing import Roles, may_hold_loops
 from dataflow.analysis.roles.recursion import Recursion
 
-__all__ = ["Recursion", "Role", "Roles", "may_hold_loops"]
+__all__ = ["Recursion", "Roles", "may_hold_loops"]

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable
-from typing import Literal, TypeGuard
+from typing import TypeGuard
 
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.facts.things import is_standard
 from dataflow.analysis.ir import Block, Code, Loop
 from dataflow.analysis.ir.chains import per_code
 from dataflow.analysis.lower.python import code_of
+from dataflow.analysis.report import Role
 from dataflow.analysis.roles import retries, waiting
 from dataflow.analysis.roles.models import Models
 from dataflow.analysis.roles.passes import can_be_left, each_pass_meets, name_of, reached, repeated
@@ -21,8 +22,6 @@ from dataflow.analysis.roles.spelling import Callee
 from dataflow.syntax.known import Known
 from dataflow.syntax.modules import Module
 from dataflow.syntax.trees import walk
-
-Role = Literal["agent", "retry", "poll", "interactive", "service", "data"]
 
 
 def may_hold_loops(module: Module) -> bool:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from dataflow.analysis.cost.expressions import reported
 from dataflow.analysis.logic.relation import Relation
 from dataflow.analysis.reasons import no_limit_found, reason
-from dataflow.analysis.report import Finding, LoopReport, Remark, Severity
+from dataflow.analysis.report import Finding, LoopReport, Remark, Role, Severity
 from dataflow.analysis.verdicts import Outcome
 from dataflow.graph import Graph, Node, Position
 
@@ -72,6 +72,12 @@ class Examined:
         return False
 
     @cached_property
+    def role(self) -> Role:
+        if self.is_attended:
+            return "interactive"
+        return "retry" if self.retries else "agent" if self.agent else "data"
+
+    @cached_property
     def cap(self) -> Cap | None:
         """The cap that the witness gets round, if its author meant it to end the loop."""
         return None
@@ -104,6 +110,7 @@ class Examined:
             assumes=outcome.assumes,
             witness=self.witness,
             cycle=self.cycle,
+            role=self.role,
         )
 
     def finding(
