@@ -43,32 +43,32 @@ class Roles:
     """`model_calls` are more dotted names, or patterns for them, that count as calling a model."""
 
     def __init__(self, program: Program, model_calls: Iterable[str] = ()) -> None:
-        self._sketch = Sketch(program.uses.project)
-        self._models = Models(program, self._sketch, model_calls)
-        self._people = People(program, self._sketch, self._models)
-        self._recursions = Recursions(program, self._sketch)
+        self.sketch = Sketch(program.uses.project)
+        self.models = Models(program, self.sketch, model_calls)
+        self._people = People(program, self.sketch, self.models)
+        self._recursions = Recursions(program, self.sketch)
         self._attended: dict[Loop | Recursion, bool] = {}
 
     def listed(self, module: Module) -> list[Loop | Recursion]:
         """Return in source order each `while`, and each `for` and recursion that drives a model, agent or retry."""
-        index = self._sketch.index(module)
+        index = self.sketch.index(module)
         found: list[tuple[int, Loop | Recursion]] = [(n, loop) for n in index.whiles for loop in _loops_at(module, n)]
         for line, name, start, calls, head, is_left in index.fors:
             may_retry = retries.may_retry(head, calls, is_left)
-            if may_retry or self._models.may_call(self._sketch.function(module, name, start), calls):
+            if may_retry or self.models.may_call(self.sketch.function(module, name, start), calls):
                 for loop in _loops_at(module, line):
                     least = Callee.TOOL if retries.repeats(loop) else Callee.MODEL
-                    if (may_retry and retries.tries_again(loop)) or self._models.first(repeated(loop), least):
+                    if (may_retry and retries.tries_again(loop)) or self.models.first(repeated(loop), least):
                         found.append((line, loop))
         for one in self._recursions.of(module, self._may_matter):
-            if is_a_retry(one.cycle) or self._models.first(_blocks(one), Callee.MODEL):
+            if is_a_retry(one.cycle) or self.models.first(_blocks(one), Callee.MODEL):
                 found.append((one.code.node.lineno, one))
         return [one for _, one in sorted(found, key=lambda pair: pair[0])]
 
     def agent(self, loop: Loop | Recursion) -> str | None:
         """Return the dotted name, as written, of a call in it that reaches a model or an agent, or else a tool."""
         blocks = _blocks(loop)
-        call = self._models.first(blocks, Callee.MODEL) or self._models.first(blocks, Callee.TOOL)
+        call = self.models.first(blocks, Callee.MODEL) or self.models.first(blocks, Callee.TOOL)
         return None if call is None else name_of(call)
 
     def is_attended(self, loop: Loop | Recursion) -> bool:
@@ -109,7 +109,7 @@ class Roles:
         return waiting.serves(loop, has_agent=self.agent(loop) is not None)
 
     def _may_matter(self, group: list[Function]) -> bool:
-        return any(self._models.may_call(one, one.calls) for one in group) or self._recursions.may_retry(group)
+        return any(self.models.may_call(one, one.calls) for one in group) or self._recursions.may_retry(group)
 
     def _has_a_person(self, loop: Loop | Recursion) -> bool:
         if loop not in self._attended:
@@ -124,7 +124,7 @@ class Roles:
             return True
         if not (prompts := self._people.prompts(loop.blocks, surely=False)):
             return handles_a_terminal(block for block in loop.blocks if block.loop is loop)
-        if (call := self._models.first(repeated(loop), Callee.MODEL)) is None:
+        if (call := self.models.first(repeated(loop), Callee.MODEL)) is None:
             return True
         # A chat may take a queued line in place of a typed one. What is asked after the model's turn is an approval,
         # and a loop that counts its passes is meant to run by itself.
