@@ -277,7 +277,7 @@ def test_the_json_of_a_report(project):
     for entry in report["findings"]:
         entry.pop("label", None)
     remarks = [{"path": "b.py", "line": line, "cell": None, "message": TEXT} for line in (4, 5, 6, 3)]
-    loop = {"cell": None, "role": "agent", "reason": TEXT, "assumes": [], "witness": []}
+    loop = {"cell": None, "role": TEXT, "reason": TEXT, "assumes": [], "witness": []}
     statement = dict(loop, name="run/while", line=3, origin="while")
     finding = {"cell": None, "line": 3, "column": 5, "message": TEXT, "help": TEXT}
     assert report == {
