@@ -32,7 +32,7 @@ from dataflow.errors import (
 )
 
 if TYPE_CHECKING:
-    from dataflow.analysis.report import FileError, Finding, LoopReport, Remark, Report
+    from dataflow.analysis.report import Ceiling, FileError, Finding, LoopReport, Remark, Report
     from dataflow.api.batches import run_many, stream_many
     from dataflow.api.checking import check
     from dataflow.api.drawing import draw
@@ -66,7 +66,7 @@ if TYPE_CHECKING:
 else:  # A type checker that saw this would accept any name.
     # The names that do not come from `pipelines`, by their module.
     _HOMES = {
-        "analysis.report": "FileError Finding LoopReport Remark Report",
+        "analysis.report": "Ceiling FileError Finding LoopReport Remark Report",
         "api.batches": "run_many stream_many",
         "api.checking": "check",
         "api.drawing": "draw",
@@ -100,6 +100,7 @@ __all__ = [
     "Ask",
     "AsyncError",
     "Budget",
+    "Ceiling",
     "CodecError",
     "Context",
     "DataflowError",

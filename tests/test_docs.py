@@ -133,13 +133,14 @@ MENDS = {
         ('.edge("writer", END).edge("critic", "writer")', '.edge("writer", "critic").edge("critic", END)')
     ],
     "optional-cap": [("max_turns=None", "max_turns=20")],
+    "too-many-calls": [("range(10)", "range(6)")],
 }
 
 
-def report_on(example):
+def report_on(example, rule):
     names = "from dataflow import END, START, Topology, WhileLoopPipeline\nfrom agents import critic, llm, writer\n"
     Path("example.py").write_text(f"{names}def main(prompt, messages):\n{textwrap.indent(example, '    ')}")
-    report = dataflow.check("example.py")
+    report = dataflow.check("example.py", max_calls=20 if rule == "too-many-calls" else None)
     assert not report.errors
     return report
 
@@ -148,12 +149,12 @@ def report_on(example):
 def test_a_rule_finds_its_example_and_accepts_its_mends(rule, project):
     section = RULES_PAGE.read_text(encoding="utf-8").split(f"\n## {rule}\n")[1]
     example = blocks_in(section)[0].text
-    report = report_on(example)
+    report = report_on(example, rule)
     assert ([finding.rule for finding in report.findings], report.ok) == ([rule], False)
     for old, new in MENDS[rule]:
         # A cap that callers can still switch off keeps its note.
         left = [(rule, "note")] if rule == "optional-cap" else []
-        assert [(each.rule, each.severity) for each in report_on(example.replace(old, new)).findings] == left
+        assert [(each.rule, each.severity) for each in report_on(example.replace(old, new), rule).findings] == left
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -58,7 +58,7 @@ SIGNATURES = {
     "load_run": "pipeline, run_id, *, store, codec=None",
     "delete_run": "run_id, *, store",
     "context": "",
-    "check": "target, *, cache=True",
+    "check": "target, *, cache=True, max_calls=None",
     "draw": "target, *, run=None, direction='TB', legend=False, check=None, fold=True, name=None",
     "Budget": "steps=None, seconds=None, cost=None",
     "Tracing": "provider=None, *, contents=False",
@@ -88,9 +88,10 @@ RESULTS = {
     "Event": "kind node node_id loops branch value",
     "Context": "i loops branch run_id key emit spend",
     "Diagram": "dot mermaid svg html render save",
-    "Report": "loops findings errors calls ok version to_dict",
+    "Report": "loops findings errors calls ceilings ok version to_dict",
     "LoopReport": "name path line cell origin role verdict bound reason assumes witness",
     "Finding": "rule severity path line cell column message help related",
+    "Ceiling": "function path line cell calls reason",
     "Remark": "path line cell message",
     "FileError": "path message",
 }
@@ -101,6 +102,7 @@ INTERNAL = {
     "Edge": "on key repeats leaves exit",
     "Loop": "tests origin",
     "LoopReport": "cycle limit",
+    "Ceiling": "by_default",
     "Finding": "label",
 }
 ERRORS = {
@@ -293,6 +295,7 @@ def test_the_json_of_a_report(project):
         ],
         "errors": [{"path": "d.py", "message": TEXT}],
         "calls": {"writer": 5},
+        "ceilings": [],
     }
 
 

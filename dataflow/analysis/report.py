@@ -61,6 +61,22 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Ceiling:
+    """The most model calls that one call of a function can make: a number, or Python source over its settings.
+
+    Where `calls` is None, `reason` says what is to blame. `by_default` is its value with each setting at its default.
+    """
+
+    function: str
+    path: str
+    line: int
+    calls: int | str | None
+    reason: str = ""
+    cell: int | None = None
+    by_default: int | None = None
+
+
+@dataclass(frozen=True)
 class FileError:
     """A file that could not be checked, and why."""
 
@@ -76,6 +92,7 @@ class Report:
     findings: list[Finding] = field(default_factory=list)
     errors: list[FileError] = field(default_factory=list)
     calls: dict[str, int | None] = field(default_factory=dict)
+    ceilings: list[Ceiling] = field(default_factory=list)
 
     @property
     def version(self) -> int:
@@ -92,5 +109,5 @@ class Report:
 
 
 def _public(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Leave out what only pictures and the text format use."""
-    return {name: value for name, value in fields if name not in ("cycle", "label", "limit")}
+    """Leave out what only pictures, rules and the text format use."""
+    return {name: value for name, value in fields if name not in ("by_default", "cycle", "label", "limit")}

@@ -5,30 +5,35 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
+from dataflow.errors import SettingsError
+
 if TYPE_CHECKING:
     from dataflow.analysis.report import Report
     from dataflow.graph import Graph
     from dataflow.syntax.names import Names
 
 
-def check(target: object, *, cache: bool = True) -> Report:
+def check(target: object, *, cache: bool = True, max_calls: int | None = None) -> Report:
     """Return the verdict on each loop of a pipeline, a `Graph`, a file or a folder.
 
     No operator or guard is called, and no file is imported or run. `[tool.dataflow]` and `# dataflow: ignore`
     comments hold as they do on the command line. The results for a file or folder are kept in the user's cache
-    folder, unless `cache` is false; the report is the same either way.
+    folder, unless `cache` is false; the report is the same either way. A function that can make more than `max_calls`
+    model calls is a finding.
     """
+    if max_calls is not None and (type(max_calls) is not int or max_calls < 0):
+        raise SettingsError(f"max_calls must be a whole number, 0 or more, not {max_calls!r}.")
     if not isinstance(target, str | bytes | os.PathLike):
         from dataflow.api.compiling import as_graph
 
-        return check_graph(as_graph(target))
+        return check_graph(as_graph(target), max_calls=max_calls)
     from dataflow.api.scan.scanning import scan
     from dataflow.api.scan.survey import list_files
 
-    return scan(list_files([os.fsdecode(target)]), cache=cache)
+    return scan(list_files([os.fsdecode(target)]), cache=cache, max_calls=max_calls)
 
 
-def check_graph(graph: Graph, names: Names | None = None) -> Report:
+def check_graph(graph: Graph, names: Names | None = None, *, max_calls: int | None = None) -> Report:
     """Check a graph that was read with `names`, or else a live one, under its file's settings and comments."""
     from dataflow.analysis import Checker
     from dataflow.api.scan.finishing import finish
@@ -36,4 +41,4 @@ def check_graph(graph: Graph, names: Names | None = None) -> Report:
 
     settings = SettingsFinder().of(graph.position.path if graph.position else os.curdir)
     report = Checker(names, model_calls=settings.model_calls).check(graph)
-    return finish(report, lambda _: settings, live=names is None)
+    return finish(report, lambda _: settings, live=names is None, max_calls=max_calls)

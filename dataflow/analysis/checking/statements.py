@@ -62,15 +62,16 @@ def check_module(module: Module, project: Project, model_calls: Iterable[str] = 
 
 @deep_stack()
 def check_function(graph: Graph, project: Project, model_calls: Iterable[str] = ()) -> Report:
-    """Check the `while` loops of a function's own graph, and say which of its nodes each witness passes."""
+    """Check the listed loops of a function's own graph, and say which of its nodes each witness passes."""
     assert isinstance(graph.context, Scope)
     program = Program(project, home=graph.context.module)
     roles, loops, findings = Roles(program, model_calls), [], []
-    for loop in code_of(graph.context).body.loops:
-        if loop.origin == "while":
+    code = code_of(graph.context)
+    for loop in roles.listed(graph.context.module):
+        if (loop.header.code if isinstance(loop, Loop) else loop.code) is code:
             (report, _), examined = _check(program, roles, loop)
             lines = {step.position.line for block in examined.taken for step in block.instructions if step.position}
-            inside = (node for node in graph.nodes.values() if loop.name in graph.enclosing(node.loop))
+            inside = (node for node in graph.nodes.values() if examined.name in graph.enclosing(node.loop))
             cycle = [node.id for node in inside if node.position and node.position.line in lines]
             loops += [replace(one, cycle=cycle) for one in report.loops]
             findings += report.findings

@@ -6,11 +6,13 @@ from dataflow.analysis.rules.no_exit import no_exit
 from dataflow.analysis.rules.optional_cap import optional_cap
 from dataflow.analysis.rules.rule import Rule
 from dataflow.analysis.rules.subject import Examined, Subject
+from dataflow.analysis.rules.too_many_calls import too_many_calls
 from dataflow.analysis.rules.unbounded_loop import unbounded_loop
 from dataflow.analysis.rules.unreachable_node import unreachable_node
 
 RULES: dict[str, Rule] = {
-    rule.name: rule for rule in (defeated_cap, no_exit, unbounded_loop, never_runs, unreachable_node, optional_cap)
+    rule.name: rule
+    for rule in (defeated_cap, no_exit, unbounded_loop, never_runs, unreachable_node, optional_cap, too_many_calls)
 }
 
 __all__ = ["RULES", "Examined", "Rule", "Subject"]

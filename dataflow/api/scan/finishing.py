@@ -2,13 +2,13 @@
 
 import linecache
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
 from itertools import groupby
 from typing import Any, TypeVar
 
-from dataflow.analysis.report import Finding, LoopReport, Remark, Report
+from dataflow.analysis.report import Ceiling, Finding, LoopReport, Remark, Report
 from dataflow.api.scan.comments import unsilenced
 from dataflow.api.scan.scanner import open_module
 from dataflow.api.scan.settings import Settings
@@ -16,14 +16,17 @@ from dataflow.errors import SourceError
 from dataflow.source.notebooks import Notebook
 from dataflow.syntax.modules import Project
 
-Placed = TypeVar("Placed", LoopReport, Finding, Remark)
+Placed = TypeVar("Placed", LoopReport, Finding, Remark, Ceiling)
 
 _LINE = re.compile(r"\bline (\d+)\b")
 
 
-def finish(report: Report, settings_of: Callable[[str], Settings], *, live: bool = False) -> Report:
+def finish(
+    report: Report, settings_of: Callable[[str], Settings], *, live: bool = False, max_calls: int | None = None
+) -> Report:
     """Return a report as it is shown. That of a `live` pipeline keeps its order of loops, and its lines."""
-    distinct = {(f.path, f.line, f.column, f.rule, f.message): f for f in report.findings}
+    found = [*report.findings, *_over_the_limit(report.ceilings, settings_of, max_calls)]
+    distinct = {(f.path, f.line, f.column, f.rule, f.message): f for f in found}
     findings = []
     for path, keys in groupby(sorted(distinct), key=lambda key: key[0]):
         wanted = [distinct[key] for key in keys if settings_of(path).reports(distinct[key].rule)]
@@ -37,7 +40,18 @@ def finish(report: Report, settings_of: Callable[[str], Settings], *, live: bool
         [_by_cell(finding, notebook) for finding in findings],
         sorted(report.errors, key=lambda error: error.path),
         report.calls,
+        [_by_cell(ceiling, notebook) for ceiling in sorted(report.ceilings, key=lambda one: (one.path, one.line))],
     )
+
+
+def _over_the_limit(
+    ceilings: list[Ceiling], settings_of: Callable[[str], Settings], max_calls: int | None
+) -> Iterator[Finding]:
+    for ceiling in ceilings:
+        if (allowed := settings_of(ceiling.path).max_calls if max_calls is None else max_calls) is not None:
+            from dataflow.analysis.rules.too_many_calls import Allowance, too_many_calls
+
+            yield from too_many_calls.check(Allowance([], ceilings=[ceiling], max_calls=allowed))
 
 
 def _text(path: str) -> str:

@@ -147,4 +147,5 @@ def merged(parts: list[Report]) -> Report:
         list({repr(finding): finding for part in parts for finding in part.findings}.values()),
         [error for part in parts for error in part.errors],
         calls,
+        [ceiling for part in parts for ceiling in part.ceilings],
     )

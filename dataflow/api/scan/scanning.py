@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
@@ -28,7 +29,14 @@ PARALLEL_BYTES = 8_000_000
 MAX_JOBS = 4
 
 
-def scan(listing: Listing, jobs: int | None = None, progress: Progress | None = None, *, cache: bool = False) -> Report:
+def scan(
+    listing: Listing,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+    *,
+    cache: bool = False,
+    max_calls: int | None = None,
+) -> Report:
     """Check the listed files, in `jobs` processes: by default, as many as are worth starting."""
     with collecting_seldom(), closing(_Passes(jobs, progress, Cache.open() if cache else None)) as passes:
         outlines, errors = survey(listing, passes.outline)
@@ -39,8 +47,8 @@ def scan(listing: Listing, jobs: int | None = None, progress: Progress | None = 
     fallback = next(iter(listing.checked.values()), Settings())
     findings = [finding for finding in report.findings if finding.path not in excluded]
     loops = [loop for loop in report.loops if loop.path not in excluded]
-    report = Report(loops, findings, report.errors, report.calls)
-    return finish(report, lambda path: listing.checked.get(path, fallback))
+    report = replace(report, loops=loops, findings=findings)
+    return finish(report, lambda path: listing.checked.get(path, fallback), max_calls=max_calls)
 
 
 class _Passes:

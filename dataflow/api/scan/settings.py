@@ -12,7 +12,7 @@ from dataflow.syntax.files import read_bytes
 
 LEVELS = ("note", "warning", "error", "never")
 
-_KEYS = ("exclude", "select", "ignore", "model-calls", "fail-on")
+_KEYS = ("exclude", "select", "ignore", "model-calls", "fail-on", "max-calls")
 
 
 class Settings(NamedTuple):
@@ -24,6 +24,7 @@ class Settings(NamedTuple):
     ignore: tuple[str, ...] = ()
     model_calls: tuple[str, ...] = ()
     fail_on: str = "warning"
+    max_calls: int | None = None
 
     def excludes(self, path: str, *, is_folder: bool = False) -> bool:
         return self.exclude is not None and self.exclude.covers(path, is_folder=is_folder)
@@ -100,6 +101,9 @@ def _settings(folder: str, table: Any, place: str) -> Settings:
         if key == "fail-on":
             if value not in LEVELS:
                 raise SettingsError(f"{place} fail-on is {value!r}. {suggestion(str(value), LEVELS, 'levels')}")
+        elif key == "max-calls":
+            if type(value) is not int or value < 0:
+                raise SettingsError(f"{place} {written} must be a whole number, 0 or more, not {value!r}.")
         elif not isinstance(value, list) or not all(isinstance(item, str) for item in value):
             example = value if isinstance(value, str) else "..."
             raise SettingsError(f'{place} {written} must be a list of strings: write {written} = ["{example}"].')
@@ -119,4 +123,5 @@ def _settings(folder: str, table: Any, place: str) -> Settings:
         tuple(values.get("ignore", ())),
         tuple(values.get("model-calls", ())),
         values.get("fail-on", "warning"),
+        values.get("max-calls"),
     )
