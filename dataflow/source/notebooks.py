@@ -21,6 +21,8 @@ _MAGIC = re.compile(r"(?P<indent>\s*)(?:(?P<target>[\w.]+(?:\s*,\s*[\w.]+)*)\s*=
 _TIMED = re.compile(r"(\s*(?:[\w.]+\s*=\s*)?)%time\s+(?!-)")
 _HELP = re.compile(r"\s*(?:\?{1,2}[\w.*]*|[\w.*\[\]]+\?{1,2})\s*$")
 _AUTOMAGIC = re.compile(r"(?:pip|conda|uv|cd|ls|cat|mkdir|env|load_ext|matplotlib|autoreload)\s+[-\w./~]")
+# Dots alone may be Python's ellipsis, so only a first line's prompt shows that a cell has prompts.
+_PROMPT = re.compile(r"(?P<first>\s*>>>[ \t]?|(?:\[(?:nav|ins)\] )?In \[\d+\]: )|\s*\.{3,}: ?|\s*\.\.\.[ \t]?")
 _TOKEN = re.compile(r"""\\.|\\$|\"\"\"|'''|["'#()\[\]{}]""")
 
 
@@ -110,33 +112,69 @@ def _join(cells: list[tuple[int, str]], path: str) -> _Code:
         raise SourceError(f"is too large: {size:,} characters of code, and the limit is {files.MAX_BYTES:,}")
     lines: list[str] = []
     starts, skipped = [], {}
+    newer: dict[int, files.NewerSyntaxError] = {}
     for number, source in cells:
         code = _python(re.split(r"\r\n|\r|\n", source.encode(errors="replace").decode()))
         try:
             files.parse("\n".join(code), path)
         except SourceError as error:
-            skipped[number] = str(error)
+            if isinstance(error, files.NewerSyntaxError):
+                newer[number] = error
+            else:
+                skipped[number] = str(error)
             code = [""] * len(code)
         starts.append(len(lines) + 1)
         lines += code
+    if newer:  # One mend serves them all.
+        latest = max(newer, key=lambda number: newer[number].version)
+        others = [str(number) for number in newer if number != latest]
+        also = f" (that also mends cell{'s' * (len(others) > 1)} {', '.join(others)})" if others else ""
+        skipped = dict(sorted({**skipped, latest: f"{newer[latest]}{also}"}.items()))
     return _Code("\n".join(lines) + "\n", starts, [number for number, _ in cells], skipped)
 
 
 def _python(lines: list[str]) -> list[str]:
     """Return a cell as plain Python, line for line."""
-    first = next((line for line in lines if line.strip()), "")
-    if first.lstrip().startswith("%%") and (first.split()[0][2:] not in _PYTHON_CELLS):
+    lines = _without_prompts(_dedented(lines))
+    first = _first(lines)
+    if first.startswith("%%") and (first.split()[0][2:] not in _PYTHON_CELLS):
         return [""] * len(lines)
-    margin = first[: len(first) - len(first.lstrip())]  # IPython drops the first line's indent from all.
     found = []
     statement = _Statement()
     in_magic = False
-    for line in (line.removeprefix(margin) for line in lines):
+    for line in lines:
         plain = "" if in_magic else None if statement.is_open else _without_magic(line)
         in_magic = plain is not None and line.endswith("\\")
         found.append(line if plain is None else plain)
         statement.read(found[-1])
     return found
+
+
+def _first(lines: list[str]) -> str:
+    return next((line for line in lines if line.strip()), "")
+
+
+def _dedented(lines: list[str]) -> list[str]:
+    """Drop the first line's indent from all."""
+    first = _first(lines)
+    margin = first[: len(first) - len(first.lstrip())]
+    return [line.removeprefix(margin) for line in lines]
+
+
+def _without_prompts(lines: list[str]) -> list[str]:
+    """Drop the prompts of a session that was pasted from Python's shell or IPython's. Its output stays, as code."""
+    found = []
+    statement = _Statement()
+    is_session = is_prompted = False
+    for line in lines:
+        # In a string, a prompt is text, as in a doctest; unless the string began after a prompt.
+        prompt = _PROMPT.match(line) if is_prompted or not statement.quote else None
+        if not statement.quote:
+            is_prompted = prompt is not None
+            is_session |= prompt is not None and prompt["first"] is not None
+        found.append(line[prompt.end() :] if prompt else line)
+        statement.read(found[-1])
+    return _dedented(found) if is_session else lines
 
 
 def _without_magic(line: str) -> str | None:

@@ -15,6 +15,12 @@ MAX_BYTES = 5_000_000
 DIGEST_BYTES = 16
 
 
+class NewerSyntaxError(SourceError):
+    """Source that needs Python `version`, which is later than this one."""
+
+    version: tuple[int, int]
+
+
 def read_bytes(path: str, limit: int = MAX_BYTES) -> bytes:
     """Return the contents of an ordinary file of at most `limit` bytes."""
     try:
@@ -59,16 +65,29 @@ def parse(text: str, path: str) -> ast.Module:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return ast.parse(text, path)
+            return _parse_or_blame_version(text, path)
     except (RecursionError, MemoryError):
         raise SourceError("is nested too deeply for Python to parse") from None
     except SyntaxError as error:
         if error.msg.startswith("too many"):
             raise SourceError(f"is nested too deeply for Python to parse (line {error.lineno}: {error.msg})") from None
-        version = f"{sys.version_info.major}.{sys.version_info.minor}"
-        raise SourceError(
-            f"syntax error at line {error.lineno}: {error.msg} "
-            f"(read as Python {version}; newer syntax needs dataflow to run on a newer Python)"
-        ) from None
+        raise SourceError(f"syntax error at line {error.lineno}: {error.msg}") from None
     except ValueError as error:
         raise SourceError(f"cannot be parsed: {error}") from None
+
+
+def _parse_or_blame_version(text: str, path: str) -> ast.Module:
+    try:
+        return ast.parse(text, path)
+    except SyntaxError:
+        from dataflow.syntax.versions import newer_feature
+
+        if (feature := newer_feature(text)) is None:
+            raise
+    needed, running = ("{}.{}".format(*version) for version in (feature.version, sys.version_info))
+    error = NewerSyntaxError(
+        f"line {feature.line} has {feature.name}, which is newer syntax than Python {running} reads. "
+        f"Install dataflow under Python {needed} or newer, and run it there: `python{needed} -m dataflow check`"
+    )
+    error.version = feature.version
+    raise error

@@ -1,5 +1,6 @@
 import ast
 import json
+import sys
 
 import pytest
 
@@ -44,6 +45,13 @@ def test_a_line_is_located_in_its_cell(tmp_path):
         ("a = (b\n  %c\n  != d)", "a = (b\n  %c\n  != d)"),
         ('a = """\n!keep\n"""\n!drop', 'a = """\n!keep\n"""\npass'),
         ("await run()", "await run()"),
+        (">>> while a:\n...     b()\n...\n>>> c\n3", "while a:\n    b()\n\nc\n3"),
+        ("import a\n  >>> b = [\n  ... 1]\n>>>c", "import a\nb = [\n1]\nc"),
+        (">>>   a = 1\n>>>   !ls", "a = 1\npass"),
+        ('>>> a = """one\n... two"""', 'a = """one\ntwo"""'),
+        ('def f():\n  """\n  >>> f()\n  """\n  ...', 'def f():\n  """\n  >>> f()\n  """\n  ...'),
+        ("In [1]: if a:\n   ...:     b()\n   ...:", "if a:\n    b()\n"),
+        (">>> %%bash\n... done", "\n"),
     ],
 )
 def test_ipython_syntax_is_taken_out_line_for_line(tmp_path, source, python):
@@ -54,6 +62,14 @@ def test_ipython_syntax_is_taken_out_line_for_line(tmp_path, source, python):
 def test_a_broken_cell_is_named_and_the_rest_are_read(tmp_path):
     module = notebook(tmp_path, "a = (", "b = 2")
     assert list(module.skipped) == [1]
+    assert list(module.scope.bindings) == ["b"]
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 15), reason="this Python reads every cell")
+def test_cells_in_newer_syntax_are_named_once(tmp_path):
+    module = notebook(tmp_path, "lazy import a", "b = 2", "c = (", "lazy import d")
+    assert list(module.skipped) == [1, 3]
+    assert "python3.15" in module.skipped[1] and "cell 4" in module.skipped[1]
     assert list(module.scope.bindings) == ["b"]
 
 

@@ -29,7 +29,7 @@ ORDINARY = {
 }
 UNREADABLE = {
     "syntax error at line 1": "def (",
-    "newer syntax": "lazy let x := 1",
+    "newer syntax": "lazy import json",
     "null bytes": b"x = 1\0",
     "not valid utf-8": b"\n\nx = 'caf\xe9'",
     "UTF-16": BOUNDED.encode("utf-16"),
