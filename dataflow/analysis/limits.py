@@ -89,6 +89,10 @@ PERSON_DEPTH = 3
 NAMESAKES = 25
 # Values that are searched for the path of a request. A URL is put together in a few steps.
 URL_STEPS = 60
+# Values that are searched for the count behind one test. An exit that rests on a helper's result takes about a hundred.
+LIMITER_STEPS = 400
+# Steps in all searches for a way round one loop. Each flag that it sets and tests may double them.
+PATH_STEPS = 200_000
 # Encodings of one loop, each with safer guesses about the types that its variables take.
 RESTARTS = 10
 # The depth up to which the calls of a recursion that branches are added up. Past it the sum tells nobody anything.

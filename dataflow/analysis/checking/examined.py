@@ -9,6 +9,7 @@ from functools import cached_property
 from dataflow.analysis.checking import explaining
 from dataflow.analysis.checking.caps import DefeatedCap, find_defeated_cap
 from dataflow.analysis.checking.deciding import Decision
+from dataflow.analysis.checking.restraints import restraint_of, without_maxsize
 from dataflow.analysis.encode.encoding import TooLarge
 from dataflow.analysis.encode.frames import Site
 from dataflow.analysis.encode.gates import guard
@@ -20,7 +21,7 @@ from dataflow.analysis.proof.system import Theory
 from dataflow.analysis.reasons import remark
 from dataflow.analysis.report import Remark, Role
 from dataflow.analysis.roles import Recursion, Roles
-from dataflow.analysis.rules.subject import Cap, Examined, Flaw
+from dataflow.analysis.rules.subject import Cap, Examined, Flaw, Restraint
 from dataflow.graph import Position
 
 
@@ -74,7 +75,10 @@ class Statement(Encoded):
             super().__init__(loop.name, loop.origin, code.module.position(loop.node), decision)
         else:
             super().__init__(f"{code.qualname}/recursion", "recursion", code.module.position(code.node), decision)
-        self.loop, self.roles = loop, roles
+        self.loop, self.roles, self._is_faulty = loop, roles, decision.is_faulty
+        may_be_huge = self.outcome.proof is not None and code.module.project.units("mentions", "maxsize")
+        if may_be_huge and self.role in ("agent", "retry"):
+            self.outcome = without_maxsize(roles, loop, self.outcome)
         self.is_statement, self.has_tests = True, isinstance(loop, Loop)
         self.test_is_constant = isinstance(loop, Loop) and isinstance(getattr(loop.node, "test", None), ast.Constant)
 
@@ -89,6 +93,10 @@ class Statement(Encoded):
     @cached_property
     def role(self) -> Role:
         return self.roles.role(self.loop)
+
+    @cached_property
+    def restraint(self) -> Restraint:
+        return Restraint() if self._is_faulty else restraint_of(self.roles, self.loop, self.outcome)
 
     @cached_property
     def retries(self) -> bool:

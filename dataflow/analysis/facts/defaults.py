@@ -4,39 +4,96 @@ from __future__ import annotations
 
 import math
 
+from dataflow.analysis.facts.calls import bindings
 from dataflow.analysis.facts.flow import Tracer
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.facts.things import external
-from dataflow.analysis.ir import Instruction, Op, Storage, Variable
-from dataflow.analysis.ir.chains import users
+from dataflow.analysis.ir import Code, Instruction, Op, Storage, Variable
+from dataflow.analysis.ir.chains import is_attribute, is_prim, users
+
+# `sys.maxsize` where the code may run, whatever it is here.
+MAXSIZE = 2**63 - 1
+_NAMED = {"math.inf": math.inf, "numpy.inf": math.inf, "sys.maxsize": MAXSIZE}
+# These take a name, and then what to give if there is nothing under it.
+_LOOKUPS = ("get", "pop", "getenv", "setdefault")
 
 
-def defaults_of(program: Program, tracer: Tracer, value: Instruction) -> list[object]:
-    """Return the constants that may reach a value as the default of a parameter, a field or an attribute."""
+def is_no_limit(value: object) -> bool:
+    return type(value) in (int, float) and value in (math.inf, MAXSIZE)
+
+
+def defaults_of(program: Program, tracer: Tracer, value: Instruction, *, every: bool = False) -> list[object]:
+    """Return the constants that may reach a value as the default of a parameter, a field, an attribute or a lookup.
+
+    With `every`, return those that may reach it in any way.
+    """
     found: list[object] = []
-    for origin in tracer.origins(value).origins:
-        if any(map(_gives_a_default, users(origin))):
-            found += _constants(program, origin)
-    return found
+    queue = [value]
+    for current in queue:
+        for origin in (current, *tracer.origins(current).origins):
+            if (inner := _converted(origin)) is not None:
+                queue += [] if inner in queue else [inner]
+            elif (fallback := _fallback(origin)) is not None:
+                found += [None] if fallback is origin else _constants(program, fallback)
+            elif every or any(_gives_a_default(program, tracer, origin, user) for user in users(origin)):
+                found += _constants(program, origin)
+    return list(dict.fromkeys(found))
 
 
-def _gives_a_default(user: Instruction) -> bool:
+def _converted(value: Instruction) -> Instruction | None:
+    is_int = value.op is Op.CALL and len(value.args) == 2 and getattr(value.args[0].data, "name", "") == "int"
+    return value.args[1] if is_int else None
+
+
+def _fallback(call: Instruction) -> Instruction | None:
+    """Return the default of a lookup such as `options.get("limit", 0)`; the call itself stands for `None`."""
+    if call.op is not Op.CALL or any(call.data):
+        return None
+    is_lookup = is_attribute(call.args[0]) and call.args[0].data in _LOOKUPS and len(call.args) in (2, 3)
+    if not is_lookup or type(call.args[1].data) is not str or call.args[1].op is not Op.CONST:
+        return None
+    return call.args[2] if call.args[2:] else call
+
+
+def _gives_a_default(program: Program, tracer: Tracer, value: Instruction, user: Instruction) -> bool:
     if user.op is Op.STORE:
-        is_member = type(user.data) is Variable and user.data.storage is Storage.MEMBER
-        return is_member or (type(user.data) is str and user.code.name == "__init__" and user.block.number == 0)
-    return user.op is Op.CLOSURE or (user.op is Op.CALL and user.code.kind == "class")
+        is_variable = type(user.data) is Variable
+        is_member = is_variable and user.data.storage is Storage.MEMBER
+        is_setting = is_variable and user.code.kind == "module" and user.block.number == 0
+        return (
+            is_member
+            or is_setting
+            or (type(user.data) is str and user.code.name == "__init__" and user.block.number == 0)
+        )
+    if user.op is Op.CLOSURE:
+        return not _is_always_given(program, tracer, user.data, user.args.index(value))
+    return user.op is Op.CALL and (user.code.kind == "class" or "default" in user.data)
+
+
+def _is_always_given(program: Program, tracer: Tracer, code: Code, default: int) -> bool:
+    """Whether a function is private, and each call of it has an argument in place of one of its defaults."""
+    if not code.name.startswith("_") or code.name.endswith("__"):
+        return False
+    calls = [call for call in tracer.callers(code).calls if call.op is Op.CALL]
+    return bool(calls) and all(
+        any(
+            taker.data.default == default and not is_spread
+            for _, taker, is_spread, _ in bindings(call, code, program.calls.offsets(call, code)[-1])
+        )
+        for call in calls
+    )
 
 
 def _constants(program: Program, origin: Instruction) -> list[object]:
     things = program.resolver.things(origin)
+    if is_prim(origin, "neg") and type(origin.args[0].data) is int:
+        return [-origin.args[0].data]
     if origin.op is Op.CALL and origin.args[1:]:
         first = origin.args[1 + origin.data.index("default")] if "default" in origin.data else origin.args[1]
         if program.resolver.things(origin.args[0]) == (external("builtins.float"),):
             return [math.inf] if str(first.data).lower() in ("inf", "infinity") else []
         is_field = origin.code.kind == "class" and ("default" in origin.data or origin.data[0] == "")
         return _constants(program, first) if is_field else []
-    return [
-        math.inf if thing.of == "math.inf" else thing.of
-        for thing in things
-        if thing.kind == "const" or thing.of == "math.inf"
-    ]
+    found = [thing.of for thing in things if thing.kind == "const" and type(thing.of) is not tuple]
+    found = [int(one) if type(one) is str and one.lstrip("-").isdecimal() else one for one in found]
+    return found + [_NAMED[thing.of] for thing in things if thing.kind == "external" and thing.of in _NAMED]

@@ -7,16 +7,19 @@ from collections.abc import Iterable
 from typing import TypeGuard
 
 from dataflow.analysis.facts.program import Program
+from dataflow.analysis.facts.summaries import data_slice
 from dataflow.analysis.facts.things import is_standard
-from dataflow.analysis.ir import Block, Code, Loop
+from dataflow.analysis.ir import Block, Code, Loop, Op
 from dataflow.analysis.ir.chains import per_code
 from dataflow.analysis.lower.python import code_of
 from dataflow.analysis.report import Role
 from dataflow.analysis.roles import retries, waiting
+from dataflow.analysis.roles.dependence import controllers
 from dataflow.analysis.roles.models import Models
-from dataflow.analysis.roles.passes import can_be_left, each_pass_meets, name_of, reached, repeated
+from dataflow.analysis.roles.passes import calls_in, can_be_left, each_pass_meets, name_of, reached, repeated
 from dataflow.analysis.roles.people import People, handles_a_terminal
 from dataflow.analysis.roles.recursion import Recursion, Recursions, calls_again, in_order, is_a_retry
+from dataflow.analysis.roles.runaways import Runaway
 from dataflow.analysis.roles.sketch import RECEIVERS, Function, Sketch, names_in
 from dataflow.analysis.roles.spelling import Callee
 from dataflow.syntax.known import Known
@@ -47,6 +50,7 @@ class Roles:
         self.models = Models(program, self.sketch, model_calls)
         self._people = People(program, self.sketch, self.models)
         self._recursions = Recursions(program, self.sketch)
+        self._program = program
         self._attended: dict[Loop | Recursion, bool] = {}
 
     def listed(self, module: Module) -> list[Loop | Recursion]:
@@ -73,7 +77,38 @@ class Roles:
 
     def is_attended(self, loop: Loop | Recursion) -> bool:
         """Whether each pass waits for a person, a request to serve, or whoever feeds or consumes its data."""
-        return self._has_a_person(loop) or (_is_while(loop) and (self._serves(loop) or waiting.drains(loop)))
+        if self._has_a_person(loop):
+            return True
+        return _is_while(loop) and (self._serves(loop) or waiting.drains(loop) or self._polls_a_run(loop))
+
+    def runaway(self, loop: Loop | Recursion) -> Runaway:
+        """Return the search for what holds a loop."""
+        blocks = loop.blocks if isinstance(loop, Loop) else loop.code.blocks
+        again = () if isinstance(loop, Loop) else tuple(calls_again(loop.code, loop.cycle))
+        spending = self._spending(blocks) or set(retries.failures_in(blocks, blocks[0].code.node))
+        closed = {*self._people.prompts(blocks), *waiting.receiving(blocks), *retries.interruptions(blocks)}
+        return Runaway(self._program, self.sketch, self.models, blocks, again, spending, closed)
+
+    def recurs_on_an_answer(self, recursion: Recursion) -> bool:
+        """Whether a failure or a model's answer decides a recursive call, and not the shape of the arguments."""
+        codes = in_order(recursion.cycle)
+        calls = [call for code in codes for call in calls_again(code, recursion.cycle)]
+        tests = [branch.end.args[0] for call in calls for branch, _ in controllers(call.block)]
+        asked = (one for one in data_slice(tests) if one.op is Op.CALL and one not in calls)
+        return is_a_retry(recursion.cycle) or not tests or any(map(self.models.reached_by, asked))
+
+    def _spending(self, blocks: list[Block]) -> set[Block]:
+        """Return the blocks that call a model, or if there is none, a tool."""
+        reached = {block: max(map(self.models.reached_by, calls_in([block])), default=0) for block in blocks}
+        most = max(reached.values())
+        return {block for block in blocks if reached[block] == most > Callee.OTHER}
+
+    def _polls_a_run(self, loop: Loop) -> bool:
+        """A hosted run ends or expires by itself, though it may ask for tools on the way."""
+        if not (waiting.watches(loop) and self.agent(loop)):
+            return False
+        calls = (call for call in calls_in(loop.blocks) if self.models.reached_by(call) is Callee.MODEL)
+        return not each_pass_meets(loop, {call.block for call in calls if "submit" not in name_of(call)})
 
     def role(self, loop: Loop | Recursion) -> Role:
         if self._has_a_person(loop):
@@ -84,6 +119,8 @@ class Roles:
             return "data"
         if _is_while(loop) and self._serves(loop):
             return "poll" if waiting.has_a_deadline(loop) and can_be_left(loop) and not self.agent(loop) else "service"
+        if _is_while(loop) and self._polls_a_run(loop):
+            return "poll"
         failed = retries.failures(loop)
         is_named = retries.is_named_a_retry(loop)
         only_on_failure = each_pass_meets(loop, set(failed), raising=True)

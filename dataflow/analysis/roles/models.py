@@ -67,6 +67,13 @@ class Models:
         direct = next((call for call in calls if self.direct(call) >= least), None)
         return direct or next((call for call in calls if self._through(call, limits.MODEL_DEPTH) >= least), None)
 
+    def reached_by(self, call: Instruction) -> Callee:
+        """Return the most that one call is, or leads to."""
+        if not self._is_suspected(call):
+            return Callee.OTHER
+        found = self.direct(call)
+        return found if found is Callee.MODEL else max(found, self._through(call, limits.MODEL_DEPTH))
+
     def direct(self, call: Instruction) -> Callee:
         """Return what a call itself is of."""
         if call not in self._direct:
@@ -119,13 +126,14 @@ class Models:
         return any(fnmatchcase(name, pattern) for pattern in self._patterns for name in names)
 
     def _suspected(self, blocks: Iterable[Block]) -> Iterator[Instruction]:
-        code = function = None
-        for call in calls_in(blocks):
-            if function is None or call.code is not code:
-                code, function = call.code, self._sketch.around(call.code)
-            names = [name_of(call), *(name_of(one) for one in handed(call) if self._is_handed(one, function))]
-            if self.may_call(function, " ".join(names)):
-                yield call
+        return filter(self._is_suspected, calls_in(blocks))
+
+    def _is_suspected(self, call: Instruction) -> bool:
+        if call.code.module is None:
+            return False
+        function = self._sketch.around(call.code)
+        names = [name_of(call), *(name_of(one) for one in handed(call) if self._is_handed(one, function))]
+        return self.may_call(function, " ".join(names))
 
     def _is_handed(self, value: Instruction, function: Function) -> bool:
         if function.name and "&" not in function.calls:

@@ -19,6 +19,7 @@ _EXPECTED = re.compile(
     r"Interrupt|BlockingIO|FileExists|Empty|Full|Stop(Async)?Iteration|Want|Cancel|Unicode"
     r"|^(Key|Index|Attribute|Type|Import|ModuleNotFound|Lookup)Error$"
 )
+_STOPPED = re.compile("Interrupt|Cancel|Abort")
 _COUNTERS = frozenset({"range", "trange", "count", "repeat"})
 _TAKES = frozenset("read readline next pop popleft fetchone".split())
 _POSITIONS = frozenset("offset pos position index cursor".split())
@@ -56,6 +57,16 @@ def _clauses(caught: Instruction) -> Iterator[tuple[ast.ExceptHandler, Block]]:
             yield clause, start
         elif clause.type is None:
             yield clause, otherwise
+
+
+def interruptions(blocks: Iterable[Block]) -> Iterator[Block]:
+    """Yield the first blocks of the handlers that only a person or a caller sets off."""
+    for first in (block.instructions[0] for block in blocks):
+        for clause, start in _clauses(first) if is_prim(first, "caught") and isinstance(first.node, ast.Try) else ():
+            if clause.type and all(
+                _STOPPED.search(last_name(one)) for one in getattr(clause.type, "elts", [clause.type])
+            ):
+                yield start
 
 
 def _refusal(test: Instruction) -> bool | None:

@@ -58,6 +58,24 @@ _PEOPLE = re.compile(
     re.IGNORECASE,
 )
 _ATTEMPTS = frozenset("attempt attempts retry retries retrying retried tries try backoff backoffs".split())
+_COUNTS = _ATTEMPTS | frozenset(
+    "step steps turn turns round rounds iteration iterations iter iters loop loops revision revisions failures errors "
+    "calls requests budget remaining left depth cycle cycles hops".split()
+)
+_COSTS = frozenset("token tokens cost costs usd dollars price spent spend spending credits usage budget".split())
+_MONEY = _COSTS - {"token", "tokens", "usage", "budget"}
+_TIMES = frozenset("elapsed deadline timeout duration".split())
+_LIMITS = frozenset("max maximum limit limits cap budget quota allowed allowance ceiling".split())
+_FAILURES = frozenset(
+    "error errors err fail fails failed failure failures invalid malformed empty timeouts stall stalls stalled stuck "
+    "repeat repeats repeated identical duplicate duplicates nudge nudges idle".split()
+)
+_STREAKS = frozenset({"consecutive", "streak", "row"})
+_SPENT = frozenset("exceeded exceeds exhausted expired reached over within hit check enforce remaining left".split())
+_PORTIONS = frozenset(
+    "read readline readlines fetch fetchone fetchmany next pop popleft take dequeue claim pull drain queued page pages "
+    "batch cursor chunk line row rows continuation follow".split()
+)
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _kept = lru_cache(maxsize=1 << 16)
 
@@ -152,6 +170,50 @@ def asks_a_person(name: str) -> bool:
 
 def counts_attempts(names: str) -> bool:
     return not _ATTEMPTS.isdisjoint(spelt(names))
+
+
+def names_a_count(name: str) -> bool:
+    return not _COUNTS.isdisjoint(spelt(name))
+
+
+def names_a_cost(name: str) -> bool:
+    """Whether a number is of tokens or money that are spent. The size of a context is none, for it is cut back."""
+    return not _COSTS.isdisjoint(spelt(name)) and {"context", "window"}.isdisjoint(spelt(name))
+
+
+def names_money(name: str) -> bool:
+    return not _MONEY.isdisjoint(spelt(name))
+
+
+def names_a_time(name: str) -> bool:
+    return not _TIMES.isdisjoint(spelt(name))
+
+
+def names_a_limit(name: str) -> bool:
+    return not _LIMITS.isdisjoint(spelt(name))
+
+
+def counts_failures(name: str) -> bool:
+    return not _FAILURES.isdisjoint(spelt(name)) or names_a_streak(name)
+
+
+def names_a_streak(name: str) -> bool:
+    return not _STREAKS.isdisjoint(spelt(name))
+
+
+def tests_a_limit(name: str) -> bool:
+    """Whether a flag or a method is like `budget.exhausted`, `check_limits` or `timed_out`."""
+    said = words(name)
+    if said & {"rate", "context", "window"} or counts_failures(name):
+        return False
+    has_subject = names_a_limit(name) or names_a_time(name) or names_a_cost(name) or names_a_count(name)
+    is_enforced = names_a_limit(name) or not said & {"check", "over", "hit"}
+    return {"timed", "out"} <= said or (has_subject and is_enforced and not _SPENT.isdisjoint(said))
+
+
+def gives_the_next(name: str) -> bool:
+    """Whether a call, or what it is assigned to, is of the next portion of some data."""
+    return not _PORTIONS.isdisjoint(spelt(name.rpartition(".")[2]))
 
 
 def sleeps(name: str) -> bool:

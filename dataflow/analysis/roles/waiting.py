@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterable
 
 from dataflow.analysis.ir import Block, Instruction, Loop
 from dataflow.analysis.roles.passes import calls_in, can_be_left, each_pass_meets, name_of
@@ -15,13 +16,15 @@ _LIFETIMES = frozenset(
     "running stop stopped stopping shutdown closed closing alive cancelled terminated quit exit".split()
 )
 _SERVERS = frozenset("serve forever daemon listen listener heartbeat".split())
+_STATES = frozenset({"status", "state"})
+_LOOKS = frozenset({"retrieve", "poll", "refresh", "reload", "describe"})
 _CLOCKS = frozenset("time monotonic perf_counter now utcnow".split())
 
 
 def serves(loop: Loop, *, has_agent: bool) -> bool:
     """Whether a `while` waits for work, or runs until someone else tells it to stop."""
     test, ends = loop.node.test, can_be_left(loop)
-    if each_pass_meets(loop, {call.block for call in calls_in(loop.blocks) if _receives(call)}):
+    if each_pass_meets(loop, receiving(loop.blocks)):
         return True
     pauses = _pauses(loop)
     # An agent that is meant to finish is no service for having a way to cancel it.
@@ -47,6 +50,11 @@ def _awaits_a_signal(loop: Loop) -> bool:
             if name == "is_set" or (is_shared and name != "is_alive" and words(name) & _LIFETIMES):
                 return True
     return False
+
+
+def receiving(blocks: Iterable[Block]) -> set[Block]:
+    """Return those that wait for a request."""
+    return {call.block for call in calls_in(blocks) if _receives(call)}
 
 
 def _receives(call: Instruction) -> bool:
@@ -86,6 +94,16 @@ def polls(loop: Loop) -> bool:
         return True
     waits = (call for call in calls if name_of(call).endswith((".get", ".result", ".join")))
     return any(call.data == ("timeout",) for call in waits) or has_a_deadline(loop)
+
+
+def watches(loop: Loop) -> bool:
+    """Whether a loop pauses, and asks again for the status of something that runs elsewhere."""
+    tests = [one.test for one in statements([loop.node]) if isinstance(one, ast.While | ast.If)]
+    tests += [one.subject for one in statements([loop.node]) if isinstance(one, ast.Match)]
+    if not any(words(last_name(node)) & _STATES and "code" not in words(last_name(node)) for node in walk(tests)):
+        return False
+    looks = (words(name_of(call).rpartition(".")[2]) for call in calls_in(loop.blocks))
+    return any(said & _LOOKS or (said & {"get", "check"} and _pauses(loop)) for said in looks)
 
 
 def has_a_deadline(loop: Loop) -> bool:

@@ -2,6 +2,7 @@
 
 from dataflow.analysis.rules.defeated_cap import defeated_cap
 from dataflow.analysis.rules.never_runs import never_runs
+from dataflow.analysis.rules.no_cap import no_cap
 from dataflow.analysis.rules.no_exit import no_exit
 from dataflow.analysis.rules.optional_cap import optional_cap
 from dataflow.analysis.rules.rule import Rule
@@ -12,7 +13,16 @@ from dataflow.analysis.rules.unreachable_node import unreachable_node
 
 RULES: dict[str, Rule] = {
     rule.name: rule
-    for rule in (defeated_cap, no_exit, unbounded_loop, never_runs, unreachable_node, optional_cap, too_many_calls)
+    for rule in (
+        defeated_cap,
+        no_exit,
+        unbounded_loop,
+        no_cap,
+        never_runs,
+        unreachable_node,
+        optional_cap,
+        too_many_calls,
+    )
 }
 
 __all__ = ["RULES", "Examined", "Rule", "Subject"]

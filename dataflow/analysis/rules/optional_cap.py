@@ -21,18 +21,22 @@ def solve(task, max_turns=None):
 
 Give the cap a default, such as `max_turns=20`, and let callers pass `None` on purpose.
 """
+_HELP = "give the cap a default, and let callers switch it off on purpose"
 
 
 @rule("note", _TEXT)
 def optional_cap(subject: Subject) -> Iterator[Finding]:
     for loop in subject.loops:
         outcome = loop.outcome
+        if loop.is_unproved_spender and not loop.cap and (off := loop.restraint.off_by_default):
+            message = f"`{loop.limit}` is all that limits this loop, and it is off by default"
+            yield loop.finding("optional-cap", "warning", message, f"by default {off}", _HELP)
         if outcome.verdict != "conditional":
             continue
         message = f"this loop is sure to end only if {' and '.join(outcome.conditions or outcome.assumes[:1])}"
-        if outcome.off_by_default and (loop.agent or loop.retries) and not loop.is_attended:
-            help = "give the cap a default, and let callers switch it off on purpose"
-            yield loop.finding("optional-cap", "warning", message, f"by default {outcome.off_by_default}", help)
+        is_spender = (loop.agent or loop.retries) and not loop.is_attended
+        if is_spender and (off := outcome.off_by_default or loop.restraint.off_by_default):
+            yield loop.finding("optional-cap", "warning", message, f"by default {off}", _HELP)
         else:
             yield loop.finding(
                 "optional-cap", "note", message, "its cap can be switched off", "check the setting where it is given"

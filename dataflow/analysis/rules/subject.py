@@ -15,6 +15,13 @@ from dataflow.analysis.report import Finding, LoopReport, Remark, Role, Severity
 from dataflow.analysis.verdicts import Outcome
 from dataflow.graph import Graph, Node, Position
 
+_MENDS = {
+    "while": "count the passes and stop at a limit, as `for attempt in range(10):` does",
+    "for": "count the passes and stop at a limit, or go through `range(10)`",
+    "recursion": "pass on a depth that each call raises by one, and stop at a limit",
+    "langgraph": "count the passes in the state, and have the router leave at a limit",
+}
+
 
 class Flaw(Enum):
     STILL = "nothing in the loop advances {counter}"
@@ -42,6 +49,17 @@ class Cap:
     @property
     def message(self) -> str:
         return self.flaw.value.format(counter=f"`{self.counter}`")
+
+
+class Restraint(NamedTuple):
+    """What seems to hold a loop that has no proof.
+
+    `limit` is the test that does, as it is written: empty if none does, and None if that is not known.
+    """
+
+    limit: str | None = None
+    off_by_default: str = ""  # The default that switches it off, as in "`limit` is None".
+    remarks: Sequence[Remark] = ()  # On the limits that hold only some passes.
 
 
 @dataclass
@@ -78,6 +96,21 @@ class Examined:
         return "retry" if self.retries else "agent" if self.agent else "data"
 
     @cached_property
+    def restraint(self) -> Restraint:
+        return Restraint()
+
+    @property
+    def limit(self) -> str | None:
+        return self.restraint.limit
+
+    @property
+    def mend(self) -> str:
+        """How to give it a cap."""
+        if self.origin in _MENDS:
+            return _MENDS[self.origin]
+        return "give the loop `max_loop=`" if self.has_tests else "cap a node of the cycle with `.limit()`"
+
+    @cached_property
     def cap(self) -> Cap | None:
         """The cap that the witness gets round, if its author meant it to end the loop."""
         return None
@@ -91,6 +124,10 @@ class Examined:
     def cycle(self) -> list[str]:
         """The ids of the graph's nodes that the witness passes."""
         return []
+
+    @property
+    def is_unproved_spender(self) -> bool:
+        return self.outcome.verdict in ("unknown", "unbounded") and self.role in ("agent", "retry")
 
     def obstacle(self, relation: Relation) -> str:
         """Say why the verdict is `unknown`."""
@@ -111,13 +148,14 @@ class Examined:
             witness=self.witness,
             cycle=self.cycle,
             role=self.role,
+            limit=(self.limit or "") if self.is_unproved_spender else "",
         )
 
     def finding(
-        self, rule: str, severity: Severity, message: str, label: str, help: str, related: list[Remark] | None = None
+        self, rule: str, severity: Severity, message: str, label: str, help: str, related: Sequence[Remark] = ()
     ) -> Finding:
         path, line, column = self.position or Position("", 0)
-        return Finding(rule, severity, path, line, column, message, help, related or [], label)
+        return Finding(rule, severity, path, line, column, message, help, list(related), label)
 
 
 @dataclass

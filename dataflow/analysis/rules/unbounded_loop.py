@@ -22,10 +22,6 @@ Count the passes and stop at a limit: `for turn in range(20)`, `max_loop=` on a 
 topology, or a counter in a graph's state that its router tests. A loop that waits for a person or serves
 requests is not reported.
 """
-_MENDS = {
-    "while": "count the passes and stop at a limit, as `for attempt in range(10):` does",
-    "langgraph": "count the passes in the state, and have the router leave at a limit",
-}
 
 
 @rule("warning", _TEXT)
@@ -33,14 +29,10 @@ def unbounded_loop(subject: Subject) -> Iterator[Finding]:
     for loop in subject.loops:
         if loop.outcome.verdict != "unbounded" or loop.cap or not (loop.agent or loop.retries) or loop.is_attended:
             continue
+        if loop.limit:
+            continue  # The witness rests on a library that never counts, or on a source that never runs out.
         message = (
             f"nothing limits how often this loop calls `{loop.agent}`" if loop.agent else "this loop retries for ever"
         )
-        mend = (
-            "give the loop `max_loop=`"
-            if loop.has_tests and not loop.is_statement
-            else "cap a node of the cycle with `.limit()`"
-        )
-        help = _MENDS.get(loop.origin, mend)
         label = "outside answers can keep it going"
-        yield loop.finding("unbounded-loop", "warning", message, label, help, loop.report.witness)
+        yield loop.finding("unbounded-loop", "warning", message, label, loop.mend, loop.report.witness)

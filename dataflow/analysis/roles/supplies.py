@@ -1,0 +1,125 @@
+"""Limiters that are no numbers: a work list that is drained, and a source of data that runs out."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+
+from dataflow.analysis.facts import library
+from dataflow.analysis.facts.classes import receiver_of
+from dataflow.analysis.facts.summaries import data_slice
+from dataflow.analysis.ir import Block, Instruction, Op
+from dataflow.analysis.ir.chains import is_attribute, is_prim
+from dataflow.analysis.ir.ops import ORDERINGS
+from dataflow.analysis.roles.dependence import controllers, is_in_a_handler, name_of_place, place_of, tested
+from dataflow.analysis.roles.limiters import Calls, Limiter, Limiters, changes, grows
+from dataflow.analysis.roles.models import Models
+from dataflow.analysis.roles.passes import calls_in, name_of
+from dataflow.analysis.roles.spelling import Callee, gives_the_next, words
+
+_ENDLESS = ("count", "cycle", "repeat")
+
+
+class Supplies:
+    """Finds those of the loop whose pass is `blocks`."""
+
+    def __init__(self, models: Models, limiters: Limiters, blocks: list[Block], again: Calls) -> None:
+        self._again = again
+        self._models, self._limiters, self._blocks, self._inside = models, limiters, blocks, set(blocks)
+
+    def behind(self, branch: Instruction) -> Iterator[Limiter]:
+        """Yield those that an exit's test is of."""
+        value = tested(branch)[0]
+        if is_prim(value, "done"):
+            yield from self._iterated(value)
+            return
+        if is_prim(value, "in"):
+            # As where each thing is tried once, or each option is dropped in turn.
+            is_changed = any(grows(one) or _shrinks(one) for one in changes(self._blocks, place_of(value.args[1])))
+            yield from [Limiter("source", value)] if is_changed and not self.is_an_answer(value.args[0]) else []
+            return
+        subject = value.args[0] if is_prim(value, "is", "eq", "ne", *ORDERINGS) else value
+        if subject.op is Op.CALL and name_of(subject) == "len" and subject.args[1:]:
+            subject = subject.args[1]
+        if subject.op is Op.LOAD and (found := self._work_list(value, subject)):
+            yield found
+        elif (self._is_taken(subject) or self._is_passed_anew(value)) and not self.is_an_answer(value):
+            yield Limiter("source", value)
+
+    def _is_passed_anew(self, test: Instruction) -> bool:
+        """Whether a recursion tests a parameter that it gives something else, as in `again(retry=False)`."""
+        names = {one.data.name for one in data_slice([test]) if one.op is Op.PARAM and one is not receiver_of(one.code)}
+        code = self._blocks[0].code
+        changed = {name_of_place(place_of(one)) for one in code.instructions if _changes_a_parameter(one)}
+        passed = ({name_of(one) for one in call.args[1:]} for call in self._again)
+        return any(names - (kept - changed) for kept in passed)
+
+    def is_an_answer(self, value: Instruction) -> bool:
+        """Whether a value is computed from what a model or a tool says."""
+        calls = (one for one in data_slice([value]) if one.op is Op.CALL and one.block in self._inside)
+        return any(self._models.reached_by(call) for call in calls)
+
+    def _is_taken(self, value: Instruction) -> bool:
+        steps = [one for one in data_slice([value]) if one.block in self._inside]
+        return any(one.op is Op.CALL and gives_the_next(name_of(one)) for one in steps) or (
+            any(one.op is Op.CALL for one in steps) and gives_the_next(name_of_place(place_of(value)))
+        )
+
+    def _iterated(self, test: Instruction) -> Iterator[Limiter]:
+        """A `for` ends when its items do, unless it is one of the few kinds that are made to be endless."""
+        if test.block.loop is not self._blocks[0].loop:
+            return
+        iterable = test.args[0].args[0].args[0]
+        while iterable.op is Op.CALL and name_of(iterable).endswith(("enumerate", "tqdm")) and iterable.args[1:]:
+            iterable = iterable.args[1]
+        made = [one for one in data_slice([iterable], through_calls=False) if one.op is Op.CALL]
+        if any(name_of(one) == "range" for one in made):
+            yield Limiter("count", iterable, limit=self._limiters.operands_of(made[0].args[1:3][-1]))
+        elif not (made and all(map(_is_endless, made))):
+            yield Limiter("work", iterable, resets=self._refills(place_of(iterable)))
+
+    def _work_list(self, test: Instruction, container: Instruction) -> Limiter | None:
+        place = place_of(container)
+        takes = [one for one in changes(self._blocks, place) if _shrinks(one)]
+        helpers = [code for call in calls_in(self._blocks) for code in self._limiters.callees(call)]
+        elsewhere = [one for code in helpers if is_attribute(container) for one in changes(code.blocks, place)]
+        if not takes and not any(map(_shrinks, elsewhere)):
+            return None
+        if any(grows(one) and self._models.within(one.code) is Callee.MODEL for one in elsewhere):
+            return None
+        is_in_sight = not elsewhere and all(one.block.loop is self._blocks[0].loop for one in takes)
+        steps = frozenset(one.block for one in takes) if is_in_sight else None
+        return Limiter("work", test, container.text, steps, self._refills(place))
+
+    def _refills(self, place: Hashable | None) -> frozenset[Block]:
+        """Return where a list gets what a model asks for, or gets back what failed, with no test of how often."""
+        found, start = set(), self._blocks[0]
+        for change in changes(self._blocks, place) if place is not None else ():
+            tests = (tested(branch.end)[0] for branch, _ in controllers(change.block, start))
+            if _shrinks(change) or any(is_prim(test, "in", *ORDERINGS) for test in tests if test.block is not start):
+                continue
+            if is_in_a_handler(change.block, start) or self.is_an_answer(change.args[-1]):
+                found.add(change.block)
+        return frozenset(found)
+
+
+def _changes_a_parameter(step: Instruction) -> bool:
+    return step.op in (Op.STORE, Op.DELETE) and not (step.args and step.args[-1].op is Op.PARAM)
+
+
+def _is_endless(call: Instruction) -> bool:
+    name = name_of(call)
+    if name == "iter":
+        return len(call.args) == 3
+    module, _, last = name.rpartition(".")
+    is_sized = last == "repeat" and len(call.args) > 2
+    return last in _ENDLESS and words(module) <= {"itertools", "it"} and not is_sized
+
+
+def _shrinks(change: Instruction) -> bool:
+    if change.op is Op.CALL:
+        return change.args[0].data in library.SHRINKING | {"difference_update"}
+    if change.op is Op.DELETE:
+        return True
+    value = change.args[-1]
+    is_rest = value.op is Op.LOAD and value.data is None and is_prim(value.args[1], "slice")
+    return (is_rest or is_prim(value, "sub", "isub")) and place_of(value.args[0]) == place_of(change)

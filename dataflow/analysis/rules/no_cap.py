@@ -1,0 +1,31 @@
+from collections.abc import Iterator
+
+from dataflow.analysis.report import Finding
+from dataflow.analysis.rules.rule import rule
+from dataflow.analysis.rules.subject import Subject
+
+_TEXT = """
+An agent or retry loop can go round without meeting a count, a clock or a budget.
+
+Its verdict is `unknown`: it was shown neither to end nor to go on for ever. But no exit depends on how long it has
+run, or none does on some way round that calls the model. A count of errors, for example, does not hold a model that
+keeps asking for tools.
+
+```python
+history = [prompt]
+while not plan.is_done(history):
+    history.append(llm.invoke(history))
+```
+
+Count the passes and stop at a limit, as `for turn in range(20)` does. `dataflow check --fix` can add the count. A
+loop that waits for a person, serves requests, polls, or works through a list or a source of data is not reported.
+"""
+
+
+@rule("warning", _TEXT)
+def no_cap(subject: Subject) -> Iterator[Finding]:
+    for loop in subject.loops:
+        if loop.outcome.verdict == "unknown" and loop.role in ("agent", "retry") and loop.limit == "":
+            doing = f"calls `{loop.agent}`" if loop.agent else "retries"
+            message = f"no count, clock or budget limits how often this loop {doing}"
+            yield loop.finding("no-cap", "warning", message, "it has no cap", loop.mend, loop.restraint.remarks)
