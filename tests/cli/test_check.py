@@ -120,3 +120,56 @@ def test_progress_is_shown_on_a_terminal_only():
     os.close(device)
     assert b"Reading" in shown
     assert done.stdout == b"No findings.\n1 loop in 1 file: 1 bounded.\n"
+
+
+def test_the_report_after_a_fix_is_that_of_the_fixed_code():
+    write({"a.py": UNBOUNDED, "b.py": DEFEATED, "c.py": OPTIONAL})
+    result = command("check", "--fix", "--format", "json")
+    assert (result.exit_code, json.loads(result.stdout)) == (0, dataflow.check(".").to_dict())
+    assert result.stderr.startswith(
+        "Fixed 2 findings:\n  a.py:3: unbounded-loop: raise `RuntimeError` after 25 turns\n"
+    )
+    assert result.stderr.endswith("  c.py:3: optional-cap: it is a note\n")
+
+
+def test_what_is_excluded_silenced_or_turned_off_is_not_fixed():
+    files = {
+        "old/a.py": UNBOUNDED,
+        "b.py": UNBOUNDED.replace("True:", "True:  # dataflow: ignore"),
+        "c.py": DEFEATED,
+        "pyproject.toml": '[tool.dataflow]\nexclude = ["old"]\nignore = ["defeated-cap"]',
+    }
+    write(files)
+    assert command("check", "--fix").exit_code == 0
+    assert {name: Path(name).read_text() for name in files} == files
+
+
+@pytest.mark.parametrize("option", ["--fix", "--diff"])
+def test_a_file_that_cannot_be_read_stops_no_fix(option):
+    write({"a.py": UNBOUNDED, "b.py": "def ("})
+    result = command("check", option)
+    assert (result.exit_code, "b.py: syntax error" in result.output, "1 finding:" in result.output) == (2, True, True)
+
+
+def test_a_plain_check_loads_nothing_for_fixes_or_baselines():
+    write({"a.py": UNBOUNDED})
+    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "dataflow", "check"], capture_output=True)
+    assert b"dataflow.api.scan" in done.stderr
+    assert not [name for name in (b"api.fixing", b"api.baselines", b"api.fingerprints") if name in done.stderr]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ("--diff --format json", "cannot go with --format json"),
+        ("--diff --write-baseline b.json", "cannot go with --write-baseline"),
+        ("--cap 3", "add --fix"),
+        ("--fix --cap 0", "--cap"),
+        ("--max-calls -1", "--max-calls"),
+        ("--fix app.py:p", "name the file"),
+    ],
+)
+def test_wrong_usage(arguments, said):
+    write({"a.py": UNBOUNDED, "app.py": "import dataflow\np = dataflow.ForLoopPipeline(str, 4)\n"})
+    result = command("check", *arguments.split())
+    assert (result.exit_code, said in result.stderr, Path("a.py").read_text()) == (2, True, UNBOUNDED)

@@ -1,9 +1,12 @@
 import json
+import re
 from importlib.metadata import distribution
+from pathlib import Path
 
 import jsonschema
 import pytest
 
+import dataflow
 from tests.projects import DEFEATED, UNBOUNDED, command, notebook, write
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -52,3 +55,53 @@ def test_braces_are_no_placeholders():
     write({"a.py": DEFEATED.replace("not reply", "reply in {0}")})
     steps = valid_run()["results"][0]["relatedLocations"]
     assert any("`reply in {{0}}`" in step["message"]["text"] for step in steps)
+
+
+def apply(fixes):
+    """Make the replacements of some fixes to one file, as an editor would."""
+    changes = [change for fix in fixes for change in fix["artifactChanges"]]
+    path = Path(changes[0]["artifactLocation"]["uri"])
+    text = path.read_bytes().decode()
+    starts = [0, 0, *(found.end() for found in re.finditer("\n", text))]
+    spans = [
+        (starts[r["startLine"]] + r["startColumn"] - 1, starts[r["endLine"]] + r["endColumn"] - 1, new["text"])
+        for change in changes
+        for r, new in ((one["deletedRegion"], one["insertedContent"]) for one in change["replacements"])
+    ]
+    for start, end, new in sorted(spans, reverse=True):
+        text = text[:start] + new + text[end:]
+    path.write_bytes(text.encode())
+
+
+@pytest.mark.parametrize("name", ["a.py", "a.ipynb"])
+def test_each_fix_holds_alone_and_together_they_are_those_of_the_flag(name):
+    code = f"{DEFEATED}    while client.chat.completions.create('😀'): pass\n{UNBOUNDED}"
+    files = {name: notebook(code) if name == "a.ipynb" else code.replace("\n", "\r\n")}
+    write(files)
+    fixes = [fix for result in valid_run("--cap", "7")["results"] for fix in result["fixes"]]
+    assert (len(fixes), Path(name).read_bytes()) == (3, files[name].encode())
+    for number, fix in enumerate(fixes):
+        apply([fix])
+        assert [loop.verdict == "bounded" for loop in dataflow.check(name).loops] == [n == number for n in range(3)]
+        write(files)
+    apply(fixes)
+    together = Path(name).read_bytes()
+    write(files)
+    command("check", "--fix", "--cap", "7")
+    assert Path(name).read_bytes() == together
+
+
+def test_a_finding_with_no_proved_fix_offers_none():
+    write({"a.py": "def run(llm):\n    if llm.invoke().more:\n        run(llm)\n"})
+    (result,) = valid_run()["results"]
+    assert "fixes" not in result
+
+
+def test_fingerprints_are_those_of_a_baseline_and_a_copy_has_its_own():
+    write({"b.py": UNBOUNDED})
+    command("check", "--write-baseline", "known.json")
+    (entry,) = json.loads(Path("known.json").read_text())["findings"]
+    write({"a.py": UNBOUNDED, "b.py": f"import os\n{UNBOUNDED}"})
+    first, second = ({"dataflow/v1": f"{entry['fingerprint']}:{number}"} for number in (1, 2))
+    assert [result["partialFingerprints"] for result in valid_run()["results"]] == [first, second]
+    assert [result["partialFingerprints"] for result in valid_run("--baseline", "known.json")["results"]] == [second]

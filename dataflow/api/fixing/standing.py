@@ -1,0 +1,39 @@
+"""How the loops of one file stand, in a form that can be compared across an edit."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from dataflow.analysis.report import LoopReport, Report
+from dataflow.api.fingerprints import RUNAWAY, kind_of
+
+_STRENGTH = {"bounded": 2, "conditional": 1, "timed": 1}
+
+
+class Standing(NamedTuple):
+    loops: dict[int, list[LoopReport]]
+    alarms: set[tuple[int, str]]  # The line and kind of each warning and error.
+    errors: int
+
+    def runs_away(self, line: int) -> bool:
+        return (line, RUNAWAY) in self.alarms and line in self.loops
+
+    def strength(self, line: int) -> int:
+        return min((_STRENGTH.get(loop.verdict, 0) for loop in self.loops.get(line, ())), default=0)
+
+
+def standing(report: Report, path: str, origins: Mapping[int, int] | None = None) -> Standing:
+    """`origins` gives the line that each line was before the edit. What is in other files has negative lines."""
+
+    def line_of(place: str, line: int) -> int:
+        return -line if place != path else line if origins is None else origins.get(line, 0)
+
+    loops: dict[int, list[LoopReport]] = {}
+    for loop in report.loops:
+        loops.setdefault(line_of(loop.path, loop.line), []).append(loop)
+    alarms = {(line_of(one.path, one.line), kind_of(one)) for one in report.findings if one.severity != "note"}
+    return Standing(loops, alarms, len(report.errors))
+
+
+def is_worse(before: Standing, after: Standing) -> bool:
+    is_weaker = any(after.strength(line) < before.strength(line) for line in before.loops)
+    return is_weaker or not after.alarms <= before.alarms or after.errors > before.errors
