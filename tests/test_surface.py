@@ -132,7 +132,7 @@ ERRORS = {
 DRIVING = "--max-steps= --max-seconds= --max-cost= --async --trace -q/--quiet"
 COMMANDS = {
     "check": "[TARGETS]... --format=text|json|sarif|github --all --fail-on=note|warning|error|never --force-exclude "
-    "-j/--jobs= --no-cache",
+    "-j/--jobs= --no-cache --max-calls= --fix --diff --cap= --baseline= --write-baseline=",
     "draw": "TARGET -o/--output= --format=dot|mmd|svg|png|pdf|html --name= --direction=TB|LR|BT|RL --legend "
     "--check/--no-check --no-fold --store= --run-id=",
     "explain": "[RULE] --all",
@@ -282,6 +282,7 @@ def test_the_json_of_a_report(project):
     loop = {"cell": None, "role": TEXT, "reason": TEXT, "assumes": [], "witness": []}
     statement = dict(loop, name="run/while", line=3, origin="while")
     finding = {"cell": None, "line": 3, "column": 5, "message": TEXT, "help": TEXT}
+    ceiling = {"function": "run", "line": 1, "cell": None, "reason": TEXT}
     assert report == {
         "version": 1,
         "loops": [
@@ -295,7 +296,7 @@ def test_the_json_of_a_report(project):
         ],
         "errors": [{"path": "d.py", "message": TEXT}],
         "calls": {"writer": 5},
-        "ceilings": [],
+        "ceilings": [dict(ceiling, path="b.py", calls=None), dict(ceiling, path="c.py", calls="cap")],
     }
 
 

@@ -151,3 +151,11 @@ WITNESS_TRIES = 3
 SPOILED_WITNESSES = 4
 # The size of a setting that a witness may pick, so that a huge cap does not look like none.
 WITNESS_SETTING = 10_000
+# Steps in following a function that calls a model. A helper that is called from hundreds of places takes a thousand.
+SPENDER_STEPS = 3_000
+# Parts of the formula for one setting. Nobody could read a longer one.
+FORMULA_SIZE = 80
+# Polynomials of which a ceiling is the greatest. More are merged into one that is above them all.
+CEILING_OPTIONS = 6
+# Terms in one of those, past which the count is given up.
+CEILING_TERMS = 60

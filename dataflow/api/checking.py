@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from dataflow.errors import SettingsError
 
 if TYPE_CHECKING:
-    from dataflow.analysis.report import Report
+    from dataflow.analysis.report import Ceiling, Report
     from dataflow.graph import Graph
     from dataflow.syntax.names import Names
 
@@ -41,4 +42,33 @@ def check_graph(graph: Graph, names: Names | None = None, *, max_calls: int | No
 
     settings = SettingsFinder().of(graph.position.path if graph.position else os.curdir)
     report = Checker(names, model_calls=settings.model_calls).check(graph)
+    report = replace(report, ceilings=_ceilings(graph, names, settings.model_calls, report))
     return finish(report, lambda _: settings, live=names is None, max_calls=max_calls)
+
+
+def _ceilings(graph: Graph, names: Names | None, model_calls: tuple[str, ...], checked: Report) -> list[Ceiling]:
+    """Return the ceiling of a function or a pipeline, whether or not anything calls it."""
+    from dataflow.analysis.ceilings.listing import Ceilings
+    from dataflow.analysis.lower.pipelines import callables
+    from dataflow.analysis.lower.python import code_of
+    from dataflow.api.scan.scanner import graph_reader
+    from dataflow.graph.channels import StateModel
+    from dataflow.syntax.live import LiveReader
+    from dataflow.syntax.scopes import Scope
+
+    context = graph.context
+    if isinstance(context, StateModel):
+        return []
+    if names is not None:  # The graphs of one folder are drawn one after another.
+        if (key := f"ceilings {model_calls}") not in names.shared:
+            names.shared[key] = Ceilings(names.project, model_calls, read=graph_reader(names.project))
+        ceilings = names.shared[key]
+    elif isinstance(context, Scope):
+        ceilings = Ceilings(context.module.project, model_calls, read=graph_reader(context.module.project))
+    else:
+        reader = LiveReader()
+        reader.load(callables(graph))
+        ceilings = Ceilings(reader.project, model_calls, reader=reader)
+    ceilings.bounds.learn(checked.loops)
+    found = ceilings.of_function(code_of(context)) if isinstance(context, Scope) else ceilings.of_pipeline(graph)
+    return [found] if found else []

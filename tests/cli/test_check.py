@@ -119,7 +119,7 @@ def test_progress_is_shown_on_a_terminal_only():
     os.close(terminal)
     os.close(device)
     assert b"Reading" in shown
-    assert done.stdout == b"No findings.\n1 loop in 1 file: 1 bounded.\n"
+    assert done.stdout.endswith(b"No findings.\n1 loop in 1 file: 1 bounded.\n") and b"Proving" not in done.stdout
 
 
 def test_the_report_after_a_fix_is_that_of_the_fixed_code():

@@ -61,6 +61,17 @@ def find_bound(ranking: Ranking, *, changing: bool = False) -> Bound | None:
     return bound
 
 
+def last_pass_where(ranking: Ranking, condition: Term) -> Bound | None:
+    """Return the number of the last pass in which a condition can hold. Its names may mean values on entry."""
+    system = ranking.system
+    with suppress(OutOfWork):
+        counter = _Counter(ranking, system.relation.names(system.theory.rewrite, changing=True))
+        test = and_(system.counted, system.theory.rewrite(condition))
+        found = (counter.while_it_holds(measure, test) for measure in ranking.measures if ranking.alone)
+        return next((bound for bound in found if bound is not None), None)
+    return None
+
+
 def _is_plain(ranking: Ranking) -> bool:
     """Whether the loop is one counter with one step and one test, so that its measure's bound is exact."""
     system = ranking.system
@@ -77,9 +88,16 @@ class _Counter:
         self.passes = and_(ranking.known, self.onward)
         self.counted = and_(ranking.known, self.system.counted)
 
+    def _step(self, measure: Measure) -> Rational | None:
+        return next((s for s in measure.steps if self.solver.valid(self.passes, measure.falls_by(number(s)))), None)
+
+    def while_it_holds(self, measure: Measure, test: Term) -> Bound | None:
+        step = self._step(measure)
+        room = None if step is None else self._room(measure, test)
+        return None if step is None or room is None else self._count(measure, room, step, 0)
+
     def alone(self, measure: Measure) -> Bound | None:
-        step = next((s for s in measure.steps if self.solver.valid(self.passes, measure.falls_by(number(s)))), None)
-        if step is None:
+        if (step := self._step(measure)) is None:
             return None
         # The test may come before the body, or in it: then the last pass counts though it fails the test.
         if (room := self._room(measure, self.system.counted)) is not None:

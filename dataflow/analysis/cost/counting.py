@@ -20,12 +20,25 @@ def count_calls(
     graph: Graph, bounds: Mapping[str, int | None], reached: Set[str], stops: Set[str]
 ) -> dict[str, int | None]:
     """`stops` are the nodes at which a run is seen to fail: a bound may rest on that."""
+    charges: dict[str, Counts] = {node.id: {node.label: 1} for node in graph.nodes.values() if _is_counted(node)}
+    return _count(graph, bounds, charges, reached, stops)
+
+
+def count_charges(graph: Graph, bounds: Mapping[str, int | None], charges: Mapping[str, int]) -> int | None:
+    """Return the most that one run is charged, if each visit of some nodes has a price."""
+    nodes = graph.nodes.keys()
+    return _count(graph, bounds, {node: {"": price} for node, price in charges.items()}, nodes, nodes).get("", 0)
+
+
+def _count(
+    graph: Graph, bounds: Mapping[str, int | None], charges: Mapping[str, Counts], reached: Set[str], stops: Set[str]
+) -> dict[str, int | None]:
     passes = {name: math.inf if bound is None else bound for name, bound in bounds.items()}
-    counter = _Counter(graph, passes, reached, stops)
+    counter = _Counter(graph, passes, charges, reached, stops)
     by_path = _greatest([counts for _, counts in counter.region(None, [graph.start])])
     by_node: Counts = {}
-    for node in filter(_is_counted, graph.nodes.values()):
-        by_node[node.label] = by_node.get(node.label, 0) + counter.visits(node.id)
+    for node, counts in charges.items():
+        _plus(by_node, counts, counter.visits(node))
     most = {label: min(count, by_path.get(label, 0)) for label, count in by_node.items()}
     return {label: None if count == math.inf else int(count) for label, count in most.items()}
 
@@ -61,8 +74,15 @@ def _plus(counts: Counts, more: Counts, factor: float = 1) -> Counts:
 
 
 class _Counter:
-    def __init__(self, graph: Graph, bounds: Mapping[str, float], reached: Set[str], stops: Set[str]) -> None:
-        self.graph, self.bounds, self.reached, self.stops = graph, bounds, reached, stops
+    def __init__(
+        self,
+        graph: Graph,
+        bounds: Mapping[str, float],
+        charges: Mapping[str, Counts],
+        reached: Set[str],
+        stops: Set[str],
+    ) -> None:
+        self.graph, self.bounds, self.charges, self.reached, self.stops = graph, bounds, charges, reached, stops
         self.regions = regions_of(graph)
         self.weights: dict[str, float] = {}
         self.joins: dict[str, str] = {}
@@ -114,12 +134,12 @@ class _Counter:
         return leaving
 
     def _node(self, node: Node, counts: Counts) -> list[tuple[Edge | None, Counts]]:
-        if _is_counted(node) and node.id in self.reached:
-            _plus(counts, {node.label: self.weights.get(node.id, 1)})
+        if node.id in self.charges and node.id in self.reached:
+            _plus(counts, self.charges[node.id], self.weights.get(node.id, 1))
         edges = self.graph.outgoing[node.id]
         if node.kind is Kind.FORK and node.id not in self.joins:
             # Several tokens go their own ways, and may each come round: there is no path to count along.
-            counts = dict.fromkeys((other.label for other in self.graph.nodes.values()), math.inf)
+            counts = dict.fromkeys((label for one in self.charges.values() for label in one), math.inf)
         ways = [*edges, None] if node.id in self.stops or not edges else edges
         return [(edge, counts if edge is ways[-1] else dict(counts)) for edge in ways]
 
@@ -131,7 +151,7 @@ class _Counter:
         found: list[tuple[Edge | None, Counts]] = [(None, _plus(dict(before), lap, passes))]
         for edge, counts in ways:
             if edge is not None and edge.source in loop.tests and edge.repeats != loop.name:
-                found.append((edge, _plus(dict(before), lap, passes)))
+                found.append((edge, _plus(_plus(dict(before), lap, passes), counts)))
             elif passes and (edge is None or edge.repeats != loop.name):
                 found.append((edge, _plus(_plus(dict(before), lap, passes - 1), counts)))
         if not loop.tests and passes < math.inf:
@@ -155,19 +175,19 @@ class _Counter:
         if node not in self.reached:
             return 0
         loops = list(self.graph.enclosing(self.graph.nodes[node].loop))
-        found = self._product(loops, node, 0)
+        found = self._product(loops, node)
         for gate in self.gates.get(node, ()):
             assert isinstance(gate.action, actions.Cap)
             resets = [edge.source for edge in self.graph.edges if edge.counters.get(gate.action.counter) == "reset"]
-            entries = sum(self._product(list(self.graph.enclosing(self.graph.nodes[s].loop)), s, 1) for s in resets)
+            entries = sum(self._product(list(self.graph.enclosing(self.graph.nodes[s].loop)), s) for s in resets)
             inside = [name for name in loops if name not in self.graph.enclosing(gate.loop)]
-            found = min(found, _times(_times(entries, _number(gate.action.limit)), self._product(inside, node, 0)))
+            found = min(found, _times(_times(entries, _number(gate.action.limit)), self._product(inside, node)))
         return found
 
-    def _product(self, loops: list[str], node: str, slack: int) -> float:
-        """`slack` allows for a node that is a loop's test, which runs once more than its body."""
+    def _product(self, loops: list[str], node: str) -> float:
+        """A loop's test runs once more than its body."""
         found = self.weights.get(node, 1)
         for name in loops:
-            tested = slack if node in self.graph.loops[name].tests else 0
+            tested = node in self.graph.loops[name].tests
             found = _times(found, self.bounds.get(name, math.inf) + (len(self.regions.entries[name]) > 1) + tested)
         return found

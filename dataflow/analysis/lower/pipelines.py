@@ -34,10 +34,10 @@ def lower_graph(graph: Graph, describe: Describe) -> Code:
 def callables(graph: Graph) -> Iterator[object]:
     """Yield everything that a graph's nodes may call."""
     for node in graph.nodes.values():
-        yield from _callables(node)
+        yield from callables_of(node)
 
 
-def _callables(node: Node) -> Iterator[object]:
+def callables_of(node: Node) -> Iterator[object]:
     for name in ("func", "input", "output", "items", "copy", "question", "apply"):
         if (func := getattr(node.action, name, None)) is not None:
             yield func
@@ -271,7 +271,7 @@ class _Lowering:
 
     def _helper(self, nodes: Iterable[str], name: str) -> Instruction:
         """Return a function that calls each part of some nodes on anything that it or they have given."""
-        parts = [(self.graph.nodes[node], func) for node in nodes for func in _callables(self.graph.nodes[node])]
+        parts = [(self.graph.nodes[node], func) for node in nodes for func in callables_of(self.graph.nodes[node])]
         code = Code(name, "graph", self.b.node, None, self.b.code)
 
         def lower(code: Code) -> Body:

@@ -19,8 +19,10 @@ from dataflow.api.scan.version import checker_version
 from dataflow.errors import SourceError
 from dataflow.syntax.modules import Project
 
-# The digest of a file and its packed outline; then, once it is checked, its settings, basis and packed report.
+# The digest of a file and its packed outline, and then the settings, basis and packed report of each scope.
 _Entry = tuple[Any, ...]
+# What a report is about: one file, or the group of files that begins with it.
+FILE, GROUP = "file", "group"
 _MALFORMED = (ValueError, TypeError, LookupError, EOFError)
 
 
@@ -45,7 +47,7 @@ class Cache:
 
     def outline(self, path: str) -> Outlined | None:
         with suppress(SourceError, *_MALFORMED):
-            digest, outline, *_ = self._entries(path)[path]
+            digest, outline, _ = self._entries(path)[path]
             module = open_module(path, Project())
             module.read()
             if module.digest == digest:
@@ -53,20 +55,22 @@ class Cache:
         return None
 
     def keep_outline(self, path: str, outlined: Outlined) -> None:
-        self._keep(path, (outlined.digest, pack(outlined.outline)))
+        self._keep(path, (outlined.digest, pack(outlined.outline), {}))
 
-    def report(self, path: str, settings: object, answers: Answers) -> Checked | None:
+    def report(self, path: str, settings: object, answers: Answers, scope: str = FILE) -> Checked | None:
         with suppress(*_MALFORMED):
-            _, _, kept_settings, kept_basis, report = self._entries(path)[path]
+            kept_settings, kept_basis, report = self._entries(path)[path][2][scope]
             if kept_settings == settings and answers.hold(basis := Basis(*kept_basis)):
                 return Checked(unpack(report), basis)
         return None
 
-    def keep_report(self, path: str, settings: object, checked: Checked) -> None:
+    def keep_report(self, path: str, settings: object, checked: Checked, scope: str = FILE) -> None:
         if checked.basis is not None:
             with suppress(ValueError):  # It holds something that is not plain data.
-                self._keep(path, (*self._entries(path)[path][:2], settings, tuple(checked.basis), pack(checked.report)))
-                self._has_new_proofs |= bool(checked.report.loops)
+                *outlined, reports = self._entries(path)[path]
+                kept = settings, tuple(checked.basis), pack(checked.report)
+                self._keep(path, (*outlined, {**reports, scope: kept}))
+                self._has_new_proofs |= bool(checked.report.loops or checked.report.ceilings)
 
     def save(self) -> None:
         with suppress(OSError):

@@ -1,13 +1,14 @@
 """The work of a scan that one process does: outline files, and then check them one at a time."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 from typing import NamedTuple
 
-from dataflow.analysis.report import FileError, Report
+from dataflow.analysis.report import FileError, LoopReport, Report
 from dataflow.api.scan.basis import Answers, Basis
 from dataflow.api.scan.collecting import Collector
 from dataflow.errors import DataflowError, tells_of_a_fault
+from dataflow.graph import Graph
 from dataflow.source.notebooks import Notebook
 from dataflow.source.vocabulary import building_words
 from dataflow.syntax.modules import CONTENT, Module, Outline, Project
@@ -71,6 +72,33 @@ class Scanner:
         self._collector.pause()
         return Checked(report, basis)
 
+    def count(
+        self, path: str, paths: tuple[str, ...], model_calls: tuple[str, ...], loops: list[LoopReport], to_keep: bool
+    ) -> Checked:
+        """Work out the ceilings of some files that imports connect to the first, whose loops have been checked."""
+        recorder = self.project.recorder
+        (report, faulted), questions = recorder.record(self._count, self._opened[path], paths, model_calls, loops)
+        basis = self.answers.basis(questions) if to_keep and not faulted else None
+        recorder.asked.clear()
+        self.project.forget()
+        self.project.loaded.trim(self._budget)
+        self._collector.pause()
+        return Checked(report, basis)
+
+    def _count(
+        self, module: Module, paths: tuple[str, ...], model_calls: tuple[str, ...], loops: list[LoopReport]
+    ) -> tuple[Report, bool]:
+        from dataflow.analysis.ceilings.listing import Ceilings
+
+        project = self.project.around(module)
+        try:
+            ceilings = Ceilings(project, model_calls, loops, graph_reader(project))
+            found = ceilings.of_files(set(paths))
+        except Exception as error:
+            return Report(errors=[file_error(module.path, error, "the ceilings")]), True
+        ceilings.dismantle()
+        return Report(ceilings=found), ceilings.bounds.is_faulty
+
     def _check(self, module: Module, model_calls: tuple[str, ...]) -> tuple[Report, bool]:
         """Return the report, and whether there was a fault, which may be one of memory and not happen again."""
         from dataflow.analysis.roles import may_hold_loops
@@ -108,6 +136,16 @@ class Scanner:
                 return False
             self._collector.pause()
         return True
+
+
+def graph_reader(project: Project) -> Callable[[Module], Iterator[Graph]]:
+    def read(module: Module) -> Iterator[Graph]:
+        from dataflow.source.builds import built_graphs
+        from dataflow.syntax.names import Names
+
+        return built_graphs(module, Names(project))
+
+    return read
 
 
 def open_module(path: str, project: Project) -> Module:

@@ -10,7 +10,7 @@ from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 from dataflow.analysis.report import FileError, Report
-from dataflow.api.scan.cache import Cache
+from dataflow.api.scan.cache import GROUP, Cache
 from dataflow.api.scan.collecting import collecting_seldom
 from dataflow.api.scan.finishing import finish
 from dataflow.api.scan.scanner import Checked, Outlined, Scanner, merged
@@ -60,6 +60,7 @@ class _Passes:
         self._cache = cache
         self._scanner = Scanner()
         self._workers: Workers | None = None
+        self._are_workers_ready = False
 
     def outline(self, paths: list[str]) -> list[Outlined | FileError]:
         cache = self._cache
@@ -84,12 +85,35 @@ class _Passes:
         self._start_workers(stale)
         if self._workers and stale:
             self._workers.prepare("adopt", outlines)
+            self._are_workers_ready = True
         calls = [(path, *options[path], cache is not None) for path in stale]
         for path, result in zip(stale, self._each("Proving", "check", calls, 1), strict=True):
             found[path] = Checked(Report(errors=[result])) if isinstance(result, FileError) else result
             if cache:
                 cache.keep_report(path, options[path], found[path])
-        return [found[path].report for path in paths]
+        return [*(found[path].report for path in paths), *self._count(outlines, settings, found)]
+
+    def _count(
+        self, outlines: dict[str, Outlined], settings: dict[str, Settings], checked: dict[str, Checked]
+    ) -> list[Report]:
+        """Ceilings span files, so they are worked out once for each group that imports connect."""
+        cache, project = self._cache, self._scanner.project
+        groups: dict[object, list[str]] = {}
+        for path in checked:
+            groups.setdefault((project.around(project.modules[path]), settings[path].model_calls), []).append(path)
+        options = {paths[0]: (tuple(paths), settings[paths[0]].model_calls) for paths in groups.values()}
+        answers = self._scanner.answers
+        found: dict[str, Any] = {path: cache and cache.report(path, options[path], answers, GROUP) for path in options}
+        stale = [path for path in options if not found[path]]
+        if self._workers and stale and not self._are_workers_ready:
+            self._workers.prepare("adopt", outlines)
+        loops = {path: [loop for one in options[path][0] for loop in checked[one].report.loops] for path in stale}
+        calls = [(path, *options[path], loops[path], cache is not None) for path in stale]
+        for path, result in zip(stale, self._each("Counting", "count", calls, 1), strict=True):
+            found[path] = Checked(Report(errors=[result])) if isinstance(result, FileError) else result
+            if cache and all(checked[one].basis for one in options[path][0]):
+                cache.keep_report(path, options[path], found[path], GROUP)
+        return [one.report for one in found.values()]
 
     def close(self) -> None:
         if self._workers:

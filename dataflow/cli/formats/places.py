@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
-from dataflow.analysis.report import Finding, LoopReport, Remark
+from dataflow.analysis.report import Ceiling, Finding, LoopReport, Remark
 
-Placed = Finding | LoopReport | Remark
+Placed = Finding | LoopReport | Remark | Ceiling
 
 
 def shown(path: str) -> str:

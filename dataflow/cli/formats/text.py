@@ -1,17 +1,18 @@
-"""A report for people: each finding with its lines of source, and a count by verdict."""
+"""A report for people: each finding with its lines of source, the ceilings, the agent loops, and a count by verdict."""
 
+import math
 import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import get_args
 
 from click import style
 from rich.cells import cell_len
 
-from dataflow.analysis.report import Finding, LoopReport, Remark, Report, Severity, Verdict
+from dataflow.analysis.report import Ceiling, Finding, LoopReport, Remark, Report, Severity, Verdict
 from dataflow.api.scan.scanner import open_module
 from dataflow.cli.formats.places import Placed, place, shown
 from dataflow.errors import SourceError
@@ -25,6 +26,8 @@ _COLOURS = {
     "bounded": "green",
 }
 _WIDEST = 160
+_LISTED = 6  # Ceilings, and agent loops, that are shown without `--all`.
+_HELD = ("bounded", "conditional", "timed")
 # Control characters in a file or its name must not steer the terminal.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _CODE = re.compile(r"""(?:[^#'"]|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|['"])*""")
@@ -41,6 +44,10 @@ def as_text(report: Report, *, files: int | None = None, every_loop: bool = Fals
         blocks.append("\n".join(line for loop in report.loops for line in _verdict(loop)))
     if every_loop and report.calls:
         blocks.append("\n".join(_calls(report.calls)))
+    if report.ceilings:
+        ceilings = sorted(report.ceilings, key=_dearest_first)
+        blocks.append(_listing("Model calls:", [*map(_ceiling, ceilings)], every_loop))
+    blocks.append(_agent_loops(report, every_loop))
     return "\n\n".join([*blocks, _summary(report, files)])
 
 
@@ -134,6 +141,58 @@ def _calls(calls: dict[str, int | None]) -> Iterator[str]:
                 break_long_words=False,
                 break_on_hyphens=False,
             )
+
+
+def _dearest_first(ceiling: Ceiling) -> tuple[bool, float]:
+    return ceiling.calls is None, -(math.inf if ceiling.by_default is None else ceiling.by_default)
+
+
+def _ceiling(ceiling: Ceiling) -> str:
+    if ceiling.calls is None:
+        most = f"no ceiling: {ceiling.reason}"
+    else:
+        is_plain = ceiling.by_default is None or ceiling.by_default == ceiling.calls
+        most = f"at most {ceiling.calls}" + ("" if is_plain else f" ({ceiling.by_default:,} by default)")
+    return f"{place(ceiling)}: {ceiling.function}: {most}"
+
+
+def _agent_loops(report: Report, every_loop: bool) -> str:
+    """Say what was found, so that a report with no findings is not taken for one that saw nothing."""
+    agents = sorted((loop for loop in report.loops if loop.role == "agent"), key=_loosest_first)
+    retries = [loop for loop in report.loops if loop.role == "retry"]
+    proved = sum(loop.verdict in _HELD for loop in retries)
+    besides = f"{_count(len(retries), 'retry loop')}, {proved:,} proved to end"
+    if agents:
+        lines = [f"{place(loop)}: {loop.name}: {_what_holds(loop)}" for loop in agents]
+        return _listing("Agent loops, and what holds each:", lines, every_loop) + f"\nAlso {besides}." * bool(retries)
+    if report.ceilings or any(loop.role != "retry" and loop.origin != "while" for loop in report.loops):
+        return f"No agent loop was found{f'; {besides}' if retries else ''}."
+    return (
+        f"No agent loop or model call was found{f'; {besides}' if retries else ''}."
+        "\nIf there is one, name its function under `model-calls` in [tool.dataflow]."
+    )
+
+
+def _loosest_first(loop: LoopReport) -> tuple[bool, bool, bool]:
+    return loop.verdict == "bounded", loop.verdict in _HELD, bool(loop.limit)
+
+
+def _what_holds(loop: LoopReport) -> str:
+    if loop.verdict == "timed":
+        return "a deadline"
+    if loop.verdict not in _HELD:
+        return f"`{loop.limit}`, which is not proved" if loop.limit else "nothing"
+    passes = "call" if loop.origin == "recursion" else "pass"
+    passes += "" if loop.bound == 1 else "s" if passes == "call" else "es"
+    most = "a proved limit" if loop.bound is None else f"at most {loop.bound} {passes}"
+    conditions = [*takewhile(re.compile("`[^`]+`").fullmatch, loop.assumes)] or loop.assumes[:1]
+    return f"{most}, if {' and '.join(conditions)}" if loop.verdict == "conditional" else most
+
+
+def _listing(heading: str, lines: list[str], is_whole: bool) -> str:
+    if not is_whole and len(lines) > _LISTED:
+        lines = [*lines[: _LISTED - 1], f"and {len(lines) - _LISTED + 1:,} more, which --all lists"]
+    return "\n".join([style(heading, bold=True), *(f"  {_plain(line)}" for line in lines)])
 
 
 def _summary(report: Report, files: int | None) -> str:

@@ -1,0 +1,381 @@
+"""Follow a callable forwards, to wherever it is called or handed to a library.
+
+It is field-based (Feldthaus and others, 2013): an attribute is known by its name and class, and a container is one with
+its items. That keeps it small where the search of `facts.flow`, which must find every alias, takes in a whole package.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from dataflow.analysis import limits
+from dataflow.analysis.ceilings import libraries
+from dataflow.analysis.ceilings.objects import fields_in_order
+from dataflow.analysis.ceilings.receivers import Fit, fit
+from dataflow.analysis.facts import library
+from dataflow.analysis.facts.calls import bindings
+from dataflow.analysis.facts.classes import OF_A_CLASS, members
+from dataflow.analysis.facts.flow.search import fields
+from dataflow.analysis.facts.implicit import is_a_decorator
+from dataflow.analysis.facts.library import Effect
+from dataflow.analysis.facts.program import Program
+from dataflow.analysis.facts.resolver import Resolver
+from dataflow.analysis.facts.things import Thing, Things, is_open, is_standard
+from dataflow.analysis.facts.uses import codes_with, direct_call, is_only_called
+from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Storage, Variable
+from dataflow.analysis.ir.chains import is_attribute, is_prim, named, returns, users
+from dataflow.analysis.ir.ops import ARITHMETIC, IN_PLACE
+from dataflow.analysis.roles.models import Models
+from dataflow.analysis.roles.passes import is_written
+from dataflow.analysis.roles.spelling import Callee, is_an_act, is_telling
+
+_PROPERTIES = ("builtins.property", "functools.cached_property")
+_PUTTING = library.GROWING | {"setdefault", "update"}
+_OF_CONTAINERS = library.READING | library.MUTATING
+_TAKING_APART = ("iter", "aiter", "next", "anext", "unpack", "tuple", "rest", "positional")
+_ITSELF_AGAIN = ("__call__", "__func__", "__wrapped__")
+
+
+class Hold(NamedTuple):
+    """How a value stands to the callable."""
+
+    is_wrapped: bool = False  # It is a library's object, which may call it.
+    is_inside: bool = False  # It is a container that has it, or something taken from one.
+    is_property: bool = False
+
+
+ITSELF, WRAPPED, INSIDE = Hold(), Hold(is_wrapped=True), Hold(is_inside=True)
+
+
+class Attribute(NamedTuple):
+    name: str
+    owners: Things
+
+
+Node = Instruction | Variable | Attribute
+Instructions = dict[Instruction, None]
+
+
+@dataclass
+class Trail:
+    aliases: Instructions = field(default_factory=dict)
+    wrappers: Instructions = field(default_factory=dict)
+    calls: Instructions = field(default_factory=dict)  # Of an alias or a wrapper.
+    touches: Instructions = field(default_factory=dict)  # Of a property.
+    handed: Instructions = field(default_factory=dict)  # The calls that give it to a library.
+    by_name: set[Instruction] = field(default_factory=set)  # The aliases that are a guess.
+    is_lost: bool = False
+
+
+def library_names(resolver: Resolver, callee: Instruction) -> list[str]:
+    """Return the dotted names that a callee has in libraries, with those of their objects' methods."""
+    return [thing.of for thing in resolver.things(callee) if thing.kind == "external"]
+
+
+class Follower:
+    def __init__(self, program: Program, models: Models) -> None:
+        self.program, self.models = program, models
+        self._functions: dict[Code, Trail] = {}
+
+    def follow(self, starts: Iterable[tuple[Node, Hold]]) -> Trail:
+        return _Search(self, Trail()).run(starts)
+
+    def function(self, code: Code) -> Trail:
+        if code not in self._functions:
+            self._functions[code] = Trail(is_lost=True)  # For a function that is found by way of its own result.
+            self._functions[code] = self.follow([(code.made_by, ITSELF)] if code.made_by else [])
+        return self._functions[code]
+
+
+class _Search:
+    def __init__(self, follower: Follower, found: Trail) -> None:
+        self._follower, self._found = follower, found
+        self._program, self._resolver = follower.program, follower.program.resolver
+        self._seen: set[tuple[Node, Hold]] = set()
+        self._queue: list[tuple[Node, Hold]] = []
+        self._filled: set[tuple[Instruction, Hold]] = set()
+
+    def run(self, starts: Iterable[tuple[Node, Hold]]) -> Trail:
+        for start in starts:
+            self._forth(*start)
+        for steps, (node, hold) in enumerate(self._queue):
+            if steps == limits.SPENDER_STEPS:
+                self._found.is_lost = True
+                break
+            if type(node) is Instruction:
+                (self._found.wrappers if hold.is_wrapped else self._found.aliases)[node] = None
+                for user in users(node):
+                    self._use(node, user, hold)
+            elif type(node) is Variable:
+                self._variable(node, hold)
+            elif type(node) is Attribute:
+                self._attribute(node, hold)
+        return self._found
+
+    def _forth(self, node: Node, hold: Hold) -> None:
+        if (node, hold) not in self._seen:
+            self._seen.add((node, hold))
+            self._queue.append((node, hold))
+
+    def _variable(self, variable: Variable, hold: Hold) -> None:
+        for access in self._program.uses.of_variable(variable):
+            if access.op is Op.LOAD:
+                self._forth(access, hold._replace(is_property=False))
+        if variable.storage is Storage.MEMBER:
+            self._member(variable, hold)
+        elif variable.storage is Storage.GLOBAL:
+            self._global(variable, hold)
+
+    def _member(self, member: Variable, hold: Hold) -> None:
+        cls, name, touches = member.owner, member.name, self._resolver.touches
+        owners = (Thing("class", cls, False),)
+        found = [
+            *touches.loads(name, owners, limits.LARGE_PROJECT),
+            *(touches.stores(name, owners) if hold.is_property else ()),
+        ]
+        accesses = [(one.instruction, one.receiver) for one in found]
+        if name == "__init__":  # The index leaves out `super().__init__`.
+            methods = (one for kin in self._program.classes.family(cls) for one in kin.body.children)
+            accesses += [
+                (load, load.args[0]) for one in methods for load in named(one).get(name, ()) if is_attribute(load)
+            ]
+        for access, receiver in accesses:
+            is_used = hold.is_property or hold.is_inside or is_only_called(access)
+            verdict = fit(self._program, receiver, cls, name) if receiver else Fit.NO
+            if verdict is Fit.YES or (verdict and is_used):
+                self._found.by_name.update([access] if verdict is Fit.BY_NAME else [])
+                if hold.is_property:
+                    self._found.touches[access] = None
+                else:
+                    self._forth(access, hold)
+        self._reflected(name, owners, hold)
+
+    def _global(self, variable: Variable, hold: Hold) -> None:
+        name, project = variable.name, self._program.uses.project
+        module = Thing("module", variable.owner.module)
+        for load, receiver, *_ in self._resolver.touches.loads(name, (module,), limits.LARGE_PROJECT):
+            things = self._resolver.things(receiver) if receiver else ()
+            if module in things:
+                self._forth(load, hold)
+            elif (
+                is_open(things) and is_only_called(load) and is_telling(name) and not self._program.calls.definers(name)
+            ):
+                self._found.by_name.add(load)
+                self._forth(load, hold)
+        for other in project.having("names.imported", "*"):
+            for code in codes_with(other, "mentions", name) if other is not module.of else ():
+                for access in named(code).get(name, ()):
+                    if type(access.data) is Variable and self._resolver.star_imports_of(access.data):
+                        self._forth(access.data, hold)
+        for _, word, (namespace, *_) in self._program.uses.reflections_beside(variable.owner):
+            if word == "globals":
+                self._forth(namespace, hold._replace(is_inside=True))
+        self._reflected(name, (module,), hold)
+
+    def _attribute(self, attribute: Attribute, hold: Hold) -> None:
+        for load, receiver, *_ in self._resolver.touches.loads(*attribute, limits.LARGE_PROJECT):
+            if receiver and self._program.classes.may_meet(self._resolver.things(receiver), attribute.owners):
+                self._forth(load, hold)
+
+    def _reflected(self, name: str, owners: Things, hold: Hold) -> None:
+        """Go on from each `getattr` whose object is known to have it."""
+        resolver = self._resolver
+        for _, word, (call, receiver, _, computed) in resolver.touches.reflections(("load",), owners):
+            if word == "getattr" and receiver and not hold.is_property and resolver.may_name(computed, name):
+                known = tuple(one for one in resolver.things(receiver) if one.kind in (*OF_A_CLASS, "module"))
+                if self._program.classes.may_meet(known, owners):
+                    self._forth(call, hold._replace(is_inside=True))
+
+    def _use(self, value: Instruction, user: Instruction, hold: Hold) -> None:
+        inside = hold._replace(is_inside=True)
+        match user.op:
+            case Op.CALL:
+                if user.args[0] is value:
+                    self._called(user, hold)
+                for role, argument in zip(user.data, user.args[1:], strict=True):
+                    if argument is value:
+                        self._argument(user, value, role, hold)
+            case Op.LOAD if user.args[0] is value:
+                self._load(user, hold)
+            case Op.STORE if type(user.data) is Variable:
+                self._forth(user.data, hold)
+            case Op.STORE if user.args[-1] is value and user.data is not ITEM:
+                self._forth(Attribute(user.data, self._resolver.things(user.args[0])), hold)
+            case Op.STORE if user.args[0] is not value:
+                self._put(user.args[0], inside)
+            case Op.NEW:
+                self._forth(user, inside)
+            case Op.PRIM if user.data in ("append", "extend", "merge"):
+                self._forth(user.args[0], inside if user.args[1] is value else hold)
+            case Op.PRIM if user.data in _TAKING_APART or user.data in ARITHMETIC or user.data in IN_PLACE:
+                if hold.is_inside or hold.is_wrapped:
+                    self._forth(user, hold)
+            case Op.SUSPEND if user.data == "await":
+                self._forth(user, hold)
+            case Op.SUSPEND:
+                self._result(user.code, inside)
+            case Op.RETURN if hold.is_inside or not _is_a_parameter(self._resolver, value):
+                self._result(user.code, hold)
+            case Op.CLOSURE:
+                for parameter in user.data.body.parameters:
+                    if parameter.data.default is not None and user.args[parameter.data.default] is value:
+                        self._forth(parameter, hold)
+                        self._found.is_lost |= _gives_back(self._resolver, parameter)
+            case Op.HAVOC:
+                self._found.is_lost = True
+
+    def _load(self, load: Instruction, hold: Hold) -> None:
+        name = load.data
+        if name is ITEM or name in _ITSELF_AGAIN:
+            if hold.is_inside or name is not ITEM:
+                self._forth(load, hold)
+        elif hold.is_inside and name in _OF_CONTAINERS:
+            for call in users(load):
+                if direct_call(load, call) and name in (*library.TAKING, "values", "items", "keys", "copy", "popitem"):
+                    self._forth(call, hold)
+        elif hold.is_wrapped and (is_only_called(load) or is_an_act(name) or name in ("func", "fn")):
+            self._forth(load, WRAPPED)
+
+    def _called(self, call: Instruction, hold: Hold) -> None:
+        callee = call.args[0]
+        names = library_names(self._resolver, callee)
+        if hold.is_wrapped and is_attribute(callee) and libraries.gives_its_like(names, callee.data):
+            self._forth(call, hold)
+        elif libraries.runs_a_pipeline(names):
+            self._found.handed[call] = None
+        elif not (hold.is_property or (names and all(map(library.builds_a_pipeline, names)))):
+            self._found.calls[call] = None
+
+    def _result(self, code: Code, hold: Hold) -> None:
+        callers = self._follower.function(code)
+        self._found.is_lost |= callers.is_lost
+        for site in (*callers.calls, *callers.touches):
+            self._forth(site, hold)
+
+    def _put(self, container: Instruction, hold: Hold) -> None:
+        """Go back from a container that is given the callable to wherever else it is known."""
+        if (container, hold) in self._filled:
+            return
+        self._filled.add((container, hold))
+        self._forth(container, hold)
+        sources: Iterable[Instruction] = ()
+        if type(container.data) is Variable:
+            self._forth(container.data, hold)
+            sources = [store.args[0] for store in self._program.uses.assignments(container.data) if store.args]
+        elif is_attribute(container):
+            owners = self._resolver.things(container.args[0])
+            modules = [owner.of for owner in owners if owner.kind == "module"]
+            for module in modules:
+                self._forth(self._resolver.global_variable(module, container.data), hold)
+            self._forth(Attribute(container.data, owners), hold)
+        elif container.op is Op.LOAD or is_prim(container, *_TAKING_APART):
+            sources = container.args[:1]
+        elif container.op is Op.CALL:
+            callee = container.args[0]
+            sources = [one for code, _ in self._program.calls.targets(container).functions for one in returns(code)]
+            sources += callee.args[:1] if is_attribute(callee) and callee.data in library.TAKING else []
+        elif container.op is Op.PARAM:
+            callers = self._follower.function(container.code)
+            self._found.is_lost |= callers.is_lost
+            given = (one for call in callers.calls for bound in (0, 1) for one in bindings(call, container.code, bound))
+            sources = [argument for argument, parameter, *_ in given if parameter is container]
+        for source in sources:
+            if source.op is not Op.CONST:
+                self._put(source, hold)
+
+    def _argument(self, call: Instruction, value: Instruction, role: str, hold: Hold) -> None:
+        targets, inside = self._program.calls.targets(call), hold._replace(is_inside=True)
+        for code, bound in targets.functions:
+            for argument, parameter, _, _ in bindings(call, code, bound):
+                if argument is value:
+                    self._forth(parameter, inside if "*" in parameter.data.kind else hold)
+                    if _gives_back(self._resolver, parameter):
+                        self._forth(call, hold)
+        is_unseen = bool(
+            targets.externals or targets.is_indirect or (targets.method and not self._is_a_seen_method(call))
+        )
+        for cls in targets.classes:
+            order = self._program.classes.order(cls.of)
+            if not any("__init__" in members(one) for one in order):
+                for name in [role] if role.isidentifier() else _fields_for(call, value, order):
+                    self._forth(Attribute(name, (cls._replace(kind="instance"),)), hold)
+                bases = self._program.classes.unseen_bases(cls.of)
+                is_unseen |= any(not str(base.of).startswith(library.PASSIVE_BASES) for base in bases)
+        is_plain = all(map(is_standard, library_names(self._resolver, call.args[0])))
+        if is_plain and targets.method in _PUTTING:
+            self._put(call.args[0].args[0], inside)
+        elif is_plain and targets.method in _OF_CONTAINERS and role != "key":
+            if targets.method in library.TAKING:
+                self._forth(call, hold)
+        elif is_unseen:
+            self._to_a_library(call, value, role, hold)
+
+    def _to_a_library(self, call: Instruction, value: Instruction, role: str, hold: Hold) -> None:
+        callee, targets = call.args[0], self._program.calls.targets(call)
+        names, wrapped = library_names(self._resolver, callee), hold._replace(is_wrapped=True, is_inside=False)
+        is_a_method = is_attribute(callee) and (targets.method or any("()." in name for name in names))
+        receiver = callee.args[0] if is_a_method and not self._is_seen(callee.args[0]) else None
+        if any(name.startswith(_PROPERTIES) for name in names):
+            self._forth(call, hold._replace(is_property=True))
+        elif names and all(map(libraries.gives_a_function, names)) and (call.data == ("",) or not _is_made_by(call)):
+            self._forth(call, hold)
+        elif names == ["builtins.setattr"] and value is call.args[-1]:
+            is_named = call.args[2].op is Op.CONST
+            if is_named:
+                self._forth(Attribute(call.args[2].data, self._resolver.things(call.args[1])), hold)
+            self._found.is_lost |= not is_named
+        elif names == ["dataclasses.replace"] and role.isidentifier():
+            self._forth(Attribute(role, self._resolver.things(call.args[1])), hold)
+        elif names == ["builtins.getattr"]:
+            if hold.is_wrapped or value is not call.args[1]:
+                self._forth(call, hold)
+        elif names and all(libraries.only_looks(name, role, is_callable=hold == ITSELF) for name in names):
+            if hold.is_inside and any(library.effect_of(name) is not Effect.READS for name in names):
+                self._forth(call, hold)
+        elif libraries.only_keeps(names, targets.method) or (is_a_decorator(call) and callee.node is call.node):
+            self._forth(call, hold if hold.is_inside and names == ["functools.partial"] else wrapped)
+            if receiver and names and library.builds_a_pipeline(names[0]):
+                self._put(receiver, wrapped)
+        else:
+            self._found.handed[call] = None
+            is_answered = is_written(call) and self._follower.models.direct(call) is Callee.MODEL
+            if not (is_answered or libraries.runs_a_pipeline(names) or libraries.calls_once(names, targets.method)):
+                self._found.is_lost |= targets.is_indirect and not targets.method and not hold.is_inside
+                if not hold.is_inside or not (targets.is_indirect or any(map(is_standard, names))):
+                    self._forth(call, wrapped)
+                if receiver and not hold.is_inside:
+                    self._put(receiver, wrapped)
+
+    def _is_a_seen_method(self, call: Instruction) -> bool:
+        callee, codes = call.args[0], (code for code, _ in self._program.calls.targets(call).functions)
+        classes = (
+            code.parent for code in codes if code.parent and code.parent.kind == "class" and code.name == callee.data
+        )
+        return any(fit(self._program, callee.args[0], cls, callee.data) is Fit.YES for cls in classes)
+
+    def _is_seen(self, value: Instruction) -> bool:
+        return any(thing.kind in (*OF_A_CLASS, "module") for thing in self._resolver.things(value))
+
+
+def _fields_for(call: Instruction, value: Instruction, order: list[Code]) -> list[str]:
+    """Return the fields that an argument with no keyword may fill."""
+    names, place = fields_in_order(order), call.args.index(value, 1) - 1
+    return names[place : place + 1] if names and not any(call.data[: place + 1]) else fields(order)
+
+
+def _is_made_by(call: Instruction) -> bool:
+    """Whether a call makes a decorator, and is none itself."""
+    return any(direct_call(call, user) for user in users(call))
+
+
+def _is_a_parameter(resolver: Resolver, value: Instruction) -> bool:
+    """What a function gives back as it got it goes only to the call that it came from."""
+    things = resolver.things(value) if type(value.data) is Variable else ()
+    return len(things) == 1 and things[0].kind == "param" and things[0].of.code is value.code
+
+
+def _gives_back(resolver: Resolver, parameter: Instruction) -> bool:
+    loads = (value for value in returns(parameter.code) if type(value.data) is Variable)
+    return any(resolver.things(value) == (Thing("param", parameter),) for value in loads)

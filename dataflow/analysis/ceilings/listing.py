@@ -1,0 +1,131 @@
+"""Pick the functions whose ceilings are reported, and print each."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Container, Iterable
+from functools import cached_property
+
+from dataflow.analysis.ceilings.costs import Atom, Cost, Count, count, endless, of_atom
+from dataflow.analysis.ceilings.formulas import show
+from dataflow.analysis.ceilings.passes import Bounds
+from dataflow.analysis.ceilings.pipelines import GraphReader, Pipelines
+from dataflow.analysis.ceilings.reach import Reach
+from dataflow.analysis.ceilings.settling import DefaultSettler, Settler
+from dataflow.analysis.ceilings.summaries import Summaries
+from dataflow.analysis.ceilings.values import Values
+from dataflow.analysis.checking.statements import deep_stack
+from dataflow.analysis.facts.program import Program
+from dataflow.analysis.facts.uses import TooCommon
+from dataflow.analysis.ir import Block, Code, Instruction, Op
+from dataflow.analysis.report import Ceiling, LoopReport
+from dataflow.analysis.roles import Roles
+from dataflow.analysis.roles.components import cycles
+from dataflow.graph import Graph, Position
+from dataflow.syntax.live import LiveReader
+from dataflow.syntax.modules import Project
+from dataflow.syntax.trees import Def
+
+TOP_LEVEL = "<module>"
+
+
+class Ceilings:
+    """The ceilings of one project. `known` are the verdicts that a check has reached already."""
+
+    def __init__(
+        self,
+        project: Project,
+        model_calls: Iterable[str] = (),
+        known: Iterable[LoopReport] = (),
+        read: GraphReader = lambda module: (),
+        reader: LiveReader | None = None,
+    ) -> None:
+        self._modules = sorted(project.modules.values(), key=lambda module: module.path)
+        # With no home, all reflection in the project would be traced for each method.
+        self._program = program = Program(project, reader, home=next(iter(self._modules), None))
+        roles, tracer, values = (
+            Roles(program, model_calls),
+            program.tracer,
+            Values(program),
+        )
+        settler, self._defaults = Settler(tracer, values), DefaultSettler(tracer, values)
+        self.bounds = Bounds(program.resolver, values, settler, known)
+        self._reach = Reach(program, roles.sketch, roles.models)
+        self._summaries = Summaries(tracer, self._reach, values, settler, self.bounds)
+        self._pipelines = Pipelines(tracer, roles.models, self._reach, self._summaries, self.bounds, read)
+        self._summaries.run_pipeline = self._pipelines.run_by
+
+    @cached_property
+    def _spenders(self) -> set[Code]:
+        self._reach.find(self._modules)
+        return self._reach.surely_spending()
+
+    @deep_stack()
+    def of_files(self, paths: Container[str]) -> list[Ceiling]:
+        """Return those of each function in some files that no other calls, and of each file's top level."""
+        codes = sorted(self._spenders, key=_place)
+        found = {code: self._ceiling(code) for code in codes if _place(code)[0] in paths}
+        for code in codes if found else ():
+            if code not in found and any(self._reach.leads_to(code, other) for other in found):
+                self._ceiling(code)  # For the sake of its calls.
+        callers = self._summaries.callers
+        groups = {code: group for group in cycles(codes, lambda one: [*callers.get(one, ())]) for code in group}
+
+        def is_an_entry(code: Code) -> bool:
+            group = groups.get(code, [code])
+            others = [caller for one in group for caller in callers.get(one, ()) if caller not in group]
+            if isinstance(code.node, Def):
+                return all(caller.kind == "module" for caller in others)
+            return code.kind == "module" or (isinstance(code.node, ast.Lambda) and not others and len(group) == 1)
+
+        return [ceiling for code, ceiling in found.items() if ceiling is not None and is_an_entry(code)]
+
+    @deep_stack()
+    def of_function(self, code: Code) -> Ceiling | None:
+        """Return that of any function, or None if it reaches no model."""
+        return self._ceiling(code) if code in self._spenders else None
+
+    @deep_stack()
+    def of_pipeline(self, graph: Graph) -> Ceiling | None:
+        position = graph.position or Position("", 0)
+        run = Instruction(
+            Op.CALL, (), (), graph.nodes[graph.start], Block(Code(graph.name, "graph", None, None, None)), 0
+        )
+        _ = self._spenders
+        return self._printed(graph.name, position, lambda: self._summaries.resolved(self._pipelines.cost(graph, run)))
+
+    def _ceiling(self, code: Code) -> Ceiling | None:
+        name = TOP_LEVEL if code.kind == "module" else code.qualname
+        return self._printed(name, Position(*_place(code, self._reach)), lambda: self._summaries.from_outside(code))
+
+    def _printed(self, name: str, at: Position, work: Callable[[], Cost]) -> Ceiling | None:
+        try:
+            cost = work()
+            by_default = cost.map(self._by_default)
+            switched_off = [one for atom in cost.atoms() if (one := self._by_default(atom).endless) and one.is_off]
+        except (TooCommon, RecursionError):
+            cost = by_default = endless("it", None, "depends on too much to follow")
+            switched_off = []
+        if not cost:
+            return None
+        if blamed := cost.endless:
+            return Ceiling(name, at.path, at.line, None, blamed.blame.told_in(at.path))
+        for blamed in switched_off:
+            return Ceiling(name, at.path, at.line, None, f"{blamed.blame.told_in(at.path)} by default")
+        calls = show(cost.formula()) if cost.number is None else cost.number
+        return Ceiling(name, at.path, at.line, calls, by_default=by_default.number)
+
+    def _by_default(self, atom: Atom) -> Cost:
+        return count(self._defaults.settle(atom.formula), atom.blame) if isinstance(atom, Count) else of_atom(atom)
+
+    def dismantle(self) -> None:
+        self.bounds.dismantle()
+        self._program.dismantle()
+
+
+def _place(code: Code, reach: Reach | None = None) -> tuple[str, int, int]:
+    """A top level is placed at the first statement that leads to a model, where a comment can silence a finding."""
+    assert code.module is not None
+    if code.kind == "module" and reach is not None:
+        return code.module.path, min(step.node.lineno for step in reach.sites[code]), 1
+    return code.module.path, getattr(code.node, "lineno", 1), getattr(code.node, "col_offset", 0) + 1

@@ -1,0 +1,201 @@
+"""The most passes of a loop, or levels of a recursion, as a cost. A verdict that is known is not sought again."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+from dataflow.analysis.ceilings.costs import ONE, Blame, Cost, Endless, count, of_atom
+from dataflow.analysis.ceilings.formulas import INFINITY, NONE, Formula, apply, make, substitute
+from dataflow.analysis.ceilings.parsing import Parser
+from dataflow.analysis.ceilings.paths import Passes
+from dataflow.analysis.ceilings.settling import Settler
+from dataflow.analysis.ceilings.values import Values
+from dataflow.analysis.checking.deciding import Decision, decide_loop, decide_recursion
+from dataflow.analysis.cost.bounds import find_bound, last_pass_where
+from dataflow.analysis.cost.expressions import Bound, reported
+from dataflow.analysis.encode.encoding import Restart, TooLarge
+from dataflow.analysis.encode.frames import Site
+from dataflow.analysis.encode.gates import guard
+from dataflow.analysis.facts.program import Program
+from dataflow.analysis.facts.resolver import Resolver
+from dataflow.analysis.ir import Block, Code, Instruction, Loop, Op
+from dataflow.analysis.ir.cfg import control_flow
+from dataflow.analysis.ir.chains import is_prim
+from dataflow.analysis.logic.solver import solving
+from dataflow.analysis.logic.terms import or_
+from dataflow.analysis.report import LoopReport, Verdict
+from dataflow.syntax.modules import Module
+
+_CONDITION = re.compile(r"`([^`]+)`")
+_FAULTS = {
+    "timed": "is ended only by a clock",
+    "unbounded": "can go on for ever",
+    "infinite": "never ends",
+    "unknown": "has no proved bound",
+}
+
+
+class _Claim(NamedTuple):
+    verdict: Verdict
+    bound: int | str | None
+    assumes: list[str]
+
+
+class Bounds:
+    def __init__(self, resolver: Resolver, values: Values, settler: Settler, known: Iterable[LoopReport]) -> None:
+        self._resolver, self._values, self._settler = resolver, values, settler
+        self._known: dict[tuple[str, int, str], list[LoopReport]] = {}
+        self._programs: dict[Module, Program] = {}
+        self.is_faulty = False
+        self.learn(known)
+
+    def learn(self, loops: Iterable[LoopReport]) -> None:
+        for loop in loops:
+            self._known.setdefault((loop.path, loop.line, loop.name), []).append(loop)
+
+    def reported(self, path: str, line: int, name: str) -> list[LoopReport]:
+        return self._known.get((path, line, name), [])
+
+    @solving()
+    def of_loop(self, loop: Loop, costly: list[Block]) -> Passes:
+        code = loop.header.code
+        assert code.module is not None
+        position = code.module.position(loop.node)
+        kind = "comprehension" if loop.origin == "comprehension" else f"`{loop.origin}` loop"
+        blame = Blame(f"the {kind} in `{code.qualname}`", position)
+        entries = control_flow(code).entries[loop.header.number]
+        known = self.reported(position.path, position.line, loop.name)
+        length = self._length(loop, blame)
+        if length is not None and not known:
+            return Passes(length)
+        if len(entries) != 1:
+            return Passes(_unbounded(blame, "unknown"))
+        entry, behind = entries[0].source.end, _behind_a_test(loop, costly) if length is None else []
+        claim, decision = _Claim(known[0].verdict, known[0].bound, known[0].assumes) if known else None, None
+        if claim is None or (claim.verdict not in _FAULTS and length is None and (claim.bound is None or behind)):
+            decision = decide_loop(self._program(code), code, loop, matters=lambda: loop.origin == "while")
+            claim = self._claim(decision, decision.outcome.bound)
+        most = self._cost(claim, entry, blame)
+        if length is not None and (most.endless or length <= most):
+            return Passes(length)
+        if decision is None or most.endless:
+            return Passes(most)
+        lasts = {block: _last_pass(decision, [block], loop.header) for block in behind}
+        fewer = {block: self._cost(claim._replace(bound=last), entry, blame) for block, last in lasts.items()}
+        return Passes(most, [block for block in behind if fewer[block] + ONE <= most])
+
+    @solving()
+    def of_recursion(self, code: Code, cycle: Collection[Code], costly: list[Block]) -> Cost:
+        """Return the most levels of calls in which control gets to some blocks."""
+        assert code.module is not None
+        position = code.module.position(code.node)
+        blame = Blame(f"the recursion of `{code.qualname}`", position)
+        known = self.reported(position.path, position.line, f"{code.qualname}/recursion")
+        if known and known[0].verdict in _FAULTS:
+            return _unbounded(blame, known[0].verdict)
+        decision = decide_recursion(self._program(code), code, cycle)
+        claim = self._claim(decision, decision.outcome.proof.passes if decision.outcome.proof else None)
+        start = code.blocks[0].instructions[min(2 * len(code.body.parameters), len(code.blocks[0].instructions) - 1)]
+        most = self._cost(claim, start, blame)
+        if (last := _last_pass(decision, costly, code.blocks[0])) is None:
+            return most
+        fewer = self._cost(claim._replace(bound=last), start, blame)
+        return most if fewer.endless or (most <= fewer and not most.endless) else fewer
+
+    def _program(self, code: Code) -> Program:
+        """A loop gets the verdict that it would in a check of its own file."""
+        assert code.module is not None
+        if code.module not in self._programs:
+            self._programs[code.module] = Program(self._resolver.uses.project, home=code.module)
+        return self._programs[code.module]
+
+    def _claim(self, decision: Decision, bound: Bound | None) -> _Claim:
+        """Where there is no bound in what the loop leaves alone, there may be one in what it starts with."""
+        self.is_faulty |= decision.is_faulty
+        outcome = decision.outcome
+        if bound is None and outcome.proof is not None and outcome.proof.ranking is not None:
+            with suppress(Restart, TooLarge):
+                bound = find_bound(outcome.proof.ranking, changing=True)
+        return _Claim(outcome.verdict, reported(bound), outcome.assumes)
+
+    def _cost(self, claim: _Claim, at: Instruction, blame: Blame) -> Cost:
+        if claim.verdict in _FAULTS:
+            return _unbounded(blame, claim.verdict)
+        if claim.bound is None:
+            return of_atom(Endless(blame._replace(fault="ends, but after no number of passes that can be named")))
+        parser = Parser(self._resolver, self._values, at)
+        bound = self._settler.settle(parser.parse(str(claim.bound)))
+        conditions = [found[1] for found in map(_CONDITION.fullmatch, claim.assumes) if found]
+        if claim.verdict == "conditional" and not conditions:
+            return of_atom(Endless(blame._replace(fault=f"is sure to end only if {claim.assumes[0]}")))
+        limit = bound
+        for condition in conditions:
+            test = self._settler.settle(parser.parse(condition))
+            limit = limit if _is_needed_for(test, bound) else make("if", None, test, limit, INFINITY)
+        return count(limit, blame)
+
+    def _length(self, loop: Loop, blame: Blame) -> Cost | None:
+        """Return the number of items that a `for` or a comprehension goes through. What has a length is not endless."""
+        taking = next((step for step in loop.header.instructions if is_prim(step, "next", "anext")), None)
+        if taking is None or loop.origin == "while":
+            return None
+        iterator = taking.args[0]
+        iterable = iterator.args[0] if is_prim(iterator, "iter", "aiter") else iterator
+        length = self._values.length(self._values.of(iterable), iterable, taking)
+        # A view follows its container, so nothing that it rests on may change before the last pass.
+        found = count(self._settler.settle(substitute(length, lambda _: None, taking)), blame)
+        return None if found.endless else found
+
+    def dismantle(self) -> None:
+        for program in self._programs.values():
+            program.dismantle()
+
+
+def _unbounded(blame: Blame, verdict: Verdict) -> Cost:
+    return of_atom(Endless(blame._replace(fault=_FAULTS[verdict])))
+
+
+def _is_needed_for(test: Formula, bound: Formula) -> bool:
+    """Whether a bound is no finite number unless a test holds, and so says as much by itself."""
+    if test.kind != "apply":
+        return False
+    setting = test.args[0]
+    tests = (apply("is not", setting, NONE), apply("is number", setting), apply("ne", setting, INFINITY))
+    parts = [bound]
+    for part in parts:
+        parts += part.args if part.kind == "apply" and part.data in ("add", "floordiv", "max") else ()
+    return test in tests and setting in parts
+
+
+def _behind_a_test(loop: Loop, costly: list[Block]) -> list[Block]:
+    """Return the blocks, or the inner loops' headers, that come after a way out of a loop's body."""
+    tick = next((b.number for b in loop.blocks if b.loop is loop and any(i.op is Op.TICK for i in b.instructions)), -1)
+    ways_out = (
+        block.number
+        for block in loop.blocks
+        if block.number >= tick and (not block.targets or any(target not in loop for target in block.targets))
+    )
+    first = next(ways_out, loop.last)
+    return [block for block in dict.fromkeys(_outermost(one, loop) for one in costly) if block.number > first]
+
+
+def _outermost(block: Block, loop: Loop) -> Block:
+    inner = block.loop
+    while inner is not None and inner is not loop:
+        block, inner = inner.header, inner.parent
+    return block
+
+
+def _last_pass(decision: Decision, blocks: list[Block], start: Block) -> int | str | None:
+    """Return the number of the last pass that can get to one of some blocks."""
+    proof, encoder = decision.outcome.proof, decision.encoder
+    if proof is None or proof.ranking is None or encoder is None:
+        return None
+    with suppress(Restart, TooLarge):
+        reached = or_(*(guard(encoder, Site(encoder.root, block, 0), start) for block in blocks))
+        encoder.settle()
+        return reported(last_pass_where(proof.ranking, reached))
+    return None

@@ -1,0 +1,231 @@
+"""The functions that may lead to a model call, and the instructions in each that do. It works up from the calls."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from dataflow.analysis import limits
+from dataflow.analysis.ceilings import seeds
+from dataflow.analysis.ceilings.following import ITSELF, Follower, Trail
+from dataflow.analysis.ceilings.instances import classes_like, instances_of
+from dataflow.analysis.facts import library
+from dataflow.analysis.facts.classes import class_of, is_constructor, is_receiver, is_special, members
+from dataflow.analysis.facts.program import Program
+from dataflow.analysis.facts.things import Thing
+from dataflow.analysis.ir import Code, Instruction, Op, Storage, Variable
+from dataflow.analysis.ir.chains import is_attribute, users
+from dataflow.analysis.roles.libraries import SENDERS
+from dataflow.analysis.roles.models import Models
+from dataflow.analysis.roles.passes import calls_in, name_of
+from dataflow.analysis.roles.sketch import COMMON, Function, Sketch
+from dataflow.syntax.index import TOP
+from dataflow.syntax.modules import Module
+
+Form = Literal["function", "class", "instance", "wrapper"]
+_MANAGING = ("__enter__", "__exit__", "__aenter__", "__aexit__")
+
+
+class Held(NamedTuple):
+    """A function that leads to a model, or a load of a model's method; and what a value is to it."""
+
+    spender: Code | Instruction
+    form: Form = "function"
+
+    @property
+    def name(self) -> str:
+        return self.spender.qualname if isinstance(self.spender, Code) else name_of(self.spender)
+
+
+@dataclass
+class Site:
+    """The ways in which one instruction may lead to a model."""
+
+    is_model: bool = False
+    is_call: bool = False  # Its callee is among the holders.
+    accessors: list[Code] = field(default_factory=list)
+    handed: list[Held] = field(default_factory=list)  # A library gets these.
+    implied: Held | None = None  # It may run this with no call that can be counted.
+
+
+class Reach:
+    def __init__(self, program: Program, sketch: Sketch, models: Models) -> None:
+        self._program, self._resolver, self._sketch, self._models = program, program.resolver, sketch, models
+        self._follower = Follower(program, models)
+        self.sites: dict[Code, dict[Instruction, Site]] = {}
+        self.holders: dict[Instruction, dict[Held, None]] = {}
+        self.by_name: set[Instruction] = set()  # The holders that are such only by a method's name.
+        self._callers: dict[Code | Instruction | None, dict[Code, None]] = {}  # Those that are more than a guess.
+        self._queue: list[Code] = []
+        self._examined: set[Code] = set()
+        self._requests: list[Instruction] = []
+        self._lost: dict[Code | Instruction, Held] = {}
+        self._searched: set[tuple[Code, str]] = set()
+
+    def find(self, modules: Iterable[Module]) -> None:
+        for module in modules:
+            for code in seeds.suspects(module, self._sketch, self._models):
+                self._examine(code)
+        while self._queue:
+            while self._queue:
+                self._follow(self._queue.pop())
+            for call in self._requests:
+                self._find_sends(call)
+            self._requests.clear()
+            for code in list(self.sites) if self._lost and not self._queue else ():
+                self._find_strays(code)
+
+    def surely_spending(self) -> set[Code]:
+        """Return the functions that lead to a model by more than a guess."""
+        found = dict(self._callers.get(None, {}))
+        queue = list(found)
+        for code in queue:
+            fresh = [caller for caller in self._callers.get(code, ()) if caller not in found]
+            found.update(dict.fromkeys(fresh))
+            queue += fresh
+        return set(found)
+
+    def leads_to(self, caller: Code, callee: Code) -> bool:
+        return caller in self._callers.get(callee, ())
+
+    def _site(self, step: Instruction, spender: Code | Instruction | None = None, *, is_sure: bool = True) -> Site:
+        if step.code not in self.sites:
+            self.sites[step.code] = {}
+            self._queue.append(step.code)
+        if is_sure:
+            self._callers.setdefault(spender if isinstance(spender, Code) else None, {})[step.code] = None
+        return self.sites[step.code].setdefault(step, Site())
+
+    def _examine(self, code: Code) -> None:
+        if code in self._examined:
+            return
+        self._examined.add(code)
+        values = list(seeds.model_values(code, self._models))
+        for call in seeds.model_calls(code, self._models, values):
+            self._site(call).is_model = True
+            self._requests.append(call)
+        for value in values:
+            self._take(Held(value), self._follower.follow([(value, ITSELF)]))
+
+    def _follow(self, code: Code) -> None:
+        self._examine(code)
+        self._take(Held(code), self._follower.function(code))
+        if (cls := class_of(code)) is None:
+            return
+        if is_constructor(code):
+            self._take(Held(code, "class"), classes_like(self._follower, cls))
+        elif code.name == "__call__":
+            self._take(Held(code, "instance"), instances_of(self._follower, cls))
+        elif is_special(code.name) or self._is_called_by_its_base(code, cls):
+            self._follow_instances(code, cls)
+
+    def _take(self, held: Held, trail: Trail) -> None:
+        spender = held.spender
+        self.by_name |= trail.by_name
+        for values, each in ((trail.aliases, held), (trail.wrappers, Held(spender, "wrapper"))):
+            for value in values:
+                self.holders.setdefault(value, {})[each] = None
+        for call in trail.calls:
+            if held.form != "class" or self._may_construct(call, spender):
+                self._site(call, spender, is_sure=call.args[0] not in trail.by_name).is_call = True
+                self._follow_result(call, held)
+        for step in trail.touches if isinstance(spender, Code) else ():
+            assert isinstance(spender, Code)
+            self._site(step, spender, is_sure=step not in trail.by_name).accessors.append(spender)
+        for call in trail.handed:
+            self._site(call, spender).handed.append(held)
+        if trail.is_lost:
+            self._lost.setdefault(spender, held)
+
+    def _may_construct(self, call: Instruction, constructor: Code | Instruction) -> bool:
+        targets = self._program.calls.targets(call)
+        return not targets.is_certain or any(code is constructor for code, _ in targets.functions)
+
+    def _follow_result(self, call: Instruction, held: Held) -> None:
+        """A generator is counted where it is made. One that is kept for later is run by whoever takes it up."""
+        if not isinstance(held.spender, Code) or not held.spender.is_deferred:
+            return
+        stores = (user for user in users(call) if user.op is Op.STORE)
+        if any(type(one.data) is not Variable or one.data.storage is Storage.GLOBAL for one in stores):
+            for value in self._follower.follow([(call, ITSELF)]).aliases:
+                if value.op is Op.LOAD and value.code is not call.code:
+                    self._site(value, held.spender).implied = held
+
+    def _is_called_by_its_base(self, method: Code, cls: Code) -> bool:
+        """Whether a method that no seen code calls may be one that a library's class leaves to its subclasses."""
+        bases = self._resolver.classes.unseen_bases(cls)
+        is_active = any(base.kind != "external" or not base.of.startswith(library.PASSIVE_BASES) for base in bases)
+        return is_active and not self._callers.get(method)
+
+    def _follow_instances(self, method: Code, cls: Code) -> None:
+        held, instance = Held(method, "instance"), Thing("instance", cls, False)
+        aliases = instances_of(self._follower, cls).aliases
+        for value, user in ((alias, one) for alias in aliases for one in users(alias)):
+            if is_attribute(user) and user.data == method.name:
+                self._take(Held(method), self._follower.follow([(user, ITSELF)]))
+            elif not is_special(method.name):
+                is_inherited = is_attribute(user) and not self._resolver.classes.defines(instance, user.data)
+                for call in users(user) if is_inherited and not is_receiver(value) else ():
+                    if call.op is Op.CALL and call.args[0] is user:
+                        self._site(call, method).implied = held
+            elif method.name not in _MANAGING and self._may_call_a_special(user, method.name):
+                self._site(user, method).implied = held
+
+    def _may_call_a_special(self, use: Instruction, name: str) -> bool:
+        if use.op is Op.CALL:
+            return not self._program.calls.targets(use).is_certain
+        return use.may_raise and (type(use.data) is not str or use.op is Op.PRIM or "attr" in name)
+
+    def _find_sends(self, call: Instruction, depth: int = limits.SUMMARY_DEPTH) -> None:
+        """A call may be a model's by its name or its payload, while the seen code behind it sends that many times."""
+        targets = self._program.calls.targets(call)
+        for code in () if targets.guessed else (code for code, _ in targets.functions):
+            if code in self.sites or (code, "sends") in self._searched:
+                continue
+            self._searched.add((code, "sends"))
+            for inner in calls_in(code.blocks):
+                name = name_of(inner)
+                if depth and self._sketch.callees(self._sketch.around(code), name):
+                    self._find_sends(inner, depth - 1)
+                if name.rpartition(".")[2] in SENDERS and not seeds.is_a_request_object(inner):
+                    self._site(inner, is_sure=False).is_model = True
+
+    def _find_strays(self, root: Code) -> None:
+        """A function that was lost track of may be behind any call of a value whose sources are not all found."""
+        queue = [(root, limits.SUMMARY_DEPTH)]
+        for code, depth in queue:
+            if (code, "strays") in self._searched:
+                continue
+            self._searched.add((code, "strays"))
+            function = self._sketch.around(code)
+            for call in calls_in(code.blocks):
+                if callees := self._sketch.plain_callees(function, name_of(call)) or self._methods(call):
+                    queue += [(one.code, depth - 1) for one in callees if depth]
+                elif self._may_be_any_function(call.args[0]):
+                    self._stray(call)
+
+    def _methods(self, call: Instruction) -> list[Function]:
+        name = name_of(call)
+        found = self._sketch.callees(self._sketch.around(call.code), name)
+        return [one for one in found if one.name == name.rpartition(".")[2]]
+
+    def _may_be_any_function(self, callee: Instruction) -> bool:
+        if is_attribute(callee):
+            uses, name = self._resolver.uses, callee.data
+            is_a_field = uses.units("stores", name) or any(line == TOP for _, line in uses.units("mentions", name))
+            if name in COMMON or not is_a_field or uses.units("defines", name):
+                return False
+        return any(thing.kind in ("any", "param", "instance") for thing in self._resolver.things(callee))
+
+    def _stray(self, call: Instruction) -> None:
+        origins = self._program.hasty_tracer.origins(call.args[0])
+        made = (*self._resolver.things(call.args[0]), *self._program.hasty_tracer.made(origins))
+        for thing in made:
+            callables = members(thing.of).get("__call__") if thing.kind == "instance" else None
+            codes = [one.of for one in self._resolver.member(callables)] if callables else [thing.of]
+            for held in (self._lost[code] for code in codes if isinstance(code, Code) and code in self._lost):
+                self.holders.setdefault(call.args[0], {})[held] = None
+                self._site(call, held.spender).is_call = True
+        if not origins.is_complete:
+            self._site(call, is_sure=False).implied = next(iter(self._lost.values()))

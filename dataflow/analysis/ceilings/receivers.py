@@ -1,0 +1,51 @@
+"""Whether an attribute of some object may be a certain class's method."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from enum import IntEnum
+
+from dataflow.analysis.facts.classes import OF_A_CLASS, class_of, members
+from dataflow.analysis.facts.program import Program
+from dataflow.analysis.facts.things import Thing, may_be_seen
+from dataflow.analysis.ir import Code, Instruction
+from dataflow.analysis.roles.passes import name_of
+from dataflow.analysis.roles.spelling import callee_named, is_named_after, is_telling
+
+
+class Fit(IntEnum):
+    NO = 0
+    BY_NAME = 1  # Enough to count its calls, and not to say that a function reaches a model.
+    YES = 2
+
+
+def fit(program: Program, receiver: Instruction, cls: Code, name: str) -> Fit:
+    resolver, classes = program.resolver, program.classes
+
+    def is_found_on(things: Iterable[Thing]) -> bool:
+        owners = (thing for thing in things if thing.kind in OF_A_CLASS)
+        return any(members(cls)[name] in resolver.definitions(owner, name) for owner in owners)
+
+    things, written = resolver.things(receiver), name_of(receiver)
+    if is_found_on(things):
+        return Fit.YES
+    if not classes.may_meet(tuple(filter(may_be_seen, things)), (Thing("instance", cls, False),)):
+        return Fit.NO
+    is_named = any(is_named_after(written, kin.name) for kin in classes.family(cls))
+    is_own = _class_around(receiver.code) is cls
+    if not is_own and (is_named or is_telling(name)):
+        return Fit.YES
+    origins = program.hasty_tracer.origins(receiver)
+    made = program.hasty_tracer.made(origins)
+    if is_found_on(made):
+        return Fit.YES
+    if origins.is_complete and not (origins.is_given or origins.is_unpacked or any(map(may_be_seen, made))):
+        return Fit.NO
+    # An agent's `run` that calls `tool.run`, or its `chat` that calls `self.llm.chat`, does not thereby call itself.
+    return Fit.NO if is_own and not is_named and callee_named(f"{written}.{name}") else Fit.BY_NAME
+
+
+def _class_around(code: Code | None) -> Code | None:
+    while code is not None and not class_of(code):
+        code = code.parent
+    return class_of(code) if code else None
