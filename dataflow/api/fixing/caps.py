@@ -7,56 +7,48 @@ header stays as it is, and with it any `else`, and whatever the test does.
 import ast
 from collections.abc import Collection, Iterator
 
+from dataflow.analysis.report import Finding
 from dataflow.api.fixing.edits import Patch, Unfixable
 from dataflow.api.fixing.handlers import error_for
 from dataflow.api.fixing.layout import Block, Layout, Loop
-from dataflow.api.fixing.limits import OwnCap, integer, is_plain, switched_off
-from dataflow.syntax.trees import statements, targets, walk
+from dataflow.api.fixing.limits import allowances, definitions, integer, off_switches
+from dataflow.syntax.trees import dotted, walk
 
 
 def added_caps(
-    layout: Layout,
-    loop: Loop,
-    most: int,
-    own: list[OwnCap],
-    unit: str,
-    taken: Collection[str],
-    endless: Collection[int],
+    layout: Layout, loop: Loop, finding: Finding, most: int, unit: str, taken: Collection[str], endless: Collection[int]
 ) -> Iterator[Patch]:
-    """Yield caps of `most` passes: first those that give way to the loop's `own`, where a caller sets that higher.
+    """Yield caps of `most` passes: first those that give way to a limit of the loop's own, where that is higher.
 
     `unit` is the word for its passes, `taken` the names of other patches, and `endless` the lines of runaway loops.
     """
     scope = layout.scope(loop)
+    if not isinstance(loop, ast.While) and not any(_only_counts(layout, node) for node in _items(layout, loop.iter)):
+        raise Unfixable("it goes through data, which a cap would cut short")
     if any(_reads_all_names(node) for node in walk(scope.body)) and not isinstance(scope, ast.Module):
         raise Unfixable("a new counter would show in `locals()`")
     error, caveat = error_for(layout, loop, endless)
     name = layout.fresh_name(scope, [unit, "passes", "iterations"], taken)
+    limits = list(allowances(layout, loop, finding.message))
+    most = max([most, *((integer(limit) or 0) + slack for limit, slack in limits)])
+    amount = f"{most} {unit.removesuffix('s') if most == 1 else unit}"
 
-    def patch(passes: int, only_if: str = "", unless: str = "") -> Patch:
-        amount = f"{passes} {unit.removesuffix('s') if passes == 1 else unit}"
-        guard = [
-            f"{name} += 1",
-            f"if {name} > {passes}{f' and {only_if}' if only_if else ''}:",
-            f"{layout.indents(loop).unit}{raising(layout, scope, error, amount + ' or more' * bool(only_if))}",
-        ]
+    def patch(conditions: list[str], remark: str) -> Patch:
+        only_if = f" and ({' or '.join(conditions)})" if conditions[1:] else "".join(f" and {c}" for c in conditions)
+        error_line = layout.indents(loop).unit + raising(layout, scope, error, amount)
+        guard = [f"{name} += 1", f"if {name} > {most}{only_if}:", error_line]
         edits = [layout.above(loop, [f"{name} = 0"]), layout.at_the_top(loop, guard)]
-        return Patch(f"raise `{error}` after {amount}{unless}{caveat}", edits, name)
+        return Patch(f"raise `{error}` after {amount}{remark}{caveat}", edits, name)
 
-    for cap in own:
-        limit = _allowance(layout, loop, cap)
-        if limit is None:
-            continue
-        text, number = ast.unparse(limit), integer(limit)
-        slack = cap.guard is not None or cap.relation in (ast.LtE, ast.GtE)
-        if number is not None:
-            yield patch(max(most, number + slack))
-            continue
-        if off := switched_off(loop, limit):
-            yield patch(most, off[0] if len(off) == 1 else f"({' or '.join(off)})", f", unless `{text}` is set")
-        beyond = f"{name} > {text}{' + 1' * slack}"
-        yield patch(most, f"({' or '.join([*off, beyond])})" if off else beyond, f", or `{text}` if that is more")
-    yield patch(most)
+    switches = off_switches(layout, loop)
+    settings = {ast.unparse(limit): slack for limit, slack in limits if integer(limit) is None}
+    if finding.rule == "optional-cap":
+        for setting, off in switches.items():
+            yield patch(off, f", unless `{setting}` is set")
+    for setting, slack in settings.items():
+        beyond = f"{name} > {setting}{' + 1' * slack}"
+        yield patch([*switches.get(setting, ()), beyond], f", or `{setting}` if that is more")
+    yield patch([], "".join(f", however high `{setting}` is" for setting in list(settings)[:1]))
 
 
 def raising(layout: Layout, scope: Block, error: str, amount: str) -> str:
@@ -64,14 +56,18 @@ def raising(layout: Layout, scope: Block, error: str, amount: str) -> str:
     return f"raise {error}({layout.quoted(f'{subject} did not end in {amount}')})"
 
 
-def _allowance(layout: Layout, loop: Loop, cap: OwnCap) -> ast.expr | None:
-    """Return about how many passes a cap allows: its limit, or where a countdown starts."""
-    if cap.relation not in (ast.Gt, ast.GtE):
-        return cap.limit
-    counter = ast.unparse(cap.counter)
-    before = (one for one in statements(layout.scope(loop).body) if one.lineno < loop.lineno)
-    starts = [value for one in before for target, value in targets(one) if ast.unparse(target) == counter]
-    return starts[0] if len(starts) == 1 and starts[0] is not None and is_plain(starts[0]) else None
+def _items(layout: Layout, items: ast.expr) -> Iterator[ast.AST]:
+    return walk([items, *definitions(layout, items)])
+
+
+def _only_counts(layout: Layout, node: ast.AST) -> bool:
+    """Whether it gives items only to keep a loop going, as `itertools.count()` and `iter(ask, "done")` do."""
+    if not isinstance(node, ast.Call):
+        return False
+    if dotted(node) == "range":
+        return not any(isinstance(inner, ast.Call) and dotted(inner) == "len" for inner in walk(node.args))
+    endless = {"itertools.count", "itertools.cycle", "itertools.repeat"}
+    return bool(layout.imported(node.func) & endless) or (dotted(node) == "iter" and len(node.args) == 2)
 
 
 def _reads_all_names(node: ast.AST) -> bool:

@@ -20,7 +20,8 @@ _ORDERINGS = {("!=", True): "<", ("!=", False): ">", ("==", True): ">=", ("==", 
 
 def mends(layout: Layout, loop: Loop, message: str) -> Iterator[Patch]:
     for cap in own_caps(loop, message):
-        if isinstance(cap.counter, ast.Name) and _is_private(layout, loop, cap.counter.id):
+        is_plain = cap.guard is None or not cap.guard.orelse
+        if is_plain and isinstance(cap.counter, ast.Name) and _is_private(layout, loop, cap.counter.id):
             stores = _stores(loop.body, cap.counter.id)
             if cap.relation is ast.NotEq:
                 yield from _order(layout, loop, cap, stores)

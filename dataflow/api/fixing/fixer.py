@@ -15,7 +15,6 @@ from dataflow.api.fixing.counters import mends
 from dataflow.api.fixing.documents import Document, open_document
 from dataflow.api.fixing.edits import Edit, Patch, Point, Unfixable, moved
 from dataflow.api.fixing.layout import Layout, Loop
-from dataflow.api.fixing.limits import own_caps
 from dataflow.api.fixing.pipelines import pipeline_cap
 from dataflow.api.fixing.standing import Standing, is_worse, standing
 from dataflow.api.fixing.trials import Trials
@@ -228,10 +227,9 @@ class _FileFixer:
         elif report.origin in ("while", "for") and loop is not None:
             if finding.rule == "defeated-cap":
                 yield from mends(layout, loop, finding.message)
-            own = list(own_caps(loop, finding.message)) if finding.rule in ("defeated-cap", "optional-cap") else []
             unit = "attempts" if report.role == "retry" else "turns"
             endless = {at for at, others in self._now.loops.items() if any(map(_is_endless, others))}
-            yield from added_caps(layout, loop, self._cap, own, unit, self._names([loop]), endless)
+            yield from added_caps(layout, loop, finding, self._cap, unit, self._names([loop]), endless)
         else:
             raise Unfixable("only `while` and `for` statements and loop pipelines are fixed")
 

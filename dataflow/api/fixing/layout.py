@@ -15,7 +15,7 @@ from dataflow.api.fixing.documents import Document
 from dataflow.api.fixing.edits import Edit, Point, insertion
 from dataflow.api.scan.comments import ignored_rules
 from dataflow.syntax import files
-from dataflow.syntax.trees import Def
+from dataflow.syntax.trees import Def, dotted
 
 Loop = ast.While | ast.For | ast.AsyncFor
 Block = Def | ast.ClassDef | ast.Module
@@ -126,6 +126,20 @@ class Layout:
         form = "_{}" if isinstance(scope, ast.Module) else "__{}__" if isinstance(scope, ast.ClassDef) else "{}"
         names = map(form.format, chain(wanted, (f"{wanted[0]}_{number}" for number in count(2))))
         return next(name for name in names if name not in used)
+
+    def imported(self, node: ast.expr) -> set[str]:
+        """Return the full dotted names that the file's imports may give to a name or an attribute of one."""
+        root, dot, rest = dotted(node).partition(".")
+        found = set()
+        for statement in self._parents:
+            if isinstance(statement, ast.Import):
+                named = (one for one in statement.names if (one.asname or one.name.partition(".")[0]) == root)
+                found |= {one.name if one.asname else root for one in named}
+            elif isinstance(statement, ast.ImportFrom):
+                named = (one for one in statement.names if (one.asname or one.name) in (root, "*"))
+                package = "." * statement.level + (statement.module or "")
+                found |= {f"{package}.{root if one.name == '*' else one.name}" for one in named}
+        return {name + dot + rest for name in found}
 
     def quoted(self, words: str) -> str:
         return self._quote + words + self._quote

@@ -1,13 +1,15 @@
 """The caps that a loop's author wrote, as they are spelt. Whether one holds is for the prover to say."""
 
 import ast
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from dataflow.api.fixing.layout import Loop
-from dataflow.syntax.trees import statements, targets, walk
+from dataflow.api.fixing.layout import Block, Layout, Loop
+from dataflow.syntax.trees import Def, statements, targets, walk
 
 _EXITS = (ast.Break, ast.Return, ast.Raise)
+_ENDLESS = re.compile(r"(\w+\.)?(inf|maxsize)|float\('inf(inity)?'\)", re.IGNORECASE)
 _MIRRORED: dict[type[ast.cmpop], type[ast.cmpop]] = {ast.Lt: ast.Gt, ast.LtE: ast.GtE, ast.Gt: ast.Lt, ast.GtE: ast.LtE}
 _NEGATED: dict[type[ast.cmpop], type[ast.cmpop]] = {
     ast.Lt: ast.GtE,
@@ -34,17 +36,55 @@ def own_caps(loop: Loop, message: str) -> Iterator[OwnCap]:
     body = list(statements(loop.body))
     assigned = {ast.unparse(target) for statement in [loop, *body] for target, _ in targets(statement)}
     stepped = {ast.unparse(target) for statement in body for target, _ in targets(statement) if step_of(statement)}
-    tests: list[tuple[ast.expr, ast.If | None]] = [(loop.test, None)] if isinstance(loop, ast.While) else []
-    tests += [(one.test, one) for one in body if isinstance(one, ast.If) and isinstance(one.body[-1], _EXITS)]
-    for test, guard in tests:
-        for comparison, goes_on in _comparisons(test, guard is None):
+    for test, goes_on_if, guard in _exit_tests(loop):
+        for comparison, goes_on in _comparisons(test, goes_on_if):
             relation = type(comparison.ops[0]) if goes_on else _NEGATED[type(comparison.ops[0])]
             left, right = comparison.left, comparison.comparators[0]
             for counter, how, limit in ((left, relation, right), (right, _MIRRORED.get(relation, relation), left)):
-                name = ast.unparse(counter)
-                counts = name in stepped or f"`{name}`" in message or (name in assigned and guard is not None)
-                if counts and is_plain(counter) and is_plain(limit) and ast.unparse(limit) not in assigned:
+                counts = ast.unparse(counter) in stepped or f"`{ast.unparse(counter)}`" in message
+                if counts and _is_plain(counter) and _is_plain(limit) and ast.unparse(limit) not in assigned:
                     yield OwnCap(comparison, counter, how, limit, guard)
+
+
+def allowances(layout: Layout, loop: Loop, message: str) -> Iterator[tuple[ast.expr, bool]]:
+    """Yield how many passes each cap allows, and whether it may be one more: its limit, or where a countdown starts."""
+    for cap in own_caps(loop, message):
+        limits = definitions(layout, cap.counter) if cap.relation in (ast.Gt, ast.GtE) else [cap.limit]
+        if len(limits) == 1 and _is_plain(limits[0]):
+            yield limits[0], cap.guard is not None or cap.relation in (ast.LtE, ast.GtE)
+
+
+def definitions(layout: Layout, node: ast.expr) -> list[ast.expr]:
+    """Return the values that earlier statements of its scope give to the variables in an expression."""
+    names = {ast.unparse(one) for one in walk([node]) if isinstance(one, ast.expr) and _is_plain(one)}
+    before = (one for one in statements(layout.scope(node).body) if one.lineno < node.lineno and not step_of(one))
+    return [value for one in before for target, value in targets(one) if value and ast.unparse(target) in names]
+
+
+def off_switches(layout: Layout, loop: Loop) -> dict[str, list[str]]:
+    """Return the settings that a loop's exits ask about, each with the tests that say that it is off."""
+    tests = [test for test, _, _ in _exit_tests(loop)] + ([] if isinstance(loop, ast.While) else [loop.iter])
+    assigned = {ast.unparse(target) for one in statements([loop]) for target, _ in targets(one)}
+    defaults = _endless_defaults(layout.scope(loop))
+    found: dict[str, dict[int, str]] = {}
+    for node in walk([*tests, *(value for test in tests for value in definitions(layout, test))]):
+        match node:
+            case ast.Compare(left, [ast.Is() | ast.IsNot() | ast.Eq() | ast.NotEq()], [ast.Constant(None)]):
+                asked, rank, form = [left], 0, "{} is None"
+            case ast.BoolOp(values=asked):
+                rank, form = 1, "not {}"
+            case ast.UnaryOp(ast.Not(), value) | ast.IfExp(value):
+                asked, rank, form = [value], 1, "not {}"
+            case ast.Compare(left, [_], [right]) if integer(right) in (-1, 0):
+                asked, rank, form = [left], 2, "{} <= 0"
+            case ast.Name(name) if name in defaults:
+                asked, rank, form = [node], 3, f"{{}} == {defaults[name]}"
+            case _:
+                continue
+        for name in (ast.unparse(one) for one in asked if _is_plain(one) and integer(one) is None):
+            if name not in assigned:
+                found.setdefault(name, {})[rank] = form.format(name)
+    return {name: [tests[rank] for rank in sorted(tests)] for name, tests in found.items()}
 
 
 def step_of(statement: ast.stmt) -> int:
@@ -69,7 +109,7 @@ def integer(node: ast.expr | None) -> int | None:
     return None
 
 
-def is_plain(node: ast.expr) -> bool:
+def _is_plain(node: ast.expr) -> bool:
     """Whether it is an integer, or a name with attributes and constant keys, and so can be read once more."""
     if integer(node) is not None:
         return True
@@ -78,24 +118,30 @@ def is_plain(node: ast.expr) -> bool:
     return isinstance(node, ast.Name)
 
 
-def switched_off(loop: Loop, limit: ast.expr) -> list[str]:
-    """Return the tests that say that a limit is off, in the ways that the loop itself asks."""
-    name, found = ast.unparse(limit), {}
-    for node in walk([loop]):
-        match node:
-            case ast.Compare(left, [ast.Is() | ast.IsNot() | ast.Eq() | ast.NotEq()], [ast.Constant(None)]):
-                asked, rank, test = [left], 0, f"{name} is None"
-            case ast.BoolOp(values=asked):
-                rank, test = 1, f"not {name}"
-            case ast.UnaryOp(ast.Not(), value) | ast.If(value) | ast.IfExp(value):
-                asked, rank, test = [value], 1, f"not {name}"
-            case ast.Compare(left, [_], [right]) if integer(right) in (-1, 0):
-                asked, rank, test = [left], 2, f"{name} <= 0"
-            case _:
-                continue
-        if any(isinstance(one, type(limit)) and ast.unparse(one) == name for one in asked):
-            found[rank] = test
-    return [found[rank] for rank in sorted(found)]
+def _endless_defaults(scope: Block) -> dict[str, str]:
+    """Return the parameters whose default is infinity or `sys.maxsize`, with that as it is written."""
+    if not isinstance(scope, Def):
+        return {}
+    given = scope.args
+    positional = zip((given.posonlyargs + given.args)[::-1], given.defaults[::-1], strict=False)
+    pairs = [*positional, *zip(given.kwonlyargs, given.kw_defaults, strict=True)]
+    written = {parameter.arg: ast.unparse(default) for parameter, default in pairs if default}
+    return {name: text for name, text in written.items() if _ENDLESS.fullmatch(text)}
+
+
+def _exit_tests(loop: Loop) -> Iterator[tuple[ast.expr, bool, ast.If | None]]:
+    """Yield each test that can end a loop, the outcome with which the loop goes on, and its `if` if it has one."""
+    flags = set()
+    if isinstance(loop, ast.While):
+        flags = {node.id for node in walk([loop.test]) if isinstance(node, ast.Name)}
+        yield loop.test, True, None
+    for guard in statements(loop.body):
+        if isinstance(guard, ast.If):
+            for branch, goes_on_if in ((guard.body, False), (guard.orelse, True)):
+                values = (value for one in branch for target, value in targets(one) if ast.unparse(target) in flags)
+                sets_a_flag = any(isinstance(getattr(value, "value", None), bool) for value in values)
+                if sets_a_flag or (branch and isinstance(branch[-1], _EXITS)):
+                    yield guard.test, goes_on_if, guard
 
 
 def _comparisons(test: ast.expr, holds: bool) -> Iterator[tuple[ast.Compare, bool]]:

@@ -6,7 +6,6 @@ from collections.abc import Collection
 from dataflow.api.fixing.caps import raising
 from dataflow.api.fixing.edits import Edit, Patch, Point, Unfixable, insertion
 from dataflow.api.fixing.layout import Layout
-from dataflow.syntax.trees import dotted, last_name
 
 _LOOPS = ("WhileLoopPipeline", "whilelooppipeline")
 
@@ -14,7 +13,7 @@ _LOOPS = ("WhileLoopPipeline", "whilelooppipeline")
 def pipeline_cap(layout: Layout, start: Point, most: int, taken: Collection[str]) -> Patch:
     calls = [node for node in layout.nodes_at(start.line) if isinstance(node, ast.Call) and layout.start(node) == start]
     # In `WhileLoopPipeline(...)(x)`, the inner call is the one that builds it.
-    if not calls or not _is_our_loop(layout.tree, (call := calls[-1]).func):
+    if not calls or not _is_our_loop(layout.imported((call := calls[-1]).func)):
         raise Unfixable("of graphs, only a call of dataflow's own `WhileLoopPipeline` can be given a cap")
     given = {keyword.arg: keyword.value for keyword in call.keywords}
     if None in given:
@@ -59,17 +58,6 @@ def _append(layout: Layout, call: ast.Call, keywords: list[str]) -> Edit:
     return insertion(Point(*last.end), "," * (last.string != ",") + " " + ", ".join(keywords))
 
 
-def _is_our_loop(tree: ast.Module, callee: ast.expr) -> bool:
+def _is_our_loop(names: set[str]) -> bool:
     """AgentScope's classes are read as ours are, and take no `max_loop`."""
-    root, _, rest = dotted(callee).partition(".")
-    meanings = set()
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            package = f"{'.' * node.level}{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            named = (alias for alias in node.names if (alias.asname or alias.name.partition(".")[0]) in (root, "*"))
-            meanings |= {package + (root if alias.name == "*" else alias.name) for alias in named}
-    return bool(meanings) and all(
-        meaning.partition(".")[0] == "dataflow"
-        and (last_name(callee) if rest else meaning.rpartition(".")[2]) in _LOOPS
-        for meaning in meanings
-    )
+    return bool(names) and all(name.startswith("dataflow.") and name.rpartition(".")[2] in _LOOPS for name in names)

@@ -127,14 +127,31 @@ def test_the_cap_allows_just_that_many_passes(cap):
     assert trace(source, 0, stubborn=True) == [*[("call",)] * cap, ("raised", "RuntimeError")]
 
 
-@pytest.mark.parametrize(("off", "test"), [("None", "most is not None"), ("0", "most"), ("-1", "most > 0")])
-def test_a_limit_that_the_caller_sets_still_holds(off, test):
-    source = fixed(
-        f"def run(llm, most={off}):\n    n = 0\n    while True:\n        if {test} and n >= most:\n"
-        "            return n\n        n += 1\n        if llm.invoke().done:\n            break\n"
-    )
-    assert trace(source, 0, stubborn=True, most=60)[-2:] == [("call",), ("result", 60)]
-    assert trace(source, 0, stubborn=True) == [*[("call",)] * 25, ("raised", "RuntimeError")]
+@pytest.mark.parametrize(
+    ("off", "head"),
+    [
+        ("None", "while True:\n if most is not None and n >= most: break"),
+        ("0", "while True:\n if most and n >= most: break"),
+        ("-1", "while most < 0 or n < most:"),
+        ("None", "limit = most or sys.maxsize\nwhile n < limit:"),
+        ("float('inf')", "while n < most:"),
+        ("sys.maxsize", "while n < most:"),
+        ("None", "for _ in itertools.count() if most is None else range(most):"),
+    ],
+)
+def test_a_limit_that_the_caller_sets_still_holds(off, head):
+    body = f"n = 0\n{head}\n n += 1\n if llm.invoke().done: break\nreturn n\n"
+    source = fixed(f"import itertools, sys\ndef run(llm, most={off}):\n{indent(body, ' ')}")
+    assert trace(source, 0, stubborn=True, most=60)[-2:] == [("call",), ("result", 60)], source
+    assert trace(source, 0, stubborn=True) == [*[("call",)] * 25, ("raised", "RuntimeError")], source
+
+
+def test_a_higher_limit_of_the_loops_own_is_met_first():
+    body = "errors = 0\nwhile True:\n r = llm.invoke()\n if r.done: return\n if r.empty is None: continue\n"
+    body += " errors += 1\n if errors > 60: raise OSError\n"
+    source = fixed(f"def run(llm):\n{indent(body, ' ')}")
+    assert "RuntimeError" in source
+    assert trace(source, 0, stubborn=True) == [*[("call",)] * 61, ("raised", "OSError")]
 
 
 def test_a_fixed_pipeline_raises_at_its_cap():

@@ -135,7 +135,7 @@ FIXED = {
              while most is None or done < most:
         +        turns += 1
         +        if turns > 25 and most is None:
-        +            raise RuntimeError("The loop in run did not end in 25 turns or more")
+        +            raise RuntimeError("The loop in run did not end in 25 turns")
                  done += 1
                  if llm.invoke().done:
                      break
@@ -202,7 +202,7 @@ FIXED = {
              while step < most:
         +        turns += 1
         +        if turns > 25 and turns > most:
-        +            raise RuntimeError("The loop in run did not end in 25 turns or more")
+        +            raise RuntimeError("The loop in run did not end in 25 turns")
                  reply = llm.invoke(step)
                  if reply.done:
                      return
@@ -234,6 +234,13 @@ FIXED = {
 }
 
 REFUSED = {
+    "it goes through data": """
+        def run(llm, data, most=None):
+            for number, sample in enumerate(data.samples()):
+                if most is not None and number >= most:
+                    break
+                llm.invoke(sample)
+        """,
     "would swallow a cap's error": """
         def run(llm):
             while True:  # dataflow: ignore
