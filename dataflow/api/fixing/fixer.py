@@ -19,7 +19,7 @@ from dataflow.api.fixing.pipelines import pipeline_cap
 from dataflow.api.fixing.standing import Standing, is_worse, standing
 from dataflow.api.fixing.trials import Trials
 from dataflow.api.scan.survey import Listing
-from dataflow.errors import SourceError
+from dataflow.errors import SourceError, fault
 from dataflow.syntax.modules import Module
 
 if TYPE_CHECKING:
@@ -109,10 +109,10 @@ def plan_fixes(
             if twin := fixers.get(os.path.realpath(path)):
                 raise Unfixable(f"its file is the same as {twin.path}")
             fixers[os.path.realpath(path)] = fixer = _FileFixer(trials, path, findings, cap)
+        except Exception as error:
+            plan.refusals += [Refusal(finding, _reason(error)) for finding in findings]
+        else:
             fixer.fix()
-        except (Unfixable, SourceError) as error:
-            reason = f"the file {error}" if isinstance(error, SourceError) else str(error)
-            plan.refusals += [Refusal(finding, reason) for finding in findings]
         if progress:
             progress("Fixing", done, len(wanted))
     # A fix in one file may have made one in another provable.
@@ -153,8 +153,8 @@ class _FileFixer:
             self.pending = [one for one in self.pending if one.finding is not finding]
             try:
                 self.fixes.append(Fix(finding, self._choose(finding)))
-            except Unfixable as error:
-                self.pending.append(Refusal(finding, str(error)))
+            except Exception as error:
+                self.pending.append(Refusal(finding, _reason(error)))
         self.show(self.edits)
         return len(self.fixes) > before
 
@@ -242,6 +242,13 @@ class _FileFixer:
             for fix in self.fixes
             if not scopes.isdisjoint(map(layout.scope, layout.nodes_at(self.document.line_of(fix.finding))))
         }
+
+
+def _reason(error: Exception) -> str:
+    """Say why a finding is not fixed. A fault in one fix must not cost the others, or the report."""
+    if isinstance(error, SourceError):
+        return f"the file {error}"
+    return str(error) if isinstance(error, Unfixable) else fault(error)
 
 
 def _is_endless(loop: LoopReport) -> bool:
