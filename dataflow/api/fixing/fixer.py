@@ -16,7 +16,7 @@ from dataflow.api.fixing.documents import Document, open_document
 from dataflow.api.fixing.edits import Edit, Patch, Point, Unfixable, moved
 from dataflow.api.fixing.layout import Layout, Loop
 from dataflow.api.fixing.pipelines import pipeline_cap
-from dataflow.api.fixing.standing import Standing, is_worse, standing
+from dataflow.api.fixing.standing import Standing, can_worsen, is_worse, standing
 from dataflow.api.fixing.trials import Trials
 from dataflow.api.scan.survey import Listing
 from dataflow.errors import SourceError, fault
@@ -166,6 +166,10 @@ class _FileFixer:
     def edits(self) -> list[Edit]:
         return Revision(self.document, self.fixes).edits
 
+    def agrees_with(self, report: Report) -> bool:
+        """Whether a later check of the edited file is no worse than the one that its last fix passed."""
+        return not is_worse(self._now, self._standing(report, self.edits))
+
     def withdraw(self, fixes: list[Fix], reason: str) -> None:
         self.pending += [Refusal(fix.finding, reason) for fix in fixes]
         self.fixes = [fix for fix in self.fixes if fix not in fixes]
@@ -187,9 +191,12 @@ class _FileFixer:
             raise Unfixable(f"with the edit, the file could not be read: {error}") from None
         if draft.text.rstrip("\n") != self.document.edited_text(edits).rstrip("\n"):
             raise Unfixable("the edit would change how the rest of the file is read")
+        return self._standing(self._trials.report(self.path)[0], edits)
+
+    def _standing(self, report: Report, edits: list[Edit]) -> Standing:
         lines = self.document.lines
         origins = {moved(line, edits, lines): line for line in range(1, len(lines) + 1)}
-        return standing(self._trials.report(self.path)[0], self.path, origins)
+        return standing(report, self.path, origins)
 
     def _choose(self, finding: Finding) -> Patch:
         line = self.document.line_of(finding)
@@ -260,20 +267,27 @@ def _is_endless(loop: LoopReport) -> bool:
 def _spare_other_files(trials: Trials, listing: Listing, report: Report, fixers: list[_FileFixer]) -> None:
     """Withdraw the fixes of any file that costs a loop in another its proof, or that gives it a finding."""
     edited = {fixer.path: fixer for fixer in fixers if fixer.fixes}
-    paths = {loop.path for loop in report.loops if loop.path in listing.checked} if edited else set()
+    paths = {loop.path for loop in report.loops if edited and loop.path in listing.checked and can_worsen(loop)}
     for path in sorted(paths - trials.unaffected(paths)):
         if not (edited.keys() - {path}) or trials.module(path) is None:
             continue
         checked, read = trials.report(path)
         after = standing(checked, path)
         suspects = [fixer for other, fixer in edited.items() if other != path and other in read]
-        if not suspects:
+        if not suspects or (edited[path].agrees_with(checked) if path in edited else _agrees(report, checked, path)):
             continue
         for fixer in suspects:
             fixer.show([])
-        if is_worse(standing(trials.report(path)[0], path), after):
-            for fixer in suspects:
+        is_harmed = is_worse(standing(trials.report(path)[0], path), after)
+        for fixer in suspects:
+            if is_harmed:
                 edited.pop(fixer.path).withdraw(fixer.fixes, f"a cap would make a loop in {path} worse")
-        else:
-            for fixer in suspects:
+            else:
                 fixer.show(fixer.edits)
+
+
+def _agrees(scanned: Report, checked: Report, path: str) -> bool:
+    """Whether a file is plainly no worse than the scan found it, which saves checking it without the edits."""
+    loops = [loop for loop in scanned.loops if loop.path == path]
+    before = Report(loops, [finding for finding in scanned.findings if finding.path == path])
+    return not any(loop.cell for loop in loops) and not is_worse(standing(before, path), standing(checked, path))

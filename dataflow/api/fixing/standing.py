@@ -37,3 +37,8 @@ def standing(report: Report, path: str, origins: Mapping[int, int] | None = None
 def is_worse(before: Standing, after: Standing) -> bool:
     is_weaker = any(after.strength(line) < before.strength(line) for line in before.loops)
     return is_weaker or not after.alarms <= before.alarms or after.errors > before.errors
+
+
+def can_worsen(loop: LoopReport) -> bool:
+    """Whether a loop has a proof to lose, or is of a kind that is warned about."""
+    return loop.verdict in _STRENGTH or loop.role in ("agent", "retry")
