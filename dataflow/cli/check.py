@@ -106,12 +106,16 @@ def check(
             most = cap or DEFAULT_CAP
             return plan_fixes(listing, report, most, cache=not no_cache, separately=separately, progress=progress)
 
+    def new_in(report: Report) -> Report:
+        return report if known is None else baselines.compare(report, known, listing.checked).report
+
     report = everything()
     said: list[str] = []
     if fix or diff:
-        plan = planned(report if known is None else baselines.compare(report, known, listing.checked).report)
+        plan = planned(new_in(report))
         if not diff and (plan := plan.written()).revisions:
             report = everything()
+            plan = plan.leaving(new_in(report))
         said += notices.of_fixes(plan, written=not diff)
     if write_baseline:
         entries = baselines.write_baseline(write_baseline, report, listing.checked)

@@ -153,3 +153,12 @@ def test_a_baseline_that_cannot_be_written(name, said):
     write({"a.py": UNBOUNDED})
     result = command("check", "--write-baseline", name)
     assert (result.exit_code, said in result.stderr, Path("a.py").read_text()) == (2, True, UNBOUNDED)
+
+
+def test_a_function_or_a_script_with_too_many_calls_stays_known_as_it_moves():
+    program = "@cache\ndef ask(llm):\n    for _ in range(9):\n        llm.invoke()\n"
+    script = "for _ in range(9):\n    llm.invoke()\n"
+    write({"a.py": program, "b.py": script})
+    assert "Wrote 2 findings" in command("check", "--max-calls", "5", "--write-baseline", "known.json").stdout
+    write({"a.py": f"import os\n{program}\n{program.replace('ask', 'again')}", "b.py": f"import os\n{script}"})
+    assert against_the_baseline("--max-calls", "5")[0] == [("a.py", 8)]

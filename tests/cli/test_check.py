@@ -173,3 +173,10 @@ def test_wrong_usage(arguments, said):
     write({"a.py": UNBOUNDED, "app.py": "import dataflow\np = dataflow.ForLoopPipeline(str, 4)\n"})
     result = command("check", *arguments.split())
     assert (result.exit_code, said in result.stderr, Path("a.py").read_text()) == (2, True, UNBOUNDED)
+
+
+def test_max_calls_judges_the_fixed_code_and_overrides_the_setting():
+    write({"a.py": UNBOUNDED, "pyproject.toml": "[tool.dataflow]\nmax-calls = 3"})
+    result = command("check", "--fix", "--cap", "7", "--max-calls", "7")
+    assert (result.exit_code, "too-many-calls" in result.output) == (0, False)
+    assert [command("check", *flag).exit_code for flag in ([], ["--max-calls=6"], ["--max-calls=7"])] == [1, 1, 0]

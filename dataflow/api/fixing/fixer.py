@@ -77,6 +77,15 @@ class Plan:
             [Refusal(relocated(finding), reason) for finding, reason in refusals],
         )
 
+    def leaving(self, report: Report) -> Plan:
+        """Return the plan with a refusal for just those findings that a check of the fixed code still has."""
+        reasons = {(one.path, one.cell, one.line): reason for one, reason in self.refusals if is_runaway(one)}
+        refusals = [
+            Refusal(one, _has_no_fix(one) or reasons.get((one.path, one.cell, one.line), "it came after the fixes"))
+            for one in report.findings
+        ]
+        return Plan(self.revisions, refusals)
+
 
 def plan_fixes(
     listing: Listing,
@@ -91,10 +100,8 @@ def plan_fixes(
     plan = Plan()
     wanted: dict[str, list[Finding]] = {}
     for finding in report.findings:
-        if not is_runaway(finding):
-            plan.refusals.append(
-                Refusal(finding, "it is a note" if finding.severity == "note" else "its rule has no fix")
-            )
+        if reason := _has_no_fix(finding):
+            plan.refusals.append(Refusal(finding, reason))
         elif finding.path not in listing.checked:
             plan.refusals.append(Refusal(finding, "its file is not among the targets"))
         else:
@@ -249,6 +256,10 @@ class _FileFixer:
             for fix in self.fixes
             if not scopes.isdisjoint(map(layout.scope, layout.nodes_at(self.document.line_of(fix.finding))))
         }
+
+
+def _has_no_fix(finding: Finding) -> str:
+    return "" if is_runaway(finding) else "it is a note" if finding.severity == "note" else "its rule has no fix"
 
 
 def _reason(error: Exception) -> str:
