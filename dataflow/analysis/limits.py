@@ -159,3 +159,5 @@ FORMULA_SIZE = 80
 CEILING_OPTIONS = 6
 # Terms in one of those, past which the count is given up.
 CEILING_TERMS = 60
+# Calls that are put in for callbacks and recursion within one function. Each may lead to many more.
+CALLBACKS = 100

@@ -103,8 +103,8 @@ class Cost:
     @property
     def endless(self) -> Endless | None:
         """What makes it endless, whatever its pending calls cost."""
-        atoms = list(self.atoms())
-        return atoms[0] if len(atoms) == 1 and isinstance(atoms[0], Endless) else None
+        first = next(iter(self.options[0]), ())
+        return first[0] if len(first) == 1 and isinstance(first[0], Endless) else None
 
     @property
     def number(self) -> int | None:
@@ -146,7 +146,11 @@ def endless(subject: str, position: Position | None, fault: str) -> Cost:
 
 
 def greatest(costs: Iterable[Cost]) -> Cost:
-    return reduce(Cost.__or__, costs, ZERO)
+    found = ZERO
+    for cost in costs:
+        if (found := found | cost).endless:
+            break
+    return found
 
 
 def repeated(passes: Cost, whole: Cost, last: Cost) -> Cost:
@@ -156,11 +160,9 @@ def repeated(passes: Cost, whole: Cost, last: Cost) -> Cost:
     if (fewer := passes.less_one()) is not None:
         return fewer * whole + last
     # With no pass there is no last one, so the last is counted as a whole pass and what it has beyond that.
-    return greatest(
-        passes * Cost([one]) + Cost([_combined(other, one, int.__sub__)])
-        for one in whole.options
-        for other in last.options
-    )
+    dearer = [other for other in last.options if not Cost([other]) <= whole]
+    beyond = ((one, _combined(other, one, int.__sub__)) for one in whole.options for other in dearer)
+    return passes * whole | greatest(passes * Cost([one]) + Cost([more]) for one, more in beyond)
 
 
 def count(formula: Formula, blame: Blame) -> Cost:

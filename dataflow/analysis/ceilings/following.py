@@ -1,7 +1,8 @@
 """Follow a callable forwards, to wherever it is called or handed to a library.
 
-It is field-based (Feldthaus and others, 2013): an attribute is known by its name and class, and a container is one with
-its items. That keeps it small where the search of `facts.flow`, which must find every alias, takes in a whole package.
+It is field-based (Feldthaus and others, 2013): an attribute is known by its name and class, and nothing is followed
+backwards but a container that is filled. That keeps it small where the search of `facts.flow`, which must
+find every alias, takes in a whole package.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from typing import NamedTuple
 
 from dataflow.analysis import limits
 from dataflow.analysis.ceilings import libraries
+from dataflow.analysis.ceilings.holds import ITSELF, WRAPPED, Hold, key_of
 from dataflow.analysis.ceilings.objects import fields_in_order
 from dataflow.analysis.ceilings.receivers import Fit, fit
 from dataflow.analysis.facts import library
@@ -28,25 +30,15 @@ from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Storage, Variable
 from dataflow.analysis.ir.chains import is_attribute, is_prim, named, returns, users
 from dataflow.analysis.ir.ops import ARITHMETIC, IN_PLACE
 from dataflow.analysis.roles.models import Models
-from dataflow.analysis.roles.passes import is_written
+from dataflow.analysis.roles.passes import is_written, name_of
 from dataflow.analysis.roles.spelling import Callee, is_an_act, is_telling
 
 _PROPERTIES = ("builtins.property", "functools.cached_property")
 _PUTTING = library.GROWING | {"setdefault", "update"}
 _OF_CONTAINERS = library.READING | library.MUTATING
 _TAKING_APART = ("iter", "aiter", "next", "anext", "unpack", "tuple", "rest", "positional")
+_COPYING = frozenset([f"builtins.{name}" for name in "list tuple set sorted reversed".split()] + ["copy.deepcopy"])
 _ITSELF_AGAIN = ("__call__", "__func__", "__wrapped__")
-
-
-class Hold(NamedTuple):
-    """How a value stands to the callable."""
-
-    is_wrapped: bool = False  # It is a library's object, which may call it.
-    is_inside: bool = False  # It is a container that has it, or something taken from one.
-    is_property: bool = False
-
-
-ITSELF, WRAPPED, INSIDE = Hold(), Hold(is_wrapped=True), Hold(is_inside=True)
 
 
 class Attribute(NamedTuple):
@@ -114,8 +106,8 @@ class _Search:
                 self._attribute(node, hold)
         return self._found
 
-    def _forth(self, node: Node, hold: Hold) -> None:
-        if (node, hold) not in self._seen:
+    def _forth(self, node: Node, hold: Hold | None) -> None:
+        if hold is not None and (node, hold) not in self._seen:
             self._seen.add((node, hold))
             self._queue.append((node, hold))
 
@@ -142,7 +134,7 @@ class _Search:
                 (load, load.args[0]) for one in methods for load in named(one).get(name, ()) if is_attribute(load)
             ]
         for access, receiver in accesses:
-            is_used = hold.is_property or hold.is_inside or is_only_called(access)
+            is_used = hold.is_property or hold.may_be_a_container or is_only_called(access)
             verdict = fit(self._program, receiver, cls, name) if receiver else Fit.NO
             if verdict is Fit.YES or (verdict and is_used):
                 self._found.by_name.update([access] if verdict is Fit.BY_NAME else [])
@@ -171,7 +163,7 @@ class _Search:
                         self._forth(access.data, hold)
         for _, word, (namespace, *_) in self._program.uses.reflections_beside(variable.owner):
             if word == "globals":
-                self._forth(namespace, hold._replace(is_inside=True))
+                self._forth(namespace, hold.within(name))
         self._reflected(name, (module,), hold)
 
     def _attribute(self, attribute: Attribute, hold: Hold) -> None:
@@ -186,13 +178,12 @@ class _Search:
             if word == "getattr" and receiver and not hold.is_property and resolver.may_name(computed, name):
                 known = tuple(one for one in resolver.things(receiver) if one.kind in (*OF_A_CLASS, "module"))
                 if self._program.classes.may_meet(known, owners):
-                    self._forth(call, hold._replace(is_inside=True))
+                    self._forth(call, hold._replace(is_doubtful=True))
 
     def _use(self, value: Instruction, user: Instruction, hold: Hold) -> None:
-        inside = hold._replace(is_inside=True)
         match user.op:
             case Op.CALL:
-                if user.args[0] is value:
+                if user.args[0] is value and not hold.path:
                     self._called(user, hold)
                 for role, argument in zip(user.data, user.args[1:], strict=True):
                     if argument is value:
@@ -204,19 +195,19 @@ class _Search:
             case Op.STORE if user.args[-1] is value and user.data is not ITEM:
                 self._forth(Attribute(user.data, self._resolver.things(user.args[0])), hold)
             case Op.STORE if user.args[0] is not value:
-                self._put(user.args[0], inside)
+                is_slice = is_prim(user.args[1], "slice")
+                self._put(user.args[0], hold.buried() if is_slice else hold.within(key_of(user.args[1])))
             case Op.NEW:
-                self._forth(user, inside)
-            case Op.PRIM if user.data in ("append", "extend", "merge"):
-                self._forth(user.args[0], inside if user.args[1] is value else hold)
-            case Op.PRIM if user.data in _TAKING_APART or user.data in ARITHMETIC or user.data in IN_PLACE:
-                if hold.is_inside or hold.is_wrapped:
-                    self._forth(user, hold)
+                for place in (place for place, item in enumerate(user.args) if item is value):
+                    is_keyed = user.data == "dict" and place % 2
+                    self._forth(user, hold.within(key_of(user.args[place - 1]) if is_keyed else None))
+            case Op.PRIM:
+                self._primitive(value, user, hold)
             case Op.SUSPEND if user.data == "await":
                 self._forth(user, hold)
             case Op.SUSPEND:
-                self._result(user.code, inside)
-            case Op.RETURN if hold.is_inside or not _is_a_parameter(self._resolver, value):
+                self._result(user.code, hold.within() if user.data == "yield" else hold.buried())
+            case Op.RETURN if hold.may_be_a_container or not _is_a_parameter(self._resolver, value):
                 self._result(user.code, hold)
             case Op.CLOSURE:
                 for parameter in user.data.body.parameters:
@@ -226,15 +217,34 @@ class _Search:
             case Op.HAVOC:
                 self._found.is_lost = True
 
+    def _primitive(self, value: Instruction, user: Instruction, hold: Hold) -> None:
+        name = user.data
+        if name in ("append", "extend", "merge"):
+            if user.args[1] is value:
+                self._forth(user.args[0], hold.within() if name == "append" else hold.rekeyed())
+        elif name in ("next", "anext"):
+            self._forth(user, hold.item())
+        elif name == "positional" or (name == "unpack" and user.args[2].data is not None):
+            self._forth(user, hold.buried() if hold.may_be_a_container else None)
+        elif name in _TAKING_APART or name in ARITHMETIC or name in IN_PLACE:
+            self._forth(user, hold.rekeyed() or (hold if hold.is_wrapped else None))
+
     def _load(self, load: Instruction, hold: Hold) -> None:
         name = load.data
-        if name is ITEM or name in _ITSELF_AGAIN:
-            if hold.is_inside or name is not ITEM:
-                self._forth(load, hold)
-        elif hold.is_inside and name in _OF_CONTAINERS:
-            for call in users(load):
-                if direct_call(load, call) and name in (*library.TAKING, "values", "items", "keys", "copy", "popitem"):
-                    self._forth(call, hold)
+        if name is ITEM:
+            self._forth(load, hold.rekeyed() if is_prim(load.args[1], "slice") else hold.item(key_of(load.args[1])))
+        elif hold.may_be_a_container and name in _OF_CONTAINERS:
+            for call in (user for user in users(load) if direct_call(load, user)):
+                if name in library.TAKING:
+                    self._forth(call, hold.item(key_of(call.args[1]) if call.args[1:] else None))
+                elif name in ("values", "keys", "copy", "popitem", "union"):
+                    self._forth(call, hold.rekeyed())
+                elif name == "items":
+                    self._forth(call, (hold.rekeyed() or hold).within())
+        elif hold.path:
+            return
+        elif name in _ITSELF_AGAIN:
+            self._forth(load, hold)
         elif hold.is_wrapped and (is_only_called(load) or is_an_act(name) or name in ("func", "fn")):
             self._forth(load, WRAPPED)
 
@@ -271,11 +281,12 @@ class _Search:
                 self._forth(self._resolver.global_variable(module, container.data), hold)
             self._forth(Attribute(container.data, owners), hold)
         elif container.op is Op.LOAD or is_prim(container, *_TAKING_APART):
-            sources = container.args[:1]
+            self._put(container.args[0], hold.buried())
         elif container.op is Op.CALL:
             callee = container.args[0]
             sources = [one for code, _ in self._program.calls.targets(container).functions for one in returns(code)]
-            sources += callee.args[:1] if is_attribute(callee) and callee.data in library.TAKING else []
+            if is_attribute(callee) and callee.data in library.TAKING:
+                self._put(callee.args[0], hold.within())
         elif container.op is Op.PARAM:
             callers = self._follower.function(container.code)
             self._found.is_lost |= callers.is_lost
@@ -286,13 +297,19 @@ class _Search:
                 self._put(source, hold)
 
     def _argument(self, call: Instruction, value: Instruction, role: str, hold: Hold) -> None:
-        targets, inside = self._program.calls.targets(call), hold._replace(is_inside=True)
+        targets, is_spread = self._program.calls.targets(call), role in ("*", "**")
         for code, bound in targets.functions:
             for argument, parameter, _, _ in bindings(call, code, bound):
-                if argument is value:
-                    self._forth(parameter, inside if "*" in parameter.data.kind else hold)
-                    if _gives_back(self._resolver, parameter):
-                        self._forth(call, hold)
+                if argument is value and "*" in parameter.data.kind:
+                    self._forth(parameter, hold if is_spread else hold.within(role or None))
+                elif argument is value:
+                    given = hold.item(parameter.data.name if role == "**" else None) if is_spread else hold
+                    self._forth(parameter, given)
+                    self._forth(call, given if _gives_back(self._resolver, parameter) else None)
+        if is_spread:
+            if (item := hold.item()) is None:
+                return
+            hold = item
         is_unseen = bool(
             targets.externals or targets.is_indirect or (targets.method and not self._is_a_seen_method(call))
         )
@@ -305,7 +322,8 @@ class _Search:
                 is_unseen |= any(not str(base.of).startswith(library.PASSIVE_BASES) for base in bases)
         is_plain = all(map(is_standard, library_names(self._resolver, call.args[0])))
         if is_plain and targets.method in _PUTTING:
-            self._put(call.args[0].args[0], inside)
+            is_poured = targets.method.startswith(("extend", "update")) and not role.isidentifier()
+            self._put(call.args[0].args[0], hold.buried() if is_poured else hold.within())
         elif is_plain and targets.method in _OF_CONTAINERS and role != "key":
             if targets.method in library.TAKING:
                 self._forth(call, hold)
@@ -314,7 +332,7 @@ class _Search:
 
     def _to_a_library(self, call: Instruction, value: Instruction, role: str, hold: Hold) -> None:
         callee, targets = call.args[0], self._program.calls.targets(call)
-        names, wrapped = library_names(self._resolver, callee), hold._replace(is_wrapped=True, is_inside=False)
+        names = library_names(self._resolver, callee)
         is_a_method = is_attribute(callee) and (targets.method or any("()." in name for name in names))
         receiver = callee.args[0] if is_a_method and not self._is_seen(callee.args[0]) else None
         if any(name.startswith(_PROPERTIES) for name in names):
@@ -332,21 +350,34 @@ class _Search:
             if hold.is_wrapped or value is not call.args[1]:
                 self._forth(call, hold)
         elif names and all(libraries.only_looks(name, role, is_callable=hold == ITSELF) for name in names):
-            if hold.is_inside and any(library.effect_of(name) is not Effect.READS for name in names):
-                self._forth(call, hold)
+            if names == ["builtins.dict"] and role.isidentifier():
+                self._forth(call, hold.within(role))
+            elif all(name in _COPYING for name in names):
+                self._forth(call, hold.rekeyed())
+            elif hold.is_doubtful and any(library.effect_of(name) is not Effect.READS for name in names):
+                self._forth(call, hold.buried())
         elif libraries.only_keeps(names, targets.method) or (is_a_decorator(call) and callee.node is call.node):
-            self._forth(call, hold if hold.is_inside and names == ["functools.partial"] else wrapped)
+            self._forth(call, WRAPPED._replace(is_doubtful=hold.is_doubtful))
             if receiver and names and library.builds_a_pipeline(names[0]):
-                self._put(receiver, wrapped)
+                self._put(receiver, WRAPPED)
         else:
-            self._found.handed[call] = None
-            is_answered = is_written(call) and self._follower.models.direct(call) is Callee.MODEL
-            if not (is_answered or libraries.runs_a_pipeline(names) or libraries.calls_once(names, targets.method)):
-                self._found.is_lost |= targets.is_indirect and not targets.method and not hold.is_inside
-                if not hold.is_inside or not (targets.is_indirect or any(map(is_standard, names))):
-                    self._forth(call, wrapped)
-                if receiver and not hold.is_inside:
-                    self._put(receiver, wrapped)
+            self._hand_over(call, names, receiver, hold)
+
+    def _hand_over(self, call: Instruction, names: list[str], receiver: Instruction | None, hold: Hold) -> None:
+        """A library may call what it is given at once, or later through its result or the object that was asked."""
+        targets = self._program.calls.targets(call)
+        if is_written(call) and self._follower.models.direct(call) is Callee.MODEL:
+            if not hold.may_be_a_container or libraries.runs_its_tools(name_of(call)):
+                self._found.handed[call] = None
+            return
+        self._found.handed[call] = None
+        if libraries.runs_a_pipeline(names) or libraries.calls_once(names, targets.method):
+            return
+        self._found.is_lost |= targets.is_indirect and not targets.method and not hold.is_doubtful
+        if not hold.is_doubtful or (names and not any(map(is_standard, names))):
+            self._forth(call, WRAPPED)
+        if receiver and not hold.is_doubtful:
+            self._put(receiver, WRAPPED)
 
     def _is_a_seen_method(self, call: Instruction) -> bool:
         callee, codes = call.args[0], (code for code, _ in self._program.calls.targets(call).functions)

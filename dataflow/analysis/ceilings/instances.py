@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from dataflow.analysis.ceilings.following import INSIDE, ITSELF, Attribute, Follower, Hold, Node, Trail
+from dataflow.analysis.ceilings.following import Attribute, Follower, Node, Trail
+from dataflow.analysis.ceilings.holds import ITSELF, Hold
 from dataflow.analysis.facts.classes import decorators, receiver_of, statement_of
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.facts.things import Thing
@@ -47,7 +48,7 @@ def _declared(program: Program, cls: Code) -> Iterator[tuple[Node, Hold]]:
                 code = code_of(scope)
                 for parameter in code.body.parameters:
                     if parameter.data.annotation and word.search(module.source(parameter.data.annotation)):
-                        yield parameter, INSIDE
+                        yield parameter, ITSELF.buried()
                 for field, annotation in code.body.annotations.items() if code.kind == "class" else ():
                     if word.search(module.source(annotation)):
-                        yield Attribute(field, (Thing("instance", code, False),)), INSIDE
+                        yield Attribute(field, (Thing("instance", code, False),)), ITSELF.buried()

@@ -16,7 +16,7 @@ _TRANSPARENT = """
     chainlit.* streamlit.* textual.* mcp.* fastmcp.* pydantic.validate_call* async_lru.* cachetools.* agentops.*
     langsmith.traceable* langfuse*.observe* opentelemetry.* logfire.instrument* weave.op* mlflow.trace* traceloop.*
     langchain*.tool langchain*.tool() agents.function_tool* smolagents.tool strands.tool* crewai*.tool*
-    claude_agent_sdk.tool*
+    claude_agent_sdk.tool* lmnr.observe*
 """.split()
 _LOOKING = frozenset(
     [f"builtins.{name}" for name in "print str repr id hash type super".split()]
@@ -114,6 +114,11 @@ def runs_an_agent(written: str, names: list[str]) -> bool:
     said = words(method)
     subject = {*spelt(owner.rpartition(".")[2])[-1:], *said}
     return bool(said & _WHOLE_RUNS) or (bool(subject & _TEAMS) and said.isdisjoint(_TURNS))
+
+
+def runs_its_tools(written: str) -> bool:
+    """Whether a model call runs the functions that it is given as tools, as Gemini's does."""
+    return written.rpartition(".")[2].startswith(("generate_content", "send_message"))
 
 
 def is_a_batch(written: str) -> bool:

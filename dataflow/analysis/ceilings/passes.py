@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
-from dataflow.analysis.ceilings.costs import ONE, Blame, Cost, Endless, count, of_atom
+from dataflow.analysis.ceilings.costs import ONE, ZERO, Blame, Cost, Endless, count, of_atom
 from dataflow.analysis.ceilings.formulas import INFINITY, NONE, Formula, apply, make, substitute
 from dataflow.analysis.ceilings.parsing import Parser
 from dataflow.analysis.ceilings.paths import Passes
@@ -24,10 +25,12 @@ from dataflow.analysis.facts.resolver import Resolver
 from dataflow.analysis.ir import Block, Code, Instruction, Loop, Op
 from dataflow.analysis.ir.cfg import control_flow
 from dataflow.analysis.ir.chains import is_prim
+from dataflow.analysis.ir.ops import ORDERINGS
 from dataflow.analysis.logic.solver import solving
 from dataflow.analysis.logic.terms import or_
 from dataflow.analysis.report import LoopReport, Verdict
 from dataflow.syntax.modules import Module
+from dataflow.syntax.trees import last_name
 
 _CONDITION = re.compile(r"`([^`]+)`")
 _FAULTS = {
@@ -59,18 +62,43 @@ class Bounds:
     def reported(self, path: str, line: int, name: str) -> list[LoopReport]:
         return self._known.get((path, line, name), [])
 
+    def known_fault(self, site: Instruction) -> Cost:
+        """Return an endless cost if a loop that repeats an instruction has been shown not to end, and else 0."""
+        loop, found = site.block.loop, ZERO
+        while loop is not None:
+            blame = _blame(loop)
+            known = self.reported(*blame.position[:2], loop.name) if blame.position else []
+            if (
+                known
+                and known[0].verdict in ("unbounded", "infinite")
+                and site.block in control_flow(site.code).repeating(loop)
+            ):
+                found = _unbounded(blame, known[0].verdict)
+            loop = loop.parent
+        return found
+
     @solving()
     def of_loop(self, loop: Loop, costly: list[Block]) -> Passes:
         code = loop.header.code
-        assert code.module is not None
-        position = code.module.position(loop.node)
-        kind = "comprehension" if loop.origin == "comprehension" else f"`{loop.origin}` loop"
-        blame = Blame(f"the {kind} in `{code.qualname}`", position)
+        blame = _blame(loop)
         entries = control_flow(code).entries[loop.header.number]
-        known = self.reported(position.path, position.line, loop.name)
+        known = self.reported(*blame.position[:2], loop.name) if blame.position else []
         length = self._length(loop, blame)
         if length is not None and not known:
             return Passes(length)
+        if (
+            length is None
+            and loop.origin != "while"
+            and not _may_be_counted(loop)
+            and not (known and known[0].bound is not None)
+        ):
+            return Passes(
+                of_atom(
+                    Endless(
+                        blame._replace(fault="goes through a number of items that is not known before the call begins")
+                    )
+                )
+            )
         if len(entries) != 1:
             return Passes(_unbounded(blame, "unknown"))
         entry, behind = entries[0].source.end, _behind_a_test(loop, costly) if length is None else []
@@ -152,6 +180,24 @@ class Bounds:
     def dismantle(self) -> None:
         for program in self._programs.values():
             program.dismantle()
+
+
+def _blame(loop: Loop) -> Blame:
+    code, kind = loop.header.code, "comprehension" if loop.origin == "comprehension" else f"`{loop.origin}` loop"
+    return Blame(f"the {kind} in `{code.qualname}`", code.module.position(loop.node) if code.module else None)
+
+
+def _may_be_counted(loop: Loop) -> bool:
+    """Whether a walk through items of no known number is worth a proof: it has a step, or a test that may end it."""
+    if (
+        loop.origin == "for"
+        and isinstance(loop.node.iter, ast.Call)
+        and last_name(loop.node.iter) in ("range", "count", "islice")
+    ):
+        return True
+    own = [block for block in loop.blocks if block.loop is loop]
+    has_a_test = any(is_prim(step, *ORDERINGS, "eq") for block in own for step in block.instructions)
+    return has_a_test and bool(_behind_a_test(loop, loop.blocks))
 
 
 def _unbounded(blame: Blame, verdict: Verdict) -> Cost:

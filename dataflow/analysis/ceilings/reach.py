@@ -8,10 +8,11 @@ from typing import Literal, NamedTuple
 
 from dataflow.analysis import limits
 from dataflow.analysis.ceilings import seeds
-from dataflow.analysis.ceilings.following import ITSELF, Follower, Trail
+from dataflow.analysis.ceilings.following import Follower, Trail
+from dataflow.analysis.ceilings.holds import ITSELF
 from dataflow.analysis.ceilings.instances import classes_like, instances_of
 from dataflow.analysis.facts import library
-from dataflow.analysis.facts.classes import class_of, is_constructor, is_receiver, is_special, members
+from dataflow.analysis.facts.classes import class_of, is_constructor, is_special, members
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.facts.things import Thing
 from dataflow.analysis.ir import Code, Instruction, Op, Storage, Variable
@@ -166,7 +167,7 @@ class Reach:
                 self._take(Held(method), self._follower.follow([(user, ITSELF)]))
             elif not is_special(method.name):
                 is_inherited = is_attribute(user) and not self._resolver.classes.defines(instance, user.data)
-                for call in users(user) if is_inherited and not is_receiver(value) else ():
+                for call in users(user) if is_inherited and name_of(value) != "self" else ():
                     if call.op is Op.CALL and call.args[0] is user:
                         self._site(call, method).implied = held
             elif method.name not in _MANAGING and self._may_call_a_special(user, method.name):

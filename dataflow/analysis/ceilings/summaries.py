@@ -41,6 +41,7 @@ from dataflow.analysis.ceilings.values import Values
 from dataflow.analysis.facts.classes import class_of, decorators
 from dataflow.analysis.facts.flow import Tracer
 from dataflow.analysis.ir import Code, Instruction, Op
+from dataflow.analysis.ir.cfg import control_flow
 from dataflow.analysis.ir.chains import is_attribute, users
 from dataflow.analysis.roles.callees import is_a_stub
 from dataflow.analysis.roles.passes import name_of
@@ -58,23 +59,32 @@ class Summaries:
         self._known: dict[Code, Cost] = {}
         self._stack: list[Code] = []
         self._callees: dict[Code, dict[Code, None]] = {}
-        self._depth = 0
+        self._depth = self._steps = 0  # Of the callbacks that are put in for the function in hand.
         self.callers: dict[Code, dict[Code, None]] = {}  # Those that are more than a guess.
 
     def of(self, code: Code) -> Cost:
         if code not in self._known:
             self._stack.append(code)
-            depth, self._depth = self._depth, 0
+            waiting, self._depth, self._steps = (self._depth, self._steps), 0, 0
             try:
                 self._known[code] = self._summarise(code)
             finally:
                 self._stack.pop()
-                self._depth = depth
+                self._depth, self._steps = waiting
         return self._known[code]
 
     def _summarise(self, code: Code) -> Cost:
         sites = self._reach.sites.get(code, {})
         costs = {step: self._at(step, sites[step]) for step in sorted(sites, key=lambda step: step.order)}
+        is_live = control_flow(code).is_live
+        costs = {step: cost for step, cost in costs.items() if cost and is_live[step.block.number]}
+        # No loop need be proved for a function that is endless anyway. One that is known to be is the better reason.
+        if found := greatest(
+            map(self._bounds.known_fault, (step for step in costs if costs[step] >= ONE or costs[step].endless))
+        ):
+            return found
+        if found := greatest(cost for cost in costs.values() if cost.endless):
+            return found
         recurrence = Recurrence(code, dearest_path(code, costs, self._bounds.of_loop))
         if not recurrence.calls:
             return recurrence.cost
@@ -186,6 +196,8 @@ class Summaries:
                 # A class's constructors all run.
                 step = held.name.rpartition(".")[2] if held.form == "class" else ""
                 steps[step] = steps.get(step, ZERO) | self._call_held(site, source, held, callee, given)
+                if self._depth and steps[step].endless:
+                    return steps[step]
         return steps.pop("", ZERO) | sum(steps.values(), ZERO)
 
     def _call_held(self, site: Instruction, source: Instruction, held: Held, callee: Formula, given: Formula) -> Cost:
@@ -218,7 +230,7 @@ class Summaries:
     def enter(self, site: Instruction, function: Formula, given: Formula, *, is_sure: bool = True) -> Cost:
         """Return the cost of calling a closure."""
         code: Code = function.data
-        if function.kind != "closure" or self._depth >= limits.MODEL_DEPTH:
+        if function.kind != "closure" or self._depth >= limits.MODEL_DEPTH or self._steps > limits.CALLBACKS:
             return endless(_quoted(site), site.position, "goes through too many callbacks to follow")
         if code not in self._reach.sites:
             return ZERO
@@ -229,6 +241,7 @@ class Summaries:
         if code in self._stack:
             return of_atom(Pending(site, function, given))
         summary = self.of(code)
+        self._steps += self._depth > 0
         self._depth += 1
         try:
             return self._put_in(summary, bind(function, given, self._values.of), self._point(site, code))
@@ -260,7 +273,7 @@ class Summaries:
 
     def from_outside(self, code: Code) -> Cost:
         """Return the cost of calling a function by its name, so with its decorators, from code that is not seen."""
-        found = self.of(code)
+        found, self._steps = self.of(code), 0
         if not found.map(lambda atom: ZERO if _is_given_to_a_maker(atom, code) else of_atom(atom)):
             return ZERO  # It is a decorator's wrapper, and is counted with what it wraps.
         results = list(_decorated(code.made_by)) if code.made_by else []

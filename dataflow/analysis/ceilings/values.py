@@ -201,9 +201,12 @@ class Values:
             names = [thing.of for thing in things]
             if len(names) == 1 and (found := self._of_a_library(names[0], call)) is not None:
                 return found
+            if call.data == ("",) and all(map(libraries.is_transparent, names)):
+                is_a_function = self.of(given[0]).kind in ("closure", "param") and names[0].endswith("()")
+                if is_a_function or (is_a_decorator(call) and callee.node is call.node):
+                    return self.of(given[0])
             if call.data == ("",) and is_a_decorator(call) and callee.node is call.node:
-                is_plain = all(map(libraries.is_transparent, names))
-                return self.of(given[0]) if is_plain else make("wrapped", call, self.of(given[0]))
+                return make("wrapped", call, self.of(given[0]))
         if is_attribute(callee) and not any(call.data) and not any(t.kind in ("method", "function") for t in things):
             if callee.data == "get" and len(given) in (1, 2):
                 return self._item(call, callee.args[0], given[0], self.of(given[1]) if given[1:] else NONE)
@@ -211,16 +214,18 @@ class Values:
                 return self._no_longer(callee.args[0], call)
         if len(things) == 1 and things[0].kind == "class" and things[0].detail:
             return make("object", things[0].of, self.arguments(call), source=call)
-        if len(things) != 1 or things[0].kind not in ("function", "method"):
+        if not things or any(thing.kind not in ("function", "method") for thing in things):
             return UNKNOWN
         function, passed = self.of(callee), self.arguments(call)
-        if function.kind != "closure":
-            function = stranger(things[0].of)
+        made = function.args if function.kind == "either" else (function,)
+        if all(one.kind == "closure" for one in made):
+            return either(self._returned(one, passed, call) for one in made)
+        if len(things) > 1:
+            return UNKNOWN
         if things[0].kind == "method":
             is_own = is_attribute(callee) and callee.data == things[0].of.name
-            first = self.of(callee.args[0]) if is_own else UNKNOWN
-            passed = prefixed(first, passed)
-        return self._returned(function, passed, call)
+            passed = prefixed(self.of(callee.args[0]) if is_own else UNKNOWN, passed)
+        return self._returned(stranger(things[0].of), passed, call)
 
     def _returned(self, function: Formula, given: Formula, at: Instruction) -> Formula:
         code: Code = function.data

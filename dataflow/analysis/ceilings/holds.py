@@ -1,0 +1,47 @@
+"""How a value stands to the callable that is followed."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from dataflow.analysis import limits
+from dataflow.analysis.ir import Instruction, Op
+
+
+class Hold(NamedTuple):
+    """`path` has the keys that lead to it through containers, each None for any key; or is None for any depth."""
+
+    path: tuple[str | None, ...] | None = ()
+    is_wrapped: bool = False  # It is a library's object, which may call it.
+    is_doubtful: bool = False  # It has been in a container or been looked up, so the value is as likely plain data.
+    is_property: bool = False
+
+    @property
+    def may_be_a_container(self) -> bool:
+        return self.path != ()
+
+    def within(self, key: str | None = None) -> Hold:
+        """Return the hold of a container that has this value under a key."""
+        is_known = self.path is not None and len(self.path) < limits.HOLDER_DEPTH
+        return self._replace(path=(key, *(self.path or ())) if is_known else None, is_doubtful=True)
+
+    def item(self, key: str | None = None) -> Hold | None:
+        """Return the hold of the item under a key, if that may have one."""
+        if self.path is None:
+            return self
+        is_there = self.path and (key is None or self.path[0] in (None, key))
+        return self._replace(path=self.path[1:]) if is_there else None
+
+    def rekeyed(self) -> Hold | None:
+        """Return the hold of a container with the same items under other keys."""
+        return self if self.path is None else self._replace(path=(None, *self.path[1:])) if self.path else None
+
+    def buried(self) -> Hold:
+        return self._replace(path=None, is_doubtful=True)
+
+
+ITSELF, WRAPPED = Hold(), Hold(is_wrapped=True)
+
+
+def key_of(key: Instruction) -> str | None:
+    return key.data if key.op is Op.CONST and type(key.data) is str else None
