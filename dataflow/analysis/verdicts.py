@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 
 from dataflow.analysis import limits
@@ -11,7 +11,7 @@ from dataflow.analysis.cost.expressions import Bound
 from dataflow.analysis.logic.relation import Relation
 from dataflow.analysis.logic.solver import Memo, OutOfWork, Solver
 from dataflow.analysis.logic.terms import FALSE, TRUE, or_
-from dataflow.analysis.proof.conditions import find_condition
+from dataflow.analysis.proof.conditions import Conditional, find_condition
 from dataflow.analysis.proof.system import Theory
 from dataflow.analysis.proof.termination import Proof, by_clock, by_ranking, by_unrolling, prove
 from dataflow.analysis.report import Verdict
@@ -41,9 +41,9 @@ class Outcome:
 Way = Callable[[Solver, Relation], Outcome | None]
 
 
-def decide(relation: Relation, *, brief: Container[Way] = ()) -> Outcome:
-    """Try every way, the best verdict first. Unrolling is dear and seldom works, so it comes last."""
-    return first_of(relation, ranked, timed, conditional, infinite, unbounded, finite, brief=brief)
+def decide(relation: Relation, *, brief: Container[Way] = (), more: Iterable[Way] = ()) -> Outcome:
+    """Try every way, the best verdict first, with `more` ways to a proof. Unrolling is dear and seldom works."""
+    return first_of(relation, ranked, timed, conditional, *more, infinite, unbounded, finite, brief=brief)
 
 
 def prove_bounded(relation: Relation, solver: Solver | None = None) -> Outcome:
@@ -80,8 +80,10 @@ def timed(solver: Solver, relation: Relation) -> Outcome | None:
 
 def conditional(solver: Solver, relation: Relation) -> Outcome | None:
     found = find_condition(solver, relation)
-    if found is None:
-        return None
+    return None if found is None else under(found)
+
+
+def under(found: Conditional) -> Outcome:
     outcome = _proved("conditional", found.proof, found.clauses)
     outcome.off_by_default = found.off_by_default
     return outcome

@@ -10,28 +10,28 @@ from dataflow.analysis.encode.encoder import Encoder
 from dataflow.analysis.encode.encoding import Comparison
 from dataflow.analysis.encode.loops import Cycle
 from dataflow.analysis.encode.values import NUMERIC, Const, Value, amount, types
-from dataflow.analysis.ir import Block, Instruction, Op
+from dataflow.analysis.ir import Block, Instruction, Loop, Op
 from dataflow.analysis.ir.cfg import control_flow
 from dataflow.analysis.ir.chains import is_prim, users
 from dataflow.analysis.logic.relation import Var, variables
 from dataflow.analysis.logic.terms import Sort, Term, cases, linear, sub, subterms
-from dataflow.analysis.roles.spelling import words
+from dataflow.analysis.roles.dependence import is_in_a_handler
+from dataflow.analysis.roles.passes import each_pass_meets
+from dataflow.analysis.roles.spelling import names_a_count, names_a_limit, words
 from dataflow.analysis.rules.subject import Cap, Excerpt, Flaw
 from dataflow.analysis.witness.recurrence import Witness
 from dataflow.graph import Position
 
-_COUNTS = frozenset(
-    "attempt attempts retry retries tries try step steps turn turns round rounds iteration iterations iter "
-    "iters loop loops revision revisions failures errors calls budget remaining left depth".split()
-)
 _VAGUE_COUNTS = frozenset({"i", "n", "k", "count", "counter", "cnt", "num"})
-_LIMITS = frozenset({"max", "limit", "cap", "maximum"})
 
 
 class DefeatedCap(NamedTuple):
     cap: Cap
     is_named_as_one: bool
     is_in_handler: bool
+    is_an_exit: bool  # The loop leaves on it, and not on something that it bears on.
+    is_always_stepped: bool
+    is_assigned: bool  # The counter is given a number to start from, as a limit that is a parameter is not.
 
 
 def find_defeated_cap(encoder: Encoder, witness: Witness) -> DefeatedCap | None:
@@ -41,7 +41,9 @@ def find_defeated_cap(encoder: Encoder, witness: Witness) -> DefeatedCap | None:
     inside.sort(key=lambda one: one.site.time)
     found = [cap for one in inside if _decides(witness, cycle, one) for cap in _as_cap(witness, cycle, one)]
     return min(
-        found, key=lambda one: (one.is_in_handler, not one.is_named_as_one, one.cap.flaw is Flaw.STILL), default=None
+        found,
+        key=lambda one: (one.is_in_handler, not one.is_named_as_one, one.cap.flaw is Flaw.STILL, not one.is_assigned),
+        default=None,
     )
 
 
@@ -56,7 +58,7 @@ def _as_cap(witness: Witness, cycle: Cycle, comparison: Comparison) -> Iterator[
         if system.depends(system.theory.rewrite(amount(limit))) != (False, False):
             continue
         text = counted.text
-        said, flaw = words(text), _flaw(witness, step, counter, limit)
+        flaw = _flaw(witness, step, counter, limit)
         if flaw is None or (flaw is Flaw.STILL and not _looks_like_a_counter(counted, counter, limit)):
             continue
         blocks = cycle.loop.blocks if cycle.loop else cycle.frame.code.blocks
@@ -67,7 +69,12 @@ def _as_cap(witness: Witness, cycle: Cycle, comparison: Comparison) -> Iterator[
         outer = comparison.site.within(cycle.frame)
         assert outer is not None
         yield DefeatedCap(
-            cap, bool(said & _COUNTS or words(limiting.text) & _LIMITS), _is_in_handler(outer.block, cycle)
+            cap,
+            names_a_count(text) or names_a_limit(limiting.text),
+            is_in_a_handler(outer.block, cycle.header),
+            _is_an_exit(cycle, comparison),
+            cycle.loop is not None and bool(steps) and _is_always_stepped(cycle.loop, steps),
+            type(counter) is Const and counter.value in (0, 1),
         )
 
 
@@ -87,21 +94,16 @@ def _looks_like_a_counter(counted: Instruction, counter: Value, limit: Value) ->
     """Any two fixed numbers look like a cap that stands still, so it takes a name or a literal start to make one."""
     text = counted.text
     said = words(text)
-    if text.isupper() or (type(limit) is Const and limit.value == 0 and not said & _COUNTS):
+    if text.isupper() or (type(limit) is Const and limit.value == 0 and not names_a_count(text)):
         return False
     is_literal = type(counter) is Const and type(counter.value) is int and counter.value in (0, 1)
-    counts = bool(said & (_COUNTS | _VAGUE_COUNTS)) and not said & _LIMITS and "len" not in said
+    counts = (names_a_count(text) or bool(said & _VAGUE_COUNTS)) and not names_a_limit(text) and "len" not in said
     return counts or (is_literal and isinstance(counted.node, ast.Name))
 
 
-def _is_in_handler(start: Block, cycle: Cycle) -> bool:
-    flow = control_flow(cycle.frame.code)
-    block: Block | None = start
-    while block is not None and block is not cycle.header:
-        if is_prim(block.instructions[0], "caught"):
-            return True
-        block = flow.dominator[block.number]
-    return False
+def _is_always_stepped(loop: Loop, steps: list[Instruction]) -> bool:
+    sums = {store.block for store in steps if store.args[-1].op is Op.PRIM}
+    return bool(sums) and each_pass_meets(loop, sums)
 
 
 def _is_number(value: Value) -> bool:
@@ -143,17 +145,29 @@ def _decides(witness: Witness, cycle: Cycle, comparison: Comparison) -> bool:
     site = comparison.site
     if site.block.loop is not (cycle.loop if site.frame is cycle.frame else None):
         return False
-    values = [site.instruction]
-    for value in values:
-        values += [user for user in users(value) if is_prim(user, "truth", "not")]
-    branches = [user.block for value in values for user in users(value) if user.op is Op.BRANCH]
-    if site.frame is cycle.frame and cycle.loop is not None and branches:
-        repeating = control_flow(cycle.frame.code).repeating(cycle.loop)
-        tick = next(one for block in cycle.loop.blocks for one in block.instructions if one.op is Op.TICK)
-        if site.instruction.order < tick.order or any(target not in repeating for target in branches[0].targets):
-            return True
+    if site.frame is cycle.frame and _is_an_exit(cycle, comparison):
+        return True
     if comparison.outcome.op == "const":
-        return site.frame is not cycle.frame and (cycle.frame.code.kind == "graph" or not branches)
+        return site.frame is not cycle.frame and (cycle.frame.code.kind == "graph" or not _branches(comparison))
     tests = {term for term in subterms([comparison.outcome]) if term.op in ("le", "eq")}
     flags = (var.next() for var in witness.system.heads if var.sort is Sort.BOOL)
     return not tests.isdisjoint(subterms([cycle.back, *flags]))
+
+
+def _is_an_exit(cycle: Cycle, comparison: Comparison) -> bool:
+    """One in a helper is taken for one."""
+    site, branches = comparison.site, _branches(comparison)
+    if site.frame is not cycle.frame:
+        return True
+    if cycle.loop is None or not branches:
+        return False
+    repeating = control_flow(cycle.frame.code).repeating(cycle.loop)
+    tick = next(one for block in cycle.loop.blocks for one in block.instructions if one.op is Op.TICK)
+    return site.instruction.order < tick.order or any(target not in repeating for target in branches[0].targets)
+
+
+def _branches(comparison: Comparison) -> list[Block]:
+    values = [comparison.site.instruction]
+    for value in values:
+        values += [user for user in users(value) if is_prim(user, "truth", "not")]
+    return [user.block for value in values for user in users(value) if user.op is Op.BRANCH]

@@ -8,6 +8,7 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 
 from dataflow.analysis import limits
+from dataflow.analysis.checking.budgets import budgeted
 from dataflow.analysis.cost.expressions import Bound
 from dataflow.analysis.encode.encoder import Encoder
 from dataflow.analysis.encode.encoding import Lessons, Restart, TooLarge
@@ -40,7 +41,7 @@ def decide_loop(program: Program, code: Code, loop: Loop, *, matters: Callable[[
         quick = _quickly(attempt) if code.kind != "graph" and _may_count(loop) else None
         if quick is None:
             if code.kind == "graph" or matters():
-                return _closely(attempt, () if code.kind == "graph" else (finite,))
+                return _closely(attempt, () if code.kind == "graph" else (finite,), (budgeted,))
             return _closely(partial(attempt, brief=True), (finite, unbounded, infinite))
         if not _is_worth_a_closer_look(program, loop, quick):
             return quick
@@ -73,9 +74,9 @@ def _quickly(attempt: Callable[..., Decision]) -> Decision | None:
     return found if found.outcome.proof is not None else None
 
 
-def _closely(attempt: Callable[..., Decision], brief: tuple[Way, ...]) -> Decision:
+def _closely(attempt: Callable[..., Decision], brief: tuple[Way, ...], more: tuple[Way, ...] = ()) -> Decision:
     """Most loops have no proof even on a kind reading of who writes what, and are spared the thorough one."""
-    judge = partial(decide, brief=brief)
+    judge = partial(decide, brief=brief, more=more)
     hasty = attempt(judge, hasty=True)
     assert hasty.encoder is not None
     needs_more = hasty.outcome.proof is not None or hasty.outcome.verdict == "infinite" or hasty.encoder.is_unsure

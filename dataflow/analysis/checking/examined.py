@@ -21,6 +21,7 @@ from dataflow.analysis.proof.system import Theory
 from dataflow.analysis.reasons import remark
 from dataflow.analysis.report import Remark, Role
 from dataflow.analysis.roles import Recursion, Roles
+from dataflow.analysis.roles.spelling import counts_attempts, counts_failures
 from dataflow.analysis.rules.subject import Cap, Examined, Flaw, Restraint
 from dataflow.graph import Position
 
@@ -91,6 +92,10 @@ class Statement(Encoded):
         return self.roles.is_attended(self.loop)
 
     @cached_property
+    def is_echo(self) -> bool:
+        return isinstance(self.loop, Recursion) and len(self.loop.cycle) > 1 and not self.roles.speaks_for(self.loop)
+
+    @cached_property
     def role(self) -> Role:
         return self.roles.role(self.loop)
 
@@ -117,7 +122,22 @@ class Statement(Encoded):
     def cap(self) -> Cap | None:
         if self.defeated is None:
             return None
-        cap, is_named_as_one, is_in_handler = self.defeated
-        if is_in_handler and (cap.flaw is Flaw.RESET or (self.agent and not self.retries)):
+        found, cap = self.defeated, self.defeated.cap
+        if found.is_in_handler and (cap.flaw is Flaw.RESET or (self.agent and not self.retries)):
             return None  # It counts failures, or failures in a row, and does that properly.
-        return cap if is_named_as_one or self.agent or self.retries else None
+        if cap.flaw is Flaw.STILL and self.restraint.limit == cap.comparison.text:
+            return None  # A library keeps the count.
+        if cap.flaw is Flaw.RESET and not found.is_always_stepped:
+            return None  # It counts something in a row: a pass either adds to it or sets it back.
+        if cap.flaw is Flaw.SKIPPED and self.role == "agent" and _counts_failures(cap) and not self._fails:
+            return None
+        return cap if self.agent or self.retries or (found.is_named_as_one and found.is_an_exit) else None
+
+    @property
+    def _fails(self) -> bool:
+        """Whether something goes wrong in the pass that repeats."""
+        return isinstance(self.loop, Loop) and not set(self.roles.failures(self.loop)).isdisjoint(self.taken)
+
+
+def _counts_failures(cap: Cap) -> bool:
+    return counts_failures(cap.counter) or counts_attempts(cap.counter)

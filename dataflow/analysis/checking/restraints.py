@@ -35,9 +35,7 @@ def restraint_of(roles: Roles, loop: Loop | Recursion, outcome: Outcome) -> Rest
 
 def _restraint(runaway: Runaway, *, has_witness: bool) -> Restraint:
     def counts(limiter: Limiter) -> bool:
-        # The prover knows more of a plain count than this guess does. It cannot know what a library or a source does.
-        is_exact = limiter.kind == "count" or (limiter.kind == "length" and limiter.test.data in ("eq", "ne"))
-        return not (has_witness and is_exact)
+        return not (has_witness and runaway.is_exact(limiter))
 
     if (path := runaway.path(counts)) is not None:
         return Restraint("", remarks=_remarks(runaway, path))
@@ -49,7 +47,8 @@ def _restraint(runaway: Runaway, *, has_witness: bool) -> Restraint:
         limiter, why = next(iter(off.items()))
         return Restraint(limiter.test.text, why)
     enough = (one for one in holding if runaway.path(lambda other, one=one: other is one) is None)  # type: ignore[misc]
-    return Restraint(next(enough, holding[0]).test.text)
+    limiter = next(enough, holding[0])
+    return Restraint(limiter.test.text, is_data=limiter.kind in ("work", "source"))
 
 
 def _remarks(runaway: Runaway, path: list[Block]) -> list[Remark]:

@@ -74,6 +74,8 @@ def arithmetic(e: Encoding, site: Site) -> Value:
         found.shape = found.shape._replace(is_odd=shape_of(left).is_odd or shape_of(right).is_odd)
         found.is_checked = True
         return found
+    if name in ("add", "sub") and type(right) is not Const:
+        e.sums.append(site)
     if name == "sub" and type(right) is Choice and left in (right.then, right.otherwise) and is_infinite(left) is FALSE:
         # As in `left -= min(step, left)`: a float less itself is exactly 0.
         rests = [

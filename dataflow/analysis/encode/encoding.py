@@ -120,6 +120,7 @@ class Encoding(ABC):
         self.relations: dict[tuple[Frame, Loop | None], Relation] = {}
         self.conditions: dict[Site, Term] = {}  # Of each branch, and of each raise that has a handler.
         self.comparisons: list[Comparison] = []
+        self.sums: list[Site] = []  # Where something that is no constant is added or taken away.
         self.notes: dict[str, None] = {}
         self.length_assumptions: list[Unknown] = []
         self.obstacles: dict[Value | Term, str] = {}  # Why a value is not known, where that is worth saying.

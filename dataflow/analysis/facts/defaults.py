@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 
 from dataflow.analysis.facts.calls import bindings
-from dataflow.analysis.facts.flow import Tracer
+from dataflow.analysis.facts.flow import Flow, Tracer
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.facts.things import external
-from dataflow.analysis.ir import Code, Instruction, Op, Storage, Variable
-from dataflow.analysis.ir.chains import is_attribute, is_prim, users
+from dataflow.analysis.ir import Instruction, Op, Storage, Variable
+from dataflow.analysis.ir.cfg import control_flow
+from dataflow.analysis.ir.chains import is_attribute, is_prim, tested, users
 
 # `sys.maxsize` where the code may run, whatever it is here.
 MAXSIZE = 2**63 - 1
@@ -30,12 +31,13 @@ def defaults_of(program: Program, tracer: Tracer, value: Instruction, *, every: 
     found: list[object] = []
     queue = [value]
     for current in queue:
-        for origin in (current, *tracer.origins(current).origins):
+        flow = tracer.origins(current)
+        for origin in dict.fromkeys([current, *flow.origins, *(one for one in flow.sources if one.op is Op.CALL)]):
             if (inner := _converted(origin)) is not None:
                 queue += [] if inner in queue else [inner]
             elif (fallback := _fallback(origin)) is not None:
                 found += [None] if fallback is origin else _constants(program, fallback)
-            elif every or any(_gives_a_default(program, tracer, origin, user) for user in users(origin)):
+            elif every or any(_gives_a_default(program, tracer, flow, origin, user) for user in users(origin)):
                 found += _constants(program, origin)
     return list(dict.fromkeys(found))
 
@@ -55,7 +57,7 @@ def _fallback(call: Instruction) -> Instruction | None:
     return call.args[2] if call.args[2:] else call
 
 
-def _gives_a_default(program: Program, tracer: Tracer, value: Instruction, user: Instruction) -> bool:
+def _gives_a_default(program: Program, tracer: Tracer, flow: Flow, value: Instruction, user: Instruction) -> bool:
     if user.op is Op.STORE:
         is_variable = type(user.data) is Variable
         is_member = is_variable and user.data.storage is Storage.MEMBER
@@ -66,18 +68,40 @@ def _gives_a_default(program: Program, tracer: Tracer, value: Instruction, user:
             or (type(user.data) is str and user.code.name == "__init__" and user.block.number == 0)
         )
     if user.op is Op.CLOSURE:
-        return not _is_always_given(program, tracer, user.data, user.args.index(value))
+        taken = (one for one in user.data.body.parameters if one.data.default is not None)
+        return any(
+            not _is_always_given(program, tracer, one) and not (value.data is None and _is_replaced(program, flow, one))
+            for one in taken
+            if user.args[one.data.default] is value
+        )
     return user.op is Op.CALL and (user.code.kind == "class" or "default" in user.data)
 
 
-def _is_always_given(program: Program, tracer: Tracer, code: Code, default: int) -> bool:
-    """Whether a function is private, and each call of it has an argument in place of one of its defaults."""
+def _is_replaced(program: Program, flow: Flow, parameter: Instruction) -> bool:
+    """Whether a function puts another value in place of a parameter that is `None`, and that value is a limit."""
+    code = parameter.code
+    for branch in (block for block in code.blocks if block.end.op is Op.BRANCH):
+        test, truth = tested(branch.end)
+        is_of_none = is_prim(test, "is")
+        if (test.args[0] if is_of_none else test).data is code.variables[parameter.data.name]:
+            otherwise = branch.targets[truth != is_of_none]
+            stored = [
+                one.args[-1] for one in otherwise.instructions if one.op is Op.STORE and one.args[-1] in flow.sources
+            ]
+            if stored and len(control_flow(code).entries[otherwise.number]) == 1:
+                return not any(one is None or is_no_limit(one) for one in _constants(program, stored[0]))
+    return False
+
+
+def _is_always_given(program: Program, tracer: Tracer, parameter: Instruction) -> bool:
+    """Whether a function is private, and each call of it has an argument for a parameter."""
+    code = parameter.code
     if not code.name.startswith("_") or code.name.endswith("__"):
         return False
     calls = [call for call in tracer.callers(code).calls if call.op is Op.CALL]
     return bool(calls) and all(
         any(
-            taker.data.default == default and not is_spread
+            taker is parameter and not is_spread
             for _, taker, is_spread, _ in bindings(call, code, program.calls.offsets(call, code)[-1])
         )
         for call in calls

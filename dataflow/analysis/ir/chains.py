@@ -87,3 +87,11 @@ def base_of(value: Instruction) -> Instruction:
     while is_attribute(value):
         value = value.args[0]
     return value
+
+
+def tested(branch: Instruction) -> tuple[Instruction, bool]:
+    """Return the value whose truth a branch tests, and which truth leads to its first target."""
+    value, truth = branch.args[0], True
+    while is_prim(value, "truth", "not"):
+        value, truth = value.args[0], truth != (value.data == "not")
+    return value, truth

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -49,15 +49,18 @@ class _Candidate:
     clauses: list[Clause]  # Weakest first.
 
 
-def find_condition(solver: Solver, relation: Relation) -> Conditional | None:
-    system = Theory(solver, assumptions(relation)).shallow_system(relation)
+def find_condition(solver: Solver, relation: Relation, granted: Mapping[Term, str] | None = None) -> Conditional | None:
+    """`granted` has claims about each pass, with their wording. They are part of any condition that is found."""
+    theory = Theory(solver, assumptions(relation))
+    base = and_(*map(theory.rewrite, granted or ()))
+    system = Theory(solver, theory.assumed, base).shallow_system(relation)
     attempts: list[Attempt] = [by_ranking] if numeric_measures(system) else []
     attempts += [by_clock] if any(var.role is Role.CLOCK for var in system.inputs) else []
     caps, switches = _candidates(system) if attempts else ([], [])
     for attempt in attempts:
 
         def works(chosen: dict[int, Clause], attempt: Attempt = attempt) -> bool:
-            given = and_(*(clause.term for clause in chosen.values()))
+            given = and_(base, *(clause.term for clause in chosen.values()))
             if attempt is by_ranking and can_stall(system, given):
                 return False
             proof = attempt(Theory(solver, system.theory.assumed, given), relation)
@@ -66,19 +69,22 @@ def find_condition(solver: Solver, relation: Relation) -> Conditional | None:
         # Every limit at its strongest, and at most one switch; then as little of that as will do.
         strongest = {index: setting.clauses[-1] for index, setting in enumerate(caps)}
         settings = caps + switches
-        trials: list[dict[int, Clause]] = [{}] if caps else []
+        trials: list[dict[int, Clause]] = [{}] if caps or granted else []
         trials += [{len(caps) + i: c} for i, s in enumerate(switches) for c in s.clauses]
         chosen = next((both for trial in trials if works(both := strongest | trial)), None)
         if chosen is None:
             continue
         for index in list(strongest):
             others = {key: clause for key, clause in chosen.items() if key != index}
-            weaker = [others] * bool(others) + [others | {index: clause} for clause in settings[index].clauses[:-1]]
+            weaker = [others] * bool(others or granted) + [
+                others | {index: clause} for clause in settings[index].clauses[:-1]
+            ]
             chosen = next((trial for trial in weaker if works(trial)), chosen)
-        proof = prove(solver, relation, attempt, and_(*(clause.term for clause in chosen.values())))
+        proof = prove(solver, relation, attempt, and_(base, *(clause.term for clause in chosen.values())))
         if proof is not None:
             off = (text for index, clause in chosen.items() for text in _defaults_that_fail(settings[index], clause))
-            return Conditional(proof, [f"`{clause.text}`" for clause in chosen.values()], next(off, ""))
+            clauses = [*(f"`{clause.text}`" for clause in chosen.values()), *(granted or {}).values()]
+            return Conditional(proof, list(dict.fromkeys(clauses)), next(off, ""))
     return None
 
 

@@ -31,14 +31,6 @@ def is_temporary(place: Hashable | None) -> bool:
     return isinstance(place, Variable) and "%" in place.name
 
 
-def tested(branch: Instruction) -> tuple[Instruction, bool]:
-    """Return the value whose truth a branch tests, and which truth leads to its first target."""
-    value, truth = branch.args[0], True
-    while is_prim(value, "truth", "not"):
-        value, truth = value.args[0], truth != (value.data == "not")
-    return value, truth
-
-
 @per_code
 def _onward(code: Code) -> list[int]:
     """For each block, as bits, those that follow it with no exception and no back edge. It is among them."""
@@ -67,21 +59,21 @@ def only_after(branch: Block, side: int) -> Iterator[Block]:
         bits &= bits - 1
 
 
+def dominators(block: Block, start: Block | None = None) -> Iterator[Block]:
+    """Yield a block, and those since `start` that every way to it goes through, nearest first."""
+    table = control_flow(block.code).dominator
+    above: Block | None = block
+    while above is not None and (start is None or above.number >= start.number):
+        yield above
+        above = table[above.number]
+
+
 def controllers(block: Block, start: Block | None = None) -> Iterator[tuple[Block, int]]:
     """Yield the branches since `start` that decide whether a block runs, nearest first, with the side that runs it."""
-    dominators = control_flow(block.code).dominator
-    above = dominators[block.number]
-    while above is not None and (start is None or above.number >= start.number):
+    for above in reversed(block.code.blocks[start.number if start else 0 : block.number]):
         if len(successors(above, raising=False)) == 2:
             yield from ((above, side) for side in (0, 1) if _only_after(above, side) >> block.number & 1)
-        above = dominators[above.number]
 
 
 def is_in_a_handler(block: Block, start: Block | None = None) -> bool:
-    dominators = control_flow(block.code).dominator
-    above: Block | None = block
-    while above is not None and above is not start:
-        if is_prim(above.instructions[0], "caught"):
-            return True
-        above = dominators[above.number]
-    return False
+    return any(is_prim(above.instructions[0], "caught") for above in dominators(block, start))

@@ -13,7 +13,7 @@ from dataflow.analysis.facts.classes import is_constructor
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.facts.summaries import data_slice, is_deliberate
 from dataflow.analysis.ir import Block, Code, Instruction, Op, Storage, Variable
-from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim, per_code, returns, users
+from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim, per_code, returns, tested, users
 from dataflow.analysis.ir.ops import ARITHMETIC, IN_PLACE, ORDERINGS
 from dataflow.analysis.roles import spelling
 from dataflow.analysis.roles.callees import decorated, functions_of, is_a_stub
@@ -24,7 +24,6 @@ from dataflow.analysis.roles.dependence import (
     name_of_place,
     only_after,
     place_of,
-    tested,
 )
 from dataflow.analysis.roles.passes import calls_in, each_call_meets, name_of
 from dataflow.analysis.roles.sketch import Sketch
@@ -201,15 +200,26 @@ class Limiters:
                 return []
             left, right = (self.operands_of(one, calls) for one in step.args)
             found = [*self._measuring(step, left, right), *self._measuring(step, right, left)]
-            return found or _by_name(source, left, right) or _by_name(source, right, left)
+            named = ((left, right), (right, left)) if not found else ()
+            return (
+                found
+                or [one for a, b in named if not self._stands_still(a[0].step) for one in _by_name(source, a, b)][:1]
+            )
         if step.op is Op.LOAD and any(is_prim(user, "truth") for user in users(step)):
             counters = [one for one in self._counters(step, [source]) if _is_counted_down(self._stores(step))]
             if counters or (is_temporary(step.data) or _stores_of(step)):
                 return counters
+        if calls and is_attribute(step) and _is_a_latch(step):
+            return [Limiter("source", step)]
         is_opaque = (is_attribute(step) or step.op is Op.CALL) and not calls
         if is_opaque and spelling.tests_a_limit(name_of(step)) and not self.callees(step):
             return [Limiter("budget", step)]
         return []
+
+    def _stands_still(self, load: Instruction) -> bool:
+        """Whether an attribute is the project's own, and is only ever given constants."""
+        stores = self._stores(load) if is_attribute(load) else []
+        return bool(stores) and all(store.args[-1].op is Op.CONST for store in stores)
 
     def _measuring(self, test: Instruction, measure: list[Source], limit: list[Source]) -> list[Limiter]:
         clocks = [one for one in measure if one.step.op is Op.CALL and name_of(one.step).split(".")[-1] in _CLOCKS]
@@ -236,6 +246,7 @@ class Limiters:
 
     def _counters(self, test: Instruction, measure: list[Source]) -> list[Limiter]:
         found: dict[Hashable, Limiter | None] = {}
+        is_a_length = any(one.step.op is Op.CALL and name_of(one.step) == "len" for one in measure)
         for step, _ in measure:
             place = place_of(step)
             if is_prim(step, "next", "anext") and step.block in self._inside and step.block is self._blocks[0]:
@@ -243,17 +254,16 @@ class Limiters:
             elif step.op is Op.PARAM and step.code is self._code and self._again:
                 found[step] = self._depth(test, step)
             elif place is not None and place not in found and not is_temporary(place):
-                is_measured = any(user.op is Op.CALL and name_of(user) == "len" for user in users(step))
-                found[place] = self._length(test, step) if is_measured else self._counter(test, step)
+                found[place] = self._counter(test, step) or (self._length(test, step) if is_a_length else None)
         return [one for one in found.values() if one is not None]
 
     def _counter(self, test: Instruction, load: Instruction) -> Limiter | None:
-        stores = self._stores(load)
-        steps = [store for store in stores if _is_a_step(store)]
+        stores = [one for store in self._stores(load) for one in _arms(store)]
+        steps = [store for store in stores if _is_a_step(store, place_of(load))]
         name = name_of_place(place_of(load))
         if type(load.data) is Variable and load.data.storage is Storage.LOCAL:
             steps = [store for store in steps if store.block in self._inside]
-        if not steps:
+        if not steps or any(one.op is Op.CALL and name_of(one) == "len" for one in users(load)):
             return None
         resets = [store for store in stores if store.args[-1].op is Op.CONST and not is_constructor(store.code)]
         elsewhere = {store.code for store in resets} - {self._code}
@@ -310,9 +320,15 @@ class Limiters:
     def _is_general(self, limiter: Limiter, source: Source) -> bool:
         """Whether a helper's limiter is for every pass, and not for the failures that it handles."""
         block = limiter.test.block
+        if limiter.kind == "source":
+            return len(source.calls) == 1 and len(block.code.instructions) <= 4 * limits.SMALL_FUNCTION
         if not source.calls or each_call_meets(block.code, {block, *(one for one, _ in self.switches(block))}):
             return True
         name = limiter.counter
+        if limiter.kind == "budget" and not any(
+            is_deliberate(one.end) for side in (0, 1) for one in _after(block, side)
+        ):
+            return len(block.code.instructions) <= 2 * limits.SMALL_FUNCTION
         return not (is_in_a_handler(block) or spelling.counts_failures(name) or spelling.counts_attempts(name))
 
     def _in_place(self, limiter: Limiter, source: Source) -> Limiter:
@@ -325,6 +341,12 @@ def _by_name(source: Source, measure: list[Source], limit: list[Source]) -> list
     test, calls = source
     if not is_prim(test, *ORDERINGS):
         return []
+    bounds = " ".join(name_of(one.step) or name_of_place(place_of(one.step)) for one in limit)
+    if {"context", "window"} & spelling.words(bounds):
+        return []
+    if name_of(measure[0].step) == "len" and is_attribute(listed := measure[0].step.args[-1]):
+        is_a_cap = spelling.names_a_limit(bounds) and _is_rooted(listed) and not calls
+        return [Limiter("length", test, measure[0].step.text, limit=limit)] if is_a_cap else []
     # A helper's own numbers begin again with each call.
     kept = [one.step for one in measure if not one.calls or (is_attribute(one.step) and _is_rooted(one.step))]
     kept = [one for one in kept if one.op in (Op.LOAD, Op.CALL) and not (_stores_of(one) and _is_fixed(one))]
@@ -334,11 +356,8 @@ def _by_name(source: Source, measure: list[Source], limit: list[Source]) -> list
         is_spent |= "count" in spelling.words(last)
         if not is_spent or spelling.counts_failures(name) or spelling.words(last) & {"max", "limit", "timeout"}:
             continue
-        bounds = " ".join(name_of(one.step) or name_of_place(place_of(one.step)) for one in limit)
         is_literal = limit[0].step.op is Op.CONST and not calls
         is_left = bool(spelling.words(last) & {"remaining", "left", "budget"})
-        if {"context", "window"} & spelling.words(bounds):
-            continue
         if (
             spelling.names_a_limit(bounds)
             or spelling.names_a_time(bounds)
@@ -348,11 +367,22 @@ def _by_name(source: Source, measure: list[Source], limit: list[Source]) -> list
     return []
 
 
+def _after(block: Block, side: int) -> Iterable[Block]:
+    return only_after(block, side) if block.end.op is Op.BRANCH else ()
+
+
 def _is_rooted(load: Instruction) -> bool:
     """Whether an attribute is of something that its function is given, and not of something that it makes."""
     while is_attribute(load):
         load = load.args[0]
     return load.op is Op.LOAD and all(store.args[0].op is Op.PARAM for store in _stores_of(load))
+
+
+def _is_a_latch(load: Instruction) -> bool:
+    """Whether a function tests a flag and sets it, and never clears it, so that it does something once."""
+    values = [store.args[-1] for store in _heap_stores(load.code).get(load.data, ())]
+    is_tested = any(is_prim(user, "truth") for user in users(load))
+    return is_tested and bool(values) and all(one.op is Op.CONST and one.data is True for one in values)
 
 
 def _is_fixed(load: Instruction) -> bool:
@@ -375,11 +405,16 @@ def _heap_stores(code: Code) -> dict[Hashable, list[Instruction]]:
     return found
 
 
-def _is_a_step(store: Instruction) -> bool:
+def _arms(store: Instruction) -> list[Instruction]:
+    """Return the assignments of each arm of `x = a if test else b`, or else the one that is given."""
+    return _stores_of(store.args[-1]) if is_temporary(store.args[-1].data) else [store]
+
+
+def _is_a_step(store: Instruction, place: Hashable | None) -> bool:
     """Whether a place is given a number that is computed from its old one."""
     sums = (one for one in data_slice([store.args[-1]], through_calls=False) if is_prim(one, *_STEPS))
     numeric = [one for one in sums if not any(_is_no_number(arg) for arg in one.args)]
-    return any(place_of(one) == place_of(store) for one in data_slice(numeric, through_calls=False))
+    return any(place_of(one) == place for one in data_slice(numeric, through_calls=False))
 
 
 def _is_no_number(value: Instruction) -> bool:
@@ -404,7 +439,7 @@ def changes(blocks: Iterable[Block], place: Hashable | None) -> Iterator[Instruc
         if one.op is Op.CALL and is_attribute(method := one.args[0]):
             if method.data in library.MUTATING and place_of(method.args[0]) == place:
                 yield one
-        elif one.op in (Op.STORE, Op.DELETE) and place_of(one) == place:
+        elif (one.op is Op.DELETE or (one.op is Op.STORE and one.data is not None)) and place_of(one) == place:
             yield one
 
 

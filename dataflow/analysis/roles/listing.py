@@ -14,14 +14,14 @@ from dataflow.analysis.ir.chains import per_code
 from dataflow.analysis.lower.python import code_of
 from dataflow.analysis.report import Role
 from dataflow.analysis.roles import retries, waiting
-from dataflow.analysis.roles.dependence import controllers
+from dataflow.analysis.roles.dependence import controllers, dominators
 from dataflow.analysis.roles.models import Models
 from dataflow.analysis.roles.passes import calls_in, can_be_left, each_pass_meets, name_of, reached, repeated
 from dataflow.analysis.roles.people import People, handles_a_terminal
 from dataflow.analysis.roles.recursion import Recursion, Recursions, calls_again, in_order, is_a_retry
 from dataflow.analysis.roles.runaways import Runaway
 from dataflow.analysis.roles.sketch import RECEIVERS, Function, Sketch, names_in
-from dataflow.analysis.roles.spelling import Callee
+from dataflow.analysis.roles.spelling import Callee, sleeps
 from dataflow.syntax.known import Known
 from dataflow.syntax.modules import Module
 from dataflow.syntax.trees import walk
@@ -85,7 +85,7 @@ class Roles:
         """Return the search for what holds a loop."""
         blocks = loop.blocks if isinstance(loop, Loop) else loop.code.blocks
         again = () if isinstance(loop, Loop) else tuple(calls_again(loop.code, loop.cycle))
-        spending = self._spending(blocks) or set(retries.failures_in(blocks, blocks[0].code.node))
+        spending = self._spending(blocks) or self._backing_off(blocks)
         closed = {*self._people.prompts(blocks), *waiting.receiving(blocks), *retries.interruptions(blocks)}
         return Runaway(self._program, self.sketch, self.models, blocks, again, spending, closed)
 
@@ -96,6 +96,23 @@ class Roles:
         tests = [branch.end.args[0] for call in calls for branch, _ in controllers(call.block)]
         asked = (one for one in data_slice(tests) if one.op is Op.CALL and one not in calls)
         return is_a_retry(recursion.cycle) or not tests or any(map(self.models.reached_by, asked))
+
+    def _backing_off(self, blocks: list[Block]) -> set[Block]:
+        """Return the pauses after a failure. With no pause, what is tried again has most often been mended first."""
+        failed = set(retries.failures_in(blocks, blocks[0].code.node))
+        pauses = (call.block for call in calls_in(blocks) if sleeps(name_of(call)))
+        return {block for block in pauses if not failed.isdisjoint(dominators(block))}
+
+    def speaks_for(self, recursion: Recursion) -> bool:
+        """Whether a function gets its cycle's warnings: those that only pass a call on do not."""
+
+        def calls_a_model(code: Code) -> bool:
+            again = calls_again(code, recursion.cycle)
+            return any(
+                self.models.reached_by(call) is Callee.MODEL for call in calls_in(code.blocks) if call not in again
+            )
+
+        return calls_a_model(recursion.code) or not any(map(calls_a_model, in_order(recursion.cycle)))
 
     def _spending(self, blocks: list[Block]) -> set[Block]:
         """Return the blocks that call a model, or if there is none, a tool."""
@@ -143,7 +160,7 @@ class Roles:
         return self._people.is_a_person(operator)
 
     def _serves(self, loop: Loop) -> bool:
-        return waiting.serves(loop, has_agent=self.agent(loop) is not None)
+        return waiting.serves(loop, has_agent=self.agent(loop) is not None) or retries.restarts_on_a_signal(loop)
 
     def _may_matter(self, group: list[Function]) -> bool:
         return any(self.models.may_call(one, one.calls) for one in group) or self._recursions.may_retry(group)

@@ -11,7 +11,7 @@ from dataflow.analysis.facts.program import Program
 from dataflow.analysis.facts.things import is_standard
 from dataflow.analysis.ir import ITEM, Block, Code, Instruction, Op, Variable
 from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim, returns
-from dataflow.analysis.roles import libraries
+from dataflow.analysis.roles import libraries, turns
 from dataflow.analysis.roles.callees import decorated, functions_of, handed, is_a_stub
 from dataflow.analysis.roles.passes import calls_in, name_of
 from dataflow.analysis.roles.sketch import Function, Search, Sketch, names_in
@@ -19,6 +19,7 @@ from dataflow.analysis.roles.spelling import (
     Callee,
     callee_named,
     is_an_act,
+    is_an_agent,
     is_named_after,
     is_plain_spoken,
     is_telling,
@@ -41,6 +42,7 @@ class _Traits(NamedTuple):
 
     has_a_library: bool
     has_agents: bool
+    has_prompts: bool
     has_a_request: bool
 
 
@@ -79,8 +81,19 @@ class Models:
         if call not in self._direct:
             callables = [call.args[0], *(one for one in handed(call) if self._is_run(one))]
             found = max(map(self._callee, callables))
-            self._direct[call] = Callee.MODEL if found < Callee.MODEL and self._is_a_request(call) else found
+            is_one = found < Callee.MODEL and (self._is_a_request(call) or (not found and self._is_a_turn(call)))
+            self._direct[call] = Callee.MODEL if is_one else found
         return self._direct[call]
+
+    def _is_a_turn(self, call: Instruction) -> bool:
+        """Whether a call of unseen code is used as one of a model is."""
+        if not (turns.is_given_a_prompt(call) or turns.gives_a_reply(call)):
+            return False
+        things = self._program.resolver.things(call.args[0])
+        if any(one.kind == "class" or (one.kind == "external" and is_standard(one.of)) for one in things):
+            return False
+        named = self._sketch.callees(self._sketch.around(call.code), name_of(call))
+        return all(map(is_a_stub, functions_of(self._program, call.args[0]))) and all(is_a_stub(f.code) for f in named)
 
     def _may_be_one(self, module: Module, name: str) -> bool:
         if (module, name) not in self._suspects:
@@ -101,6 +114,8 @@ class Models:
             return True
         if callee_named(name) or libraries.serves_models(full):
             return True
+        if traits.has_prompts and turns.may_take_a_turn(name):
+            return True
         if traits.has_agents and owner.isidentifier() and owner != "self" and is_an_act(name):
             return True  # It may be one of them.
         if full:
@@ -116,6 +131,7 @@ class Models:
             self._traits[module] = _Traits(
                 any(map(libraries.serves_models, index.imported.values())),
                 any(name.endswith(_TEAMS) for name in mentions),
+                not turns.PROMPT_NAMES.isdisjoint(mentions) or any(map(is_an_agent, mentions)),
                 bool(libraries.MODEL_PATHS.search(index.paths))
                 or ("model" in mentions and not _PROMPT_KEYS.isdisjoint(mentions))
                 or any(name in index.imported or _names_a_models_address(name) for name in addresses),
@@ -133,7 +149,7 @@ class Models:
             return False
         function = self._sketch.around(call.code)
         names = [name_of(call), *(name_of(one) for one in handed(call) if self._is_handed(one, function))]
-        return self.may_call(function, " ".join(names))
+        return self.may_call(function, " ".join(names)) or turns.gives_a_reply(call)
 
     def _is_handed(self, value: Instruction, function: Function) -> bool:
         if function.name and "&" not in function.calls:

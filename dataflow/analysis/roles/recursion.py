@@ -116,7 +116,14 @@ def is_a_retry(cycle: frozenset[Code]) -> bool:
 
     # A call under another name is not seen here, and must not pass for a cycle that is broken.
     is_seen = all(calls_again(code, cycle) or successors(code) for code in cycle)
-    return is_seen and not any(cycles(cycle, successors))
+    return (is_seen and not any(cycles(cycle, successors))) or any(_counts_its_attempts(code, cycle) for code in cycle)
+
+
+def _counts_its_attempts(code: Code, cycle: frozenset[Code]) -> bool:
+    """Whether a function does nothing but try again: it may have left the count out of one of its calls."""
+    calls = calls_again(code, cycle)
+    is_counted = any(_counts_an_attempt(one) for call in calls for one in call.args[1:])
+    return is_counted and len(cycle) == 1 and not any(map(_is_for_each, calls))
 
 
 def _smooth_calls(code: Code, cycle: frozenset[Code]) -> list[Instruction]:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataflow.analysis.ir import Block, Instruction, Loop, Op
 from dataflow.analysis.ir.chains import is_prim, users
 from dataflow.analysis.roles.libraries import BUSY
-from dataflow.analysis.roles.passes import calls_in, can_be_left, name_of, repeated
+from dataflow.analysis.roles.passes import calls_in, can_be_left, each_pass_meets, name_of, repeated
 from dataflow.analysis.roles.spelling import counts_attempts, sleeps, words
 from dataflow.syntax.index import head_of
 from dataflow.syntax.trees import dotted, last_name, statements, targets, walk
@@ -19,6 +19,7 @@ _EXPECTED = re.compile(
     r"Interrupt|BlockingIO|FileExists|Empty|Full|Stop(Async)?Iteration|Want|Cancel|Unicode"
     r"|^(Key|Index|Attribute|Type|Import|ModuleNotFound|Lookup)Error$"
 )
+_SIGNALS = re.compile("^(Reload|Restart|Switch)(?!.*Error)")
 _STOPPED = re.compile("Interrupt|Cancel|Abort")
 _COUNTERS = frozenset({"range", "trange", "count", "repeat"})
 _TAKES = frozenset("read readline next pop popleft fetchone".split())
@@ -30,6 +31,12 @@ def failures(loop: Loop) -> list[Block]:
     """Return the first blocks of the handlers and branches from which a loop goes round because something failed."""
     again = set(repeated(loop))
     return [block for block in failures_in(loop.blocks, loop.node) if block in again]
+
+
+def restarts_on_a_signal(loop: Loop) -> bool:
+    """Whether a loop goes round only on an exception such as `Reload`, which tells of nothing that went wrong."""
+    signals = {start for clause, start in _all_clauses(loop.blocks) if all(map(_SIGNALS.search, _caught(clause)))}
+    return bool(signals) and each_pass_meets(loop, signals, raising=True)
 
 
 def failures_in(blocks: Iterable[Block], around: ast.AST) -> Iterator[Block]:
@@ -61,12 +68,20 @@ def _clauses(caught: Instruction) -> Iterator[tuple[ast.ExceptHandler, Block]]:
 
 def interruptions(blocks: Iterable[Block]) -> Iterator[Block]:
     """Yield the first blocks of the handlers that only a person or a caller sets off."""
+    for clause, start in _all_clauses(blocks):
+        if all(map(_STOPPED.search, _caught(clause))):
+            yield start
+
+
+def _all_clauses(blocks: Iterable[Block]) -> Iterator[tuple[ast.ExceptHandler, Block]]:
     for first in (block.instructions[0] for block in blocks):
-        for clause, start in _clauses(first) if is_prim(first, "caught") and isinstance(first.node, ast.Try) else ():
-            if clause.type and all(
-                _STOPPED.search(last_name(one)) for one in getattr(clause.type, "elts", [clause.type])
-            ):
-                yield start
+        if is_prim(first, "caught") and isinstance(first.node, ast.Try):
+            yield from _clauses(first)
+
+
+def _caught(clause: ast.ExceptHandler) -> list[str]:
+    """Return the last names of the classes that a handler takes."""
+    return [last_name(one) for one in getattr(clause.type, "elts", [clause.type])] if clause.type else ["BaseException"]
 
 
 def _refusal(test: Instruction) -> bool | None:
@@ -91,8 +106,7 @@ def _is_a_failure(clause: ast.ExceptHandler) -> bool:
     """Whether a handler is for things going wrong, and not for one error number that means "not yet"."""
     if any(getattr(node, "attr", "") in ("errno", "winerror") for node in walk(clause.body)):
         return False
-    types = clause.type.elts if isinstance(clause.type, ast.Tuple) else [clause.type] if clause.type else []
-    return not types or not all(_EXPECTED.search(last_name(node)) for node in types)
+    return not all(map(_EXPECTED.search, _caught(clause)))
 
 
 def _moves_on(clause: ast.ExceptHandler, attempt: ast.Try, around: ast.AST) -> bool:

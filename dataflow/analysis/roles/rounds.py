@@ -9,8 +9,8 @@ from dataflow.analysis import limits
 from dataflow.analysis.facts.summaries import is_deliberate
 from dataflow.analysis.ir import Block, Instruction, Loop, Op
 from dataflow.analysis.ir.cfg import raiser
-from dataflow.analysis.ir.chains import is_prim
-from dataflow.analysis.roles.dependence import is_temporary, place_of, tested
+from dataflow.analysis.ir.chains import is_prim, tested
+from dataflow.analysis.roles.dependence import is_in_a_handler, is_temporary, place_of
 from dataflow.analysis.roles.limiters import Limiter
 from dataflow.analysis.roles.passes import name_of, successors
 
@@ -110,6 +110,7 @@ class Rounds:
     ) -> Iterator[tuple[State, Callable[[], list[Block]]]]:
         limiters = {one for found in tests.values() for one in found}
         always = frozenset(one for one in limiters if one.steps is None)
+        is_retry = all(is_in_a_handler(block, self._start) for block in spending)
         first = State(self._start, flags, stepped=always)
         queue, before = [first], dict[State, State | None]({first: None})
 
@@ -136,7 +137,9 @@ class Rounds:
                 continue
             if block in self._again and held <= now.reset:
                 yield now._replace(has_spent=True), lambda state=state: path(state)  # type: ignore[misc]
-            for target, after in self._ways(block, state.flags, raising=True):
+            # What comes before a model's call is taken to succeed, or any cap in a `try` could be skipped.
+            may_fail = now.has_spent or is_retry or block.end.op is Op.RAISE
+            for target, after in self._ways(block, state.flags, raising=may_fail):
                 following = now._replace(block=target, flags=after)
                 if target is self._start:
                     if held <= now.reset:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import operator
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -12,15 +12,15 @@ from dataflow.analysis.facts.defaults import defaults_of, is_no_limit
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.facts.summaries import data_slice, is_deliberate
 from dataflow.analysis.ir import Block, Instruction, Op
-from dataflow.analysis.ir.chains import is_prim, users
+from dataflow.analysis.ir.chains import is_prim, tested, users
 from dataflow.analysis.ir.ops import ORDERINGS
-from dataflow.analysis.roles.dependence import is_temporary, name_of_place, only_after, place_of, tested
+from dataflow.analysis.roles.dependence import dominators, is_temporary, name_of_place, only_after, place_of
 from dataflow.analysis.roles.limiters import Limiter, Limiters, Source
 from dataflow.analysis.roles.models import Models
 from dataflow.analysis.roles.passes import calls_in, name_of
 from dataflow.analysis.roles.rounds import Rounds
 from dataflow.analysis.roles.sketch import Sketch
-from dataflow.analysis.roles.spelling import words
+from dataflow.analysis.roles.spelling import counts_attempts, counts_failures, words
 from dataflow.analysis.roles.supplies import Supplies
 
 _STOPS = frozenset("stop abort cancel finish terminate exit halt shutdown".split())
@@ -46,7 +46,8 @@ class Runaway:
         self._program, self._blocks, self._spending, self._waiting = program, blocks, spending, waiting
         self._limiters = Limiters(program, sketch, blocks, again)
         self._supplies = Supplies(models, self._limiters, blocks, again)
-        self._rounds = Rounds(blocks, {call.block for call in again})
+        self._again = {call.block for call in again}
+        self._rounds = Rounds(blocks, self._again)
         self._branches = [block for block in blocks if block.end.op is Op.BRANCH]
 
     def path(self, counts: Callable[[Limiter], bool] = lambda limiter: True) -> list[Block] | None:
@@ -55,17 +56,28 @@ class Runaway:
         for limiter, block in self.limiters.items():
             for where in (block, *(switch for switch, _ in limiter.switches)) if counts(limiter) else ():
                 tests.setdefault(where, []).append(limiter)
-        return self._rounds.endless(tests, self._spending, self._waiting.__contains__)
+        return self._rounds.endless(tests, self._capped(tests) or self._spending, self._waiting.__contains__)
+
+    def _capped(self, tests: Mapping[Block, list[Limiter]]) -> set[Block]:
+        """Return the calls that stand behind a cap. If there are any, the others are taken for side paths."""
+        caps = {
+            block
+            for block, found in tests.items()
+            for one in found
+            if _is_a_cap(one) and block.loop is self._blocks[0].loop
+        }
+        return {block for block in self._spending if not caps.isdisjoint(dominators(block))}
 
     @cached_property
     def limiters(self) -> dict[Limiter, Block]:
         """Each limiter that an exit depends on, with the block of the loop that tests it."""
         found = dict.fromkeys(self._timeouts(), self._blocks[0])
+        found.update((one, one.test.block) for one in self._supplies.descents())
         for block in self._branches:
             is_exit = block in self._exits
             if is_exit or self._leads_to_an_exit(block):
                 behind = self._limiters.behind(block.end.args[0])
-                found.update((one, block) for one in behind if is_exit or one.kind in ("count", "clock"))
+                found.update((one, block) for one in behind if is_exit or one.kind in ("count", "clock", "length"))
             if is_exit:
                 found.update((one, block) for one in self._supplies.behind(block.end))
         for call in calls_in(self._blocks):
@@ -73,25 +85,37 @@ class Runaway:
                 found.update((one, call.block) for one in self._limiters.raised_by(call))
         return found
 
+    def is_exact(self, limiter: Limiter) -> bool:
+        """Whether a witness knows better than this guess. It does not know what a library or a source will do."""
+        if self.limiters[limiter].loop is not self._blocks[0].loop:
+            return False  # It may take an inner loop for one that never runs.
+        return limiter.kind == "count" or (limiter.kind == "length" and limiter.test.data in ("eq", "ne"))
+
     @cached_property
     def _exits(self) -> set[Block]:
         return {block for block in self._branches if self._rounds.is_an_exit(block)}
 
     @cached_property
-    def _read_by_exits(self) -> set[Hashable]:
-        steps = data_slice([block.end.args[0] for block in self._exits], through_calls=False)
-        return {place for one in steps if (place := place_of(one)) is not None and not is_temporary(place)}
+    def _readers(self) -> dict[Hashable, set[Block]]:
+        """The exits that test each place."""
+        found: dict[Hashable, set[Block]] = {}
+        for block in self._exits:
+            value = tested(block.end)[0]
+            for one in data_slice([value, *value.args], through_calls=False):
+                if (place := place_of(one)) is not None and not is_temporary(place):
+                    found.setdefault(place, set()).add(block)
+        return found
 
     def _leads_to_an_exit(self, branch: Block) -> bool:
         """Whether one side of a branch may leave, sets what an exit tests, or takes the model's tools away."""
         loop = self._blocks[0].loop
         for block in (block for side in (0, 1) for block in only_after(branch, side)):
-            if (loop is not None and block not in loop) or block in self._exits:
+            if (loop is not None and block not in loop) or block in self._exits or block in self._again:
                 return True
             for one in block.instructions:
                 if one.op is Op.RETURN or (one.op is Op.RAISE and is_deliberate(one)):
                     return True
-                if one.op is Op.CALL and words(name_of(one).rpartition(".")[2]) & _STOPS:
+                if one.op is Op.CALL and _STOPS.intersection(name_of(one).rpartition(".")[2].split("_")):
                     return True
                 if one.op is Op.STORE and (_holds_tools(one) or self._lasts_to_an_exit(one)):
                     return True
@@ -99,12 +123,14 @@ class Runaway:
 
     def _lasts_to_an_exit(self, store: Instruction) -> bool:
         place = place_of(store)
-        if place not in self._read_by_exits:
+        if place not in self._readers:
             return False
         others = (
             one for block in self._blocks for one in block.instructions if one.op is Op.STORE and one is not store
         )
-        return self._rounds.reaches(store.block, self._exits, {one.block for one in others if place_of(one) == place})
+        return self._rounds.reaches(
+            store.block, self._readers[place], {one.block for one in others if place_of(one) == place}
+        )
 
     def _timeouts(self) -> Iterator[Limiter]:
         """Yield a limiter for each `with asyncio.timeout(...)` or the like that stands round the loop."""
@@ -144,6 +170,11 @@ class Runaway:
         for value in values:
             if (value.op is Op.LOAD or place_of(value) is not None) and not is_temporary(value.data):
                 yield from ((value.text, one) for one in defaults_of(self._program, self._program.hasty_tracer, value))
+
+
+def _is_a_cap(limiter: Limiter) -> bool:
+    name = limiter.counter
+    return limiter.kind == "count" and not (limiter.resets or counts_failures(name) or counts_attempts(name))
 
 
 def _holds_tools(store: Instruction) -> bool:

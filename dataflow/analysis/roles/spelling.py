@@ -74,7 +74,7 @@ _STREAKS = frozenset({"consecutive", "streak", "row"})
 _SPENT = frozenset("exceeded exceeds exhausted expired reached over within hit check enforce remaining left".split())
 _PORTIONS = frozenset(
     "read readline readlines fetch fetchone fetchmany next pop popleft take dequeue claim pull drain queued page pages "
-    "batch cursor chunk line row rows continuation follow".split()
+    "batch cursor chunk line row rows continuation follow islice".split()
 )
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _kept = lru_cache(maxsize=1 << 16)
@@ -121,6 +121,19 @@ def is_an_act(name: str) -> bool:
     if verb[0] in _WRAPS:
         return verb[-1] == "response"
     return verb[-1] not in _DETAILS and (verb[0] not in _NOUNS or set(verb) <= _ACTS | _MANNERS)
+
+
+def is_a_chore(name: str) -> bool:
+    """Whether a function looks something up, converts it or makes an object of it."""
+    last = name.rpartition(".")[2]
+    said = spelt(last)
+    is_taking = gives_the_next(name) or bool({"get", "validate", "copy", "deepcopy", "cast", "loads"} & set(said))
+    return not said or said[0] in _CHORES or last.lstrip("_")[:1].isupper() or is_taking
+
+
+def is_an_agent(name: str) -> bool:
+    said = spelt(name.rpartition(".")[2])
+    return bool(said) and said[-1] in _MODELS - {"model", "chain", "operators"}
 
 
 def is_plain_spoken(name: str) -> bool:

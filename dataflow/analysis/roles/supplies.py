@@ -7,14 +7,14 @@ from collections.abc import Hashable, Iterator
 from dataflow.analysis.facts import library
 from dataflow.analysis.facts.classes import receiver_of
 from dataflow.analysis.facts.summaries import data_slice
-from dataflow.analysis.ir import Block, Instruction, Op
-from dataflow.analysis.ir.chains import is_attribute, is_prim
+from dataflow.analysis.ir import Block, Instruction, Op, Variable
+from dataflow.analysis.ir.chains import is_attribute, is_prim, tested
 from dataflow.analysis.ir.ops import ORDERINGS
-from dataflow.analysis.roles.dependence import controllers, is_in_a_handler, name_of_place, place_of, tested
+from dataflow.analysis.roles.dependence import controllers, is_in_a_handler, name_of_place, place_of
 from dataflow.analysis.roles.limiters import Calls, Limiter, Limiters, changes, grows
 from dataflow.analysis.roles.models import Models
 from dataflow.analysis.roles.passes import calls_in, name_of
-from dataflow.analysis.roles.spelling import Callee, gives_the_next, words
+from dataflow.analysis.roles.spelling import Callee, gives_the_next, names_a_count, words
 
 _ENDLESS = ("count", "cycle", "repeat")
 
@@ -47,22 +47,42 @@ class Supplies:
 
     def _is_passed_anew(self, test: Instruction) -> bool:
         """Whether a recursion tests a parameter that it gives something else, as in `again(retry=False)`."""
-        names = {one.data.name for one in data_slice([test]) if one.op is Op.PARAM and one is not receiver_of(one.code)}
+        steps = [
+            test,
+            *(one for call in data_slice([test]) if name_of(call) in ("isinstance", "len") for one in call.args),
+        ]
+        given = (one for one in data_slice(steps, through_calls=False) if one.op is Op.PARAM)
+        names = {one.data.name for one in given if one is not receiver_of(one.code)}
         code = self._blocks[0].code
         changed = {name_of_place(place_of(one)) for one in code.instructions if _changes_a_parameter(one)}
         passed = ({name_of(one) for one in call.args[1:]} for call in self._again)
-        return any(names - (kept - changed) for kept in passed)
+        return not (is_prim(test, *ORDERINGS) and any(map(names_a_count, names))) and any(
+            names - (kept - changed) for kept in passed
+        )
+
+    def descents(self) -> Iterator[Limiter]:
+        """Yield one for each recursive call that is given a part of what its caller was, as in a walk of a tree."""
+        for call in self._again:
+            for value in call.args[1:]:
+                steps = list(data_slice([value]))
+                is_part = value.op is Op.LOAD and (
+                    type(value.data) is not Variable or any(is_prim(s, "next") for s in steps)
+                )
+                wholes = {one.data.name for one in steps if one.op is Op.PARAM and one is not receiver_of(one.code)}
+                passed = {name_of(one) for one in call.args[1:] if type(one.data) is Variable}
+                if is_part and wholes - passed and not self.is_an_answer(value):
+                    yield Limiter("source", call)
 
     def is_an_answer(self, value: Instruction) -> bool:
         """Whether a value is computed from what a model or a tool says."""
         calls = (one for one in data_slice([value]) if one.op is Op.CALL and one.block in self._inside)
-        return any(self._models.reached_by(call) for call in calls)
+        return any(self._models.reached_by(call) for call in calls if call not in self._again)
 
     def _is_taken(self, value: Instruction) -> bool:
         steps = [one for one in data_slice([value]) if one.block in self._inside]
-        return any(one.op is Op.CALL and gives_the_next(name_of(one)) for one in steps) or (
-            any(one.op is Op.CALL for one in steps) and gives_the_next(name_of_place(place_of(value)))
-        )
+        calls = [name_of(one) for one in steps if one.op is Op.CALL]
+        held = [name_of_place(place_of(one)) for one in data_slice([value], through_calls=False)]
+        return bool(calls) and any(map(gives_the_next, [*calls, *held]))
 
     def _iterated(self, test: Instruction) -> Iterator[Limiter]:
         """A `for` ends when its items do, unless it is one of the few kinds that are made to be endless."""
@@ -80,6 +100,12 @@ class Supplies:
     def _work_list(self, test: Instruction, container: Instruction) -> Limiter | None:
         place = place_of(container)
         takes = [one for one in changes(self._blocks, place) if _shrinks(one)]
+        if is_prim(test, "gt") and test.args[1].data == 1 and type(test.args[1].data) is int:
+            # Parts are merged until one is left.
+            takes += [
+                one for one in changes(self._blocks, place) if one.op is Op.STORE and container is not test.args[0]
+            ]
+            return Limiter("work", test, container.text) if takes else None
         helpers = [code for call in calls_in(self._blocks) for code in self._limiters.callees(call)]
         elsewhere = [one for code in helpers if is_attribute(container) for one in changes(code.blocks, place)]
         if not takes and not any(map(_shrinks, elsewhere)):

@@ -60,9 +60,15 @@ def receiving(blocks: Iterable[Block]) -> set[Block]:
 def _receives(call: Instruction) -> bool:
     name = name_of(call)
     owner, _, method = name.rpartition(".")
-    takes = words(method) & {"get", "poll", "pop", "take", "next"} and words(owner.rpartition(".")[2]) & _QUEUES
+    takes = words(method) & {"get", "poll", "take", "next"} and words(owner.rpartition(".")[2]) & _QUEUES
+    is_keyless = method == "get" and owner.endswith("s") and not call.data  # As in `commands.get()`.
     is_instant = "" in call.data or "nowait" in method
-    return bool(words(method) & _RECEIVES or name in ("asyncio.wait", "select.select") or (takes and not is_instant))
+    return bool(
+        words(method) & _RECEIVES
+        or name in ("asyncio.wait", "select.select")
+        or (takes and not is_instant)
+        or is_keyless
+    )
 
 
 def drains(loop: Loop) -> bool:

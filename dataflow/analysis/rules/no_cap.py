@@ -25,7 +25,12 @@ loop that waits for a person, serves requests, polls, or works through a list or
 @rule("warning", _TEXT)
 def no_cap(subject: Subject) -> Iterator[Finding]:
     for loop in subject.loops:
-        if loop.outcome.verdict == "unknown" and loop.role in ("agent", "retry") and loop.limit == "":
+        if (
+            loop.outcome.verdict == "unknown"
+            and loop.role in ("agent", "retry")
+            and loop.limit == ""
+            and not loop.is_echo
+        ):
             doing = f"calls `{loop.agent}`" if loop.agent else "retries"
             message = f"no count, clock or budget limits how often this loop {doing}"
             yield loop.finding("no-cap", "warning", message, "it has no cap", loop.mend, loop.restraint.remarks)

@@ -31,7 +31,7 @@ def optional_cap(subject: Subject) -> Iterator[Finding]:
         if loop.is_unproved_spender and not loop.cap and (off := loop.restraint.off_by_default):
             message = f"`{loop.limit}` is all that limits this loop, and it is off by default"
             yield loop.finding("optional-cap", "warning", message, f"by default {off}", _HELP)
-        if outcome.verdict != "conditional":
+        if outcome.verdict != "conditional" or (loop.origin == "for" and loop.restraint.is_data):
             continue
         message = f"this loop is sure to end only if {' and '.join(outcome.conditions or outcome.assumes[:1])}"
         is_spender = (loop.agent or loop.retries) and not loop.is_attended

@@ -60,6 +60,7 @@ class Restraint(NamedTuple):
     limit: str | None = None
     off_by_default: str = ""  # The default that switches it off, as in "`limit` is None".
     remarks: Sequence[Remark] = ()  # On the limits that hold only some passes.
+    is_data: bool = False  # It is held by a list or a source that runs out.
 
 
 @dataclass
@@ -82,6 +83,11 @@ class Examined:
     @cached_property
     def is_attended(self) -> bool:
         """Whether each pass waits for a person, or for a request to serve."""
+        return False
+
+    @cached_property
+    def is_echo(self) -> bool:
+        """Whether another function of the same recursion is the one to warn about."""
         return False
 
     @cached_property

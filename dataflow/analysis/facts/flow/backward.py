@@ -22,6 +22,8 @@ _VIEWS = ("keys", "values", "items")
 
 def go_back(search: Search, node: Node, hold: Hold) -> None:
     if type(node) is Instruction:
+        if not hold.path:
+            search.found.sources[node] = None
         _instruction(search, node, hold)
     elif type(node) is Variable:
         _variable(search, node, hold)

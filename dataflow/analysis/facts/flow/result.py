@@ -88,6 +88,7 @@ class Flow:
     aliases: Instructions = field(default_factory=dict)  # The values that may be the object.
     wrappers: Instructions = field(default_factory=dict)
     origins: Instructions = field(default_factory=dict)  # Where it may have been made.
+    sources: Instructions = field(default_factory=dict)  # The values that it may have come by.
     calls: Instructions = field(default_factory=dict)  # Of the object itself.
     runs: Instructions = field(default_factory=dict)  # Where a wrapper is used, or a library may call or change it.
     handed: Instructions = field(default_factory=dict)  # The calls that give it, or a holder, to unseen code.
