@@ -128,7 +128,7 @@ MENDS = {
     ],
     "no-exit": [("lambda i, x: True", 'lambda i, x: not x["approved"], max_loop=5')],
     "unbounded-loop": [("while True:", "for turn in range(20):")],
-    "no-cap": [("while not plan.is_done(history):", "for turn in range(20):")],
+    "no-cap": [("while max(scores) < 0.9:", "for turn in range(20):")],
     "never-runs": [("[writer, critic]", "[writer, critic], lambda i, x: i < 3")],
     "unreachable-node": [
         ('.edge("writer", END).edge("critic", "writer")', '.edge("writer", "critic").edge("critic", END)')

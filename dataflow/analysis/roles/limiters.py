@@ -247,6 +247,7 @@ class Limiters:
     def _counters(self, test: Instruction, measure: list[Source]) -> list[Limiter]:
         found: dict[Hashable, Limiter | None] = {}
         is_a_length = any(one.step.op is Op.CALL and name_of(one.step) == "len" for one in measure)
+        is_a_length &= not any(is_prim(one.step, "truediv") for one in measure)  # As in a mean.
         for step, _ in measure:
             place = place_of(step)
             if is_prim(step, "next", "anext") and step.block in self._inside and step.block is self._blocks[0]:
@@ -298,7 +299,8 @@ class Limiters:
 
     def _length(self, test: Instruction, container: Instruction) -> Limiter | None:
         place = place_of(container)
-        growing = [one for one in changes(self._blocks, place) if grows(one)]
+        # A set that is given what it has already does not grow.
+        growing = [one for one in changes(self._blocks, place) if grows(one) and not name_of(one).endswith(".add")]
         if growing and not any(store.block in self._inside and not grows(store) for store in self._stores(container)):
             is_in_sight = type(place) is Variable and all(one.block.loop is self._blocks[0].loop for one in growing)
             steps = frozenset(one.block for one in growing) if is_in_sight else None

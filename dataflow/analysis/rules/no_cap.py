@@ -12,9 +12,9 @@ run, or none does on some way round that calls the model. A count of errors, for
 keeps asking for tools.
 
 ```python
-history = [prompt]
-while not plan.is_done(history):
-    history.append(llm.invoke(history))
+scores = [0.0]
+while max(scores) < 0.9:
+    scores.append(llm.invoke(prompt).score)
 ```
 
 Count the passes and stop at a limit, as `for turn in range(20)` does. `dataflow check --fix` can add the count. A
