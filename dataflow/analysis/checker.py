@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from dataflow.analysis.report import Report
 from dataflow.graph import Graph
@@ -22,7 +23,8 @@ class Checker:
         self._names = names
         self._model_calls = tuple(model_calls)
 
-    def check(self, graph: Graph) -> Report:
+    def check(self, graph: Graph, *, operators: bool = True) -> Report:
+        """With `operators`, a live pipeline's loops are followed by those in the code that it runs."""
         if isinstance(graph.context, StateModel):
             from dataflow.analysis.supersteps.checking import check_state_graph
 
@@ -39,4 +41,10 @@ class Checker:
         if self._names is not None:
             return check_pipeline(graph, self._names.project, reader, self._model_calls)
         reader.load(callables(graph))
-        return check_pipeline(graph, reader.project, reader, self._model_calls)
+        own = check_pipeline(graph, reader.project, reader, self._model_calls)
+        if not operators:
+            return own
+        from dataflow.analysis.checking.operators import check_operators
+
+        inner = check_operators(graph, reader, self._model_calls)
+        return replace(own, loops=own.loops + inner.loops, findings=own.findings + inner.findings, errors=inner.errors)

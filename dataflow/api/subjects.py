@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import reprlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -31,7 +32,7 @@ def live_subject(target: object, *, run: Run | None, check: bool | None, name: s
         raise DrawValueError("a name chooses among the graphs under a path, and this target is one graph.")
     graph = as_graph(target)
     trace = None if run is None else _trace(graph, run)
-    return Subject(graph, dict(_verdicts(check_graph(graph))) if _is_checked(graph, check) else {}, trace)
+    return Subject(graph, dict(_verdicts(_check_wiring(graph))) if _is_checked(graph, check) else {}, trace)
 
 
 def read_subjects(
@@ -62,6 +63,17 @@ def nothing_to_draw(path: str) -> DrawValueError:
     return DrawValueError(
         f"{path} holds nothing to draw: no pipeline, agent graph or `while` loop was found by reading it."
     )
+
+
+def _check_wiring(graph: Graph) -> Report:
+    """Check a live graph's own loops. Those in its operators' code have no place in its picture."""
+    from dataflow.analysis import Checker
+    from dataflow.api.scan.finishing import finish
+    from dataflow.api.scan.settings import SettingsFinder
+
+    settings = SettingsFinder().of(graph.position.path if graph.position else os.curdir)
+    report = Checker(model_calls=settings.model_calls).check(graph, operators=False)
+    return finish(report, lambda _: settings, live=True)
 
 
 def _is_checked(graph: Graph, check: bool | None) -> bool:

@@ -9,7 +9,15 @@ from enum import Enum
 from typing import Any, NamedTuple
 
 from dataflow.graph.actions import Attempt, Split
-from dataflow.graph.model import Kind, Position
+from dataflow.graph.model import Graph, Kind, Position
+
+
+class Structured:
+    """An operator in memory that is made of shapes. A back end that meets one in code can ask for its graph."""
+
+    def _own_graph(self) -> Graph:
+        """Return the graph that the base class's `__call__` traverses."""
+        raise NotImplementedError
 
 
 class Terminal(Enum):

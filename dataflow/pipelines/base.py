@@ -12,14 +12,14 @@ from dataflow.errors import PipelineTypeError, PipelineValueError
 from dataflow.graph import Graph, Position
 from dataflow.graph.actions import Call, Fail
 from dataflow.graph.lowering import lower
-from dataflow.graph.shapes import Chain, Guard, Leaf, Shape
+from dataflow.graph.shapes import Chain, Guard, Leaf, Shape, Structured
 from dataflow.pipelines.validation import label_of, require_body, require_callable
 
 Operator = Callable[[Any], Any]
 Body = Operator | Sequence[Operator]
 
 
-class PipelineBase:
+class PipelineBase(Structured):
     """An operator with a structure that dataflow can see.
 
     A subclass that overrides `__call__` is an opaque operator: one node, run as it is.
@@ -39,13 +39,15 @@ class PipelineBase:
 
     def __call__(self, x: Any = None) -> Any:
         """Compile the pipeline and traverse its graph."""
-        # An overriding `__call__` that defers to this one means the structure, not itself again.
-        graph = compile_operator(self) if _is_transparent(self) else _compile(self, self._shape())
-        return runtime.call(graph, x)
+        return runtime.call(self._own_graph(), x)
 
     def compile(self) -> Graph:
         """Return the graph of the pipeline as it is now."""
         return compile_operator(self)
+
+    def _own_graph(self) -> Graph:
+        # An overriding `__call__` that defers to this one means the structure, not itself again.
+        return compile_operator(self) if _is_transparent(self) else _compile(self, self._shape())
 
     def _shape(self) -> Shape:
         raise PipelineTypeError(f"{self._place()} has no structure of its own: define its `__call__(self, x)`")

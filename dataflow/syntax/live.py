@@ -55,6 +55,7 @@ class LiveReader:
         self._values: dict[str, dict[int, object]] = {}
         self.namespaces: dict[str, dict[str, Any]] = {}  # The globals of each file's functions.
         self._packages: set[str] = set()
+        self._admitted: dict[int, object] = {}
         self._enums: dict[str, dict[type, int]] = {}
         self._scopes: dict[tuple[str, int], tuple[types.CodeType, Scope | None]] = {}
         self._compiled: dict[tuple[str, int, int], _Functions] = {}
@@ -65,7 +66,9 @@ class LiveReader:
             value = value.func if type(value) is functools.partial else value.__func__
         name = value.__module__ if type(value) is types.FunctionType else type(value).__module__
         package = str(name).partition(".")[0]
-        if package not in sys.stdlib_module_names:
+        if package == "dataflow":  # A default guard is read, but not the whole library behind it.
+            self._admitted[id(value)] = value
+        elif package not in sys.stdlib_module_names:
             self._packages.add(package)
 
     def load(self, callables: Iterable[object]) -> None:
@@ -147,7 +150,7 @@ class LiveReader:
         self.namespaces.setdefault(function.__code__.co_filename, function.__globals__)
 
     def _note_arguments(self, code: types.CodeType, arguments: dict[str, Any]) -> None:
-        if not code.co_filename.startswith(_LIBRARIES):
+        if not is_installed(code.co_filename):
             for name, held in arguments.items():
                 self._note(held, "argument", self.scope_of(code), name)
 
@@ -174,7 +177,8 @@ class LiveReader:
             keywords = {name: self.describe(item) for name, item in value.keywords.items()}
             return Partial(self.describe(value.func), tuple(map(self.describe, value.args)), keywords)
         if kind is types.FunctionType:
-            if self._is_library(value.__globals__.get("__name__"), value.__code__.co_filename):
+            is_admitted = id(value) in self._admitted
+            if not is_admitted and self._is_library(value.__globals__.get("__name__"), value.__code__.co_filename):
                 maker = f"{value.__globals__.get('__name__')}.{value.__code__.co_qualname.partition('.<')[0]}"
                 return self._wrapped(value, maker) or External(f"{value.__module__}.{value.__qualname__}")
             scope = self.scope_of(value.__code__)
@@ -241,13 +245,22 @@ class LiveReader:
                 self._scopes[key] = code, None
         return self._scopes[key][1]
 
+    def read_file(self, path: str) -> Module | None:
+        """Return a file that has not been imported, unless it is a library's or cannot be read."""
+        if path in self.project.modules or is_installed(path):
+            return self.project.modules.get(path)
+        module = Module(path, self.project)
+        with contextlib.suppress(SourceError):
+            return self.project.add(module) if module.scope.body else None
+        return None
+
     def _is_library(self, module: object, path: str | None = None) -> bool:
         path = path or getattr(sys.modules.get(str(module)), "__dict__", {}).get("__file__") or ""
         package = str(module).partition(".")[0]
         if package in self._packages:
             return False
         is_builtin = not path.endswith(".py") and package in sys.stdlib_module_names
-        return is_builtin or package == "dataflow" or path.startswith(_LIBRARIES)
+        return is_builtin or package == "dataflow" or is_installed(path)
 
     def _locate(self, code: types.CodeType) -> Scope | None:
         module = self.project.modules.get(code.co_filename)
@@ -270,6 +283,11 @@ class LiveReader:
                 column = max((column or 0 for _, _, column, _ in code.co_positions()), default=0)
                 return _scope_at(module.scope, max(twins, key=lambda at: (at[1] <= column, at)))
         return None
+
+
+def is_installed(path: str) -> bool:
+    """Whether a file is of the standard library, or of a package that is installed beside it."""
+    return path.startswith(_LIBRARIES)
 
 
 def source_text(func: Any, reader: LiveReader | None = None) -> str | None:

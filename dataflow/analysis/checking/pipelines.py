@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from functools import cached_property, partial
+from collections.abc import Callable, Iterable
+from functools import cache, cached_property, partial
+from itertools import chain
 
+from dataflow.analysis.checking.attendance import Attendance
 from dataflow.analysis.checking.deciding import Decision, decide_loop, encoded
 from dataflow.analysis.checking.examined import Encoded
 from dataflow.analysis.checking.statements import deep_stack
+from dataflow.analysis.checking.wired_limits import limit_of
 from dataflow.analysis.cost.counting import count_calls
 from dataflow.analysis.encode.encoder import Encoder
 from dataflow.analysis.encode.frames import Site
@@ -20,10 +23,12 @@ from dataflow.analysis.lower.pipelines import lower_graph
 from dataflow.analysis.report import LoopReport, Report
 from dataflow.analysis.roles import Roles
 from dataflow.analysis.rules import RULES, Subject
+from dataflow.analysis.rules.subject import Restraint
 from dataflow.analysis.rules.unreachable_node import reads_a_setting
 from dataflow.analysis.verdicts import Outcome
 from dataflow.graph import Graph, Kind, Loop, Node, actions
 from dataflow.graph.gaps import gaps_of
+from dataflow.graph.regions import between
 from dataflow.syntax.known import Function, Method, Partial, options
 from dataflow.syntax.live import LiveReader
 from dataflow.syntax.modules import Project
@@ -34,10 +39,12 @@ _DEEP_COPY = "`__deepcopy__` gives a branch nothing of the original"
 class Wired(Encoded):
     """A loop of a pipeline. Any operator counts as an agent."""
 
-    def __init__(self, graph: Graph, loop: Loop, decision: Decision, roles: Roles, reader: LiveReader) -> None:
+    def __init__(
+        self, graph: Graph, loop: Loop, decision: Decision, attendance: Attendance, limit: Callable[[], str | None]
+    ) -> None:
         super().__init__(loop.name, loop.origin, loop.position, decision)
-        self.graph, self.loop, self.roles, self.reader = graph, loop, roles, reader
-        self.has_tests = bool(loop.tests)
+        self.graph, self.loop, self.attendance = graph, loop, attendance
+        self.has_tests, self._limit, self._is_faulty = bool(loop.tests), limit, decision.is_faulty
 
     @cached_property
     def cycle(self) -> list[str]:
@@ -45,20 +52,27 @@ class Wired(Encoded):
 
     @cached_property
     def nodes(self) -> list[Node]:
-        """The nodes of the cycle that can repeat, with those of the loops inside it."""
+        """The nodes of the cycle that can repeat, with those of the loops and parallel branches inside it."""
         graph, cycle = self.graph, set(self.cycle)
+        for name in self.cycle:
+            if isinstance(join := graph.nodes[name].action, actions.Merge):
+                cycle.update(between(graph, join.opener, name))
         inside = (node for node in graph.nodes.values() if self.loop.name in graph.enclosing(node.loop))
         return [node for node in inside if not cycle or node.id in cycle or node.loop != self.loop.name]
 
     @cached_property
     def agent(self) -> str | None:
-        return next((node.label for node in self.nodes if node.kind is Kind.OPERATOR), None)
+        operators = [node for node in self.nodes if node.kind is Kind.OPERATOR]
+        working = (node for node in operators if _does_work(node) and not self.attendance.is_a_person(node))
+        return next((node.label for node in chain(working, operators)), None)
 
     @cached_property
     def is_attended(self) -> bool:
-        funcs = (func for node in self.nodes if (func := getattr(node.action, "func", None)) is not None)
-        asks = any(node.kind is Kind.ASK for node in self.nodes)
-        return asks or any(self.roles.is_a_person(self.reader.describe(func)) for func in funcs)
+        return self.attendance.of(self.loop)
+
+    @cached_property
+    def restraint(self) -> Restraint:
+        return Restraint(self._limit() if self.outcome.verdict == "unknown" and not self._is_faulty else None)
 
 
 @deep_stack()
@@ -77,10 +91,13 @@ def check_pipeline(graph: Graph, project: Project, reader: LiveReader, model_cal
     is_copied = any(isinstance(node.action, actions.Split) for node in graph.nodes.values())
     for decision in decisions.values() if is_copied and project.units("defines", "__deepcopy__") else ():
         decision.outcome.assumes += [_DEEP_COPY] if decision.outcome.proof else []
-    loops = [Wired(graph, loop, decisions[name], roles, reader) for name, loop in graph.loops.items()]
+    outcomes = {name: decision.outcome for name, decision in decisions.items()}
+    people = cache(partial(_is_a_person, roles, reader, graph))
+    attendance = Attendance(graph, reached, outcomes, lambda node: people(node.id))
+    limits = {loop.name: partial(limit_of, program, roles, graph, loop) for loop in code.body.loops}
+    loops = [Wired(graph, loop, decisions[name], attendance, limits[name]) for name, loop in graph.loops.items()]
     subject = Subject(loops, graph, reached, partial(_guard_reads_a_setting, reader))
     findings = [finding for rule in RULES.values() for finding in rule.check(subject)]
-    outcomes = {name: decision.outcome for name, decision in decisions.items()}
     bounds = {n: o.bound if o.verdict == "bounded" and isinstance(o.bound, int) else None for n, o in outcomes.items()}
     gaps = [
         LoopReport(graph.name, *gap.position[:2], "pipeline", "unknown", reason=gap.message) for gap in gaps_of(graph)
@@ -115,6 +132,16 @@ def _reached(program: Program, code: Code, graph: Graph) -> tuple[set[str], set[
         return encoded(program, code, search)
     except Exception:  # Its loops meet the same trouble, and say so.
         return set(graph.nodes), set(graph.nodes)
+
+
+def _does_work(node: Node) -> bool:
+    return isinstance(node.action, actions.Call) and node.action.func is not actions.placeholder
+
+
+def _is_a_person(roles: Roles, reader: LiveReader, graph: Graph, name: str) -> bool:
+    node = graph.nodes[name]
+    func = getattr(node.action, "func", None)
+    return node.kind is Kind.ASK or (func is not None and roles.is_a_person(reader.describe(func)))
 
 
 def _guard_reads_a_setting(reader: LiveReader, node: Node) -> bool:

@@ -129,8 +129,10 @@ def _described_function(frame: Frame | None) -> known.Function | None:
 
 
 def _in_memory(e: Encoding, frame: Frame, variable: Variable) -> known.Known | None:
-    """Return what a free variable of a pipeline's function holds."""
+    """Return what a free variable of a pipeline's function holds, or a global of a module that is in memory."""
     function = _described_function(frame)
+    if function is None and not frame.static:
+        return e.resolver.memory.global_now(variable)
     owner = frame.owner(variable.owner)
     if function is None or (owner is not None and not owner.static):
         return None

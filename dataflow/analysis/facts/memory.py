@@ -59,10 +59,13 @@ class Memory:
 
     def of_global(self, variable: Variable) -> Things:
         """Return what a module's variable holds in memory, or nothing if that is not known."""
+        found = self.things(now) if (now := self.global_now(variable)) else ()
+        return () if is_open(found) else found
+
+    def global_now(self, variable: Variable) -> known.Known | None:
         module = variable.owner.module
         namespace = self.reader.namespaces.get(module.path, {}) if module and variable.storage is Storage.GLOBAL else {}
-        found = self.things(self.reader.describe(namespace[variable.name])) if variable.name in namespace else ()
-        return () if is_open(found) else found
+        return self.reader.describe(namespace[variable.name]) if variable.name in namespace else None
 
     def instructions(self, expression: known.Expression) -> Iterator[Instruction]:
         """Yield the instruction that gives an expression's value."""
