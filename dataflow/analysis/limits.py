@@ -91,6 +91,8 @@ NAMESAKES = 25
 URL_STEPS = 60
 # Values that are searched for the count behind one test. An exit that rests on a helper's result takes about a hundred.
 LIMITER_STEPS = 400
+# Instructions in a helper whose guessed limit is taken for its caller's. A longer one has limits of its own.
+HELPER_FUNCTION = 240
 # Steps in all searches for a way round one loop. Each flag that it sets and tests may double them.
 PATH_STEPS = 200_000
 # Encodings of one loop, each with safer guesses about the types that its variables take.

@@ -6,13 +6,11 @@ from dataclasses import replace
 
 from dataflow.analysis.facts.uses import TooCommon, TooFar
 from dataflow.analysis.ir import Block, Loop
+from dataflow.analysis.limiters import Limiter, Runaway, TooManyPaths
 from dataflow.analysis.reasons import quote, remark
 from dataflow.analysis.report import Remark
 from dataflow.analysis.roles import Recursion, Roles
-from dataflow.analysis.roles.limiters import Limiter
 from dataflow.analysis.roles.recursion import in_order
-from dataflow.analysis.roles.rounds import TooManyPaths
-from dataflow.analysis.roles.runaways import Runaway
 from dataflow.analysis.rules.subject import Restraint
 from dataflow.analysis.verdicts import Outcome
 
@@ -25,7 +23,7 @@ def restraint_of(roles: Roles, loop: Loop | Recursion, outcome: Outcome) -> Rest
     if isinstance(loop, Recursion):
         parts = [Recursion(code, loop.cycle) for code in in_order(loop.cycle, loop.code)]
     try:
-        found = [_restraint(roles.runaway(part), has_witness=outcome.witness is not None) for part in parts]
+        found = [_restraint(Runaway(roles, part), has_witness=outcome.witness is not None) for part in parts]
     except (TooManyPaths, TooCommon, TooFar):
         return Restraint()
     if isinstance(loop, Recursion) and outcome.witness is None and not roles.recurs_on_an_answer(loop):
@@ -71,7 +69,7 @@ def _remarks(runaway: Runaway, path: list[Block]) -> list[Remark]:
 def without_maxsize(roles: Roles, loop: Loop | Recursion, outcome: Outcome) -> Outcome:
     """Take back a proof that counts to `sys.maxsize`. It is true, and no run would live to see it."""
     try:
-        runaway = roles.runaway(loop)
+        runaway = Runaway(roles, loop)
         huge = [one for one in runaway.limiters if runaway.may_be_no_limit(one)]
         if not huge or runaway.path(lambda one: one not in huge) is None:
             return outcome

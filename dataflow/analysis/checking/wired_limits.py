@@ -11,9 +11,10 @@ from dataflow.analysis.facts.uses import TooCommon, TooFar
 from dataflow.analysis.ir import Code, Instruction, Loop, Op, Storage, Variable
 from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim, returns, users
 from dataflow.analysis.ir.ops import ORDERINGS
+from dataflow.analysis.limiters.exits import limiters_behind
+from dataflow.analysis.limiters.slices import Pass
 from dataflow.analysis.roles import Roles
 from dataflow.analysis.roles.dependence import place_of
-from dataflow.analysis.roles.limiters import Limiters
 from dataflow.analysis.roles.passes import calls_in, name_of
 from dataflow.graph import Graph, Kind, Node, actions
 
@@ -108,7 +109,7 @@ def _limits_in(program: Program, roles: Roles, code: Code, counted: set[object])
             is_counter = is_attribute(part) and part.data == "i"  # Of `dataflow.context()`.
             if is_length or is_counter or ((place := place_of(part)) and place in counted):
                 yield test
-    limiters = Limiters(program, roles.sketch, code.blocks)
+    within = Pass(program, roles.sketch, code.blocks)
     branches = (block.end.args[0] for block in code.blocks if block.end.op is Op.BRANCH)
     for value in (*branches, *returns(code), *_comparisons(code)):
-        yield from (limiter.test for limiter in limiters.behind(value))
+        yield from (limiter.test for limiter in limiters_behind(within, value))

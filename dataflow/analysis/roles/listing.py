@@ -19,7 +19,6 @@ from dataflow.analysis.roles.models import Models
 from dataflow.analysis.roles.passes import calls_in, can_be_left, each_pass_meets, name_of, reached, repeated
 from dataflow.analysis.roles.people import People, handles_a_terminal
 from dataflow.analysis.roles.recursion import Recursion, Recursions, calls_again, in_order, is_a_retry
-from dataflow.analysis.roles.runaways import Runaway
 from dataflow.analysis.roles.sketch import RECEIVERS, Function, Sketch, names_in
 from dataflow.analysis.roles.spelling import Callee, sleeps
 from dataflow.syntax.known import Known
@@ -50,7 +49,7 @@ class Roles:
         self.models = Models(program, self.sketch, model_calls)
         self._people = People(program, self.sketch, self.models)
         self._recursions = Recursions(program, self.sketch)
-        self._program = program
+        self.program = program
         self._attended: dict[Loop | Recursion, bool] = {}
 
     def listed(self, module: Module) -> list[Loop | Recursion]:
@@ -81,13 +80,13 @@ class Roles:
             return True
         return _is_while(loop) and (self._serves(loop) or waiting.drains(loop) or self._polls_a_run(loop))
 
-    def runaway(self, loop: Loop | Recursion) -> Runaway:
-        """Return the search for what holds a loop."""
-        blocks = loop.blocks if isinstance(loop, Loop) else loop.code.blocks
-        again = () if isinstance(loop, Loop) else tuple(calls_again(loop.code, loop.cycle))
-        spending = self._spending(blocks) or self._backing_off(blocks)
-        closed = {*self._people.prompts(blocks), *waiting.receiving(blocks), *retries.interruptions(blocks)}
-        return Runaway(self._program, self.sketch, self.models, blocks, again, spending, closed)
+    def spending(self, blocks: list[Block]) -> set[Block]:
+        """Return those that call a model; or if there are none, a tool; or else those that pause after a failure."""
+        return self._calling(blocks) or self._backing_off(blocks)
+
+    def waiting(self, blocks: list[Block]) -> set[Block]:
+        """Return those that wait for a person or a request, or that only a person sets off."""
+        return {*self._people.prompts(blocks), *waiting.receiving(blocks), *retries.interruptions(blocks)}
 
     def recurs_on_an_answer(self, recursion: Recursion) -> bool:
         """Whether a failure or a model's answer decides a recursive call, and not the shape of the arguments."""
@@ -114,7 +113,7 @@ class Roles:
 
         return calls_a_model(recursion.code) or not any(map(calls_a_model, in_order(recursion.cycle)))
 
-    def _spending(self, blocks: list[Block]) -> set[Block]:
+    def _calling(self, blocks: list[Block]) -> set[Block]:
         """Return the blocks that call a model, or if there is none, a tool."""
         reached = {block: max(map(self.models.reached_by, calls_in([block])), default=0) for block in blocks}
         most = max(reached.values())

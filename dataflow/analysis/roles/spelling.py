@@ -191,7 +191,22 @@ def names_a_count(name: str) -> bool:
 
 def names_a_cost(name: str) -> bool:
     """Whether a number is of tokens or money that are spent. The size of a context is none, for it is cut back."""
-    return not _COSTS.isdisjoint(spelt(name)) and {"context", "window"}.isdisjoint(spelt(name))
+    return not _COSTS.isdisjoint(spelt(name)) and not names_a_context(name)
+
+
+def names_a_context(name: str) -> bool:
+    return not {"context", "window"}.isdisjoint(spelt(name))
+
+
+def names_what_is_used_up(name: str) -> bool:
+    """Whether a dotted name is of a number that grows or shrinks as a run goes on, and is no limit on one."""
+    last = name.rpartition(".")[2]
+    is_spent = names_a_cost(name) or names_a_time(last) or names_a_count(last) or "count" in spelt(last)
+    return is_spent and not counts_failures(name) and {"max", "limit", "timeout"}.isdisjoint(spelt(last))
+
+
+def names_what_is_left(name: str) -> bool:
+    return not {"remaining", "left", "budget"}.isdisjoint(spelt(name.rpartition(".")[2]))
 
 
 def names_money(name: str) -> bool:
@@ -217,7 +232,7 @@ def names_a_streak(name: str) -> bool:
 def tests_a_limit(name: str) -> bool:
     """Whether a flag or a method is like `budget.exhausted`, `check_limits` or `timed_out`."""
     said = words(name)
-    if said & {"rate", "context", "window"} or counts_failures(name):
+    if "rate" in said or names_a_context(name) or counts_failures(name):
         return False
     has_subject = names_a_limit(name) or names_a_time(name) or names_a_cost(name) or names_a_count(name)
     is_enforced = names_a_limit(name) or not said & {"check", "over", "hit"}

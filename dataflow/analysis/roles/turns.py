@@ -33,8 +33,8 @@ def gives_a_reply(call: Instruction) -> bool:
         for user in users(result):
             if is_attribute(user) and user.data in REPLY_FIELDS:
                 return not is_a_chore(name_of(call))
-            if user.op is Op.SUSPEND and user.data == "await":
+            if user.op is Op.SUSPEND and user.data == "await" and user not in results:
                 results.append(user)
             elif user.op is Op.STORE and type(user.data) is Variable and result.op is not Op.LOAD:
-                results += [one for one in accesses(call.code)[user.data] if one.op is Op.LOAD]
+                results += [one for one in accesses(call.code)[user.data] if one.op is Op.LOAD and one not in results]
     return False

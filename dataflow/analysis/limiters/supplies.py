@@ -10,21 +10,19 @@ from dataflow.analysis.facts.summaries import data_slice
 from dataflow.analysis.ir import Block, Instruction, Op, Variable
 from dataflow.analysis.ir.chains import is_attribute, is_prim, tested
 from dataflow.analysis.ir.ops import ORDERINGS
+from dataflow.analysis.limiters.limiter import Limiter
+from dataflow.analysis.limiters.slices import Pass, changes, grows
 from dataflow.analysis.roles.dependence import controllers, is_in_a_handler, name_of_place, place_of
-from dataflow.analysis.roles.limiters import Calls, Limiter, Limiters, changes, grows
 from dataflow.analysis.roles.models import Models
-from dataflow.analysis.roles.passes import calls_in, name_of
+from dataflow.analysis.roles.passes import name_of
 from dataflow.analysis.roles.spelling import Callee, gives_the_next, names_a_count, words
 
 _ENDLESS = ("count", "cycle", "repeat")
 
 
 class Supplies:
-    """Finds those of the loop whose pass is `blocks`."""
-
-    def __init__(self, models: Models, limiters: Limiters, blocks: list[Block], again: Calls) -> None:
-        self._again = again
-        self._models, self._limiters, self._blocks, self._inside = models, limiters, blocks, set(blocks)
+    def __init__(self, models: Models, one: Pass) -> None:
+        self._models, self._pass = models, one
 
     def behind(self, branch: Instruction) -> Iterator[Limiter]:
         """Yield those that an exit's test is of."""
@@ -34,7 +32,7 @@ class Supplies:
             return
         if is_prim(value, "in"):
             # As where each thing is tried once, or each option is dropped in turn.
-            is_changed = any(grows(one) or _shrinks(one) for one in changes(self._blocks, place_of(value.args[1])))
+            is_changed = any(grows(one) or _shrinks(one) for one in changes(self._pass.steps, place_of(value.args[1])))
             yield from [Limiter("source", value)] if is_changed and not self.is_an_answer(value.args[0]) else []
             return
         subject = value.args[0] if is_prim(value, "is", "eq", "ne", *ORDERINGS) else value
@@ -53,16 +51,16 @@ class Supplies:
         ]
         given = (one for one in data_slice(steps, through_calls=False) if one.op is Op.PARAM)
         names = {one.data.name for one in given if one is not receiver_of(one.code)}
-        code = self._blocks[0].code
+        code = self._pass.code
         changed = {name_of_place(place_of(one)) for one in code.instructions if _changes_a_parameter(one)}
-        passed = ({name_of(one) for one in call.args[1:]} for call in self._again)
+        passed = ({name_of(one) for one in call.args[1:]} for call in self._pass.again)
         return not (is_prim(test, *ORDERINGS) and any(map(names_a_count, names))) and any(
             names - (kept - changed) for kept in passed
         )
 
     def descents(self) -> Iterator[Limiter]:
         """Yield one for each recursive call that is given a part of what its caller was, as in a walk of a tree."""
-        for call in self._again:
+        for call in self._pass.again:
             for value in call.args[1:]:
                 steps = list(data_slice([value]))
                 is_part = value.op is Op.LOAD and (
@@ -75,51 +73,51 @@ class Supplies:
 
     def is_an_answer(self, value: Instruction) -> bool:
         """Whether a value is computed from what a model or a tool says."""
-        calls = (one for one in data_slice([value]) if one.op is Op.CALL and one.block in self._inside)
-        return any(self._models.reached_by(call) for call in calls if call not in self._again)
+        calls = (one for one in data_slice([value]) if one.op is Op.CALL and one in self._pass)
+        return any(self._models.reached_by(call) for call in calls if call not in self._pass.again)
 
     def _is_taken(self, value: Instruction) -> bool:
-        steps = [one for one in data_slice([value]) if one.block in self._inside]
+        steps = [one for one in data_slice([value]) if one in self._pass]
         calls = [name_of(one) for one in steps if one.op is Op.CALL]
         held = [name_of_place(place_of(one)) for one in data_slice([value], through_calls=False)]
         return bool(calls) and any(map(gives_the_next, [*calls, *held]))
 
     def _iterated(self, test: Instruction) -> Iterator[Limiter]:
         """A `for` ends when its items do, unless it is one of the few kinds that are made to be endless."""
-        if test.block.loop is not self._blocks[0].loop:
+        if not self._pass.is_direct(test):
             return
         iterable = test.args[0].args[0].args[0]
         while iterable.op is Op.CALL and name_of(iterable).endswith(("enumerate", "tqdm")) and iterable.args[1:]:
             iterable = iterable.args[1]
         made = [one for one in data_slice([iterable], through_calls=False) if one.op is Op.CALL]
         if any(name_of(one) == "range" for one in made):
-            yield Limiter("count", iterable, limit=self._limiters.operands_of(made[0].args[1:3][-1]))
+            yield Limiter("count", iterable, limit=[one.step for one in self._pass.operands(made[0].args[1:3][-1])])
         elif not (made and all(map(_is_endless, made))):
             yield Limiter("work", iterable, resets=self._refills(place_of(iterable)))
 
     def _work_list(self, test: Instruction, container: Instruction) -> Limiter | None:
         place = place_of(container)
-        takes = [one for one in changes(self._blocks, place) if _shrinks(one)]
+        takes = [one for one in changes(self._pass.steps, place) if _shrinks(one)]
         if is_prim(test, "gt") and test.args[1].data == 1 and type(test.args[1].data) is int:
             # Parts are merged until one is left.
             takes += [
-                one for one in changes(self._blocks, place) if one.op is Op.STORE and container is not test.args[0]
+                one for one in changes(self._pass.steps, place) if one.op is Op.STORE and container is not test.args[0]
             ]
             return Limiter("work", test, container.text) if takes else None
-        helpers = [code for call in calls_in(self._blocks) for code in self._limiters.callees(call)]
-        elsewhere = [one for code in helpers if is_attribute(container) for one in changes(code.blocks, place)]
+        helpers = self._pass.helpers if is_attribute(container) else []
+        elsewhere = [one for code in helpers for one in changes(code.instructions, place)]
         if not takes and not any(map(_shrinks, elsewhere)):
             return None
         if any(grows(one) and self._models.within(one.code) is Callee.MODEL for one in elsewhere):
             return None
-        is_in_sight = not elsewhere and all(one.block.loop is self._blocks[0].loop for one in takes)
+        is_in_sight = not elsewhere and all(self._pass.is_direct(one) for one in takes)
         steps = frozenset(one.block for one in takes) if is_in_sight else None
         return Limiter("work", test, container.text, steps, self._refills(place))
 
     def _refills(self, place: Hashable | None) -> frozenset[Block]:
         """Return where a list gets what a model asks for, or gets back what failed, with no test of how often."""
-        found, start = set(), self._blocks[0]
-        for change in changes(self._blocks, place) if place is not None else ():
+        found, start = set(), self._pass.start
+        for change in changes(self._pass.steps, place):
             tests = (tested(branch.end)[0] for branch, _ in controllers(change.block, start))
             if _shrinks(change) or any(is_prim(test, "in", *ORDERINGS) for test in tests if test.block is not start):
                 continue

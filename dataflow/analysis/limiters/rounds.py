@@ -10,8 +10,8 @@ from dataflow.analysis.facts.summaries import is_deliberate
 from dataflow.analysis.ir import Block, Instruction, Loop, Op
 from dataflow.analysis.ir.cfg import raiser
 from dataflow.analysis.ir.chains import is_prim, tested
+from dataflow.analysis.limiters.limiter import Limiter
 from dataflow.analysis.roles.dependence import is_in_a_handler, is_temporary, place_of
-from dataflow.analysis.roles.limiters import Limiter
 from dataflow.analysis.roles.passes import name_of, successors
 
 Flags = frozenset[tuple[Hashable, Any]]
@@ -81,16 +81,16 @@ class Rounds:
         return any(block in goals for block in queue)
 
     def endless(
-        self, tests: Mapping[Block, list[Limiter]], spending: Collection[Block], is_closed: Callable[[Block], bool]
+        self, tests: Mapping[Block, list[Limiter]], spending: Collection[Block], closed: Collection[Block]
     ) -> list[Block] | None:
         """Return a pass that runs one of `spending`, that no limiter holds, and that can follow itself.
 
-        `tests` has the limiters that each block tests. No pass goes through a block that `is_closed`.
+        `tests` has the limiters that each block tests. No pass goes through one of `closed`.
         """
         starts, onward = [_NOTHING], dict[Flags, set[Flags]]()
         costly: list[tuple[Flags, Flags, list[Block]]] = []
         for flags in starts:
-            for end, path in self._passes(flags, tests, spending, is_closed):
+            for end, path in self._passes(flags, tests, spending, closed):
                 after = frozenset(pair for pair in end.flags if _outlasts_a_pass(pair[0]))
                 after = frozenset(pair for pair in after if type(pair[0]) is str or not self._again)
                 if end.has_spent and after == flags:
@@ -106,7 +106,7 @@ class Rounds:
         flags: Flags,
         tests: Mapping[Block, list[Limiter]],
         spending: Collection[Block],
-        is_closed: Callable[[Block], bool],
+        closed: Collection[Block],
     ) -> Iterator[tuple[State, Callable[[], list[Block]]]]:
         limiters = {one for found in tests.values() for one in found}
         always = frozenset(one for one in limiters if one.steps is None)
@@ -124,7 +124,7 @@ class Rounds:
         while queue:
             state = queue.pop()
             block = state.block
-            if block not in self._inside or is_closed(block):
+            if block not in self._inside or block in closed:
                 continue
             now = state._replace(
                 tested=state.tested.union(tests.get(block, ())),

@@ -1,0 +1,169 @@
+"""Find the limiters that a loop's exits depend on."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
+
+from dataflow.analysis import limits
+from dataflow.analysis.facts.summaries import data_slice, is_deliberate
+from dataflow.analysis.ir import Block, Code, Instruction, Op
+from dataflow.analysis.ir.chains import accesses, is_prim, per_code, tested, users
+from dataflow.analysis.ir.ops import ORDERINGS
+from dataflow.analysis.limiters.limiter import Limiter
+from dataflow.analysis.limiters.measures import limiters_in
+from dataflow.analysis.limiters.rounds import Rounds
+from dataflow.analysis.limiters.slices import Calls, Pass, Source
+from dataflow.analysis.limiters.supplies import Supplies
+from dataflow.analysis.roles import spelling
+from dataflow.analysis.roles.dependence import (
+    controllers,
+    is_in_a_handler,
+    is_temporary,
+    name_of_place,
+    only_after,
+    place_of,
+)
+from dataflow.analysis.roles.passes import calls_in, each_call_meets, name_of
+
+_STOPS = frozenset("stop abort cancel finish terminate exit halt shutdown".split())
+_TIMEOUTS = frozenset("timeout timeout_at fail_after move_on_after fail_at move_on_at".split())
+_LAST_TESTS = 2
+
+
+class Exits:
+    def __init__(self, one: Pass, rounds: Rounds, supplies: Supplies) -> None:
+        self._pass, self._rounds, self._supplies = one, rounds, supplies
+        self._branches = [block for block in one.blocks if block.end.op is Op.BRANCH]
+        self._exits = {block for block in self._branches if rounds.is_an_exit(block)}
+        self._raising: dict[Code, list[Limiter]] = {}
+
+    def limiters(self) -> Iterator[tuple[Limiter, Block]]:
+        """Yield each limiter, with the block of the pass that tests it."""
+        yield from ((one, self._pass.start) for one in self._timeouts())
+        yield from ((one, one.test.block) for one in self._supplies.descents())
+        for block in self._branches:
+            if block in self._exits:
+                found = [*limiters_behind(self._pass, block.end.args[0]), *self._supplies.behind(block.end)]
+                yield from ((one, block) for one in found)
+            elif self._leads_to_an_exit(block):
+                # What only a name shows to be a budget must end the loop outright.
+                yield from (
+                    (one, block) for one in limiters_behind(self._pass, block.end.args[0]) if one.kind != "budget"
+                )
+        for call in self._pass.steps:
+            if call.op is Op.CALL:
+                yield from ((one, call.block) for one in self._raised_by(call))
+
+    def _raised_by(self, call: Instruction, calls: Calls = ()) -> Iterator[Limiter]:
+        """Yield the limiters at which a call raises."""
+        codes, inner = self._pass.callees(call), (*calls, call)
+        found = (
+            [Limiter("budget", call)] if not (codes or users(call)) and spelling.tests_a_limit(name_of(call)) else []
+        )
+        for code in codes if len(calls) < limits.SUMMARY_DEPTH else ():
+            if code not in self._raising:
+                self._raising[code] = []
+                own = [
+                    one
+                    for branch in _before_raising(code)
+                    for one in limiters_behind(self._pass, branch.end.args[0], inner)
+                ]
+                deeper = {step: list(self._raised_by(step, inner)) for step in calls_in(code.blocks)}
+                later = [
+                    one for step, some in deeper.items() if some and not is_in_a_handler(step.block) for one in some
+                ]
+                self._raising[code] = own + later
+            found += self._raising[code]
+        return (replace(one, switches=[*one.switches, *self._pass.switches(call.block)]) for one in found)
+
+    def _leads_to_an_exit(self, branch: Block) -> bool:
+        """Whether one side of a branch may leave, sets what an exit tests, or takes the model's tools away."""
+        for block in (block for side in (0, 1) for block in only_after(branch, side)):
+            if block.end not in self._pass or block in self._exits or block.end.op is Op.RETURN:
+                return True
+            for one in block.instructions:
+                if (one.op is Op.RAISE and is_deliberate(one)) or one in self._pass.again:
+                    return True
+                if one.op is Op.CALL and not _STOPS.isdisjoint(name_of(one).rpartition(".")[2].split("_")):
+                    return True
+                if one.op is Op.STORE and (_holds_tools(one) or self._lasts_to_an_exit(one)):
+                    return True
+        return False
+
+    @cached_property
+    def _readers(self) -> dict[Hashable, set[Block]]:
+        """The exits that test each place."""
+        found: dict[Hashable, set[Block]] = {}
+        for block in self._exits:
+            value = tested(block.end)[0]
+            for one in data_slice([value, *value.args], through_calls=False):
+                if (place := place_of(one)) is not None and not is_temporary(place):
+                    found.setdefault(place, set()).add(block)
+        return found
+
+    def _lasts_to_an_exit(self, store: Instruction) -> bool:
+        if (place := place_of(store)) not in self._readers:
+            return False
+        others = (one for one in self._pass.steps if one.op is Op.STORE and one is not store and place_of(one) == place)
+        return self._rounds.reaches(store.block, self._readers[place], {one.block for one in others})
+
+    def _timeouts(self) -> Iterator[Limiter]:
+        """Yield a limiter for each `with asyncio.timeout(...)` or the like that stands round the loop."""
+        start, code = self._pass.start, self._pass.code
+        for call in calls_in(code.blocks[: start.number]):
+            if start.loop is not None and name_of(call).rpartition(".")[2] in _TIMEOUTS:
+                statements = (one for one in ast.walk(code.node) if isinstance(one, ast.With | ast.AsyncWith))
+                around = (one for one in statements if one.lineno < start.loop.node.lineno <= (one.end_lineno or 0))
+                if any(item.context_expr is call.node for one in around for item in one.items):
+                    yield Limiter("clock", call)
+
+
+def limiters_behind(within: Pass, value: Instruction, calls: Calls = ()) -> Iterator[Limiter]:
+    """Yield the limiters that the truth of a value rests on."""
+    queue, seen = [Source(value, calls)], {value}
+    for source in queue:
+        if found := limiters_in(within, source):
+            blocks = [source.step.block, *(call.block for call in source.calls)]
+            switches = [switch for block in blocks for switch in within.switches(block)]
+            yield from (replace(one, switches=switches) for one in found if _is_for_each_pass(within, one, source))
+        elif not is_prim(source.step, *ORDERINGS) and len(queue) < limits.LIMITER_STEPS:
+            fresh = [one for one in within.deciders(source) if one.step not in seen]
+            seen.update(one.step for one in fresh)
+            queue += fresh
+
+
+def _is_for_each_pass(within: Pass, limiter: Limiter, source: Source) -> bool:
+    """Whether a helper's limiter is for its caller's loop, and not for the failures that it handles itself."""
+    block, size = limiter.test.block, len(limiter.test.code.instructions)
+    if limiter.kind == "source":
+        return len(source.calls) == 1 and size <= limits.HELPER_FUNCTION
+    if not source.calls or each_call_meets(block.code, {block, *dict(within.switches(block))}):
+        return True
+    if limiter.kind == "budget" and size > limits.HELPER_FUNCTION and not _guards_a_raise(block):
+        return False
+    name = limiter.counter
+    return not (is_in_a_handler(block) or spelling.counts_failures(name) or spelling.counts_attempts(name))
+
+
+@per_code
+def _before_raising(code: Code) -> list[Block]:
+    """The branches that decide whether a function raises on purpose."""
+    ends = (block for block in code.blocks if block.end.op is Op.RAISE and is_deliberate(block.end))
+    return list(dict.fromkeys(branch for end in ends for branch, _ in islice(controllers(end), _LAST_TESTS)))
+
+
+def _guards_a_raise(block: Block) -> bool:
+    return block in _before_raising(block.code)
+
+
+def _holds_tools(store: Instruction) -> bool:
+    names = [name_of_place(place_of(store))]
+    for load in accesses(store.code)[store.data] if is_temporary(store.data) else ():
+        for user in users(load):
+            is_argument = user.op is Op.CALL and load in user.args[1:]
+            names.append(user.data[user.args.index(load) - 1] if is_argument else name_of_place(place_of(user)))
+    return any("tools" in said or {"tool", "choice"} <= said for said in map(spelling.words, names))

@@ -1,0 +1,65 @@
+"""Search one loop for a pass that costs something, and that no limiter holds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from functools import cached_property
+
+from dataflow.analysis.ir import Block, Loop
+from dataflow.analysis.limiters import switches
+from dataflow.analysis.limiters.exits import Exits
+from dataflow.analysis.limiters.limiter import Limiter
+from dataflow.analysis.limiters.rounds import Rounds
+from dataflow.analysis.limiters.slices import Pass
+from dataflow.analysis.limiters.supplies import Supplies
+from dataflow.analysis.roles import Recursion, Roles
+from dataflow.analysis.roles.dependence import dominators
+from dataflow.analysis.roles.recursion import calls_again
+from dataflow.analysis.roles.spelling import counts_attempts, counts_failures
+
+
+class Runaway:
+    """A pass costs something if it runs one of `spending`: by default, the blocks that call a model or back off."""
+
+    def __init__(self, roles: Roles, loop: Loop | Recursion, spending: Collection[Block] | None = None) -> None:
+        blocks = loop.blocks if isinstance(loop, Loop) else loop.code.blocks
+        again = () if isinstance(loop, Loop) else tuple(calls_again(loop.code, loop.cycle))
+        self._roles, self._pass = roles, Pass(roles.program, roles.sketch, blocks, again)
+        self._spending = roles.spending(blocks) if spending is None else spending
+        self._waiting = roles.waiting(blocks) if spending is None else ()
+        self._rounds = Rounds(blocks, {call.block for call in again})
+
+    @cached_property
+    def limiters(self) -> dict[Limiter, Block]:
+        """Each limiter that an exit depends on, with the block of the pass that tests it."""
+        return dict(Exits(self._pass, self._rounds, Supplies(self._roles.models, self._pass)).limiters())
+
+    def path(self, counts: Callable[[Limiter], bool]) -> list[Block] | None:
+        """Return a pass that costs something and can repeat for ever, for all the limiters that count."""
+        tests: dict[Block, list[Limiter]] = {}
+        for limiter, block in self.limiters.items():
+            for where in (block, *dict(limiter.switches)) if counts(limiter) else ():
+                tests.setdefault(where, []).append(limiter)
+        # Where some calls stand behind a cap, the others are taken for side paths, such as a resumed run's first.
+        caps = {block for block, found in tests.items() if self._is_own(block) and any(map(_is_a_cap, found))}
+        capped = {block for block in self._spending if not caps.isdisjoint(dominators(block))} if caps else ()
+        return self._rounds.endless(tests, capped or self._spending, self._waiting)
+
+    def is_exact(self, limiter: Limiter) -> bool:
+        """Whether a witness knows better than this guess. It does not know what a library or a source will do."""
+        is_counted = limiter.kind == "count" or (limiter.kind == "length" and limiter.test.data in ("eq", "ne"))
+        return is_counted and self._is_own(self.limiters[limiter])  # It may take an inner loop for one that never runs.
+
+    def switched_off(self, limiter: Limiter) -> str:
+        return switches.switched_off(self._pass.program, limiter)
+
+    def may_be_no_limit(self, limiter: Limiter) -> bool:
+        return switches.may_be_no_limit(self._pass.program, limiter)
+
+    def _is_own(self, block: Block) -> bool:
+        return self._pass.is_direct(block.end)
+
+
+def _is_a_cap(limiter: Limiter) -> bool:
+    name = limiter.counter
+    return limiter.kind == "count" and not (limiter.resets or counts_failures(name) or counts_attempts(name))
