@@ -26,7 +26,7 @@ Kind = Literal[
     "either",  # One of args.
     "sequence",  # A display. data: whether it is a tuple.
     "mapping",  # A display. data: the keys.
-    "sized",  # An iterable that gives at most so many items.
+    "sized",  # An iterable that gives at most so many items. data: whether nothing can be added to it.
     "arguments",  # data: their roles, as a `CALL` has them.
     "object",  # data: the class; args: the constructor's arguments.
     "closure",  # data: the `Code`; args: the values of the parameters of the functions around it.

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
-from dataflow.analysis.ceilings.costs import ONE, ZERO, Blame, Cost, Endless, count, of_atom
+from dataflow.analysis.ceilings.costs import ONE, ZERO, Blame, Cost, Endless, count, greatest, of_atom
 from dataflow.analysis.ceilings.formulas import INFINITY, NONE, Formula, apply, make, substitute
 from dataflow.analysis.ceilings.parsing import Parser
 from dataflow.analysis.ceilings.paths import Passes
@@ -27,7 +27,6 @@ from dataflow.analysis.ir.cfg import control_flow
 from dataflow.analysis.ir.chains import is_prim
 from dataflow.analysis.ir.ops import ORDERINGS
 from dataflow.analysis.logic.solver import solving
-from dataflow.analysis.logic.terms import or_
 from dataflow.analysis.report import LoopReport, Verdict
 from dataflow.syntax.modules import Module
 from dataflow.syntax.trees import last_name
@@ -52,6 +51,7 @@ class Bounds:
         self._resolver, self._values, self._settler = resolver, values, settler
         self._known: dict[tuple[str, int, str], list[LoopReport]] = {}
         self._programs: dict[Module, Program] = {}
+        self._passes: dict[Loop, Passes] = {}
         self.is_faulty = False
         self.learn(known)
 
@@ -77,8 +77,13 @@ class Bounds:
             loop = loop.parent
         return found
 
-    @solving()
     def of_loop(self, loop: Loop, costly: list[Block]) -> Passes:
+        if loop not in self._passes:
+            self._passes[loop] = self._of_loop(loop, costly)
+        return self._passes[loop]
+
+    @solving()
+    def _of_loop(self, loop: Loop, costly: list[Block]) -> Passes:
         code = loop.header.code
         blame = _blame(loop)
         entries = control_flow(code).entries[loop.header.number]
@@ -111,27 +116,33 @@ class Bounds:
             return Passes(length)
         if decision is None or most.endless:
             return Passes(most)
-        lasts = {block: _last_pass(decision, [block], loop.header) for block in behind}
-        fewer = {block: self._cost(claim._replace(bound=last), entry, blame) for block, last in lasts.items()}
-        return Passes(most, [block for block in behind if fewer[block] + ONE <= most])
+        levels = {block: self._levels(decision, claim, block, loop.header, entry, blame) for block in behind}
+        return Passes(most, [block for block in behind if _is_fewer(levels[block], most)])
 
     @solving()
-    def of_recursion(self, code: Code, cycle: Collection[Code], costly: list[Block]) -> Cost:
+    def of_recursion(self, code: Code, cycle: Collection[Code], costly: list[Block]) -> Passes:
         """Return the most levels of calls in which control gets to some blocks."""
         assert code.module is not None
         position = code.module.position(code.node)
         blame = Blame(f"the recursion of `{code.qualname}`", position)
         known = self.reported(position.path, position.line, f"{code.qualname}/recursion")
         if known and known[0].verdict in _FAULTS:
-            return _unbounded(blame, known[0].verdict)
-        decision = decide_recursion(self._program(code), code, cycle)
+            return Passes(_unbounded(blame, known[0].verdict))
+        decision, first = decide_recursion(self._program(code), code, cycle), code.blocks[0]
         claim = self._claim(decision, decision.outcome.proof.passes if decision.outcome.proof else None)
-        start = code.blocks[0].instructions[min(2 * len(code.body.parameters), len(code.blocks[0].instructions) - 1)]
+        start = first.instructions[min(2 * len(code.body.parameters), len(first.instructions) - 1)]
         most = self._cost(claim, start, blame)
-        if (last := _last_pass(decision, costly, code.blocks[0])) is None:
-            return most
-        fewer = self._cost(claim._replace(bound=last), start, blame)
-        return most if fewer.endless or (most <= fewer and not most.endless) else fewer
+        levels = {block: self._levels(decision, claim, block, first, start, blame) for block in costly}
+        if (deepest := greatest(levels.values())) and not deepest.endless and (most.endless or not most <= deepest):
+            most = deepest
+        return Passes(most, [block for block in costly if _is_fewer(levels[block], most)])
+
+    def _levels(
+        self, decision: Decision, claim: _Claim, block: Block, first: Block, at: Instruction, blame: Blame
+    ) -> Cost:
+        """Return the number of the last pass that can get to a block from the first."""
+        last = _last_pass(decision, _outermost(block, first.loop if first.number else None), first)
+        return self._cost(claim if last is None else claim._replace(bound=last), at, blame)
 
     def _program(self, code: Code) -> Program:
         """A loop gets the verdict that it would in a check of its own file."""
@@ -228,20 +239,23 @@ def _behind_a_test(loop: Loop, costly: list[Block]) -> list[Block]:
     return [block for block in dict.fromkeys(_outermost(one, loop) for one in costly) if block.number > first]
 
 
-def _outermost(block: Block, loop: Loop) -> Block:
+def _is_fewer(passes: Cost, most: Cost) -> bool:
+    return not passes.endless and passes + ONE <= most
+
+
+def _outermost(block: Block, loop: Loop | None) -> Block:
     inner = block.loop
     while inner is not None and inner is not loop:
         block, inner = inner.header, inner.parent
     return block
 
 
-def _last_pass(decision: Decision, blocks: list[Block], start: Block) -> int | str | None:
-    """Return the number of the last pass that can get to one of some blocks."""
+def _last_pass(decision: Decision, block: Block, start: Block) -> int | str | None:
     proof, encoder = decision.outcome.proof, decision.encoder
     if proof is None or proof.ranking is None or encoder is None:
         return None
     with suppress(Restart, TooLarge):
-        reached = or_(*(guard(encoder, Site(encoder.root, block, 0), start) for block in blocks))
+        reached = guard(encoder, Site(encoder.root, block, 0), start)
         encoder.settle()
         return reported(last_pass_where(proof.ranking, reached))
     return None

@@ -49,13 +49,13 @@ class Recurrence:
         parameters = [*self._code.body.parameters, *(one.data for one in closure(self._code).args)]
         return {one: UNKNOWN for one in parameters if any(value(one) != value_of(one) for value in bindings)}
 
-    def solved(self, levels: Cost) -> Cost:
-        """Return the cost of all calls, of which only so many levels have a cost of their own."""
+    def solved(self, levels: Cost, last: Cost) -> Cost:
+        """Return the cost of all calls, of which only so many levels have a cost of their own, the deepest `last`."""
         if not self.calls:
             return self.cost
         if (depth := levels.number) is not None and depth <= limits.TREE_DEPTH:
-            found = ZERO
-            for _ in range(depth):
+            found = last if depth else ZERO
+            for _ in range(depth - 1):
                 found = self._given(found)
             return found
         if levels.endless:
@@ -63,7 +63,8 @@ class Recurrence:
         branches = Cost(_branches(option, self.calls) for option in self.cost.options)
         if branches <= ONE:
             going_on = Cost(option for option in self.cost.options if _branches(option, self.calls))
-            return repeated(levels, Recurrence(self._code, going_on).own, self.own)
+            whole, fewer = Recurrence(self._code, going_on).own, levels.less_one()
+            return repeated(levels, whole, last) | repeated(levels if fewer is None else fewer, whole, self.own)
         if blamed := branches.endless:
             return self.own * of_atom(blamed)
         blame = Blame(f"the recursion of `{self._code.qualname}`", self.calls[0].site.position)

@@ -100,6 +100,8 @@ class Settler:
             return owner.with_args((*tests, *arms))
         elif owner.kind == "unknown":
             return self._of_a_stranger(read)
+        elif read.kind == "len" and (owner.kind == "const" or (owner.kind in ("sequence", "sized") and owner.data)):
+            return self.settle(self._content(read, owner))
         if not all(self._is_unchanged(read, point) for point in read.guards):
             return unknown(read.source)
         if owner is not None and (owner.kind in _HOLDERS or owner.kind == "const"):
@@ -162,7 +164,7 @@ def _makes(step: Instruction, owner: Formula) -> bool:
 
 def _is_new(owner: Formula, guards: tuple[Point, ...]) -> bool:
     """Whether something cannot have been changed before the guards began to hold."""
-    if owner.source is None or (owner.kind == "sequence" and owner.data):
+    if owner.source is None:
         return True
     return any(owner.source.code is (point if isinstance(point, Code) else point.code) for point in guards)
 

@@ -93,7 +93,12 @@ class Summaries:
         costly = [step.block for step, cost in costs.items() if Recurrence(code, cost).own]
         levels = self._bounds.of_recursion(code, self._cycle(code), costly)
         changed = recurrence.changed_parameters(self._values.of)
-        return Recurrence(code, self._put_in(recurrence.cost, changed.get, code, sparing=code)).solved(levels)
+        early = {step: cost for step, cost in costs.items() if step.block not in levels.late}
+        last = dearest_path(code, early, self._bounds.of_loop) if levels.late else recurrence.cost
+        each, deepest = (
+            Recurrence(code, self._put_in(one, changed.get, code, sparing=code)) for one in (recurrence.cost, last)
+        )
+        return each.solved(levels.most, deepest.own)
 
     def _cycle(self, head: Code) -> frozenset[Code]:
         found = [head]

@@ -105,7 +105,13 @@ class Values:
 
     def _global(self, variable: Variable, at: Instruction, source: Instruction | None) -> Formula:
         if not self._program.uses.assignments(variable):
-            return UNKNOWN
+            imports = self._resolver.star_imports_of(variable)
+            modules = [thing.of for one in imports for thing in self._resolver.things(one.args[0])]
+            if len(modules) != 1:
+                return UNKNOWN
+            variable = self._resolver.global_variable(modules[0], variable.name)
+            if len(self._program.uses.assignments(variable)) != 1:
+                return UNKNOWN
         return make("global", variable, guards=(at,), place=Place(Field("variable", variable)), source=source)
 
     def _captured(self, variable: Variable, code: Code, stores: list[Instruction]) -> Formula:
@@ -179,8 +185,8 @@ class Values:
     def length(self, owner: Formula, holder: Instruction, at: Instruction) -> Formula:
         return make("len", None, owner, guards=(at,), place=Place(LENGTH, holder, self._resolver.things(holder)))
 
-    def _no_longer(self, iterable: Instruction, at: Instruction) -> Formula:
-        return make("sized", None, self.length(self.of(iterable), iterable, at), source=at)
+    def _no_longer(self, iterable: Instruction, at: Instruction, *, is_fixed: bool = True) -> Formula:
+        return make("sized", is_fixed, self.length(self.of(iterable), iterable, at), source=at)
 
     def _display(self, new: Instruction) -> Formula:
         if any(is_prim(user, "append", "extend", "merge") or user.op is Op.STORE for user in _builders(new)):
@@ -251,7 +257,7 @@ class Values:
                 arguments(list(zip(call.data, map(self.of, given), strict=True))[1:]),
             )
         if name in _NO_LONGER and (name != "builtins.iter" or len(given) == 1):
-            return self._no_longer(given[0], call)
+            return self._no_longer(given[0], call, is_fixed=not name.endswith((".list", ".set", ".sorted")))
         if not is_plain:
             return None
         if name in _NUMERIC and (len(given) > 1) == name.endswith(("min", "max")):
@@ -262,9 +268,9 @@ class Values:
             return INFINITY
         if name == "builtins.range" and len(given) < 3:
             *start, stop = map(self.of, given)
-            return make("sized", None, apply("sub", stop, *start) if start else stop, source=call)
+            return make("sized", True, apply("sub", stop, *start) if start else stop, source=call)
         if name == "itertools.islice" and len(given) == 2 and given[1].op is Op.CONST and given[1].data is not None:
-            return make("sized", None, self.of(given[1]), source=call)
+            return make("sized", True, self.of(given[1]), source=call)
         if name in _ENVIRONMENT and given[0].op is Op.CONST:
             return make("environ", None, self.of(given[0]), self.of(given[1]) if given[1:] else NONE)
         return self.of(given[-1]) if effect_of(name) is Effect.SAME else None
