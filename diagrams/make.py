@@ -12,7 +12,7 @@ HERE = Path(__file__).resolve().parent
 EXAMPLES = HERE.parent / "examples"
 GALLERY = HERE / "gallery"
 # These are read and not imported: they hold no pipeline, or need a package that may not be installed.
-READ = ("agentscope_agents", "langgraph_agent", "plain_function")
+READ = ("agentscope_agents", "langgraph_agent", "plain_function", "recursion")
 
 
 def load(path: Path) -> object:

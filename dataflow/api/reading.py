@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from dataflow.analysis.checking.drawn import listed_in
 from dataflow.analysis.report import FileError
 from dataflow.api.scan.collecting import collecting_seldom
 from dataflow.api.scan.scanner import Scanner, cell_errors, file_error
@@ -11,14 +12,19 @@ from dataflow.api.scan.survey import list_files, survey
 from dataflow.graph import Graph
 from dataflow.source.reading import graphs_in
 from dataflow.syntax.names import Names
+from dataflow.syntax.scopes import Scope
 
 
 class Reading(NamedTuple):
-    """The graphs of each file that has any, in order, and the names that their code refers to."""
+    """The graphs of each file that has any, in order, and the names that their code refers to.
+
+    `listed` names the `for` loops of a function's graph that a check lists.
+    """
 
     names: Names
     graphs: dict[str, list[Graph]]
     errors: list[FileError]
+    listed: dict[Graph, frozenset[str]]
 
 
 def read(paths: Iterable[str | os.PathLike[str]]) -> Reading:
@@ -27,6 +33,7 @@ def read(paths: Iterable[str | os.PathLike[str]]) -> Reading:
     scanner = Scanner()
     names = Names(scanner.project)
     graphs: dict[str, list[Graph]] = {}
+    driving: dict[Graph, frozenset[str]] = {}
     with collecting_seldom():
         outlines, errors = survey(listing, lambda paths: map(scanner.outline, paths))
         scanner.adopt(outlines)
@@ -35,8 +42,16 @@ def read(paths: Iterable[str | os.PathLike[str]]) -> Reading:
                 continue
             try:
                 errors += cell_errors(module)
-                for graph in graphs_in(module, names):
+                listed = listed_in(module, scanner.project.around(module), listing.checked[path].model_calls)
+                for graph in graphs_in(module, names, {scope: one.calls for scope, one in listed.items()}):
                     graphs.setdefault(path, []).append(graph)
+                    if isinstance(graph.context, Scope) and graph.context in listed:
+                        driving[graph] = _loops_at(graph, listed[graph.context].lines)
             except Exception as error:
                 errors.append(file_error(path, error))
-    return Reading(names, graphs, errors)
+    return Reading(names, graphs, errors, driving)
+
+
+def _loops_at(graph: Graph, lines: set[int]) -> frozenset[str]:
+    loops = (loop for loop in graph.loops.values() if loop.origin == "for")
+    return frozenset(loop.name for loop in loops if loop.position and loop.position.line in lines)

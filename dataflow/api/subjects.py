@@ -12,7 +12,7 @@ from dataflow.api.checking import check_graph
 from dataflow.api.compiling import as_graph
 from dataflow.errors import DrawValueError, PipelineTypeError, did_you_mean
 from dataflow.graph import Graph
-from dataflow.render.notes import Alert, Subject, Trace, Verdict
+from dataflow.render.notes import Alert, Ceiling, Subject, Trace, Verdict
 from dataflow.runtime import Run
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ MAX_CHECKED_LOOPS = 30
 MAX_CHECKED_NODES = 2000
 
 # These say that a loop may not end, so they are never about a bounded one that shares its line.
-_ESCAPES = ("defeated-cap", "no-exit", "unbounded-loop")
+_ESCAPES = ("defeated-cap", "no-cap", "no-exit", "unbounded-loop")
 
 
 def live_subject(target: object, *, run: Run | None, check: bool | None, name: str | None) -> Subject:
@@ -32,7 +32,8 @@ def live_subject(target: object, *, run: Run | None, check: bool | None, name: s
         raise DrawValueError("a name chooses among the graphs under a path, and this target is one graph.")
     graph = as_graph(target)
     trace = None if run is None else _trace(graph, run)
-    return Subject(graph, dict(_verdicts(_check_wiring(graph))) if _is_checked(graph, check) else {}, trace)
+    subject = Subject(graph, trace=trace)
+    return _with_report(subject, _check_wiring(graph)) if _is_checked(subject, check) else subject
 
 
 def read_subjects(
@@ -42,18 +43,18 @@ def read_subjects(
     from dataflow.api.reading import read
     from dataflow.api.scan.scanner import file_error
 
-    names, by_file, errors = read([path])
+    names, by_file, errors, listed = read([path])
     graphs = [graph for found in by_file.values() for graph in found]
     if name is not None and graphs:
         graphs = _named(graphs, name, path)
     subjects = []
     for graph in graphs:
-        verdicts = {}
+        subject = Subject(graph, listed=listed.get(graph, frozenset()))
         try:
-            verdicts = dict(_verdicts(check_graph(graph, names))) if _is_checked(graph, check) else {}
+            subject = _with_report(subject, check_graph(graph, names)) if _is_checked(subject, check) else subject
         except Exception as error:  # As in a scan, one file does not stop the rest.
             errors.append(file_error(graph.position.path if graph.position else path, error))
-        subjects.append(Subject(graph, verdicts))
+        subjects.append(subject)
         if progress:
             progress("Proving", len(subjects), len(graphs))
     return subjects, errors
@@ -61,7 +62,7 @@ def read_subjects(
 
 def nothing_to_draw(path: str) -> DrawValueError:
     return DrawValueError(
-        f"{path} holds nothing to draw: no pipeline, agent graph or `while` loop was found by reading it."
+        f"{path} holds nothing to draw: no pipeline, agent graph, `while` loop or agent loop was found by reading it."
     )
 
 
@@ -76,8 +77,14 @@ def _check_wiring(graph: Graph) -> Report:
     return finish(report, lambda _: settings, live=True)
 
 
-def _is_checked(graph: Graph, check: bool | None) -> bool:
-    loops = sum(loop.origin != "for" for loop in graph.loops.values())
+def _with_report(subject: Subject, report: Report) -> Subject:
+    ceiling = next((Ceiling(one.calls, one.reason, one.by_default) for one in report.ceilings), None)
+    return subject._replace(verdicts=dict(_verdicts(report)), ceiling=ceiling, calls=report.calls)
+
+
+def _is_checked(subject: Subject, check: bool | None) -> bool:
+    graph = subject.graph
+    loops = len(subject.listed) + sum(loop.origin != "for" for loop in graph.loops.values())
     if check is None:
         check = loops <= MAX_CHECKED_LOOPS and len(graph.nodes) <= MAX_CHECKED_NODES
     return check and loops > 0
@@ -88,14 +95,14 @@ def _named(graphs: list[Graph], name: str, path: str) -> list[Graph]:
     if not found:
         known = list(dict.fromkeys(graph.name for graph in graphs))
         hint = did_you_mean(name, known) or f" It has {reprlib.repr(known)}."
-        raise DrawValueError(f"{path} has no graph, or function with a `while` loop, named {name!r}.{hint}")
+        raise DrawValueError(f"{path} has no graph, or function with a `while` or agent loop, named {name!r}.{hint}")
     return found
 
 
 def _verdicts(report: Report) -> Iterator[tuple[str, Verdict]]:
     alerts: dict[object, list[Alert]] = {}
     for finding in report.findings:
-        if finding.rule != "unreachable-node":
+        if finding.rule not in ("unreachable-node", "too-many-calls"):
             alert = Alert(finding.rule, finding.severity, finding.message, finding.help)
             alerts.setdefault((finding.path, finding.cell, finding.line), []).append(alert)
     for loop in report.loops:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 CounterChange = Literal["reset", "step"]
 Exit = Literal["condition", "break", "max_loop"]
-Origin = Literal["pipeline", "while", "for", "langgraph"]
+Origin = Literal["pipeline", "while", "for", "recursion", "langgraph"]
 
 NO_COUNTERS: Mapping[str, CounterChange] = MappingProxyType({})
 

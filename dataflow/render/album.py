@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import quote
 
 from dataflow.errors import DrawError
-from dataflow.render.captions import verdict_text
+from dataflow.render.captions import ceiling_text, verdict_text
 from dataflow.render.diagram import Diagram
 from dataflow.render.files import write_file
 from dataflow.render.layout.engine import require_graphviz
@@ -66,11 +66,12 @@ def _stems(subjects: Sequence[Subject], root: str) -> Iterator[str]:
 
 
 def _row(subject: Subject, name: str, root: str) -> str:
-    graph, verdicts, _ = subject
+    graph, verdicts = subject.graph, subject.verdicts
     loops = []
     for loop, verdict in verdicts.items():
         alarms = "".join(f' <b class="danger">⚠ {escape(alert.rule)}</b>' for alert in verdict.alarms)
         loops.append(f"{escape(loop.removeprefix(f'{graph.name}/'))}: {escape(verdict_text(verdict))}{alarms}")
+    loops += [escape(ceiling_text(subject.ceiling))] if subject.ceiling else []
     place = f"{shown_path(graph.position.path, root)}:{graph.position.line}" if graph.position else ""
     link = f'<a href="{quote(name)}">{escape(graph.name)}</a>'
     return f"<tr><td>{link}<td>{'<br>'.join(loops) or len(graph.loops)}<td><code>{escape(place)}</code>"

@@ -117,8 +117,12 @@ def _block(graph: Graph, node: Node, tested: set[str]) -> Block:
             block.lines = list(call_lines(test))[:1]
         case steps.Advance(statement):
             block.lines = list(call_lines(statement.iter))[:1]
-        case steps.Enter() | steps.Subject():
+        case steps.Begin() | steps.Enter() | steps.Subject():
             block.lines = [Line(number, clip(node.label, WIDTH), Weight.OTHER)]
+        case steps.Recur(syntax):
+            # Its arguments are what a recursion's exits test.
+            block.lines = [Line(number, clip(graph.context.module.source(syntax), 2 * WIDTH - 4), Weight.PROGRESS)]
+            return block
     if node.kind in (Kind.CONDITION, Kind.SWITCH):
         block.test = node.label
     return block

@@ -7,9 +7,10 @@ from dataflow.graph import Edge, Graph, Kind, Loop, Node
 from dataflow.graph.actions import Attempt, Call, Cap, Conclude, Split, placeholder
 from dataflow.graph.channels import Decide
 from dataflow.render.folding import Folded
-from dataflow.render.notes import Verdict
+from dataflow.render.notes import Ceiling, Subject, Verdict
 from dataflow.render.scene import Lines, Role, Tone
 from dataflow.render.text import clip, wrap
+from dataflow.syntax import steps
 from dataflow.syntax.known import Constant, Known
 from dataflow.syntax.live import LiveReader, source_text
 
@@ -34,6 +35,9 @@ _TONES: dict[str, Tone] = {
 MILLISECOND = 0.001
 _LONGEST_GUARD = 240
 _HEADING_WIDTH = 26
+_TITLE_WIDTH = 60
+_LONGEST_CEILING = 120
+_WRITTEN = ("while", "for", "recursion")
 
 
 class Captions:
@@ -60,6 +64,8 @@ class Captions:
             text = self._guard(node, action.func) if isinstance(action.func, Known) else text
         elif isinstance(action, Folded):
             role = "guard" if action.decides else "code"
+        elif isinstance(action, steps.Recur):
+            role = "operator"
         elif isinstance(action, Attempt):
             role, text = "aside", _with_settings(text, action, "retries", "timeout")
         elif isinstance(action, Conclude):
@@ -75,8 +81,8 @@ class Captions:
         return lines
 
     def loop(self, loop: Loop, verdict: Verdict | None) -> tuple[Tone, Lines]:
-        is_placed = verdict is not None and verdict.place and loop.origin == "while"
-        lines = wrap(f"while, {verdict.place}" if verdict and is_placed else self._loop_name(loop), _HEADING_WIDTH)
+        place = verdict.place if verdict and loop.origin in _WRITTEN else ""
+        lines = wrap(f"{loop.origin}, {place}" if place else self._loop_name(loop), _HEADING_WIDTH)
         if verdict is None:
             return "plain", lines
         lines += wrap(verdict_text(verdict), _HEADING_WIDTH)
@@ -101,10 +107,35 @@ class Captions:
                 yield self.limits.get(name, name) + (" := 0" if change == "reset" else " += 1")
 
     def _loop_name(self, loop: Loop) -> str:
-        if loop.origin in ("while", "for") and loop.position:
+        if loop.origin in _WRITTEN and loop.position:
             return f"{loop.origin}, line {loop.position.line}"
         # The frames around it spell the rest of a long path.
         return loop.name.removeprefix(f"{loop.parent}/") if len(loop.name) > _HEADING_WIDTH else loop.name
+
+
+def heading(subject: Subject) -> Lines:
+    """Return a graph's name, with the most model calls that it can make, or else the most calls of its operators."""
+    text, calls = subject.graph.name, subject.calls
+    if subject.trace is not None:
+        text += f" (run {subject.trace.status})"
+    elif subject.ceiling is not None:
+        text += f": {ceiling_text(subject.ceiling)}"
+    elif calls and None not in calls.values():
+        text += f": at most {_counted(sum(filter(None, calls.values())), 'operator call')}"
+    return wrap(text, _TITLE_WIDTH)
+
+
+def ceiling_text(ceiling: Ceiling) -> str:
+    if ceiling.calls is None:
+        return "no ceiling on model calls"
+    is_plain = ceiling.by_default in (None, ceiling.calls)
+    return f"at most {_counted(ceiling.calls, 'model call')}" + (
+        "" if is_plain else f" ({ceiling.by_default:,} by default)"
+    )
+
+
+def _counted(count: int | str, noun: str) -> str:
+    return f"{clip(str(count), _LONGEST_CEILING)} {noun}{'s' * (count != 1)}"
 
 
 def verdict_text(verdict: Verdict) -> str:

@@ -51,6 +51,8 @@ class Excerpts:
                 numbers.update(number for statement in node.action.statements for number in _numbers(statement))
             elif isinstance(node.action, steps.Test):
                 numbers.update(_numbers(node.action.test))
+            elif isinstance(node.action, steps.Recur):
+                numbers.update(_numbers(node.action.syntax))
         return _excerpt(self._module(nodes[0].position.path), sorted(numbers))
 
     def at(self, position: Position | None) -> Excerpt | None:

@@ -2,13 +2,14 @@
 
 The rules are those of structural analysis (Sharir, 1980): a sequence becomes one block, and so does a
 branch whose arms meet again. They are applied in stages, each bolder than the last, until the graph
-fits a screen. No stage drops a `while` loop, or the last way from one block to another.
+fits a screen. No stage drops a *main* loop (a `while`, a recursion, or a `for` that a check lists), or
+the last way from one block to another.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -36,21 +37,23 @@ class Stage(IntEnum):
     """What is folded, besides what the stages before it fold."""
 
     STRAIGHT = 0  # Straight-line code, and branches that call nothing.
-    OUTSIDE = 1  # Branches and `for` loops that lie outside every `while`.
+    OUTSIDE = 1  # Branches and `for` loops that lie outside every main loop.
     BRANCHES = 2  # Branches that meet again, unless one arm changes what an exit tests.
-    INNER = 3  # The `for` loops inside a `while`, and the last steps before an exit.
+    INNER = 3  # The other `for` loops inside a main loop, and the last steps before an exit.
     EXITS = 4  # Tests, which move onto the edges that leave their block.
 
 
 def is_function(graph: Graph) -> bool:
     return isinstance(graph.context, Scope) and any(
-        isinstance(node.action, steps.Run | steps.Test) for node in graph.nodes.values()
+        isinstance(node.action, steps.Run | steps.Test | steps.Recur) for node in graph.nodes.values()
     )
 
 
-def fold(graph: Graph, witnesses: Sequence[frozenset[str]]) -> tuple[Graph, list[frozenset[str]]]:
+def fold(
+    graph: Graph, witnesses: Sequence[frozenset[str]], listed: Set[str] = frozenset()
+) -> tuple[Graph, list[frozenset[str]]]:
     """Return the folded graph. `witnesses` names the loops whose witness takes each edge, before and after."""
-    folder = _Folder(graph, make_blocks(graph, witnesses))
+    folder = _Folder(graph, make_blocks(graph, witnesses), listed)
     for stage in Stage:
         folder.reduce(stage)
         if len(folder.blocks) <= SCREENFUL:
@@ -60,8 +63,9 @@ def fold(graph: Graph, witnesses: Sequence[frozenset[str]]) -> tuple[Graph, list
 
 
 class _Folder:
-    def __init__(self, graph: Graph, blocks: dict[str, Block]) -> None:
+    def __init__(self, graph: Graph, blocks: dict[str, Block], listed: Set[str]) -> None:
         self.graph = graph
+        self.main = {name for name, loop in graph.loops.items() if loop.origin != "for" or name in listed}
         self.blocks = blocks
         self.stage = Stage.STRAIGHT
         self.headers = {loop.header: name for name, loop in graph.loops.items() if loop.header in blocks}
@@ -115,8 +119,8 @@ class _Folder:
         other = self.blocks[link.target]
         return other if self.is_free(other) and other.loop == block.loop and len(self.sources[other.id]) == 1 else None
 
-    def in_while(self, loop: str | None) -> bool:
-        return any(self.graph.loops[name].origin == "while" for name in self.graph.enclosing(loop))
+    def in_main_loop(self, loop: str | None) -> bool:
+        return not self.main.isdisjoint(self.graph.enclosing(loop))
 
     def join_sequence(self, block: Block) -> bool:
         ways = block.ways
@@ -161,7 +165,7 @@ class _Folder:
         return True
 
     def may_fold(self, block: Block, weight: Weight) -> bool:
-        if not self.in_while(block.loop):
+        if not self.in_main_loop(block.loop):
             return not weight or self.stage >= Stage.OUTSIDE
         return not weight or self.stage >= (Stage.EXITS if weight is Weight.PROGRESS else Stage.BRANCHES)
 
@@ -207,9 +211,9 @@ class _Folder:
 
     def join_exits(self, block: Block) -> bool:
         """Fold in a block that only this one leads to, and write the tests of both on the links."""
-        if self.stage < (Stage.EXITS if self.in_while(block.loop) else Stage.BRANCHES):
+        if self.stage < (Stage.EXITS if self.in_main_loop(block.loop) else Stage.BRANCHES):
             return False
-        if self.in_while(block.loop) and len(self.blocks) <= SCREENFUL:
+        if self.in_main_loop(block.loop) and len(self.blocks) <= SCREENFUL:
             return False
         other = next(filter(None, (self.follower(block, link) for link in block.links)), None)
         if other is None:
@@ -238,13 +242,11 @@ class _Folder:
         block.links = [link._replace(words=tuple(said.get(word, word) for word in link.words)) for link in block.links]
 
     def dissolve_for_loops(self) -> None:
-        """Turn each `for` loop that holds no `while` into a branch: its back-edges go where its end goes."""
+        """Turn each `for` loop that holds no main loop into a branch: its back-edges go where its end goes."""
         loops = self.graph.loops
-        holds_while = {
-            name for loop in loops.values() if loop.origin == "while" for name in self.graph.enclosing(loop.name)
-        }
+        holds_main = {name for loop in self.main for name in self.graph.enclosing(loop)}
         for header, name in reversed(list(self.headers.items())):
-            if name in holds_while or self.stage < (Stage.INNER if self.in_while(name) else Stage.OUTSIDE):
+            if name in holds_main or self.stage < (Stage.INNER if self.in_main_loop(name) else Stage.OUTSIDE):
                 continue
             done = next(link for link in self.blocks[header].links if link.on is On.FALSE)._replace(words=())
             del self.headers[header]

@@ -35,6 +35,8 @@ _SPECIAL = re.compile(
 
 def write_mermaid(scene: Scene, direction: str) -> str:
     lines = [f"flowchart {direction}", *_nodes(scene)]
+    if scene.has_ceiling:  # A title would have to go in front matter, which not every viewer reads.
+        lines += [f"  heading[{_label(scene.title)}]", "  style heading fill:none,stroke:none"]
     lines += [f"  {arrow.source} {_link(arrow)} {arrow.target}" for arrow in scene.arrows]
     return "\n".join([*lines, *_styles(scene), ""])
 

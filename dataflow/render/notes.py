@@ -52,9 +52,23 @@ class Trace(NamedTuple):
     visits: Callable[[], Sequence[Visit]] = tuple
 
 
+class Ceiling(NamedTuple):
+    """The most model calls that one call of a graph can make. Where `calls` is None, `reason` says why."""
+
+    calls: int | str | None
+    reason: str = ""
+    by_default: int | None = None
+
+
 class Subject(NamedTuple):
-    """A graph to draw, with the verdicts on its loops by name."""
+    """A graph to draw, with the verdicts on its loops by name.
+
+    `listed` names a function's `for` loops that drive a model or a retry. `calls` has the most calls of each operator.
+    """
 
     graph: Graph
     verdicts: Mapping[str, Verdict] = MappingProxyType({})
     trace: Trace | None = None
+    listed: frozenset[str] = frozenset()
+    ceiling: Ceiling | None = None
+    calls: Mapping[str, int | None] = MappingProxyType({})

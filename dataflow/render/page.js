@@ -122,6 +122,7 @@ function aboutNode(node) {
   return [
     ...titled(node.role === "aside" ? "Node" : node.role, make("h3", "", node.label)),
     ...(loop ? [make("p", "faint", `in loop ${loop.name}`, loop.verdict ? ` (${loop.verdict})` : "")] : []),
+    ...("calls" in node ? [make("p", "", `Most calls in one run: ${node.calls ?? "no limit is known"}`)] : []),
     ...sourceOf(node.source),
   ];
 }

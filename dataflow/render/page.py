@@ -4,7 +4,7 @@ import base64
 import hashlib
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
 from importlib import resources
 from typing import Any
@@ -26,7 +26,7 @@ _BODY = """\
 <button id="fit">Fit</button>
 </nav>
 <aside>
-<h1>{title}</h1>
+<h1>{title}</h1>{reason}
 <section id="run" hidden>
 <h2>Run</h2>
 <div class="stepper">
@@ -44,16 +44,18 @@ _BODY = """\
 
 def write_page(scene: Scene, svg: str, subjects: Sequence[Subject], reader: LiveReader) -> str:
     excerpts = Excerpts(subjects, reader)
+    only = subjects[0] if len(subjects) == 1 else None
     facts = {
-        "nodes": {name: _node(box, excerpts) for name, box in scene.boxes.items()},
+        "nodes": {name: _node(box, excerpts, only.calls if only else {}) for name, box in scene.boxes.items()},
         "edges": [[arrow.source, arrow.target, sorted(arrow.witnesses)] for arrow in scene.arrows],
         "loops": {name: _loop(frame, excerpts) for name, frame in scene.frames.items() if frame.name},
-        "run": _run(subjects[0].trace) if len(subjects) == 1 and subjects[0].trace else None,
+        "run": _run(only.trace) if only and only.trace else None,
     }
     title = " ".join(scene.title) or f"{len(subjects)} graphs"
     # With no `<` in it, nothing that a user wrote can close the element.
     data = json.dumps(facts, separators=(",", ":")).replace("<", "\\u003c")
-    return document(title, _BODY.format(svg=svg, title=escape(title), facts=data), _asset("page.js"))
+    reason = f"\n<p>{escape(only.ceiling.reason)}</p>" if only and only.ceiling and only.ceiling.reason else ""
+    return document(title, _BODY.format(svg=svg, title=escape(title), reason=reason, facts=data), _asset("page.js"))
 
 
 def document(title: str, body: str, script: str = "") -> str:
@@ -84,11 +86,12 @@ def _source(excerpt: Excerpt | None) -> dict[str, Any] | None:
     return None if excerpt is None else {"path": shown_path(excerpt.path), "lines": excerpt.lines}
 
 
-def _node(box: Box, excerpts: Excerpts) -> dict[str, Any]:
+def _node(box: Box, excerpts: Excerpts, calls: Mapping[str, int | None]) -> dict[str, Any]:
     label = (
         box.nodes[0].label if len(box.nodes) == 1 and box.role == "operator" else "\n".join(box.caption or box.lines)
     )
-    return {"label": label, "role": box.role, "loop": box.frame, "source": _source(excerpts.of_nodes(box.nodes))}
+    facts = {"label": label, "role": box.role, "loop": box.frame, "source": _source(excerpts.of_nodes(box.nodes))}
+    return facts | {"calls": calls[label]} if box.role == "operator" and label in calls else facts
 
 
 def _loop(frame: Frame, excerpts: Excerpts) -> dict[str, Any]:

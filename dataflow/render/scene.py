@@ -64,6 +64,7 @@ class Scene:
     boxes: dict[str, Box] = field(default_factory=dict)
     arrows: list[Arrow] = field(default_factory=list)
     frames: dict[str, Frame] = field(default_factory=dict)
+    has_ceiling: bool = False  # The title gives one.
 
     def include(self, other: "Scene") -> None:
         """Add another scene, whose ids differ from this one's."""

@@ -1,17 +1,15 @@
 """Decide what a diagram shows: from graphs and the notes on them to a scene."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 
-from dataflow.graph import Edge, Graph, On
-from dataflow.render.captions import MILLISECOND, Captions, duration
+from dataflow.graph import Graph, On
+from dataflow.render.captions import MILLISECOND, Captions, duration, heading
 from dataflow.render.folding import Folded, fold, is_function
-from dataflow.render.notes import Subject, Trace, Verdict
+from dataflow.render.notes import Subject, Trace
 from dataflow.render.reach import reachable
 from dataflow.render.scene import Arrow, Box, Frame, Lines, Role, Scene
-from dataflow.render.text import wrap
+from dataflow.render.witnesses import witnesses_by_edge
 from dataflow.syntax.live import LiveReader
-
-_NONE: frozenset[str] = frozenset()
 
 
 def compose(subjects: Sequence[Subject], reader: LiveReader, folded: bool = True) -> Scene:
@@ -28,14 +26,14 @@ def compose(subjects: Sequence[Subject], reader: LiveReader, folded: bool = True
 
 
 def _scene(subject: Subject, reader: LiveReader, folded: bool, group: str | None = None) -> Scene:
-    whole, verdicts, trace = subject
-    graph, witnesses = whole, _witnesses(whole, verdicts)
+    whole, verdicts, trace = subject.graph, subject.verdicts, subject.trace
+    graph, witnesses = whole, witnesses_by_edge(whole, verdicts)
     if folded and is_function(whole):
-        graph, witnesses = fold(whole, witnesses)
+        graph, witnesses = fold(whole, witnesses, subject.listed)
     captions = Captions(graph, reader)
     prefix = group or ""
     frames: dict[str | None, str | None] = {None: group}
-    scene = Scene(wrap(graph.name if trace is None else f"{graph.name} (run {trace.status})", 60))
+    scene = Scene(heading(subject), has_ceiling=subject.ceiling is not None)
 
     for index, loop in enumerate(graph.loops.values()):
         frame = frames[loop.name] = f"{prefix}loop{index}"
@@ -79,31 +77,6 @@ def _scene(subject: Subject, reader: LiveReader, folded: bool, group: str | None
         box = Box(prefix + node.id, role, lines, frames[node.loop], nodes, node.id in on_alarm, idle, stopped, caption)
         scene.boxes[box.id] = box
     return scene
-
-
-def _witnesses(graph: Graph, verdicts: Mapping[str, Verdict]) -> list[frozenset[str]]:
-    """Return, for each edge, the loops whose witness takes it."""
-    found: dict[int, frozenset[str]] = {}
-    for name, verdict in verdicts.items():
-        for edge in _witness_edges(graph, name, verdict.cycle):
-            found[id(edge)] = found.get(id(edge), _NONE) | {name}
-    return [found.get(id(edge), _NONE) for edge in graph.edges]
-
-
-def _witness_edges(graph: Graph, loop: str, cycle: Sequence[str]) -> Iterator[Edge]:
-    """Yield the edges that join the nodes of a cycle. It may span several passes, which part and meet again."""
-    order = {node: index for index, node in enumerate(cycle)}
-    last_into: dict[str, Edge] = {}
-    entered = set()
-    for node in order:
-        ways = [edge for edge in graph.outgoing[node] if loop not in edge.leaves and edge.repeats in (None, loop)]
-        onward = [edge for edge in ways if edge.target in order] or [edge for edge in ways if edge.counters]
-        last_into.update({edge.target: edge for edge in onward})
-        if onward:
-            edge = min(onward, key=lambda way: (way.back, order.get(way.target, 0), way.on is On.RAISE))
-            entered.add(edge.target)
-            yield edge
-    yield from (edge for node, edge in last_into.items() if node in order and node not in entered)
 
 
 def _reachable(graph: Graph) -> set[str]:

@@ -3,27 +3,34 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from dataflow.graph import Graph
 from dataflow.source.vocabulary import building_words
 from dataflow.syntax.modules import Module
+from dataflow.syntax.scopes import Scope
 
 if TYPE_CHECKING:
     from dataflow.syntax.names import Names
 
 
-def graphs_in(module: Module, names: Names) -> Iterator[Graph]:
-    """Yield a graph for each function, class body or module that has a `while` statement of its own.
+def graphs_in(
+    module: Module, names: Names, wanted: Mapping[Scope, Mapping[ast.AST, str]] = MappingProxyType({})
+) -> Iterator[Graph]:
+    """Yield a graph for each function, class body or module that has a `while` statement of its own, or is `wanted`.
 
-    Then yield one for each outermost pipeline and each `StateGraph` that the file wires.
+    That has each one's recursive calls, if any. Then yield a graph for each outermost pipeline and each `StateGraph`
+    that the file wires.
     """
-    if module.outline.has_while:
-        from dataflow.syntax.flow import flow_graph
+    if wanted or module.outline.has_while:
+        from dataflow.syntax.flow import flow_graph, recursive_flow_graph
 
-        for scope in module.scope.descendants("while"):
-            if any(isinstance(statement, ast.While) for statement in scope.statements):
+        for scope in module.scope.descendants("" if wanted else "while"):
+            if calls := wanted.get(scope):
+                yield recursive_flow_graph(scope, calls)
+            elif scope in wanted or any(isinstance(statement, ast.While) for statement in scope.statements):
                 yield flow_graph(scope)
     if building_words(module):
         from dataflow.source.builds import built_graphs

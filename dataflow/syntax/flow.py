@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -11,6 +11,7 @@ from dataflow.graph import Graph, Kind, On
 from dataflow.graph.builder import GraphBuilder, Loose
 from dataflow.syntax import steps
 from dataflow.syntax.scopes import Scope, per_scope
+from dataflow.syntax.trees import Def
 
 _COMPOUND = (ast.If, ast.While, ast.For, ast.AsyncFor, ast.Try, ast.TryStar, ast.With, ast.AsyncWith, ast.Match)
 _JUMPS = {ast.Break: "break", ast.Continue: "continue", ast.Return: "return", ast.Raise: "raise"}
@@ -37,6 +38,14 @@ def flow_graph(scope: Scope) -> Graph:
     return _Flow(scope).graph()
 
 
+def recursive_flow_graph(scope: Scope, calls: Mapping[ast.AST, str]) -> Graph:
+    """Return the graph of a function whose body is a loop, with a back-edge for each of its recursive `calls`.
+
+    Each comes with the name that it calls, which in mutual recursion is another function's.
+    """
+    return _RecursiveFlow(scope, calls).graph()
+
+
 class _Flow:
     """Each method takes the loose edges that reach a statement, and returns those that go on after it."""
 
@@ -48,8 +57,11 @@ class _Flow:
 
     def graph(self) -> Graph:
         with self.trap(*_JUMPS.values()) as top:
-            edges = self.block(self.scope.body, [Loose(self.builder.start)])
+            edges = self.body([Loose(self.builder.start)])
         return self.builder.finish(edges + [edge for caught in top.caught.values() for edge in caught], self.scope)
+
+    def body(self, edges: list[Loose]) -> list[Loose]:
+        return self.block(self.scope.body, edges)
 
     @contextmanager
     def trap(self, *takes: str) -> Iterator[_Trap]:
@@ -217,3 +229,71 @@ class _Flow:
             taken, edges = self.fork(label, steps.Case(statement, case), case.pattern, edges)
             after += self.block(case.body, taken)
         return after + edges
+
+
+class _RecursiveFlow(_Flow):
+    def __init__(self, scope: Scope, calls: Mapping[ast.AST, str]) -> None:
+        super().__init__(scope)
+        self.calls = calls
+        self.name = self.header = ""
+
+    def body(self, edges: list[Loose]) -> list[Loose]:
+        scope = self.scope
+        self.name = self.builder.open_loop(f"{scope.qualname}/recursion", self.builder.position, "recursion")
+        parameters = ", ".join(one.arg for one in scope.parameters if one.arg != scope.receiver)
+        label = f"def {scope.name}({parameters})"
+        self.header = self.add(Kind.OPERATOR, label, steps.Begin(scope.node), scope.node, edges)
+        edges = super().body([Loose(self.header)])
+        self.builder.close_loop(self.name, self.header)
+        return edges
+
+    def calls_in(self, parts: Iterable[ast.AST]) -> list[ast.Call]:
+        found = (node for part in parts for node in ast.walk(part))
+        return [node for node in found if isinstance(node, ast.Call) and node in self.calls]
+
+    def recur(self, label: str, syntax: ast.stmt | ast.expr, edges: list[Loose]) -> list[Loose]:
+        """Add a node that calls the function again, and return the edge that is taken when that call returns."""
+        node = self.add(Kind.CONDITION, label, steps.Recur(syntax), syntax, edges)
+        others = dict.fromkeys(self.calls[call] for call in self.calls_in([syntax]))
+        way = "calls itself" if self.scope.name in others else f"back by way of {', '.join(others)}"
+        self.builder.connect([Loose(node, On.TRUE, label=way)], self.header, repeats=self.name)
+        return [Loose(node, On.FALSE)]
+
+    def straight(self, body: list[ast.stmt], edges: list[Loose]) -> list[Loose]:
+        start = 0
+        for index, statement in enumerate(body):
+            if isinstance(statement, Def | ast.ClassDef) or not self.calls_in([statement]):
+                continue
+            edges = self.recur(self.first_line(statement), statement, super().straight(body[start:index], edges))
+            start = index + 1
+            if why := _JUMPS.get(type(statement)):
+                result = getattr(statement, "value", None)
+                result = result.value if isinstance(result, ast.Await) else result
+                # Nothing is left to do after a tail call, but another function may end the recursion.
+                if result is None or self.calls.get(result) != self.scope.name:
+                    self.jump(why, [edge._replace(label=why, exit="break") for edge in edges])
+                return []
+        return super().straight(body[start:], edges)
+
+    def add(self, kind: Kind, label: str, step: object, at: ast.AST, edges: list[Loose], raises: bool = True) -> str:
+        """A call in the head of a compound statement gets a node before that of the head."""
+        head: list[ast.expr] = []
+        match step:
+            case steps.Test(test, statement) if not isinstance(statement, ast.While):
+                head = [test]
+            case steps.Iterate(statement):
+                head = [statement.iter]
+            case steps.Enter(item):
+                head = [item.context_expr]
+            case steps.Subject(statement):
+                head = [statement.subject]
+            case steps.Case(_, case) if case.guard:
+                head = [case.guard]
+        for call in self.calls_in(head):
+            edges = self.recur(self.module.source(call), call, edges)
+        return super().add(kind, label, step, at, edges, raises)
+
+    def loop(self, statement: ast.While | steps.ForNode, edges: list[Loose]) -> list[Loose]:
+        for call in self.calls_in([statement.test]) if isinstance(statement, ast.While) else ():
+            edges = self.recur(self.module.source(call), call, edges)
+        return super().loop(statement, edges)

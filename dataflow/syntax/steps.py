@@ -19,6 +19,18 @@ class Test(NamedTuple):
     statement: ast.stmt
 
 
+class Begin(NamedTuple):
+    """Begin a call of a function that calls itself."""
+
+    function: ast.AST
+
+
+class Recur(NamedTuple):
+    """Run a statement or an expression that calls the function again: true goes to its beginning, and false on."""
+
+    syntax: ast.stmt | ast.expr
+
+
 class Iterate(NamedTuple):
     """Evaluate what a `for` walks over."""
 
