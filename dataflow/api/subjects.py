@@ -12,11 +12,13 @@ from dataflow.api.checking import check_graph
 from dataflow.api.compiling import as_graph
 from dataflow.errors import DrawValueError, PipelineTypeError, did_you_mean
 from dataflow.graph import Graph
+from dataflow.render.folding import is_function
 from dataflow.render.notes import Alert, Ceiling, Subject, Trace, Verdict
 from dataflow.runtime import Run
 
 if TYPE_CHECKING:
     from dataflow.api.scan.scanning import Progress
+    from dataflow.syntax.names import Names
 
 # Proving takes far longer than drawing, so a larger graph gets verdicts only on request.
 MAX_CHECKED_LOOPS = 30
@@ -33,7 +35,7 @@ def live_subject(target: object, *, run: Run | None, check: bool | None, name: s
     graph = as_graph(target)
     trace = None if run is None else _trace(graph, run)
     subject = Subject(graph, trace=trace)
-    return _with_report(subject, _check_wiring(graph)) if _is_checked(subject, check) else subject
+    return _with_report(subject, _report(graph)) if _is_checked(subject, check) else subject
 
 
 def read_subjects(
@@ -51,7 +53,7 @@ def read_subjects(
     for graph in graphs:
         subject = Subject(graph, listed=listed.get(graph, frozenset()))
         try:
-            subject = _with_report(subject, check_graph(graph, names)) if _is_checked(subject, check) else subject
+            subject = _with_report(subject, _report(graph, names)) if _is_checked(subject, check) else subject
         except Exception as error:  # As in a scan, one file does not stop the rest.
             errors.append(file_error(graph.position.path if graph.position else path, error))
         subjects.append(subject)
@@ -66,15 +68,17 @@ def nothing_to_draw(path: str) -> DrawValueError:
     )
 
 
-def _check_wiring(graph: Graph) -> Report:
-    """Check a live graph's own loops. Those in its operators' code have no place in its picture."""
+def _report(graph: Graph, names: Names | None = None) -> Report:
+    """Check a function, or else a graph's wiring alone: its operators' own loops have no place in its picture."""
+    if is_function(graph):
+        return check_graph(graph, names)
     from dataflow.analysis import Checker
     from dataflow.api.scan.finishing import finish
     from dataflow.api.scan.settings import SettingsFinder
 
     settings = SettingsFinder().of(graph.position.path if graph.position else os.curdir)
-    report = Checker(model_calls=settings.model_calls).check(graph, operators=False)
-    return finish(report, lambda _: settings, live=True)
+    report = Checker(names, model_calls=settings.model_calls).check(graph, operators=False)
+    return finish(report, lambda _: settings, live=names is None)
 
 
 def _with_report(subject: Subject, report: Report) -> Subject:

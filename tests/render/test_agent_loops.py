@@ -101,7 +101,8 @@ def test_a_recursive_call_anywhere_is_a_back_edge(statement, fold):
 
 
 def test_a_namesake_is_no_back_edge():
-    text = "class A:\n    def run(self, x):\n        self.job.run(x)\n        if self.llm.invoke(x):\n            self.run(x)\n"
+    text = "class A:\n    def run(self, x):\n        self.job.run(x)\n"
+    text += "        if self.llm.invoke(x):\n            self.run(x)\n"
     scene = drawn(text)._scene
     assert [scene.boxes[arrow.source].lines for arrow in back_edges(scene)] == [("self.run(x)",)]
 

@@ -194,7 +194,7 @@ def _count(formula: Formula, blame: Blame) -> Cost:
         return of_atom(Count(_sum(weights, offset), blame))
     if offset < 0:
         return _count(_sum(weights, 0), blame)
-    return of_atom(Endless(blame._replace(fault="has a bound that is not known before the call begins")))
+    return of_atom(Endless(blame._replace(fault="has a bound that is not known before the call")))
 
 
 def _linear(formula: Formula) -> tuple[dict[Formula, int], int]:

@@ -57,6 +57,7 @@ class Trail:
     calls: Instructions = field(default_factory=dict)  # Of an alias or a wrapper.
     touches: Instructions = field(default_factory=dict)  # Of a property.
     handed: Instructions = field(default_factory=dict)  # The calls that give it to a library.
+    factory_of: dict[Code, None] = field(default_factory=dict)  # The classes that call it for a field's default.
     by_name: set[Instruction] = field(default_factory=set)  # The aliases that are a guess.
     is_lost: bool = False
 
@@ -349,7 +350,11 @@ class _Search:
         elif names == ["builtins.getattr"]:
             if hold.is_wrapped or value is not call.args[1]:
                 self._forth(call, hold)
-        elif names and all(libraries.only_looks(name, role, is_callable=hold == ITSELF) for name in names):
+        elif role == "default_factory" and call.code.kind == "class":
+            self._found.factory_of[call.code] = None
+        elif names and all(map(libraries.only_looks, names)):
+            return
+        elif names and hold != ITSELF and all(libraries.takes_data(name, role) for name in names):
             if names == ["builtins.dict"] and role.isidentifier():
                 self._forth(call, hold.within(role))
             elif all(name in _COPYING for name in names):

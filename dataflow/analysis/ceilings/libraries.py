@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from dataflow.analysis.facts import library
 from dataflow.analysis.facts.library import Effect
-from dataflow.analysis.roles.spelling import spelt, words
+from dataflow.analysis.roles.spelling import is_an_act, spelt, words
 
 # Decorators whose result calls the function at most once, by package or by name.
 _TRANSPARENT = """
@@ -73,12 +73,14 @@ def gives_a_function(decorator: str) -> bool:
     return is_transparent(decorator) and "tool" not in decorator
 
 
-def only_looks(name: str, role: str, *, is_callable: bool) -> bool:
-    """Whether an argument is never called. One that is not surely a callable is data to the standard library."""
-    if library.only_inspects(name) or name in _LOOKING:
-        return True
+def only_looks(name: str) -> bool:
+    return library.only_inspects(name) or name in _LOOKING
+
+
+def takes_data(name: str, role: str) -> bool:
+    """Whether one of the standard library's functions calls no argument that is not meant as a callable."""
     is_plain = library.effect_of(name) in _OF_DATA and not name.endswith(_CALLING)
-    return is_plain and not is_callable and role != "key"
+    return is_plain and role != "key"
 
 
 def only_keeps(names: list[str], method: str) -> bool:
@@ -113,6 +115,8 @@ def runs_an_agent(written: str, names: list[str]) -> bool:
     owner, _, method = written.rpartition(".")
     said = words(method)
     subject = {*spelt(owner.rpartition(".")[2])[-1:], *said}
+    if owner and not is_an_act(written) and said.isdisjoint(_TEAMS | _WHOLE_RUNS):
+        return False
     return bool(said & _WHOLE_RUNS) or (bool(subject & _TEAMS) and said.isdisjoint(_TURNS))
 
 

@@ -39,6 +39,9 @@ _FAULTS = {
     "unknown": "has no proved bound",
 }
 
+_REFUTED = ("unbounded", "infinite")
+_COUNTERS = ("range", "count", "islice")
+
 
 class _Claim(NamedTuple):
     verdict: Verdict
@@ -66,14 +69,9 @@ class Bounds:
         """Return an endless cost if a loop that repeats an instruction has been shown not to end, and else 0."""
         loop, found = site.block.loop, ZERO
         while loop is not None:
-            blame = _blame(loop)
-            known = self.reported(*blame.position[:2], loop.name) if blame.position else []
-            if (
-                known
-                and known[0].verdict in ("unbounded", "infinite")
-                and site.block in control_flow(site.code).repeating(loop)
-            ):
-                found = _unbounded(blame, known[0].verdict)
+            claim = self._reported(loop.name, _blame(loop))
+            if claim and claim.verdict in _REFUTED and site.block in control_flow(site.code).repeating(loop):
+                found = _unbounded(_blame(loop), claim.verdict)
             loop = loop.parent
         return found
 
@@ -84,50 +82,42 @@ class Bounds:
 
     @solving()
     def _of_loop(self, loop: Loop, costly: list[Block]) -> Passes:
-        code = loop.header.code
-        blame = _blame(loop)
+        code, blame = loop.header.code, _blame(loop)
         entries = control_flow(code).entries[loop.header.number]
-        known = self.reported(*blame.position[:2], loop.name) if blame.position else []
-        length = self._length(loop, blame)
-        if length is not None and not known:
-            return Passes(length)
-        if (
-            length is None
-            and loop.origin != "while"
-            and not _may_be_counted(loop)
-            and not (known and known[0].bound is not None)
-        ):
-            return Passes(
-                of_atom(
-                    Endless(
-                        blame._replace(fault="goes through a number of items that is not known before the call begins")
-                    )
-                )
-            )
         if len(entries) != 1:
             return Passes(_unbounded(blame, "unknown"))
-        entry, behind = entries[0].source.end, _behind_a_test(loop, costly) if length is None else []
-        claim, decision = _Claim(known[0].verdict, known[0].bound, known[0].assumes) if known else None, None
-        if claim is None or (claim.verdict not in _FAULTS and length is None and (claim.bound is None or behind)):
-            decision = decide_loop(self._program(code), code, loop, matters=lambda: loop.origin == "while")
-            claim = self._claim(decision, decision.outcome.bound)
-        most = self._cost(claim, entry, blame)
-        if length is not None and (most.endless or length <= most):
-            return Passes(length)
-        if decision is None or most.endless:
+        entry, claim = entries[0].source.end, self._reported(loop.name, blame)
+        if loop.origin != "while":
+            is_told = claim is not None and claim.bound is not None
+            most = self._cost(claim, entry, blame) if claim and is_told else _unnumbered(blame)
+            if most.endless and (length := self._length(loop, blame)) is not None:
+                return Passes(length)
+            if not _may_be_counted(loop) or (is_told and not _has_a_test(loop)):
+                return Passes(most)
+        behind = _behind_a_test(loop, costly)
+        if claim is not None and (claim.verdict in _FAULTS or (claim.bound is not None and not behind)):
+            return Passes(self._cost(claim, entry, blame))
+        decision = decide_loop(self._program(code), code, loop, matters=lambda: loop.origin == "while")
+        claim = self._claim(decision, decision.outcome.bound)
+        if (most := self._cost(claim, entry, blame)).endless:
             return Passes(most)
         levels = {block: self._levels(decision, claim, block, loop.header, entry, blame) for block in behind}
         return Passes(most, [block for block in behind if _is_fewer(levels[block], most)])
 
+    def _reported(self, name: str, blame: Blame) -> _Claim | None:
+        known = self.reported(*blame.position[:2], name) if blame.position else []
+        return _Claim(known[0].verdict, known[0].bound, known[0].assumes) if known else None
+
     @solving()
-    def of_recursion(self, code: Code, cycle: Collection[Code], costly: list[Block]) -> Passes:
-        """Return the most levels of calls in which control gets to some blocks."""
+    def of_recursion(self, code: Code, cycle: Collection[Code], costly: list[Block], *, is_plain: bool) -> Passes:
+        """Return the most levels of calls that get to some blocks. Only calls by name are `is_plain`, and proved."""
         assert code.module is not None
-        position = code.module.position(code.node)
-        blame = Blame(f"the recursion of `{code.qualname}`", position)
-        known = self.reported(position.path, position.line, f"{code.qualname}/recursion")
-        if known and known[0].verdict in _FAULTS:
-            return Passes(_unbounded(blame, known[0].verdict))
+        blame = Blame(f"the recursion of `{code.qualname}`", code.module.position(code.node))
+        known = self._reported(f"{code.qualname}/recursion", blame)
+        if known and known.verdict in _FAULTS:
+            return Passes(_unbounded(blame, known.verdict))
+        if not is_plain:
+            return Passes(_unbounded(blame, "unknown"))
         decision, first = decide_recursion(self._program(code), code, cycle), code.blocks[0]
         claim = self._claim(decision, decision.outcome.proof.passes if decision.outcome.proof else None)
         start = first.instructions[min(2 * len(code.body.parameters), len(first.instructions) - 1)]
@@ -200,15 +190,20 @@ def _blame(loop: Loop) -> Blame:
 
 def _may_be_counted(loop: Loop) -> bool:
     """Whether a walk through items of no known number is worth a proof: it has a step, or a test that may end it."""
-    if (
-        loop.origin == "for"
-        and isinstance(loop.node.iter, ast.Call)
-        and last_name(loop.node.iter) in ("range", "count", "islice")
-    ):
-        return True
-    own = [block for block in loop.blocks if block.loop is loop]
-    has_a_test = any(is_prim(step, *ORDERINGS, "eq") for block in own for step in block.instructions)
-    return has_a_test and bool(_behind_a_test(loop, loop.blocks))
+    iterable = getattr(loop.node, "iter", None)
+    return (isinstance(iterable, ast.Call) and last_name(iterable) in _COUNTERS) or _has_a_test(loop)
+
+
+def _has_a_test(loop: Loop) -> bool:
+    """Whether a comparison in a loop's body may lead straight out of it."""
+    branches = (block for block in loop.blocks if block.loop is loop and block.end.op is Op.BRANCH)
+    tests = (block for block in branches if any(is_prim(step, *ORDERINGS, "eq") for step in block.end.args[0].args))
+    repeating = set(control_flow(loop.header.code).repeating(loop))
+    return any(not repeating.issuperset(block.targets) for block in tests)
+
+
+def _unnumbered(blame: Blame) -> Cost:
+    return of_atom(Endless(blame._replace(fault="goes through a number of items that is not known before the call")))
 
 
 def _unbounded(blame: Blame, verdict: Verdict) -> Cost:

@@ -15,6 +15,7 @@ from dataflow.analysis.facts import library
 from dataflow.analysis.facts.classes import class_of, is_constructor, is_special, members
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.facts.things import Thing
+from dataflow.analysis.facts.uses import codes_of
 from dataflow.analysis.ir import Code, Instruction, Op, Storage, Variable
 from dataflow.analysis.ir.chains import is_attribute, users
 from dataflow.analysis.roles.libraries import SENDERS
@@ -46,6 +47,7 @@ class Site:
     is_model: bool = False
     is_call: bool = False  # Its callee is among the holders.
     accessors: list[Code] = field(default_factory=list)
+    factories: list[Code] = field(default_factory=list)  # The class that it calls has them for its fields.
     handed: list[Held] = field(default_factory=list)  # A library gets these.
     implied: Held | None = None  # It may run this with no call that can be counted.
 
@@ -136,6 +138,10 @@ class Reach:
             self._site(step, spender, is_sure=step not in trail.by_name).accessors.append(spender)
         for call in trail.handed:
             self._site(call, spender).handed.append(held)
+        for cls in trail.factory_of if isinstance(spender, Code) else ():
+            assert isinstance(spender, Code)
+            for call in classes_like(self._follower, cls).calls:
+                self._site(call, spender).factories.append(spender)
         if trail.is_lost:
             self._lost.setdefault(spender, held)
 
@@ -214,8 +220,14 @@ class Reach:
     def _may_be_any_function(self, callee: Instruction) -> bool:
         if is_attribute(callee):
             uses, name = self._resolver.uses, callee.data
-            is_a_field = uses.units("stores", name) or any(line == TOP for _, line in uses.units("mentions", name))
-            if name in COMMON or not is_a_field or uses.units("defines", name):
+            if name in COMMON or uses.units("defines", name):
+                return False
+            outside = (
+                code for module, line in uses.units("mentions", name) if line == TOP for code in codes_of(module, TOP)
+            )
+            if not uses.units("stores", name) and not any(
+                code.kind == "class" and name in members(code) for code in outside
+            ):
                 return False
         return any(thing.kind in ("any", "param", "instance") for thing in self._resolver.things(callee))
 

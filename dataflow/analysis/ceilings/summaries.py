@@ -91,7 +91,9 @@ class Summaries:
         if not recurrence.own:
             return ZERO
         costly = [step.block for step, cost in costs.items() if Recurrence(code, cost).own]
-        levels = self._bounds.of_recursion(code, self._cycle(code), costly)
+        sites_again = (atom.site for atom in recurrence.calls)
+        is_plain = all(site.op is Op.CALL and self._tracer.calls.targets(site).is_certain for site in sites_again)
+        levels = self._bounds.of_recursion(code, self._cycle(code), costly, is_plain=is_plain)
         changed = recurrence.changed_parameters(self._values.of)
         early = {step: cost for step, cost in costs.items() if step.block not in levels.late}
         last = dearest_path(code, early, self._bounds.of_loop) if levels.late else recurrence.cost
@@ -119,6 +121,7 @@ class Summaries:
         owner = self._values.of(step.args[0]) if site.accessors and step.op is not Op.CALL else UNKNOWN
         given = prefixed(owner, ANY_ARGUMENTS if step.op is not Op.LOAD else NO_ARGUMENTS)
         found += greatest(self.enter(step, stranger(code), given) for code in site.accessors)
+        found += sum((self.enter(step, stranger(code), ANY_ARGUMENTS) for code in site.factories), ZERO)
         if site.handed:
             found += self._handing(step, site.handed)
         if site.implied is not None:

@@ -202,7 +202,7 @@ class Values:
         callee, given = call.args[0], call.args[1:]
         if is_receiver(call) and (receiver := receiver_of(call.code)):
             return self.of(receiver)  # It is `super()`.
-        things = self._resolver.things(callee)
+        things = tuple(thing for thing in self._resolver.things(callee) if thing.kind != "const")
         if things and all(thing.kind == "external" for thing in things):
             names = [thing.of for thing in things]
             if len(names) == 1 and (found := self._of_a_library(names[0], call)) is not None:
