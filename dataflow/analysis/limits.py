@@ -155,6 +155,10 @@ SPOILED_WITNESSES = 4
 WITNESS_SETTING = 10_000
 # Steps in following a function that calls a model. A helper that is called from hundreds of places takes a thousand.
 SPENDER_STEPS = 3_000
+# Such searches that wait on others, as when a function is returned by one that is returned.
+SPENDER_NESTING = 5
+# Steps, in all of a project's searches, that rest on a name alone. An application takes a few thousand.
+GUESSED_STEPS = 20_000
 # Parts of the formula for one setting. Nobody could read a longer one.
 FORMULA_SIZE = 80
 # Polynomials of which a ceiling is the greatest. More are merged into one that is above them all.

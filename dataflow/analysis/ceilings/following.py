@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from dataflow.analysis import limits
 from dataflow.analysis.ceilings import libraries
-from dataflow.analysis.ceilings.holds import ITSELF, WRAPPED, Hold, key_of
+from dataflow.analysis.ceilings.holds import ITSELF, Hold, key_of
 from dataflow.analysis.ceilings.objects import fields_in_order
 from dataflow.analysis.ceilings.receivers import Fit, fit
 from dataflow.analysis.facts import library
@@ -58,7 +58,8 @@ class Trail:
     touches: Instructions = field(default_factory=dict)  # Of a property.
     handed: Instructions = field(default_factory=dict)  # The calls that give it to a library.
     factory_of: dict[Code, None] = field(default_factory=dict)  # The classes that call it for a field's default.
-    by_name: set[Instruction] = field(default_factory=set)  # The aliases that are a guess.
+    sure: set[Instruction] = field(default_factory=set)  # The aliases, wrappers and touches that are no guess.
+    surely_handed: set[Instruction] = field(default_factory=set)
     is_lost: bool = False
 
 
@@ -71,15 +72,20 @@ class Follower:
     def __init__(self, program: Program, models: Models) -> None:
         self.program, self.models = program, models
         self._functions: dict[Code, Trail] = {}
+        self._nesting = self.steps = 0
 
     def follow(self, starts: Iterable[tuple[Node, Hold]]) -> Trail:
         return _Search(self, Trail()).run(starts)
 
     def function(self, code: Code) -> Trail:
-        if code not in self._functions:
+        if code not in self._functions and self._nesting < limits.SPENDER_NESTING:
             self._functions[code] = Trail(is_lost=True)  # For a function that is found by way of its own result.
-            self._functions[code] = self.follow([(code.made_by, ITSELF)] if code.made_by else [])
-        return self._functions[code]
+            self._nesting += 1
+            try:
+                self._functions[code] = self.follow([(code.made_by, ITSELF)] if code.made_by else [])
+            finally:
+                self._nesting -= 1
+        return self._functions.get(code) or Trail(is_lost=True)
 
 
 class _Search:
@@ -89,16 +95,17 @@ class _Search:
         self._seen: set[tuple[Node, Hold]] = set()
         self._queue: list[tuple[Node, Hold]] = []
         self._filled: set[tuple[Instruction, Hold]] = set()
+        self._left = limits.SPENDER_STEPS
 
     def run(self, starts: Iterable[tuple[Node, Hold]]) -> Trail:
         for start in starts:
             self._forth(*start)
-        for steps, (node, hold) in enumerate(self._queue):
-            if steps == limits.SPENDER_STEPS:
-                self._found.is_lost = True
-                break
+        for node, hold in self._queue:
+            if not self._may_go_on(hold):
+                continue
             if type(node) is Instruction:
                 (self._found.wrappers if hold.is_wrapped else self._found.aliases)[node] = None
+                self._found.sure.update(() if hold.is_guess else [node])
                 for user in users(node):
                     self._use(node, user, hold)
             elif type(node) is Variable:
@@ -107,9 +114,17 @@ class _Search:
                 self._attribute(node, hold)
         return self._found
 
+    def _may_go_on(self, hold: Hold) -> bool:
+        """Take a step. A project has only so many for guesses, which in a large one go everywhere."""
+        self._left -= 1
+        self._follower.steps += hold.is_guess
+        is_spent = self._left < 0 or (hold.is_guess and self._follower.steps > limits.GUESSED_STEPS)
+        self._found.is_lost |= is_spent
+        return not is_spent
+
     def _forth(self, node: Node, hold: Hold | None) -> None:
         if hold is not None and (node, hold) not in self._seen:
-            self._seen.add((node, hold))
+            self._seen.update([(node, hold), (node, hold.guessed())])
             self._queue.append((node, hold))
 
     def _variable(self, variable: Variable, hold: Hold) -> None:
@@ -138,11 +153,11 @@ class _Search:
             is_used = hold.is_property or hold.may_be_a_container or is_only_called(access)
             verdict = fit(self._program, receiver, cls, name) if receiver else Fit.NO
             if verdict is Fit.YES or (verdict and is_used):
-                self._found.by_name.update([access] if verdict is Fit.BY_NAME else [])
                 if hold.is_property:
                     self._found.touches[access] = None
+                    self._found.sure.update([access] if verdict is Fit.YES else ())
                 else:
-                    self._forth(access, hold)
+                    self._forth(access, hold.guessed(verdict is Fit.BY_NAME))
         self._reflected(name, owners, hold)
 
     def _global(self, variable: Variable, hold: Hold) -> None:
@@ -155,8 +170,7 @@ class _Search:
             elif (
                 is_open(things) and is_only_called(load) and is_telling(name) and not self._program.calls.definers(name)
             ):
-                self._found.by_name.add(load)
-                self._forth(load, hold)
+                self._forth(load, hold.guessed())
         for other in project.having("names.imported", "*"):
             for code in codes_with(other, "mentions", name) if other is not module.of else ():
                 for access in named(code).get(name, ()):
@@ -169,16 +183,18 @@ class _Search:
 
     def _attribute(self, attribute: Attribute, hold: Hold) -> None:
         for load, receiver, *_ in self._resolver.touches.loads(*attribute, limits.LARGE_PROJECT):
-            if receiver and self._program.classes.may_meet(self._resolver.things(receiver), attribute.owners):
-                self._forth(load, hold)
+            things = self._resolver.things(receiver) if receiver else ()
+            if self._program.classes.may_meet(things, attribute.owners):
+                self._forth(
+                    load, hold.guessed(not self._program.classes.may_meet(*map(_known, (things, attribute.owners))))
+                )
 
     def _reflected(self, name: str, owners: Things, hold: Hold) -> None:
         """Go on from each `getattr` whose object is known to have it."""
         resolver = self._resolver
         for _, word, (call, receiver, _, computed) in resolver.touches.reflections(("load",), owners):
             if word == "getattr" and receiver and not hold.is_property and resolver.may_name(computed, name):
-                known = tuple(one for one in resolver.things(receiver) if one.kind in (*OF_A_CLASS, "module"))
-                if self._program.classes.may_meet(known, owners):
+                if self._program.classes.may_meet(_known(resolver.things(receiver)), owners):
                     self._forth(call, hold._replace(is_doubtful=True))
 
     def _use(self, value: Instruction, user: Instruction, hold: Hold) -> None:
@@ -247,7 +263,7 @@ class _Search:
         elif name in _ITSELF_AGAIN:
             self._forth(load, hold)
         elif hold.is_wrapped and (is_only_called(load) or is_an_act(name) or name in ("func", "fn")):
-            self._forth(load, WRAPPED)
+            self._forth(load, hold.wrapped())
 
     def _called(self, call: Instruction, hold: Hold) -> None:
         callee = call.args[0]
@@ -255,19 +271,25 @@ class _Search:
         if hold.is_wrapped and is_attribute(callee) and libraries.gives_its_like(names, callee.data):
             self._forth(call, hold)
         elif libraries.runs_a_pipeline(names):
-            self._found.handed[call] = None
+            self._handed(call, hold)
         elif not (hold.is_property or (names and all(map(library.builds_a_pipeline, names)))):
             self._found.calls[call] = None
 
     def _result(self, code: Code, hold: Hold) -> None:
         callers = self._follower.function(code)
         self._found.is_lost |= callers.is_lost
-        for site in (*callers.calls, *callers.touches):
-            self._forth(site, hold)
+        for call in callers.calls:
+            self._forth(call, hold.guessed(call.args[0] not in callers.sure))
+        for touch in callers.touches:
+            self._forth(touch, hold.guessed(touch not in callers.sure))
+
+    def _handed(self, call: Instruction, hold: Hold) -> None:
+        self._found.handed[call] = None
+        self._found.surely_handed.update(() if hold.is_guess else [call])
 
     def _put(self, container: Instruction, hold: Hold) -> None:
         """Go back from a container that is given the callable to wherever else it is known."""
-        if (container, hold) in self._filled:
+        if (container, hold) in self._filled or not self._may_go_on(hold):
             return
         self._filled.add((container, hold))
         self._forth(container, hold)
@@ -299,6 +321,7 @@ class _Search:
 
     def _argument(self, call: Instruction, value: Instruction, role: str, hold: Hold) -> None:
         targets, is_spread = self._program.calls.targets(call), role in ("*", "**")
+        hold = hold.guessed(bool(targets.guessed and targets.functions))
         for code, bound in targets.functions:
             for argument, parameter, _, _ in bindings(call, code, bound):
                 if argument is value and "*" in parameter.data.kind:
@@ -362,9 +385,9 @@ class _Search:
             elif hold.is_doubtful and any(library.effect_of(name) is not Effect.READS for name in names):
                 self._forth(call, hold.buried())
         elif libraries.only_keeps(names, targets.method) or (is_a_decorator(call) and callee.node is call.node):
-            self._forth(call, WRAPPED._replace(is_doubtful=hold.is_doubtful))
+            self._forth(call, hold.wrapped()._replace(is_doubtful=hold.is_doubtful))
             if receiver and names and library.builds_a_pipeline(names[0]):
-                self._put(receiver, WRAPPED)
+                self._put(receiver, hold.wrapped())
         else:
             self._hand_over(call, names, receiver, hold)
 
@@ -373,16 +396,18 @@ class _Search:
         targets = self._program.calls.targets(call)
         if is_written(call) and self._follower.models.direct(call) is Callee.MODEL:
             if not hold.may_be_a_container or libraries.runs_its_tools(name_of(call)):
-                self._found.handed[call] = None
+                self._handed(call, hold)
             return
-        self._found.handed[call] = None
         if libraries.runs_a_pipeline(names) or libraries.calls_once(names, targets.method):
+            self._handed(call, hold)
             return
+        hold = hold.guessed(hold.is_wrapped or (hold.is_doubtful and not names))
+        self._handed(call, hold)
         self._found.is_lost |= targets.is_indirect and not targets.method and not hold.is_doubtful
         if not hold.is_doubtful or (names and not any(map(is_standard, names))):
-            self._forth(call, WRAPPED)
+            self._forth(call, hold.wrapped())
         if receiver and not hold.is_doubtful:
-            self._put(receiver, WRAPPED)
+            self._put(receiver, hold.wrapped().guessed())
 
     def _is_a_seen_method(self, call: Instruction) -> bool:
         callee, codes = call.args[0], (code for code, _ in self._program.calls.targets(call).functions)
@@ -392,7 +417,11 @@ class _Search:
         return any(fit(self._program, callee.args[0], cls, callee.data) is Fit.YES for cls in classes)
 
     def _is_seen(self, value: Instruction) -> bool:
-        return any(thing.kind in (*OF_A_CLASS, "module") for thing in self._resolver.things(value))
+        return bool(_known(self._resolver.things(value)))
+
+
+def _known(things: Things) -> Things:
+    return tuple(one for one in things if one.kind in (*OF_A_CLASS, "module"))
 
 
 def _fields_for(call: Instruction, value: Instruction, order: list[Code]) -> list[str]:

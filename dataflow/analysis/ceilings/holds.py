@@ -15,6 +15,7 @@ class Hold(NamedTuple):
     is_wrapped: bool = False  # It is a library's object, which may call it.
     is_doubtful: bool = False  # It has been in a container or been looked up, so the value is as likely plain data.
     is_property: bool = False
+    is_guess: bool = False  # It got here by a name alone, or at second hand. That counts calls, and lists no function.
 
     @property
     def may_be_a_container(self) -> bool:
@@ -37,10 +38,16 @@ class Hold(NamedTuple):
         return self if self.path is None else self._replace(path=(None, *self.path[1:])) if self.path else None
 
     def buried(self) -> Hold:
-        return self._replace(path=None, is_doubtful=True)
+        return self._replace(path=None, is_doubtful=True, is_guess=True)
+
+    def guessed(self, is_guess: bool = True) -> Hold:
+        return self._replace(is_guess=True) if is_guess else self
+
+    def wrapped(self) -> Hold:
+        return Hold(is_wrapped=True, is_guess=self.is_guess)
 
 
-ITSELF, WRAPPED = Hold(), Hold(is_wrapped=True)
+ITSELF = Hold()
 
 
 def key_of(key: Instruction) -> str | None:

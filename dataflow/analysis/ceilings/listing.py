@@ -58,7 +58,7 @@ class Ceilings:
     @cached_property
     def _spenders(self) -> set[Code]:
         self._reach.find(self._modules)
-        return self._reach.surely_spending()
+        return self._reach.spenders
 
     @deep_stack()
     def of_files(self, paths: Container[str]) -> list[Ceiling]:

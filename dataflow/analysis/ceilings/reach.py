@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from dataflow.analysis import limits
@@ -22,6 +23,7 @@ from dataflow.analysis.roles.libraries import SENDERS
 from dataflow.analysis.roles.models import Models
 from dataflow.analysis.roles.passes import calls_in, name_of
 from dataflow.analysis.roles.sketch import COMMON, Function, Sketch
+from dataflow.analysis.roles.spelling import Callee
 from dataflow.syntax.index import TOP
 from dataflow.syntax.modules import Module
 
@@ -50,6 +52,7 @@ class Site:
     factories: list[Code] = field(default_factory=list)  # The class that it calls has them for its fields.
     handed: list[Held] = field(default_factory=list)  # A library gets these.
     implied: Held | None = None  # It may run this with no call that can be counted.
+    follows: set[Code | None] = field(default_factory=set)  # What it leads to by more than a guess; None is a model.
 
 
 class Reach:
@@ -58,7 +61,7 @@ class Reach:
         self._follower = Follower(program, models)
         self.sites: dict[Code, dict[Instruction, Site]] = {}
         self.holders: dict[Instruction, dict[Held, None]] = {}
-        self.by_name: set[Instruction] = set()  # The holders that are such only by a method's name.
+        self.sure: set[tuple[Instruction, Code | Instruction]] = set()  # Holders, and what each holds by no guess.
         self._callers: dict[Code | Instruction | None, dict[Code, None]] = {}  # Those that are more than a guess.
         self._queue: list[Code] = []
         self._examined: set[Code] = set()
@@ -79,15 +82,22 @@ class Reach:
             for code in list(self.sites) if self._lost and not self._queue else ():
                 self._find_strays(code)
 
-    def surely_spending(self) -> set[Code]:
-        """Return the functions that lead to a model by more than a guess."""
+    @cached_property
+    def spenders(self) -> set[Code]:
+        """The functions that lead to a model by more than a guess, once all are found."""
         found = dict(self._callers.get(None, {}))
+        found.update(
+            {code: None for code in self.sites if code not in found and self._models.within(code) is Callee.MODEL}
+        )
         queue = list(found)
         for code in queue:
             fresh = [caller for caller in self._callers.get(code, ()) if caller not in found]
             found.update(dict.fromkeys(fresh))
             queue += fresh
         return set(found)
+
+    def is_a_guess(self, step: Instruction) -> bool:
+        return not any(one is None or one in self.spenders for one in self.sites[step.code][step].follows)
 
     def leads_to(self, caller: Code, callee: Code) -> bool:
         return caller in self._callers.get(callee, ())
@@ -96,9 +106,11 @@ class Reach:
         if step.code not in self.sites:
             self.sites[step.code] = {}
             self._queue.append(step.code)
+        site, target = self.sites[step.code].setdefault(step, Site()), spender if isinstance(spender, Code) else None
         if is_sure:
-            self._callers.setdefault(spender if isinstance(spender, Code) else None, {})[step.code] = None
-        return self.sites[step.code].setdefault(step, Site())
+            self._callers.setdefault(target, {})[step.code] = None
+            site.follows.add(target)
+        return site
 
     def _examine(self, code: Code) -> None:
         if code in self._examined:
@@ -125,19 +137,19 @@ class Reach:
 
     def _take(self, held: Held, trail: Trail) -> None:
         spender = held.spender
-        self.by_name |= trail.by_name
+        self.sure.update((value, spender) for value in trail.sure)
         for values, each in ((trail.aliases, held), (trail.wrappers, Held(spender, "wrapper"))):
             for value in values:
                 self.holders.setdefault(value, {})[each] = None
         for call in trail.calls:
             if held.form != "class" or self._may_construct(call, spender):
-                self._site(call, spender, is_sure=call.args[0] not in trail.by_name).is_call = True
+                self._site(call, spender, is_sure=call.args[0] in trail.sure).is_call = True
                 self._follow_result(call, held)
         for step in trail.touches if isinstance(spender, Code) else ():
             assert isinstance(spender, Code)
-            self._site(step, spender, is_sure=step not in trail.by_name).accessors.append(spender)
+            self._site(step, spender, is_sure=step in trail.sure).accessors.append(spender)
         for call in trail.handed:
-            self._site(call, spender).handed.append(held)
+            self._site(call, spender, is_sure=call in trail.surely_handed).handed.append(held)
         for cls in trail.factory_of if isinstance(spender, Code) else ():
             assert isinstance(spender, Code)
             for call in classes_like(self._follower, cls).calls:
@@ -155,9 +167,10 @@ class Reach:
             return
         stores = (user for user in users(call) if user.op is Op.STORE)
         if any(type(one.data) is not Variable or one.data.storage is Storage.GLOBAL for one in stores):
-            for value in self._follower.follow([(call, ITSELF)]).aliases:
+            trail = self._follower.follow([(call, ITSELF)])
+            for value in trail.aliases:
                 if value.op is Op.LOAD and value.code is not call.code:
-                    self._site(value, held.spender).implied = held
+                    self._site(value, held.spender, is_sure=value in trail.sure).implied = held
 
     def _is_called_by_its_base(self, method: Code, cls: Code) -> bool:
         """Whether a method that no seen code calls may be one that a library's class leaves to its subclasses."""
@@ -167,17 +180,18 @@ class Reach:
 
     def _follow_instances(self, method: Code, cls: Code) -> None:
         held, instance = Held(method, "instance"), Thing("instance", cls, False)
-        aliases = instances_of(self._follower, cls).aliases
-        for value, user in ((alias, one) for alias in aliases for one in users(alias)):
+        trail = instances_of(self._follower, cls)
+        for value, user in ((alias, one) for alias in trail.aliases for one in users(alias)):
+            is_sure = value in trail.sure
             if is_attribute(user) and user.data == method.name:
-                self._take(Held(method), self._follower.follow([(user, ITSELF)]))
+                self._take(Held(method), self._follower.follow([(user, ITSELF.guessed(not is_sure))]))
             elif not is_special(method.name):
                 is_inherited = is_attribute(user) and not self._resolver.classes.defines(instance, user.data)
                 for call in users(user) if is_inherited and name_of(value) != "self" else ():
                     if call.op is Op.CALL and call.args[0] is user:
-                        self._site(call, method).implied = held
+                        self._site(call, method, is_sure=is_sure).implied = held
             elif method.name not in _MANAGING and self._may_call_a_special(user, method.name):
-                self._site(user, method).implied = held
+                self._site(user, method, is_sure=is_sure).implied = held
 
     def _may_call_a_special(self, use: Instruction, name: str) -> bool:
         if use.op is Op.CALL:
@@ -239,6 +253,7 @@ class Reach:
             codes = [one.of for one in self._resolver.member(callables)] if callables else [thing.of]
             for held in (self._lost[code] for code in codes if isinstance(code, Code) and code in self._lost):
                 self.holders.setdefault(call.args[0], {})[held] = None
+                self.sure.add((call.args[0], held.spender))
                 self._site(call, held.spender).is_call = True
         if not origins.is_complete:
             self._site(call, is_sure=False).implied = next(iter(self._lost.values()))

@@ -83,7 +83,7 @@ class Summaries:
             map(self._bounds.known_fault, (step for step in costs if costs[step] >= ONE or costs[step].endless))
         ):
             return found
-        if found := greatest(cost for cost in costs.values() if cost.endless):
+        if found := greatest(costs[step] for step in sorted(costs, key=self._reach.is_a_guess) if costs[step].endless):
             return found
         recurrence = Recurrence(code, dearest_path(code, costs, self._bounds.of_loop))
         if not recurrence.calls:
@@ -225,7 +225,7 @@ class Summaries:
             given = prefixed(callee, given)
         elif class_of(code):
             given = self._with_receiver(code, source, callee, given)
-        return self.enter(site, stranger(code), given, is_sure=source not in self._reach.by_name)
+        return self.enter(site, stranger(code), given, is_sure=(source, code) in self._reach.sure)
 
     def _with_receiver(self, method: Code, source: Instruction, callee: Formula, given: Formula) -> Formula:
         if callee.kind != "attribute" or callee.data != method.name or not is_attribute(source):

@@ -139,6 +139,8 @@ def limiters_behind(within: Pass, value: Instruction, calls: Calls = ()) -> Iter
 def _is_for_each_pass(within: Pass, limiter: Limiter, source: Source) -> bool:
     """Whether a helper's limiter is for its caller's loop, and not for the failures that it handles itself."""
     block, size = limiter.test.block, len(limiter.test.code.instructions)
+    if source.calls and block.loop is not None and block.loop.node.lineno == limiter.test.node.lineno:
+        return False  # It is the test of the helper's own `while`.
     if limiter.kind == "source":
         return len(source.calls) == 1 and size <= limits.HELPER_FUNCTION
     if not source.calls or each_call_meets(block.code, {block, *dict(within.switches(block))}):

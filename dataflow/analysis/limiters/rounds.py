@@ -51,9 +51,9 @@ class Rounds:
 
     def is_an_exit(self, branch: Block) -> bool:
         """Whether one side of a branch ends the loop, in this pass or in the next, and the other need not."""
-        return any(self._ends(branch, 0, raising) != self._ends(branch, 1, raising) for raising in (True, False))
+        return any(self.ends(branch, 0, raising) != self.ends(branch, 1, raising) for raising in (True, False))
 
-    def _ends(self, branch: Block, side: int, raising: bool) -> bool:
+    def ends(self, branch: Block, side: int, raising: bool) -> bool:
         first = branch.targets[side]
         queue = [(first, _learnt(branch.end, side, _NOTHING, self._flags), first is self._start)]
         seen = set(queue)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from functools import cached_property
 
 from dataflow.analysis.ir import Block, Loop
@@ -51,7 +52,12 @@ class Runaway:
         return is_counted and self._is_own(self.limiters[limiter])  # It may take an inner loop for one that never runs.
 
     def switched_off(self, limiter: Limiter) -> str:
-        return switches.switched_off(self._pass.program, limiter)
+        # A test that ends the loop where it skips the limiter switches nothing off.
+        skips = [(one, side) for one, side in limiter.switches if not self._leaves(one, 1 - side)]
+        return switches.switched_off(self._pass.program, replace(limiter, switches=skips))
+
+    def _leaves(self, branch: Block, side: int) -> bool:
+        return branch in self._pass.blocks and self._rounds.ends(branch, side, raising=False)
 
     def may_be_no_limit(self, limiter: Limiter) -> bool:
         return switches.may_be_no_limit(self._pass.program, limiter)

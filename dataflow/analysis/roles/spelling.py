@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from enum import IntEnum
 from functools import lru_cache
+from itertools import takewhile
 
 
 class Callee(IntEnum):
@@ -26,6 +27,13 @@ _MODELS = frozenset(
     "actor operators coder reviewer judge researcher supervisor orchestrator".split()
 )
 _TOOLS = frozenset({"tool", "tools"})
+_ONLY_MODELS = frozenset("llm llms lm gpt claude gemini agent subagent".split())
+# What stands for the thing that it is named after.
+_CARRIERS = frozenset(
+    "client instance obj object impl cls class fn func function wrapper adapter interface api provider backend engine "
+    "service executor runner manager registry router handler caller map node graph app pipeline loop session".split()
+)
+_PREPOSITIONS = frozenset({"with", "for", "of", "to"})
 _SPEAKERS = frozenset({"assistant", "tool"})
 _AGENTS = _MODELS | _TOOLS
 _ACTS = frozenset(
@@ -54,7 +62,8 @@ _PEOPLE = re.compile(
     r"|user_(agent|proxy)(\.reply)?|chat_input)$|^interrupt$|^(self\.)?_?(user|human)$"
     r"|(ask|prompt|wait_for|await)_(the_)?(user|human)$"
     r"|(ask|get|read|prompt|request|wait_for|await)_(the_)?(user|human)_(input|feedback|reply|response|approval)$"
-    r"|(^|\.)_?(user|human)_(input|feedback|approval)$|(get|read|prompt|ask)_input$|input_(fn|func|function)$",
+    r"|(^|\.)_?(user|human)_(input|feedback|approval)$|(get|read|prompt|ask)_input$|input_(fn|func|function)$"
+    r"|(menu|dialog|picker|wizard)(_factory)?\.(run|run_async|show|exec|ask)$",
     re.IGNORECASE,
 )
 _ATTEMPTS = frozenset("attempt attempts retry retries retrying retried tries try backoff backoffs".split())
@@ -104,9 +113,20 @@ def callee_named(name: str) -> Callee:
         return Callee.OTHER  # As in `Message.assistant(text)`.
     if verb <= _AGENTS or _says_to_call(method):
         subject = verb
-    elif not is_an_act(name):
+    elif is_an_act(name):
+        subject = _heads(owner.rpartition(".")[2])
+    else:
         return Callee.OTHER
     return Callee.TOOL if subject & _TOOLS else Callee.MODEL if subject & _MODELS else Callee.OTHER
+
+
+def _heads(name: str) -> set[str]:
+    """Return the words that say what an object is: `model_menu` is a menu, and `model_client` as good as a model."""
+    said = list(takewhile(lambda word: word not in _PREPOSITIONS, spelt(name)))
+    found = _ONLY_MODELS.intersection(said)
+    while said and (said[-1] in _CARRIERS or len(said[-1]) == 1):
+        said.pop()
+    return {*found, *said[-1:]}
 
 
 @_kept
@@ -125,8 +145,10 @@ def is_an_act(name: str) -> bool:
 
 def is_a_chore(name: str) -> bool:
     """Whether a function looks something up, converts it or makes an object of it."""
-    last = name.rpartition(".")[2]
+    owner, _, last = name.rpartition(".")
     said = spelt(last)
+    if owner.rpartition(".")[2][:1].isupper() and not is_an_act(name):
+        return True  # A class's own methods make its instances.
     is_taking = gives_the_next(name) or bool({"get", "validate", "copy", "deepcopy", "cast", "loads"} & set(said))
     return not said or said[0] in _CHORES or last.lstrip("_")[:1].isupper() or is_taking
 
