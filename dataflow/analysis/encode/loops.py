@@ -43,6 +43,10 @@ class Cycle(Relation):
         """Return what a place holds when a pass comes round, given what reads it."""
         raise NotImplementedError
 
+    def comes_round_in(self, inner: Cycle) -> bool:
+        """Whether the next pass may begin in the midst of an inner loop, which is then seen in any of its passes."""
+        return False
+
     def contains(self, var: Var) -> bool:
         return self._is_within(getattr(var, "site", None))
 
@@ -205,6 +209,8 @@ class LoopRelation(Cycle):
     def finished(self) -> Term:  # type: ignore[override]
         """If control gets to the loop, its last pass does not come round."""
         e, entered = self.e, TRUE
+        if any(other.comes_round_in(self) for other in list(e.relations.values()) if isinstance(other, Cycle)):
+            return TRUE
         if self.frame is not e.root and not (e.target is None or self.site.is_in(e.root, e.target)):
             return TRUE
         for site in Site(self.frame, self.header, 0).chain():

@@ -47,6 +47,9 @@ class Recursion(Cycle):
                 break
         return found
 
+    def comes_round_in(self, inner: Cycle) -> bool:
+        return any(one.site.is_in(inner.frame, inner.loop) for one in self.reentries)
+
     @cached_property
     def _picks(self) -> list[Term]:
         return [self.e.flag(self.site, Role.OUTSIDE) for _ in self.reentries[:-1]] + [TRUE]
