@@ -105,7 +105,7 @@ class Settler:
         if not all(self._is_unchanged(read, point) for point in read.guards):
             return unknown(read.source)
         if owner is not None and (owner.kind in _HOLDERS or owner.kind == "const"):
-            is_known = _is_new(owner, read.guards) or self._is_final(read.place)
+            is_known = self._is_final(read.place) or (_is_new(owner, read.guards) and self._is_plainly_set(read, owner))
             found = self.settle(self._content(read, owner)) if is_known else UNKNOWN
             return unknown(read.source) if found == UNKNOWN else found
         return self._named(replace(read, guards=()))
@@ -136,6 +136,17 @@ class Settler:
     def _is_final(self, place: Place) -> bool:
         writes = self._writers.of(place)
         return not (writes.found or writes.unbounded)
+
+    def _is_plainly_set(self, read: Formula, owner: Formula) -> bool:
+        """Whether constructors write a place only by assigning it: not by reflection, nor in what they call."""
+        assert read.place is not None
+        if owner.kind != "object":
+            return True
+        if owner.data not in self._interferences:
+            self._interferences[owner.data] = Interferences(self._tracer, owner.data)
+            self._interferences[owner.data].writers = self._writers
+        found = self._interferences[owner.data].of(read.place)
+        return not (found.anytime or any(is_constructor(step.code) for step in found.at))
 
     def _is_unchanged(self, read: Formula, point: Point) -> bool:
         assert read.place is not None
