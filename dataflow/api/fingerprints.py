@@ -118,8 +118,10 @@ def _canonical(root: ast.AST) -> Iterator[str]:
     """Spell out a tree without what a formatter changes: docstrings, and the white space in strings.
 
     `ast.dump` would not do, as each release of Python adds fields. Those are empty in code that older ones read.
+    A function's own name is left out, so that it can be renamed.
     """
     stack: list[object] = [root]
+    own = root.name if isinstance(root, Def) else None
     while stack:
         node = stack.pop()
         if isinstance(node, ast.Constant):
@@ -129,7 +131,7 @@ def _canonical(root: ast.AST) -> Iterator[str]:
             fields = [(name, _parts(value)) for name, value in ast.iter_fields(node) if name not in _NOT_CODE]
             yield f"{type(node).__name__}({','.join(f'{name}:{len(parts)}' for name, parts in fields if parts)})"
             stack += [part for _, parts in fields for part in parts][::-1]
-        else:
+        elif node != own:
             yield ascii(node)
 
 

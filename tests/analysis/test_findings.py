@@ -82,6 +82,20 @@ def test_counting_to_maxsize_is_no_bound(limit, verdict):
     assert first_loop(f"import sys\ndef run(limit):\n for _ in range({limit}):\n  llm.invoke('go')").verdict == verdict
 
 
+@pytest.mark.parametrize(
+    ("head", "rule"),
+    [
+        ("for _ in itertools.islice(itertools.count(), most):", "optional-cap"),
+        ("left = most or sys.maxsize\n while left > 0:\n  left -= 1", "optional-cap"),
+        ("left = sys.maxsize\n while left > 0:\n  left -= 1", "unbounded-loop"),
+        ("for _ in range(sys.maxsize):", "unbounded-loop"),
+    ],
+)
+def test_a_cap_that_no_run_would_reach_is_warned_about(head, rule):
+    source = f"import itertools, sys\ndef run(most=None):\n {head}\n  if llm.invoke('go').done: return"
+    assert alarms(check_source(source)) == [rule]
+
+
 @pytest.mark.parametrize("test", ["attempt < retries", "retries > attempt"])
 def test_the_counter_is_named_and_not_its_limit(test):
     (finding,) = check_source(f"def run(retries):\n attempt = 0\n while {test}:\n  llm.invoke('go')").findings

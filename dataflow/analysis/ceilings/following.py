@@ -193,9 +193,9 @@ class _Search:
         """Go on from each `getattr` whose object is known to have it."""
         resolver = self._resolver
         for _, word, (call, receiver, _, computed) in resolver.touches.reflections(("load",), owners):
-            if word == "getattr" and receiver and not hold.is_property and resolver.may_name(computed, name):
-                if self._program.classes.may_meet(_known(resolver.things(receiver)), owners):
-                    self._forth(call, hold._replace(is_doubtful=True))
+            is_a_lookup = word == "getattr" and not hold.is_property and resolver.may_name(computed, name)
+            if is_a_lookup and receiver and self._program.classes.may_meet(_known(resolver.things(receiver)), owners):
+                self._forth(call, hold._replace(is_doubtful=True))
 
     def _use(self, value: Instruction, user: Instruction, hold: Hold) -> None:
         match user.op:
@@ -359,7 +359,7 @@ class _Search:
         names = library_names(self._resolver, callee)
         is_a_method = is_attribute(callee) and (targets.method or any("()." in name for name in names))
         receiver = callee.args[0] if is_a_method and not self._is_seen(callee.args[0]) else None
-        if any(name.startswith(_PROPERTIES) for name in names):
+        if any(name.startswith(_PROPERTIES) for name in names) or self._is_of_a_property(callee):
             self._forth(call, hold._replace(is_property=True))
         elif names and all(map(libraries.gives_a_function, names)) and (call.data == ("",) or not _is_made_by(call)):
             self._forth(call, hold)
@@ -415,6 +415,11 @@ class _Search:
             code.parent for code in codes if code.parent and code.parent.kind == "class" and code.name == callee.data
         )
         return any(fit(self._program, callee.args[0], cls, callee.data) is Fit.YES for cls in classes)
+
+    def _is_of_a_property(self, callee: Instruction) -> bool:
+        """Whether it is like `name.setter`."""
+        owners = self._resolver.things(callee.args[0]) if is_attribute(callee) else ()
+        return any(owner.kind in ("getter", "setter") for owner in owners)
 
     def _is_seen(self, value: Instruction) -> bool:
         return bool(_known(self._resolver.things(value)))

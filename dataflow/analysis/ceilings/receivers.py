@@ -9,6 +9,7 @@ from dataflow.analysis.facts.classes import OF_A_CLASS, class_of, members
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.facts.things import Thing, may_be_seen
 from dataflow.analysis.ir import Code, Instruction
+from dataflow.analysis.ir.chains import named
 from dataflow.analysis.roles.passes import name_of
 from dataflow.analysis.roles.spelling import callee_named, is_named_after, is_telling
 
@@ -29,6 +30,8 @@ def fit(program: Program, receiver: Instruction, cls: Code, name: str) -> Fit:
     things, written = resolver.things(receiver), name_of(receiver)
     if is_found_on(things):
         return Fit.YES
+    if any(one.kind == "instance" and _forwards(program, one, name) for one in things):
+        return Fit.BY_NAME
     if not classes.may_meet(tuple(filter(may_be_seen, things)), (Thing("instance", cls, False),)):
         return Fit.NO
     is_named = any(is_named_after(written, kin.name) for kin in classes.family(cls))
@@ -41,8 +44,15 @@ def fit(program: Program, receiver: Instruction, cls: Code, name: str) -> Fit:
         return Fit.YES
     if origins.is_complete and not (origins.is_given or origins.is_unpacked or any(map(may_be_seen, made))):
         return Fit.NO
+    if not is_own and any(kin.name in named(receiver.code) for kin in classes.subclasses(cls)):
+        return Fit.YES  # The function has the class at hand, as in a table that it picks from.
     # An agent's `run` that calls `tool.run`, or its `chat` that calls `self.llm.chat`, does not thereby call itself.
     return Fit.NO if is_own and not is_named and callee_named(f"{written}.{name}") else Fit.BY_NAME
+
+
+def _forwards(program: Program, instance: Thing, name: str) -> bool:
+    """Whether an object may get an attribute from another, as a proxy does."""
+    return program.classes.defines(instance, "__getattr__") and not program.classes.defines(instance, name)
 
 
 def _class_around(code: Code | None) -> Code | None:

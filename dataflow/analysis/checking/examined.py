@@ -9,7 +9,7 @@ from functools import cached_property
 from dataflow.analysis.checking import explaining
 from dataflow.analysis.checking.caps import DefeatedCap, find_defeated_cap
 from dataflow.analysis.checking.deciding import Decision
-from dataflow.analysis.checking.restraints import restraint_of, without_maxsize
+from dataflow.analysis.checking.restraints import may_count_for_ever, restraint_of, without_maxsize
 from dataflow.analysis.encode.encoding import TooLarge
 from dataflow.analysis.encode.frames import Site
 from dataflow.analysis.encode.gates import guard
@@ -77,8 +77,7 @@ class Statement(Encoded):
         else:
             super().__init__(f"{code.qualname}/recursion", "recursion", code.module.position(code.node), decision)
         self.loop, self.roles, self._is_faulty = loop, roles, decision.is_faulty
-        may_be_huge = self.outcome.proof is not None and code.module.project.units("mentions", "maxsize")
-        if may_be_huge and self.role in ("agent", "retry"):
+        if self.outcome.proof is not None and may_count_for_ever(code.module) and self.role in ("agent", "retry"):
             self.outcome = without_maxsize(roles, loop, self.outcome)
         self.is_statement, self.has_tests = True, isinstance(loop, Loop)
         self.test_is_constant = isinstance(loop, Loop) and isinstance(getattr(loop.node, "test", None), ast.Constant)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
+from dataflow.analysis.facts.defaults import MAXSIZE
 from dataflow.analysis.facts.uses import TooCommon, TooFar
 from dataflow.analysis.ir import Block, Loop
 from dataflow.analysis.limiters import Limiter, Runaway, TooManyPaths
@@ -13,12 +15,17 @@ from dataflow.analysis.roles import Recursion, Roles
 from dataflow.analysis.roles.recursion import in_order
 from dataflow.analysis.rules.subject import Restraint
 from dataflow.analysis.verdicts import Outcome
+from dataflow.syntax.modules import Module
 
 _PARTIAL_LIMITS = 2
+_HUGE = ": its limit is `sys.maxsize`"
+_INFINITE_TEXT = re.compile(r"""["']inf(inity)?["']""", re.IGNORECASE)
 
 
 def restraint_of(roles: Roles, loop: Loop | Recursion, outcome: Outcome) -> Restraint:
     """One limiter anywhere in a cycle of functions is taken to hold them all."""
+    if outcome.remark == _HUGE:
+        return Restraint("")
     parts: list[Loop | Recursion] = [loop]
     if isinstance(loop, Recursion):
         parts = [Recursion(code, loop.cycle) for code in in_order(loop.cycle, loop.code)]
@@ -66,23 +73,24 @@ def _remarks(runaway: Runaway, path: list[Block]) -> list[Remark]:
     return list(dict.fromkeys(found))[:_PARTIAL_LIMITS]
 
 
+def may_count_for_ever(module: Module) -> bool:
+    return bool(module.project.units("mentions", "maxsize") or _INFINITE_TEXT.search(module.text))
+
+
 def without_maxsize(roles: Roles, loop: Loop | Recursion, outcome: Outcome) -> Outcome:
     """Take back a proof that counts to `sys.maxsize`. It is true, and no run would live to see it."""
+    if isinstance(outcome.bound, int):
+        is_huge = outcome.bound > MAXSIZE // 2
+        return Outcome("unbounded", outcome.relation, remark=_HUGE) if is_huge else outcome
     try:
         runaway = Runaway(roles, loop)
         huge = [one for one in runaway.limiters if runaway.may_be_no_limit(one)]
-        if not huge or runaway.path(lambda one: one not in huge) is None:
+        if not huge or runaway.path(lambda one: all(one.test is not other.test for other in huge)) is None:
             return outcome
         off = runaway.switched_off(huge[0])
     except (TooManyPaths, TooCommon, TooFar):
         return outcome
-    if outcome.bound is not None and isinstance(outcome.bound, int):
-        return (
-            Outcome("unbounded", outcome.relation, remark=": its limit is `sys.maxsize`")
-            if outcome.bound > 2**62
-            else outcome
-        )
-    condition = f"the limit in {quote(huge[0].test.text)} is not `sys.maxsize`"
+    condition = f"the limit in {quote(huge[0].test.text)} is not `sys.maxsize` or infinity"
     return replace(
         outcome,
         verdict="conditional",

@@ -43,8 +43,8 @@ def defaults_of(program: Program, tracer: Tracer, value: Instruction, *, every: 
 
 
 def _converted(value: Instruction) -> Instruction | None:
-    is_int = value.op is Op.CALL and len(value.args) == 2 and getattr(value.args[0].data, "name", "") == "int"
-    return value.args[1] if is_int else None
+    is_call = value.op is Op.CALL and len(value.args) == 2 and value.args[1].op is not Op.CONST
+    return value.args[1] if is_call and getattr(value.args[0].data, "name", "") in ("int", "float") else None
 
 
 def _fallback(call: Instruction) -> Instruction | None:
@@ -115,9 +115,16 @@ def _constants(program: Program, origin: Instruction) -> list[object]:
     if origin.op is Op.CALL and origin.args[1:]:
         first = origin.args[1 + origin.data.index("default")] if "default" in origin.data else origin.args[1]
         if program.resolver.things(origin.args[0]) == (external("builtins.float"),):
-            return [math.inf] if str(first.data).lower() in ("inf", "infinity") else []
+            return [math.inf] if _parsed(first.data) == math.inf else []
         is_field = origin.code.kind == "class" and ("default" in origin.data or origin.data[0] == "")
         return _constants(program, first) if is_field else []
     found = [thing.of for thing in things if thing.kind == "const" and type(thing.of) is not tuple]
-    found = [int(one) if type(one) is str and one.lstrip("-").isdecimal() else one for one in found]
-    return found + [_NAMED[thing.of] for thing in things if thing.kind == "external" and thing.of in _NAMED]
+    named = [_NAMED[thing.of] for thing in things if thing.kind == "external" and thing.of in _NAMED]
+    return [*map(_parsed, found), *named]
+
+
+def _parsed(value: object) -> object:
+    """A setting that is text, as the environment's are, stands for its number."""
+    if type(value) is not str:
+        return value
+    return int(value) if value.lstrip("-").isdecimal() else math.inf if value.lower() in ("inf", "infinity") else value

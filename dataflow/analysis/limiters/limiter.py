@@ -22,4 +22,5 @@ class Limiter:
     steps: frozenset[Block] | None = None
     resets: frozenset[Block] = frozenset()
     limit: list[Instruction] = field(default_factory=list)  # All that its limit is computed from.
+    start: list[Instruction] = field(default_factory=list)  # What a count that runs down is first given.
     switches: list[tuple[Block, int]] = field(default_factory=list)  # Tests of settings, with the side that keeps it.

@@ -18,6 +18,8 @@ from dataflow.analysis.roles.dependence import is_temporary, name_of_place, plac
 from dataflow.analysis.roles.passes import name_of
 
 _STEPS = ("add", "iadd", "sub", "isub", "mul", "imul", "floordiv", "ifloordiv", "truediv", "itruediv")
+_OF_ONE_REPLY = frozenset("completion output tokens cost".split())
+_ROUNDING = ("round", "int", "float")
 _CLOCKS = frozenset(name.rpartition(".")[2] for name in library.CLOCKS) | {"clock"}
 
 
@@ -54,7 +56,10 @@ def _measured(one: Pass, test: Instruction, measure: list[Source], sources: list
     if is_trivial and found and (test.code is not one.code or found[0].kind == "length"):
         is_falling = any(is_prim(step, "sub") or _is_counted_down(one, step) for step, _ in measure)
         found = found if is_falling else []
-    return [replace(limiter, limit=limit) for limiter in found]
+    # A count that runs down has its limit where it starts.
+    firsts = (store for step, _ in measure if _is_counted_down(one, step) for store in local_stores(step))
+    starts = [source.step for store in firsts if store not in one for source in one.operands(store.args[0])]
+    return [replace(limiter, limit=limit, start=starts) for limiter in found]
 
 
 def _is_a_clock(step: Instruction) -> bool:
@@ -148,7 +153,11 @@ def _by_name(one: Pass, source: Source, measure: list[Source], sources: list[Sou
     for step, within in measure:
         # A helper's own numbers begin again with each call.
         is_kept = (is_attribute(step) and _is_given(step)) if within else step.op in (Op.LOAD, Op.CALL)
-        if is_kept and not _is_fixed(step) and spelling.names_what_is_used_up(name := _name(step)):
+        if (
+            is_kept
+            and not (_is_fixed(step) or _is_of_one_reply(one, step))
+            and spelling.names_what_is_used_up(name := _name(step))
+        ):
             is_counted_to = literal is not None and (literal > 1 or spelling.names_what_is_left(name))
             if is_a_limit or is_counted_to or spelling.names_a_time(bounds):
                 yield Limiter("budget", test, name, limit=limit)
@@ -171,6 +180,13 @@ def _stands_still(one: Pass, load: Instruction) -> bool:
 def _is_fixed(load: Instruction) -> bool:
     stores = local_stores(load)
     return bool(stores) and all(store.args[0].op in (Op.CONST, Op.PARAM) for store in stores)
+
+
+def _is_of_one_reply(one: Pass, value: Instruction) -> bool:
+    """Whether a number is about this pass's reply alone. A total may be a run's, and a prompt grows as it goes."""
+    base = base_of(value) if is_attribute(value) else None
+    is_fresh = base is not None and (base.op is Op.CALL or any(store in one for store in local_stores(base)))
+    return is_fresh and spelling.words(value.data) <= _OF_ONE_REPLY
 
 
 def _is_given(load: Instruction) -> bool:
@@ -196,7 +212,9 @@ def _arms(store: Instruction) -> list[Instruction]:
 
 def _is_a_step(store: Instruction, place: Hashable | None) -> bool:
     """Whether a place is given a number that is computed from its old one."""
-    sums = (step for step in data_slice([store.args[-1]], through_calls=False) if is_prim(step, *_STEPS))
+    value = store.args[-1]
+    value = value.args[1] if value.op is Op.CALL and value.args[1:] and name_of(value) in _ROUNDING else value
+    sums = (step for step in data_slice([value], through_calls=False) if is_prim(step, *_STEPS))
     numeric = [step for step in sums if not any(map(_is_no_number, step.args))]
     return any(place_of(step) == place for step in data_slice(numeric, through_calls=False))
 

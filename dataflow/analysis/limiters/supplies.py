@@ -90,8 +90,8 @@ class Supplies:
         while iterable.op is Op.CALL and name_of(iterable).endswith(("enumerate", "tqdm")) and iterable.args[1:]:
             iterable = iterable.args[1]
         made = [one for one in data_slice([iterable], through_calls=False) if one.op is Op.CALL]
-        if any(name_of(one) == "range" for one in made):
-            yield Limiter("count", iterable, limit=[one.step for one in self._pass.operands(made[0].args[1:3][-1])])
+        if stops := [stop for call in made for stop in _stops(call)]:
+            yield Limiter("count", iterable, limit=[one.step for stop in stops for one in self._pass.operands(stop)])
         elif not (made and all(map(_is_endless, made))):
             yield Limiter("work", iterable, resets=self._refills(place_of(iterable)))
 
@@ -128,6 +128,14 @@ class Supplies:
 
 def _changes_a_parameter(step: Instruction) -> bool:
     return step.op in (Op.STORE, Op.DELETE) and not (step.args and step.args[-1].op is Op.PARAM)
+
+
+def _stops(call: Instruction) -> tuple[Instruction, ...]:
+    """Return the argument at which a `range` stops, or an `islice` of something endless."""
+    name, given = name_of(call).rpartition(".")[2], call.args[1:]
+    if name == "islice" and given and given[0].op is Op.CALL and _is_endless(given[0]):
+        return given[1:3][-1:]
+    return given[:2][-1:] if name == "range" else ()
 
 
 def _is_endless(call: Instruction) -> bool:

@@ -24,7 +24,7 @@ def switched_off(program: Program, limiter: Limiter) -> str:
             outcome = _outcome(test, setting, default)
             if outcome is not None and (outcome == truth) == bool(side):
                 return _worded(setting, default)
-    for setting, default in _defaults(program, limiter.limit):
+    for setting, default in _defaults(program, _extent(limiter)):
         if is_no_limit(default) or ((not default or default == -1) and may_be_no_limit(program, limiter)):
             return _worded(setting, default)
     return ""
@@ -32,10 +32,16 @@ def switched_off(program: Program, limiter: Limiter) -> str:
 
 def may_be_no_limit(program: Program, limiter: Limiter) -> bool:
     """Whether a limit is infinity or `sys.maxsize` in some case, as in `limit or sys.maxsize`."""
-    if any(name_of(one) == "min" for one in limiter.limit):
+    if any(name_of(one) == "min" for one in _extent(limiter)):
         return False
-    values = (value for one in limiter.limit for value in defaults_of(program, program.hasty_tracer, one, every=True))
+    values = (
+        value for one in _extent(limiter) for value in defaults_of(program, program.hasty_tracer, one, every=True)
+    )
     return any(map(is_no_limit, values))
+
+
+def _extent(limiter: Limiter) -> list[Instruction]:
+    return [*limiter.limit, *limiter.start]
 
 
 def _defaults(program: Program, values: Iterable[Instruction]) -> Iterator[tuple[Instruction, Any]]:

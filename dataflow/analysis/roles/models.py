@@ -7,10 +7,11 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from dataflow.analysis import limits
+from dataflow.analysis.facts.classes import class_of, is_receiver
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.facts.things import is_standard
 from dataflow.analysis.ir import ITEM, Block, Code, Instruction, Op, Variable
-from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim, returns
+from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim, named, returns
 from dataflow.analysis.roles import libraries, turns
 from dataflow.analysis.roles.callees import decorated, functions_of, handed, is_a_stub
 from dataflow.analysis.roles.passes import calls_in, name_of
@@ -92,8 +93,8 @@ class Models:
         things = self._program.resolver.things(call.args[0])
         if any(one.kind == "class" or (one.kind == "external" and is_standard(one.of)) for one in things):
             return False
-        named = self._sketch.callees(self._sketch.around(call.code), name_of(call))
-        return all(map(is_a_stub, functions_of(self._program, call.args[0]))) and all(is_a_stub(f.code) for f in named)
+        alike = self._sketch.callees(self._sketch.around(call.code), name_of(call))
+        return all(map(is_a_stub, functions_of(self._program, call.args[0]))) and all(is_a_stub(f.code) for f in alike)
 
     def _may_be_one(self, module: Module, name: str) -> bool:
         if (module, name) not in self._suspects:
@@ -190,7 +191,25 @@ class Models:
             return Callee.OTHER  # Its code is seen, and will tell.
         if not guess and is_attribute(callee) and is_an_act(name) and _is_one_of_the_agents(callee.args[0]):
             return Callee.MODEL
+        if (
+            not guess
+            and is_attribute(callee)
+            and turns.may_take_a_turn(name)
+            and not functions_of(self._program, callee)
+        ):
+            return max(
+                (callee_named(f"{one}.{callee.data}") for one in self._other_names(callee.args[0])), default=guess
+            )
         return guess
+
+    def _other_names(self, value: Instruction) -> list[str]:
+        """Return what is assigned to a variable or an attribute of `self`, as `llm` is in `self.inner = llm`."""
+        stores: Iterable[Instruction] = ()
+        if type(value.data) is Variable:
+            stores = self._program.uses.assignments(value.data)
+        elif is_attribute(value) and is_receiver(value.args[0]) and (cls := class_of(value.code)):
+            stores = (one for method in cls.body.children for one in named(method).get(value.data, ()))
+        return [name_of(one.args[-1]) for one in stores if one.op is Op.STORE and one.args[-1].op is Op.LOAD]
 
     def _is_a_request(self, call: Instruction) -> bool:
         """Whether a call sends a model's path or a model's payload, or hands them to a function that may."""

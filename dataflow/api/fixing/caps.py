@@ -30,7 +30,7 @@ def added_caps(
     error, caveat = error_for(layout, loop, endless)
     name = layout.fresh_name(scope, [unit, "passes", "iterations"], taken)
     limits = list(allowances(layout, loop, finding.message))
-    most = max([most, *((integer(limit) or 0) + slack for limit, slack in limits)])
+    most = max([most, *((integer(limit) or 0) + slack for limit, slack, _ in limits)])
     amount = f"{most} {unit.removesuffix('s') if most == 1 else unit}"
 
     def patch(conditions: list[str], remark: str) -> Patch:
@@ -41,13 +41,16 @@ def added_caps(
         return Patch(f"raise `{error}` after {amount}{remark}{caveat}", edits, name)
 
     switches = off_switches(layout, loop)
-    settings = {ast.unparse(limit): slack for limit, slack in limits if integer(limit) is None}
+    settings = {ast.unparse(one.limit): one for one in limits if integer(one.limit) is None}
     if finding.rule == "optional-cap":
         for setting, off in switches.items():
             yield patch(off, f", unless `{setting}` is set")
-    for setting, slack in settings.items():
-        beyond = f"{name} > {setting}{' + 1' * slack}"
-        yield patch([*switches.get(setting, ()), beyond], f", or `{setting}` if that is more")
+    for setting, (limit, slack, unless) in settings.items():
+        beyond = ast.Compare(
+            ast.Name(name), [ast.Gt()], [ast.BinOp(limit, ast.Add(), ast.Constant(1)) if slack else limit]
+        )
+        skipping = unless or switches.get(setting, ())
+        yield patch([*skipping, ast.unparse(beyond)], f", or `{setting}` if that is more")
     yield patch([], "".join(f", however high `{setting}` is" for setting in list(settings)[:1]))
 
 

@@ -3,12 +3,26 @@
 import ast
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 from dataflow.api.fixing.layout import Block, Layout, Loop
-from dataflow.syntax.trees import Def, statements, targets, walk
+from dataflow.syntax.trees import Def, dotted, last_name, statements, targets, walk
 
 _EXITS = (ast.Break, ast.Return, ast.Raise)
+_PURE = (
+    ast.Name,
+    ast.Constant,
+    ast.Attribute,
+    ast.Subscript,
+    ast.Tuple,
+    ast.Call,
+    ast.BinOp,
+    ast.UnaryOp,
+    ast.BoolOp,
+    ast.Compare,
+)
+_PURE_CALLS = frozenset("int float len min max isinstance hasattr getattr".split())
 _ENDLESS = re.compile(r"(\w+\.)?(inf|maxsize)|float\('inf(inity)?'\)", re.IGNORECASE)
 _MIRRORED: dict[type[ast.cmpop], type[ast.cmpop]] = {ast.Lt: ast.Gt, ast.LtE: ast.GtE, ast.Gt: ast.Lt, ast.GtE: ast.LtE}
 _NEGATED: dict[type[ast.cmpop], type[ast.cmpop]] = {
@@ -34,7 +48,7 @@ class OwnCap(NamedTuple):
 def own_caps(loop: Loop, message: str) -> Iterator[OwnCap]:
     """Yield the comparisons that end a loop, of a counter that it steps or that a finding's message quotes."""
     body = list(statements(loop.body))
-    assigned = {ast.unparse(target) for statement in [loop, *body] for target, _ in targets(statement)}
+    assigned = _assigned(loop)
     stepped = {ast.unparse(target) for statement in body for target, _ in targets(statement) if step_of(statement)}
     for test, goes_on_if, guard in _exit_tests(loop):
         for comparison, goes_on in _comparisons(test, goes_on_if):
@@ -42,16 +56,68 @@ def own_caps(loop: Loop, message: str) -> Iterator[OwnCap]:
             left, right = comparison.left, comparison.comparators[0]
             for counter, how, limit in ((left, relation, right), (right, _MIRRORED.get(relation, relation), left)):
                 counts = ast.unparse(counter) in stepped or f"`{ast.unparse(counter)}`" in message
-                if counts and _is_plain(counter) and _is_plain(limit) and ast.unparse(limit) not in assigned:
+                is_a_length = isinstance(counter, ast.Call) and dotted(counter) == "len" and how in (ast.Lt, ast.LtE)
+                if (is_a_length or (counts and _is_plain(counter))) and _is_steady(limit, assigned):
                     yield OwnCap(comparison, counter, how, limit, guard)
 
 
-def allowances(layout: Layout, loop: Loop, message: str) -> Iterator[tuple[ast.expr, bool]]:
-    """Yield how many passes each cap allows, and whether it may be one more: its limit, or where a countdown starts."""
+class Allowance(NamedTuple):
+    """How many passes a cap allows: its limit, or where a countdown starts. `slack` is whether it may be one more.
+
+    The loop reads the limit only if none of `unless` is true, so no other code may either.
+    """
+
+    limit: ast.expr
+    slack: bool
+    unless: list[str]
+
+
+def allowances(layout: Layout, loop: Loop, message: str) -> Iterator[Allowance]:
+    assigned = _assigned(loop)
     for cap in own_caps(loop, message):
-        limits = definitions(layout, cap.counter) if cap.relation in (ast.Gt, ast.GtE) else [cap.limit]
-        if len(limits) == 1 and _is_plain(limits[0]):
-            yield limits[0], cap.guard is not None or cap.relation in (ast.LtE, ast.GtE)
+        limits = [cap.limit]
+        if cap.relation in (ast.Gt, ast.GtE):
+            default = _defaults(layout.scope(loop)).get(ast.unparse(cap.counter))
+            limits = definitions(layout, cap.counter) or ([default] if default and integer(default) else [])
+        if len(limits) == 1 and _is_steady(limits[0], assigned):
+            tests = (one for one in _tests_before(layout, loop, cap.comparison) if _is_steady(one[0], assigned))
+            unless = [ast.unparse(ast.UnaryOp(ast.Not(), test) if holds else test) for test, holds in tests]
+            yield Allowance(limits[0], cap.guard is not None or cap.relation in (ast.LtE, ast.GtE), unless[::-1])
+
+
+def _tests_before(layout: Layout, loop: Loop, node: ast.AST) -> Iterator[tuple[ast.expr, bool]]:
+    """Yield the tests on a pass's way to an expression, the last first, each with the outcome that leads there."""
+    while node is not loop:
+        parent = layout.parent(node)
+        if isinstance(parent, ast.BoolOp):
+            earlier = takewhile(lambda value, node=node: value is not node, parent.values)  # type: ignore[misc]
+            yield from [(value, isinstance(parent.op, ast.And)) for value in earlier][::-1]
+        elif isinstance(parent, ast.If | ast.IfExp) and node is not parent.test:
+            holds = node in parent.body if isinstance(parent, ast.If) else node is parent.body
+            is_a_chain = isinstance(parent.test, ast.BoolOp) and isinstance(parent.test.op, ast.And) == holds
+            yield from (
+                (test, holds) for test in (getattr(parent.test, "values", []) if is_a_chain else [parent.test])[::-1]
+            )
+        node = parent
+
+
+def _assigned(loop: Loop) -> set[str]:
+    return {ast.unparse(target) for statement in statements([loop]) for target, _ in targets(statement)}
+
+
+def _is_steady(node: ast.expr, assigned: set[str]) -> bool:
+    """Whether an expression has no effect, and reads nothing that a loop assigns."""
+    return all(
+        ast.unparse(part) not in assigned
+        and isinstance(part, _PURE)
+        and (not isinstance(part, ast.Call) or dotted(part) in _PURE_CALLS or _is_a_lookup(part))
+        for part in ast.walk(node)
+        if isinstance(part, ast.expr)
+    )
+
+
+def _is_a_lookup(call: ast.Call) -> bool:
+    return last_name(call) in ("get", "getenv") and bool(call.args) and isinstance(call.args[0], ast.Constant)
 
 
 def definitions(layout: Layout, node: ast.expr) -> list[ast.expr]:
@@ -64,8 +130,9 @@ def definitions(layout: Layout, node: ast.expr) -> list[ast.expr]:
 def off_switches(layout: Layout, loop: Loop) -> dict[str, list[str]]:
     """Return the settings that a loop's exits ask about, each with the tests that say that it is off."""
     tests = [test for test, _, _ in _exit_tests(loop)] + ([] if isinstance(loop, ast.While) else [loop.iter])
-    assigned = {ast.unparse(target) for one in statements([loop]) for target, _ in targets(one)}
-    defaults = _endless_defaults(layout.scope(loop))
+    assigned = _assigned(loop)
+    written = {name: ast.unparse(default) for name, default in _defaults(layout.scope(loop)).items()}
+    defaults = {name: text for name, text in written.items() if _ENDLESS.fullmatch(text)}
     found: dict[str, dict[int, str]] = {}
     for node in walk([*tests, *(value for test in tests for value in definitions(layout, test))]):
         match node:
@@ -118,15 +185,13 @@ def _is_plain(node: ast.expr) -> bool:
     return isinstance(node, ast.Name)
 
 
-def _endless_defaults(scope: Block) -> dict[str, str]:
-    """Return the parameters whose default is infinity or `sys.maxsize`, with that as it is written."""
+def _defaults(scope: Block) -> dict[str, ast.expr]:
     if not isinstance(scope, Def):
         return {}
     given = scope.args
     positional = zip((given.posonlyargs + given.args)[::-1], given.defaults[::-1], strict=False)
     pairs = [*positional, *zip(given.kwonlyargs, given.kw_defaults, strict=True)]
-    written = {parameter.arg: ast.unparse(default) for parameter, default in pairs if default}
-    return {name: text for name, text in written.items() if _ENDLESS.fullmatch(text)}
+    return {parameter.arg: default for parameter, default in pairs if default}
 
 
 def _exit_tests(loop: Loop) -> Iterator[tuple[ast.expr, bool, ast.If | None]]:

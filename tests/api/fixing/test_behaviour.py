@@ -161,3 +161,20 @@ def test_a_fixed_pipeline_raises_at_its_cap():
         "--cap=3",
     )
     assert trace(source, 0, stubborn=True) == [*[("call",)] * 3, ("raised", "RuntimeError")]
+
+
+@pytest.mark.parametrize(
+    ("default", "test", "given"),
+    [
+        ("None", "most and n >= most.steps", SimpleNamespace(steps=60)),
+        ("{}", "'steps' in most and n >= most['steps']", {"steps": 60}),
+        ("'none'", "isinstance(most, int) and n >= most", 60),
+        ("1", "n >= most * 2", 30),
+    ],
+)
+def test_a_limit_is_read_only_where_the_loop_reads_it(default, test, given):
+    body = "n = 0\nwhile True:\n r = llm.invoke()\n if r.done: return\n if r.empty is not None: continue\n"
+    body += f" n += 1\n if {test}: break\n"
+    source = fixed(f"def run(llm, most={default}):\n{indent(body, ' ')}")
+    assert trace(source, 0, stubborn=True) == [*[("call",)] * 25, ("raised", "RuntimeError")], source
+    assert trace(source, 0, stubborn=True, most=given) == [*[("call",)] * 61, ("raised", "RuntimeError")], source

@@ -235,11 +235,9 @@ FIXED = {
 
 REFUSED = {
     "it goes through data": """
-        def run(llm, data, most=None):
-            for number, sample in enumerate(data.samples()):
-                if most is not None and number >= most:
-                    break
-                llm.invoke(sample)
+        def run(llm, tasks):
+            for task in tasks:
+                tasks.extend(llm.invoke(task).subtasks)
         """,
     "would swallow a cap's error": """
         def run(llm):
