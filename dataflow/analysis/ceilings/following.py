@@ -263,7 +263,7 @@ class _Search:
         elif name in _ITSELF_AGAIN:
             self._forth(load, hold)
         elif hold.is_wrapped and (is_only_called(load) or is_an_act(name) or name in ("func", "fn")):
-            self._forth(load, hold.wrapped())
+            self._forth(load, hold.wrapped().guessed(not is_an_act(name)))
 
     def _called(self, call: Instruction, hold: Hold) -> None:
         callee = call.args[0]
@@ -278,6 +278,8 @@ class _Search:
     def _result(self, code: Code, hold: Hold) -> None:
         callers = self._follower.function(code)
         self._found.is_lost |= callers.is_lost
+        # What a shared helper gives one caller, it need not give the rest.
+        hold = hold.guessed(len(callers.calls) > limits.INLINE_TARGETS)
         for call in callers.calls:
             self._forth(call, hold.guessed(call.args[0] not in callers.sure))
         for touch in callers.touches:
@@ -401,7 +403,9 @@ class _Search:
         if libraries.runs_a_pipeline(names) or libraries.calls_once(names, targets.method):
             self._handed(call, hold)
             return
-        hold = hold.guessed(hold.is_wrapped or (hold.is_doubtful and not names))
+        if hold.is_guess and hold.is_wrapped:
+            return  # Followed any further, it is soon in every object of a large project.
+        hold = hold.guessed(hold.is_wrapped or (hold.is_doubtful and not names) or any(map(is_standard, names)))
         self._handed(call, hold)
         self._found.is_lost |= targets.is_indirect and not targets.method and not hold.is_doubtful
         if not hold.is_doubtful or (names and not any(map(is_standard, names))):

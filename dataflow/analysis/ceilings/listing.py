@@ -65,18 +65,19 @@ class Ceilings:
         """Return those of each function in some files that no other calls, and of each file's top level."""
         codes = sorted(self._spenders, key=_place)
         found = {code: self._ceiling(code) for code in codes if _place(code)[0] in paths}
-        for code in codes if found else ():
-            if code not in found and any(self._reach.leads_to(code, other) for other in found):
-                self._ceiling(code)  # For the sake of its calls.
+        outside = {caller for code in found for caller in self._reach.callers_of(code)} - found.keys()
+        for code in filter(outside.__contains__, codes):
+            self._ceiling(code)  # For the sake of its calls.
         callers = self._summaries.callers
-        groups = {code: group for group in cycles(codes, lambda one: [*callers.get(one, ())]) for code in group}
+        beyond: dict[Code, set[Code]] = {}  # For a function in a cycle, the callers of that cycle.
+        for group in cycles(codes, lambda one: [*callers.get(one, ())]):
+            beyond |= dict.fromkeys(group, {caller for one in group for caller in callers.get(one, ())} - set(group))
 
         def is_an_entry(code: Code) -> bool:
-            group = groups.get(code, [code])
-            others = [caller for one in group for caller in callers.get(one, ()) if caller not in group]
+            others = beyond.get(code, callers.get(code, ()))
             if isinstance(code.node, Def):
                 return all(caller.kind == "module" for caller in others)
-            return code.kind == "module" or (isinstance(code.node, ast.Lambda) and not others and len(group) == 1)
+            return code.kind == "module" or (isinstance(code.node, ast.Lambda) and not others and code not in beyond)
 
         return [ceiling for code, ceiling in found.items() if ceiling is not None and is_an_entry(code)]
 

@@ -99,8 +99,8 @@ class Reach:
     def is_a_guess(self, step: Instruction) -> bool:
         return not any(one is None or one in self.spenders for one in self.sites[step.code][step].follows)
 
-    def leads_to(self, caller: Code, callee: Code) -> bool:
-        return caller in self._callers.get(callee, ())
+    def callers_of(self, callee: Code) -> Iterable[Code]:
+        return self._callers.get(callee, ())
 
     def _site(self, step: Instruction, spender: Code | Instruction | None = None, *, is_sure: bool = True) -> Site:
         if step.code not in self.sites:
@@ -149,7 +149,8 @@ class Reach:
             assert isinstance(spender, Code)
             self._site(step, spender, is_sure=step in trail.sure).accessors.append(spender)
         for call in trail.handed:
-            self._site(call, spender, is_sure=call in trail.surely_handed).handed.append(held)
+            is_sure = call in trail.surely_handed and held.form != "class"
+            self._site(call, spender, is_sure=is_sure).handed.append(held)
         for cls in trail.factory_of if isinstance(spender, Code) else ():
             assert isinstance(spender, Code)
             for call in classes_like(self._follower, cls).calls:
@@ -167,10 +168,9 @@ class Reach:
             return
         stores = (user for user in users(call) if user.op is Op.STORE)
         if any(type(one.data) is not Variable or one.data.storage is Storage.GLOBAL for one in stores):
-            trail = self._follower.follow([(call, ITSELF)])
-            for value in trail.aliases:
+            for value in self._follower.follow([(call, ITSELF.guessed())]).aliases:
                 if value.op is Op.LOAD and value.code is not call.code:
-                    self._site(value, held.spender, is_sure=value in trail.sure).implied = held
+                    self._site(value, held.spender, is_sure=False).implied = held
 
     def _is_called_by_its_base(self, method: Code, cls: Code) -> bool:
         """Whether a method that no seen code calls may be one that a library's class leaves to its subclasses."""
@@ -191,7 +191,7 @@ class Reach:
                     if call.op is Op.CALL and call.args[0] is user:
                         self._site(call, method, is_sure=is_sure).implied = held
             elif method.name not in _MANAGING and self._may_call_a_special(user, method.name):
-                self._site(user, method, is_sure=is_sure).implied = held
+                self._site(user, method, is_sure=is_sure and user.op is not Op.CALL).implied = held
 
     def _may_call_a_special(self, use: Instruction, name: str) -> bool:
         if use.op is Op.CALL:
@@ -247,13 +247,14 @@ class Reach:
 
     def _stray(self, call: Instruction) -> None:
         origins = self._program.hasty_tracer.origins(call.args[0])
-        made = (*self._resolver.things(call.args[0]), *self._program.hasty_tracer.made(origins))
-        for thing in made:
+        named = self._resolver.things(call.args[0])
+        for thing in (*named, *self._program.hasty_tracer.made(origins)):
             callables = members(thing.of).get("__call__") if thing.kind == "instance" else None
             codes = [one.of for one in self._resolver.member(callables)] if callables else [thing.of]
             for held in (self._lost[code] for code in codes if isinstance(code, Code) and code in self._lost):
                 self.holders.setdefault(call.args[0], {})[held] = None
-                self.sure.add((call.args[0], held.spender))
-                self._site(call, held.spender).is_call = True
+                is_sure = thing in named
+                self.sure.update([(call.args[0], held.spender)] if is_sure else ())
+                self._site(call, held.spender, is_sure=is_sure).is_call = True
         if not origins.is_complete:
             self._site(call, is_sure=False).implied = next(iter(self._lost.values()))

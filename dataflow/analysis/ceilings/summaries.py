@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from dataflow.analysis import limits
 from dataflow.analysis.ceilings import libraries
@@ -14,6 +15,7 @@ from dataflow.analysis.ceilings.costs import (
     Blame,
     Cost,
     Count,
+    Endless,
     Pending,
     count,
     endless,
@@ -83,8 +85,8 @@ class Summaries:
             map(self._bounds.known_fault, (step for step in costs if costs[step] >= ONE or costs[step].endless))
         ):
             return found
-        if found := greatest(costs[step] for step in sorted(costs, key=self._reach.is_a_guess) if costs[step].endless):
-            return found
+        if faults := [self._fault(step, cost.endless) for step, cost in costs.items() if cost.endless]:
+            return of_atom(min(faults, key=lambda fault: fault.is_guess))
         recurrence = Recurrence(code, dearest_path(code, costs, self._bounds.of_loop))
         if not recurrence.calls:
             return recurrence.cost
@@ -101,6 +103,9 @@ class Summaries:
             Recurrence(code, self._put_in(one, changed.get, code, sparing=code)) for one in (recurrence.cost, last)
         )
         return each.solved(levels.most, deepest.own)
+
+    def _fault(self, step: Instruction, found: Endless) -> Endless:
+        return replace(found, is_guess=True) if self._reach.is_a_guess(step) else found
 
     def _cycle(self, head: Code) -> frozenset[Code]:
         found = [head]
@@ -125,9 +130,8 @@ class Summaries:
         if site.handed:
             found += self._handing(step, site.handed)
         if site.implied is not None:
-            found += endless(
-                _quoted(step), step.position, f"may run `{site.implied.name}`, in a way that is not counted"
-            )
+            blame = Blame(_quoted(step), step.position, f"may run `{site.implied.name}`, in a way that is not counted")
+            found += of_atom(Endless(blame, is_guess=True))
         return found
 
     def _model_call(self, call: Instruction, *, is_seen: bool) -> Cost:

@@ -81,7 +81,7 @@ class Models:
         """Return what a call itself is of."""
         if call not in self._direct:
             callables = [call.args[0], *(one for one in handed(call) if self._is_run(one))]
-            found = max(map(self._callee, callables))
+            found = Callee.OTHER if _is_a_getter(call) else max(map(self._callee, callables))
             is_one = found < Callee.MODEL and (self._is_a_request(call) or (not found and self._is_a_turn(call)))
             self._direct[call] = Callee.MODEL if is_one else found
         return self._direct[call]
@@ -296,6 +296,12 @@ class Models:
                         found = max(found, self._through(call, depth))
             self._within[code, depth] = found
         return self._within[code, depth]
+
+
+def _is_a_getter(call: Instruction) -> bool:
+    """Whether a method is given nothing, and is named for a thing, as in `error.chain()` or `part.model_response()`."""
+    callee = call.args[0]
+    return not call.args[1:] and is_attribute(callee) and spelt(callee.data)[:1] in (("model",), ("chain",))
 
 
 def _is_a_sender(name: str) -> bool:

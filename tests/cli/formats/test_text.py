@@ -97,17 +97,18 @@ def test_agent_loops_are_listed_with_what_holds_each_and_the_loosest_first():
         LoopReport("d", "a.py", 4, "while", "unknown", role="agent", limit="used < budget"),
         LoopReport("e", "a.py", 5, "while", "unbounded", role="agent"),
         LoopReport("f", "a.py", 6, "for", "bounded", 3, role="retry"),
-        LoopReport("g", "a.py", 7, "while", "unknown", role="retry"),
+        LoopReport("g", "a.py", 7, "while", "unknown", role="retry", limit="tries < 3"),
         LoopReport("h", "a.py", 8, "while", "unknown"),
     ]
-    assert unstyle(as_text(Report(loops))).splitlines()[:7] == [
-        "Agent loops, and what holds each:",
+    assert unstyle(as_text(Report(loops))).splitlines()[:8] == [
+        "Agent and retry loops, and what holds each:",
         "  a.py:5: e: nothing",
         "  a.py:4: d: `used < budget`, which is not proved",
+        "  a.py:7: g: `tries < 3`, which is not proved",
         "  a.py:2: b: at most cap passes, if `cap > 0`",
         "  a.py:3: c: a deadline",
         "  a.py:1: a: at most n passes",
-        "Also 2 retry loops, 1 proved to end.",
+        "Also 1 retry loop, proved to end.",
     ]
 
 
