@@ -98,6 +98,14 @@ def test_an_example_is_proved_bounded(form, name, bound):
     assert report.ok
 
 
+@pytest.mark.parametrize("name", BOUNDS)
+def test_a_model_that_never_gives_in_meets_an_examples_ceiling(endpoint, name):
+    endpoint.replies = [{"content": "No.", **tool_call("add", '{"a": 1, "b": 2}')}]
+    subprocess.run([sys.executable, EXAMPLES / f"{name}.py"], capture_output=True, check=True)
+    ceilings = {one.function: one.calls for one in dataflow.check(EXAMPLES / f"{name}.py").ceilings}
+    assert ceilings["<module>"] == len(endpoint.requests)
+
+
 def test_the_writer_gets_the_review_of_a_real_critic(endpoint):
     endpoint.replies = [{"content": text} for text in ("Draft one.", "Name a crab.", "Draft two.", "Approved!")]
     result = example("writer_critic")({"topic": "rocks"})

@@ -41,7 +41,7 @@ class LoopReport:
     cycle: list[str] = field(default_factory=list)
     cell: int | None = None
     role: Role = "data"
-    limit: str = ""
+    limit: str | None = ""
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ def restraint_of(roles: Roles, loop: Loop | Recursion, outcome: Outcome) -> Rest
     except (TooManyPaths, TooCommon, TooFar):
         return Restraint()
     if isinstance(loop, Recursion) and outcome.witness is None and not roles.recurs_on_an_answer(loop):
-        return next((one for one in found if one.limit), Restraint())
+        return next((Restraint(one.limit) for one in found if one.limit), Restraint())
     return next((one for one in found if one.limit != ""), found[0])
 
 

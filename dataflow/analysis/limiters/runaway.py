@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import replace
 from functools import cached_property
 
-from dataflow.analysis.ir import Block, Loop
+from dataflow.analysis.facts.summaries import data_slice
+from dataflow.analysis.ir import Block, Loop, Op
+from dataflow.analysis.ir.chains import base_of, tested
 from dataflow.analysis.limiters import switches
 from dataflow.analysis.limiters.exits import Exits
 from dataflow.analysis.limiters.limiter import Limiter
 from dataflow.analysis.limiters.rounds import Rounds
-from dataflow.analysis.limiters.slices import Pass
+from dataflow.analysis.limiters.slices import Pass, local_stores
 from dataflow.analysis.limiters.supplies import Supplies
 from dataflow.analysis.roles import Recursion, Roles
-from dataflow.analysis.roles.dependence import dominators
+from dataflow.analysis.roles.dependence import dominators, place_of
+from dataflow.analysis.roles.passes import name_of
 from dataflow.analysis.roles.recursion import calls_again
 from dataflow.analysis.roles.spelling import counts_attempts, counts_failures
 
@@ -49,11 +52,18 @@ class Runaway:
     def is_exact(self, limiter: Limiter) -> bool:
         """Whether a witness knows better than this guess. It does not know what a library or a source will do."""
         is_counted = limiter.kind == "count" or (limiter.kind == "length" and limiter.test.data in ("eq", "ne"))
-        return is_counted and self._is_own(self.limiters[limiter])  # It may take an inner loop for one that never runs.
+        # It may take an inner loop for one that never runs, and a limit that is fetched for one that keeps rising.
+        is_fetched = any(
+            base_of(one).op is Op.CALL and name_of(one) != "len" for one in limiter.limit if one in self._pass
+        )
+        return is_counted and not is_fetched and self._is_own(self.limiters[limiter])
 
     def switched_off(self, limiter: Limiter) -> str:
         # A test that ends the loop where it skips the limiter switches nothing off.
         skips = [(one, side) for one, side in limiter.switches if not self._leaves(one, 1 - side)]
+        # What a helper is given, and does not count with, is as likely the pass's data.
+        read = {place_of(one) for one in data_slice([limiter.test])}
+        skips = [(one, side) for one, side in skips if one.code is self._pass.code or _parameters(one) <= read]
         return switches.switched_off(self._pass.program, replace(limiter, switches=skips))
 
     def _leaves(self, branch: Block, side: int) -> bool:
@@ -64,6 +74,13 @@ class Runaway:
 
     def _is_own(self, block: Block) -> bool:
         return self._pass.is_direct(block.end)
+
+
+def _parameters(branch: Block) -> set[Hashable]:
+    """Return the parameters that a branch tests themselves, and not for their attributes."""
+    test = tested(branch.end)[0]
+    values = test.args if test.op is Op.PRIM else [test]
+    return {one.data for one in values if any(store.args[0].op is Op.PARAM for store in local_stores(one))}
 
 
 def _is_a_cap(limiter: Limiter) -> bool:

@@ -8,7 +8,7 @@ from dataflow.analysis.facts import library
 from dataflow.analysis.facts.classes import receiver_of
 from dataflow.analysis.facts.summaries import data_slice
 from dataflow.analysis.ir import Block, Instruction, Op, Variable
-from dataflow.analysis.ir.chains import is_attribute, is_prim, tested
+from dataflow.analysis.ir.chains import base_of, is_attribute, is_prim, tested
 from dataflow.analysis.ir.ops import ORDERINGS
 from dataflow.analysis.limiters.limiter import Limiter
 from dataflow.analysis.limiters.slices import Pass, changes, grows
@@ -80,7 +80,13 @@ class Supplies:
         steps = [one for one in data_slice([value]) if one in self._pass]
         calls = [name_of(one) for one in steps if one.op is Op.CALL]
         held = [name_of_place(place_of(one)) for one in data_slice([value], through_calls=False)]
-        return bool(calls) and any(map(gives_the_next, [*calls, *held]))
+        return bool(calls) and (any(map(gives_the_next, [*calls, *held])) or self._is_a_librarys_state(value, steps))
+
+    def _is_a_librarys_state(self, value: Instruction, steps: list[Instruction]) -> bool:
+        """Whether a test is of an object that a library's function is given, and gives back one step on."""
+        place, targets = place_of(base_of(value)), self._pass.program.calls.targets
+        calls = (one for one in steps if one.op is Op.CALL and place in map(place_of, one.args[1:]))
+        return is_attribute(value) and any(targets(one).externals and not targets(one).functions for one in calls)
 
     def _iterated(self, test: Instruction) -> Iterator[Limiter]:
         """A `for` ends when its items do, unless it is one of the few kinds that are made to be endless."""

@@ -111,7 +111,11 @@ class Roles:
                 self.models.reached_by(call) is Callee.MODEL for call in calls_in(code.blocks) if call not in again
             )
 
-        return calls_a_model(recursion.code) or not any(map(calls_a_model, in_order(recursion.cycle)))
+        codes = in_order(recursion.cycle)
+        speakers = [*filter(calls_a_model, codes)] or [
+            one for one in codes if retries.failures_in(one.blocks, one.node)
+        ]
+        return recursion.code in (speakers or codes)
 
     def _calling(self, blocks: list[Block]) -> set[Block]:
         """Return the blocks that call a model, or if there is none, a tool."""

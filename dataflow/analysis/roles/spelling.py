@@ -217,7 +217,8 @@ def names_a_cost(name: str) -> bool:
 
 
 def names_a_context(name: str) -> bool:
-    return not {"context", "window"}.isdisjoint(spelt(name))
+    """Whether any of some dotted names is of a model's window. A run's `context` object is none."""
+    return any(not {"context", "window"}.isdisjoint(spelt(one.rpartition(".")[2])) for one in name.split())
 
 
 def names_what_is_used_up(name: str) -> bool:

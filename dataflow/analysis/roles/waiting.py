@@ -65,7 +65,8 @@ def _receives(call: Instruction) -> bool:
     is_instant = "" in call.data or "nowait" in method
     return bool(
         words(method) & _RECEIVES
-        or name in ("asyncio.wait", "select.select")
+        or name == "select.select"
+        or (name == "asyncio.wait" and "return_when" in call.data)
         or (takes and not is_instant)
         or is_keyless
     )

@@ -154,7 +154,7 @@ class Examined:
             witness=self.witness,
             cycle=self.cycle,
             role=self.role,
-            limit=(self.limit or "") if self.is_unproved_spender else "",
+            limit=self.limit if self.is_unproved_spender else "",
         )
 
     def finding(

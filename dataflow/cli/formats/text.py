@@ -185,7 +185,7 @@ def _what_holds(loop: LoopReport) -> str:
     if loop.verdict == "timed":
         return "a deadline"
     if loop.verdict not in _HELD:
-        return f"`{loop.limit}`, which is not proved" if loop.limit else "nothing"
+        return f"`{loop.limit}`, which is not proved" if loop.limit else "nothing" if loop.limit == "" else "not known"
     passes = "call" if loop.origin == "recursion" else "pass"
     passes += "" if loop.bound == 1 else "s" if passes == "call" else "es"
     most = "a proved limit" if loop.bound is None else f"at most {loop.bound} {passes}"
