@@ -27,6 +27,7 @@ from dataflow.syntax.trees import ACCESSORS, CONSTRUCTORS, Def, last_name, state
 
 CONTENT = "content"  # The kind of question that any use of a file is.
 
+_LIBRARY = tuple(os.path.abspath(__file__).split(os.sep)[:-2])
 _PACKAGE = "\0"  # Before the name of a part that is one package. No path has it.
 _ONLY_WORDS = bytes(b if b > 127 or chr(b).isalnum() or chr(b) == "_" else ord(" ") for b in range(256))
 _TEXTS_TO_A_TREE = 12  # In memory.
@@ -353,7 +354,7 @@ class Project:
         if found and not level:
             # A name is absolute only from a folder that is no package, or from beside a script.
             found = [m for m in found if self._is_root(_import_path(m)[: -len(parts)], importer, parts[0])]
-        if not found:
+        if not found or (_is_this_library(found[0]) and not _is_this_library(importer)):
             return None
         return found[0] if len(found) == 1 else max(found, key=lambda m: _nearness(m, importer))
 
@@ -363,6 +364,11 @@ class Project:
         if not self._packages[folder]:
             return top not in sys.stdlib_module_names or folder == importer.parts[: len(folder)]
         return folder == importer.parts[:-1] and top not in sys.stdlib_module_names and top != importer.parts[-1]
+
+
+def _is_this_library(module: Module) -> bool:
+    """In a clone, dataflow's own source is beside the code that uses it. It is a library all the same."""
+    return module.parts[: len(_LIBRARY)] == _LIBRARY
 
 
 def _top_packages(modules: Collection[Module]) -> dict[Module, tuple[str, ...]]:
