@@ -29,8 +29,8 @@ CASES = {
     "a length": (agent, lambda i, x: len(x["said"]) < 9, 'len(x["said"]) < 9', False),
     "a budget": (agent, lambda i, x: x.tokens < 1000, "x.tokens < 1000", False),
     "a clock": (agent, lambda i, x: time.time() < x.deadline, "time.time() < x.deadline", False),
-    "an operator's limit": (dataflow.SequentialPipeline([count, give_up]), lambda i, x: not x["done"], "", False),
-    "a guard with no source": (agent, eval("lambda i, x: x"), "", False),
+    "an operator's limit": (dataflow.SequentialPipeline([count, give_up]), lambda i, x: not x["done"], None, False),
+    "a guard with no source": (agent, eval("lambda i, x: x"), None, False),
 }
 
 

@@ -162,3 +162,11 @@ def test_a_function_or_a_script_with_too_many_calls_stays_known_as_it_moves():
     assert "Wrote 2 findings" in command("check", "--max-calls", "5", "--write-baseline", "known.json").stdout
     write({"a.py": f"import os\n{program}\n{program.replace('ask', 'again')}", "b.py": f"import os\n{script}"})
     assert against_the_baseline("--max-calls", "5")[0] == [("a.py", 8)]
+
+
+def test_a_recursion_that_is_renamed_stays_known():
+    source = "def plan(llm):\n    if llm.invoke('go').more:\n        plan(llm)\n"
+    write({"agent.py": source})
+    assert "Wrote 1 finding" in command("check", "--write-baseline", "known.json").stdout
+    write({"agent.py": source.replace("plan", "solve")})
+    assert against_the_baseline()[0] == []

@@ -46,13 +46,20 @@ def fit(program: Program, receiver: Instruction, cls: Code, name: str) -> Fit:
         return Fit.NO
     if not is_own and any(kin.name in named(receiver.code) for kin in classes.subclasses(cls)):
         return Fit.YES  # The function has the class at hand, as in a table that it picks from.
-    # An agent's `run` that calls `tool.run`, or its `chat` that calls `self.llm.chat`, does not thereby call itself.
-    return Fit.NO if is_own and not is_named and callee_named(f"{written}.{name}") else Fit.BY_NAME
+    # An agent's `run` that calls `tool.run`, or its `chat` that calls `self.llm.chat`, does not thereby call itself,
+    # nor the like method of a sibling class.
+    is_kin = any(kin in classes.order(cls) for kin in _bases_around(program, receiver.code))
+    return Fit.NO if is_kin and not is_named and callee_named(f"{written}.{name}") else Fit.BY_NAME
 
 
 def _forwards(program: Program, instance: Thing, name: str) -> bool:
     """Whether an object may get an attribute from another, as a proxy does."""
     return program.classes.defines(instance, "__getattr__") and not program.classes.defines(instance, name)
+
+
+def _bases_around(program: Program, code: Code) -> list[Code]:
+    cls = _class_around(code)
+    return program.classes.order(cls) if cls else []
 
 
 def _class_around(code: Code | None) -> Code | None:

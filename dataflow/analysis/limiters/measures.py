@@ -185,7 +185,8 @@ def _is_fixed(load: Instruction) -> bool:
 def _is_of_one_reply(one: Pass, value: Instruction) -> bool:
     """Whether a number is about this pass's reply alone. A total may be a run's, and a prompt grows as it goes."""
     base = base_of(value) if is_attribute(value) else None
-    is_fresh = base is not None and (base.op is Op.CALL or any(store in one for store in local_stores(base)))
+    results = [] if base is None else [base, *(store.args[0] for store in local_stores(base) if store in one)]
+    is_fresh = any(result.op in (Op.CALL, Op.SUSPEND) for result in results)
     return is_fresh and spelling.words(value.data) <= _OF_ONE_REPLY
 
 

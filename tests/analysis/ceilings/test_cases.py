@@ -6,6 +6,7 @@
 
 import re
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
 
@@ -23,7 +24,7 @@ def cases():
             yield pytest.param(claim, text, id=f"{file.stem}: {title}")
 
 
-@pytest.mark.parametrize(("claim", "text"), cases())
+@pytest.mark.parametrize(("claim", "text"), [*cases()])
 def test_a_case(claim, text, project):
     parts = ["app.py", *re.split(r"^#--- (.*)\n", text, flags=re.MULTILINE)]
     write({name: PRELUDE + source for name, source in zip(parts[::2], parts[1::2], strict=True)})
@@ -41,3 +42,23 @@ def test_a_case(claim, text, project):
         with imported(project, "app") as (app, model):
             most, _ = most_calls(model, app.main if hasattr(app, "main") else lambda: app.Agent().main())
         assert 0 < most <= ceiling.by_default if relation == ">=" else most == ceiling.by_default
+
+
+def test_an_sdks_method_is_not_taken_for_a_siblings_of_the_same_name(project):
+    method = "    def create(self):\n        return self.client.chat.completions.create()\n"
+    write({"app.py": f"class Base: ...\nclass First(Base):\n{method}class Second(Base):\n{method}"})
+    assert [one.calls for one in dataflow.check(".", cache=False).ceilings] == [1, 1]
+
+
+def test_what_only_a_guess_connects_to_a_model_is_not_listed(project):
+    source = """
+        from library import llm, register
+        def think():
+            llm.invoke("a")
+        def set_up(state):
+            state.name = register(think)
+        def tidy(other):
+            return other.name.strip()
+        """
+    write({"app.py": dedent(source)})
+    assert [one.function for one in dataflow.check(".", cache=False).ceilings if one.calls is None] == ["set_up"]
