@@ -91,7 +91,7 @@ def respellings_of(programs, respelling):
 
 @pytest.mark.parametrize("respelling", RESPELLINGS)
 def test_respelling_changes_no_verdict(programs, respelling):
-    known = KNOWN_DIFFERENCES.get(respelling, ())
+    known = KNOWN_DIFFERENCES.get(respelling.__name__, ())
     assert_alike(respellings_of((one for one in programs if not one.features[0].startswith(known)), respelling))
 
 

@@ -49,7 +49,7 @@ def added_caps(
         beyond = ast.Compare(
             ast.Name(name), [ast.Gt()], [ast.BinOp(limit, ast.Add(), ast.Constant(1)) if slack else limit]
         )
-        skipping = unless or switches.get(setting, ())
+        skipping = unless or switches.get(setting, [])
         yield patch([*skipping, ast.unparse(beyond)], f", or `{setting}` if that is more")
     yield patch([], "".join(f", however high `{setting}` is" for setting in list(settings)[:1]))
 
