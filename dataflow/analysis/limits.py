@@ -159,6 +159,8 @@ SPENDER_STEPS = 3_000
 SPENDER_NESTING = 5
 # Steps, in all of a project's searches, that rest on a name alone. An application takes a few thousand.
 GUESSED_STEPS = 20_000
+# Functions that lead to a model only by a guess, and whose callers are found, nearest first. An application has dozens.
+GUESSED_SPENDERS = 200
 # Parts of the formula for one setting. Nobody could read a longer one.
 FORMULA_SIZE = 80
 # Polynomials of which a ceiling is the greatest. More are merged into one that is above them all.

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import Literal, NamedTuple
 
 from dataflow.analysis import limits
@@ -63,7 +64,8 @@ class Reach:
         self.holders: dict[Instruction, dict[Held, None]] = {}
         self.sure: set[tuple[Instruction, Code | Instruction]] = set()  # Holders, and what each holds by no guess.
         self._callers: dict[Code | Instruction | None, dict[Code, None]] = {}  # Those that are more than a guess.
-        self._queue: list[Code] = []
+        self._certain: set[Code | None] = {None}  # Those that lead to a model by more than a guess; None is a model.
+        self._waiting: dict[Code, None] = {}  # Those whose callers have yet to be found.
         self._examined: set[Code] = set()
         self._requests: list[Instruction] = []
         self._lost: dict[Code | Instruction, Held] = {}
@@ -73,19 +75,22 @@ class Reach:
         for module in modules:
             for code in seeds.suspects(module, self._sketch, self._models):
                 self._examine(code)
-        while self._queue:
-            while self._queue:
-                self._follow(self._queue.pop())
+        guesses = limits.GUESSED_SPENDERS
+        while codes := [one for one in self._waiting if one in self._certain] or list(islice(self._waiting, guesses)):
+            for code in codes:
+                del self._waiting[code]
+                guesses -= code not in self._certain
+                self._follow(code)
             for call in self._requests:
                 self._find_sends(call)
             self._requests.clear()
-            for code in list(self.sites) if self._lost and not self._queue else ():
+            for code in list(self.sites) if self._lost and not (guesses and self._waiting) else ():
                 self._find_strays(code)
 
     @cached_property
     def spenders(self) -> set[Code]:
         """The functions that lead to a model by more than a guess, once all are found."""
-        found = dict(self._callers.get(None, {}))
+        found = dict.fromkeys(code for code in self.sites if code in self._certain)
         found.update(
             {code: None for code in self.sites if code not in found and self._models.within(code) is Callee.MODEL}
         )
@@ -105,11 +110,15 @@ class Reach:
     def _site(self, step: Instruction, spender: Code | Instruction | None = None, *, is_sure: bool = True) -> Site:
         if step.code not in self.sites:
             self.sites[step.code] = {}
-            self._queue.append(step.code)
+            self._waiting[step.code] = None
         site, target = self.sites[step.code].setdefault(step, Site()), spender if isinstance(spender, Code) else None
         if is_sure:
             self._callers.setdefault(target, {})[step.code] = None
             site.follows.add(target)
+            queue = [step.code] if target in self._certain else []
+            for code in queue:
+                queue += () if code in self._certain else self._callers.get(code, ())
+                self._certain.add(code)
         return site
 
     def _examine(self, code: Code) -> None:

@@ -161,7 +161,9 @@ def is_an_agent(name: str) -> bool:
 def is_plain_spoken(name: str) -> bool:
     """Whether a function's name leaves no doubt, as `call_llm` and `run_tool` do, and `tool_use` does not."""
     said = spelt(name.rpartition(".")[2])
-    return bool(said) and ("llm" in said or said[0] in _ACTS - _NOUNS or set(said) <= _MODELS - {"assistant", "chain"})
+    if not said or "chain" in said:
+        return "llm" in said
+    return "llm" in said or said[0] in _ACTS - _NOUNS or set(said) <= _MODELS - {"assistant"}
 
 
 def _says_to_call(name: str) -> bool:
