@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lowest lint docs diagrams mermaid scale clean
+.PHONY: demo test lowest lint docs frameworks diagrams mermaid scale clean
 
 demo: $(VENV)/.demo
 	$(BIN)/dataflow run examples/writer_critic.py:pipeline --input '{"topic": "tide pools"}'
@@ -29,6 +29,14 @@ lint: $(VENV)/.lint
 
 docs: $(VENV)/.demo
 	$(BIN)/dataflow explain --all > docs/rules.md
+	$(BIN)/python -m dataflow.analysis.frameworks.manual > docs/frameworks.md
+
+# The table of caps, against the newest releases of the most used libraries. It calls no real model.
+frameworks:
+	$(PYTHON) -m venv build/frameworks
+	build/frameworks/bin/python -m pip install --quiet --disable-pip-version-check --upgrade --editable . \
+		tenacity backoff langchain langchain-openai 'pydantic-ai-slim[openai]' anthropic openai-agents
+	build/frameworks/bin/python benchmarks/frameworks.py
 
 diagrams: $(VENV)/.demo
 	$(BIN)/python diagrams/make.py

@@ -101,7 +101,7 @@ INTERNAL = {
     "Node": "action",
     "Edge": "on key repeats leaves exit",
     "Loop": "tests origin",
-    "LoopReport": "cycle limit",
+    "LoopReport": "cycle limit remedy",
     "Ceiling": "by_default",
     "Finding": "label",
 }

@@ -2,7 +2,7 @@
 
 `ir` is a small language of blocks and instructions, and `lower` turns Python and pipelines into it.
 `facts` works out what holds of the whole project, and `roles` guesses what each loop is for.
-`limiters` guesses what holds one that has no proof.
+`frameworks` reads the caps of the loops that libraries run. `limiters` guesses what holds one that has no proof.
 `encode` makes a loop into a transition relation, written in the formulas of `logic`.
 `proof` shows that it ends, `witness` that it need not, and `cost` how many passes it can make.
 `checking` takes each loop through those steps to its report, and `rules` turn verdicts into findings.

@@ -167,5 +167,9 @@ FORMULA_SIZE = 80
 CEILING_OPTIONS = 6
 # Terms in one of those, past which the count is given up.
 CEILING_TERMS = 60
+# Values that are followed for the settings of one library's loop. Options from a settings object take about a hundred.
+SETTING_STEPS = 2_000
+# A library's default from which on it is no cap: the money is gone long before it is met.
+NO_REAL_CAP = 1_000
 # Calls that are put in for callbacks and recursion within one function. Each may lead to many more.
 CALLBACKS = 100

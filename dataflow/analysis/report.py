@@ -23,6 +23,15 @@ class Remark:
 
 
 @dataclass(frozen=True)
+class Remedy:
+    """How to cap a library's loop: its row's `mend`, and the spans of its call and of a constant that is no cap."""
+
+    template: str
+    call: tuple[int, int, int, int]
+    switch: tuple[int, int, int, int] | None = None
+
+
+@dataclass(frozen=True)
 class LoopReport:
     """The verdict on one loop. `cycle` holds the ids of the graph's nodes that the witness passes.
 
@@ -42,6 +51,7 @@ class LoopReport:
     cell: int | None = None
     role: Role = "data"
     limit: str | None = ""
+    remedy: Remedy | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -109,5 +119,5 @@ class Report:
 
 
 def _public(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Leave out what only pictures, rules and the text format use."""
-    return {name: value for name, value in fields if name not in ("by_default", "cycle", "label", "limit")}
+    """Leave out what only pictures, rules, fixes and the text format use."""
+    return {name: value for name, value in fields if name not in ("by_default", "cycle", "label", "limit", "remedy")}

@@ -12,6 +12,7 @@ import warnings
 from dataflow.errors import SourceError
 
 MAX_BYTES = 5_000_000
+MAX_LOCK_BYTES = 50_000_000
 DIGEST_BYTES = 16
 
 

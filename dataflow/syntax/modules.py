@@ -18,6 +18,7 @@ from itertools import takewhile
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from dataflow.errors import SourceError
 from dataflow.graph import Position
 from dataflow.syntax import files, skeletons
 from dataflow.syntax.index import Index, index_of, key
@@ -226,6 +227,8 @@ class Project:
         self._modules: dict[str, Module] = {}
         self._indexes: dict[str, dict[str, list[Module]]] = {}
         self._size: int | None = None
+        self._imported: dict[str, tuple[str, ...]] = {}
+        self._others: dict[str, bytes | SourceError] = {}  # The files that are no source, as they were first read.
         self._tops: dict[Module, Project] = {}
         self._parts: dict[Module, Project] = {}
         self._packages: dict[tuple[str, ...], bool] = {}
@@ -244,6 +247,7 @@ class Project:
                 self._by_name.setdefault(name[start:], []).append(module)
         self._indexes.clear()
         self._size = None
+        self._imported.clear()
         self._parts.clear()
         self._tops.clear()
         return module
@@ -276,7 +280,7 @@ class Project:
         for group in groups:
             part = Project(complete=self.complete)
             part.loaded, part.memos, part.recorder = self.loaded, self.memos, self.recorder
-            part._name, part._packages = mark + group[0].path, self._packages
+            part._name, part._packages, part._others = mark + group[0].path, self._packages, self._others
             for member in group:
                 part.add(member)
             parts.update(dict.fromkeys(group, part))
@@ -298,6 +302,49 @@ class Project:
         if self._size is None:
             self._size = sum(len(module._outline.names.lines) for module in self._modules.values())
         return self._size > count
+
+    def imported(self, packages: str) -> tuple[str, ...]:
+        """Return those of some packages, given with spaces between, that are imported and are not among the files."""
+        self._note("imported", packages)
+        if packages not in self._imported:
+            wanted, found = tuple(f"{name}." for name in packages.split()), set[str]()
+            for module in self._modules.values():
+                for name in (name for name in module._outline.imports if f"{name}.".startswith(wanted)):
+                    names = (one[:-1] for one in wanted if f"{name}.".startswith(one) and one[:-1] not in found)
+                    found.update(
+                        [one for one in names if not self._find(module, one, 0) or self._is_beside(module, one)]
+                    )
+            self._imported[packages] = tuple(sorted(found))
+        return self._imported[packages]
+
+    def is_beside(self, importer: Module, name: str) -> bool:
+        """Whether a name is that of another module of the importer's package. Only a script imports it so."""
+        self._note("beside", importer.path, name)
+        return self._is_beside(importer, name)
+
+    def _is_beside(self, importer: Module, name: str) -> bool:
+        folder = importer.parts[:-1]
+        return folder in self._by_name and (*folder, name) in self._by_name
+
+    def has_file(self, path: str) -> bool:
+        """Whether there is anything at a path."""
+        self.recorder.asked.add(("", "exists", path))
+        return os.path.lexists(path)
+
+    def file(self, path: str) -> bytes:
+        """Return the content of a file that is no source, such as a lock file."""
+        self.recorder.asked.add(("", "file", path))
+        if isinstance(found := self._other(path), SourceError):
+            raise found
+        return found
+
+    def _other(self, path: str) -> bytes | SourceError:
+        if path not in self._others:
+            try:
+                self._others[path] = files.read_bytes(path, files.MAX_LOCK_BYTES)
+            except SourceError as error:
+                self._others[path] = error
+        return self._others[path]
 
     def find(self, importer: Module, name: str, level: int = 0) -> Module | None:
         """Return the module that `import name` means in `importer`, or None if it is not among the files."""
@@ -327,6 +374,14 @@ class Project:
                 return [(module.path, line) for module, line in part.units(table, word)]
             case ["size", count]:
                 return part.has_more_units_than(count)
+            case ["imported", packages]:
+                return part.imported(packages)
+            case ["beside", path, word]:
+                return part.is_beside(self._modules[path], word)
+            case ["exists", path]:
+                return os.path.lexists(path)
+            case ["file", path]:
+                return files.digest(data) if isinstance(data := self._other(path), bytes) else str(data)
             case ["find", path, dotted, level]:
                 found = part.find(self._modules[path], dotted, level)
                 return found and found.path

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from dataflow.analysis import limits
 from dataflow.analysis.checking.deciding import Decision, decide_loop, decide_recursion
 from dataflow.analysis.checking.examined import Statement
 from dataflow.analysis.facts.program import Program
+from dataflow.analysis.frameworks.schema import Library
 from dataflow.analysis.ir import Loop
 from dataflow.analysis.logic.solver import solving
 from dataflow.analysis.lower.python import code_of
@@ -42,22 +43,32 @@ def deep_stack() -> Iterator[None]:
 
 
 @deep_stack()
-def check_module(module: Module, project: Project, model_calls: Iterable[str] = ()) -> Checked:
-    """Check one file, as a part of a project."""
+def check_module(
+    module: Module, project: Project, model_calls: Iterable[str] = (), libraries: Sequence[Library] = ()
+) -> Checked:
+    """Check one file, as a part of a project. `libraries` are those whose own loops are looked for."""
     program = Program(project, home=module)
     roles = Roles(program, model_calls)
     near = (
         Program(project.package_of(module), home=module) if project.has_more_units_than(limits.LARGE_PROJECT) else None
     )
-    parts = [
+    listed, parts = roles.listed(module), []
+    if libraries:
+        from dataflow.analysis.checking.frameworks import LibraryCheck
+
+        theirs = LibraryCheck(program, module, libraries)
+        listed = [loop for loop in listed if not (isinstance(loop, Loop) and theirs.stands_for(loop))]
+        parts.append(Checked(theirs.report(), theirs.is_faulty))
+    parts += [
         _check(program, roles, loop)[0] if near is None or _matters(roles, loop) else _check_within(near, roles, loop)
-        for loop in roles.listed(module)
+        for loop in listed
     ]
     for done in filter(None, (program, near)):
         done.dismantle()
     loops = [loop for part in parts for loop in part.report.loops]
     findings = [finding for part in parts for finding in part.report.findings]
-    return Checked(Report(loops, findings), any(part.is_faulty for part in parts))
+    errors = [error for part in parts for error in part.report.errors]
+    return Checked(Report(loops, findings, errors), any(part.is_faulty for part in parts))
 
 
 @deep_stack()

@@ -247,7 +247,16 @@ class Resolver:
             return self._of_a_library(owner, load.data)
         if owner.kind == "module" and (own := load.code.module) and owner.of is own and is_prim(source, "import"):
             return self._submodule(own, load.data) or ANYTHING
+        if owner.kind == "module" and is_prim(source, "import") and self._is_a_namesake(owner.of, source, load.data):
+            return (external(f"{source.args[0].data}.{load.data}"),)
         return self.attribute(owner, load.data)
+
+    def _is_a_namesake(self, module: Module, importing: Instruction, name: str) -> bool:
+        """Whether an import means a library, though a module of the importer's own package has that name too."""
+        importer, (dotted, level, _) = importing.code.module, (arg.data for arg in importing.args)
+        if importer is None or level or not self.uses.project.is_beside(importer, dotted.partition(".")[0]):
+            return False
+        return not (self.binds(module, name) or self.binds(module, "__getattr__") or self._submodule(module, name))
 
     def _submodule(self, package: Module, name: str) -> Things:
         inner = self.uses.project.find(package, name, 1) if package.parts[-1] == "__init__" else None

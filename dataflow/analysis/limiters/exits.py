@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -27,10 +26,9 @@ from dataflow.analysis.roles.dependence import (
     only_after,
     place_of,
 )
-from dataflow.analysis.roles.passes import calls_in, each_call_meets, name_of
+from dataflow.analysis.roles.passes import calls_in, each_call_meets, name_of, timeouts_round
 
 _STOPS = frozenset("stop abort cancel finish terminate exit halt shutdown".split())
-_TIMEOUTS = frozenset("timeout timeout_at fail_after move_on_after fail_at move_on_at".split())
 _LAST_TESTS = 2
 
 
@@ -113,13 +111,8 @@ class Exits:
 
     def _timeouts(self) -> Iterator[Limiter]:
         """Yield a limiter for each `with asyncio.timeout(...)` or the like that stands round the loop."""
-        start, code = self._pass.start, self._pass.code
-        for call in calls_in(code.blocks[: start.number]):
-            if start.loop is not None and name_of(call).rpartition(".")[2] in _TIMEOUTS:
-                statements = (one for one in ast.walk(code.node) if isinstance(one, ast.With | ast.AsyncWith))
-                around = (one for one in statements if one.lineno < start.loop.node.lineno <= (one.end_lineno or 0))
-                if any(item.context_expr is call.node for one in around for item in one.items):
-                    yield Limiter("clock", call)
+        if (loop := self._pass.start.loop) is not None:
+            yield from (Limiter("clock", call) for call in timeouts_round(self._pass.start, loop.node.lineno))
 
 
 def limiters_behind(within: Pass, value: Instruction, calls: Calls = ()) -> Iterator[Limiter]:

@@ -8,6 +8,8 @@ from collections.abc import Container, Iterable, Iterator
 from dataflow.analysis.ir import Block, Code, Instruction, Loop, Op
 from dataflow.syntax.trees import Def, dotted
 
+_TIMEOUTS = frozenset("timeout timeout_at fail_after move_on_after fail_at move_on_at".split())
+
 
 def calls_in(blocks: Iterable[Block]) -> Iterator[Instruction]:
     """Yield the calls that the author wrote, with those in lambdas and comprehensions."""
@@ -24,6 +26,16 @@ def is_written(call: Instruction) -> bool:
     """Tell `f()` from the calls that `with f():` and `@f()` make of its result."""
     node = call.node
     return type(node) is ast.Call and call.args[0].node is not node
+
+
+def timeouts_round(block: Block, line: int) -> Iterator[Instruction]:
+    """Yield the call of each `with asyncio.timeout(...)` or the like that stands round a line of a block."""
+    for call in calls_in(block.code.blocks[: block.number]):
+        if name_of(call).rpartition(".")[2] in _TIMEOUTS:
+            statements = (one for one in ast.walk(block.code.node) if isinstance(one, ast.With | ast.AsyncWith))
+            around = (one for one in statements if one.lineno < line <= (one.end_lineno or 0))
+            if any(item.context_expr is call.node for one in around for item in one.items):
+                yield call
 
 
 def name_of(value: Instruction) -> str:

@@ -19,13 +19,18 @@ while max(scores) < 0.9:
 
 Count the passes and stop at a limit, as `for turn in range(20)` does. `dataflow check --fix` can add the count. A
 loop that waits for a person, serves requests, polls, or works through a list or a source of data is not reported.
+
+A loop that a framework or a retry library runs is reported if its cap is left out or switched off, or is a default of
+1,000 or more. Its verdict is `unbounded`, and the finding names the setting to give.
 """
 
 
 @rule("warning", _TEXT)
 def no_cap(subject: Subject) -> Iterator[Finding]:
     for loop in subject.loops:
-        if (
+        if loop.missing_cap:
+            yield loop.finding("no-cap", "warning", loop.missing_cap, "it has no cap", loop.mend, loop.witness)
+        elif (
             loop.outcome.verdict == "unknown"
             and loop.role in ("agent", "retry")
             and loop.limit == ""

@@ -109,6 +109,11 @@ class Examined:
     def limit(self) -> str | None:
         return self.restraint.limit
 
+    @cached_property
+    def missing_cap(self) -> str:
+        """What to say of a library's loop that has no cap."""
+        return ""
+
     @property
     def mend(self) -> str:
         """How to give it a cap."""

@@ -30,7 +30,7 @@ def unbounded_loop(subject: Subject) -> Iterator[Finding]:
         if loop.outcome.verdict != "unbounded" or loop.cap or not (loop.agent or loop.retries) or loop.is_attended:
             continue
         # With a limit, the witness rests on a library that never counts, or on a source that never runs out.
-        if loop.limit or loop.is_echo:
+        if loop.limit or loop.is_echo or loop.missing_cap:
             continue
         message = (
             f"nothing limits how often this loop calls `{loop.agent}`" if loop.agent else "this loop retries for ever"

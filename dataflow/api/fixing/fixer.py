@@ -16,6 +16,7 @@ from dataflow.api.fixing.documents import Document, open_document
 from dataflow.api.fixing.edits import Edit, Patch, Point, Unfixable, moved
 from dataflow.api.fixing.layout import Layout, Loop
 from dataflow.api.fixing.pipelines import pipeline_cap
+from dataflow.api.fixing.settings import setting_patches
 from dataflow.api.fixing.standing import Standing, can_worsen, is_worse, standing
 from dataflow.api.fixing.trials import Trials
 from dataflow.api.scan.survey import Listing
@@ -238,6 +239,8 @@ class _FileFixer:
         loop = next((node for node in layout.nodes_at(line) if isinstance(node, Loop)), None)
         if report.origin == "pipeline":
             yield pipeline_cap(layout, start, self._cap, self._names(layout.nodes_at(line)[:1]))
+        elif remedy := next((one.remedy for one in self._first.loops[line] if one.remedy), None):
+            yield from setting_patches(layout, remedy, self._cap, self.edits)
         elif report.origin in ("while", "for") and loop is not None:
             if finding.rule == "defeated-cap":
                 yield from mends(layout, loop, finding.message)
@@ -245,7 +248,7 @@ class _FileFixer:
             endless = {at for at, others in self._now.loops.items() if any(map(_is_endless, others))}
             yield from added_caps(layout, loop, finding, self._cap, unit, self._names([loop]), endless)
         else:
-            raise Unfixable("only `while` and `for` statements and loop pipelines are fixed")
+            raise Unfixable("only `while` and `for` statements, loop pipelines and libraries' loops are fixed")
 
     def _names(self, nodes: list[ast.stmt | ast.expr]) -> set[str]:
         """Return the names that other fixes have bound in the scope of these nodes."""

@@ -30,7 +30,7 @@ def pipeline_cap(layout: Layout, start: Point, most: int, taken: Collection[str]
         added.append(f"on_max_loop={name}")
         edits.append(definition)
     if added:
-        edits.append(_append(layout, call, added))
+        edits.append(with_keywords(layout, call, added))
     return Patch(f"give it `max_loop={most}`" + ", and raise `RuntimeError` there" * bool(name), edits, name)
 
 
@@ -46,7 +46,7 @@ def _define_handler(layout: Layout, call: ast.Call, most: int, taken: Collection
     return name, layout.above(statement, [f"def {name}(x):", body, *gap])
 
 
-def _append(layout: Layout, call: ast.Call, keywords: list[str]) -> Edit:
+def with_keywords(layout: Layout, call: ast.Call, keywords: list[str]) -> Edit:
     """Add keyword arguments, each on a line of its own if the closing bracket has one after a comma."""
     line, column = layout.end(call)
     closing = Point(line, column - 1)
@@ -55,7 +55,7 @@ def _append(layout: Layout, call: ast.Call, keywords: list[str]) -> Edit:
         arguments: list[ast.expr | ast.keyword] = [*call.args, *call.keywords]
         indent = layout.indent(max(argument.lineno for argument in arguments))
         return insertion(Point(line, 0), "".join(f"{indent}{keyword},\n" for keyword in keywords))
-    return insertion(Point(*last.end), "," * (last.string != ",") + " " + ", ".join(keywords))
+    return insertion(Point(*last.end), {"(": "", ",": " "}.get(last.string, ", ") + ", ".join(keywords))
 
 
 def _is_our_loop(names: set[str]) -> bool:

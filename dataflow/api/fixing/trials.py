@@ -65,7 +65,7 @@ class Trials(Scanner):
         """Return a file's report, less the findings that are turned off, and the files that its check read."""
         settings = self._settings[path]
         self.answers = Answers(self.project)  # The old ones may be about other drafts.
-        report, basis = self.check(path, settings.model_calls, to_keep=True)
+        report, basis = self.check(path, *settings.for_a_check, to_keep=True)
         wanted = sorted((one for one in report.findings if settings.reports(one.rule)), key=lambda one: one.path)
         findings = [
             finding
@@ -78,7 +78,7 @@ class Trials(Scanner):
     def unaffected(self, paths: Iterable[str]) -> set[str]:
         """Return those files whose kept report is known to hold with the drafts too."""
         cache, answers = self._cache, Answers(self.project)
-        return {path for path in paths if cache and cache.report(path, (self._settings[path].model_calls,), answers)}
+        return {path for path in paths if cache and cache.report(path, self._settings[path].for_a_check, answers)}
 
     def _outlines(self, paths: list[str]) -> list[Outlined | FileError]:
         return [(self._cache and self._cache.outline(path)) or self.outline(path) for path in paths]

@@ -1,8 +1,10 @@
 """The work of a scan that one process does: outline files, and then check them one at a time."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from dataflow.analysis.report import FileError, LoopReport, Report
 from dataflow.api.scan.basis import Answers, Basis
@@ -12,6 +14,9 @@ from dataflow.graph import Graph
 from dataflow.source.notebooks import Notebook
 from dataflow.source.vocabulary import building_words
 from dataflow.syntax.modules import CONTENT, Module, Outline, Project
+
+if TYPE_CHECKING:
+    from dataflow.analysis.frameworks.schema import Runner
 
 # Characters of source whose trees a scan may keep, among all its processes. A tree is 20 to 40 times its text.
 TREE_BUDGET = 5_000_000
@@ -60,10 +65,12 @@ class Scanner:
             self._opened[path] = self.project.add(self._opened.get(path) or open_module(path, self.project))
             self._opened[path].adopt(*outlined)
 
-    def check(self, path: str, model_calls: tuple[str, ...], to_keep: bool = False) -> Checked:
+    def check(
+        self, path: str, model_calls: tuple[str, ...], runners: tuple[Runner, ...] = (), to_keep: bool = False
+    ) -> Checked:
         """Check one file. Only trees outlive the call, so no result depends on what was checked before."""
         module, recorder = self._opened[path], self.project.recorder
-        (report, faulted), questions = recorder.record(self._check, module, model_calls)
+        (report, faulted), questions = recorder.record(self._check, module, model_calls, runners)
         basis = self.answers.basis(questions) if to_keep and not faulted else None
         recorder.asked.clear()
         self.project.forget()
@@ -99,18 +106,20 @@ class Scanner:
         ceilings.dismantle()
         return Report(ceilings=found), ceilings.bounds.is_faulty
 
-    def _check(self, module: Module, model_calls: tuple[str, ...]) -> tuple[Report, bool]:
+    def _check(self, module: Module, model_calls: tuple[str, ...], runners: tuple[Runner, ...]) -> tuple[Report, bool]:
         """Return the report, and whether there was a fault, which may be one of memory and not happen again."""
+        from dataflow.analysis.frameworks.presence import libraries_for
         from dataflow.analysis.roles import may_hold_loops
 
         parts: list[Report] = []
         written, faulted = Report(), False
         module.note_use()
         try:
-            if may_hold_loops(module):
+            libraries = libraries_for(module, self.project.around(module), runners)
+            if libraries or may_hold_loops(module):
                 from dataflow.analysis.checking.statements import check_module
 
-                written, faulted = check_module(module, self.project.around(module), model_calls)
+                written, faulted = check_module(module, self.project.around(module), model_calls, libraries)
             while building_words(module) and not self._check_rest(module, model_calls, parts):
                 faulted = True
                 self.project.forget()  # What a fault left half worked out must not go into another proof.
@@ -183,7 +192,7 @@ def merged(parts: list[Report]) -> Report:
     return Report(
         list({repr(loop) if loop.origin == "langgraph" else id(loop): loop for loop in loops}.values()),
         list({repr(finding): finding for part in parts for finding in part.findings}.values()),
-        [error for part in parts for error in part.errors],
+        list(dict.fromkeys(error for part in parts for error in part.errors)),
         calls,
         [ceiling for part in parts for ceiling in part.ceilings],
     )

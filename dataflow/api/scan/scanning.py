@@ -79,7 +79,7 @@ class _Passes:
         # Neighbours need the same trees.
         paths = sorted(settings)
         # All that a check is told besides the path is in the cache's key.
-        options = {path: (settings[path].model_calls,) for path in paths}
+        options = {path: settings[path].for_a_check for path in paths}
         found: dict[str, Any] = {path: cache and cache.report(path, options[path], scanner.answers) for path in paths}
         stale = [path for path in paths if not found[path]]
         self._start_workers(stale)

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dataflow.errors import SettingsError, SourceError, did_you_mean
 from dataflow.source.discovery import Patterns
 from dataflow.syntax.files import read_bytes
 
+if TYPE_CHECKING:
+    from dataflow.analysis.frameworks.schema import Runner
+
 LEVELS = ("note", "warning", "error", "never")
 
-_KEYS = ("exclude", "select", "ignore", "model-calls", "fail-on", "max-calls")
+_KEYS = ("exclude", "select", "ignore", "model-calls", "runners", "fail-on", "max-calls")
+_RUNNER_KEYS = ("call", "cap", "default")
 
 
 class Settings(NamedTuple):
@@ -25,6 +29,12 @@ class Settings(NamedTuple):
     model_calls: tuple[str, ...] = ()
     fail_on: str = "warning"
     max_calls: int | None = None
+    runners: tuple[Runner, ...] = ()
+
+    @property
+    def for_a_check(self) -> tuple[tuple[str, ...], tuple[Runner, ...]]:
+        """All that the check of a file is told."""
+        return self.model_calls, self.runners
 
     def excludes(self, path: str, *, is_folder: bool = False) -> bool:
         return self.exclude is not None and self.exclude.covers(path, is_folder=is_folder)
@@ -104,6 +114,8 @@ def _settings(folder: str, table: Any, place: str) -> Settings:
         elif key == "max-calls":
             if type(value) is not int or value < 0:
                 raise SettingsError(f"{place} {written} must be a whole number, 0 or more, not {value!r}.")
+        elif key == "runners":
+            value = _runners(value, f"{place} runners")
         elif not isinstance(value, list) or not all(isinstance(item, str) for item in value):
             example = value if isinstance(value, str) else "..."
             raise SettingsError(f'{place} {written} must be a list of strings: write {written} = ["{example}"].')
@@ -124,4 +136,25 @@ def _settings(folder: str, table: Any, place: str) -> Settings:
         tuple(values.get("model-calls", ())),
         values.get("fail-on", "warning"),
         values.get("max-calls"),
+        values.get("runners", ()),
     )
+
+
+def _runners(tables: Any, place: str) -> tuple[Runner, ...]:
+    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+        raise SettingsError(
+            f'{place} must be a list of tables: write runners = [{{call = "acme.run", cap = "steps"}}].'
+        )
+    found = []
+    for table in tables:
+        for key in sorted(table.keys() - _RUNNER_KEYS):
+            raise SettingsError(f"{place} has the unknown key {key!r}. {suggestion(key, _RUNNER_KEYS, 'keys')}")
+        call, cap, default = map(table.get, _RUNNER_KEYS)
+        if not isinstance(call, str) or "." not in call or not all(map(str.isidentifier, call.split("."))):
+            raise SettingsError(f'{place} needs a call with its package, such as call = "acme.run", not {call!r}.')
+        if not isinstance(cap, str) or not cap.isidentifier():
+            raise SettingsError(f'{place} needs the keyword that caps {call}, such as cap = "steps", not {cap!r}.')
+        if default is not None and (type(default) is not int or default < 1):
+            raise SettingsError(f"{place} has the default {default!r} for {call}. Give a whole number, 1 or more.")
+        found.append((call, cap, default))
+    return tuple(found)

@@ -260,7 +260,7 @@ REFUSED = {
             return llm.invoke(x)
         refine = WhileLoopPipeline(ask, lambda i, x: not x.done)
         """,
-    "only `while` and `for` statements and loop pipelines": """
+    "only `while` and `for` statements, loop pipelines": """
         def run(llm):
             if llm.invoke().more:
                 run(llm)

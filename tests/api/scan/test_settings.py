@@ -82,7 +82,7 @@ def test_a_table_saved_on_windows():
     ("lines", "words"),
     [
         ("exlude = []", "unknown key 'exlude'. Did you mean 'exclude'?"),
-        ("zzz = 1", "The keys are exclude, select, ignore, model-calls, fail-on, max-calls."),
+        ("zzz = 1", "The keys are exclude, select, ignore, model-calls, runners, fail-on, max-calls."),
         ('max-calls = "9"', "max-calls must be a whole number, 0 or more, not '9'."),
         ('ignore = ["defeated_cap"]', "unknown rule 'defeated_cap'. Did you mean 'defeated-cap'?"),
         ('exclude = "old"', 'write exclude = ["old"]'),
