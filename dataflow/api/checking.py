@@ -10,6 +10,7 @@ from dataflow.errors import SettingsError
 
 if TYPE_CHECKING:
     from dataflow.analysis.report import Ceiling, Report
+    from dataflow.api.scan.settings import Settings
     from dataflow.graph import Graph
     from dataflow.syntax.names import Names
 
@@ -42,11 +43,11 @@ def check_graph(graph: Graph, names: Names | None = None, *, max_calls: int | No
 
     settings = SettingsFinder().of(graph.position.path if graph.position else os.curdir)
     report = Checker(names, model_calls=settings.model_calls).check(graph)
-    report = replace(report, ceilings=_ceilings(graph, names, settings.model_calls, report))
+    report = replace(report, ceilings=_ceilings(graph, names, settings, report))
     return finish(report, lambda _: settings, live=names is None, max_calls=max_calls)
 
 
-def _ceilings(graph: Graph, names: Names | None, model_calls: tuple[str, ...], checked: Report) -> list[Ceiling]:
+def _ceilings(graph: Graph, names: Names | None, settings: Settings, checked: Report) -> list[Ceiling]:
     """Return the ceiling of a function or a pipeline, whether or not anything calls it."""
     from dataflow.analysis.ceilings.listing import Ceilings
     from dataflow.analysis.lower.pipelines import callables
@@ -56,19 +57,21 @@ def _ceilings(graph: Graph, names: Names | None, model_calls: tuple[str, ...], c
     from dataflow.syntax.live import LiveReader
     from dataflow.syntax.scopes import Scope
 
-    context = graph.context
+    context, (model_calls, runners) = graph.context, settings.for_a_check
     if isinstance(context, StateModel):
         return []
     if names is not None:  # The graphs of one folder are drawn one after another.
-        if (key := f"ceilings {model_calls}") not in names.shared:
-            names.shared[key] = Ceilings(names.project, model_calls, read=graph_reader(names.project))
+        if (key := f"ceilings {model_calls} {runners}") not in names.shared:
+            names.shared[key] = Ceilings(names.project, model_calls, read=graph_reader(names.project), runners=runners)
         ceilings = names.shared[key]
     elif isinstance(context, Scope):
-        ceilings = Ceilings(context.module.project, model_calls, read=graph_reader(context.module.project))
+        ceilings = Ceilings(
+            context.module.project, model_calls, read=graph_reader(context.module.project), runners=runners
+        )
     else:
         reader = LiveReader()
         reader.load(callables(graph))
-        ceilings = Ceilings(reader.project, model_calls, reader=reader)
+        ceilings = Ceilings(reader.project, model_calls, reader=reader, runners=runners)
     ceilings.bounds.learn(checked.loops)
     found = ceilings.of_function(code_of(context)) if isinstance(context, Scope) else ceilings.of_pipeline(graph)
     return [found] if found else []

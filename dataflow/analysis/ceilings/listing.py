@@ -8,6 +8,7 @@ from functools import cached_property
 
 from dataflow.analysis.ceilings.costs import Atom, Cost, Count, count, endless, of_atom
 from dataflow.analysis.ceilings.formulas import show
+from dataflow.analysis.ceilings.frameworks import LibraryCosts
 from dataflow.analysis.ceilings.passes import Bounds
 from dataflow.analysis.ceilings.pipelines import GraphReader, Pipelines
 from dataflow.analysis.ceilings.reach import Reach
@@ -17,6 +18,8 @@ from dataflow.analysis.ceilings.values import Values
 from dataflow.analysis.checking.statements import deep_stack
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.facts.uses import TooCommon
+from dataflow.analysis.frameworks.presence import libraries_in
+from dataflow.analysis.frameworks.schema import Runner
 from dataflow.analysis.ir import Block, Code, Instruction, Op
 from dataflow.analysis.report import Ceiling, LoopReport
 from dataflow.analysis.roles import Roles
@@ -39,6 +42,7 @@ class Ceilings:
         known: Iterable[LoopReport] = (),
         read: GraphReader = lambda module: (),
         reader: LiveReader | None = None,
+        runners: Iterable[Runner] = (),
     ) -> None:
         self._modules = sorted(project.modules.values(), key=lambda module: module.path)
         # With no home, all reflection in the project would be traced for each method.
@@ -49,8 +53,9 @@ class Ceilings:
             Values(program),
         )
         settler, self._defaults = Settler(tracer, values), DefaultSettler(tracer, values)
-        self.bounds = Bounds(program.resolver, values, settler, known)
         self._reach = Reach(program, roles.sketch, roles.models)
+        theirs = LibraryCosts(program, libraries_in(project, runners), self._reach, values, settler)
+        self.bounds = Bounds(program.resolver, values, settler, theirs, known)
         self._summaries = Summaries(tracer, self._reach, values, settler, self.bounds)
         self._pipelines = Pipelines(tracer, roles.models, self._reach, self._summaries, self.bounds, read)
         self._summaries.run_pipeline = self._pipelines.run_by

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from dataflow.analysis.ceilings.costs import ONE, ZERO, Blame, Cost, Endless, count, greatest, of_atom
 from dataflow.analysis.ceilings.formulas import INFINITY, NONE, Formula, apply, make, substitute
+from dataflow.analysis.ceilings.frameworks import LibraryCosts
 from dataflow.analysis.ceilings.parsing import Parser
 from dataflow.analysis.ceilings.paths import Passes
 from dataflow.analysis.ceilings.settling import Settler
@@ -50,7 +51,10 @@ class _Claim(NamedTuple):
 
 
 class Bounds:
-    def __init__(self, resolver: Resolver, values: Values, settler: Settler, known: Iterable[LoopReport]) -> None:
+    def __init__(
+        self, resolver: Resolver, values: Values, settler: Settler, theirs: LibraryCosts, known: Iterable[LoopReport]
+    ) -> None:
+        self.theirs = theirs
         self._resolver, self._values, self._settler = resolver, values, settler
         self._known: dict[tuple[str, int, str], list[LoopReport]] = {}
         self._programs: dict[Module, Program] = {}
@@ -82,6 +86,8 @@ class Bounds:
 
     @solving()
     def _of_loop(self, loop: Loop, costly: list[Block]) -> Passes:
+        if (attempts := self.theirs.of_loop(loop)) is not None:
+            return Passes(attempts)
         code, blame = loop.header.code, _blame(loop)
         entries = control_flow(code).entries[loop.header.number]
         if len(entries) != 1:

@@ -139,6 +139,8 @@ class Summaries:
         codes = [code for code, _ in targets.functions]
         if is_seen and targets.is_certain and all(code in self._reach.sites or is_a_stub(code) for code in codes):
             return ZERO
+        if (run := self._bounds.theirs.of_run(call)) is not None:
+            return run
         if libraries.is_a_batch(name_of(call)) and not is_seen:
             inputs = call.args[1] if call.data[:1] in (("",), ("inputs",)) else None
             length = self._values.length(self._values.of(inputs), inputs, call) if inputs else UNKNOWN
@@ -157,6 +159,8 @@ class Summaries:
             return self.run_pipeline(call)
         given = list(zip(call.data, call.args[1:], strict=True))
         holders = [value for _, value in given if value in self._reach.holders]
+        if len(holders) == 1 and (attempts := self._bounds.theirs.of_caller(call)) is not None:
+            return attempts * self.call(call, self._values.of(holders[0]), ANY_ARGUMENTS)
         if once := libraries.calls_once(names, self._tracer.calls.targets(call).method):
             place, keyword, is_followed = once
             for index, (role, value) in enumerate(given):
@@ -197,7 +201,7 @@ class Summaries:
                 is_exact = "**" not in late or not any(role.isidentifier() for role, _ in first)
                 return self.call(site, callee.args[0], arguments(kept + pairs(given)) if is_exact else ANY_ARGUMENTS)
             case "wrapped":
-                return _under(callee.data) * self.call(site, callee.args[0], ANY_ARGUMENTS)
+                return self._under(callee.data) * self.call(site, callee.args[0], ANY_ARGUMENTS)
         return self.call_whatever_it_holds(site, callee, given)
 
     def call_whatever_it_holds(self, site: Instruction, callee: Formula, given: Formula) -> Cost:
@@ -291,10 +295,16 @@ class Summaries:
         results = list(_decorated(code.made_by)) if code.made_by else []
         if results and (value := self._values.of(results[-1])) != closure(code):
             if value.kind not in _CALLABLES:
-                return self.resolved(found * _under(results[0]))
+                return self.resolved(found * self._under(results[0]))
             given = [(_role(one), self._values.of(one)) for one in code.body.parameters]
             found = self.call(results[-1], value, arguments(given))
         return self.resolved(found)
+
+    def _under(self, decorator: Instruction) -> Cost:
+        if (attempts := self._bounds.theirs.of_decorator(decorator)) is not None:
+            return attempts
+        fault = "may call the function under it any number of times"
+        return endless(f"the decorator {_quoted(decorator)}", decorator.position, fault)
 
     def resolved(self, cost: Cost) -> Cost:
         """Return a cost with nothing pending: a parameter is whatever seen code may give it."""
@@ -314,11 +324,6 @@ class Summaries:
 
 def _is_given_to_a_maker(atom: Atom, code: Code) -> bool:
     return isinstance(atom, Pending) and atom.callee.kind == "param" and atom.callee.data.code is not code
-
-
-def _under(decorator: Instruction) -> Cost:
-    fault = "may call the function under it any number of times"
-    return endless(f"the decorator {_quoted(decorator)}", decorator.position, fault)
 
 
 def _decorated(value: Instruction) -> Iterator[Instruction]:

@@ -20,6 +20,7 @@ class Passes(NamedTuple):
 
     expression: Instruction | None
     number: int
+    counts_zero: bool = True  # Whether 0 is a number like any other, and does not mean no cap or the default.
 
 
 @dataclass(frozen=True)

@@ -14,13 +14,13 @@ from dataflow.analysis.frameworks.contents import is_a_list
 from dataflow.analysis.frameworks.following import Follower
 from dataflow.analysis.frameworks.paths import Paths
 from dataflow.analysis.frameworks.reading import Reading
-from dataflow.analysis.frameworks.schema import Library
+from dataflow.analysis.frameworks.schema import EachRun, FirstMet, Library
 from dataflow.analysis.frameworks.sites import Site, Sites, method_calls
 from dataflow.analysis.frameworks.values import Source, Value
 from dataflow.analysis.frameworks.versions import Versions
 from dataflow.analysis.frameworks.watches import watch_on
 from dataflow.analysis.ir import Instruction, Loop, Op
-from dataflow.analysis.ir.chains import is_prim
+from dataflow.analysis.ir.chains import is_attribute, is_prim
 
 _SEEN_CALLERS = "callers that were not read leave its cap as it is"
 
@@ -59,6 +59,20 @@ class LibraryLoops:
         found = [site for one in made if one.kind == "object" and one.at and (site := self.sites.at(one.at))]
         return found if len(found) == len(made) else []
 
+    def run_by(self, call: Instruction) -> list[Site]:
+        """Return the sites of the agents that a call runs, or none if it may run something else."""
+        if site := self.sites.at(call):
+            return [site] if site.library.origin == "framework" and not site.row.runs else []
+        callee = call.args[0]
+        found = self._originals(callee.args[0]) if is_attribute(callee) else []
+        return found if all(call in self.runs(site) for site in found) else []
+
+    def _originals(self, value: Instruction) -> list[Site]:
+        """The same as `makers`, but through the methods that give a copy."""
+        made = Follower(self._program).values(value)
+        copy = made[0].at if len(made) == 1 and made[0].kind == "object" and "()." in made[0].data else None
+        return self._originals(copy.args[0].args[0]) if copy and is_attribute(copy.args[0]) else self.makers(value)
+
     def walked_by(self, loop: Loop) -> list[Site]:
         """Return the retrying objects whose attempts a `for` goes through."""
         steps = (step for step in loop.header.instructions if is_prim(step, "next", "anext"))
@@ -93,8 +107,15 @@ class LibraryLoops:
         return LibraryLoop(site, cap, off, tuple(dict.fromkeys([*own, *releases.values()])))
 
     def runs(self, site: Site) -> list[Instruction]:
-        calls = method_calls(self._program, site.call).calls if site.row.runs else []
-        return [call for call in calls if call.args[0].data in site.row.runs.split()]
+        """Return the calls that run a site's result, or a copy of it that has a cap of its own."""
+        limits = site.row.cap.limits if isinstance(site.row.cap, FirstMet) else [site.row.cap]
+        rebinding = {one.rebind for one in limits if isinstance(one, EachRun)}
+        makers, found = [site.call] if site.row.runs else [], []
+        for made in makers:
+            calls = method_calls(self._program, made).calls
+            found += [call for call in calls if call.args[0].data in site.row.runs.split()]
+            makers += [call for call in calls if call.args[0].data in rebinding and call not in makers]
+        return list(dict.fromkeys(found))
 
     def _excuse(self, site: Site) -> str:
         """Say why a loop with no cap may yet not run away."""

@@ -109,7 +109,9 @@ class Reading:
                 passes = Passes(None, max(1, math.ceil(value.data) + setting.extra))
                 yield _held(setting, f"`{name}` is {value.data}", passes)
         elif written is not None and _is_a_number(setting, value):
-            cap = _held(setting, f"`{name}` is `{written.text}`", Passes(written, setting.extra))
+            cap = _held(
+                setting, f"`{name}` is `{written.text}`", Passes(written, setting.extra, setting.zero == "count")
+            )
             may_be_none = value.kind not in ("number", "operation") and not value.is_set
             may_be_off = setting.zero == "off" or (setting.none == "off" and may_be_none)
             is_optional = may_be_off and value.kind != "object"
@@ -167,7 +169,7 @@ class Reading:
 
     def _is_its_own(self, value: Value) -> bool:
         """A list of plug-ins may have those of the library that this one is built on."""
-        return is_from(self._site.library, value.data) or self._sites.knows(value.data)
+        return is_from(self._site.library, value.data) or self._sites.is_an_agents(value.data)
 
     def _when(self, when: schema.When, subject: Value) -> Cap:
         caps = []

@@ -31,6 +31,10 @@ class Site(NamedTuple):
     def made(self) -> Value:
         return Value("object", self.name, self.call)
 
+    @property
+    def is_a_class(self) -> bool:
+        return last_name(self.name)[:1].isupper()
+
 
 class Sites:
     def __init__(self, program: Program, libraries: Sequence[Library]) -> None:
@@ -65,8 +69,9 @@ class Sites:
             pass
         return None
 
-    def knows(self, name: str) -> bool:
-        return any(is_from(library, name) for library in self._libraries)
+    def is_an_agents(self, name: str) -> bool:
+        """Whether a dotted name is from one of the agent frameworks."""
+        return any(is_from(library, name) for library in self._libraries if library.origin == "framework")
 
     def _callees(self, call: Instruction) -> Iterator[tuple[str, Value | None]]:
         callee, follower = call.args[0], Follower(self._program, view="callers")

@@ -84,7 +84,7 @@ def _graph_agent(call: str, default: Limit, *others: Limit, tools: str = "tools"
         other_caps="jump_to" if others else "",
         assumes=("no graph that runs it, and no environment variable, sets a higher `recursion_limit`",),
         extra_calls=1 if is_flat else None,
-        multipliers="middleware pre_model_hook post_model_hook",
+        multipliers="as_tool batch abatch middleware pre_model_hook post_model_hook",
     )
 
 

@@ -80,11 +80,19 @@ class Scanner:
         return Checked(report, basis)
 
     def count(
-        self, path: str, paths: tuple[str, ...], model_calls: tuple[str, ...], loops: list[LoopReport], to_keep: bool
+        self,
+        path: str,
+        paths: tuple[str, ...],
+        model_calls: tuple[str, ...],
+        runners: tuple[Runner, ...],
+        loops: list[LoopReport],
+        to_keep: bool,
     ) -> Checked:
         """Work out the ceilings of some files that imports connect to the first, whose loops have been checked."""
         recorder = self.project.recorder
-        (report, faulted), questions = recorder.record(self._count, self._opened[path], paths, model_calls, loops)
+        (report, faulted), questions = recorder.record(
+            self._count, self._opened[path], paths, model_calls, runners, loops
+        )
         basis = self.answers.basis(questions) if to_keep and not faulted else None
         recorder.asked.clear()
         self.project.forget()
@@ -93,13 +101,18 @@ class Scanner:
         return Checked(report, basis)
 
     def _count(
-        self, module: Module, paths: tuple[str, ...], model_calls: tuple[str, ...], loops: list[LoopReport]
+        self,
+        module: Module,
+        paths: tuple[str, ...],
+        model_calls: tuple[str, ...],
+        runners: tuple[Runner, ...],
+        loops: list[LoopReport],
     ) -> tuple[Report, bool]:
         from dataflow.analysis.ceilings.listing import Ceilings
 
         project = self.project.around(module)
         try:
-            ceilings = Ceilings(project, model_calls, loops, graph_reader(project))
+            ceilings = Ceilings(project, model_calls, loops, graph_reader(project), runners=runners)
             found = ceilings.of_files(set(paths))
         except Exception as error:
             return Report(errors=[file_error(module.path, error, "the ceilings")]), True

@@ -100,8 +100,8 @@ class _Passes:
         cache, project = self._cache, self._scanner.project
         groups: dict[object, list[str]] = {}
         for path in checked:
-            groups.setdefault((project.around(project.modules[path]), settings[path].model_calls), []).append(path)
-        options = {paths[0]: (tuple(paths), settings[paths[0]].model_calls) for paths in groups.values()}
+            groups.setdefault((project.around(project.modules[path]), settings[path].for_a_check), []).append(path)
+        options = {paths[0]: (tuple(paths), *settings[paths[0]].for_a_check) for paths in groups.values()}
         answers = self._scanner.answers
         found: dict[str, Any] = {path: cache and cache.report(path, options[path], answers, GROUP) for path in options}
         stale = [path for path in options if not found[path]]

@@ -133,7 +133,7 @@ def _settings(folder: str, table: Any, place: str) -> Settings:
         Patterns(folder, exclude) if exclude else None,
         tuple(values["select"]) if "select" in values else None,
         tuple(values.get("ignore", ())),
-        tuple(values.get("model-calls", ())),
+        (*values.get("model-calls", ()), *(call for call, _, _ in values.get("runners", ()))),
         values.get("fail-on", "warning"),
         values.get("max-calls"),
         values.get("runners", ()),

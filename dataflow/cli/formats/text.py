@@ -184,8 +184,6 @@ def _loosest_first(loop: LoopReport) -> tuple[bool, bool, bool]:
 def _what_holds(loop: LoopReport) -> str:
     if loop.verdict == "timed":
         return "a deadline"
-    if loop.verdict == "unknown" and loop.origin in ("framework", "retry"):
-        return f"not known, as {loop.reason}"
     if loop.verdict not in _HELD:
         return f"`{loop.limit}`, which is not proved" if loop.limit else "nothing" if loop.limit == "" else "not known"
     passes = "call" if loop.origin == "recursion" else "pass"
