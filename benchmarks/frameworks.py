@@ -29,7 +29,6 @@ def look() -> str:
 '''
 LANGCHAIN = f"""
 from langchain.agents import create_agent
-from langchain.agents.middleware import ModelCallLimitMiddleware, ToolCallLimitMiddleware
 from langchain_openai import ChatOpenAI
 from langgraph.prebuilt import create_react_agent
 {TOOL}
@@ -69,7 +68,8 @@ BACKOFF = "backoff.on_exception(backoff.constant, ValueError, interval=0, {})"
 
 
 def middleware(given):
-    return f"{LANGCHAIN}create_agent(model, [look], middleware=[{given}]).invoke(task)"
+    imports = "from langchain.agents import middleware"
+    return f"{imports}{LANGCHAIN}create_agent(model, [look], middleware=[middleware.{given}]).invoke(task)"
 
 
 PROGRAMS = {

@@ -48,6 +48,10 @@ class LibraryCosts:
         sites = self._loops.run_by(call) if self._loops else []
         return greatest(self._model_calls(site, call) for site in sites) if sites else None
 
+    def is_a_runner(self, names: list[str]) -> bool:
+        """Whether a callee may be one that the table or the project's settings have a row for."""
+        return self._loops is not None and any(map(self._loops.sites.row_for, names))
+
     def of_decorator(self, decorator: Instruction) -> Cost | None:
         """Return how often the function under a decorator is tried."""
         if self._loops is None:

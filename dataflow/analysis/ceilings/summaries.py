@@ -149,7 +149,7 @@ class Summaries:
 
     def _one(self, callee: Instruction, *, is_seen: bool = False) -> Cost:
         names = library_names(self._tracer.resolver, callee)
-        if libraries.runs_an_agent("" if is_seen else name_of(callee), names):
+        if libraries.runs_an_agent("" if is_seen else name_of(callee), names) or self._bounds.theirs.is_a_runner(names):
             return endless(_quoted(callee), callee.position, "runs an agent whose own calls cannot be seen")
         return ONE
 

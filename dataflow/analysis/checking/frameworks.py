@@ -85,7 +85,7 @@ class LibraryRun(Examined):
 
     @cached_property
     def restraint(self) -> Restraint:
-        return Restraint(remarks=self.witness)
+        return Restraint("" if self.missing_cap else None, remarks=self.witness)
 
     @cached_property
     def witness(self) -> list[Remark]:

@@ -62,12 +62,15 @@ class Sites:
     def at(self, call: Instruction) -> Site | None:
         try:
             for name, partial in self._callees(call):
-                for library in self._libraries:
-                    if row := next((row for row in library.rows if _is_about(row, library, name)), None):
-                        return Site(call, name, library, row, partial)
+                if found := self.row_for(name):
+                    return Site(call, name, *found, partial)
         except TooCommon:
             pass
         return None
+
+    def row_for(self, name: str) -> tuple[Library, Row] | None:
+        rows = ((library, row) for library in self._libraries for row in library.rows)
+        return next(((library, row) for library, row in rows if _is_about(row, library, name)), None)
 
     def is_an_agents(self, name: str) -> bool:
         """Whether a dotted name is from one of the agent frameworks."""

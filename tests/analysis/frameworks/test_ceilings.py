@@ -9,7 +9,7 @@ from tests.analysis.checking import read_cases
 from tests.projects import write
 
 CASES = read_cases(Path(__file__).with_name("ceilings.txt"))
-RUNNERS = '[tool.dataflow]\nrunners = [{call = "acme.solve", cap = "steps"}]'
+RUNNERS = '[tool.dataflow]\nrunners = [{call = "acme.run", cap = "steps"}]'
 
 
 @pytest.mark.parametrize(("expected", "source"), [case[1:] for case in CASES], ids=[case[0] for case in CASES])
