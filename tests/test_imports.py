@@ -11,11 +11,8 @@ import dataflow
 # A circle is let be if it stays inside one of these. The list may only shrink.
 TANGLED = [
     ["dataflow.runtime"],
-    ["dataflow.source.evaluation"],
-    ["dataflow.source.langgraph"],
     ["dataflow.syntax.modules", "dataflow.syntax.scopes"],
     ["dataflow.syntax.classes", "dataflow.syntax.names"],
-    ["dataflow.analysis.symbolic", "dataflow.analysis.supersteps"],
 ]
 
 

@@ -26,9 +26,9 @@ class Checker:
     def check(self, graph: Graph, *, operators: bool = True) -> Report:
         """With `operators`, a live pipeline's loops are followed by those in the code that it runs."""
         if isinstance(graph.context, StateModel):
-            from dataflow.analysis.supersteps.checking import check_state_graph
+            from dataflow.analysis.checking.state_graphs.checking import check_state_graph
 
-            return check_state_graph(graph, self._names or Names(LiveReader().project))
+            return check_state_graph(graph, (self._names or LiveReader()).project, self._model_calls)
         if isinstance(graph.context, Scope):
             from dataflow.analysis.checking.statements import check_function
 

@@ -99,6 +99,17 @@ PATH_STEPS = 200_000
 RESTARTS = 10
 # The depth up to which the calls of a recursion that branches are added up. Past it the sum tells nobody anything.
 TREE_DEPTH = 40
+# Sets of a state graph's nodes that are tried for running in one step. Past it, any node may run beside any.
+ACTIVE_SETS = 20_000
+# Subgraphs within subgraphs that are followed into. A deeper one may write anything.
+SUBGRAPH_DEPTH = 3
+# Items of a list of targets or messages that are told apart. People write out two or three.
+LISTED_ITEMS = 8
+# Functions behind a state graph's nodes that are searched for the keys that they use and the limits that they test.
+GRAPH_HELPERS = 60
+# Files that are opened for the usual start of one key. A key that more mention is too common a word to say anything.
+START_FILES = 12
+
 # Steps of the search that is tried before z3. It settles nine questions in ten, and costs as much as one call of z3.
 SEARCH_STEPS = 2_000
 # The share of each way to a verdict, in z3's units (`rlimit`). It is about a third of a second.

@@ -45,6 +45,11 @@ class Channel(NamedTuple):
     declared: Any = None
     guessed: bool = False
 
+    @property
+    def has_a_start(self) -> bool:
+        """Whether its reducer begins with an empty value of its type, and so takes no first update as it is."""
+        return self.reducer is not None and self.kind is not None and not self.optional
+
 
 class View(NamedTuple):
     """How a function sees the state: by key, or as the attributes of `schema`, which may be a pydantic model.
@@ -56,12 +61,14 @@ class View(NamedTuple):
     keys: frozenset[str] | None = None
     schema: Any = None
     validated: frozenset[str] = frozenset()
+    is_doubtful: bool = False  # It may lack any key but those that it is seen to declare.
+    declared: frozenset[str] = frozenset()
 
 
 class Start(NamedTuple):
     """A visible call of the graph: the plain values among its input, and the keys that it is sure to lack."""
 
-    position: Position
+    position: Position | None
     values: Mapping[str, Any]
     absent: frozenset[str] = frozenset()
 
@@ -98,8 +105,10 @@ class Update(NamedTuple):
     view: View | None = None  # If it is not the graph's.
     pauses: bool = False  # The graph stops for a person before or after it.
     tools: tuple[Any, ...] = ()  # The visible functions that a prebuilt node may call.
+    shares_state: bool = False  # One of those asks to be given the state.
     attempts: int | None = 1  # The most that its retry policy allows.
     cached: bool = False  # A cache may replay an earlier update, and its routers' choices, and call none of them.
+    escapes: bool = False  # A graph that it runs may end it early, with a `Command` for this one.
 
 
 class Decide(NamedTuple):
@@ -185,9 +194,18 @@ class StateModel(NamedTuple):
     limit: RecursionLimit | None = None
     gaps: tuple[Gap, ...] = ()
     assumes: tuple[str, ...] = ()
-    # Set by the prover, before or after it tries a proof, to take what nodes relay from models for outside answers.
-    lenient: Literal["first", "last"] | None = None
-    focus: frozenset[str] | None = None  # Set by the prover: only these keys are followed.
+    styles: frozenset[str] = frozenset()  # Those of all its views.
+    inputs: tuple[Any, ...] = ()  # The expression that each visible call is given.
+    wiring: frozenset[Any] = frozenset()  # The calls, as syntax, that add its visible functions and no others.
+    remembers: bool = False  # It has a checkpointer.
+    is_steered: bool = False  # A call may begin at any node, with any state.
+    may_overwrite: bool = False  # Some code may bypass a reducer with `Overwrite`.
+    leaves_for_its_parent: bool = False  # A node may end it with a `Command` for the graph around it.
+
+
+def model_of(graph: Graph) -> StateModel:
+    assert isinstance(graph.context, StateModel)
+    return graph.context
 
 
 def updates(graph: Graph) -> dict[str, Update]:

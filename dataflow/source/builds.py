@@ -19,10 +19,11 @@ from dataflow.graph.shapes import Terminal
 from dataflow.source import pipelines
 from dataflow.source.evaluation import objects
 from dataflow.source.evaluation.conditions import TooComplex
-from dataflow.source.evaluation.evaluator import Evaluator
+from dataflow.source.evaluation.interpreter import Interpreter
 from dataflow.source.evaluation.values import Arguments, Bound, Closure, Object, Site, Type
 from dataflow.source.langgraph import library
-from dataflow.source.langgraph.builders import RUNNING, Builder
+from dataflow.source.langgraph.builders import Builder
+from dataflow.source.langgraph.parts import RUNNING
 from dataflow.source.products import Product
 from dataflow.source.vocabulary import LANGGRAPH_WORDS, WIRING, building_words
 from dataflow.syntax.modules import Module
@@ -75,7 +76,7 @@ class _Session:
         self.module = module
         self.names = names
         self.products: list[Product] = []
-        self.ev = Evaluator(names, [library.LangGraph(self.products), pipelines.Pipelines(self.products)])
+        self.ev = Interpreter(names, [library.LangGraph(self.products), pipelines.Pipelines(self.products)])
         self.called = cache(_called)
         self.instances: dict[Scope, Object] = {}
         self.tried: set[_Root] = set()

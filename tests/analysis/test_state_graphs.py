@@ -7,7 +7,6 @@ from dataclasses import replace
 import pytest
 
 import dataflow
-from dataflow.analysis.symbolic.machine import Machine
 
 PROGRAM = """
 import operator
@@ -562,8 +561,9 @@ def test_a_bound_is_given_for_the_start_that_the_code_shows(tmp_path, changes, c
 
 
 def test_one_more_than_a_negative_bound_is_not_too_low(tmp_path, monkeypatch):
-    from dataflow.analysis.cost.expressions import named
     from dataflow.analysis.supersteps import verdicts
+
+    from dataflow.analysis.cost.expressions import named
 
     prove = verdicts._first_proof
     monkeypatch.setattr(verdicts, "_first_proof", lambda *args: replace(prove(*args), bound=named("cap")))

@@ -50,7 +50,7 @@ def _limit(program: Program, roles: Roles, graph: Graph, loop: Loop) -> str | No
             else:
                 guards += codes
     guards, others = _with_callees(program, guards), _with_callees(program, others)
-    counted = {place for code in (*guards, *others) for place in _stepped(code)}
+    counted = {place for code in (*guards, *others) for place in stepped_in(code)}
     for code in guards:
         if test := next(_limits_in(program, roles, code, counted), None):
             return test.text
@@ -66,7 +66,7 @@ def _use_of_the_counter(functions: dict[tuple[Code, int], None]) -> Instruction 
         ] or code.body.parameters:
             loads = (one for one in accesses(code)[users(parameter)[0].data] if one.op is Op.LOAD)
             if load := next(loads, None):
-                return next((test for test in _comparisons(code) if load in data_slice([test])), load)
+                return next((test for test in comparisons_in(code) if load in data_slice([test])), load)
     return None
 
 
@@ -82,20 +82,29 @@ def _with_callees(program: Program, codes: list[Code]) -> list[Code]:
     return queue
 
 
-def _stepped(code: Code) -> Iterator[object]:
+def stepped_in(code: Code) -> Iterator[object]:
     """Yield the attributes, keys and shared variables to which some code gives a sum or a difference."""
     for step in code.instructions:
-        if step.op is Op.STORE and is_prim(step.args[-1], "add", "iadd", "sub", "isub"):
+        if step.op is Op.STORE and _is_a_sum(step.args[-1]):
             if not (type(step.data) is Variable and step.data.storage is Storage.LOCAL):
                 yield place_of(step)
         elif step.op is Op.CALL:  # As in `replace(x, turn=x.turn + 1)`.
-            yield from (name for name, arg in zip(step.data, step.args[1:], strict=True) if is_prim(arg, "add", "sub"))
+            yield from (name for name, arg in zip(step.data, step.args[1:], strict=True) if _is_a_sum(arg))
         elif step.op is Op.NEW and step.data == "dict":
             pairs = zip(step.args[::2], step.args[1::2], strict=True)
-            yield from (key.data for key, value in pairs if key.op is Op.CONST and is_prim(value, "add", "sub"))
+            yield from (key.data for key, value in pairs if key.op is Op.CONST and _is_a_sum(value))
 
 
-def _comparisons(code: Code) -> Iterator[Instruction]:
+def _is_a_sum(value: Instruction) -> bool:
+    """Whether a value is a sum or a difference, or a local variable that is given one."""
+    is_local = type(value.data) is Variable and value.data.storage is Storage.LOCAL
+    given = (
+        [store.args[0] for store in accesses(value.code)[value.data] if store.op is Op.STORE] if is_local else [value]
+    )
+    return any(is_prim(one, "add", "iadd", "sub", "isub") for one in given)
+
+
+def comparisons_in(code: Code) -> Iterator[Instruction]:
     for test in code.instructions:
         is_of_text = any(one.op is Op.CONST and type(one.data) not in (int, float) for one in test.args)
         if is_prim(test, *ORDERINGS, "eq", "ne") and not is_of_text:
@@ -103,7 +112,7 @@ def _comparisons(code: Code) -> Iterator[Instruction]:
 
 
 def _limits_in(program: Program, roles: Roles, code: Code, counted: set[object]) -> Iterator[Instruction]:
-    for test in _comparisons(code):
+    for test in comparisons_in(code):
         for part in data_slice([test]):
             is_length = part.op is Op.CALL and name_of(part) == "len"
             is_counter = is_attribute(part) and part.data == "i"  # Of `dataflow.context()`.
@@ -111,5 +120,5 @@ def _limits_in(program: Program, roles: Roles, code: Code, counted: set[object])
                 yield test
     within = Pass(program, roles.sketch, code.blocks)
     branches = (block.end.args[0] for block in code.blocks if block.end.op is Op.BRANCH)
-    for value in (*branches, *returns(code), *_comparisons(code)):
+    for value in (*branches, *returns(code), *comparisons_in(code)):
         yield from (limiter.test for limiter in limiters_behind(within, value))

@@ -103,6 +103,13 @@ def arithmetic(e: Encoding, site: Site) -> Value:
     return choice(infinite, INFINITY if stays else odd, result)
 
 
+def sum_of(left: Value, right: Value, site: Site) -> Value:
+    """Return the sum of two finite numbers."""
+    term = _linear("add", amount(left), amount(right), site)
+    assert term is not None
+    return Number(term)
+
+
 def _perhaps_a_number(e: Encoding, site: Site, term: Term, left: Value, right: Value) -> Symbol:
     """Return a result that is this number if its operands are numbers, and may else be a text, a list or a set."""
     found = e.derived(site, (left, right), ANYTHING)

@@ -44,7 +44,8 @@ def awaited_call(step: Instruction) -> Instruction | None:
 
 def callees(e: Encoding, site: Site, *, deferred: bool = False) -> Sequence[Callee] | None:
     """With `deferred`, a call of a generator or a coroutine is opened as if it ran at once."""
-    if not (e.deep or deferred) or site.frame.depth >= limits.INLINE_DEPTH or e.opened >= limits.INLINED_CALLS:
+    is_spent = e.opened >= limits.INLINED_CALLS and not _is_a_node(e, site)
+    if not (e.deep or deferred) or site.frame.depth >= limits.INLINE_DEPTH or is_spent:
         e.has_skipped = True
         return None
     frame, step = site.frame, site.instruction
@@ -72,6 +73,11 @@ def callees(e: Encoding, site: Site, *, deferred: bool = False) -> Sequence[Call
         for one in found
     )
     return found if (is_run and (found or not waits)) or deferred else None
+
+
+def _is_a_node(e: Encoding, site: Site) -> bool:
+    """Whether a call is LangGraph's own, of a node, a router or a schema. However many there are, all are opened."""
+    return e.is_of_a_state_graph and site.frame is e.root
 
 
 def _open(e: Encoding, site: Site, callee: Value, given: Arguments) -> list[Callee] | None:
@@ -159,7 +165,7 @@ def _frame(e: Encoding, site: Site, function: Function, given: Arguments) -> Fra
     is_open = any(point.frame.code is code for point in site.chain())
     if code.kind == "graph" or (is_open and not (e.is_recursive and code is e.root.code and e.is_seeking_calls)):
         return None
-    e.opened += 1
+    e.opened += not _is_a_node(e, site)
     frame = Frame(code, site, function.closure, function.known)
     parameters = code.body.parameters
     positional = [one for one in parameters if one.data.kind in ("only", "either")]
@@ -242,7 +248,10 @@ def instance(e: Encoding, site: Site, cls: Thing, given: Arguments) -> Symbol | 
         found = e.symbol(Role.WIDENED, site, site.instruction, (Thing("instance", cls.of, True),))
         found.is_fresh = not site.frame.static
         is_as_written = all(base.startswith(PASSIVE_BASES) for base in bases) and not _has_another_constructor(e, cls)
-        if found.is_fresh and is_as_written:
+        if _is_a_node(e, site):  # A snapshot. What its class may change has been left unknown.
+            found.label = "state"
+            found.initial = lambda field: given.keywords[str(field.key)]() if field.key in given.keywords else None
+        elif found.is_fresh and is_as_written:
             found.initial = lambda field: (
                 initial_attribute(e, site, cls, given, str(field.key)) if field.kind == "attribute" else None
             )

@@ -16,6 +16,7 @@ from dataflow.analysis.encode import (
     numbers,
     raising,
     results,
+    state_graphs,
     truthiness,
     variables,
 )
@@ -46,6 +47,7 @@ from dataflow.analysis.facts.writers import LENGTH, Field
 from dataflow.analysis.ir import ITEM, Block, Code, Instruction, Loop, Op, Variable
 from dataflow.analysis.ir.cfg import raiser
 from dataflow.analysis.ir.chains import is_attribute, named, users
+from dataflow.analysis.ir.channels import is_channel_primitive
 from dataflow.analysis.ir.ops import ARITHMETIC, IN_PLACE, ORDERINGS
 from dataflow.analysis.logic.relation import Relation, Role
 from dataflow.analysis.logic.terms import FALSE, TRUE, ZERO, Sort, Term, add, not_
@@ -162,9 +164,9 @@ class Encoder(Encoding):
                 iteration.subscript(self, site) if data is ITEM else self.attribute(self.operand(site, 0), data, site)
             )
         if op is Op.PRIM:
-            return self._primitive(site)
+            return state_graphs.primitive(self, site) if is_channel_primitive(step) else self._primitive(site)
         if op is Op.CALL:
-            return results.result_of_call(self, site)
+            return (self.is_of_a_state_graph and state_graphs.call(self, site)) or results.result_of_call(self, site)
         if op is Op.PARAM:
             return self._parameter(site)
         if op is Op.NEW:

@@ -31,6 +31,7 @@ from dataflow.analysis.facts.uses import Reflection
 from dataflow.analysis.facts.writers import Field, Place
 from dataflow.analysis.ir import Block, Code, Instruction, Loop, Op, Variable
 from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim
+from dataflow.analysis.ir.channels import StateGraphCode
 from dataflow.analysis.logic.relation import Relation, Role
 from dataflow.analysis.logic.terms import FALSE, Sort, Term
 from dataflow.syntax.known import Known
@@ -109,6 +110,7 @@ class Encoding(ABC):
         self.is_unsure = False  # That search may have missed a step of a counter.
         self.root = Frame(code)
         self.is_recursive = target is None and code.kind != "graph"
+        self.is_of_a_state_graph = isinstance(code, StateGraphCode)
         self.is_seeking_calls = False  # The root may be opened once more, to see what a recursive call gives it.
         self.operands: list[Site] = []  # The calls of `range`, whose arguments may stand in a bound as written.
         self.library_values: list[Symbol] = []

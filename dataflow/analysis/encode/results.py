@@ -17,8 +17,8 @@ from dataflow.analysis.facts.calls import Targets
 from dataflow.analysis.facts.flow.tracing import UNSEEN
 from dataflow.analysis.facts.summaries import data_slice, is_abstract
 from dataflow.analysis.facts.things import ANYTHING, builtin, is_open, is_standard, may_be_seen
-from dataflow.analysis.ir import Code, Instruction, Op
-from dataflow.analysis.ir.chains import is_prim
+from dataflow.analysis.ir import Code, Instruction, Op, Variable
+from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim, per_code, returns, users
 from dataflow.analysis.logic.relation import Role
 from dataflow.graph import Kind
 
@@ -170,13 +170,40 @@ def _opened(e: Encoding, site: Site, call: Instruction) -> Value | None:
         return None
     if codes and all(is_abstract(code) for code in codes):
         return None
-    if _may_count(e, site, call, codes):
+    if _may_count(e, site, call, codes) or (e.is_of_a_state_graph and _gives_an_update(e, site)):
         return e.result(site)
     size = max((len(code.instructions) for code in codes[: limits.INLINE_TARGETS + 1]), default=0)
     is_an_operator = site.frame.code.kind == "graph" and not summaries.is_answer(call)
     passes_on_state = size <= 5 * limits.SMALL_FUNCTION and any(map(summaries.passes_on_state, codes))
     is_worthwhile = size <= limits.SMALL_FUNCTION or is_an_operator or passes_on_state
     return e.result(site) if is_worthwhile and e.can_afford(site) else None
+
+
+def _gives_an_update(e: Encoding, site: Site) -> bool:
+    """Whether a call's result is what a node or a router returns, or is spread into that."""
+    return all(point.instruction in _returned(point.frame.code) for point in site.chain() if point.frame is not e.root)
+
+
+@per_code
+def _returned(code: Code) -> set[Instruction]:
+    found = list(returns(code))
+    for value in found:
+        sources: list[Instruction] = []
+        if value.op is Op.LOAD and type(value.data) is Variable:
+            sources = [store.args[0] for store in accesses(code)[value.data] if store.op is Op.STORE]
+        elif value.op is Op.CALL and "update" in value.data:
+            sources = [value.args[1 + value.data.index("update")]]
+        elif value.op is Op.SUSPEND:
+            sources = [value.args[0]]
+        for user in users(value):
+            if is_prim(user, "merge"):
+                sources.append(user.args[1])
+            elif is_attribute(user) and user.data == "update":
+                sources += [arg for call in users(user) for arg in call.args[1:]]
+        if value.op is Op.LOAD and type(value.data) is Variable:
+            sources += [load for load in accesses(code)[value.data] if load.op is Op.LOAD]
+        found += [source for source in dict.fromkeys(sources) if source not in found]
+    return set(found)
 
 
 def _may_count(e: Encoding, site: Site, call: Instruction, codes: list[Code]) -> bool:

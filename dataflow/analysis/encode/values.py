@@ -434,8 +434,8 @@ def types(value: Value) -> Types:
 
 
 def is_only(value: Value, *names: str) -> bool:
-    """Whether a value has one of some types, if it is not None."""
-    found = (types(value) or frozenset()) - {"NoneType"}
+    """Whether a value has one of some types, if it is there and is not None."""
+    found = (types(value) or frozenset()) - {"NoneType", "_Absent"}
     return bool(found) and found <= set(names)
 
 

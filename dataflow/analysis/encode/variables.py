@@ -180,6 +180,8 @@ def _described(e: Encoding, value: known.Known, source: Instruction) -> Value:
     if len(things) == 1 and things[0].kind in ("class", "module"):
         return e.static(things[0], source)
     symbol = e.symbol(Role.GIVEN, None, origin, things)
+    if isinstance(value, known.Instance) and e.is_of_a_state_graph:
+        symbol.label = e.named[symbol] = "self"
     if isinstance(value, known.Live):
         symbol.is_live = symbol.is_checked = True
         is_odd = hasattr(type(value.value), "__sub__") or (

@@ -93,6 +93,8 @@ class Calls:
         for callee in callees:
             if callee.kind in ("function", "method"):
                 found.functions[callee.of, callee.kind == "method"] = None
+            elif callee.kind == "class" and resolver.classes.is_a_typed_dict(callee.of):
+                found.externals.append("builtins.dict")
             elif callee.kind == "class":
                 found.classes.append(callee)
                 for name in CONSTRUCTORS if resolver.classes.defines(callee, *CONSTRUCTORS) else ():

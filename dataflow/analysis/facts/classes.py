@@ -107,6 +107,9 @@ class Classes:
         names = (str(thing.of) for base in self.bases(cls) for thing in base if thing.kind == "external")
         return any(name.endswith((".Protocol", ".TypedDict")) for name in names)
 
+    def is_a_typed_dict(self, cls: Code) -> bool:
+        return any(str(base.of).endswith(".TypedDict") for base in self.unseen_bases(cls))
+
     def subclasses(self, cls: Code) -> list[Code]:
         """Return a class and all that may inherit from it."""
         return self._once(self._subclasses, cls, [cls], self._descend)

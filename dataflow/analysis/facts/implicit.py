@@ -102,13 +102,3 @@ class ImplicitCalls:
 def _class_of_special(code: Code) -> Code | None:
     """Return the class of a special method other than a constructor, or None for any other code."""
     return class_of(code) if is_special(code.name) and not is_constructor(code) else None
-
-
-def is_a_decorator(site: Instruction) -> bool:
-    """Whether a call is a decorator's, or makes one."""
-    values = [site]
-    for value in values:
-        values += [user for user in users(value) if user.op is Op.CALL]
-    return site.op is Op.CALL and any(
-        user.op is Op.STORE and hasattr(user.node, "decorator_list") for value in values for user in users(value)
-    )

@@ -13,13 +13,15 @@ from functools import cached_property
 from dataflow.analysis import limits
 from dataflow.analysis.facts.classes import is_constructor, is_receiver, receiver_of
 from dataflow.analysis.facts.flow import Flow, Tracer
-from dataflow.analysis.facts.implicit import ImplicitCalls, is_a_decorator
+from dataflow.analysis.facts.flow.channels import only_wires
+from dataflow.analysis.facts.implicit import ImplicitCalls
 from dataflow.analysis.facts.library import Effect, effect_of
 from dataflow.analysis.facts.lifetimes import Lifetime
 from dataflow.analysis.facts.uses import Reflection, TooCommon
 from dataflow.analysis.facts.writers import Change, Field, Place, Write, Writers
 from dataflow.analysis.ir import Code, Instruction, Op, Storage, Variable
-from dataflow.analysis.ir.chains import is_attribute, is_prim
+from dataflow.analysis.ir.chains import is_a_decorator, is_attribute, is_prim
+from dataflow.analysis.ir.channels import StateGraphCode
 
 _ENTRY = Field("attribute", "")  # Each call of the root is taken to write this, so that its writers are the re-entries.
 
@@ -93,6 +95,9 @@ class Interferences:
             code = instruction.code
             found.at[instruction] = found.at.get(instruction, Change.NONE) | change
             via_root |= code is self._root
+            if isinstance(code, StateGraphCode) and instruction in code.concurrent and not self._is_private(place):
+                found.anytime, found.is_threaded = found.anytime | change, True
+                found.culprit = found.culprit or instruction
             if _is_hopeless(found) and not self._tracer.is_hasty:
                 continue
             if via_root and self._tracer.is_hasty and place.field != _ENTRY:
@@ -116,6 +121,16 @@ class Interferences:
                 else:
                     queue += self._callers(found, place, code, change, is_own, via_root)
         return outside
+
+    def _is_private(self, place: Place) -> bool:
+        """Whether an object belongs to one call of a state graph's node, as its snapshot and its update do."""
+        root = self._root
+        if not isinstance(root, StateGraphCode) or place.source is None or place.source in root.retried:
+            return False
+        flow = self._tracer.aliases(place.source)
+        is_in_sight = (flow.is_complete or self._tracer.is_hasty) and not (flow.is_shared or flow.is_given)
+        is_made_there = place.source.code is root and place.source.op is Op.CALL
+        return (is_in_sight or is_made_there) and root.channel_loads.isdisjoint(flow.aliases)
 
     def _is_another_call(self, write: Instruction, place: Place) -> bool:
         """Whether a write is to the root's own variable or container, of which another call of it has another."""
@@ -164,6 +179,8 @@ class Interferences:
         is_an_operator = is_an_operator and any(call.code is self._root for call in flow.calls)
         spares_decorators = is_an_operator or (is_own and is_constructor(code))
         escapes = [site for site in (*flow.lost, *flow.handed) if not (spares_decorators and is_a_decorator(site))]
+        if escapes and any(call.code is self._root for call in flow.calls) and self._is_private(place):
+            escapes = [site for site in escapes if not only_wires(site)]
         unnamed, is_listed = self._implicit.sites(code, via_root)
         found.may_reenter |= via_root and self._implicit.may_have_more_sites(code)
         is_implicit = self._implicit.is_implicit(code, is_own) or self._implicit.is_a_callback(code, flow)

@@ -213,6 +213,12 @@ def canonical(name: str) -> str:
     return f"os.{rest}" if module in ("posix", "nt") else name
 
 
+def langgraph_type(name: str) -> str:
+    """Return `Command`, `Send` or `Overwrite` if a name is LangGraph's for one of those, and else nothing."""
+    last = name.rpartition(".")[2]
+    return last if name.startswith("langgraph.") and last in ("Command", "Send", "Overwrite") else ""
+
+
 def runs_a_pipeline(name: str) -> bool:
     """Whether one of dataflow's callables runs a pipeline, and does not just build one."""
     return name.endswith(("()", "run", "stream", "resume", "run_many", "pipeline", "__call__"))

@@ -30,7 +30,7 @@ _PRIMITIVE_TYPES = {
     **dict.fromkeys(("format", "concat"), "str"),
     **dict.fromkeys(("tuple", "unpack"), "tuple"),
     "slice": "slice",
-    "rest": "dict",
+    **dict.fromkeys(("rest", "snapshot"), "dict"),
 }
 _DESCRIPTORS: dict[str, Kind] = {
     "builtins.staticmethod": "static",

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+
 from dataflow.analysis.facts.calls import Calls
 from dataflow.analysis.facts.flow import Tracer
 from dataflow.analysis.facts.interference import Interferences
@@ -27,6 +29,14 @@ class Program:
         self.hasty_tracer = Tracer(self.resolver, self.calls, graph, hasty=True)
         self.summaries = Summaries(self.resolver, self.calls)
         self._interferences: dict[tuple[Code, Tracer], Interferences] = {}
+
+    def with_graph(self, graph: Code) -> Program:
+        """Return the facts for one lowering of a graph. What does not depend on that is shared."""
+        made = copy.copy(self)
+        made.tracer = Tracer(self.resolver, self.calls, graph)
+        made.hasty_tracer = Tracer(self.resolver, self.calls, graph, hasty=True)
+        made._interferences = {}
+        return made
 
     def interferences(self, root: Code, tracer: Tracer) -> Interferences:
         if (root, tracer) not in self._interferences:

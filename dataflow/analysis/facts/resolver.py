@@ -414,6 +414,8 @@ class Resolver:
             if callee.of.kind == "class":
                 return ANYTHING
             return (Thing("deferred", callee.of),) if callee.of.is_deferred else self._returned(callee.of, call)
+        if callee.kind == "class" and self.classes.is_a_typed_dict(callee.of):
+            return (builtin("dict"),)
         if callee.kind == "class":
             return (
                 ANYTHING if self.classes.defines(callee, "__new__") else (Thing("instance", callee.of, callee.detail),)

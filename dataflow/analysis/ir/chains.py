@@ -95,3 +95,13 @@ def tested(branch: Instruction) -> tuple[Instruction, bool]:
     while is_prim(value, "truth", "not"):
         value, truth = value.args[0], truth != (value.data == "not")
     return value, truth
+
+
+def is_a_decorator(site: Instruction) -> bool:
+    """Whether a call is a decorator's, or makes one."""
+    values = [site]
+    for value in values:
+        values += [user for user in users(value) if user.op is Op.CALL]
+    return site.op is Op.CALL and any(
+        user.op is Op.STORE and hasattr(user.node, "decorator_list") for value in values for user in users(value)
+    )

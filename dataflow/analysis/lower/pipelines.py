@@ -11,13 +11,13 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
-from dataflow.analysis.ir import ITEM, Block, Code, Instruction, Op, Storage, Variable
-from dataflow.analysis.ir import Loop as Cycle
+from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Storage, Variable
 from dataflow.analysis.ir.builder import Builder
 from dataflow.analysis.ir.ops import Body, Parameter
-from dataflow.graph import Edge, Graph, Kind, Loop, Node, On, actions
-from dataflow.graph.regions import between, regions_of
-from dataflow.syntax.known import Constant, External, Function, Known, Method, Partial
+from dataflow.analysis.lower.graphs import GraphLowering, call_described
+from dataflow.graph import Edge, Graph, Kind, Node, On, actions
+from dataflow.graph.regions import between
+from dataflow.syntax.known import Constant, External, Known
 
 # The names of those functions: for branches that get deep copies, and for any others.
 COPIES, SHARERS = "<branches with copies>", "<other parts>"
@@ -43,79 +43,20 @@ def callables_of(node: Node) -> Iterator[object]:
             yield func
 
 
-def _call(b: Builder, known: Known, *args: Instruction) -> Instruction:
-    """Call what is described, and wait for its result."""
-    keywords: dict[str, Known] = {}
-    while isinstance(known, Method | Partial):
-        first = (known.owner,) if isinstance(known, Method) else known.args
-        keywords = {**getattr(known, "keywords", {}), **keywords}
-        known, args = known.func, (*map(b.const, first), *args)
-    if isinstance(known, Function) and known.wrappers:
-        callee = b.const(Function(known.scope, known.captured, known.live))
-        for wrapper in known.wrappers:
-            callee = b.call(b.const(wrapper), callee)
-    else:
-        callee = b.const(known)
-    call = b.emit(Op.CALL, (callee, *args, *map(b.const, keywords.values())), ("",) * len(args) + tuple(keywords))
-    return b.emit(Op.SUSPEND, (call,), "await")
-
-
-class _Lowering:
+class _Lowering(GraphLowering):
     def __init__(self, graph: Graph, describe: Describe, code: Code) -> None:
-        self.graph, self.describe, self.b = graph, describe, Builder(code)
-        self.regions = regions_of(graph)
+        super().__init__(graph, Builder(code))
+        self.describe = describe
         self.x = code.variables["x"] = Variable("x", Storage.LOCAL, code)
-        self._variables: dict[tuple[str, str], Variable] = {}
-        self._blocks: dict[str | Loop, Block] = {}
         self._closers = {opener: n.id for n in graph.nodes.values() if (opener := getattr(n.action, "opener", None))}
         self._siblings: dict[str, list[Callable[[], None]]] = {}
-        self._cycles: dict[str, Cycle] = {}
 
     def run(self) -> Body:
         b = self.b
         b.body.parameters.append(b.emit(Op.PARAM, (), Parameter("x", "either")))
         b.store(self.x, b.body.parameters[0])
-        b.jump(self.block(self.graph.start))
-        stack: list[Iterator[str | Loop]] = [iter(self.regions.order[None])]
-        while stack:
-            item = next(stack[-1], None)
-            if item is None:
-                stack.pop()
-                if b.loop is not None:
-                    b.close_loop(b.loop)
-            elif isinstance(item, Loop):
-                self.open(item)
-                stack.append(iter(self.regions.order[item.name]))
-            else:
-                self.node(self.graph.nodes[item])
+        self.walk()
         return b.finish()
-
-    def block(self, item: str | Loop) -> Block:
-        return self._blocks.get(item) or self._blocks.setdefault(item, self.b.new_block())
-
-    def variable(self, kind: str, name: str) -> Variable:
-        label = "i" if kind == "counter" else f"{kind}%"
-        return self._variables.setdefault((kind, name), Variable(label, Storage.LOCAL, self.b.code))
-
-    def open(self, loop: Loop) -> None:
-        """A loop that has side entries gets a header of its own, which goes on to the one that was asked for."""
-        b, entries = self.b, self.regions.entries[loop.name]
-        b.node = loop
-        cycle = self._cycles[loop.name] = b.open_loop(loop.name, loop.origin, self.block(loop))
-        cycle.counter = self.variable("counter", loop.name)
-        for index, node in enumerate(entries[1:], 1):
-            cycle.side_entry = self.variable("entry", loop.name)
-            aside = b.prim("truth", b.prim("eq", b.load(cycle.side_entry), b.const(index)))
-            b.require(b.prim("not", aside), self._towards(node, loop.name))
-        if not loop.tests:
-            b.emit(Op.TICK, (), cycle)
-        b.jump(self._towards(loop.header, loop.name))
-
-    def _towards(self, node: str, region: str | None) -> Block:
-        """Return a node's block, or the header of the outermost loop within a region that holds it."""
-        loops = list(self.graph.enclosing(self.graph.nodes[node].loop))
-        inner = loops[: loops.index(region)] if region else loops
-        return self.block(self.graph.loops[inner[-1]] if inner else node)
 
     def take(self, edge: Edge) -> None:
         b, graph = self.b, self.graph
@@ -125,31 +66,7 @@ class _Lowering:
             b.end(Op.RETURN, (value,))
             value.block.end.data = edge.leaves  # The loops that the branch's end is an exit of.
             return
-        loop = graph.loops.get(graph.nodes[edge.source].loop or "")
-        if (
-            loop
-            and edge.source in loop.tests
-            and loop.name not in edge.leaves
-            and (edge.back or edge.target not in loop.tests)
-        ):
-            b.emit(Op.TICK, (), self._cycles[loop.name])
-        entered = None
-        for name, change in edge.counters.items():
-            counter = self.variable("counter", name)
-            b.store(counter, b.const(0) if change == "reset" else b.prim("add", b.load(counter), b.const(1)))
-            if name in graph.loops:
-                entered = entered or graph.loops[name]
-                if len(entries := self.regions.entries[name]) > 1:
-                    b.store(
-                        self.variable("entry", name), b.const(entries.index(edge.target) if change == "reset" else 0)
-                    )
-        b.jump(self.block(graph.loops[edge.repeats] if edge.repeats else entered or edge.target))
-
-    def choose(self, condition: Instruction, edge: Edge) -> None:
-        """Take an edge if a bool is true, and else go on."""
-        self.b.require(condition, otherwise := self.b.new_block())
-        self.take(edge)
-        self.b.start(otherwise)
+        super().take(edge)
 
     def node(self, node: Node) -> None:
         b, edges = self.b, self.graph.outgoing[node.id]
@@ -180,7 +97,7 @@ class _Lowering:
         if func is actions.placeholder:
             return b.load(self.x)
         first = [b.load(self.variable("counter", counter))] if counter else []
-        return _call(b, self.describe(func), *first, b.load(self.x), *more)
+        return call_described(b, self.describe(func), *first, b.load(self.x), *more)
 
     def operator(self, node: Node) -> Instruction:
         b = self.b
@@ -195,7 +112,7 @@ class _Lowering:
                     self.may_have_run(self._within(node), SHARERS, b.load(self.x), value)
                 return value
             case actions.Conclude(opener, output) if output is not None:
-                return _call(b, self.describe(output), b.load(self.variable("kept", opener)), b.load(self.x))
+                return call_described(b, self.describe(output), b.load(self.variable("kept", opener)), b.load(self.x))
             case actions.Merge(opener, func):
                 results = b.load(self.variable("results", opener))
                 return results if func is None else self.invoke(func, None, results)
@@ -257,7 +174,7 @@ class _Lowering:
         b.jump(self.block(join))
 
     def _copied(self, func: Any, shared: Variable) -> Instruction:
-        return _call(self.b, self.describe(func), self.b.load(shared))
+        return call_described(self.b, self.describe(func), self.b.load(shared))
 
     def _interleave(self, helper: Instruction, shared: Variable) -> None:
         self.b.call(helper, self.b.load(shared), self.b.load(shared))
@@ -287,7 +204,7 @@ class _Lowering:
                     and known != External("copy.deepcopy")
                     and not isinstance(known, Constant)
                 ):
-                    b.store(pool, _call(b, known, *[b.load(pool)] * (2 if _takes_two(b.node, func) else 1)))
+                    b.store(pool, call_described(b, known, *[b.load(pool)] * (2 if _takes_two(b.node, func) else 1)))
             b.end(Op.RETURN, (b.load(pool),))
             return b.finish()
 

@@ -9,6 +9,7 @@ from dataflow.analysis.rules.rule import Rule
 from dataflow.analysis.rules.subject import Examined, Subject
 from dataflow.analysis.rules.too_many_calls import too_many_calls
 from dataflow.analysis.rules.unbounded_loop import unbounded_loop
+from dataflow.analysis.rules.unreachable_cap import unreachable_cap
 from dataflow.analysis.rules.unreachable_node import unreachable_node
 
 RULES: dict[str, Rule] = {
@@ -20,6 +21,7 @@ RULES: dict[str, Rule] = {
         no_cap,
         never_runs,
         unreachable_node,
+        unreachable_cap,
         optional_cap,
         too_many_calls,
     )

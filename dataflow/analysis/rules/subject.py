@@ -63,6 +63,15 @@ class Restraint(NamedTuple):
     is_data: bool = False  # It is held by a list or a source that runs out.
 
 
+class Cutoff(NamedTuple):
+    """A recursion limit of some `steps` that ends a run before a cycle has made the `passes` that its cap allows."""
+
+    steps: int
+    position: Position
+    steps_a_pass: int
+    passes: int
+
+
 @dataclass
 class Examined:
     """One loop with its verdict. What is dear to find is a cached property, to be assigned or overridden."""
@@ -124,6 +133,10 @@ class Examined:
     @cached_property
     def cap(self) -> Cap | None:
         """The cap that the witness gets round, if its author meant it to end the loop."""
+        return None
+
+    @cached_property
+    def cutoff(self) -> Cutoff | None:
         return None
 
     @cached_property

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import ast
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from dataflow.source.evaluation import containers, objects, standard
 from dataflow.source.evaluation.conditions import INTRICATE, NEVER
+from dataflow.source.evaluation.evaluator import Evaluator, Model
 from dataflow.source.evaluation.values import (
     NONE,
     Arguments,
@@ -16,7 +16,6 @@ from dataflow.source.evaluation.values import (
     Frame,
     Item,
     Items,
-    Model,
     Object,
     Selector,
     Site,
@@ -31,9 +30,6 @@ from dataflow.source.evaluation.values import (
 from dataflow.syntax.known import Constant, External
 from dataflow.syntax.names import TRANSPARENT
 from dataflow.syntax.trees import Def, last_name
-
-if TYPE_CHECKING:
-    from dataflow.source.evaluation.evaluator import Evaluator
 
 MAX_DEPTH = 16
 # Past these, a call is followed only if it is handed something that is being built.

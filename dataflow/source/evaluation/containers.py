@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from dataflow.source.evaluation import objects
 from dataflow.source.evaluation.conditions import ALWAYS, NEVER
+from dataflow.source.evaluation.evaluator import Evaluator, Model
 from dataflow.source.evaluation.values import (
     NONE,
     Arguments,
     Choice,
     Item,
     Items,
-    Model,
     Site,
     Table,
     Type,
@@ -23,9 +21,6 @@ from dataflow.source.evaluation.values import (
     constant,
 )
 from dataflow.syntax.known import Constant, External
-
-if TYPE_CHECKING:
-    from dataflow.source.evaluation.evaluator import Evaluator
 
 MAX_ITEMS = 2_000
 

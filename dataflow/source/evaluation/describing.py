@@ -8,14 +8,13 @@ from collections.abc import Hashable
 
 from dataflow.source.evaluation import objects
 from dataflow.source.evaluation.conditions import ALWAYS, Condition
-from dataflow.source.evaluation.evaluator import Evaluator, name_node
+from dataflow.source.evaluation.evaluator import Evaluator, Model, name_node
 from dataflow.source.evaluation.values import (
     Bound,
     Choice,
     Closure,
     Frame,
     Items,
-    Model,
     Object,
     Selector,
     Site,

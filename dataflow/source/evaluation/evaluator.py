@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ast
 import builtins
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Set
 from contextlib import contextmanager
 from typing import Any, Protocol
 
 from dataflow.errors import SourceError
-from dataflow.source.evaluation import calls, containers, expressions, objects, statements
 from dataflow.source.evaluation.conditions import ALWAYS, INTRICATE, NEVER, Condition, decided, undecided
 from dataflow.source.evaluation.values import (
     Arguments,
@@ -18,8 +18,9 @@ from dataflow.source.evaluation.values import (
     Choice,
     Closure,
     Frame,
+    Import,
     Items,
-    Model,
+    Jumps,
     Object,
     Site,
     Table,
@@ -39,6 +40,30 @@ from dataflow.syntax.trees import Def
 MAX_ARMS = 64
 
 
+class Model:
+    """An object of a library that a front end understands."""
+
+    site: Site
+
+    def call(self, evaluator: Evaluator, method: str, arguments: Arguments) -> Value:
+        """Return the result of a method, or None if it is not known."""
+        return None
+
+    def copied(self, site: Site) -> Value:
+        """Return a copy of it, or None if that is not known."""
+        return None
+
+    def attribute(self, name: str) -> Value:
+        """Return what it keeps under a name, or None if that is not known."""
+        return None
+
+    def assign(self, evaluator: Evaluator, name: str, value: Value) -> None:
+        """Take note of a new value for an attribute."""
+
+    def escape(self, site: Site) -> None:
+        """Take note that code which is not followed can change it."""
+
+
 class Library(Protocol):
     """What a front end knows of one library. Its `packages` are never read, even if they are among the files."""
 
@@ -55,7 +80,7 @@ class Library(Protocol):
         """Return the result of a method of an unknown object that may be the library's, or None."""
 
 
-class Evaluator:
+class Evaluator(ABC):
     """`path` is the condition for the current statement to run, and `repeating` counts loops of unknown length."""
 
     def __init__(self, names: Names, libraries: Iterable[Library]) -> None:
@@ -68,7 +93,7 @@ class Evaluator:
         self.late = False
         self.given_up: list[Site] = []
         self.stack: list[Scope] = []
-        self.loops: list[statements.Jumps] = []
+        self.loops: list[Jumps] = []
         self.entered: Counter[Scope] = Counter()
         self.closures: dict[Scope, Closure] = {}
         self.types: dict[Scope, Type] = {}
@@ -77,24 +102,27 @@ class Evaluator:
         self._executed: set[Scope] = set()
         self._packages = {package for library in self.libraries for package in library.packages}
 
-    def value(self, node: ast.expr, frame: Frame) -> Value:
-        self.steps += 1
-        found = self.narrow(expressions.evaluate(self, node, frame))
-        if self.late and isinstance(found, Items | Table) and containers.may_keep_count(found) and frame.late:
-            return self.derived(Site(node, frame), "as it is by now", found)
-        return found or self.unknown(Site(node, frame))
+    @abstractmethod
+    def value(self, node: ast.expr, frame: Frame) -> Value: ...
 
-    def run(self, body: list[ast.stmt], frame: Frame) -> None:
-        statements.run(self, body, frame)
+    @abstractmethod
+    def run(self, body: list[ast.stmt], frame: Frame) -> None: ...
 
-    def call(self, callee: Value, arguments: Arguments) -> Value:
-        return self.each(callee, lambda arm: calls.call(self, arm, arguments), arguments.site)
+    @abstractmethod
+    def call(self, callee: Value, arguments: Arguments) -> Value: ...
 
-    def attribute(self, owner: Value, name: str, site: Site) -> Value:
-        return self.each(owner, lambda arm: objects.attribute(self, arm, name, site), site)
+    @abstractmethod
+    def attribute(self, owner: Value, name: str, site: Site) -> Value: ...
 
-    def define(self, node: Def | ast.Lambda, frame: Frame) -> Value:
-        return calls.define(self, node, frame)
+    @abstractmethod
+    def define(self, node: Def | ast.Lambda, frame: Frame) -> Value: ...
+
+    @abstractmethod
+    def holds_model(self, value: Value) -> bool: ...
+
+    @abstractmethod
+    def forget(self, container: Items | Table, site: Site) -> None:
+        """Take a container to hold anything from now on."""
 
     def unknown(self, site: Site, *sources: Value) -> Unknown:
         """Return a new unknown that was computed from some values."""
@@ -145,7 +173,7 @@ class Evaluator:
 
     def _untangled(self, value: Choice, site: Site) -> Value:
         """Return the same arms under new, plain conditions; or an unknown, if nothing is known of most."""
-        if containers.holds_model(value):
+        if self.holds_model(value):
             return value
         if len(value.arms) > 12:
             return self.unknown(site, value)
@@ -210,7 +238,7 @@ class Evaluator:
             if isinstance(value, Model):
                 value.escape(site)
             elif containers_too and isinstance(value, Items | Table):
-                containers.forget(self, value, site)
+                self.forget(value, site)
 
     def reachable(self, values: Iterable[Value], *, deep: bool = True) -> list[Value]:
         """Return the values, and what their containers hold; if `deep`, what their objects hold too."""
@@ -299,7 +327,7 @@ class Evaluator:
         if name not in holder.vars and scope.is_class and holder.parent:
             return self.lookup(name, holder.parent)
         found = holder.vars.get(name)
-        if isinstance(found, statements.Import):
+        if isinstance(found, Import):
             found = holder.vars[name] = self.imported(found.statement, found.alias, scope.module)
         stored = scope.parent is None and constant(found) and self.names.project.having("other_stores", name)
         rebound = name in scope.rebound and (constant(found) if scope.parent is None else self.late and not holder.late)
@@ -351,7 +379,7 @@ class Evaluator:
         node, value = bindings[0] if len(bindings) == 1 else (None, None)
         with self.afresh():
             if isinstance(value, ast.alias) and isinstance(node, ast.Import | ast.ImportFrom):
-                frame.vars[name] = statements.Import(node, value)
+                frame.vars[name] = Import(node, value)
             elif isinstance(node, Def | ast.ClassDef):
                 frame.vars[name] = None  # Ends a cycle of decorators.
                 self.run([node], frame)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from dataflow.source.evaluation import containers, operators, statements
 from dataflow.source.evaluation.conditions import NEVER
+from dataflow.source.evaluation.evaluator import Evaluator
 from dataflow.source.evaluation.values import (
     Arguments,
     Frame,
@@ -22,9 +22,6 @@ from dataflow.source.evaluation.values import (
     constant,
 )
 from dataflow.syntax.known import Constant
-
-if TYPE_CHECKING:
-    from dataflow.source.evaluation.evaluator import Evaluator
 
 _KINDS = {ast.List: "list", ast.Tuple: "tuple", ast.Set: "set", ast.SetComp: "set"}
 

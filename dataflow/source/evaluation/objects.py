@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Hashable
-from typing import TYPE_CHECKING
 
 from dataflow.source.evaluation.conditions import ALWAYS
+from dataflow.source.evaluation.evaluator import Evaluator, Model
 from dataflow.source.evaluation.values import (
     Arguments,
     Bound,
     Closure,
     Frame,
     Items,
-    Model,
     Object,
     Selector,
     Site,
@@ -28,9 +27,6 @@ from dataflow.syntax.classes import annotated_types
 from dataflow.syntax.known import Class, Constant, External, Member, Namespace, options
 from dataflow.syntax.scopes import Scope
 from dataflow.syntax.trees import GETTERS, Def, last_name
-
-if TYPE_CHECKING:
-    from dataflow.source.evaluation.evaluator import Evaluator
 
 
 def attribute(ev: Evaluator, owner: Value, name: str, site: Site) -> Value:

@@ -5,16 +5,14 @@ from __future__ import annotations
 import ast
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dataflow.source.evaluation import containers
 from dataflow.source.evaluation.conditions import ALWAYS, NEVER, Condition, decided
+from dataflow.source.evaluation.evaluator import Evaluator
 from dataflow.source.evaluation.values import NONE, Choice, Items, Site, Table, Unknown, Value, arms, choose, constant
 from dataflow.syntax.known import Constant, External
 from dataflow.syntax.names import MAX_TEXT, fold
-
-if TYPE_CHECKING:
-    from dataflow.source.evaluation.evaluator import Evaluator
 
 _ORDERS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Lt: operator.lt,

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import itertools
 import string
-from typing import TYPE_CHECKING
 
 from dataflow.source.evaluation import containers, objects, operators
+from dataflow.source.evaluation.evaluator import Evaluator, Model
 from dataflow.source.evaluation.values import (
     Arguments,
     Bound,
     Closure,
     Item,
     Items,
-    Model,
     Object,
     Site,
     Super,
@@ -25,9 +24,6 @@ from dataflow.source.evaluation.values import (
 )
 from dataflow.syntax.known import Constant, External
 from dataflow.syntax.names import MAX_TEXT
-
-if TYPE_CHECKING:
-    from dataflow.source.evaluation.evaluator import Evaluator
 
 PACKAGES = ("builtins.", "functools.", "itertools.", "typing.", "typing_extensions.", "copy.", "logging.", "inspect.")
 STRING_METHODS = frozenset(

@@ -4,33 +4,26 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
 
 from dataflow.source.evaluation import containers, objects, operators
 from dataflow.source.evaluation.conditions import ALWAYS, NEVER, Condition, TooComplex, undecided
-from dataflow.source.evaluation.values import NONE, Frame, Items, Site, Table, Type, Unknown, Value, choose
+from dataflow.source.evaluation.evaluator import Evaluator
+from dataflow.source.evaluation.values import (
+    NONE,
+    Frame,
+    Import,
+    Items,
+    Jumps,
+    Site,
+    Table,
+    Type,
+    Unknown,
+    Value,
+    choose,
+)
 from dataflow.syntax.trees import statements, targets, walk
 
-if TYPE_CHECKING:
-    from dataflow.source.evaluation.evaluator import Evaluator
-
 MAX_STEPS = 400_000
-
-
-class Import(NamedTuple):
-    """What an import binds, until it is first used: following it means parsing another file."""
-
-    statement: ast.Import | ast.ImportFrom
-    alias: ast.alias
-
-
-@dataclass
-class Jumps:
-    """The conditions under which a pass of a loop has ended early."""
-
-    broken: Condition = NEVER
-    continued: Condition = NEVER
 
 
 def run(ev: Evaluator, body: list[ast.stmt], frame: Frame) -> None:

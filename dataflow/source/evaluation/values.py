@@ -5,15 +5,12 @@ from __future__ import annotations
 import ast
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from dataflow.graph import Position
-from dataflow.source.evaluation.conditions import ALWAYS, Condition
+from dataflow.source.evaluation.conditions import ALWAYS, NEVER, Condition
 from dataflow.syntax.known import Constant
 from dataflow.syntax.scopes import Scope
-
-if TYPE_CHECKING:
-    from dataflow.source.evaluation.evaluator import Evaluator
 
 Value = Any
 NONE = Constant(None)
@@ -176,28 +173,19 @@ class Arguments:
         return [*self.args, *self.keywords.values()]
 
 
-class Model:
-    """An object of a library that a front end understands."""
+class Import(NamedTuple):
+    """What an import binds, until it is first used: following it means parsing another file."""
 
-    site: Site
+    statement: ast.Import | ast.ImportFrom
+    alias: ast.alias
 
-    def call(self, evaluator: Evaluator, method: str, arguments: Arguments) -> Value:
-        """Return the result of a method, or None if it is not known."""
-        return None
 
-    def copied(self, site: Site) -> Value:
-        """Return a copy of it, or None if that is not known."""
-        return None
+@dataclass
+class Jumps:
+    """The conditions under which a pass of a loop has ended early."""
 
-    def attribute(self, name: str) -> Value:
-        """Return what it keeps under a name, or None if that is not known."""
-        return None
-
-    def assign(self, evaluator: Evaluator, name: str, value: Value) -> None:
-        """Take note of a new value for an attribute."""
-
-    def escape(self, site: Site) -> None:
-        """Take note that code which is not followed can change it."""
+    broken: Condition = NEVER
+    continued: Condition = NEVER
 
 
 def constant(value: Value, kind: type | tuple[type, ...] = object) -> bool:

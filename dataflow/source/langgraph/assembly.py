@@ -6,8 +6,11 @@ a test of the builder's a condition.
 
 from __future__ import annotations
 
+import ast
+import builtins
 from collections.abc import Hashable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from dataflow.graph import Graph, Kind, On, Position, channels
@@ -18,14 +21,17 @@ from dataflow.graph.shapes import Leaf, Terminal
 from dataflow.source.evaluation import containers
 from dataflow.source.evaluation.conditions import NEVER, Condition, holds
 from dataflow.source.evaluation.describing import Describer, label
-from dataflow.source.evaluation.values import NONE, Items, Object, Site, Table, Type, Unknown, Value, arms, constant
-from dataflow.source.langgraph import schemas
+from dataflow.source.evaluation.values import NONE, Items, Object, Site, Table, Unknown, Value, arms, constant
+from dataflow.source.langgraph import runs, schemas
 from dataflow.source.langgraph.builders import Added, Builder, Compiled, Wire
-from dataflow.source.langgraph.parts import Prebuilt, attempts_of, has_a_stand_in, unwrapped
-from dataflow.source.langgraph.survey import Survey, Ways, is_tools_condition, view_of
-from dataflow.syntax.known import Constant, Function, Known, Method
+from dataflow.source.langgraph.parts import Prebuilt, Runnable, attempts_of, has_a_stand_in, signature_of, unwrapped
+from dataflow.source.langgraph.survey import Survey, Ways, is_tools_condition
+from dataflow.source.langgraph.views import view_of
+from dataflow.syntax.known import Constant, Function, Instance, Known, Method, Partial
+from dataflow.syntax.trees import last_name
 
 MAX_OPTIONS = 8
+_PLAIN_CALLS = frozenset({"Command", "Send", "get", *dir(builtins)})
 _UNRESOLVED = "unresolved"
 
 
@@ -55,6 +61,7 @@ class _Assembly:
         self.assumes: dict[str, None] = {}
         self.vertices: dict[Hashable, Leaf] = {}
         self.links: list[Link] = []
+        self.wiring: dict[ast.AST, bool] = {}  # Whether all that each call adds is seen.
         self.sent: set[Hashable] = set()
         self.order = {site.node: index for index, site in enumerate(builder.sites)}
         self.nodes = [node for node in builder.nodes if node.when & self.within is not NEVER]
@@ -66,8 +73,8 @@ class _Assembly:
     def graph(self) -> Graph:
         builder = self.builder
         view = self.schemas.add(builder.schema)
-        if builder.input_schema:
-            self.schemas.add(builder.input_schema)
+        for schema in filter(None, (builder.input_schema, builder.output_schema)):
+            self.schemas.add(schema)
         wires = [wire for wire in builder.wires if wire.when & self.within is not NEVER]
         if builder.foreign is not None:
             self._gap(builder.site, f"`{builder.foreign.site.text}` is made elsewhere, so it may have more wiring")
@@ -89,20 +96,63 @@ class _Assembly:
             leaf = self.vertices[vertex]
             if isinstance(leaf.action, Update):
                 self.vertices[vertex] = leaf._replace(action=leaf.action._replace(sent=True))
-        found_channels = self.schemas.channels
+        leaving = [self.survey.commands(node.action, {}, node.site, to_parent=True) for node in self._may_leave()]
+        self._look_for_stray_commands()
+        found_channels, project = self.schemas.channels, self.ev.names.project
+        is_narrowed, is_steered = builder.input_schema or builder.output_schema, runs.is_steered(builder)
         model = StateModel(
             found_channels,
             view,
             self.schemas.closed,
             schemas.is_dict(builder.schema),
-            self.schemas.closed and not builder.narrowed and view.keys == found_channels.keys(),
-            schemas.starts(builder, found_channels),
-            schemas.recursion_limit(builder),
+            self.schemas.closed and not is_narrowed and view.keys == found_channels.keys(),
+            () if is_steered else runs.starts(builder, found_channels),
+            runs.recursion_limit(builder),
             tuple({gap.position: gap for gap in reversed(self.gaps)}.values())[::-1],
             tuple(self.assumes),
+            frozenset(self.schemas.styles),
+            runs.inputs(builder),
+            frozenset(site for site, is_seen in self.wiring.items() if is_seen),
+            any(compiled.remembers for compiled in builder.compilations),
+            is_steered,
+            any(project.having("words", word) for word in ("Overwrite", "__overwrite__")),
+            any(ways.leaves for ways in leaving),
         )
         name, position = builder.default_name(), builder.site.position
         return lower_network(name, self.vertices, self.links, position, "langgraph", model)
+
+    def _may_leave(self) -> list[Added]:
+        return self.nodes if self.survey.has_commands else []
+
+    def _look_for_stray_commands(self) -> None:
+        """A `Command.PARENT` whose graph was not traced to any node may yet come out of one."""
+        own = self.builder.site.frame.scope.module
+        for module in self.ev.names.project.having("words", "PARENT") if self.nodes else ():
+            for call in (node for node in ast.walk(module.scope.node) if isinstance(node, ast.Call)):
+                given = {keyword.arg: keyword.value for keyword in call.keywords}
+                if (
+                    "graph" not in given
+                    or last_name(given["graph"]) != "PARENT"
+                    or call in self.builder.parent_commands
+                ):
+                    continue
+                goto, where = given.get("goto"), module.position(call)
+                is_named = isinstance(goto, ast.Constant)
+                if Constant(getattr(goto, "value", None)) in self.named if is_named else module is own:
+                    if self._runs_other_graphs:
+                        self._gap(self.builder.site, f"the `Command.PARENT` at {where} may come out of any node")
+                elif not is_named and self._runs_other_graphs:
+                    self.assumes[f"the `Command.PARENT` at {where} is for another graph"] = None
+
+    @cached_property
+    def _runs_other_graphs(self) -> bool:
+        """Whether some node is, or calls, something that may be a graph."""
+        for node in self.nodes:
+            found = signature_of(self.ev, node.action)
+            calls = (one for one in ast.walk(found[0].scope.node) if isinstance(one, ast.Call)) if found else ()
+            if found is None or any(last_name(call) not in _PLAIN_CALLS for call in calls):
+                return True
+        return False
 
     def _gap(self, site: Site, message: str) -> None:
         self.gaps.append(Gap(site.position, message))
@@ -113,8 +163,13 @@ class _Assembly:
         return key
 
     def _view(self, func: Value, given: Value = None) -> View | None:
-        view = given if isinstance(given, Type) else view_of(self.ev, func)
-        return None if view is None else self.schemas.add(view)
+        view = given or view_of(self.ev, func)
+        if view is None:
+            return None
+        found = self.schemas.add(view)
+        # A schema that cannot be seen may lack any key, unless it is the graph's own.
+        is_own = view == self.builder.schema or (isinstance(view, Unknown) and isinstance(self.builder.schema, Unknown))
+        return found if found.keys is not None or is_own else found._replace(is_doubtful=True)
 
     def _update(self, node: Added) -> Update:
         action = unwrapped(node.action)
@@ -136,11 +191,26 @@ class _Assembly:
         if "error_handler" in keywords:
             self._gap(node.site, "where this node's error handler leads is not read")
         deferred = node.keywords.get("defer", Constant(False)) != Constant(False)
-        view = self._view(action, node.keywords.get("input_schema") or node.keywords.get("input"))
+        # LangGraph reads no annotation through a `RunnableLambda` that is a node.
+        annotated = None if isinstance(node.action, Runnable) else action
+        view = self._view(annotated, node.keywords.get("input_schema") or node.keywords.get("input"))
         many = isinstance(node.name, Unknown) and node.name.varying
-        pauses = any(node.name in compiled.pauses for compiled in self.builder.compilations)
+        pauses = any({node.name, Constant("*")} & {*compiled.pauses} for compiled in self.builder.compilations)
         update = Update(_text(node.name), func, False, many, deferred, tuple(writes or ()), view, pauses, tools)
-        return update._replace(attempts=attempts_of(keywords, node.action), cached="cache_policy" in keywords)
+        is_called = isinstance(func, Graph) or _is_seen(func)
+        self.wiring[node.site.node] = self.wiring.get(node.site.node, True) and is_called
+        texts = [found[0].scope.text for tool in self._tools_of(action) if (found := signature_of(self.ev, tool))]
+        return update._replace(
+            attempts=attempts_of(keywords, node.action),
+            cached="cache_policy" in keywords,
+            shares_state=any(word in text for text in texts for word in ("InjectedState", "ToolRuntime")),
+            escapes=self.survey.from_within(action, node.site).leaves
+            if isinstance(action, Compiled)
+            else self.survey.escapes(action, node.site).leaves,
+        )
+
+    def _tools_of(self, action: Value) -> list[Value]:
+        return action.visible_tools(self.ev) if isinstance(action, Prebuilt) else []
 
     def _function(self, func: Value, site: Site) -> Known:
         known = self.describer.known(func, site)
@@ -223,6 +293,7 @@ class _Assembly:
         if wire.target != NONE and not isinstance(wire.target, Items | Table):
             found.lost.append(site)
         known = Builtin.TOOLS_CONDITION if is_tools_condition(func) else self._function(func, site)
+        self.wiring[site.node] = self.wiring.get(site.node, True) and _is_seen(known)
         own = self._view(func)
         inherited = next(
             (getattr(self.vertices[index].action, "view", None) for index in self.named.get(source, ())), None
@@ -320,6 +391,12 @@ class _Assembly:
         fork = self._vertex(Kind.FORK, "together", channels.Spread(), ways[-1].position)
         self.links += [Link(fork, way.target, position=way.position, order=way.order) for way in onward.values()]
         return fork
+
+
+def _is_seen(func: object) -> bool:
+    while isinstance(func, Method | Partial):
+        func = func.func
+    return isinstance(func, Instance) or (isinstance(func, Function) and not func.wrappers)
 
 
 def _settles(condition: Condition, care: Condition, test: Condition) -> bool:

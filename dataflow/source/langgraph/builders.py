@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from dataflow.graph import Graph, Position
@@ -11,13 +11,12 @@ from dataflow.graph.channels import END, START
 from dataflow.graph.gaps import Gap
 from dataflow.source.evaluation import containers
 from dataflow.source.evaluation.conditions import NEVER, Condition
-from dataflow.source.evaluation.evaluator import Evaluator
+from dataflow.source.evaluation.evaluator import Evaluator, Model
 from dataflow.source.evaluation.values import (
     NONE,
     Arguments,
     Item,
     Items,
-    Model,
     Site,
     Table,
     Unknown,
@@ -25,12 +24,12 @@ from dataflow.source.evaluation.values import (
     arms,
     constant,
 )
-from dataflow.source.langgraph.parts import DECORATING, name_of
+from dataflow.source.langgraph.parts import DECORATING, RUNNING, name_of, note_a_run
 from dataflow.source.products import Product, fingerprint
 from dataflow.source.vocabulary import WIRING
-from dataflow.syntax.known import Constant
+from dataflow.syntax.known import Constant, External
 
-RUNNING = frozenset(["invoke", "ainvoke", "stream", "astream", "astream_events", "astream_log", "batch", "abatch"])
+SOME_LIMIT = External("recursion_limit")  # One that a caller may set, and whose value is not known.
 
 
 class Added(NamedTuple):
@@ -63,11 +62,20 @@ class Run(NamedTuple):
 class Builder(Product):
     """A `StateGraph`. A `foreign` one was made by code that was not evaluated, and may be no such thing at all."""
 
-    def __init__(self, evaluator: Evaluator, site: Site, schema: Value, foreign: Unknown | None = None) -> None:
+    def __init__(
+        self,
+        evaluator: Evaluator,
+        site: Site,
+        schema: Value,
+        assemble: Callable[[Builder], Graph],
+        foreign: Unknown | None = None,
+    ) -> None:
         super().__init__(evaluator, site)
+        self._assemble = assemble
         self.schema = schema
         self.input_schema: Value = None
-        self.narrowed = False  # It has a schema for its input or output.
+        self.output_schema: Value = None
+        self.parent_commands: set[ast.AST] = set()  # Those for a parent graph that are known to come from within it.
         self.foreign = foreign
         self.is_certain = foreign is None
         self.nodes: list[Added] = []
@@ -87,8 +95,7 @@ class Builder(Product):
             self.scopes.update(evaluator.stack)
             remembers = arguments.open or (get(0, "checkpointer") or NONE) != NONE
             self.compilations.append(Compiled(self, site, get(None, "name") or Constant("LangGraph"), remembers))
-            stops = evaluator.reachable([get(None, "interrupt_before"), get(None, "interrupt_after")])
-            self.compilations[-1].pauses = [name for name in stops if constant(name, str)]
+            self.compilations[-1].pauses = _stops(evaluator, arguments)
             return self.compilations[-1]
         if method == "set_node_defaults":
             self.node_defaults.update(_set(arguments.keywords))
@@ -196,13 +203,11 @@ class Builder(Product):
             self.compilations += other.compilations
 
     def graph(self) -> Graph | None:
-        from dataflow.source.langgraph.assembly import assemble
-
         if self._graph is None and self.is_certain and not self._assembling and (self.wires or self.gaps or self.nodes):
             self._assembling = True  # Ends a graph that is its own subgraph.
             try:
                 with self.ev.afresh():
-                    self._graph = assemble(self)
+                    self._graph = self._assemble(self)
             finally:
                 self._assembling = False  # After a failure, a parent graph must meet it too, and no blank.
         return self._graph
@@ -231,7 +236,12 @@ class Compiled(Model):
     def call(self, evaluator: Evaluator, method: str, arguments: Arguments) -> Value:
         self.retries |= method == "with_retry"
         if method in RUNNING:
-            limit = _limit(evaluator, arguments.get(1, "config"), arguments.site) or self.limit
+            config = arguments.get(1, "config")
+            limit = _limit(evaluator, config, arguments.site) or self.limit
+            if limit is self.limit and limit is not None and (arguments.open or _may_set_a_limit(config)):
+                limit = SOME_LIMIT
+            note_a_run(evaluator, self)
+            self.pauses = [*self.pauses, *_stops(evaluator, arguments)]
             given = None if "batch" in method else arguments.get(0, "input")
             given = containers.copied(evaluator, given, given.site) if isinstance(given, Table) else given
             self.builder.runs.append(Run(given, limit, arguments.site))
@@ -250,6 +260,18 @@ class Compiled(Model):
     def escape(self, site: Site) -> None:
         if _callee(site).rpartition(".")[2] not in ("display", "Image", "info", "debug"):
             self.builder.runs.append(Run(None, self.limit, site))
+
+
+def _stops(ev: Evaluator, arguments: Arguments) -> list[Value]:
+    """Return the nodes at which a graph is told to pause; `*` is for all."""
+    given = ev.reachable([arguments.get(None, "interrupt_before"), arguments.get(None, "interrupt_after")])
+    return [name for name in given if constant(name, str)]
+
+
+def _may_set_a_limit(config: Value) -> bool:
+    if not isinstance(config, Table):
+        return config not in (None, NONE)
+    return not all(constant(key) and key.value != "recursion_limit" for key in config.entries)
 
 
 def _set(keywords: dict[str, Value]) -> dict[str, Value]:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Set
+from dataclasses import replace
 
 from dataflow.graph.channels import END, START, Builtin
 from dataflow.source.evaluation import objects
-from dataflow.source.evaluation.evaluator import Evaluator
-from dataflow.source.evaluation.values import NONE, Arguments, Model, Site, Unknown, Value, constant
+from dataflow.source.evaluation.evaluator import Evaluator, Model
+from dataflow.source.evaluation.values import NONE, Arguments, Closure, Site, Unknown, Value, choose, constant
+from dataflow.source.langgraph.assembly import assemble
 from dataflow.source.langgraph.builders import Builder
-from dataflow.source.langgraph.parts import Command, Prebuilt, Retries, Runnable, Send
+from dataflow.source.langgraph.parts import Command, Prebuilt, Retries, Runnable, Send, name_of
 from dataflow.source.products import Product
 from dataflow.source.vocabulary import LANGGRAPH_WORDS, WIRING
 from dataflow.syntax.known import Constant, External
@@ -20,6 +22,7 @@ _PREBUILT = {
     "create_react_agent": Builtin.AGENT,
     "create_agent": Builtin.AGENT,
 }
+_EXTENSIONS = frozenset({"state_schema", "pre_model_hook", "post_model_hook", "middleware", "wrap_tool_call"})
 _DEFAULT_ATTEMPTS = 3
 _WRAPPERS = ("RunnableLambda", "RunnableCallable", "coerce_to_runnable", "chain", "as_runnable")
 
@@ -41,12 +44,16 @@ class LangGraph:
     def call(self, evaluator: Evaluator, name: str, arguments: Arguments) -> Value:
         package, last = name.partition(".")[0], name.rpartition(".")[2]
         site, get = arguments.site, arguments.get
+        if package.startswith("langgraph") and last == "create_handoff_tool":
+            return Command(site, get(None, "agent_name") or evaluator.unknown(site), None, True)
+        if last in ("tool", "from_function") and package.startswith("langchain"):
+            return _tool(arguments)
         if package not in ("langgraph", "langchain", "langchain_core"):
             return None
         if package == "langgraph" and last in ("StateGraph", "MessageGraph", "Graph"):
-            builder = Builder(evaluator, site, get(0, "state_schema") if last == "StateGraph" else None)
+            builder = Builder(evaluator, site, get(0, "state_schema") if last == "StateGraph" else None, assemble)
             builder.input_schema = get(None, "input_schema", "input")
-            builder.narrowed = bool(builder.input_schema or get(None, "output_schema", "output"))
+            builder.output_schema = get(None, "output_schema", "output")
             self.products.append(builder)
             return builder
         if last == "Command":
@@ -64,9 +71,18 @@ class LangGraph:
             key = get(None, "messages_key")
             tools = get(0 if last == "ToolNode" else 1, "tools")
             title = get(None, "name") or Constant("tools" if last == "ToolNode" else "LangGraph")
-            return Prebuilt(site, _PREBUILT[last], title, tools, key.value if constant(key, str) else "messages")
-        if last in _WRAPPERS and (func := get(0, "func", "afunc")):
-            return func if isinstance(func, Model) else Runnable(site, func, get(None, "name"))
+            made = Prebuilt(site, _PREBUILT[last], title, tools, key.value if constant(key, str) else "messages")
+            made.is_extended = not _EXTENSIONS.isdisjoint(arguments.keywords)
+            return made
+        if last in _WRAPPERS and (funcs := [f for f in (get(0, "func"), get(1, "afunc")) if f not in (None, NONE)]):
+            sync, other = (f if isinstance(f, Model) else Runnable(site, f, get(None, "name")) for f in (funcs * 2)[:2])
+            if len(funcs) == 1:
+                return sync
+            # Which of the two is called depends on whether the graph is run by `invoke` or by `ainvoke`.
+            is_sync = evaluator.question("is run by `invoke`", site)
+            if isinstance(other, Runnable):
+                other.name = name_of(sync)
+            return choose([(is_sync, sync), (~is_sync, other)])
         return None
 
     def adopt(self, evaluator: Evaluator, owner: Unknown, method: str, arguments: Arguments) -> Value:
@@ -84,7 +100,7 @@ class LangGraph:
         if method not in WIRING and not (method == "compile" and "builder" in owner.memo):
             return None
         if "builder" not in owner.memo:
-            owner.memo["builder"] = Builder(evaluator, arguments.site, None, foreign=owner)
+            owner.memo["builder"] = Builder(evaluator, arguments.site, None, assemble, foreign=owner)
             self.products.append(owner.memo["builder"])
         builder: Builder = owner.memo["builder"]
         declared = objects.declared_type(evaluator, owner)
@@ -94,3 +110,9 @@ class LangGraph:
             method in LANGGRAPH_WORDS and "langgraph" in arguments.site.frame.scope.module.outline.words
         )
         return builder.call(evaluator, method, arguments)
+
+
+def _tool(arguments: Arguments) -> Value:
+    """Return the function of `tool(name, func)` or `StructuredTool.from_function(func)`, marked as wrapped."""
+    func = next((value for value in arguments.values() if isinstance(value, Closure)), None)
+    return func and replace(func, wrappers=(*func.wrappers, External("langchain_core.tools.tool")))

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 from dataflow.graph.channels import Builtin
 from dataflow.source.evaluation import objects
-from dataflow.source.evaluation.evaluator import Evaluator
-from dataflow.source.evaluation.values import NONE, Arguments, Bound, Closure, Model, Object, Site, Value
+from dataflow.source.evaluation.evaluator import Evaluator, Model
+from dataflow.source.evaluation.values import NONE, Arguments, Bound, Closure, Object, Site, Value
 from dataflow.syntax.known import Constant
 
+RUNNING = frozenset(["invoke", "ainvoke", "stream", "astream", "astream_events", "astream_log", "batch", "abatch"])
 DECORATING = frozenset({"with_config", "with_retry", "with_types", "with_listeners", "with_fallbacks"})
 
 
@@ -46,13 +47,20 @@ class Prebuilt(Model):
     tools: Value
     key: str
     retries: bool = False
+    is_extended: bool = False  # It has a state or hooks of the author's, and so may write any key.
 
     def call(self, evaluator: Evaluator, method: str, arguments: Arguments) -> Value:
+        if method in RUNNING:
+            note_a_run(evaluator, self)
         self.retries |= method == "with_retry"
         return self if method in DECORATING else None
 
     def visible_tools(self, evaluator: Evaluator) -> list[Value]:
         return [tool for tool in evaluator.reachable([self.tools], deep=False) if isinstance(tool, Closure | Bound)]
+
+    def handoffs(self, evaluator: Evaluator) -> list[Command]:
+        """Return what each of its tools returns that a library has made for handing over to another agent."""
+        return [tool for tool in evaluator.reachable([self.tools], deep=False) if isinstance(tool, Command)]
 
 
 @dataclass(eq=False)
@@ -69,6 +77,16 @@ class Runnable(Model):
         if method in ("invoke", "ainvoke"):
             return evaluator.call(self.func, Arguments(arguments.site, arguments.args[:1], open=True))
         return self if method in DECORATING - {"with_fallbacks"} else None
+
+
+def note_a_run(evaluator: Evaluator, graph: Model) -> None:
+    graphs_run(evaluator).append(graph)
+
+
+def graphs_run(evaluator: Evaluator) -> list[Model]:
+    """Return the compiled graphs and prebuilt agents that evaluated code has called so far."""
+    found: list[Model] = evaluator.memo.setdefault("graphs run", [])
+    return found
 
 
 def unwrapped(value: Value) -> Value:

@@ -1,4 +1,4 @@
-"""Read a graph's state: its channels, and the values and limits that visible calls give it."""
+"""Read a graph's state: its channels, and how each schema shows them."""
 
 from __future__ import annotations
 
@@ -6,9 +6,8 @@ import ast
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from dataflow.graph.channels import DEFAULT_RECURSION_LIMIT, Builtin, Channel, RecursionLimit, Start, View
+from dataflow.graph.channels import Builtin, Channel, View
 from dataflow.source.evaluation import objects
-from dataflow.source.evaluation.conditions import ALWAYS
 from dataflow.source.evaluation.describing import Describer
 from dataflow.source.evaluation.evaluator import Evaluator
 from dataflow.source.evaluation.values import (
@@ -17,17 +16,12 @@ from dataflow.source.evaluation.values import (
     Closure,
     Frame,
     Items,
-    Object,
     Site,
     Table,
     Type,
-    Unknown,
     Value,
-    arms,
     constant,
 )
-from dataflow.source.langgraph.builders import Builder, Run
-from dataflow.source.langgraph.parts import Command
 from dataflow.syntax.classes import annotated_types
 from dataflow.syntax.known import Class, Constant, Expression, External
 from dataflow.syntax.scopes import Scope
@@ -52,6 +46,7 @@ class Schemas:
         self.describer = describer
         self.channels: dict[str, Channel] = {}
         self.closed = True
+        self.styles: set[str] = set()
 
     def add(self, schema: Value) -> View:
         """Add the channels of a schema, and return how a node that takes it sees the state."""
@@ -59,15 +54,23 @@ class Schemas:
         self.channels, self.closed = {}, True
         style = self._read(schema)
         keys = frozenset(self.channels) if self.closed else None
+        declared = frozenset(self.channels)
         self.closed &= closed
+        for name in declared & others.keys():
+            if others[name].default != self.channels[name].default and "keys" not in (style, *self.styles):
+                others[name] = others[name]._replace(default=None)
+                self.channels[name] = self.channels[name]._replace(default=None)
+        self.styles.add(style)
         self.channels |= {name: c for name, c in others.items() if c.reducer or not self.channels.get(name, c).reducer}
         if not isinstance(schema, Type):
-            return View(style, keys)
+            return View(style, keys, declared=declared)
         bases = self.ev.names.classes.ancestry(schema.scope)
         if style == "attributes" and any(str(base).endswith("BaseModel") for base in bases):
             style = "model"
         changed = {name for base in bases if isinstance(base, Scope) for name in _validated(base)}
-        return View(style, keys, Class(schema.scope), frozenset(self.channels if "*" in changed else changed))
+        changed |= {name for name in declared if name.startswith("_") and style == "model"}  # It is no field.
+        validated = frozenset(self.channels if "*" in changed else changed)
+        return View(style, keys, Class(schema.scope), validated, declared=declared)
 
     def _read(self, schema: Value) -> Style:
         if is_dict(schema):
@@ -89,7 +92,8 @@ class Schemas:
         styles = [self._unseen(base) for base in bases if not base.endswith(_PLAIN_BASES)]
         if "keys" in styles or any(base.endswith(("TypedDict", "builtins.dict")) for base in bases):
             return "keys"
-        return "attributes" if objects.is_record(self.ev, schema) or not styles else "unknown"
+        # Only a dataclass or a model is made anew for each node. Any other class just names the keys of a dict.
+        return "attributes" if objects.is_record(self.ev, schema) else "unknown" if styles else "keys"
 
     def _unseen(self, name: str) -> Style:
         if name.endswith(_MESSAGE_BASES) and name.startswith(("langgraph.", "langchain.", "copilotkit.")):
@@ -118,7 +122,7 @@ class Schemas:
         optional = any(word in ast.unparse(annotation) for word in ("Optional[", "| None", "None |", ", None]"))
         if name not in self.channels or (reducer and not self.channels[name].reducer):
             declared = Expression(annotation, frame.scope)
-            self.channels[name] = Channel(reducer, kind, optional, _plain(default), declared)
+            self.channels[name] = Channel(reducer, kind, optional, plain_value(default), declared)
 
     def _reducer(self, value: Value, site: Site) -> Any:
         if isinstance(value, External):
@@ -216,76 +220,8 @@ def literals(ev: Evaluator, annotation: ast.expr, frame: Frame) -> list[Value] |
     return [value for option in options for value in option or ()] if parts and all(options) else None
 
 
-def _plain(value: Value) -> Constant | None:
+def plain_value(value: Value) -> Constant | None:
     """Return a value that a cap or a counter may be made of. An empty list is the empty tuple."""
     if isinstance(value, Items) and not value.items and value.kind == "list":
         return Constant(())
     return value if constant(value, (int, float, type(None))) else None
-
-
-def starts(builder: Builder, channels: dict[str, Channel]) -> tuple[Start, ...]:
-    """Return the input of each visible call; nothing, if the input of any is not known."""
-    if any(compiled.is_subgraph for compiled in builder.compilations):
-        return ()
-    remembers = any(compiled.remembers for compiled in builder.compilations)
-    accepted = set(channels)
-    if builder.input_schema is not None:
-        schema = builder.input_schema
-        accepted &= set(objects.fields(builder.ev, schema)) if isinstance(schema, Type) else set()
-    found = []
-    for run in builder.runs:
-        if run.input == NONE or isinstance(run.input, Command):
-            continue  # It resumes an earlier call.
-        given = _given(run.input, channels)
-        if given is None:
-            return ()
-        accepted |= given.keys() if is_dict(builder.schema) else set()
-        values = {key: plain for key, value in given.items() if key in accepted and (plain := _plain(value))}
-        absent = frozenset(channels.keys() - given.keys())
-        if remembers:
-            values, absent = {k: v for k, v in values.items() if not channels.get(k, Channel()).reducer}, frozenset()
-        found.append(Start(run.site.position, values, absent))
-    return tuple({(repr(start.values), start.absent): start for start in reversed(found)}.values())[::-1]
-
-
-def _given(value: Value, channels: dict[str, Channel]) -> dict[str, Value] | None:
-    if isinstance(value, Object):
-        return dict.fromkeys(channels) | value.attributes
-    if not isinstance(value, Table) or not all(constant(key, str) for key in value.entries):
-        return None
-    return {key.value: item.value if item.when is ALWAYS else None for key, item in value.entries.items()}
-
-
-def recursion_limit(builder: Builder) -> RecursionLimit | None:
-    """Return the highest explicit limit. It binds if it is compiled in, or if every call is seen and has one."""
-    compiled = [(c.limit, c.site) for c in builder.compilations]
-    built_in = bool(compiled) and all(limit for limit, _ in compiled)
-    limits = [(run.limit, run.site) for run in builder.runs] + (compiled if built_in else [])
-    given = [(limit, site) for limit, site in limits if limit is not None]
-    if not given:
-        return None
-    limit, site = max(given, key=lambda pair: pair[0].value if constant(pair[0], int) else DEFAULT_RECURSION_LIMIT - 1)
-    if constant(limit) and not (constant(limit, int) and limit.value < DEFAULT_RECURSION_LIMIT):
-        return None
-    steps = limit.value if constant(limit) else limit.site.text if isinstance(limit, Unknown) else "recursion_limit"
-    all_seen = built_in or not (any(map(_is_shared, builder.runs)) or any(c.is_subgraph for c in builder.compilations))
-    inputs = [arm for run in builder.runs for _, arm in arms(run.input)]
-    resumed = any(given == NONE or isinstance(given, Command) for given in inputs) or (
-        any(c.remembers for c in builder.compilations)
-        and (built_in or not all(isinstance(given, Table | Object) for given in inputs))
-    )
-    return RecursionLimit(steps, site.position, len(given) == len(limits) and all_seen, resumed)
-
-
-def _is_shared(run: Run) -> bool:
-    """Whether a call reaches the graph by a way that is open to code elsewhere, which may set no limit."""
-    node, module = run.site.node, run.site.frame.scope.module
-    receiver = getattr(getattr(node, "func", None), "value", None)
-    if isinstance(receiver, ast.Attribute):
-        return not receiver.attr.startswith("_")
-    name = last_name(receiver) if receiver else ""
-    if not name or run.site.frame.scope.owner(name).parent is not None:
-        return False
-    stem = module.parts[-2] if module.parts[-1] == "__init__" else module.parts[-1]
-    others = (other for other in module.project.having("words", name) if other is not module)
-    return any(path.endswith(f"{stem}.{name}") for other in others for path in other.outline.imports)

@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from dataflow.graph.channels import END, Builtin
-from dataflow.source.evaluation import containers, objects
+from dataflow.source.evaluation import containers
 from dataflow.source.evaluation.conditions import ALWAYS, NEVER, Condition, TooComplex
-from dataflow.source.evaluation.evaluator import Evaluator
+from dataflow.source.evaluation.evaluator import Evaluator, Model
 from dataflow.source.evaluation.values import (
     NONE,
     Arguments,
@@ -26,7 +26,7 @@ from dataflow.source.evaluation.values import (
     constant,
 )
 from dataflow.source.langgraph.builders import Builder, Compiled
-from dataflow.source.langgraph.parts import Command, Prebuilt, Send, signature_of, unwrapped
+from dataflow.source.langgraph.parts import Command, Prebuilt, Send, graphs_run, signature_of, unwrapped
 from dataflow.source.langgraph.schemas import expanded, literals
 from dataflow.syntax.known import Constant, External
 from dataflow.syntax.trees import last_name
@@ -42,6 +42,7 @@ class Ways:
     lists: bool = False
     vague: bool = False  # It names something of no known type, which may be a list.
     may_stop: bool = False  # It may name none.
+    leaves: bool = False  # They are those of a `Command` that ends a subgraph.
     # Where a value comes from that could not be worked out.
     lost: list[Site] = field(default_factory=list)
     lost_sends: list[Site] = field(default_factory=list)
@@ -54,7 +55,10 @@ class Survey:
         self.builder = builder
         self.names = {node.name for node in builder.nodes}
         project = self.ev.names.project
-        self.has_commands = any(project.having("words", word) for word in ("Command", "Send"))
+        self._has_handoffs = bool(project.having("words", "create_handoff_tool"))
+        self.has_commands = self._has_handoffs or any(project.having("words", word) for word in ("Command", "Send"))
+        self.has_parent_commands = bool(project.having("words", "PARENT"))
+        self._graphs_run: dict[Value, list[Model]] = {}
         self._results: dict[Value, tuple[Unknown, Value]] = {}
 
     def router(self, func: Value, source: Value, site: Site, *, mapped: bool) -> Ways:
@@ -83,15 +87,11 @@ class Survey:
         """Return where the `Command`s of a node lead."""
         ways = Ways()
         action = unwrapped(action)
-        if isinstance(action, Compiled) and not to_parent:
-            inner = Survey(action.builder)
-            ways.may_stop = True
-            for node in action.builder.nodes:
-                _merge(ways, inner.commands(node.action, {}, node.site, to_parent=True))
+        is_a_graph = isinstance(action, Compiled) or (isinstance(action, Prebuilt) and action.kind is Builtin.AGENT)
+        if is_a_graph:
+            ways = Ways(may_stop=True) if to_parent else self.from_within(action, site)
         elif isinstance(action, Prebuilt):
-            ways.may_stop = True
-            for tool in self.tools(action):
-                _merge(ways, self.commands(tool, {}, site, to_parent=to_parent or action.kind is Builtin.AGENT))
+            ways = self._of_tools(action, site, to_parent=to_parent)
         elif self.has_commands and not self._returns_dicts(action):
             state, result = self.result(action, site)
             for when, arm in arms(result):
@@ -106,6 +106,10 @@ class Survey:
                 for condition, value in taken:
                     goto = value.goto if isinstance(value, Command) else value
                     self._collect(ways, goto, condition, state, None, value.site)
+                for _, value in found if to_parent else ():
+                    if isinstance(value, Command) and value.to_parent:
+                        ways.leaves = True
+                        self.builder.parent_commands.add(value.site.node)
             if (
                 not to_parent
                 and self._promises_command(action)
@@ -113,6 +117,9 @@ class Survey:
             ):
                 ways.lost.append(site)
         else:
+            ways.may_stop = True
+        if not to_parent and not is_a_graph and (inner := self.escapes(action, site)).leaves:
+            _merge(ways, inner)
             ways.may_stop = True
         listed = None if to_parent else self._destinations(action, keywords.get("destinations"), site)
         if listed and (ways.lost or ways.lost_sends or not (ways.plain or ways.sent)):
@@ -122,13 +129,48 @@ class Survey:
             ways.trusts, ways.lost, ways.lost_sends = bool(ways.plain or ways.sent), [], []
         return ways
 
+    def from_within(self, graph: Model, site: Site) -> Ways:
+        """Return where a graph that runs in a node sends this one, by `Command.PARENT`."""
+        if isinstance(graph, Prebuilt):
+            return self._of_tools(graph, site, to_parent=True)
+        ways = Ways(may_stop=True)
+        if isinstance(graph, Compiled) and graph.builder is not self.builder and self.has_commands:
+            inner = Survey(graph.builder)
+            for node in graph.builder.nodes:
+                _merge(ways, inner.commands(node.action, {}, node.site, to_parent=True))
+            graph.builder.graph()  # That accounts for the commands of the graphs within it.
+            self.builder.parent_commands |= graph.builder.parent_commands
+        return ways
+
+    def escapes(self, action: Value, site: Site) -> Ways:
+        """Return the same for the graphs that a node's function calls."""
+        ways, action = Ways(), unwrapped(action)
+        if self.has_commands and (self.has_parent_commands or self._has_handoffs):
+            self.result(action, site)
+            for graph in self._graphs_run.get(action, ()):
+                is_a_graph = not isinstance(graph, Prebuilt) or graph.kind is Builtin.AGENT
+                _merge(ways, self.from_within(graph, site) if is_a_graph else Ways())
+        return ways
+
+    def _of_tools(self, node: Prebuilt, site: Site, *, to_parent: bool) -> Ways:
+        ways = Ways(may_stop=True)
+        for tool in self.tools(node):
+            _merge(ways, self.commands(tool, {}, site, to_parent=to_parent))
+        for handoff in node.handoffs(self.ev) if to_parent else ():
+            found = Ways(leaves=True)
+            self._collect(found, handoff.goto, ALWAYS, Unknown(site), None, handoff.site)
+            _merge(ways, found)
+        return ways
+
     def tools(self, node: Prebuilt) -> list[Value]:
         """Return the tools of a node that may return a `Command`."""
         return node.visible_tools(self.ev) if self.has_commands else []
 
     def tools_update(self, node: Prebuilt) -> list[str] | None:
         """Return the keys that a node's visible tools write with a `Command`, or None if they may write any."""
-        keys: list[str] = []
+        keys = ["active_agent"] if node.handoffs(self.ev) else []
+        if node.is_extended:
+            return None
         for tool in self.tools(node):
             for value in self.ev.reachable([self.result(tool, node.site)[1]], deep=False):
                 for _, update in arms(value.update) if isinstance(value, Command) and value.update else ():
@@ -145,10 +187,12 @@ class Survey:
             if isinstance(self.builder.schema, Type):
                 state.memo["type"] = self.builder.schema
             result: Value = Unknown(site)
+            before = len(graphs_run(self.ev))
             if isinstance(func, Closure | Bound | Object):
                 with self.ev.afresh(), self.ev.trying(), suppress(TooComplex, RecursionError):
                     result = self.ev.call(func, Arguments(site, [state], open=True))
             self._results[func] = state, result
+            self._graphs_run[func] = list(dict.fromkeys(graphs_run(self.ev)[before:]))
         return self._results[func]
 
     def _collect(
@@ -261,17 +305,6 @@ def is_tools_condition(func: Value) -> bool:
     return isinstance(func, External) and func.name.startswith("langgraph.") and func.name.endswith(".tools_condition")
 
 
-def view_of(ev: Evaluator, func: Value) -> Type | None:
-    """Return the class that a function's first parameter is annotated with: LangGraph gives it the state as that."""
-    found = signature_of(ev, func)
-    parameters = found[0].scope.parameters[found[1] :] if found else []
-    if found is None or not parameters or parameters[0].annotation is None:
-        return None
-    annotation, frame = expanded(ev, parameters[0].annotation, found[0].frame)
-    cls = ev.value(annotation, frame) if isinstance(annotation, ast.Name | ast.Attribute) else None
-    return cls if isinstance(cls, Type) and objects.fields(ev, cls) else None
-
-
 def _merge(ways: Ways, more: Ways) -> None:
     ways.plain += more.plain
     ways.sent += more.sent
@@ -279,3 +312,4 @@ def _merge(ways: Ways, more: Ways) -> None:
     ways.lost_sends += more.lost_sends
     ways.several |= bool(more.plain or more.sent)
     ways.trusts |= more.trusts
+    ways.leaves |= more.leaves

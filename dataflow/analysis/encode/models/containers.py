@@ -22,6 +22,7 @@ from dataflow.analysis.encode.values import (
     from_term,
     is_only,
     is_outside,
+    is_surely,
     tag,
     types,
     unknown,
@@ -98,7 +99,7 @@ def _copy(c: Call) -> Value | None:
         if not (is_only(source, "dict") or types(source) is None):
             return None
         held = e.read(source, field, site, site.instruction)  # type: ignore[arg-type]
-        return held if c.name != "copy.deepcopy" or is_only(held, *NUMERIC, "str", "NoneType", "_Absent") else None
+        return held if c.name != "copy.deepcopy" or is_surely(held, *NUMERIC, "str", "NoneType", "_Absent") else None
 
     made.initial = initial if made.is_fresh else None
     return made

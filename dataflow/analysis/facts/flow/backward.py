@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataflow.analysis.facts import library
 from dataflow.analysis.facts.classes import is_constructor, is_special, members
+from dataflow.analysis.facts.flow import channels
 from dataflow.analysis.facts.flow.parameters import back_from_parameter, back_to_instances, is_a_container
 from dataflow.analysis.facts.flow.result import SOME_KEY, Attribute, Form, Hold, Result, key_of
 from dataflow.analysis.facts.flow.search import Node, Search, fields, is_yield
@@ -12,6 +13,7 @@ from dataflow.analysis.facts.things import ANYTHING, IMMUTABLE, NO_SOURCE, Thing
 from dataflow.analysis.facts.uses import star_imports
 from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Storage, Variable
 from dataflow.analysis.ir.chains import is_prim, returns
+from dataflow.analysis.ir.channels import is_channel_primitive
 from dataflow.analysis.ir.ops import ARITHMETIC, IN_PLACE
 from dataflow.analysis.lower.python import code_of
 from dataflow.analysis.lower.symbols import global_variable
@@ -143,7 +145,10 @@ def _instruction(search: Search, value: Instruction, hold: Hold) -> None:
     elif op is Op.PARAM:
         back_from_parameter(search, value, hold)
     elif op is Op.CALL:
-        _call(search, value, hold)
+        if not channels.back_from_call(search, value, hold):
+            _call(search, value, hold)
+    elif is_channel_primitive(value):
+        channels.go_back(search, value, hold)
     elif op is Op.PRIM:
         _primitive(search, value, hold)
     elif op is Op.SUSPEND and data != "yield":

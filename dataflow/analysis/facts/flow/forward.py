@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from dataflow.analysis.facts import library
 from dataflow.analysis.facts.classes import class_of, is_special
+from dataflow.analysis.facts.flow import channels
 from dataflow.analysis.facts.flow.arguments import POURING, follow_argument, follow_callbacks
 from dataflow.analysis.facts.flow.result import (
     ANY_DEPTH,
@@ -22,6 +23,7 @@ from dataflow.analysis.facts.things import Thing
 from dataflow.analysis.facts.uses import direct_call, is_only_called, star_imports
 from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Storage, Variable
 from dataflow.analysis.ir.chains import is_attribute, is_prim, users
+from dataflow.analysis.ir.channels import StateGraphCode, is_channel_primitive
 from dataflow.analysis.ir.ops import ARITHMETIC, IN_PLACE, ORDERINGS
 
 # These look at their operands, and give nothing that holds them.
@@ -115,7 +117,9 @@ def _result(search: Search, code: Code, hold: Hold) -> None:
         search.forth(call, hold)
     for run in () if code.is_deferred and not callers.handed else callers.runs:
         _anywhere_in(search, run, hold)
-    search.found.handed |= callers.handed
+    is_a_node = isinstance(graph := search.context.graph, StateGraphCode)
+    is_a_node = is_a_node and any(call.code is graph for call in callers.calls)
+    search.found.handed |= {site: None for site in callers.handed if not (is_a_node and channels.only_wires(site))}
 
 
 def _anywhere_in(search: Search, node: Instruction, hold: Hold) -> None:
@@ -138,8 +142,10 @@ def _use(search: Search, value: Instruction, user: Instruction, hold: Hold) -> N
         if args[0] is value:
             _called(search, user, hold)
         for index in range(1, len(args)):
-            if args[index] is value:
+            if args[index] is value and not channels.follow_argument(search, user, index, hold):
                 follow_argument(search, user, index, hold)
+    elif is_channel_primitive(user):
+        channels.go_forth(search, value, user, hold)
     elif op is Op.PRIM:
         _primitive(search, value, user, hold)
     elif op is Op.NEW:

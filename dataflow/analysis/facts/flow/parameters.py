@@ -9,12 +9,16 @@ from dataflow.analysis.facts.flow.result import SOME_KEY, Form, Hold
 from dataflow.analysis.facts.flow.search import Search
 from dataflow.analysis.facts.things import Thing, is_open
 from dataflow.analysis.ir import Code, Instruction, Op
+from dataflow.analysis.ir.channels import StateGraphCode
 
 
 def back_from_parameter(search: Search, parameter: Instruction, hold: Hold) -> None:
     code = parameter.code
     search.found.is_given = True
     search.found.given_to[code] = None
+    if isinstance(code, StateGraphCode):
+        search.lose(parameter)
+        return
     if code.kind == "graph" and code.made_by is None:
         _input(search, code, hold)
         return

@@ -19,7 +19,8 @@ from dataflow.analysis.facts.things import Thing, Things, is_open, may_be_seen, 
 from dataflow.analysis.facts.touches import name_of
 from dataflow.analysis.facts.uses import Reflection, ReflectionKind, TooCommon, codes_with
 from dataflow.analysis.ir import ITEM, Code, Instruction, Loop, Op
-from dataflow.analysis.ir.chains import is_attribute, is_prim, named, users
+from dataflow.analysis.ir.chains import is_attribute, is_prim, named, per_code, users
+from dataflow.syntax.known import Known
 
 UNSEEN = "<unseen>"  # The name of a callable that unseen code gave.
 
@@ -91,7 +92,7 @@ class Tracer:
 
         def start(search: Search) -> None:
             search.is_code, search.defers = True, code.is_deferred
-            for value in (*filter(None, [code.made_by]), *self._in_graph(code)):
+            for value in (*self._in_graph(code), *filter(None, [code.made_by])):
                 search.forth(value, ITSELF)
 
         return self._search(("callers", code), start)
@@ -101,7 +102,8 @@ class Tracer:
 
         def start(search: Search) -> None:
             search.is_code = True
-            search.forth(statement_of(cls), ITSELF)
+            for value in (statement_of(cls), *self._in_graph(cls)):
+                search.forth(value, ITSELF)
             for method in (method for one in self.resolver.classes.family(cls) for method in one.body.children):
                 if "classmethod" in decorators(method) and (receiver := receiver_of(method)):
                     search.forth(receiver, ITSELF)
@@ -260,12 +262,12 @@ class Tracer:
         return not sources.overflowed
 
     def _in_graph(self, code: Code) -> Iterator[Instruction]:
-        for part in self.graph.nested() if self.graph else ():
-            for value in (arg for step in part.instructions for arg in step.args if arg.op is Op.CONST):
-                for thing in self.resolver.things(value):
-                    is_its_method = thing.kind == "instance" and code.name == "__call__"
-                    if thing.of is code or (is_its_method and code.parent in self.resolver.classes.order(thing.of)):
-                        yield value
+        for value in _descriptions(self.graph) if self.graph else ():
+            for thing in self.resolver.things(value):
+                is_its_method = thing.kind == "instance" and code.name == "__call__"
+                is_it = thing.of is code and thing.kind != "instance"
+                if is_it or (is_its_method and code.parent in self.resolver.classes.order(thing.of)):
+                    yield value
 
     def _apart(self, key: Hashable, start: Callable[[Search], None], *, onward: bool) -> Flow:
         """Search with a few steps of its own, so that the search which waits for it can go on."""
@@ -315,6 +317,12 @@ class Tracer:
         if is_outermost or not search.found.overflowed:
             self._flows[key] = search.found
         return search.found
+
+
+@per_code
+def _descriptions(graph: Code) -> list[Instruction]:
+    operands = (arg for part in graph.nested() for step in part.instructions for arg in step.args)
+    return [arg for arg in operands if arg.op is Op.CONST and isinstance(arg.data, Known)]
 
 
 def _is_tied(code: Code, owner: Thing) -> bool:

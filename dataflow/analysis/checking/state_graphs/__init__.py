@@ -1,0 +1,1 @@
+"""Check a LangGraph graph. Start at `checking`."""

@@ -1,0 +1,92 @@
+"""The code behind a state graph's nodes, and what it shows of how the state is used. These are guesses."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+
+from dataflow.analysis import limits
+from dataflow.analysis.facts.calls import Targets
+from dataflow.analysis.facts.program import Program
+from dataflow.analysis.facts.summaries import is_deliberate
+from dataflow.analysis.ir import ITEM, Code, Instruction, Op
+from dataflow.analysis.ir.chains import is_attribute
+from dataflow.analysis.roles import Roles
+from dataflow.graph import Graph, Node
+from dataflow.graph.channels import Builtin, Channel, model_of
+from dataflow.syntax.known import Either, Function, Known, Method, Partial
+
+
+class Usage:
+    def __init__(self, program: Program, roles: Roles, graph: Graph) -> None:
+        self.program, self.roles, self.graph = program, roles, graph
+        self._codes: dict[str, list[Code]] = {}
+
+    def code_of(self, node: Node) -> list[Code]:
+        """Return a node's or a router's functions, and then those that they plainly call."""
+        if node.id not in self._codes:
+            self._codes[node.id] = self._with_helpers(_parts(node.action))
+        return self._codes[node.id]
+
+    def _with_helpers(self, parts: Iterable[Known]) -> list[Code]:
+        program, targets = self.program, Targets()
+        for part in parts:
+            program.calls.add(targets, program.resolver.memory.things(part))
+        depths = {code: 0 for code, _ in targets.functions}
+        found = list(depths)
+        for code in found:
+            if depths[code] < limits.SUMMARY_DEPTH and len(found) < limits.GRAPH_HELPERS:
+                near = (*code.body.children, *program.summaries.callees(code))
+                new = [one for one in dict.fromkeys(near) if one not in depths]
+                depths |= dict.fromkeys(new, depths[code] + 1)
+                found += new
+        return found
+
+    @cached_property
+    def codes(self) -> list[Code]:
+        return list(dict.fromkeys(code for node in self.graph.nodes.values() for code in self.code_of(node)))
+
+    def asks_a_person(self, node: Node) -> bool:
+        return any(map(self.roles.is_a_person, _parts(node.action)))
+
+    def stops(self) -> set[str]:
+        """Return the nodes at which a run may be meant to fail."""
+        ends = ((node, b.end) for node in self.graph.nodes.values() for c in self.code_of(node) for b in c.blocks)
+        return {node.id for node, end in ends if end.op is Op.RAISE and is_deliberate(end)}
+
+    def with_used_keys(self) -> Graph:
+        """Return the graph with a channel for each key that its code reads, if its schema cannot be seen in full."""
+        model = model_of(self.graph)
+        if model.closed or model.is_one_value:
+            return self.graph
+        read = {key for code in self.codes for step in code.instructions if (key := key_read(step)) is not None}
+        used = {key: Channel(guessed=True) for key in sorted(read)}
+        used["messages"] = Channel(Builtin.MESSAGES, "list", guessed=True)
+        return replace(self.graph, context=model._replace(channels={**used, **model.channels}))
+
+
+def key_read(step: Instruction) -> str | None:
+    """Return the key of `state["key"]` or `state.get("key")`."""
+    is_get = step.op is Op.CALL and is_attribute(step.args[0]) and step.args[0].data == "get" and bool(step.args[1:])
+    key = step.args[1] if is_get or (step.op is Op.LOAD and step.data is ITEM) else None
+    return key.data if key is not None and key.op is Op.CONST and type(key.data) is str else None
+
+
+def _parts(action: object) -> list[Known]:
+    """Return a node's callable, and those that it holds, as a decorator's wrapper holds the one that it wraps."""
+    func = getattr(action, "func", None)
+    if isinstance(func, Graph):
+        return [part for node in func.nodes.values() for part in _parts(node.action)]
+    found = [one for one in (func, *getattr(action, "tools", ())) if isinstance(one, Known)]
+    for known in found:
+        held: Iterable[Known] = ()
+        if isinstance(known, Function):
+            captured = (one for one in known.captured.values() if isinstance(one, Function | Method | Partial))
+            held = [*captured, *([replace(known, wrappers=())] if known.wrappers else [])]
+        elif isinstance(known, Method | Partial):
+            held = [known.func]
+        elif isinstance(known, Either):
+            held = known.options
+        found += [one for one in held if not any(one is other for other in found)]
+    return found

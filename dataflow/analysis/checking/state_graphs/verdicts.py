@@ -1,0 +1,115 @@
+"""Decide a state graph's cycles: from the starts that its calls give, one by one, or several as one."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from dataflow.analysis.checking.deciding import Decision, decide_loop
+from dataflow.analysis.checking.state_graphs.peeling import peel
+from dataflow.analysis.checking.state_graphs.starts import usual_starts
+from dataflow.analysis.checking.state_graphs.usage import Usage
+from dataflow.analysis.cost.expressions import at_least, plus, show
+from dataflow.analysis.facts.program import Program
+from dataflow.analysis.logic.terms import FALSE
+from dataflow.analysis.lower.overlaps import schedule_of
+from dataflow.analysis.lower.state_graphs import lower_state_graph
+from dataflow.analysis.verdicts import Outcome
+from dataflow.graph import Graph
+from dataflow.graph.channels import Start, model_of, updates
+
+
+def decide_cycles(program: Program, usage: Usage) -> dict[str, Decision]:
+    graph = usage.with_used_keys()
+    prover = _Prover(program, usage)
+    found = {name: prover.decide(graph, name) for name in graph.loops}
+    for name in () if model_of(graph).gaps else graph.loops:
+        if found[name].outcome.verdict == "unknown":
+            found |= _by_peeling(prover, graph, name, found)
+    return {name: one._replace(outcome=_qualified(graph, name, one.outcome)) for name, one in found.items()}
+
+
+class _Prover:
+    def __init__(self, program: Program, usage: Usage) -> None:
+        self._program, self._usage = program, usage
+        self._lowered: dict[Graph, Program] = {}
+
+    def decide(self, graph: Graph, name: str) -> Decision:
+        found = self._once(graph, name)
+        outcome = found.outcome
+        # That the visible calls never enter a cycle, or fail in its first pass, says nothing of the cycle.
+        if model_of(graph).starts and outcome.verdict == "bounded" and not _comes_round(outcome):
+            graph = _with_starts(graph, ())
+            found = self._once(graph, name)
+        return self._from_usual_starts(graph, name, found)
+
+    def _once(self, graph: Graph, name: str) -> Decision:
+        is_steered = model_of(graph).is_steered
+        if is_steered or graph not in self._lowered:
+            self._lowered[graph] = self._program.with_graph(lower_state_graph(graph, name if is_steered else None))
+        program = self._lowered[graph]
+        code = program.tracer.graph
+        assert code is not None
+        return decide_loop(
+            program, code, next(one for one in code.body.loops if one.name == name), matters=lambda: True
+        )
+
+    def _from_usual_starts(self, graph: Graph, name: str, general: Decision) -> Decision:
+        """Put a bound for the usual start of its counters in the place of one that names them. The proof is for any."""
+        outcome, model = general.outcome, model_of(graph)
+        if outcome.verdict != "bounded" or outcome.proof is None or isinstance(outcome.bound, int) or model.is_steered:
+            return general
+        starts, claims = usual_starts(self._usage, model, outcome.proof)
+        usual = self._once(_with_starts(graph, starts), name).outcome if starts else None
+        if usual is None or usual.verdict != "bounded" or usual.bound is None or not _comes_round(usual):
+            return general
+        assumes = list(dict.fromkeys([*outcome.assumes, *usual.assumes, *claims]))
+        remark = "" if outcome.bound is None else f"; from any start, the bound is `{show(outcome.bound)}`"
+        return general._replace(outcome=replace(outcome, bound=usual.bound, assumes=assumes, remark=remark))
+
+
+def _with_starts(graph: Graph, starts: tuple[Start, ...]) -> Graph:
+    return replace(graph, context=model_of(graph)._replace(starts=starts))
+
+
+def _comes_round(outcome: Outcome) -> bool:
+    return outcome.relation is not None and outcome.relation.back is not FALSE and outcome.bound != 0
+
+
+def _by_peeling(prover: _Prover, graph: Graph, name: str, found: dict[str, Decision]) -> dict[str, Decision]:
+    """Return proofs for a loop and the undecided loops in it, if all their cycles can be proved as one."""
+    inner = [other for other in graph.loops if name in graph.enclosing(other)]
+    is_hopeless = model_of(graph).is_steered or any(found[other].outcome.witness for other in inner)
+    peeled = None if is_hopeless else peel(graph, name)
+    if peeled is None:
+        return {}
+    decision = prover.decide(peeled.graph, peeled.loop)
+    outcome = decision.outcome
+    if outcome.verdict not in ("bounded", "conditional") or not _comes_round(outcome):
+        return {}
+    # Any other node runs at most once between two runs of the hub, and once before the first.
+    most = None if outcome.bound is None else plus(at_least(0, outcome.bound), 1)
+    remark = "" if outcome.conditions else f"; passes are counted at `{graph.nodes[peeled.hub].label}`"
+    bounds = {other: outcome.bound if graph.loops[other].header == peeled.hub else most for other in inner}
+    return {
+        other: decision._replace(outcome=replace(outcome, bound=bound, remark=remark, has_entry_bound=False))
+        for other, bound in bounds.items()
+        if found[other].outcome.verdict == "unknown"
+    }
+
+
+def _qualified(graph: Graph, name: str, outcome: Outcome) -> Outcome:
+    """Return a proof with what the reader of the graph assumed, or withdraw it if that left a gap."""
+    model, actions = model_of(graph), updates(graph)
+    if outcome.verdict not in ("bounded", "conditional", "timed"):
+        return outcome
+    if model.gaps:
+        where = model.gaps[0].position
+        return Outcome("unknown", obstacle=f"the wiring at {where} could not be resolved, and may get round its cap")
+    members = {node for node in actions if name in graph.enclosing(graph.nodes[node].loop)}
+    assumes = [*outcome.assumes, *model.assumes]
+    assumes += [f"the nodes `{actions[n].name}` have the same settings" for n in sorted(members) if actions[n].many]
+    overlap = schedule_of(graph).overlaps.get(graph.loops[name].header)
+    # The proof counts the passes of one chain. Others may go round beside it.
+    if overlap is not None and not members.isdisjoint(overlap.always | overlap.maybe):
+        return replace(outcome, assumes=assumes, bound=None, has_entry_bound=False, remark="")
+    return replace(outcome, assumes=assumes)

@@ -1,0 +1,101 @@
+"""What a run starts with: the values of any visible call, or else anything of the declared type."""
+
+from __future__ import annotations
+
+from dataflow.analysis.encode.encoding import Encoding
+from dataflow.analysis.encode.frames import Site
+from dataflow.analysis.encode.values import ABSENT, Const, Number, Shape, Symbol, Value, amount, choice
+from dataflow.analysis.facts.things import ANYTHING, Things, builtin
+from dataflow.analysis.facts.writers import LENGTH, Field
+from dataflow.analysis.ir.channels import StateGraphCode
+from dataflow.analysis.logic.relation import Role
+from dataflow.analysis.logic.terms import Sort, add, number
+from dataflow.analysis.lower.python import code_of
+from dataflow.graph.channels import RESUMED_STEPS, Builtin, Channel, Start, StateModel
+from dataflow.syntax.known import Constant
+
+
+def model_in(e: Encoding) -> StateModel:
+    assert isinstance(e.root.code, StateGraphCode)
+    return e.root.code.model
+
+
+def start_of(e: Encoding, site: Site, key: str | None) -> Value:
+    model = model_in(e)
+    if key is None:
+        state = e.symbol(Role.GIVEN, None, site.instruction, ANYTHING)
+        state.label = e.named[state] = "input"
+        state.initial = lambda field: _item(e, site, field)
+        return state
+    channel = model.channels[key]
+    if channel.reducer is Builtin.REMAINING_STEPS:
+        return Number(
+            add(amount(_given(e, site, "recursion_limit", Channel(Builtin.ADD, "int"))), number(RESUMED_STEPS))
+        )
+    label = f"input.{key}" if model.view.style in ("attributes", "model") else f"input[{key!r}]"
+    return _among_starts(e, site, key, channel, _given(e, site, label, channel))
+
+
+def _item(e: Encoding, site: Site, field: Field) -> Value | None:
+    """Return a number or a flag that the calls put into a state that is one dict."""
+    key, model = field.key, model_in(e)
+    if field.kind != "item" or not isinstance(key, str) or not model.starts:
+        return None
+    if not all(key in start.values and start.values[key] != Constant(()) for start in model.starts):
+        return None
+    return _among_starts(e, site, key, Channel(), ABSENT)
+
+
+def _among_starts(e: Encoding, site: Site, key: str, channel: Channel, otherwise: Value) -> Value:
+    found: Value | None = None
+    for index, start in enumerate(model_in(e).starts):
+        value = _started(e, site, start, key, channel) or otherwise
+        found = choice(e.once(("call", index), lambda: e.flag(None, Role.GIVEN)), value, found) if found else value
+    return found or otherwise
+
+
+def _given(e: Encoding, site: Site, label: str, channel: Channel) -> Symbol:
+    kind, things = channel.kind, _declared(e, channel)
+    if kind == "int" and isinstance(getattr(channel.default, "value", 0), float):
+        kind = "float"
+    found = e.symbol(Role.GIVEN, None, site.instruction, things)
+    found.label = e.named[found] = label
+    if kind is not None and not channel.guessed:
+        may_lack = () if channel.has_a_start else ("NoneType", "_Absent")
+        may_lack = may_lack[: 1 if model_in(e).view.style in ("attributes", "model") else 2]
+        found.shape = Shape(frozenset({kind, *may_lack}), Sort.REAL if kind == "float" else Sort.INT)
+    return found
+
+
+def _declared(e: Encoding, channel: Channel) -> Things:
+    declared = channel.declared
+    found = e.resolver.declared(declared.node, code_of(declared.scope)) if declared is not None else ()
+    return found or ANYTHING
+
+
+def _started(e: Encoding, site: Site, start: Start, key: str, channel: Channel) -> Value | None:
+    """Return what a call gives a key, and note that a proof which reads it rests on that."""
+    if channel.reducer not in (None, Builtin.ADD, Builtin.MESSAGES):
+        return None
+    known, found = start.values.get(key), None
+    if known is None and key in start.absent:
+        if channel.has_a_start:
+            known = {"int": Constant(0), "list": Constant(())}.get(channel.kind or "")
+        elif channel.reducer is None and model_in(e).styles == {"keys"}:
+            found, text = ABSENT, "missing"
+        elif channel.reducer is None and "keys" not in model_in(e).styles:
+            known = channel.default
+    if known is not None:
+        found, text = (_empty(e, site, key), "[]") if known.value == () else (Const(known.value), repr(known.value))
+    if found is not None and start.position is not None:
+        e.notes[f"`{key}` starts as {text}, as in the call at line {start.position.line}"] = None
+    return found
+
+
+def _empty(e: Encoding, site: Site, key: str) -> Symbol:
+    def make() -> Symbol:
+        found = e.symbol(Role.GIVEN, None, site.instruction, (builtin("list"),))
+        found.label, found.initial = key, lambda field: Const(0) if field == LENGTH else None
+        return found
+
+    return e.once(("empty", key), make)

@@ -1,0 +1,113 @@
+"""How objects go through a state graph: its primitives, and the calls of LangGraph that seen code makes."""
+
+from __future__ import annotations
+
+from dataflow.analysis.facts.flow.result import Attribute, Hold
+from dataflow.analysis.facts.flow.search import Search
+from dataflow.analysis.facts.library import langgraph_type
+from dataflow.analysis.ir import Instruction, Op
+from dataflow.analysis.ir.chains import is_a_decorator, is_attribute, is_prim, per_code
+from dataflow.analysis.ir.channels import StateGraphCode
+from dataflow.analysis.ir.ops import Code
+from dataflow.graph.channels import Builtin
+
+_WIRING = ("add_node", "add_sequence", "add_conditional_edges", "set_conditional_entry_point")
+_CALLABLES = ("", "node", "nodes", "action", "path")  # The arguments of those that LangGraph calls as the ir does.
+
+
+def only_wires(site: Instruction) -> bool:
+    """Whether a call only decorates a function or adds it to a graph, whose runs have snapshots of their own."""
+    return is_a_decorator(site) or (site.op is Op.CALL and is_attribute(site.args[0]) and site.args[0].data in _WIRING)
+
+
+def go_forth(search: Search, value: Instruction, user: Instruction, hold: Hold) -> None:
+    name, args = user.data, user.args
+    if name in ("copied", "blurred") or (name == "updated" and args[0] is value):
+        search.forth(user, hold)
+    if (name == "updated" and args[1] is value) or name == "input":
+        key = args[2].data.key if name == "updated" else args[0].data
+        for item in [hold] if key is None else hold.items(key):
+            if item.path or not _makes_a_list(user):
+                search.forth(user, item)
+    elif name == "snapshot":
+        if args[0] is value and hold.path:
+            search.forth(user, hold)
+        for key, held in zip(args[1::2], args[2::2], strict=True):
+            if held is value:
+                search.forth(user, hold.within(key.data))
+
+
+def go_back(search: Search, value: Instruction, hold: Hold) -> None:
+    name, args = value.data, value.args
+    if not hold.path:
+        search.found.origins[value] = None
+    search.found.is_given |= name in ("input", "setting")
+    if name in ("copied", "blurred", "updated"):
+        search.back(args[0], hold)
+    if name == "updated" and (hold.path or not _makes_a_list(value)):
+        key, owners = args[2].data.key, search.resolver.things(args[1])
+        search.back(args[1], hold if key is None else hold.within(key, seeking=True))
+        assert isinstance(value.code, StateGraphCode)
+        is_a_record = value.code.model.view.style in ("attributes", "model")
+        if key is not None and (is_a_record or any(owner.kind == "instance" for owner in owners)):
+            search.back(Attribute(key, owners), hold)
+    elif name == "input":
+        for given in args[1:]:
+            search.back(given, hold if args[0].data is None else hold.within(args[0].data, seeking=True))
+    elif name == "snapshot" and hold.sought:
+        search.back(args[0], hold)
+        for key, held in zip(args[1::2], args[2::2], strict=True):
+            for item in hold.items(key.data):
+                search.back(held, item)
+
+
+def _makes_a_list(step: Instruction) -> bool:
+    """Whether a reducer copies the items of an update, and keeps no list that it is given."""
+    channel = step.args[2].data.channel if step.data == "updated" else None
+    return channel is not None and channel.reducer in (Builtin.ADD, Builtin.MESSAGES) and channel.has_a_start
+
+
+def follow_argument(search: Search, call: Instruction, index: int, hold: Hold) -> bool:
+    """Follow an argument if the call is one of LangGraph's that is understood, and say whether it is."""
+    graph, role = search.context.graph, call.data[index - 1]
+    if not isinstance(graph, StateGraphCode):
+        return False
+    if call.node in graph.wiring and role in _CALLABLES and any(one.code is graph for one in search.found.calls):
+        return True  # The graph's own calls of it are found first, and stand for this.
+    if inputs := _inputs(graph).get(call.args[index].node):
+        for given in inputs:
+            search.forth(given, hold)
+        return True
+    kind = _type_made(search, call)
+    if kind == "Command" and role == "update":
+        search.forth(call, hold)  # A command stands for its update.
+    elif kind == "Command":
+        search.forth(Attribute(role, search.resolver.things(call)), hold)
+    if kind == "Send" or (kind == "Command" and role == "goto"):
+        search.forth(graph.body.parameters[0], hold)
+    return kind in ("Command", "Send")
+
+
+def back_from_call(search: Search, call: Instruction, hold: Hold) -> bool:
+    """Go back from a `Command` to its update, and say whether the call makes one."""
+    if not isinstance(search.context.graph, StateGraphCode) or _type_made(search, call) != "Command":
+        return False
+    if "update" in call.data:
+        search.back(call.args[1 + call.data.index("update")], hold)
+    return True
+
+
+def _type_made(search: Search, call: Instruction) -> str:
+    targets = search.context.calls.targets(call)
+    is_plain = len(targets.externals) == 1 and not (targets.functions or targets.is_indirect or "**" in call.data)
+    return langgraph_type(targets.externals[0]) if is_plain else ""
+
+
+@per_code
+def _inputs(graph: Code) -> dict[object, list[Instruction]]:
+    """The constants that stand for the input of each visible call, by its syntax."""
+    found: dict[object, dict[Instruction, None]] = {}
+    for step in (step for step in graph.instructions if is_prim(step, "input")):
+        for given in step.args[1:]:
+            found.setdefault(given.data.node, {})[given] = None
+    return {node: list(constants) for node, constants in found.items()}
