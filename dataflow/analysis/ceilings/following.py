@@ -20,14 +20,13 @@ from dataflow.analysis.facts import library
 from dataflow.analysis.facts.calls import bindings
 from dataflow.analysis.facts.classes import OF_A_CLASS, members
 from dataflow.analysis.facts.flow.search import fields
-from dataflow.analysis.facts.implicit import is_a_decorator
 from dataflow.analysis.facts.library import Effect
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.facts.resolver import Resolver
 from dataflow.analysis.facts.things import Thing, Things, is_open, is_standard
 from dataflow.analysis.facts.uses import codes_with, direct_call, is_only_called
 from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Storage, Variable
-from dataflow.analysis.ir.chains import is_attribute, is_prim, named, returns, users
+from dataflow.analysis.ir.chains import is_a_decorator, is_attribute, is_prim, named, returns, users
 from dataflow.analysis.ir.ops import ARITHMETIC, IN_PLACE
 from dataflow.analysis.roles.models import Models
 from dataflow.analysis.roles.passes import is_written, name_of

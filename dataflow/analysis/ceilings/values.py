@@ -24,14 +24,13 @@ from dataflow.analysis.ceilings.formulas import (
 )
 from dataflow.analysis.ceilings.variables import Definitions
 from dataflow.analysis.facts.classes import decorators, is_receiver, receiver_of
-from dataflow.analysis.facts.implicit import is_a_decorator
 from dataflow.analysis.facts.library import Effect, effect_of
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.facts.things import Things, constant, external
 from dataflow.analysis.facts.writers import LENGTH, Field, Place
 from dataflow.analysis.ir import ITEM, Block, Code, Instruction, Op, Storage, Variable
 from dataflow.analysis.ir.cfg import may_follow
-from dataflow.analysis.ir.chains import is_attribute, is_prim, returns, users
+from dataflow.analysis.ir.chains import is_a_decorator, is_attribute, is_prim, returns, users
 from dataflow.analysis.ir.ops import IN_PLACE
 from dataflow.syntax.trees import Def
 

@@ -30,6 +30,7 @@ from dataflow.analysis.logic.terms import (
     boolean,
     eq,
 )
+from dataflow.graph.channels import END, START
 from dataflow.syntax.known import Member
 
 _OPERATORS = [f"__{side}{name}__" for name in ("add", "sub", "mul", "floordiv") for side in ("", "r", "i")]
@@ -40,6 +41,8 @@ _INFINITE = {"math.inf", "numpy.inf", "datetime.datetime.max", "datetime.timedel
 
 def special_constant(name: str) -> Value | None:
     """Return the value of a library's constant, where that bears on a proof."""
+    if name.startswith("langgraph.") and (last := name.rpartition(".")[2]) in ("START", "END"):
+        return Const(START if last == "START" else END)
     if name in _INFINITE:
         return INFINITY
     return Const(math.nan) if name in ("math.nan", "numpy.nan") else Const(2**63 - 1) if name == "sys.maxsize" else None

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from dataflow.analysis import limits
 from dataflow.analysis.facts.flow import Tracer
-from dataflow.analysis.facts.implicit import is_a_decorator
 from dataflow.analysis.ir import Code, Instruction, Op
+from dataflow.analysis.ir.chains import is_a_decorator
 
 
 class Span(NamedTuple):

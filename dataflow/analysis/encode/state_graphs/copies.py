@@ -39,9 +39,15 @@ def copied(e: Encoding, value: Value, site: Site) -> Value:
         found.causes, found.label, found.shape, found.is_checked = (arm,), arm.label, arm.shape, arm.is_checked
         found.tag, found.amount = tag(arm), amount(arm)
         found.initial = lambda field: copied(e, e.read(arm, field, site, site.instruction), site)
+        e.once(("original", found), lambda: original(e, arm))
         return found
 
     return each(value, lambda arm: e.once(("copied", arm, site), lambda: leaf(arm))) or value
+
+
+def original(e: Encoding, value: Value) -> Value:
+    """Return what a value is `copied` from, or the value itself."""
+    return e.recall(("original", value)) or value
 
 
 def call(e: Encoding, site: Site) -> Value | None:

@@ -7,7 +7,7 @@ from collections.abc import Hashable
 
 from dataflow.analysis.encode.encoding import Encoding
 from dataflow.analysis.encode.frames import Site
-from dataflow.analysis.encode.state_graphs.copies import copied
+from dataflow.analysis.encode.state_graphs.copies import copied, original
 from dataflow.analysis.encode.state_graphs.library import only_external
 from dataflow.analysis.encode.values import Symbol, Value, arms
 from dataflow.analysis.facts.classes import decorators
@@ -34,12 +34,7 @@ def setting(e: Encoding, name: str, source: Instruction, things: Things = ANYTHI
 
 def _is_a_setting(e: Encoding, value: Value) -> bool:
     """Whether a value is a setting or a copy of one."""
-    origins = (arm.causes[0] if isinstance(arm, Symbol) and arm.source in _copies(arm) else arm for arm in arms(value))
-    return all(e.recall(("is a setting", origin)) for origin in origins)
-
-
-def _copies(value: Symbol) -> list[Instruction]:
-    return [value.source] if value.source is not None and value.source.data == "copied" else []
+    return all(e.recall(("is a setting", original(e, arm))) for arm in arms(value))
 
 
 def call(e: Encoding, site: Site) -> Value | None:
@@ -56,34 +51,40 @@ def call(e: Encoding, site: Site) -> Value | None:
         return setting(e, f"int({read.label})", step, (builtin("int"),)) if is_text else None
     if name in _CACHES and not step.data:
         return _cached(e, site)
-    return _read_by_a_class(e, site)
+    return _from_the_config(e, site) if is_attribute(step.args[0]) else _from_the_environment(e, site)
 
 
-def _read_by_a_class(e: Encoding, site: Site) -> Value | None:
-    """Return what a `BaseSettings` class makes, or a class method that is handed only the run's settings."""
-    step, classes = site.instruction, e.program.classes
-    callee = step.args[0]
-    owners = e.resolver.things(callee.args[0] if is_attribute(callee) else callee)
-    if len(owners) != 1 or owners[0].kind != "class":
+def _from_the_config(e: Encoding, site: Site) -> Value | None:
+    """Return what a class makes of the run's settings alone, as in `Configuration.from_runnable_config(config)`."""
+    step = site.instruction
+    method, owners = step.args[0], e.resolver.things(step.args[0].args[0])
+    codes = [code for code, _ in e.program.calls.targets(step).functions]
+    is_of_a_class = len(owners) == len(codes) == 1 and owners[0].kind == "class"
+    if not (method.data.startswith("from_") or (is_of_a_class and "classmethod" in decorators(codes[0]))):
         return None
-    cls = owners[0].of
-    if is_attribute(callee):
-        codes = [code for code, _ in e.program.calls.targets(step).functions]
-        if len(codes) != 1 or "classmethod" not in decorators(codes[0]):
-            return None
-        given = [e.value(site.frame, arg) for arg in step.args[1:]]
-        if not all(_is_a_setting(e, one) for one in given) or not (given or _GETTERS.keys() & named(codes[0])):
-            return None
-        text = f"{cls.name}.{callee.data}"
-    elif step.data or not any(str(base.of).endswith(".BaseSettings") for base in classes.unseen_bases(cls)):
+    asks_for_them = any(_GETTERS.keys() & named(code) for code in codes)
+    if not (step.data or asks_for_them) or not all(_is_a_setting(e, e.value(site.frame, arg)) for arg in step.args[1:]):
         return None
-    elif _has_one_environment(e):
-        text = f"{cls.name}()"
-    else:
+    things = (Thing("instance", owners[0].of, False),) if is_of_a_class else ANYTHING
+    return _made_anew(e, site, method.text, method.args[0].text, things)
+
+
+def _from_the_environment(e: Encoding, site: Site) -> Value | None:
+    """Return what a `BaseSettings` class makes of no arguments."""
+    step = site.instruction
+    owners = e.resolver.things(step.args[0])
+    if step.data or len(owners) != 1 or owners[0].kind != "class":
         return None
-    e.notes[f"`{text}` gives the same settings throughout a run"] = None
-    label = cls.name if is_attribute(callee) else text
-    return copied(e, setting(e, label, step, (Thing("instance", cls, False),), (cls, text)), site)
+    bases = e.program.classes.unseen_bases(owners[0].of)
+    if not any(str(base.of).endswith(".BaseSettings") for base in bases) or not _has_one_environment(e):
+        return None
+    return _made_anew(e, site, step.text, step.text, (Thing("instance", owners[0].of, False),))
+
+
+def _made_anew(e: Encoding, site: Site, maker: str, name: str, things: Things) -> Value:
+    """What is written to such settings is lost."""
+    e.notes[f"`{maker}` gives the same settings throughout a run"] = None
+    return copied(e, setting(e, name, site.instruction, things, (maker, things)), site)
 
 
 def _cached(e: Encoding, site: Site) -> Value | None:
