@@ -155,8 +155,10 @@ def _is_a_header(end: Instruction) -> bool:
 
 def _guard(encoder: Encoder, end: Instruction, outcome: bool) -> Iterator[Remark]:
     node = end.node
-    if is_prim(end.args[0], "leads") and outcome:
-        yield remark(node.position, f"{quote(node.label)} leads to `{end.args[0].args[1].data.label}`")
+    if encoder.is_of_a_state_graph:
+        if is_prim(end.args[0], "leads") and outcome:
+            yield remark(node.position, f"{quote(node.label)} leads to `{end.args[0].args[1].data.label}`")
+        return
     if getattr(node, "kind", None) not in (Kind.CONDITION, Kind.BREAK, Kind.SWITCH) or not is_prim(
         end.args[0], "truth"
     ):

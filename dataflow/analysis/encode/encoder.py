@@ -212,6 +212,8 @@ class Encoder(Encoding):
         is_plain = step.data == "list" or all(key.op is Op.CONST for key in keys)
 
         def initial(field: Field) -> Value | None:
+            if step.data == "dict" and not is_plain and field.kind == "item":
+                return self._under_named_keys(site, field)
             if not is_plain or field.kind == "attribute":
                 return None
             if field == LENGTH:
@@ -224,6 +226,16 @@ class Encoder(Encoding):
 
         found.initial = initial if found.is_fresh else None
         return found
+
+    def _under_named_keys(self, site: Site, field: Field) -> Value | None:
+        """Return an item of a dict display whose keys are variables, if those turn out to be constant strings."""
+        for index in range(len(site.instruction.args) - 2, -1, -2):
+            key = self.operand(site, index)
+            if type(key) is not Const or type(key.value) is not str:
+                return None
+            if key.value == field.key:
+                return self.operand(site, index + 1)
+        return ABSENT
 
     def _is_skipped(self, site: Site) -> bool:
         """Whether a test is left unknown: of the heap in a quick encoding, and of a call before the loop in any."""

@@ -124,7 +124,7 @@ class Naming:
                 defaults_of(self.e.program, self.e.tracer, symbols[0].source) if is_one and symbols[0].source else []
             )
             # A pipeline's `x` is data that its operators fill in, and no setting.
-            is_data = self.head.frame.code.kind == "graph" and name.startswith(("x[", "x."))
+            is_data = self.head.frame.code.kind == "graph" and name.startswith(("x[", "x.", "input[", "input."))
             is_fixed = value not in self.changed and not is_data
             infinite = shape_of(value).may_be_infinite
             found.append(Setting(name, tag(value), amount(value), type(value) is Truth, is_fixed, defaults, infinite))

@@ -179,11 +179,14 @@ class Interferences:
         is_an_operator = is_an_operator and any(call.code is self._root for call in flow.calls)
         spares_decorators = is_an_operator or (is_own and is_constructor(code))
         escapes = [site for site in (*flow.lost, *flow.handed) if not (spares_decorators and is_a_decorator(site))]
-        if escapes and any(call.code is self._root for call in flow.calls) and self._is_private(place):
-            escapes = [site for site in escapes if not only_wires(site)]
+        is_private = self._is_private(place) and not is_own
+        if is_private:
+            escapes = [site for site in escapes if self._may_get_at(place, site, code, flow)]
         unnamed, is_listed = self._implicit.sites(code, via_root)
         found.may_reenter |= via_root and self._implicit.may_have_more_sites(code)
-        is_implicit = self._implicit.is_implicit(code, is_own) or self._implicit.is_a_callback(code, flow)
+        is_implicit = not (is_private and flow.calls) and (
+            self._implicit.is_implicit(code, is_own) or self._implicit.is_a_callback(code, flow)
+        )
         if (is_implicit and not is_listed) or (flow.overflowed and not self._tracer.is_hasty) or escapes:
             self._expose(found, change, code, via_root, flow)
         for site in [*unnamed, *escapes] if via_root else unnamed:
@@ -197,6 +200,12 @@ class Interferences:
             if verdict or (verdict is None and not via_root):
                 stays_own = receiver is not None and is_receiver(receiver)
                 yield Write(site, change, stays_own), via_root or self._runs_the_root(site)
+
+    def _may_get_at(self, place: Place, site: Instruction, code: Code, callers: Flow) -> bool:
+        """Whether unseen code that is handed a function can run it on an object that only one node's call has."""
+        assert place.source is not None
+        is_a_coroutine = code.is_deferred and any(operand in callers.wrappers for operand in site.args)
+        return (is_a_coroutine and not only_wires(site)) or site in self._tracer.aliases(place.source).handed
 
     def _runs_the_root(self, site: Instruction) -> bool:
         names = self._tracer.calls.targets(site).externals if site.op is Op.CALL else []

@@ -6,15 +6,17 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from dataflow.analysis.checking.state_graphs.usage import Usage, key_read
-from dataflow.analysis.checking.wired_limits import comparisons_in, stepped_in
+from dataflow.analysis.checking.wired_limits import comparisons_in
 from dataflow.analysis.facts import library
 from dataflow.analysis.facts.summaries import data_slice
 from dataflow.analysis.ir import ITEM, Code, Instruction, Op
 from dataflow.analysis.ir.chains import is_attribute, is_prim, returns
+from dataflow.analysis.ir.ops import ORDERINGS
 from dataflow.analysis.limiters.exits import limiters_behind
 from dataflow.analysis.limiters.slices import Pass
-from dataflow.analysis.roles.dependence import place_of
-from dataflow.analysis.roles.passes import name_of
+from dataflow.analysis.roles.dependence import name_of_place, place_of
+from dataflow.analysis.roles.passes import each_call_meets, name_of
+from dataflow.analysis.roles.spelling import names_a_count, names_a_limit
 from dataflow.analysis.rules.subject import Restraint
 from dataflow.graph import Kind, Loop, Node
 from dataflow.graph.channels import Builtin, Decide, Update, model_of
@@ -22,21 +24,23 @@ from dataflow.syntax.known import Known
 
 
 class Restraints:
+    """A router's tests are there to end a cycle. Most of a node's are not, so one of those must look like a cap."""
+
     def __init__(self, usage: Usage, loop: Loop) -> None:
         self._usage, self._graph, self._loop = usage, usage.graph, loop
-        self._channels = model_of(usage.graph).channels
+        self._channels = model_of(usage.with_used_keys()).channels
         self._nodes = [node for node in usage.graph.nodes.values() if loop.name in usage.graph.enclosing(node.loop)]
 
     def find(self) -> Restraint:
-        held = {node.id: test for node in self._nodes if (test := next(self._limits(node), None))}
+        routers_first = sorted(self._nodes, key=lambda node: isinstance(node.action, Update))
+        held = {node.id: test for node in routers_first if (test := next(self._limits(node), None))}
         if not self._comes_round(set(held)):
             return Restraint(next(iter(held.values())).text) if held else Restraint()
-        is_unseen = any(node.kind is Kind.SWITCH and self._is_unseen(node) for node in self._nodes)
-        return Restraint(None if is_unseen else "")
+        return Restraint(None if any(map(self._is_an_unseen_router, self._nodes)) else "")
 
-    def _is_unseen(self, node: Node) -> bool:
+    def _is_an_unseen_router(self, node: Node) -> bool:
         is_a_function = isinstance(node.action, Decide) and isinstance(node.action.func, Known)
-        return is_a_function and not self._usage.code_of(node)
+        return node.kind is Kind.SWITCH and is_a_function and not self._usage.code_of(node)
 
     def _comes_round(self, held: set[str]) -> bool:
         graph, loop = self._graph, self._loop
@@ -48,83 +52,96 @@ class Restraints:
             found += [target for target in dict.fromkeys(edge.target for edge in onward) if target not in found]
         return False
 
+    def _limits(self, node: Node) -> Iterator[Instruction]:
+        is_a_router = not isinstance(node.action, Update)
+        for code in self._usage.code_of(node):
+            branches = [block.end.args[0] for block in code.blocks if block.end.op is Op.BRANCH]
+            deciding = set(data_slice([*branches, *returns(code)]))
+            for test in (test for test in comparisons_in(code) if test in deciding):
+                if self._is_a_limit(test) if is_a_router else self._looks_like_a_cap(test):
+                    yield test
+            for value in (test.args[0] for test in branches if is_prim(test, "truth")):
+                channel = self._channels.get(str(place_of(value)))
+                is_managed = channel is not None and channel.reducer is Builtin.IS_LAST_STEP
+                if is_managed or (is_a_router and self._keys_in(value) & self._drained):
+                    yield value
+            within = Pass(self._usage.program, self._usage.roles.sketch, code.blocks)
+            for value in branches if is_a_router else ():
+                yield from (limiter.test for limiter in limiters_behind(within, value))
+
+    def _is_a_limit(self, test: Instruction) -> bool:
+        is_of_emptiness = any(side.op is Op.CONST and side.data in (0, 1) for side in test.args)
+        for part in data_slice([test]):
+            if part.op is Op.CALL and name_of(part) in ("len", "sum") and part.args[1:]:
+                is_met = bool(self._keys_in(part.args[1]) & (self._drained if is_of_emptiness else self._resized))
+            elif part.op is Op.CALL and not library.CLOCKS.isdisjoint(self._usage.program.calls.targets(part).externals):
+                is_met = True
+            else:
+                is_met = self._is_counted(part)
+            if is_met:
+                return True
+        return False
+
+    def _is_counted(self, part: Instruction) -> bool:
+        """One whose key is held in a variable goes by that variable's name."""
+        place = place_of(part)
+        is_a_lookup = part.op is Op.CALL and name_of(part).endswith(".get") or (part.op is Op.LOAD and part.data is ITEM)
+        keys = part.args[1:2] if is_a_lookup else ()
+        is_by_name = any(names_a_count(name_of_place(place_of(key))) for key in keys if key.op is not Op.CONST)
+        return is_by_name or (place is not None and place in self._counted)
+
+    def _looks_like_a_cap(self, test: Instruction) -> bool:
+        texts = [side.text for side in test.args if side.op is not Op.CONST]
+        is_named = any(names_a_limit(text) or names_a_count(text) for text in texts)
+        numbers = [side.data for side in test.args if side.op is Op.CONST]
+        if not self._is_a_limit(test) or (test.data not in ORDERINGS and not (is_named and numbers != [0])):
+            return False
+        is_of_a_length = any(name_of(part) == "len" for part in data_slice([test]) if part.op is Op.CALL)
+        is_of_a_count = any(self._keys_in(side) & self._counted for side in test.args)
+        # A count that is kept outside the state, and that only some calls test, is of something rare.
+        is_regular = is_of_a_count or each_call_meets(test.code, {test.block})
+        return is_regular and (is_named or not is_of_a_length or is_of_a_count)
+
     @cached_property
-    def _codes(self) -> list[Code]:
-        return list(dict.fromkeys(code for node in self._nodes for code in self._usage.code_of(node)))
+    def _steps(self) -> list[Instruction]:
+        codes = dict.fromkeys(code for node in self._nodes for code in self._usage.code_of(node))
+        return [step for code in codes for step in code.instructions]
 
     @cached_property
     def _counted(self) -> set[object]:
-        """The keys, attributes and shared variables that the cycle steps, less those that it also sets back."""
-        counting = (Builtin.REMAINING_STEPS, Builtin.IS_LAST_STEP)
-        found: set[object] = {place for code in self._codes for place in stepped_in(code)}
-        for key, channel in self._channels.items():
-            is_a_sum = channel.reducer is not None and channel.kind in ("int", "float")
-            found |= {key} if is_a_sum or channel.reducer in counting else set()
-        # What an inner cycle counts and the outer one sets back holds only the inner one.
-        own = (code for node in self._nodes if node.loop == self._loop.name for code in self._usage.code_of(node))
-        has_inner = any(node.loop != self._loop.name for node in self._nodes)
-        return found - {key for code in own if has_inner for key in _set_back(code)}
+        """What the cycle steps. What an inner cycle counts and this one sets back holds only the inner one."""
+        usage, name = self._usage, self._loop.name
+        has_inner = any(node.loop != name for node in self._nodes)
+        own = [code for node in self._nodes if has_inner and node.loop == name for code in usage.code_of(node)]
+        found = usage.counted_by(code for node in self._nodes for code in usage.code_of(node))
+        return found - {key for code in own for key in _set_back(code)}
 
     @cached_property
     def _resized(self) -> set[object]:
         """The lists that a reducer or the cycle's own code adds to or takes from."""
         found: set[object] = {key for key, channel in self._channels.items() if channel.reducer is not None}
-        for code in self._codes:
-            for step in code.instructions:
-                is_a_method = is_attribute(step) and step.data in library.GROWING | library.SHRINKING
-                is_a_slice = step.op is Op.LOAD and step.data is ITEM and is_prim(step.args[1], "slice")
-                is_an_item = step.op is Op.STORE and step.data is ITEM and step.args[1].op is not Op.CONST
-                if is_a_method or is_a_slice or is_an_item or is_prim(step, "add", "iadd"):
-                    found |= self._keys_in(step.args[0])
-        return found
-
-    def _keys_in(self, value: Instruction) -> set[object]:
-        names = (key_read(step) or (step.data if is_attribute(step) else None) for step in data_slice([value]))
-        return {name for name in names if name is not None and (name in self._channels or not self._is_closed)}
-
-    @property
-    def _is_closed(self) -> bool:
-        return model_of(self._graph).closed
-
-    def _limits(self, node: Node) -> Iterator[Instruction]:
-        program, is_a_router = self._usage.program, not isinstance(node.action, Update)
-        for code in self._usage.code_of(node):
-            branches = [block.end.args[0] for block in code.blocks if block.end.op is Op.BRANCH]
-            deciding = set(data_slice([*branches, *returns(code)]))
-            for test in (test for test in comparisons_in(code) if test in deciding):
-                if any(self._is_a_measure(part, test, is_a_router=is_a_router) for part in data_slice([test])):
-                    yield test
-            for test in (test for test in branches if is_prim(test, "truth")):
-                place = place_of(test.args[0])
-                is_managed = getattr(self._channels.get(str(place)), "reducer", None) is Builtin.IS_LAST_STEP
-                if is_managed or (is_a_router and self._keys_in(test.args[0]) & self._drained):
-                    yield test.args[0]
-            within = Pass(program, self._usage.roles.sketch, code.blocks)
-            for value in branches if is_a_router else ():
-                yield from (limiter.test for limiter in limiters_behind(within, value))
+        for step in self._steps:
+            is_a_method = is_attribute(step) and step.data in library.GROWING
+            is_an_item = step.op is Op.STORE and step.data is ITEM and step.args[1].op is not Op.CONST
+            if is_a_method or is_an_item or is_prim(step, "add", "iadd", "extend", "merge"):
+                found.update(*map(self._keys_in, step.args[:2]))
+        return found | self._drained
 
     @cached_property
     def _drained(self) -> set[object]:
         """The lists that the cycle takes from."""
         found: set[object] = set()
-        for step in (step for code in self._codes for step in code.instructions):
+        for step in self._steps:
             is_a_slice = step.op is Op.LOAD and step.data is ITEM and is_prim(step.args[1], "slice")
             is_a_tail = is_a_slice and step.args[1].args[0].op is Op.CONST and bool(step.args[1].args[0].data)
             if is_a_tail or (is_attribute(step) and step.data in library.SHRINKING):
                 found |= self._keys_in(step.args[0]) - {"messages"}
         return found
 
-    def _is_a_measure(self, part: Instruction, test: Instruction, *, is_a_router: bool) -> bool:
-        if part.op is Op.CALL and name_of(part) in ("len", "sum") and part.args[1:]:
-            is_of_emptiness = any(side.op is Op.CONST and side.data in (0, 1) for side in test.args)
-            keys = self._keys_in(part.args[1])
-            if is_of_emptiness:
-                return bool(keys & self._drained)
-            return bool(keys & self._resized) if is_a_router else bool(keys & self._resized - {"messages"})
-        if part.op is Op.CALL and set(self._usage.program.calls.targets(part).externals) & library.CLOCKS:
-            return True
-        is_first = any(side.op is Op.CONST and side.data == 0 for side in test.args) and not is_a_router
-        return (place := place_of(part)) is not None and place in self._counted and not (is_first and test.data == "eq")
+    def _keys_in(self, value: Instruction) -> set[object]:
+        """Return the keys of the state that a value is computed from."""
+        names = (key_read(step) or (step.data if is_attribute(step) else None) for step in data_slice([value]))
+        return {name for name in names if name in self._channels}
 
 
 def _set_back(code: Code) -> Iterator[object]:

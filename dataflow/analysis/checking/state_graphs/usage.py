@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from dataflow.analysis import limits
+from dataflow.analysis.checking.wired_limits import stepped_in
 from dataflow.analysis.facts.calls import Targets
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.facts.summaries import is_deliberate
@@ -47,6 +48,19 @@ class Usage:
     def codes(self) -> list[Code]:
         return list(dict.fromkeys(code for node in self.graph.nodes.values() for code in self.code_of(node)))
 
+    @cached_property
+    def counted(self) -> set[object]:
+        return self.counted_by(self.codes)
+
+    def counted_by(self, codes: Iterable[Code]) -> set[object]:
+        """Return the keys, attributes and shared variables that some code steps, and the keys that LangGraph does."""
+        found = {place for code in codes for place in stepped_in(code)}
+        for key, channel in model_of(self.graph).channels.items():
+            is_a_sum = channel.reducer is not None and channel.kind in ("int", "float")
+            if is_a_sum or channel.reducer in (Builtin.REMAINING_STEPS, Builtin.IS_LAST_STEP):
+                found.add(key)
+        return found
+
     def asks_a_person(self, node: Node) -> bool:
         return any(map(self.roles.is_a_person, _parts(node.action)))
 
@@ -58,7 +72,7 @@ class Usage:
     def with_used_keys(self) -> Graph:
         """Return the graph with a channel for each key that its code reads, if its schema cannot be seen in full."""
         model = model_of(self.graph)
-        if model.closed or model.is_one_value:
+        if model.closed:
             return self.graph
         read = {key for code in self.codes for step in code.instructions if (key := key_read(step)) is not None}
         used = {key: Channel(guessed=True) for key in sorted(read)}

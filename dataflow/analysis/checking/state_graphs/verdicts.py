@@ -13,9 +13,10 @@ from dataflow.analysis.facts.program import Program
 from dataflow.analysis.logic.terms import FALSE
 from dataflow.analysis.lower.overlaps import schedule_of
 from dataflow.analysis.lower.state_graphs import lower_state_graph
+from dataflow.analysis.roles.spelling import names_a_limit
 from dataflow.analysis.verdicts import Outcome
 from dataflow.graph import Graph
-from dataflow.graph.channels import Start, model_of, updates
+from dataflow.graph.channels import Builtin, Start, model_of, updates
 
 
 def decide_cycles(program: Program, usage: Usage) -> dict[str, Decision]:
@@ -35,6 +36,10 @@ class _Prover:
 
     def decide(self, graph: Graph, name: str) -> Decision:
         found = self._once(graph, name)
+        if found.outcome.verdict == "unknown" and not found.is_faulty and (focused := _focused(graph, self._usage)):
+            closer = self._once(focused, name)
+            if closer.outcome.verdict in ("bounded", "conditional"):
+                graph, found = focused, closer
         outcome = found.outcome
         # That the visible calls never enter a cycle, or fail in its first pass, says nothing of the cycle.
         if model_of(graph).starts and outcome.verdict == "bounded" and not _comes_round(outcome):
@@ -65,6 +70,18 @@ class _Prover:
         assumes = list(dict.fromkeys([*outcome.assumes, *usual.assumes, *claims]))
         remark = "" if outcome.bound is None else f"; from any start, the bound is `{show(outcome.bound)}`"
         return general._replace(outcome=replace(outcome, bound=usual.bound, assumes=assumes, remark=remark))
+
+
+def _focused(graph: Graph, usage: Usage) -> Graph | None:
+    """Return the graph with only its numbers and flags followed: what has no bearing on a cap can swamp a proof."""
+    model = model_of(graph)
+    counts = {key for key in model.channels if key in usage.counted}
+    kept = counts | {key for key, channel in model.channels.items() if channel.kind in ("int", "float", "bool")}
+    kept |= {key for key, channel in model.channels.items() if channel.guessed and names_a_limit(key)}
+    if not counts or kept == model.channels.keys() or model.is_one_value:
+        return None
+    channels = {key: one if key in kept else one._replace(reducer=Builtin.OPAQUE) for key, one in model.channels.items()}
+    return replace(graph, context=model._replace(channels=channels))
 
 
 def _with_starts(graph: Graph, starts: tuple[Start, ...]) -> Graph:

@@ -134,8 +134,11 @@ def _find(c: Call) -> Value | None:
 
 @models(METHODS, "strip", "lstrip", "rstrip", "removeprefix", "removesuffix")
 def _strip(c: Call) -> Value | None:
-    if not is_only(c.arg(0), "str") or is_outside(c.arg(0)):
-        return None
+    text = c.arg(0)
+    if not is_only(text, "str") or is_outside(text):
+        # Nothing is left of nothing, so a text that has something left is not empty.
+        is_followed = c.e.is_of_a_state_graph and c.count == 1
+        return choice(lambda: c.e.truth(text, c.site), c.e.derived(c.site, [text]), text) if is_followed else None
 
     def size() -> Term:
         left = unknown("", Sort.INT, Role.WIDENED, c.site)

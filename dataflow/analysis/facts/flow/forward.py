@@ -109,6 +109,14 @@ def _result(search: Search, code: Code, hold: Hold) -> None:
     if code.kind == "graph":
         return
     callers = search.context.callers(code)
+    graph = search.context.graph
+    # What other callers get from a state graph's node, they have made it return.
+    is_a_node = isinstance(graph, StateGraphCode) and any(call.code is graph for call in callers.calls)
+    if is_a_node and not search.found.is_shared:
+        for call in callers.calls:
+            search.forth(call, hold)
+        search.found.overflowed |= callers.overflowed
+        return
     search.absorb(callers)
     is_entered = hold.is_it and code.name in ("__enter__", "__aenter__")  # A `with` calls these by name.
     if is_special(code.name) and code.made_by and class_of(code) and not is_entered:
@@ -117,8 +125,6 @@ def _result(search: Search, code: Code, hold: Hold) -> None:
         search.forth(call, hold)
     for run in () if code.is_deferred and not callers.handed else callers.runs:
         _anywhere_in(search, run, hold)
-    is_a_node = isinstance(graph := search.context.graph, StateGraphCode)
-    is_a_node = is_a_node and any(call.code is graph for call in callers.calls)
     search.found.handed |= {site: None for site in callers.handed if not (is_a_node and channels.only_wires(site))}
 
 
