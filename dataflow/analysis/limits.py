@@ -66,6 +66,8 @@ NEIGHBOURING_LOOP = 40
 ENTRY_TESTS = 12
 # Fields of fields that are followed from pass to pass, as `node = node.parent` would have it for ever.
 FIELD_DEPTH = 4
+# Tests that choose among the objects whose field is read. The field is copied through them all.
+CHOICES = 200
 # Values that wait on other values. It keeps the encoder within Python's stack.
 VALUE_DEPTH = 200
 # Values that are worked out for one loop.

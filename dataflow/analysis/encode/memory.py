@@ -26,6 +26,7 @@ from dataflow.analysis.encode.values import (
     arms,
     choice,
     each,
+    has_more_ways_than,
     shape_of,
     unknown,
 )
@@ -68,7 +69,7 @@ class Memory:
                 return reader.initial
             return reader.before(site) or reader.initial if as_stored else reader.load(site)
 
-        if sum(1 for _ in arms(holder)) > limits.INLINE_TARGETS * 4:
+        if has_more_ways_than(holder, limits.CHOICES) or sum(1 for _ in arms(holder)) > limits.INLINE_TARGETS * 4:
             return self.unknown(field, Role.WIDENED, site, _load_of(None, field, source))
         return each(holder, leaf) or self.unknown(field, Role.WIDENED, site, _load_of(None, field, source))
 

@@ -100,7 +100,8 @@ def _truth_of_object(e: Encoding, value: Symbol, site: Site) -> Term:
         )
         return e.flag(site) if is_builtin else TRUE
     is_settled = type(value) is Symbol and not e.is_in_target(value.site)
-    if is_settled and e.deep:
+    # A node and its router often test the same answer, and a proof may need them to agree.
+    if e.deep and (is_settled or (e.is_of_a_state_graph and not e.is_hasty)):
         return lt(ZERO, length(e, value, site))
     # It is not worth a search for who may empty an answer within the pass: a proof allows for it, a witness need not.
     e.has_skipped |= is_settled

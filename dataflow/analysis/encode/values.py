@@ -314,6 +314,20 @@ def arms(value: Value, *, decided: bool = False) -> Iterator[Value]:
                 stack.append(arm)
 
 
+def has_more_ways_than(value: Value, count: int) -> bool:
+    """Whether more than some number of tests choose among a value's arms."""
+    tests = [value] if type(value) is Choice else []
+    seen = set(tests)
+    for test in tests:
+        for side in (test.then, test.otherwise):
+            if type(side) is Choice and side not in seen:
+                seen.add(side)
+                tests.append(side)
+        if len(tests) > count:
+            return True
+    return False
+
+
 def project(value: Value, leaf: Callable[[Value], Term], key: Hashable = None) -> Term:
     """Return the term that `leaf` gives for whichever arm a value takes. A `key` keeps the answer."""
     if type(value) is not Choice:

@@ -205,7 +205,10 @@ class Interferences:
         """Whether unseen code that is handed a function can run it on an object that only one node's call has."""
         assert place.source is not None
         is_a_coroutine = code.is_deferred and any(operand in callers.wrappers for operand in site.args)
-        return (is_a_coroutine and not only_wires(site)) or site in self._tracer.aliases(place.source).handed
+        is_handed_more = sum(operand.op is not Op.CONST for operand in site.args[1:]) > 1
+        flow = self._tracer.aliases(place.source)
+        is_handed_both = is_handed_more and site in flow.handed and code in flow.entered
+        return (is_a_coroutine or is_handed_both) and not only_wires(site)
 
     def _runs_the_root(self, site: Instruction) -> bool:
         names = self._tracer.calls.targets(site).externals if site.op is Op.CALL else []

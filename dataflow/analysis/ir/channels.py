@@ -20,6 +20,7 @@ CHANNEL_PRIMITIVES = {
     "updated": "(value, a node's result, `Write`): what a channel holds once that is merged in",
     "copied": "(value): it, or a copy of any depth",
     "blurred": "(value): it, or anything else",
+    "entered": "(value, `Write`): it, or anything else that its channel is declared to hold",
     "goto": "(a node's result): where its `Command` leads",
     "target": "(a router's result): any one of the targets that it names",
     "leads": "(target, `Case`): whether that edge is taken",

@@ -64,6 +64,10 @@ class GraphLowering(ABC):
     def block(self, item: str | Loop) -> Block:
         return self._blocks.get(item) or self._blocks.setdefault(item, self.b.new_block())
 
+    def entrance(self, loop: Loop) -> Block:
+        """Return the block by which a loop is entered from outside."""
+        return self.block(loop)
+
     def variable(self, kind: str, name: str) -> Variable:
         label = "i" if kind == "counter" else f"{kind}%"
         return self._variables.setdefault((kind, name), Variable(label, Storage.LOCAL, self.b.code))
@@ -86,7 +90,7 @@ class GraphLowering(ABC):
         """Return a node's block, or the header of the outermost loop within a region that holds it."""
         loops = list(self.graph.enclosing(self.graph.nodes[node].loop))
         inner = loops[: loops.index(region)] if region else loops
-        return self.block(self.graph.loops[inner[-1]] if inner else node)
+        return self.entrance(self.graph.loops[inner[-1]]) if inner else self.block(node)
 
     def take(self, edge: Edge) -> None:
         b, graph = self.b, self.graph
@@ -108,7 +112,10 @@ class GraphLowering(ABC):
                     b.store(
                         self.variable("entry", name), b.const(entries.index(edge.target) if change == "reset" else 0)
                     )
-        b.jump(self.block(graph.loops[edge.repeats] if edge.repeats else entered or edge.target))
+        if edge.repeats:
+            b.jump(self.block(graph.loops[edge.repeats]))
+        else:
+            b.jump(self.entrance(entered) if entered else self.block(edge.target))
 
     def choose(self, condition: Instruction, edge: Edge) -> None:
         """Take an edge if a bool is true, and else go on."""

@@ -8,16 +8,16 @@ updates of those that may run beside it.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from dataflow.analysis import limits
-from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Storage, Variable
+from dataflow.analysis.ir import ITEM, Block, Code, Instruction, Op, Storage, Variable
 from dataflow.analysis.ir.builder import Builder
 from dataflow.analysis.ir.channels import Case, StateGraphCode, Write
 from dataflow.analysis.ir.ops import Body, Parameter
 from dataflow.analysis.lower.graphs import GraphLowering, call_described
 from dataflow.analysis.lower.overlaps import crowded_nodes, routers_beside, schedule_of
-from dataflow.graph import Edge, Graph, Node, On, channels
+from dataflow.graph import Edge, Graph, Loop, Node, On, channels
 from dataflow.graph.channels import END, AnyKey, Builtin, Channel, Decide, Overlap, Update, View, model_of, updates
 from dataflow.syntax.known import Function, Known, Method, Partial
 
@@ -29,15 +29,21 @@ Key = str | None  # None is for a state that is one value.
 State = dict[Key, Instruction]
 
 
-def lower_state_graph(graph: Graph, steered: str | None = None) -> StateGraphCode:
-    """The loop that is `steered` may be entered with any state."""
+class Entry(NamedTuple):
+    """A loop that may be entered with anything in all channels but those that are `kept`."""
+
+    loop: str
+    kept: frozenset[str] = frozenset()
+
+
+def lower_state_graph(graph: Graph, entry: Entry | None = None) -> StateGraphCode:
     code = StateGraphCode(graph, model_of(graph))
 
     def lower(_: Code) -> Body:
         b = Builder(code)
         b.body.parameters.append(b.emit(Op.PARAM, (), Parameter("sent", "only")))
         inputs = [b.const(given) for given in code.model.inputs]
-        _Lowering(graph, b, code, steered=steered).run(lambda key: b.prim("input", b.const(key), *inputs))
+        _Lowering(graph, b, code, entry=entry).run(lambda key: b.prim("input", b.const(key), *inputs))
         return b.finish()
 
     code.lower = lower
@@ -46,17 +52,17 @@ def lower_state_graph(graph: Graph, steered: str | None = None) -> StateGraphCod
 
 class _Lowering(GraphLowering):
     def __init__(
-        self, graph: Graph, b: Builder, code: StateGraphCode, prefix: str = "", steered: str | None = None
+        self, graph: Graph, b: Builder, code: StateGraphCode, prefix: str = "", entry: Entry | None = None
     ) -> None:
         super().__init__(graph, b, prefix)
-        self.code, self.model, self.steered = code, model_of(graph), steered
+        self.code, self.model, self.entry = code, model_of(graph), entry
         self.schedule, self.nodes, self.beside = schedule_of(graph), updates(graph), routers_beside(graph)
         self.channels: dict[Key, Channel] = {None: Channel()} if self.model.is_one_value else {**self.model.channels}
         self.state = {key: Variable(key or "state", Storage.LOCAL, code) for key in self.channels}
         # A router sees its own node's update, and none of those that were made beside that.
         self.seen = {key: b.temporary() for key in self.channels} if self.schedule.overlaps else self.state
         self.result, self.last, self.is_sent = b.temporary(), b.temporary(), b.temporary()
-        self.exit = b.new_block()
+        self.exit, self.preheader = b.new_block(), b.new_block()
         code.wiring |= self.model.wiring
 
     def run(self, start: Callable[[Key], Instruction]) -> None:
@@ -92,11 +98,20 @@ class _Lowering(GraphLowering):
     def unknown(self, *lost: Instruction) -> Instruction:
         return self.b.emit(Op.HAVOC, lost, self.b.node.label)
 
-    def take(self, edge: Edge) -> None:
-        if self.steered is not None and edge.counters.get(self.steered) == "reset":
-            blurred = {key: self.b.prim("blurred", value) for key, value in self.load(self.state).items()}
-            self.store(blurred, self.state, self.seen)
-        super().take(edge)
+    def entrance(self, loop: Loop) -> Block:
+        return self.preheader if self.entry and loop.name == self.entry.loop else super().entrance(loop)
+
+    def open(self, loop: Loop) -> None:
+        if self.entry and loop.name == self.entry.loop:
+            b = self.b
+            b.node = self.graph.nodes[loop.header]
+            b.start(self.preheader)
+            anything = {key: value for key, value in self.load(self.state).items() if key not in self.entry.kept}
+            for key, value in anything.items():
+                write = b.const(Write(key, self.channels[key], ""))
+                self.store({key: b.prim("entered", value, write)}, self.state, self.seen)
+            b.store(self.is_sent, b.prim("perhaps"))
+        super().open(loop)
 
     def node(self, node: Node) -> None:
         b, edges = self.b, self.graph.outgoing[node.id]
@@ -161,6 +176,7 @@ class _Lowering(GraphLowering):
     ) -> State:
         """Return the state with a node's update merged in."""
         b, found, action = self.b, dict(state), self.nodes[name]
+        repeated |= action.cached  # The cache may give what it wrote in any earlier state.
         for key, channel in self.channels.items():
             if channel.reducer in (Builtin.REMAINING_STEPS, Builtin.IS_LAST_STEP):
                 continue
@@ -209,7 +225,8 @@ class _Lowering(GraphLowering):
             return self.function(name, action, state, is_own=is_own)
 
         # A node that a cache answers for is not called, and one that a subgraph ends is not run to its end.
-        result = self.either(b.prim("perhaps"), self.unknown, run) if action.cached or action.escapes else run()
+        instead = self.unknown if action.escapes else lambda: b.const(None)
+        result = self.either(b.prim("perhaps"), instead, run) if action.cached or action.escapes else run()
         b.node = outer
         return result
 
@@ -328,6 +345,8 @@ class _Lowering(GraphLowering):
 
     def goto(self, source: str) -> Instruction:
         b, funcs = self.b, [action.func for action in self.nodes.values() if action.name == source]
+        if any(action.cached for action in self.nodes.values() if action.name == source):
+            return self.unknown()
         if all(func in (Builtin.TOOLS, Builtin.AGENT) for func in funcs):
             return b.emit(Op.CHOOSE, (), "goto")
         return b.prim("goto", b.load(self.result)) if all(isinstance(f, Known) for f in funcs) else self.unknown()

@@ -81,7 +81,7 @@ class StateCycle(Encoded):
     @cached_property
     def _restraint(self) -> Restraint:
         try:
-            return Restraints(self._usage, self.loop).find()
+            return Restraints(self._usage, self.graph, self.loop.name).find()
         except (TooCommon, TooFar):
             return Restraint()
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 
+from dataflow.analysis import limits
 from dataflow.analysis.checking.state_graphs.usage import Usage, key_read
 from dataflow.analysis.checking.wired_limits import comparisons_in
 from dataflow.analysis.facts import library
@@ -18,7 +20,7 @@ from dataflow.analysis.roles.dependence import name_of_place, place_of
 from dataflow.analysis.roles.passes import each_call_meets, name_of
 from dataflow.analysis.roles.spelling import names_a_count, names_a_limit
 from dataflow.analysis.rules.subject import Restraint
-from dataflow.graph import Kind, Loop, Node
+from dataflow.graph import Graph, Kind, Node
 from dataflow.graph.channels import Builtin, Decide, Update, model_of
 from dataflow.syntax.known import Known
 
@@ -26,10 +28,10 @@ from dataflow.syntax.known import Known
 class Restraints:
     """A router's tests are there to end a cycle. Most of a node's are not, so one of those must look like a cap."""
 
-    def __init__(self, usage: Usage, loop: Loop) -> None:
-        self._usage, self._graph, self._loop = usage, usage.graph, loop
+    def __init__(self, usage: Usage, graph: Graph, loop: str) -> None:
+        self._usage, self._graph, self._loop = usage, graph, graph.loops[loop]
         self._channels = model_of(usage.with_used_keys()).channels
-        self._nodes = [node for node in usage.graph.nodes.values() if loop.name in usage.graph.enclosing(node.loop)]
+        self._nodes = [node for node in graph.nodes.values() if loop in graph.enclosing(node.loop)]
 
     def find(self) -> Restraint:
         routers_first = sorted(self._nodes, key=lambda node: isinstance(node.action, Update))
@@ -53,12 +55,12 @@ class Restraints:
         return False
 
     def _limits(self, node: Node) -> Iterator[Instruction]:
-        is_a_router = not isinstance(node.action, Update)
-        for code in self._usage.code_of(node):
+        is_a_router, codes = not isinstance(node.action, Update), self._usage.code_of(node)
+        for code in codes:
             branches = [block.end.args[0] for block in code.blocks if block.end.op is Op.BRANCH]
             deciding = set(data_slice([*branches, *returns(code)]))
             for test in (test for test in comparisons_in(code) if test in deciding):
-                if self._is_a_limit(test) if is_a_router else self._looks_like_a_cap(test):
+                if self._is_a_limit(test) if is_a_router else self._looks_like_a_cap(test, is_own=code is codes[0]):
                     yield test
             for value in (test.args[0] for test in branches if is_prim(test, "truth")):
                 channel = self._channels.get(str(place_of(value)))
@@ -71,7 +73,7 @@ class Restraints:
 
     def _is_a_limit(self, test: Instruction) -> bool:
         is_of_emptiness = any(side.op is Op.CONST and side.data in (0, 1) for side in test.args)
-        for part in data_slice([test]):
+        for part in islice(data_slice([test]), limits.LIMITER_STEPS):
             if part.op is Op.CALL and name_of(part) in ("len", "sum") and part.args[1:]:
                 is_met = bool(self._keys_in(part.args[1]) & (self._drained if is_of_emptiness else self._resized))
             elif part.op is Op.CALL and not library.CLOCKS.isdisjoint(self._usage.program.calls.targets(part).externals):
@@ -90,16 +92,16 @@ class Restraints:
         is_by_name = any(names_a_count(name_of_place(place_of(key))) for key in keys if key.op is not Op.CONST)
         return is_by_name or (place is not None and place in self._counted)
 
-    def _looks_like_a_cap(self, test: Instruction) -> bool:
+    def _looks_like_a_cap(self, test: Instruction, *, is_own: bool) -> bool:
         texts = [side.text for side in test.args if side.op is not Op.CONST]
         is_named = any(names_a_limit(text) or names_a_count(text) for text in texts)
         numbers = [side.data for side in test.args if side.op is Op.CONST]
-        if not self._is_a_limit(test) or (test.data not in ORDERINGS and not (is_named and numbers != [0])):
+        if (test.data not in ORDERINGS and not (is_named and numbers != [0])) or not self._is_a_limit(test):
             return False
         is_of_a_length = any(name_of(part) == "len" for part in data_slice([test]) if part.op is Op.CALL)
         is_of_a_count = any(self._keys_in(side) & self._counted for side in test.args)
         # A count that is kept outside the state, and that only some calls test, is of something rare.
-        is_regular = is_of_a_count or each_call_meets(test.code, {test.block})
+        is_regular = is_of_a_count or (is_own and each_call_meets(test.code, {test.block}))
         return is_regular and (is_named or not is_of_a_length or is_of_a_count)
 
     @cached_property
@@ -140,7 +142,8 @@ class Restraints:
 
     def _keys_in(self, value: Instruction) -> set[object]:
         """Return the keys of the state that a value is computed from."""
-        names = (key_read(step) or (step.data if is_attribute(step) else None) for step in data_slice([value]))
+        near = islice(data_slice([value]), limits.SMALL_FUNCTION)
+        names = (key_read(step) or (step.data if is_attribute(step) else None) for step in near)
         return {name for name in names if name in self._channels}
 
 

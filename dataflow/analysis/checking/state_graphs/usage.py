@@ -22,13 +22,13 @@ from dataflow.syntax.known import Either, Function, Known, Method, Partial
 class Usage:
     def __init__(self, program: Program, roles: Roles, graph: Graph) -> None:
         self.program, self.roles, self.graph = program, roles, graph
-        self._codes: dict[str, list[Code]] = {}
+        self._codes: dict[int, list[Code]] = {}  # By action, which a peeled graph shares.
 
     def code_of(self, node: Node) -> list[Code]:
         """Return a node's or a router's functions, and then those that they plainly call."""
-        if node.id not in self._codes:
-            self._codes[node.id] = self._with_helpers(_parts(node.action))
-        return self._codes[node.id]
+        if id(node.action) not in self._codes:
+            self._codes[id(node.action)] = self._with_helpers(_parts(node.action))
+        return self._codes[id(node.action)]
 
     def _with_helpers(self, parts: Iterable[Known]) -> list[Code]:
         program, targets = self.program, Targets()
@@ -59,7 +59,9 @@ class Usage:
             is_a_sum = channel.reducer is not None and channel.kind in ("int", "float")
             if is_a_sum or channel.reducer in (Builtin.REMAINING_STEPS, Builtin.IS_LAST_STEP):
                 found.add(key)
-        return found
+            elif channel.kind in ("list", "dict", "set", "str"):
+                found.discard(key)
+        return found - {"messages"}
 
     def asks_a_person(self, node: Node) -> bool:
         return any(map(self.roles.is_a_person, _parts(node.action)))

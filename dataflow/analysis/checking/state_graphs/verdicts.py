@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from dataflow.analysis.checking.deciding import Decision, decide_loop
 from dataflow.analysis.checking.state_graphs.peeling import peel
+from dataflow.analysis.checking.state_graphs.restraints import Restraints
 from dataflow.analysis.checking.state_graphs.starts import usual_starts
 from dataflow.analysis.checking.state_graphs.usage import Usage
 from dataflow.analysis.cost.expressions import at_least, plus, show
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.logic.terms import FALSE
 from dataflow.analysis.lower.overlaps import schedule_of
-from dataflow.analysis.lower.state_graphs import lower_state_graph
+from dataflow.analysis.lower.state_graphs import Entry, lower_state_graph
 from dataflow.analysis.roles.spelling import names_a_limit
 from dataflow.analysis.verdicts import Outcome
 from dataflow.graph import Graph
@@ -32,39 +34,39 @@ def decide_cycles(program: Program, usage: Usage) -> dict[str, Decision]:
 class _Prover:
     def __init__(self, program: Program, usage: Usage) -> None:
         self._program, self._usage = program, usage
-        self._lowered: dict[Graph, Program] = {}
+        self._lowered: dict[tuple[Graph, Entry | None], Program] = {}
 
     def decide(self, graph: Graph, name: str) -> Decision:
-        found = self._once(graph, name)
-        if found.outcome.verdict == "unknown" and not found.is_faulty and (focused := _focused(graph, self._usage)):
-            closer = self._once(focused, name)
-            if closer.outcome.verdict in ("bounded", "conditional"):
-                graph, found = focused, closer
-        outcome = found.outcome
+        entry = Entry(name) if model_of(graph).is_steered else None
+        found = self._once(graph, name, entry)
+        if found.outcome.verdict == "unknown" and not found.is_faulty:
+            for coarser, coarser_entry in _coarser(graph, name, self._usage):
+                other = self._once(coarser, name, entry or coarser_entry)
+                if other.outcome.verdict in ("bounded", "conditional"):
+                    graph, entry, found = coarser, entry or coarser_entry, other
+                    break
         # That the visible calls never enter a cycle, or fail in its first pass, says nothing of the cycle.
-        if model_of(graph).starts and outcome.verdict == "bounded" and not _comes_round(outcome):
+        if model_of(graph).starts and found.outcome.verdict == "bounded" and not _comes_round(found.outcome):
             graph = _with_starts(graph, ())
-            found = self._once(graph, name)
-        return self._from_usual_starts(graph, name, found)
+            found = self._once(graph, name, entry)
+        return self._from_usual_starts(graph, name, entry, found)
 
-    def _once(self, graph: Graph, name: str) -> Decision:
-        is_steered = model_of(graph).is_steered
-        if is_steered or graph not in self._lowered:
-            self._lowered[graph] = self._program.with_graph(lower_state_graph(graph, name if is_steered else None))
-        program = self._lowered[graph]
+    def _once(self, graph: Graph, name: str, entry: Entry | None) -> Decision:
+        if (graph, entry) not in self._lowered:
+            self._lowered[graph, entry] = self._program.with_graph(lower_state_graph(graph, entry))
+        program = self._lowered[graph, entry]
         code = program.tracer.graph
         assert code is not None
-        return decide_loop(
-            program, code, next(one for one in code.body.loops if one.name == name), matters=lambda: True
-        )
+        loop = next(one for one in code.body.loops if one.name == name)
+        return decide_loop(program, code, loop, matters=lambda: True)
 
-    def _from_usual_starts(self, graph: Graph, name: str, general: Decision) -> Decision:
+    def _from_usual_starts(self, graph: Graph, name: str, entry: Entry | None, general: Decision) -> Decision:
         """Put a bound for the usual start of its counters in the place of one that names them. The proof is for any."""
         outcome, model = general.outcome, model_of(graph)
         if outcome.verdict != "bounded" or outcome.proof is None or isinstance(outcome.bound, int) or model.is_steered:
             return general
         starts, claims = usual_starts(self._usage, model, outcome.proof)
-        usual = self._once(_with_starts(graph, starts), name).outcome if starts else None
+        usual = self._once(_with_starts(graph, starts), name, entry).outcome if starts else None
         if usual is None or usual.verdict != "bounded" or usual.bound is None or not _comes_round(usual):
             return general
         assumes = list(dict.fromkeys([*outcome.assumes, *usual.assumes, *claims]))
@@ -72,16 +74,19 @@ class _Prover:
         return general._replace(outcome=replace(outcome, bound=usual.bound, assumes=assumes, remark=remark))
 
 
-def _focused(graph: Graph, usage: Usage) -> Graph | None:
-    """Return the graph with only its numbers and flags followed: what has no bearing on a cap can swamp a proof."""
+def _coarser(graph: Graph, name: str, usage: Usage) -> Iterator[tuple[Graph, Entry]]:
+    """Yield the graph with nothing known of what comes before a cycle, and with only its numbers and flags followed.
+
+    What has no bearing on a cap can swamp the search for a proof.
+    """
     model = model_of(graph)
     counts = {key for key in model.channels if key in usage.counted}
     kept = counts | {key for key, channel in model.channels.items() if channel.kind in ("int", "float", "bool")}
     kept |= {key for key, channel in model.channels.items() if channel.guessed and names_a_limit(key)}
-    if not counts or kept == model.channels.keys() or model.is_one_value:
-        return None
-    channels = {key: one if key in kept else one._replace(reducer=Builtin.OPAQUE) for key, one in model.channels.items()}
-    return replace(graph, context=model._replace(channels=channels))
+    if counts and kept != model.channels.keys() and not model.is_one_value and Restraints(usage, graph, name).find().limit:
+        yield graph, Entry(name)
+        opaque = {key: one._replace(reducer=Builtin.OPAQUE) for key, one in model.channels.items() if key not in kept}
+        yield replace(graph, context=model._replace(channels={**model.channels, **opaque})), Entry(name, frozenset(kept))
 
 
 def _with_starts(graph: Graph, starts: tuple[Start, ...]) -> Graph:

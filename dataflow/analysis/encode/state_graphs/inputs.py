@@ -55,16 +55,21 @@ def _among_starts(e: Encoding, site: Site, key: str, channel: Channel, otherwise
 
 
 def _given(e: Encoding, site: Site, label: str, channel: Channel) -> Symbol:
-    kind, things = channel.kind, _declared(e, channel)
+    found = e.symbol(Role.GIVEN, None, site.instruction, _declared(e, channel))
+    found.label = e.named[found] = label
+    return as_declared(e, found, channel)
+
+
+def as_declared(e: Encoding, value: Symbol, channel: Channel) -> Symbol:
+    """Give a new value the type that its channel is declared with."""
+    kind = channel.kind
     if kind == "int" and isinstance(getattr(channel.default, "value", 0), float):
         kind = "float"
-    found = e.symbol(Role.GIVEN, None, site.instruction, things)
-    found.label = e.named[found] = label
     if kind is not None and not channel.guessed:
-        may_lack = () if channel.has_a_start else ("NoneType", "_Absent")
-        may_lack = may_lack[: 1 if model_in(e).view.style in ("attributes", "model") else 2]
-        found.shape = Shape(frozenset({kind, *may_lack}), Sort.REAL if kind == "float" else Sort.INT)
-    return found
+        types = {kind} if channel.has_a_start else {kind, "NoneType"}
+        types |= {"_Absent"} if "keys" in model_in(e).styles and not channel.has_a_start else set()
+        value.shape = Shape(frozenset(types), Sort.REAL if kind == "float" else Sort.INT)
+    return value
 
 
 def _declared(e: Encoding, channel: Channel) -> Things:
@@ -77,7 +82,8 @@ def _started(e: Encoding, site: Site, start: Start, key: str, channel: Channel) 
     """Return what a call gives a key, and note that a proof which reads it rests on that."""
     if channel.reducer not in (None, Builtin.ADD, Builtin.MESSAGES):
         return None
-    known, found = start.values.get(key), None
+    known = start.values.get(key)
+    found: Value | None = None
     if known is None and key in start.absent:
         if channel.has_a_start:
             known = {"int": Constant(0), "list": Constant(())}.get(channel.kind or "")

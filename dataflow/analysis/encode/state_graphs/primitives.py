@@ -31,6 +31,8 @@ def primitive(e: Encoding, site: Site) -> Value:
             return reducers.updated(e, site)
         case "copied":
             return copies.copied(e, e.operand(site, 0), site)
+        case "entered":
+            return inputs.as_declared(e, e.widened(site), step.args[1].data.channel)
         case "goto":
             return routes.goto(e, e.operand(site, 0), site)
         case "target":

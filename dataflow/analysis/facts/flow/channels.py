@@ -11,18 +11,20 @@ from dataflow.analysis.ir.channels import StateGraphCode
 from dataflow.analysis.ir.ops import Code
 from dataflow.graph.channels import Builtin
 
-_WIRING = ("add_node", "add_sequence", "add_conditional_edges", "set_conditional_entry_point")
+_WIRING = ("add_node", "add_sequence", "add_conditional_edges", "set_conditional_entry_point", "RunnableLambda", "RunnableCallable")
+_PASSING = ("copied", "blurred", "entered", "updated")  # These may give their first operand.
 _CALLABLES = ("", "node", "nodes", "action", "path")  # The arguments of those that LangGraph calls as the ir does.
 
 
 def only_wires(site: Instruction) -> bool:
     """Whether a call only decorates a function or adds it to a graph, whose runs have snapshots of their own."""
-    return is_a_decorator(site) or (site.op is Op.CALL and is_attribute(site.args[0]) and site.args[0].data in _WIRING)
+    callee = site.args[0].data if site.op is Op.CALL else None
+    return is_a_decorator(site) or getattr(callee, "name", callee) in _WIRING
 
 
 def go_forth(search: Search, value: Instruction, user: Instruction, hold: Hold) -> None:
     name, args = user.data, user.args
-    if name in ("copied", "blurred") or (name == "updated" and args[0] is value):
+    if name in _PASSING and args[0] is value:
         search.forth(user, hold)
     if (name == "updated" and args[1] is value) or name == "input":
         key = args[2].data.key if name == "updated" else args[0].data
@@ -42,7 +44,7 @@ def go_back(search: Search, value: Instruction, hold: Hold) -> None:
     if not hold.path:
         search.found.origins[value] = None
     search.found.is_given |= name in ("input", "setting")
-    if name in ("copied", "blurred", "updated"):
+    if name in _PASSING:
         search.back(args[0], hold)
     if name == "updated" and (hold.path or not _makes_a_list(value)):
         key, owners = args[2].data.key, search.resolver.things(args[1])
