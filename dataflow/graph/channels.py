@@ -44,6 +44,7 @@ class Channel(NamedTuple):
     default: Any = None
     declared: Any = None
     guessed: bool = False
+    fallbacks: tuple[int, ...] = ()  # What `state.get` is told to give while it is missing.
 
     @property
     def has_a_start(self) -> bool:

@@ -246,9 +246,11 @@ def _is_a_sum(value: Value) -> bool:
 
 def _is_given(value: Value, *wanted: str) -> bool:
     """What a caller gives has the type that the code uses it as. What the loop assigns must be of a `wanted` one."""
+    if type(value) is Head and value.is_pending:
+        return False
     if type(value) is Head:
         sources = (arm for start in (value.entry, value.next) for arm in arms(start) if arm is not value)
-        return not value.is_pending and all(
+        return all(
             (type(arm) is Symbol and arm.role is Role.GIVEN) or is_surely(arm, *wanted, "NoneType") or _is_a_sum(arm)
             for arm in sources
         )

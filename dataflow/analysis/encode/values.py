@@ -472,7 +472,7 @@ def is_outside(
     With `is_new`, only an answer that is got at such a point counts.
     """
     for arm in arms(value):
-        if type(arm) is Head and arm not in visiting:
+        if type(arm) is Head and arm not in visiting and not arm.is_pending:
             others = [one for one in arms(arm.next) if one is not arm and type(one) is not Const]
             if others and all(is_outside(one, is_new, visiting | {arm}) for one in others):
                 return True

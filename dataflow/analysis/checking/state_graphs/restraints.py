@@ -30,7 +30,7 @@ class Restraints:
 
     def __init__(self, usage: Usage, graph: Graph, loop: str) -> None:
         self._usage, self._graph, self._loop = usage, graph, graph.loops[loop]
-        self._channels = model_of(usage.with_used_keys()).channels
+        self._channels = model_of(usage.completed).channels
         self._nodes = [node for node in graph.nodes.values() if loop in graph.enclosing(node.loop)]
 
     def find(self) -> Restraint:

@@ -71,15 +71,19 @@ class Usage:
         ends = ((node, b.end) for node in self.graph.nodes.values() for c in self.code_of(node) for b in c.blocks)
         return {node.id for node, end in ends if end.op is Op.RAISE and is_deliberate(end)}
 
-    def with_used_keys(self) -> Graph:
-        """Return the graph with a channel for each key that its code reads, if its schema cannot be seen in full."""
-        model = model_of(self.graph)
-        if model.closed:
-            return self.graph
-        read = {key for code in self.codes for step in code.instructions if (key := key_read(step)) is not None}
-        used = {key: Channel(guessed=True) for key in sorted(read)}
-        used["messages"] = Channel(Builtin.MESSAGES, "list", guessed=True)
-        return replace(self.graph, context=model._replace(channels={**used, **model.channels}))
+    @cached_property
+    def completed(self) -> Graph:
+        """The graph with each key's fallbacks, and with the keys that its code reads if its schema cannot be seen."""
+        model, channels = model_of(self.graph), dict(model_of(self.graph).channels)
+        if not model.closed and not model.is_one_value:
+            channels.setdefault("messages", Channel(Builtin.MESSAGES, "list", guessed=True))
+        for step in (step for code in self.codes for step in code.instructions):
+            key = key_read(step)
+            if key is not None and (key in channels or not model.closed):
+                channel = channels.setdefault(key, Channel(guessed=True))
+                given = [one.data for one in step.args[2:] if one.op is Op.CONST and type(one.data) is int]
+                channels[key] = channel._replace(fallbacks=tuple(dict.fromkeys([*channel.fallbacks, *given])))
+        return replace(self.graph, context=model._replace(channels=channels))
 
 
 def key_read(step: Instruction) -> str | None:

@@ -9,20 +9,21 @@ from dataflow.analysis.checking.deciding import Decision, decide_loop
 from dataflow.analysis.checking.state_graphs.peeling import peel
 from dataflow.analysis.checking.state_graphs.restraints import Restraints
 from dataflow.analysis.checking.state_graphs.starts import usual_starts
-from dataflow.analysis.checking.state_graphs.usage import Usage
+from dataflow.analysis.checking.state_graphs.usage import Usage, key_read
 from dataflow.analysis.cost.expressions import at_least, plus, show
 from dataflow.analysis.facts.program import Program
+from dataflow.analysis.ir.chains import is_attribute
 from dataflow.analysis.logic.terms import FALSE
 from dataflow.analysis.lower.overlaps import schedule_of
 from dataflow.analysis.lower.state_graphs import Entry, lower_state_graph
 from dataflow.analysis.roles.spelling import names_a_limit
 from dataflow.analysis.verdicts import Outcome
-from dataflow.graph import Graph
+from dataflow.graph import Graph, Kind
 from dataflow.graph.channels import Builtin, Start, model_of, updates
 
 
 def decide_cycles(program: Program, usage: Usage) -> dict[str, Decision]:
-    graph = usage.with_used_keys()
+    graph = usage.completed
     prover = _Prover(program, usage)
     found = {name: prover.decide(graph, name) for name in graph.loops}
     for name in () if model_of(graph).gaps else graph.loops:
@@ -75,18 +76,22 @@ class _Prover:
 
 
 def _coarser(graph: Graph, name: str, usage: Usage) -> Iterator[tuple[Graph, Entry]]:
-    """Yield the graph with nothing known of what comes before a cycle, and with only its numbers and flags followed.
+    """Yield the graph with fewer keys followed: its numbers and what the cycle's routers read, and then its numbers.
 
-    What has no bearing on a cap can swamp the search for a proof.
+    What has no bearing on a cap can swamp the search for a proof, and so can what comes before the cycle.
     """
     model = model_of(graph)
     counts = {key for key in model.channels if key in usage.counted}
-    kept = counts | {key for key, channel in model.channels.items() if channel.kind in ("int", "float", "bool")}
-    kept |= {key for key, channel in model.channels.items() if channel.guessed and names_a_limit(key)}
-    if counts and kept != model.channels.keys() and not model.is_one_value and Restraints(usage, graph, name).find().limit:
-        yield graph, Entry(name)
+    if not counts or model.is_one_value or not Restraints(usage, graph, name).find().limit:
+        return
+    numbers = counts | {key for key, channel in model.channels.items() if channel.kind in ("int", "float")}
+    numbers |= {key for key, channel in model.channels.items() if channel.guessed and names_a_limit(key)}
+    routers = (node for node in graph.nodes.values() if node.kind is Kind.SWITCH and name in graph.enclosing(node.loop))
+    steps = (step for node in routers for code in usage.code_of(node) for step in code.instructions)
+    tested = {key_read(step) or step.data for step in steps if key_read(step) or is_attribute(step)}
+    for kept, entry in ((numbers | tested, Entry(name, frozenset(numbers))), (numbers, Entry(name))):
         opaque = {key: one._replace(reducer=Builtin.OPAQUE) for key, one in model.channels.items() if key not in kept}
-        yield replace(graph, context=model._replace(channels={**model.channels, **opaque})), Entry(name, frozenset(kept))
+        yield replace(graph, context=model._replace(channels={**model.channels, **opaque})), entry
 
 
 def _with_starts(graph: Graph, starts: tuple[Start, ...]) -> Graph:

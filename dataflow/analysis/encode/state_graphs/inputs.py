@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataflow.analysis.encode.encoding import Encoding
 from dataflow.analysis.encode.frames import Site
-from dataflow.analysis.encode.values import ABSENT, Const, Number, Shape, Symbol, Value, amount, choice
+from dataflow.analysis.encode.values import ABSENT, Const, Number, Shape, Symbol, Value, amount, choice, tag
 from dataflow.analysis.facts.things import ANYTHING, Things, builtin
 from dataflow.analysis.facts.writers import LENGTH, Field
 from dataflow.analysis.ir.channels import StateGraphCode
-from dataflow.analysis.logic.relation import Role
-from dataflow.analysis.logic.terms import Sort, add, number
+from dataflow.analysis.logic.relation import ABSENT_TAG, Role
+from dataflow.analysis.logic.terms import Sort, add, eq, number
 from dataflow.analysis.lower.python import code_of
 from dataflow.graph.channels import RESUMED_STEPS, Builtin, Channel, Start, StateModel
 from dataflow.syntax.known import Constant
@@ -33,7 +33,10 @@ def start_of(e: Encoding, site: Site, key: str | None) -> Value:
             add(amount(_given(e, site, "recursion_limit", Channel(Builtin.ADD, "int"))), number(RESUMED_STEPS))
         )
     label = f"input.{key}" if model.view.style in ("attributes", "model") else f"input[{key!r}]"
-    return _among_starts(e, site, key, channel, _given(e, site, label, channel))
+    given = _given(e, site, label, channel)
+    for default in channel.fallbacks if "keys" in model.styles else ():
+        e.named[choice(eq(tag(given), ABSENT_TAG), Const(default), given)] = f"input.get({key!r}, {default})"
+    return _among_starts(e, site, key, channel, given)
 
 
 def _item(e: Encoding, site: Site, field: Field) -> Value | None:

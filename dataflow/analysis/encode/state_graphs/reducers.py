@@ -34,7 +34,7 @@ from dataflow.analysis.ir import ITEM, Code, Instruction, Op
 from dataflow.analysis.ir.chains import per_code
 from dataflow.analysis.ir.channels import Write
 from dataflow.analysis.logic.relation import Role
-from dataflow.analysis.logic.terms import FALSE, ZERO, Sort, Term, add, ite, le, number
+from dataflow.analysis.logic.terms import FALSE, TRUE, ZERO, Sort, Term, add, ite, le, number
 from dataflow.graph.channels import Builtin
 
 _LAST = Field("item", -1)
@@ -50,11 +50,10 @@ def updated(e: Encoding, site: Site) -> Value:
         return e.operand(site, 0)
     if write.repeated:
         return _repeatedly(e, site, write, present)
-    condition = is_there(new)
     merged = present if channel.reducer is None else _reduced(e, site, write, present)
-    return (
-        merged if condition.op == "const" and condition is not FALSE else choice(condition, merged, e.operand(site, 0))
-    )
+    if all(is_there(arm) is TRUE for arm in arms(new)):
+        return merged
+    return choice(lambda: is_there(new), merged, e.operand(site, 0))
 
 
 def _may_overwrite(e: Encoding, new: Value) -> bool:

@@ -24,7 +24,7 @@ from dataflow.analysis.facts.things import ANYTHING, Thing, builtin
 from dataflow.analysis.facts.writers import Field
 from dataflow.analysis.ir import ITEM, Instruction, Op
 from dataflow.analysis.ir.chains import users
-from dataflow.analysis.logic.relation import ABSENT_TAG, NONE_TAG, Role
+from dataflow.analysis.logic.relation import ABSENT_TAG, NONE_TAG, Role, Var
 from dataflow.analysis.logic.terms import TRUE, Term, and_, eq, not_
 
 
@@ -54,10 +54,11 @@ def is_there(value: Value) -> Term:
 
     def leaf(arm: Value) -> Term:
         source = arm.source if type(arm) is Symbol else None
-        is_computed = source is not None and source.code.kind != "graph" and source.data is not ITEM
-        return (
-            TRUE if is_computed or (source is not None and source.op is Op.CHOOSE) else not_(eq(tag(arm), ABSENT_TAG))
-        )
+        if source is None or source.data is ITEM or (source.code.kind == "graph" and source.op is not Op.CHOOSE):
+            return not_(eq(tag(arm), ABSENT_TAG))
+        if source.op is Op.CALL and isinstance(kind := tag(arm), Var):  # So a later `key in state` knows it too.
+            kind.facts = and_(kind.facts, not_(eq(kind, ABSENT_TAG)))
+        return TRUE
 
     return project(value, leaf)
 
