@@ -10,7 +10,7 @@ from dataflow.analysis.checking.state_graphs.peeling import peel
 from dataflow.analysis.checking.state_graphs.restraints import Restraints
 from dataflow.analysis.checking.state_graphs.starts import usual_starts
 from dataflow.analysis.checking.state_graphs.usage import Usage, key_read
-from dataflow.analysis.cost.expressions import at_least, plus, show
+from dataflow.analysis.cost.expressions import at_least, plus, reported, show
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.ir.chains import is_attribute
 from dataflow.analysis.logic.terms import FALSE
@@ -40,12 +40,12 @@ class _Prover:
     def decide(self, graph: Graph, name: str) -> Decision:
         entry = Entry(name) if model_of(graph).is_steered else None
         found = self._once(graph, name, entry)
-        if found.outcome.verdict == "unknown" and not found.is_faulty:
-            for coarser, coarser_entry in _coarser(graph, name, self._usage):
-                other = self._once(coarser, name, entry or coarser_entry)
-                if other.outcome.verdict in ("bounded", "conditional"):
-                    graph, entry, found = coarser, entry or coarser_entry, other
-                    break
+        is_wanting = found.outcome.verdict == "unknown" or _needless_claims(found.outcome)
+        for coarser, coarser_entry in _coarser(graph, name, self._usage) if is_wanting and not found.is_faulty else ():
+            other = self._once(coarser, name, entry or coarser_entry)
+            if _is_better(other.outcome, found.outcome):
+                graph, entry, found = coarser, entry or coarser_entry, other
+                break
         # That the visible calls never enter a cycle, or fail in its first pass, says nothing of the cycle.
         if model_of(graph).starts and found.outcome.verdict == "bounded" and not _comes_round(found.outcome):
             graph = _with_starts(graph, ())
@@ -75,8 +75,20 @@ class _Prover:
         return general._replace(outcome=replace(outcome, bound=usual.bound, assumes=assumes, remark=remark))
 
 
+def _needless_claims(outcome: Outcome) -> int:
+    """Return how many of a proof's assumptions may be about what merely lay in its way."""
+    return sum(" starts as " not in claim for claim in outcome.assumes) if outcome.verdict == "bounded" else 0
+
+
+def _is_better(other: Outcome, outcome: Outcome) -> bool:
+    if outcome.verdict == "unknown":
+        return other.verdict in ("bounded", "conditional")
+    is_the_same = other.verdict == "bounded" and reported(other.bound) == reported(outcome.bound)
+    return is_the_same and _needless_claims(other) < _needless_claims(outcome)
+
+
 def _coarser(graph: Graph, name: str, usage: Usage) -> Iterator[tuple[Graph, Entry]]:
-    """Yield the graph with fewer keys followed: its numbers and what the cycle's routers read, and then its numbers.
+    """Yield the graph with fewer keys followed: its numbers, and those with what the cycle's routers read.
 
     What has no bearing on a cap can swamp the search for a proof, and so can what comes before the cycle.
     """
@@ -89,7 +101,8 @@ def _coarser(graph: Graph, name: str, usage: Usage) -> Iterator[tuple[Graph, Ent
     routers = (node for node in graph.nodes.values() if node.kind is Kind.SWITCH and name in graph.enclosing(node.loop))
     steps = (step for node in routers for code in usage.code_of(node) for step in code.instructions)
     tested = {key_read(step) or step.data for step in steps if key_read(step) or is_attribute(step)}
-    for kept, entry in ((numbers | tested, Entry(name, frozenset(numbers))), (numbers, Entry(name))):
+    known = Entry(name, frozenset(numbers))
+    for kept, entry in ((numbers, known), (numbers | tested, known), (numbers, Entry(name))):
         opaque = {key: one._replace(reducer=Builtin.OPAQUE) for key, one in model.channels.items() if key not in kept}
         yield replace(graph, context=model._replace(channels={**model.channels, **opaque})), entry
 

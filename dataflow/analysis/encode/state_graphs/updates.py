@@ -16,6 +16,7 @@ from dataflow.analysis.encode.values import (
     each,
     is_only,
     is_outside,
+    is_surely,
     project,
     tag,
 )
@@ -68,6 +69,8 @@ def written(e: Encoding, result: Value, key: str | None, site: Site, *, is_a_cou
 
     def leaf(arm: Value) -> Value:
         made = made_as(e, arm)
+        if isinstance(made, Command) and key is None:  # It names channels, and such a state has none.
+            return ABSENT if is_surely(made.update(), "dict", "NoneType") else unknown(e, site)
         if isinstance(made, Command):
             return written(e, made.update(), key, site, is_a_count=is_a_count)
         if made is not None or (type(arm) is Const and arm.value is None):
