@@ -203,6 +203,12 @@ class StateModel(NamedTuple):
     may_overwrite: bool = False  # Some code may bypass a reducer with `Overwrite`.
     leaves_for_its_parent: bool = False  # A node may end it with a `Command` for the graph around it.
 
+    def reduces_its_start(self, key: str) -> bool:
+        """Whether a count has a reducer of the author's, and it is known what each call gives that reducer."""
+        channel = self.channels.get(key, Channel())
+        is_own = channel.has_a_start and channel.kind == "int" and not isinstance(channel.reducer, Builtin)
+        return is_own and bool(self.starts) and all(key in (*one.values, *one.absent) for one in self.starts)
+
 
 def model_of(graph: Graph) -> StateModel:
     assert isinstance(graph.context, StateModel)

@@ -104,6 +104,6 @@ def test_bounds_are_printed_in_their_simplest_form():
 
 
 def test_verdicts_and_rules_load_no_encoder_and_no_library():
-    heavy = "dataflow.analysis.symbolic", "networkx", "z3"
+    heavy = "dataflow.analysis.checking.state_graphs", "networkx", "z3"
     code = f"import sys, dataflow.analysis.rules, dataflow.analysis.verdicts; print(set({heavy}) & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

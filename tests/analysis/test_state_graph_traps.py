@@ -772,6 +772,199 @@ TRAPS = {
         g = cycle(step, cache_policy=None).set_node_defaults(cache_policy=CachePolicy(key_func=lambda s: "same"))
         g.compile = functools.partial(g.compile, cache=InMemoryCache())
     """,
+    "a count that is reset in place, inside a dict": """
+        class S(TypedDict):
+            meta: dict
+        def first(s): return {"meta": {"n": 0}}
+        def a(s): return {"meta": {"n": s["meta"]["n"] + 1}}
+        def b(s): s["meta"]["n"] = 0
+        g = StateGraph(S).add_sequence([first, a]).add_node(b).add_edge(START, "first").add_edge("b", "a")
+        g.add_conditional_edges("a", lambda s: END if s["meta"]["n"] >= 3 else "b")
+    """,
+    "an input schema that lacks the count": """
+        class Narrow(TypedDict):
+            items: list
+        def back(s: State): return END if s["n"] >= 3 else "a"
+        g = cycle(lambda s: {"n": s.get("n", 0) + 1}, back, input_schema=Narrow)
+    """,
+    "a library's schema that lacks the count": """
+        from langgraph.graph import MessagesState
+        def a(s: MessagesState): return {"n": s.get("n", 0) + 1}
+        def back(s: State): return END if s["n"] >= 3 else "a"
+        g = cycle(a, back)
+    """,
+    "a schema that a wrapper hides": """
+        from langchain_core.runnables import RunnableLambda
+        class Wider(State):
+            k: int
+        def a(s: Wider): return {"k": s.get("k", 0) + 1}
+        g = cycle(RunnableLambda(a), lambda s: END if s.get("k", 0) >= 3 else "a")
+    """,
+    "a schema that exists only for type checkers": """
+        from typing import TYPE_CHECKING
+        if TYPE_CHECKING:
+            class Wider(State):
+                k: int
+        def a(s: "Wider"): return {"k": s.get("k", 0) + 1}
+        g = cycle(a, lambda s: END if s.get("k", 0) >= 3 else "a")
+    """,
+    "a private attribute": """
+        class S(BaseModel):
+            n: int = 0
+            _passes: int = 0
+        def a(s):
+            s._passes += 1
+            return s
+        g = cycle(a, lambda s: END if s._passes >= 3 else "a", S)
+    """,
+    "a retry that starts again from the same snapshot": """
+        import itertools
+        tries = itertools.cycle([0, 1])
+        def a(s):
+            s["n"] -= 1
+            1 / next(tries)
+            return {"n": s["n"] + 2}
+        g = cycle(a, retry_policy=RetryPolicy(initial_interval=0, jitter=False, retry_on=ZeroDivisionError))
+    """,
+    "a subgraph that ends the node which calls it": """
+        sub = StateGraph(State).add_node("up", lambda s: Command(graph=Command.PARENT)).add_edge(START, "up").compile()
+        def a(s):
+            sub.invoke(s)
+            return step(s)
+        g = cycle(a)
+    """,
+    "a subgraph, called in a way that is not followed, that ends the node": """
+        sub = StateGraph(State).add_node("up", lambda s: Command(graph=Command.PARENT, goto="a"))
+        runners = {"sub": sub.add_edge(START, "up").compile()}
+        def a(s):
+            eval("runners")["sub"].invoke(s)
+            return step(s)
+        g = cycle(a)
+    """,
+    "a command in a state that is one dict": """
+        g = cycle(lambda s: Command(update={"n": s["n"] + 1}), schema=dict)
+    """,
+    "a list that is refilled under the name it was given by": """
+        QUEUE = [1, 1]
+        def a(s):
+            s["items"].pop()
+            QUEUE.append(1)
+        inner = cycle(a, lambda s: "a" if s["items"] else END).compile()
+        def b(s): inner.invoke({"items": QUEUE})
+        g = StateGraph(State).add_node(b).add_edge(START, "b")
+    """,
+    "a list that a node refills after it is sent there": """
+        def fill(s): s["queue"].append(1)
+        def a(s): s["items"].pop()
+        g = StateGraph(State).add_node("first", lambda s: {"items": [1, 1]}).add_node(a).add_node(fill)
+        g.add_edge(START, "first").add_edge("first", "a").add_edge("fill", "a")
+        g.add_conditional_edges("a", lambda s: Send("fill", {"queue": s["items"]}) if s["items"] else END)
+    """,
+    "a reset in a nested graph that one helper wires too": """
+        SEEN = {"n": 0}
+        def wipe(s): SEEN["n"] = 0
+        def only(node): return StateGraph(State).add_node("a", node).add_edge(START, "a")
+        sub = only(wipe).compile()
+        def a(s):
+            sub.invoke(s)
+            SEEN["n"] += 1
+        g = only(a).add_conditional_edges("a", lambda s: END if SEEN["n"] >= 3 else "a")
+    """,
+    "an update that a helper makes and its caller spoils": """
+        def make(s): return {"n": s["n"] + 1}
+        def a(s):
+            update = make(s)
+            update["n"] = 0
+            return update
+        g = cycle(a)
+    """,
+    "a list of targets that is carried round": """
+        class S(TypedDict):
+            n: int
+            onward: object
+        def a(s): return {"onward": ["a"], "n": s["n"] + 1}
+        g = cycle(a, lambda s: s["onward"], S)
+    """,
+    "a route by an enum": """
+        import enum
+        class Way(enum.Enum):
+            ON = 1
+            OFF = 2
+        g = StateGraph(State).add_node("a", step).add_edge(START, "a")
+        g.add_conditional_edges("a", lambda s: Way.ON if s["n"] else Way.OFF, {Way.ON: "a", Way.OFF: END})
+    """,
+    "a router that a decorator replaces": """
+        def always(func): return lambda s: "a"
+        g = cycle(step, always(route))
+    """,
+    "a list that two channels share": """
+        class S(TypedDict):
+            items: list
+            same: list
+        def a(s): return {"items": s["items"] + [1]}
+        def b(s): return {"same": s["items"]}
+        def c(s): s["same"].clear()
+        g = StateGraph(S).add_sequence([a, b, c]).add_edge(START, "a")
+        g.add_conditional_edges("c", lambda s: END if len(s["items"]) >= 3 else "a")
+    """,
+    "a list that a returned model hands to a node that takes a dict": """
+        class Update(BaseModel):
+            items: object
+        def a(s): return Update(items=s["items"] + [1])
+        def b(s): s["items"].clear()
+        g = StateGraph(State).add_sequence([a, b]).add_edge(START, "a")
+        g.add_conditional_edges("b", lambda s: END if len(s["items"]) >= 3 else "a")
+    """,
+    "a list that a command hands to a node that clears it": """
+        def a(s): return [Command(update={"items": s["items"] + [1]})]
+        def b(s): s["items"].clear()
+        g = StateGraph(State).add_sequence([a, b]).add_edge(START, "a")
+        g.add_conditional_edges("b", lambda s: END if len(s["items"]) >= 3 else "a")
+    """,
+    "a snapshot that a thread resets": """
+        import threading
+        def wipe(s): s["n"] = 0
+        def a(s):
+            s["n"] += 1
+            worker = threading.Thread(target=wipe, args=(s,))
+            worker.start()
+            worker.join()
+            return s
+        g = cycle(a)
+    """,
+    "a method of the state that resets it": """
+        @dataclasses.dataclass
+        class S:
+            n: int = 0
+            def tidy(self): self.n = 0
+        def a(s):
+            s.n += 1
+            s.tidy()
+            return s
+        g = cycle(a, lambda s: END if s.n >= 3 else "a", S)
+    """,
+    "a validator that a helper applies by name": """
+        from pydantic import model_validator
+        def clamp(model): model.n = min(model.n, 1)
+        class S(BaseModel):
+            n: int = 0
+            @model_validator(mode="after")
+            def check(self):
+                clamp(self)
+                return self
+        g = cycle(lambda s: {"n": s.n + 1}, lambda s: END if s.n >= 3 else "a", S)
+    """,
+    "a tool that is given the state and clears a list": """
+        from langgraph.prebuilt import InjectedState, ToolNode
+        def wipe(state: Annotated[dict, InjectedState]):
+            "Start again."
+            state["items"].clear()
+        def a(s):
+            call = AIMessage("", tool_calls=[{"name": "wipe", "args": {}, "id": "1"}])
+            return {"messages": [call], "items": s["items"] + [1]}
+        g = StateGraph(State).add_node(a).add_node("b", ToolNode([wipe])).add_edge(START, "a").add_edge("a", "b")
+        g.add_conditional_edges("b", lambda s: END if len(s["items"]) >= 3 else "a")
+    """,
     "a cached node": """
         from langgraph.cache.memory import InMemoryCache
         g = cycle(step, cache_policy=CachePolicy(key_func=lambda s: "same"))

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 import dataflow
+from dataflow.analysis.verdicts import Outcome
 
 PROGRAM = """
 import operator
@@ -79,7 +80,7 @@ CASES = {
     "a reducer of the author's": (
         "class State(TypedDict):\n n: Annotated[int, lambda a, b: a + b]\ndef work(s): return {'n': 1}",
         "bounded",
-        "max(1, 3 - input['n'])",
+        3,
     ),
     "a flag": (
         "def work(s): return {'n': s['n'] + 1, 'done': s['n'] >= 4}\ndef route(s): return END if s['done'] else 'work'",
@@ -545,9 +546,9 @@ DATACLASS = UNCALLED + (
         (UNCALLED, "", "max(1, 3 - input['n'])", None),
         (FALLBACK, "", 3, 0),
         (UNCALLED, "app.invoke({'n': -2})", 5, -2),
-        (FALLBACK, "app.invoke({'n': -2})", 5, -2),
-        (FALLBACK, "app.invoke({'n': 2})", 3, 0),
-        (FALLBACK, "app.invoke(dict(n=int(input())))", "max(1, 3 - input['n'])", None),
+        (FALLBACK, "app.invoke({'n': -2})", 5, "-2 or 0"),
+        (FALLBACK, "app.invoke({'n': 2})", 3, "0 or 2"),
+        (FALLBACK, "app.invoke(dict(n=int(input())))", None, None),
         (DATACLASS.replace("LIMIT", "6"), "", 5, 1),
         (DATACLASS.replace("LIMIT", "s.cap"), "", "max(1, input.cap - 1)", 1),
     ],
@@ -557,16 +558,19 @@ def test_a_bound_is_given_for_the_start_that_the_code_shows(tmp_path, changes, c
     (loop,) = report(tmp_path, changes).loops
     assert (loop.verdict, loop.bound) == ("bounded", bound)
     assert [claim for claim in loop.assumes if "starts as" in claim] == [f"`n` starts as {start}"] * (start is not None)
-    assert ("from any start" in loop.reason) == (start is not None)
+    assert ("from any start" in loop.reason) == (start is not None and changes != FALLBACK)
 
 
 def test_one_more_than_a_negative_bound_is_not_too_low(tmp_path, monkeypatch):
-    from dataflow.analysis.supersteps import verdicts
-
+    from dataflow.analysis.checking.state_graphs.verdicts import _Prover
     from dataflow.analysis.cost.expressions import named
 
-    prove = verdicts._first_proof
-    monkeypatch.setattr(verdicts, "_first_proof", lambda *args: replace(prove(*args), bound=named("cap")))
+    def decide(prover, graph, name, decide=_Prover.decide):
+        found = decide(prover, graph, name)
+        is_peeled = len(graph.loops) == 1
+        return found._replace(outcome=replace(found.outcome, bound=named("cap")) if is_peeled else Outcome("unknown"))
+
+    monkeypatch.setattr(_Prover, "decide", decide)
     changes = """
     def review(s): return {"n": s["n"] + 1}
     def route(s): return END if s["n"] >= 3 else "work" if llm() else "draft"
@@ -585,9 +589,9 @@ def test_one_more_than_a_negative_bound_is_not_too_low(tmp_path, monkeypatch):
     [
         "source.evaluation.evaluator.Evaluator.execute",
         "source.langgraph.assembly._Assembly.graph",
-        "analysis.symbolic.machine.Machine.run",
-        "analysis.supersteps.usage.with_used_keys",
-        "analysis.symbolic.explaining.witness_remarks",
+        "analysis.lower.state_graphs._Lowering.run",
+        "analysis.checking.state_graphs.usage.Usage.code_of",
+        "analysis.checking.explaining.witness_remarks",
     ],
 )
 def test_a_failure_makes_the_loop_unknown(tmp_path, monkeypatch, place, error):
@@ -619,9 +623,11 @@ def test_wiring_that_is_too_intricate_spares_the_other_graphs(tmp_path, monkeypa
 
 
 def test_the_work_on_a_graph_is_limited(tmp_path, monkeypatch):
-    machines, run = [], Machine.run
-    monkeypatch.setattr(Machine, "run", lambda machine: machines.append(machine) or run(machine))
+    from dataflow.analysis.encode.encoding import Encoding
+
+    spent, spend = [], Encoding.spend
+    monkeypatch.setattr(Encoding, "spend", lambda encoding, steps=1: spent.append(steps) or spend(encoding, steps))
     lines = "".join(f" if s['seen'] and s.get('k{i}'): n += len(s['seen']) % {i + 2}\n" for i in range(190))
     (loop,) = report(tmp_path, f"def work(s):\n n = s['n']\n{lines} return {{'n': n * n}}").loops
     assert loop.verdict == "unknown"
-    assert sum(machine.steps for machine in machines) < 20_000
+    assert 0 < sum(spent) < 50_000

@@ -27,6 +27,7 @@ from dataflow.analysis.encode.variables import as_written
 from dataflow.analysis.facts.defaults import defaults_of
 from dataflow.analysis.ir import Instruction, Op, Storage, Variable
 from dataflow.analysis.ir.chains import accesses
+from dataflow.analysis.ir.channels import is_channel_primitive
 from dataflow.analysis.logic.naming import spell
 from dataflow.analysis.logic.relation import Rewrite, Setting
 from dataflow.analysis.logic.terms import Term
@@ -125,6 +126,9 @@ class Naming:
             )
             # A pipeline's `x` is data that its operators fill in, and no setting.
             is_data = self.head.frame.code.kind == "graph" and name.startswith(("x[", "x.", "input[", "input."))
+            is_data |= any(one.source is not None and is_channel_primitive(one.source) for one in symbols) and (
+                value not in self.e.named
+            )
             is_fixed = value not in self.changed and not is_data
             infinite = shape_of(value).may_be_infinite
             found.append(Setting(name, tag(value), amount(value), type(value) is Truth, is_fixed, defaults, infinite))

@@ -219,6 +219,11 @@ def langgraph_type(name: str) -> str:
     return last if name.startswith("langgraph.") and last in ("Command", "Send", "Overwrite") else ""
 
 
+def runs_a_state_graph(name: str) -> bool:
+    """Whether a name is that of a method of a graph which seen code has compiled."""
+    return name.startswith("langgraph.") and ".compile()." in name
+
+
 def runs_a_pipeline(name: str) -> bool:
     """Whether one of dataflow's callables runs a pipeline, and does not just build one."""
     return name.endswith(("()", "run", "stream", "resume", "run_many", "pipeline", "__call__"))

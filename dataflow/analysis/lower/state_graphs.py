@@ -19,7 +19,7 @@ from dataflow.analysis.lower.graphs import GraphLowering, call_described
 from dataflow.analysis.lower.overlaps import crowded_nodes, routers_beside, schedule_of
 from dataflow.graph import Edge, Graph, Loop, Node, On, channels
 from dataflow.graph.channels import END, AnyKey, Builtin, Channel, Decide, Overlap, Update, View, model_of, updates
-from dataflow.syntax.known import Function, Known, Method, Partial
+from dataflow.syntax.known import Either, Function, Known, Method, Partial, either
 
 # Parameters that LangGraph fills in, with things that stay the same for a whole run.
 SETTINGS = ("config", "runtime", "store", "writer")
@@ -43,7 +43,8 @@ def lower_state_graph(graph: Graph, entry: Entry | None = None) -> StateGraphCod
         b = Builder(code)
         b.body.parameters.append(b.emit(Op.PARAM, (), Parameter("sent", "only")))
         inputs = [b.const(given) for given in code.model.inputs]
-        _Lowering(graph, b, code, entry=entry).run(lambda key: b.prim("input", b.const(key), *inputs))
+        lowering = _Lowering(graph, b, code, entry=entry)
+        lowering.run(lambda key: lowering.started(key, b.prim("input", b.const(key), *inputs)))
         return b.finish()
 
     code.lower = lower
@@ -57,7 +58,8 @@ class _Lowering(GraphLowering):
         super().__init__(graph, b, prefix)
         self.code, self.model, self.entry = code, model_of(graph), entry
         self.schedule, self.nodes, self.beside = schedule_of(graph), updates(graph), routers_beside(graph)
-        self.channels: dict[Key, Channel] = {None: Channel()} if self.model.is_one_value else {**self.model.channels}
+        named = [(None, Channel())] if self.model.is_one_value else self.model.channels.items()
+        self.channels: dict[Key, Channel] = dict(named)
         self.state = {key: Variable(key or "state", Storage.LOCAL, code) for key in self.channels}
         # A router sees its own node's update, and none of those that were made beside that.
         self.seen = {key: b.temporary() for key in self.channels} if self.schedule.overlaps else self.state
@@ -73,6 +75,11 @@ class _Lowering(GraphLowering):
         self.walk()
         b.start(self.exit)
 
+    def started(self, key: Key, given: Instruction) -> Instruction:
+        """The input is an update like any other."""
+        is_reduced = key is not None and self.model.reduces_its_start(key)
+        return self.reduced(self.b.const(0), given, self.channels[key]) if is_reduced else given
+
     def load(self, variables: dict[Key, Variable]) -> State:
         found = {key: self.b.load(variable) for key, variable in variables.items()}
         self.code.channel_loads.update(found.values())
@@ -82,7 +89,7 @@ class _Lowering(GraphLowering):
         for variable, value in {one[key]: value for one in targets for key, value in state.items()}.items():
             self.b.store(variable, value)
 
-    def either(
+    def select(
         self, condition: Instruction, then: Callable[[], Instruction], otherwise: Callable[[], Instruction]
     ) -> Instruction:
         b = self.b
@@ -168,7 +175,7 @@ class _Lowering(GraphLowering):
     def sibling(self, name: str, before: State, after: State, *, is_sure: bool) -> State:
         b, action = self.b, self.nodes[name]
         condition = b.const(True) if is_sure else b.prim("perhaps")
-        result = self.either(condition, lambda: self.call_node(name, before), lambda: b.const(None))
+        result = self.select(condition, lambda: self.call_node(name, before), lambda: b.const(None))
         return self.merged(after, name, result, repeated=action.sent or action.many, is_alone=False)
 
     def merged(
@@ -183,15 +190,14 @@ class _Lowering(GraphLowering):
             write = Write(key, channel, action.name, repeated)
             # The order of updates is not known, and may matter to a reducer of the author's.
             if isinstance(channel.reducer, Known) and is_alone and not repeated:
-                found[key] = self.reduced(state[key], result, write)
+                plain = b.const(Write(key, channel._replace(reducer=None), action.name))
+                found[key] = self.reduced(state[key], b.prim("updated", b.prim("missing"), result, plain), channel)
             else:
                 found[key] = b.prim("updated", state[key], result, b.const(write))
         return found
 
-    def reduced(self, old: Instruction, result: Instruction, write: Write) -> Instruction:
-        b, channel = self.b, write.channel
-        plain = Write(write.key, channel._replace(reducer=None), write.node)
-        new = b.prim("updated", b.prim("missing"), result, b.const(plain))
+    def reduced(self, old: Instruction, new: Instruction, channel: Channel) -> Instruction:
+        b = self.b
 
         def reduce() -> Instruction:
             # LangGraph calls it again for each router, on the same objects.
@@ -199,12 +205,19 @@ class _Lowering(GraphLowering):
             return b.prim("blurred", reduced) if self.model.may_overwrite else reduced
 
         def merge() -> Instruction:
-            return reduce() if channel.has_a_start else self.either(b.prim("is missing", old), lambda: new, reduce)
+            return reduce() if channel.has_a_start else self.select(b.prim("is missing", old), lambda: new, reduce)
 
-        return self.either(b.prim("is missing", new), lambda: old, merge)
+        return self.select(b.prim("is missing", new), lambda: old, merge)
 
     def call(self, func: Known, *args: Instruction, is_concurrent: bool) -> Instruction:
         b = self.b
+        if isinstance(func, Either):  # Each has a call of its own, as one may have to be awaited and another not.
+            first, rest = func.options[0], either(func.options[1:])
+            return self.select(
+                b.prim("option", b.const(channels.Option(id(first), ""))),
+                lambda: self.call(first, *args, is_concurrent=is_concurrent),
+                lambda: self.call(rest, *args, is_concurrent=is_concurrent),
+            )
         wanted = _settings_of(func) if len(args) == 1 else ()
         result = call_described(b, func, *args, **{n: b.prim("copied", b.prim("setting", b.const(n))) for n in wanted})
         if is_concurrent:
@@ -226,7 +239,7 @@ class _Lowering(GraphLowering):
 
         # A node that a cache answers for is not called, and one that a subgraph ends is not run to its end.
         instead = self.unknown if action.escapes else lambda: b.const(None)
-        result = self.either(b.prim("perhaps"), instead, run) if action.cached or action.escapes else run()
+        result = self.select(b.prim("perhaps"), instead, run) if action.cached or action.escapes else run()
         b.node = outer
         return result
 
@@ -237,7 +250,7 @@ class _Lowering(GraphLowering):
             self.code.retried.add(snapshot)
         if action.sent:
             is_sent = b.load(self.is_sent) if is_own else b.prim("perhaps")
-            given = self.either(is_sent, lambda: b.prim("blurred", b.body.parameters[0]), lambda: snapshot)
+            given = self.select(is_sent, lambda: b.prim("blurred", b.body.parameters[0]), lambda: snapshot)
         is_irregular = action.attempts != 1 or action.cached or action.escapes
         is_concurrent = is_irregular or name in self.schedule.overlaps or not is_own
         return self.call(action.func, given, is_concurrent=is_concurrent)
@@ -299,7 +312,7 @@ class _Lowering(GraphLowering):
                 return b.prim("blurred", state[key])
             if not channel.has_a_start:
                 return state[key]
-            return self.either(b.prim("is missing", state[key]), self.unknown, lambda: b.prim("copied", state[key]))
+            return self.select(b.prim("is missing", state[key]), self.unknown, lambda: b.prim("copied", state[key]))
 
         inner.run(start)
         b.node = node
@@ -341,7 +354,7 @@ class _Lowering(GraphLowering):
         if channel is not None and channel.reducer is Builtin.MESSAGES:
             last = b.emit(Op.LOAD, (state["messages"], b.const(-1)), ITEM)
             asks = b.prim("truth", b.emit(Op.LOAD, (last,), "tool_calls"))
-        return self.either(asks, lambda: b.const("tools"), lambda: b.const(END))
+        return self.select(asks, lambda: b.const("tools"), lambda: b.const(END))
 
     def goto(self, source: str) -> Instruction:
         b, funcs = self.b, [action.func for action in self.nodes.values() if action.name == source]

@@ -27,7 +27,7 @@ from dataflow.source.langgraph.builders import Added, Builder, Compiled, Wire
 from dataflow.source.langgraph.parts import Prebuilt, Runnable, attempts_of, has_a_stand_in, signature_of, unwrapped
 from dataflow.source.langgraph.survey import Survey, Ways, is_tools_condition
 from dataflow.source.langgraph.views import view_of
-from dataflow.syntax.known import Constant, Function, Instance, Known, Method, Partial
+from dataflow.syntax.known import Constant, Either, Function, Instance, Known, Method, Partial
 from dataflow.syntax.trees import last_name
 
 MAX_OPTIONS = 8
@@ -394,6 +394,8 @@ class _Assembly:
 
 
 def _is_seen(func: object) -> bool:
+    if isinstance(func, Either):
+        return all(map(_is_seen, func.options))
     while isinstance(func, Method | Partial):
         func = func.func
     return isinstance(func, Instance) or (isinstance(func, Function) and not func.wrappers)

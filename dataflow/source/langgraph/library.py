@@ -75,14 +75,11 @@ class LangGraph:
             made.is_extended = not _EXTENSIONS.isdisjoint(arguments.keywords)
             return made
         if last in _WRAPPERS and (funcs := [f for f in (get(0, "func"), get(1, "afunc")) if f not in (None, NONE)]):
-            sync, other = (f if isinstance(f, Model) else Runnable(site, f, get(None, "name")) for f in (funcs * 2)[:2])
             if len(funcs) == 1:
-                return sync
-            # Which of the two is called depends on whether the graph is run by `invoke` or by `ainvoke`.
-            is_sync = evaluator.question("is run by `invoke`", site)
-            if isinstance(other, Runnable):
-                other.name = name_of(sync)
-            return choose([(is_sync, sync), (~is_sync, other)])
+                return funcs[0] if isinstance(funcs[0], Model) else Runnable(site, funcs[0], get(None, "name"))
+            is_sync = evaluator.question("is run by `invoke`, and not by `ainvoke`", site)
+            either = choose([(is_sync, funcs[0]), (~is_sync, funcs[1])])
+            return Runnable(site, either, get(None, "name") or name_of(funcs[0]))
         return None
 
     def adopt(self, evaluator: Evaluator, owner: Unknown, method: str, arguments: Arguments) -> Value:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from dataflow.graph.channels import Builtin
 from dataflow.source.evaluation import objects
 from dataflow.source.evaluation.evaluator import Evaluator, Model
-from dataflow.source.evaluation.values import NONE, Arguments, Bound, Closure, Object, Site, Value
+from dataflow.source.evaluation.values import NONE, Arguments, Bound, Closure, Object, Site, Value, arms
 from dataflow.syntax.known import Constant
 
 RUNNING = frozenset(["invoke", "ainvoke", "stream", "astream", "astream_events", "astream_log", "batch", "abatch"])
@@ -126,7 +126,7 @@ def name_of(value: Value) -> Value:
 
 def signature_of(evaluator: Evaluator, value: Value) -> tuple[Closure, int] | None:
     """Return the function whose annotations LangGraph reads, and how many of its parameters are bound."""
-    value = unwrapped(value)
+    value = arms(unwrapped(value))[0][1]  # Of a function and its async twin, it reads the first.
     if isinstance(value, Object) and (found := objects.member(evaluator, value.cls, "__call__")):
         value = Bound(found[0], (value,), method=True)
     bound = 0

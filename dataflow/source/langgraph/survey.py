@@ -14,6 +14,7 @@ from dataflow.source.evaluation.values import (
     NONE,
     Arguments,
     Bound,
+    Choice,
     Closure,
     Items,
     Object,
@@ -188,7 +189,7 @@ class Survey:
                 state.memo["type"] = self.builder.schema
             result: Value = Unknown(site)
             before = len(graphs_run(self.ev))
-            if isinstance(func, Closure | Bound | Object):
+            if isinstance(func, Closure | Bound | Object | Choice):
                 with self.ev.afresh(), self.ev.trying(), suppress(TooComplex, RecursionError):
                     result = self.ev.call(func, Arguments(site, [state], open=True))
             self._results[func] = state, result

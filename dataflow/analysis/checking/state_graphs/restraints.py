@@ -38,7 +38,16 @@ class Restraints:
         held = {node.id: test for node in routers_first if (test := next(self._limits(node), None))}
         if not self._comes_round(set(held)):
             return Restraint(next(iter(held.values())).text) if held else Restraint()
-        return Restraint(None if any(map(self._is_an_unseen_router, self._nodes)) else "")
+        is_hidden = any(map(self._is_an_unseen_router, self._nodes)) or self._may_count_out_of_sight()
+        return Restraint(None if is_hidden else "")
+
+    def _may_count_out_of_sight(self) -> bool:
+        """Whether a router compares a key with a number, and some node runs a graph that is not looked into."""
+        things, routers = self._usage.program.resolver.things, (n for n in self._nodes if n.kind is Kind.SWITCH)
+        callees = (thing for step in self._steps if step.op is Op.CALL for thing in things(step.args[0]))
+        tests = (test for node in routers for code in self._usage.code_of(node) for test in comparisons_in(code))
+        is_compared = any(self._keys_in(test) and not _is_of_emptiness(test) for test in tests)
+        return is_compared and any(library.runs_a_state_graph(str(thing.of)) for thing in callees)
 
     def _is_an_unseen_router(self, node: Node) -> bool:
         is_a_function = isinstance(node.action, Decide) and isinstance(node.action.func, Known)
@@ -72,11 +81,13 @@ class Restraints:
                 yield from (limiter.test for limiter in limiters_behind(within, value))
 
     def _is_a_limit(self, test: Instruction) -> bool:
-        is_of_emptiness = any(side.op is Op.CONST and side.data in (0, 1) for side in test.args)
+        is_of_emptiness = _is_of_emptiness(test)
         for part in islice(data_slice([test]), limits.LIMITER_STEPS):
             if part.op is Op.CALL and name_of(part) in ("len", "sum") and part.args[1:]:
                 is_met = bool(self._keys_in(part.args[1]) & (self._drained if is_of_emptiness else self._resized))
-            elif part.op is Op.CALL and not library.CLOCKS.isdisjoint(self._usage.program.calls.targets(part).externals):
+            elif part.op is Op.CALL and not library.CLOCKS.isdisjoint(
+                self._usage.program.calls.targets(part).externals
+            ):
                 is_met = True
             else:
                 is_met = self._is_counted(part)
@@ -87,7 +98,9 @@ class Restraints:
     def _is_counted(self, part: Instruction) -> bool:
         """One whose key is held in a variable goes by that variable's name."""
         place = place_of(part)
-        is_a_lookup = part.op is Op.CALL and name_of(part).endswith(".get") or (part.op is Op.LOAD and part.data is ITEM)
+        is_a_lookup = (part.op is Op.CALL and name_of(part).endswith(".get")) or (
+            part.op is Op.LOAD and part.data is ITEM
+        )
         keys = part.args[1:2] if is_a_lookup else ()
         is_by_name = any(names_a_count(name_of_place(place_of(key))) for key in keys if key.op is not Op.CONST)
         return is_by_name or (place is not None and place in self._counted)
@@ -145,6 +158,11 @@ class Restraints:
         near = islice(data_slice([value]), limits.SMALL_FUNCTION)
         names = (key_read(step) or (step.data if is_attribute(step) else None) for step in near)
         return {name for name in names if name in self._channels}
+
+
+def _is_of_emptiness(test: Instruction) -> bool:
+    numbers = [side.data for side in test.args if side.op is Op.CONST]
+    return numbers == [0] or (numbers == [1] and test.data in ("lt", "ge"))
 
 
 def _set_back(code: Code) -> Iterator[object]:

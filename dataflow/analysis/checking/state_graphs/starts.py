@@ -71,4 +71,8 @@ def _given(scope: Scope, key: str) -> Iterator[ast.expr]:
                 values = [node.value]
             case ast.Assign(targets=[ast.Subscript(slice=ast.Constant(name)) | ast.Attribute(attr=name)]):
                 values = [node.value] if name == key else []
-        yield from (value for value in values if key not in ast.unparse(value))
+        yield from (value for value in values if not _mentions(value, key))
+
+
+def _mentions(value: ast.expr, key: str) -> bool:
+    return any(key in (getattr(node, name, None) for name in ("value", "attr", "id")) for node in ast.walk(value))

@@ -83,12 +83,14 @@ def _declared(e: Encoding, channel: Channel) -> Things:
 
 def _started(e: Encoding, site: Site, start: Start, key: str, channel: Channel) -> Value | None:
     """Return what a call gives a key, and note that a proof which reads it rests on that."""
-    if channel.reducer not in (None, Builtin.ADD, Builtin.MESSAGES):
+    if channel.reducer not in (None, Builtin.ADD, Builtin.MESSAGES) and not model_in(e).reduces_its_start(key):
         return None
     known = start.values.get(key)
     found: Value | None = None
     if known is None and key in start.absent:
-        if channel.has_a_start:
+        if model_in(e).reduces_its_start(key):
+            found, text = ABSENT, "missing"
+        elif channel.has_a_start:
             known = {"int": Constant(0), "list": Constant(())}.get(channel.kind or "")
         elif channel.reducer is None and model_in(e).styles == {"keys"}:
             found, text = ABSENT, "missing"

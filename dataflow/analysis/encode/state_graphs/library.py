@@ -8,7 +8,7 @@ from dataflow.analysis.encode.arguments import Arguments, arguments
 from dataflow.analysis.encode.encoding import Encoding
 from dataflow.analysis.encode.frames import Site
 from dataflow.analysis.encode.values import NONE, Const, Items, Symbol, Thunk, Value
-from dataflow.analysis.facts.library import langgraph_type
+from dataflow.analysis.facts.library import langgraph_type, runs_a_state_graph
 from dataflow.analysis.facts.writers import Field
 from dataflow.analysis.logic.relation import OTHER_TAG, Role
 
@@ -38,6 +38,10 @@ def only_external(e: Encoding, site: Site) -> str:
 
 def call(e: Encoding, site: Site) -> Value | None:
     name = only_external(e, site)
+    if any(
+        map(runs_a_state_graph, (str(thing.of) for thing in e.resolver.things(site.instruction.args[0])))
+    ):  # Its nodes may count.
+        return e.widened(site, f"it turns on what `{site.instruction.args[0].text}` does, which is not followed")
     is_a_message = name.startswith("langchain") and name.rpartition(".")[2] in _MESSAGES
     if not (is_a_message or langgraph_type(name)):
         return None

@@ -6,12 +6,19 @@ from dataflow.analysis.facts.flow.result import Attribute, Hold
 from dataflow.analysis.facts.flow.search import Search
 from dataflow.analysis.facts.library import langgraph_type
 from dataflow.analysis.ir import Instruction, Op
-from dataflow.analysis.ir.chains import is_a_decorator, is_attribute, is_prim, per_code
+from dataflow.analysis.ir.chains import is_a_decorator, is_prim, per_code
 from dataflow.analysis.ir.channels import StateGraphCode
 from dataflow.analysis.ir.ops import Code
 from dataflow.graph.channels import Builtin
 
-_WIRING = ("add_node", "add_sequence", "add_conditional_edges", "set_conditional_entry_point", "RunnableLambda", "RunnableCallable")
+_WIRING = (
+    "add_node",
+    "add_sequence",
+    "add_conditional_edges",
+    "set_conditional_entry_point",
+    "RunnableLambda",
+    "RunnableCallable",
+)
 _PASSING = ("copied", "blurred", "entered", "updated")  # These may give their first operand.
 _CALLABLES = ("", "node", "nodes", "action", "path")  # The arguments of those that LangGraph calls as the ir does.
 
