@@ -129,6 +129,7 @@ MENDS = {
     "no-exit": [("lambda i, x: True", 'lambda i, x: not x["approved"], max_loop=5')],
     "unbounded-loop": [("while True:", "for turn in range(20):")],
     "no-cap": [("while max(scores) < 0.9:", "for turn in range(20):")],
+    "unreachable-cap": [('"recursion_limit": 25', '"recursion_limit": 60'), (">= 50", ">= 20")],
     "never-runs": [("[writer, critic]", "[writer, critic], lambda i, x: i < 3")],
     "unreachable-node": [
         ('.edge("writer", END).edge("critic", "writer")', '.edge("writer", "critic").edge("critic", END)')

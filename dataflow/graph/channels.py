@@ -115,7 +115,7 @@ class Update(NamedTuple):
 class Decide(NamedTuple):
     """Call `func` on a snapshot that has node `source`'s update, drop its writes, and follow what it returns.
 
-    It may return `several` targets, which then run in one step. One that `lists` may put even one in a list.
+    It may return `several` targets, which then run in one step.
     """
 
     source: str
@@ -123,7 +123,6 @@ class Decide(NamedTuple):
     several: bool = False
     view: View | None = None
     typed: bool = False  # It declares the class that it takes.
-    lists: bool = False
     vague: bool = False  # Nothing says that it returns one target, though a proof takes it to.
 
 
@@ -132,7 +131,6 @@ class Follow(NamedTuple):
 
     source: str
     several: bool = False
-    lists: bool = False
 
 
 class Spread(NamedTuple):

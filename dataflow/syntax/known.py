@@ -18,10 +18,6 @@ if TYPE_CHECKING:
 # The known values of some variables, each under the scope that owns it and its name.
 Captured = Mapping[tuple["Scope", str], "Known"]
 
-_MAKERS = frozenset(
-    "list dict set tuple str deque defaultdict open compile getLogger get_event_loop get_running_loop".split()
-)
-
 
 class Known:
     """Base class of the descriptions."""
@@ -58,12 +54,6 @@ class External(Known):
 
     def __str__(self) -> str:
         return self.name
-
-    @property
-    def is_foreign(self) -> bool:
-        """Whether it is surely none of the project's own objects, which `random.choice(agents)` may be."""
-        callee = self.name.rpartition("()")[0].rpartition(".")[2]
-        return not callee or callee[0].isupper() or callee in _MAKERS
 
 
 @dataclass(frozen=True)

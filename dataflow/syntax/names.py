@@ -10,7 +10,6 @@ import ast
 import builtins
 import math
 import operator
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -69,10 +68,9 @@ class Names:
     def __init__(self, project: Project) -> None:
         self.project = project
         self.classes = Classes(self)
-        self.shared: dict[str, Any] = {}  # For what the checks of one file's graphs have in common.
+        self.shared: dict[str, Any] = {}  # For what the checks of one project's files have in common.
         self._depth = self._steps = 0
         self._open: set[tuple[Scope, str]] = set()
-        self._patched: dict[tuple[str, str], bool] = {}
 
     def resolve(self, node: ast.expr, scope: Scope, captured: Captured = NOTHING) -> Known:
         """Return what an expression stands for in a scope."""
@@ -135,25 +133,6 @@ class Names:
 
     def defines(self, top: Scope, name: str) -> bool:
         return name in top.bindings or name in top.rebound or "*" in top.bindings
-
-    def is_patched(self, holder: str, name: str) -> bool:
-        """Whether any file has the assignment `holder.name = ...`."""
-        modules = self.project.having("other_stores", name)
-        if modules and (holder, name) not in self._patched:
-            store = re.compile(rf"\b{re.escape(holder)}\.{name} *=(?!=)")
-            self._patched[holder, name] = any(holder in m.outline.words and store.search(m.text) for m in modules)
-        return self._patched.get((holder, name), False)
-
-    def is_set_by_name(self, holder: Scope) -> bool:
-        """Whether `setattr` is called on a class or a module, as it is to load settings."""
-        if ("set by name",) not in holder.memo:
-            *_, package, stem = holder.module.parts
-            word = holder.name if holder.is_class else package if stem == "__init__" else stem
-            call = re.compile(rf"setattr\(\s*[\w.]*\b{re.escape(word)}\s*,")
-            users = (m for m in self.project.having("words", word) if "setattr" in m.outline.words)
-            itself = "setattr(cls," if holder.is_class else "setattr(sys.modules["
-            holder.memo["set by name",] = itself in holder.text or any(call.search(m.text) for m in users)
-        return bool(holder.memo["set by name",])
 
     def function(self, scope: Scope, captured: Captured = NOTHING) -> Known:
         """Return what a `def` binds: the function, or what visible decorators make of it."""

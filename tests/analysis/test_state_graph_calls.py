@@ -43,6 +43,48 @@ NO_CAP = [("unknown", None)], ["no-cap"]
 
 # Each has its verdicts with their bounds, and its findings that are no mere notes.
 CASES = {
+    "a schema that cannot be seen": (
+        """
+        from elsewhere import Unseen
+        def a(s: Unseen): return {"n": s.get("n", 0) + 1, "done": llm.invoke("done?")}
+        def route(s: Unseen): return END if s["done"] or s.get("n", 0) >= 3 else "a"
+        cycle(a, route, Unseen).compile()
+        """,
+        [("bounded", 3)],
+        [],
+    ),
+    "a plan that loses its head": (
+        """
+        class Planned(TypedDict):
+            plan: list[str]
+        def a(s): return {"plan": s["plan"][1:]}
+        cycle(a, lambda s: "a" if s["plan"] else END, Planned).compile()
+        """,
+        [("bounded", "max(1, len(input['plan']))")],
+        [],
+    ),
+    "a cap on the number of the step": (
+        """
+        def route(s, config): return END if s["done"] or config["metadata"]["langgraph_step"] > 9 else "a"
+        cycle(ask, route).compile()
+        """,
+        [("unknown", None)],
+        [],
+    ),
+    "a cap on what a helper counts": (
+        """
+        def replies(messages):
+            found = 0
+            for message in messages:
+                if message.type == "ai":
+                    found += 1
+            return found
+        def a(s): return {"messages": [llm.invoke(s["messages"])]}
+        cycle(a, lambda s: END if replies(s["messages"]) > 5 else "a", MessagesState).compile()
+        """,
+        [("unknown", None)],
+        [],
+    ),
     "a function for `ainvoke` that does not count": (
         """
         async def later(s): return {"done": await llm.ainvoke("done?")}

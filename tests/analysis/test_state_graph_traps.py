@@ -965,6 +965,9 @@ TRAPS = {
         g = StateGraph(State).add_node(a).add_node("b", ToolNode([wipe])).add_edge(START, "a").add_edge("a", "b")
         g.add_conditional_edges("b", lambda s: END if len(s["items"]) >= 3 else "a")
     """,
+    "a limit that rises with the number of the step": """
+        g = cycle(step, lambda s, config: END if s["n"] > config["metadata"]["langgraph_step"] else "a")
+    """,
     "a cached node": """
         from langgraph.cache.memory import InMemoryCache
         g = cycle(step, cache_policy=CachePolicy(key_func=lambda s: "same"))

@@ -125,7 +125,7 @@ def _keeps_its_items(e: Encoding, owner: Symbol) -> bool:
 
 
 def _slice(e: Encoding, site: Site, owner: Value, bounds: Instruction) -> Value:
-    kinds = (types(owner) or frozenset()) - {"NoneType"}
+    kinds = (types(owner) or frozenset()) - {"NoneType", "_Absent"}
     start, stop, step = (e.value(site.frame, part) for part in bounds.args)
     is_plain = all(not any(t.kind == "instance" for t in arm.things) for arm in arms(owner) if isinstance(arm, Symbol))
     if type(step) is not Const or step.value is not None or not is_plain or site.frame.static:

@@ -1,4 +1,4 @@
-"""What the ir of a state graph has beyond Python's: primitives on updates and routes, and calls that run at any time."""
+"""What a state graph's ir has beyond Python's: primitives on updates and routes, and calls that run at any time."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from dataflow.graph.channels import Channel, StateModel
 
 CHANNEL_PRIMITIVES = {
     "input": "(key, the inputs of visible calls...): what a channel starts as; with no key, the whole state",
-    "setting": "(name): something that stays the same for a whole run, such as its `config`",
+    "setting": "(name): what LangGraph gives a parameter of that name, such as `config`",
     "option": "(test): the bool that a test of the builder's gave",
     "perhaps": "(): a bool that nobody picks",
     "missing": "(): what a channel holds before its first write",
@@ -29,7 +29,7 @@ CHANNEL_PRIMITIVES = {
 
 @dataclass(frozen=True, eq=False)
 class Write:
-    """A node's write to a key, or with no key to the whole state. One that is `repeated` is made any number of times."""
+    """A node's write to a key, or with no key to the whole state. If `repeated`, it is made any number of times."""
 
     key: str | None
     channel: Channel

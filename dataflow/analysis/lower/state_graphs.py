@@ -21,7 +21,7 @@ from dataflow.graph import Edge, Graph, Loop, Node, On, channels
 from dataflow.graph.channels import END, AnyKey, Builtin, Channel, Decide, Overlap, Update, View, model_of, updates
 from dataflow.syntax.known import Either, Function, Known, Method, Partial, either
 
-# Parameters that LangGraph fills in, with things that stay the same for a whole run.
+# Parameters that LangGraph fills in.
 SETTINGS = ("config", "runtime", "store", "writer")
 _SCALARS = ("int", "float", "bool", "str")
 
@@ -219,7 +219,7 @@ class _Lowering(GraphLowering):
                 lambda: self.call(rest, *args, is_concurrent=is_concurrent),
             )
         wanted = _settings_of(func) if len(args) == 1 else ()
-        result = call_described(b, func, *args, **{n: b.prim("copied", b.prim("setting", b.const(n))) for n in wanted})
+        result = call_described(b, func, *args, **{n: b.prim("setting", b.const(n)) for n in wanted})
         if is_concurrent:
             self.code.concurrent.update((result, result.args[0]))
         return result

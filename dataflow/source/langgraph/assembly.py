@@ -298,9 +298,7 @@ class _Assembly:
         inherited = next(
             (getattr(self.vertices[index].action, "view", None) for index in self.named.get(source, ())), None
         )
-        action = channels.Decide(
-            _text(source), known, found.several, own or inherited, own is not None, found.lists, vague
-        )
+        action = channels.Decide(_text(source), known, found.several, own or inherited, own is not None, vague)
         switch = self._vertex(Kind.SWITCH, label(func, site), action, site.position)
         self._cases(switch, cases, found, site, care, "the router")
         return switch
@@ -325,7 +323,7 @@ class _Assembly:
         found = self.survey.commands(node.action, node.keywords, node.site)
         if not (found.plain or found.sent or found.lost or found.lost_sends):
             return []
-        action = channels.Follow(_text(node.name), found.several, found.lists)
+        action = channels.Follow(_text(node.name), found.several)
         switch = self._vertex(Kind.SWITCH, "goto", action, node.site.position)
         care = node.when & self.within
         self._cases(switch, [(name, name) for name in found.plain], found, node.site, care, "this node's `Command`")

@@ -40,7 +40,6 @@ class Ways:
     plain: list[Value] = field(default_factory=list)
     sent: list[Value] = field(default_factory=list)
     several: bool = False
-    lists: bool = False
     vague: bool = False  # It names something of no known type, which may be a list.
     may_stop: bool = False  # It may name none.
     leaves: bool = False  # They are those of a `Command` that ends a subgraph.
@@ -202,7 +201,6 @@ class Survey:
         for when, arm in arms(value, within):
             if isinstance(arm, Items):
                 items = [item for item in arm.items if item.when & when is not NEVER]
-                ways.lists = True
                 ways.several |= len(items) > 1 or any(item.many for item in items)
                 ways.may_stop |= all(item.many or not when.implies(item.when) for item in items)
                 for item in items:

@@ -41,7 +41,8 @@ class StateCycle(Encoded):
         if not limit or self.encoder is None:
             return False
         tests = [one.site.instruction for one in self.encoder.comparisons if one.site.instruction.text == limit]
-        return any(step.block.loop or step.op is Op.CLOSURE for step in data_slice(tests))
+        steps = data_slice(tests)
+        return any(step.block.loop or step.op is Op.CLOSURE or self._usage.calls_a_counter(step) for step in steps)
 
     def _apply_the_recursion_limit(self) -> None:
         limit = model_of(self.graph).limit

@@ -83,8 +83,12 @@ class Restraints:
     def _is_a_limit(self, test: Instruction) -> bool:
         is_of_emptiness = _is_of_emptiness(test)
         for part in islice(data_slice([test]), limits.LIMITER_STEPS):
-            if part.op is Op.CALL and name_of(part) in ("len", "sum") and part.args[1:]:
-                is_met = bool(self._keys_in(part.args[1]) & (self._drained if is_of_emptiness else self._resized))
+            is_a_size = part.op is Op.CALL and (name_of(part) in ("len", "sum") or self._usage.calls_a_counter(part))
+            if is_a_size and part.args[1:]:
+                keys = self._keys_in(part.args[1])
+                is_met = bool(keys & (self._drained if is_of_emptiness else self._resized))
+                # The state of a `MessageGraph` is itself the list.
+                is_met |= not keys and not is_of_emptiness and self._is_the_state(part.args[1])
             elif part.op is Op.CALL and not library.CLOCKS.isdisjoint(
                 self._usage.program.calls.targets(part).externals
             ):
@@ -94,6 +98,11 @@ class Restraints:
             if is_met:
                 return True
         return False
+
+    def _is_the_state(self, value: Instruction) -> bool:
+        parts = list(islice(data_slice([value]), limits.SMALL_FUNCTION))
+        is_whole = not any(step.op is Op.CALL or (step.data is ITEM and step.op is Op.LOAD) for step in parts)
+        return not model_of(self._graph).closed and is_whole and any(step.op is Op.PARAM for step in parts)
 
     def _is_counted(self, part: Instruction) -> bool:
         """One whose key is held in a variable goes by that variable's name."""

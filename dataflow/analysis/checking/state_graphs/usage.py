@@ -10,9 +10,9 @@ from dataflow.analysis import limits
 from dataflow.analysis.checking.wired_limits import stepped_in
 from dataflow.analysis.facts.calls import Targets
 from dataflow.analysis.facts.program import Program
-from dataflow.analysis.facts.summaries import is_deliberate
+from dataflow.analysis.facts.summaries import data_slice, is_deliberate
 from dataflow.analysis.ir import ITEM, Code, Instruction, Op
-from dataflow.analysis.ir.chains import is_attribute
+from dataflow.analysis.ir.chains import is_attribute, is_prim, returns
 from dataflow.analysis.roles import Roles
 from dataflow.graph import Graph, Node
 from dataflow.graph.channels import Builtin, Channel, model_of
@@ -54,7 +54,7 @@ class Usage:
 
     def counted_by(self, codes: Iterable[Code]) -> set[object]:
         """Return the keys, attributes and shared variables that some code steps, and the keys that LangGraph does."""
-        found = {place for code in codes for place in stepped_in(code)}
+        found: set[object] = {"langgraph_step", *(place for code in codes for place in stepped_in(code))}
         for key, channel in model_of(self.graph).channels.items():
             is_a_sum = channel.reducer is not None and channel.kind in ("int", "float")
             if is_a_sum or channel.reducer in (Builtin.REMAINING_STEPS, Builtin.IS_LAST_STEP):
@@ -62,6 +62,12 @@ class Usage:
             elif channel.kind in ("list", "dict", "set", "str"):
                 found.discard(key)
         return found - {"messages"}
+
+    def calls_a_counter(self, step: Instruction) -> bool:
+        """Whether a call is of a function that returns how often a loop of its own did something."""
+        targets = self.program.calls.targets(step) if step.op is Op.CALL else Targets()
+        parts = (part for code, _ in targets.functions for part in data_slice(returns(code)))
+        return not targets.guessed and any(is_prim(part, "add", "iadd") and _is_by_one(part) for part in parts)
 
     def asks_a_person(self, node: Node) -> bool:
         return any(map(self.roles.is_a_person, _parts(node.action)))
@@ -91,6 +97,10 @@ def key_read(step: Instruction) -> str | None:
     is_get = step.op is Op.CALL and is_attribute(step.args[0]) and step.args[0].data == "get" and bool(step.args[1:])
     key = step.args[1] if is_get or (step.op is Op.LOAD and step.data is ITEM) else None
     return key.data if key is not None and key.op is Op.CONST and type(key.data) is str else None
+
+
+def _is_by_one(total: Instruction) -> bool:
+    return total.block.loop is not None and any(side.op is Op.CONST and side.data == 1 for side in total.args)
 
 
 def _parts(action: object) -> list[Known]:

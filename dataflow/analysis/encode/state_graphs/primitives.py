@@ -16,7 +16,7 @@ def primitive(e: Encoding, site: Site) -> Value:
         case "input":
             return inputs.start_of(e, site, step.args[0].data)
         case "setting":
-            return settings.setting(e, step.args[0].data, step)
+            return settings.handed(e, site, step.args[0].data)
         case "option":
             return e.once(("option", step.args[0].data.serial), lambda: Truth(e.flag(None, Role.GIVEN)))
         case "perhaps":
@@ -44,4 +44,4 @@ def primitive(e: Encoding, site: Site) -> Value:
 
 def call(e: Encoding, site: Site) -> Value | None:
     """Return the result of a call that has a rule here, or None."""
-    return library.call(e, site) or settings.call(e, site) or copies.call(e, site)
+    return library.call(e, site) or settings.call(e, site) or copies.call(e, site) or updates.call(e, site)

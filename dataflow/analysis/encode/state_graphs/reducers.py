@@ -48,6 +48,8 @@ def updated(e: Encoding, site: Site) -> Value:
     present = each(new, lambda arm: None if arm is ABSENT else arm)
     if present is None:
         return e.operand(site, 0)
+    if channel.guessed and channel.reducer is None:
+        e.notes[f"`{write.key}`, whose declaration cannot be seen, is a key of the state and has no reducer"] = None
     if write.repeated:
         return _repeatedly(e, site, write, present)
     merged = present if channel.reducer is None else _reduced(e, site, write, present)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 from dataflow.analysis.encode.encoding import Encoding
 from dataflow.analysis.encode.frames import Site
@@ -12,11 +12,14 @@ from dataflow.analysis.encode.state_graphs.library import only_external
 from dataflow.analysis.encode.values import Symbol, Value, arms
 from dataflow.analysis.facts.classes import decorators
 from dataflow.analysis.facts.things import ANYTHING, Thing, Things, builtin
+from dataflow.analysis.facts.writers import Field
 from dataflow.analysis.ir import Instruction, Op
 from dataflow.analysis.ir.chains import is_attribute, named, returns
 from dataflow.analysis.logic.relation import Role
 
 _GETTERS = {"get_config": "config", "ensure_config": "config", "get_runtime": "runtime"}
+_SET_BY_THE_CALLER = ("configurable", "recursion_limit", "context")
+_OF_A_STEP = ("__pregel", "checkpoint")  # How the keys begin that LangGraph adds to `configurable`.
 _ENVIRONMENT = ("os.getenv", "os.environ.get")
 _SETS_ENVIRONMENT = re.compile(r"environ\[.*\] *\+?=(?!=)|environ\.(update|pop|setdefault)|putenv|override=True")
 _CACHES = ("functools.cache()", "functools.lru_cache()", "functools.lru_cache()()")
@@ -32,6 +35,29 @@ def setting(e: Encoding, name: str, source: Instruction, things: Things = ANYTHI
     return e.once(("setting", key or name), make)
 
 
+def handed(e: Encoding, site: Site, name: str) -> Value:
+    """Return a new `config` or the like. What the caller did not set tells of the present step, and so may change."""
+
+    def guarded(value: Value, is_steady: Callable[[str], bool]) -> Value:
+        if type(value) is not Symbol or (read := value.initial) is None:
+            return value
+
+        def initial(field: Field) -> Value | None:
+            if not is_steady(str(field.key)):
+                return e.widened(site, f"it turns on the `{field.key}` of `{name}`, which may change with each step")
+            found = read(field)
+            is_mixed = found is not None and field.key == "configurable"
+            return guarded(found, lambda key: not key.startswith(_OF_A_STEP)) if is_mixed else found
+
+        value.initial = initial
+        return value
+
+    def make() -> Value:
+        return guarded(copied(e, setting(e, name, site.instruction), site), lambda key: key in _SET_BY_THE_CALLER)
+
+    return e.once(("handed", site), make)
+
+
 def _is_a_setting(e: Encoding, value: Value) -> bool:
     """Whether a value is a setting or a copy of one."""
     return all(e.recall(("is a setting", original(e, arm))) for arm in arms(value))
@@ -42,7 +68,7 @@ def call(e: Encoding, site: Site) -> Value | None:
     if site.frame.static or site.frame is e.root or {"*", "**"} & set(step.data):
         return None
     if name.startswith("lang") and (getter := _GETTERS.get(name.rpartition(".")[2])):
-        return copied(e, setting(e, getter, step), site)
+        return handed(e, site, getter)
     if name in _ENVIRONMENT and all(arg.op is Op.CONST for arg in step.args[1:]) and _has_one_environment(e):
         text = f"{name}({', '.join(repr(arg.data) for arg in step.args[1:])})"
         return setting(e, text, step)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from dataflow.analysis.encode.arguments import arguments
 from dataflow.analysis.encode.encoding import Encoding
 from dataflow.analysis.encode.frames import Site
+from dataflow.analysis.encode.models import METHODS, Call
 from dataflow.analysis.encode.state_graphs.copies import copied
 from dataflow.analysis.encode.state_graphs.library import Command, made_as
 from dataflow.analysis.encode.values import (
@@ -24,7 +26,7 @@ from dataflow.analysis.facts.classes import members
 from dataflow.analysis.facts.things import ANYTHING, Thing, builtin
 from dataflow.analysis.facts.writers import Field
 from dataflow.analysis.ir import ITEM, Instruction, Op
-from dataflow.analysis.ir.chains import users
+from dataflow.analysis.ir.chains import is_attribute, is_prim, users
 from dataflow.analysis.logic.relation import ABSENT_TAG, NONE_TAG, Role, Var
 from dataflow.analysis.logic.terms import TRUE, Term, and_, eq, not_
 
@@ -48,6 +50,21 @@ def snapshot(e: Encoding, site: Site) -> Symbol:
 
     found.initial = initial
     return found
+
+
+def call(e: Encoding, site: Site) -> Value | None:
+    """Return `state.get(...)`, where the state is annotated as a class that cannot be seen."""
+    step = site.instruction
+    if site.frame.static or not is_attribute(step.args[0]) or step.args[0].data != "get":
+        return None
+    if not any(thing.detail == "declared" for thing in e.resolver.things(step.args[0].args[0])):
+        return None
+    owner = e.value(site.frame, step.args[0].args[0])
+    if type(owner) is not Symbol or owner.source is None or not is_prim(owner.source, "snapshot"):
+        return None
+    given = arguments(e, site.frame, step)
+    given = given._replace(positional=[lambda: owner, *given.positional])
+    return None if given.is_open else METHODS["get"](Call(e, site, "get", given))
 
 
 def is_there(value: Value) -> Term:
