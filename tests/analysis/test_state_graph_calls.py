@@ -60,7 +60,7 @@ CASES = {
         def a(s): return {"plan": s["plan"][1:]}
         cycle(a, lambda s: "a" if s["plan"] else END, Planned).compile()
         """,
-        [("bounded", "max(1, len(input['plan']))")],
+        [("bounded", "len(input['plan']) + 1")],
         [],
     ),
     "a cap on the number of the step": (
