@@ -12,6 +12,8 @@ The cap is there to leave in good order, with the best answer so far. But each n
 `recursion_limit`, so the run raises `GraphRecursionError` first, and the work is lost.
 
 ```python
+from langgraph.graph import END, START, StateGraph
+
 graph = StateGraph(dict).add_node("write", lambda s: {"n": s["n"] + 1, "ok": llm.invoke(prompt).ok})
 graph.add_edge(START, "write").add_conditional_edges("write", lambda s: END if s["ok"] or s["n"] >= 50 else "write")
 graph.compile().invoke({"n": 0}, {"recursion_limit": 25})
