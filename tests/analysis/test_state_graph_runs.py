@@ -7,9 +7,9 @@ from collections import Counter
 from contextlib import suppress
 
 import pytest
-from state_graph_programs import program
 
 import dataflow
+from tests.analysis.state_graph_programs import program
 
 PROGRAMS = int(os.environ.get("DATAFLOW_GRAPH_PROGRAMS", "60"))
 STEPS = 60
