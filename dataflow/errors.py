@@ -110,7 +110,7 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     return "".join(f" Did you mean {near!r}?" for near in get_close_matches(word, list(known), 1))
 
 
-_EXHAUSTED = "the code is too large or too deeply nested to follow"
+_EXHAUSTED = "the code is too large or nested too deeply to follow"
 _FAULTY = "it could not be checked, through a fault in dataflow"
 
 

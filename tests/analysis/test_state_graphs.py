@@ -603,7 +603,7 @@ def test_a_failure_makes_the_loop_unknown(tmp_path, monkeypatch, place, error):
     assert not found.errors and not found.findings
     (loop,) = found.loops
     assert (loop.verdict, loop.origin) == ("unknown", "langgraph")
-    assert ("too deeply nested" if error is RecursionError else error.__name__) in loop.reason
+    assert ("nested too deeply" if error is RecursionError else error.__name__) in loop.reason
 
 
 def test_wiring_that_is_too_intricate_spares_the_other_graphs(tmp_path, monkeypatch):

@@ -21,6 +21,7 @@ from dataflow.analysis.ir.chains import is_prim
 from dataflow.analysis.ir.ops import ORDERINGS
 from dataflow.analysis.logic.relation import Relation
 from dataflow.analysis.verdicts import Outcome, Way, decide, finite, infinite, prove_bounded, unbounded
+from dataflow.errors import fault
 
 T = TypeVar("T")
 
@@ -146,12 +147,8 @@ def _surviving(work: Callable[[], Decision]) -> Decision:
         return work()
     except (TooLarge, TooCommon, TooFar):
         return Decision(Outcome("unknown", obstacle="what it depends on is too large to follow"))
-    except RecursionError:
-        return Decision(Outcome("unknown", obstacle="what it depends on is nested too deeply to follow"), None, True)
     except Exception as error:
-        return Decision(
-            Outcome("unknown", obstacle=f"its analysis failed, through a fault in dataflow: {error!r}"), None, True
-        )
+        return Decision(Outcome("unknown", obstacle=fault(error)), None, True)
 
 
 def _may_count(loop: Loop) -> bool:
