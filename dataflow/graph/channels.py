@@ -200,6 +200,8 @@ class StateModel(NamedTuple):
     is_steered: bool = False  # A call may begin at any node, with any state.
     may_overwrite: bool = False  # Some code may bypass a reducer with `Overwrite`.
     leaves_for_its_parent: bool = False  # A node may end it with a `Command` for the graph around it.
+    configs: tuple[Any, ...] = ()  # The expression that each visible call is given for its `config`.
+    contexts: tuple[Any, ...] = ()
 
     def reduces_its_start(self, key: str) -> bool:
         """Whether a count has a reducer of the author's, and it is known what each call gives that reducer."""

@@ -43,6 +43,18 @@ NO_CAP = [("unknown", None)], ["no-cap"]
 
 # Each has its verdicts with their bounds, and its findings that are no mere notes.
 CASES = {
+    "a cap on the size of a dict whose keys a model picks": (
+        """
+        class Found(TypedDict):
+            results: dict
+        def a(s):
+            results = s["results"].copy()
+            results[llm.invoke("name")] = 1
+            return {"results": results}
+        cycle(a, lambda s: END if len(s["results"]) >= 3 else "a", Found).compile()
+        """,
+        *NO_CAP,
+    ),
     "a schema that cannot be seen": (
         """
         from elsewhere import Unseen

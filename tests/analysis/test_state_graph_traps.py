@@ -968,6 +968,13 @@ TRAPS = {
     "a limit that rises with the number of the step": """
         g = cycle(step, lambda s, config: END if s["n"] > config["metadata"]["langgraph_step"] else "a")
     """,
+    "settings that are made of the number of the step": """
+        class Settings:
+            def __init__(self, most): self.most = most
+            @classmethod
+            def from_config(cls, config): return cls(config["metadata"]["langgraph_step"])
+        g = cycle(step, lambda s, config: END if s["n"] > Settings.from_config(config).most else "a")
+    """,
     "a cached node": """
         from langgraph.cache.memory import InMemoryCache
         g = cycle(step, cache_policy=CachePolicy(key_func=lambda s: "same"))
@@ -985,8 +992,30 @@ TRAPS = {
 }
 
 
+# The names by which a node and a router may reach one dict that the caller has put among the settings.
+BOXES = {
+    "a global": "BOX",
+    "the config": 'config["configurable"]["box"]',
+    "a getter": 'get_config()["configurable"]["box"]',
+    "the context": "runtime.context",
+}
+TRAPS |= {
+    f"a limit that is raised through {writer} and read through {reader}": f"""
+        from langgraph.config import get_config
+        BOX = {{"most": 3}}
+        def a(s, config, runtime):
+            {BOXES[writer]}["most"] += 1
+            return step(s)
+        g = cycle(a, lambda s, config, runtime: END if s["n"] >= {BOXES[reader]}["most"] else "a")
+    """
+    for writer in BOXES
+    for reader in BOXES
+}
+
+
 def program(body):
-    return HEAD + CYCLE * ("cycle(" in body) + textwrap.dedent(body) + TAIL
+    tail = TAIL.replace("})", '}, {"configurable": {"box": BOX}}, context=BOX)') if "BOX" in body else TAIL
+    return HEAD + CYCLE * ("cycle(" in body) + textwrap.dedent(body) + tail
 
 
 @pytest.mark.parametrize("name", TRAPS)

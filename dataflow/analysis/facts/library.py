@@ -219,6 +219,14 @@ def langgraph_type(name: str) -> str:
     return last if name.startswith("langgraph.") and last in ("Command", "Send", "Overwrite") else ""
 
 
+SETTING_GETTERS = {"get_config": "config", "ensure_config": "config", "get_runtime": "runtime"}
+
+
+def setting_got_by(name: str) -> str | None:
+    """Return the parameter of a node whose value a function of LangGraph's or LangChain's gives."""
+    return SETTING_GETTERS.get(name.rpartition(".")[2]) if name.startswith("lang") else None
+
+
 def runs_a_state_graph(name: str) -> bool:
     """Whether a name is that of a method of a graph which seen code has compiled."""
     return name.startswith("langgraph.") and ".compile()." in name

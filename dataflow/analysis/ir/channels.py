@@ -11,7 +11,7 @@ from dataflow.graph.channels import Channel, StateModel
 
 CHANNEL_PRIMITIVES = {
     "input": "(key, the inputs of visible calls...): what a channel starts as; with no key, the whole state",
-    "setting": "(name): what LangGraph gives a parameter of that name, such as `config`",
+    "setting": "(name, what visible calls give for it...): the `config`, or another such thing that a node is given",
     "option": "(test): the bool that a test of the builder's gave",
     "perhaps": "(): a bool that nobody picks",
     "missing": "(): what a channel holds before its first write",

@@ -43,6 +43,8 @@ def lower_state_graph(graph: Graph, entry: Entry | None = None) -> StateGraphCod
         b = Builder(code)
         b.body.parameters.append(b.emit(Op.PARAM, (), Parameter("sent", "only")))
         inputs = [b.const(given) for given in code.model.inputs]
+        for name, expressions in (("config", code.model.configs), ("context", code.model.contexts)):
+            b.prim("setting", b.const(name), *map(b.const, expressions))
         lowering = _Lowering(graph, b, code, entry=entry)
         lowering.run(lambda key: lowering.started(key, b.prim("input", b.const(key), *inputs)))
         return b.finish()
@@ -219,7 +221,7 @@ class _Lowering(GraphLowering):
                 lambda: self.call(rest, *args, is_concurrent=is_concurrent),
             )
         wanted = _settings_of(func) if len(args) == 1 else ()
-        result = call_described(b, func, *args, **{n: b.prim("setting", b.const(n)) for n in wanted})
+        result = call_described(b, func, *args, **{name: b.prim("setting", b.const(name)) for name in wanted})
         if is_concurrent:
             self.code.concurrent.update((result, result.args[0]))
         return result

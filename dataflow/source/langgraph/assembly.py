@@ -111,12 +111,14 @@ class _Assembly:
             tuple({gap.position: gap for gap in reversed(self.gaps)}.values())[::-1],
             tuple(self.assumes),
             frozenset(self.schemas.styles),
-            runs.inputs(builder),
+            runs.arguments(builder, 0, "input"),
             frozenset(site for site, is_seen in self.wiring.items() if is_seen),
             any(compiled.remembers for compiled in builder.compilations),
             is_steered,
             any(project.having("words", word) for word in ("Overwrite", "__overwrite__")),
             any(ways.leaves for ways in leaving),
+            runs.arguments(builder, 1, "config"),
+            runs.arguments(builder, None, "context"),
         )
         name, position = builder.default_name(), builder.site.position
         return lower_network(name, self.vertices, self.links, position, "langgraph", model)

@@ -26,11 +26,15 @@ def is_steered(builder: Builder) -> bool:
     return remembers and any(builder.ev.names.project.having("words", word) for word in _EDITS)
 
 
-def inputs(builder: Builder) -> tuple[Expression, ...]:
-    """Return the first argument of each visible call."""
+def arguments(builder: Builder, position: int | None, name: str) -> tuple[Expression, ...]:
+    """Return what each visible call is given for a parameter."""
     calls = {run.site.node: run.site.frame.scope for run in builder.runs if last_name(run.site.node) in RUNNING}
     return tuple(
-        Expression(call.args[0], scope) for call, scope in calls.items() if isinstance(call, ast.Call) and call.args
+        Expression(given, scope)
+        for call, scope in calls.items()
+        if isinstance(call, ast.Call)
+        for key, given in (*enumerate(call.args), *((one.arg, one.value) for one in call.keywords if one.arg))
+        if key in (position, name)
     )
 
 

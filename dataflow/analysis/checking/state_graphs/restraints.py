@@ -142,12 +142,11 @@ class Restraints:
 
     @cached_property
     def _resized(self) -> set[object]:
-        """The lists that a reducer or the cycle's own code adds to or takes from."""
+        """The lists that a reducer or the cycle's own code adds to or takes from. A dict's keys may repeat."""
         found: set[object] = {key for key, channel in self._channels.items() if channel.reducer is not None}
         for step in self._steps:
             is_a_method = is_attribute(step) and step.data in library.GROWING
-            is_an_item = step.op is Op.STORE and step.data is ITEM and step.args[1].op is not Op.CONST
-            if is_a_method or is_an_item or is_prim(step, "add", "iadd", "extend", "merge"):
+            if is_a_method or is_prim(step, "add", "iadd", "extend", "merge"):
                 found.update(*map(self._keys_in, step.args[:2]))
         return found | self._drained
 

@@ -11,13 +11,13 @@ from dataflow.analysis.encode.state_graphs.copies import copied, original
 from dataflow.analysis.encode.state_graphs.library import only_external
 from dataflow.analysis.encode.values import Symbol, Value, arms
 from dataflow.analysis.facts.classes import decorators
+from dataflow.analysis.facts.library import SETTING_GETTERS, setting_got_by
 from dataflow.analysis.facts.things import ANYTHING, Thing, Things, builtin
 from dataflow.analysis.facts.writers import Field
 from dataflow.analysis.ir import Instruction, Op
 from dataflow.analysis.ir.chains import is_attribute, named, returns
 from dataflow.analysis.logic.relation import Role
 
-_GETTERS = {"get_config": "config", "ensure_config": "config", "get_runtime": "runtime"}
 _SET_BY_THE_CALLER = ("configurable", "recursion_limit", "context")
 _OF_A_STEP = ("__pregel", "checkpoint")  # How the keys begin that LangGraph adds to `configurable`.
 _ENVIRONMENT = ("os.getenv", "os.environ.get")
@@ -67,7 +67,7 @@ def call(e: Encoding, site: Site) -> Value | None:
     step, name = site.instruction, only_external(e, site)
     if site.frame.static or site.frame is e.root or {"*", "**"} & set(step.data):
         return None
-    if name.startswith("lang") and (getter := _GETTERS.get(name.rpartition(".")[2])):
+    if getter := setting_got_by(name):
         return handed(e, site, getter)
     if name in _ENVIRONMENT and all(arg.op is Op.CONST for arg in step.args[1:]) and _has_one_environment(e):
         text = f"{name}({', '.join(repr(arg.data) for arg in step.args[1:])})"
@@ -88,7 +88,10 @@ def _from_the_config(e: Encoding, site: Site) -> Value | None:
     is_of_a_class = len(owners) == len(codes) == 1 and owners[0].kind == "class"
     if not (method.data.startswith("from_") or (is_of_a_class and "classmethod" in decorators(codes[0]))):
         return None
-    asks_for_them = any(_GETTERS.keys() & named(code) for code in codes)
+    operands = (arg for code in codes for one in code.instructions for arg in one.args)
+    if any(arg.op is Op.CONST and arg.data == "metadata" for arg in operands):
+        return None  # That tells of the present step.
+    asks_for_them = any(SETTING_GETTERS.keys() & named(code) for code in codes)
     if not (step.data or asks_for_them) or not all(_is_a_setting(e, e.value(site.frame, arg)) for arg in step.args[1:]):
         return None
     things = (Thing("instance", owners[0].of, False),) if is_of_a_class else ANYTHING

@@ -61,6 +61,7 @@ def _assigned(search: Search, attribute: Attribute, hold: Hold) -> None:
 def _attribute(search: Search, attribute: Attribute, hold: Hold) -> None:
     resolver, (name, owners) = search.resolver, attribute
     _assigned(search, attribute, hold)
+    channels.back_from_attribute(search, name, hold)
     for kind, _, access in search.reflections_on(attribute, "store", "namespace"):
         if kind == "namespace":
             search.forth(access.instruction, hold.within(name, seeking=True))

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataflow.analysis.facts.flow.result import Attribute, Hold
 from dataflow.analysis.facts.flow.search import Search
-from dataflow.analysis.facts.library import langgraph_type
+from dataflow.analysis.facts.library import SETTING_GETTERS, langgraph_type, setting_got_by
+from dataflow.analysis.facts.things import ANYTHING
 from dataflow.analysis.ir import Instruction, Op
-from dataflow.analysis.ir.chains import is_a_decorator, is_prim, per_code
+from dataflow.analysis.ir.chains import is_a_decorator, is_prim, per_code, users
 from dataflow.analysis.ir.channels import StateGraphCode
 from dataflow.analysis.ir.ops import Code
 from dataflow.graph.channels import Builtin
@@ -38,6 +39,9 @@ def go_forth(search: Search, value: Instruction, user: Instruction, hold: Hold) 
         for item in [hold] if key is None else hold.items(key):
             if item.path or not _makes_a_list(user):
                 search.forth(user, item)
+    elif name == "setting":
+        for other in [Attribute("context", ANYTHING)] if args[0].data == "context" else _settings(search):
+            search.forth(other, hold)
     elif name == "snapshot":
         if args[0] is value and hold.path:
             search.forth(user, hold)
@@ -60,6 +64,9 @@ def go_back(search: Search, value: Instruction, hold: Hold) -> None:
         is_a_record = value.code.model.view.style in ("attributes", "model")
         if key is not None and (is_a_record or any(owner.kind == "instance" for owner in owners)):
             search.back(Attribute(key, owners), hold)
+    elif name == "setting":
+        for other in (*args[1:], *_settings(search)):
+            search.back(other, hold)
     elif name == "input":
         for given in args[1:]:
             search.back(given, hold if args[0].data is None else hold.within(args[0].data, seeking=True))
@@ -99,24 +106,54 @@ def follow_argument(search: Search, call: Instruction, index: int, hold: Hold) -
 
 def back_from_call(search: Search, call: Instruction, hold: Hold) -> bool:
     """Go back from a `Command` to its update, and say whether the call makes one."""
-    if not isinstance(search.context.graph, StateGraphCode) or _type_made(search, call) != "Command":
+    if not isinstance(search.context.graph, StateGraphCode):
+        return False
+    if setting_got_by(_external(search, call)):
+        for other in _settings(search):
+            search.back(other, hold)
+    if _type_made(search, call) != "Command":
         return False
     if "update" in call.data:
         search.back(call.args[1 + call.data.index("update")], hold)
     return True
 
 
+def back_from_attribute(search: Search, name: str, hold: Hold) -> None:
+    """Go back from `runtime.context` to what visible calls give for it."""
+    graph = search.context.graph
+    for step in graph.instructions if name == "context" and isinstance(graph, StateGraphCode) else ():
+        for given in step.args[1:] if is_prim(step, "setting") and step.args[0].data == name else ():
+            search.back(given, hold)
+
+
+def _settings(search: Search) -> list[Instruction]:
+    """Return each `config` and the like. They are copies, which share whatever the caller put in them."""
+    loads = (load for getter in SETTING_GETTERS for load in search.uses.named(getter))
+    calls = (call for load in loads for call in users(load) if call.op is Op.CALL)
+    assert search.context.graph is not None
+    return [*_handed(search.context.graph), *(call for call in calls if setting_got_by(_external(search, call)))]
+
+
+@per_code
+def _handed(graph: Code) -> list[Instruction]:
+    return [step for step in graph.instructions if is_prim(step, "setting") and step.args[0].data != "context"]
+
+
 def _type_made(search: Search, call: Instruction) -> str:
+    return langgraph_type(_external(search, call))
+
+
+def _external(search: Search, call: Instruction) -> str:
     targets = search.context.calls.targets(call)
     is_plain = len(targets.externals) == 1 and not (targets.functions or targets.is_indirect or "**" in call.data)
-    return langgraph_type(targets.externals[0]) if is_plain else ""
+    return targets.externals[0] if is_plain else ""
 
 
 @per_code
 def _inputs(graph: Code) -> dict[object, list[Instruction]]:
-    """The constants that stand for the input of each visible call, by its syntax."""
+    """The constants that stand for the arguments of each visible call, by their syntax."""
     found: dict[object, dict[Instruction, None]] = {}
-    for step in (step for step in graph.instructions if is_prim(step, "input")):
+    for step in (step for step in graph.instructions if is_prim(step, "input", "setting")):
         for given in step.args[1:]:
             found.setdefault(given.data.node, {})[given] = None
     return {node: list(constants) for node, constants in found.items()}
