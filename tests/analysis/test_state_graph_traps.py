@@ -975,6 +975,36 @@ TRAPS = {
             def from_config(cls, config): return cls(config["metadata"]["langgraph_step"])
         g = cycle(step, lambda s, config: END if s["n"] > Settings.from_config(config).most else "a")
     """,
+    "settings that count how often they are made": """
+        class Settings:
+            made = 3
+            @classmethod
+            def from_config(cls, config):
+                Settings.made += 2
+                found = cls()
+                found.most = Settings.made
+                return found
+        g = cycle(step, lambda s, config: END if s["n"] >= Settings.from_config(config).most else "a")
+    """,
+    "a limit in the environment, which is set under another name": """
+        import os
+        ENV = os.environ
+        def a(s):
+            ENV["TRAP_MOST"] = str(s["n"] + 5)
+            return step(s)
+        g = cycle(a, lambda s: END if s["n"] >= int(os.getenv("TRAP_MOST", "3")) else "a")
+    """,
+    "a limit in the environment, which a merge sets": """
+        import os
+        def a(s):
+            os.environ |= {"TRAP_MOST": str(s["n"] + 5)}
+            return step(s)
+        g = cycle(a, lambda s: END if s["n"] >= int(os.getenv("TRAP_MOST", "3")) else "a")
+    """,
+    "a copy of the last message": """
+        def a(s): return {"messages": [s["messages"][-1].model_copy() if s["messages"] else AIMessage("first")]}
+        g = cycle(a, lambda s: END if len(s["messages"]) >= 3 else "a")
+    """,
     "a cached node": """
         from langgraph.cache.memory import InMemoryCache
         g = cycle(step, cache_policy=CachePolicy(key_func=lambda s: "same"))
@@ -1024,6 +1054,7 @@ def test_the_trap_is_endless_on_langgraph(monkeypatch, name):
 
     monkeypatch.setenv("LANGSMITH_TRACING", "false")
     monkeypatch.setenv("LANGCHAIN_TRACING_V2", "false")
+    monkeypatch.setenv("TRAP_MOST", "3")  # So that what a trap sets is undone.
     space = {}
     exec(program(TRAPS[name]), space)
     space["app"] = space["app"].with_config(recursion_limit=30, max_concurrency=1)

@@ -162,7 +162,10 @@ def _is_new(message: Value) -> bool:
     """Whether nothing suggests that a message was there before the node ran."""
     if not isinstance(message, Symbol):
         return type(message) in (Const, Items)
-    is_a_result = _call_behind(message) is not None and message.site is not None and is_outside(message)
+    call = _call_behind(message)
+    if call is not None and call.args[0].text.endswith("copy"):  # It keeps the id.
+        return False
+    is_a_result = call is not None and message.site is not None and is_outside(message)
     return (
         message.is_fresh
         or is_a_result

@@ -14,14 +14,18 @@ from dataflow.analysis.facts.classes import decorators
 from dataflow.analysis.facts.library import SETTING_GETTERS, setting_got_by
 from dataflow.analysis.facts.things import ANYTHING, Thing, Things, builtin
 from dataflow.analysis.facts.writers import Field
-from dataflow.analysis.ir import Instruction, Op
-from dataflow.analysis.ir.chains import is_attribute, named, returns
+from dataflow.analysis.ir import Instruction, Op, Storage, Variable
+from dataflow.analysis.ir.chains import is_attribute, is_prim, named, returns, users
 from dataflow.analysis.logic.relation import Role
 
 _SET_BY_THE_CALLER = ("configurable", "recursion_limit", "context")
 _OF_A_STEP = ("__pregel", "checkpoint")  # How the keys begin that LangGraph adds to `configurable`.
 _ENVIRONMENT = ("os.getenv", "os.environ.get")
-_SETS_ENVIRONMENT = re.compile(r"environ\[.*\] *\+?=(?!=)|environ\.(update|pop|setdefault)|putenv|override=True")
+_READS_ENVIRONMENT = re.compile(
+    r"environ\.(get|copy|items|keys|values)\(|(\bin |\*\*|dict\()(os\.)?environ\b|environ\[(?!.*\] *\+?=(?!=))"
+)
+_SETS_ENVIRONMENT = re.compile(r"\benviron\b|\bdel os\.|putenv|override=True")  # In what is left of a function.
+_NAMES_ENVIRONMENT = re.compile(r"\benviron as |= *(os\.)?environ *(#.*)?$", re.MULTILINE)
 _CACHES = ("functools.cache()", "functools.lru_cache()", "functools.lru_cache()()")
 
 
@@ -91,11 +95,19 @@ def _from_the_config(e: Encoding, site: Site) -> Value | None:
     operands = (arg for code in codes for one in code.instructions for arg in one.args)
     if any(arg.op is Op.CONST and arg.data == "metadata" for arg in operands):
         return None  # That tells of the present step.
+    if any(is_prim(one, "add", "iadd", "sub", "isub") and _is_kept(one) for code in codes for one in code.instructions):
+        return None
     asks_for_them = any(SETTING_GETTERS.keys() & named(code) for code in codes)
     if not (step.data or asks_for_them) or not all(_is_a_setting(e, e.value(site.frame, arg)) for arg in step.args[1:]):
         return None
     things = (Thing("instance", owners[0].of, False),) if is_of_a_class else ANYTHING
     return _made_anew(e, site, method.text, method.args[0].text, things)
+
+
+def _is_kept(total: Instruction) -> bool:
+    """Whether a sum is stored where it may outlast the call."""
+    places = (user.data for user in users(total) if user.op is Op.STORE)
+    return any(type(place) is not Variable or place.storage is not Storage.LOCAL for place in places)
 
 
 def _from_the_environment(e: Encoding, site: Site) -> Value | None:
@@ -134,13 +146,13 @@ def _cached(e: Encoding, site: Site) -> Value | None:
 
 
 def _has_one_environment(e: Encoding) -> bool:
-    """Whether no function of the project sets the environment. A module's own statements have run before."""
+    """Whether no function of the project may set the environment. A module's own statements have run before."""
 
     def work() -> bool:
-        modules = {
-            one for word in ("environ", "putenv", "override") for one in e.program.uses.project.having("words", word)
-        }
+        project = e.program.uses.project
+        modules = {one for word in ("environ", "putenv", "override") for one in project.having("words", word)}
         functions = (scope for module in modules for scope in module.scope.descendants() if scope.is_function)
-        return not any(_SETS_ENVIRONMENT.search(scope.text) for scope in functions)
+        is_set = any(_SETS_ENVIRONMENT.search(_READS_ENVIRONMENT.sub("", scope.text)) for scope in functions)
+        return not is_set and not any(_NAMES_ENVIRONMENT.search(module.text) for module in modules)
 
     return e.once("has one environment", work)
