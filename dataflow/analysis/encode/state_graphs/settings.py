@@ -50,8 +50,9 @@ def handed(e: Encoding, site: Site, name: str) -> Value:
             if not is_steady(str(field.key)):
                 return e.widened(site, f"it turns on the `{field.key}` of `{name}`, which may change with each step")
             found = read(field)
-            is_mixed = found is not None and field.key == "configurable"
-            return guarded(found, lambda key: not key.startswith(_OF_A_STEP)) if is_mixed else found
+            if found is not None and field.key == "configurable":
+                return guarded(found, lambda key: not key.startswith(_OF_A_STEP))
+            return found
 
         value.initial = initial
         return value
