@@ -187,7 +187,7 @@ class Models:
         if name in _TURNS and names_agents(self._sketch.around(callee.code).owner):
             codes = functions_of(self._program, callee)
             return Callee.MODEL if all(map(is_a_stub, codes)) else Callee.OTHER
-        if guess and not is_plain_spoken(name) and all(thing.kind in ("function", "method") for thing in things):
+        if guess and not is_plain_spoken(name) and any(thing.kind in ("function", "method") for thing in things):
             return Callee.OTHER  # Its code is seen, and will tell.
         if not guess and is_attribute(callee) and is_an_act(name) and _is_one_of_the_agents(callee.args[0]):
             return Callee.MODEL
