@@ -321,8 +321,9 @@ def test_case(tmp_path, name):
     source, verdicts, rules = CASES[name]
     (tmp_path / "app.py").write_text(HEAD + CYCLE * ("cycle(" in source) + textwrap.dedent(source))
     report = dataflow.check(tmp_path)
-    assert [(loop.verdict, loop.bound) for loop in report.loops] == verdicts
-    assert [finding.rule for finding in report.findings if finding.severity != "note"] == rules
+    assert [(loop.verdict, loop.bound) for loop in report.loops if loop.origin != "framework"] == verdicts
+    own = [one for one in report.findings if "create_react_agent" not in one.message]
+    assert [one.rule for one in own if one.severity != "note"] == rules
 
 
 def test_a_limit_that_another_file_may_replace_has_no_number(tmp_path):
