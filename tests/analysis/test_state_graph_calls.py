@@ -326,6 +326,21 @@ def test_case(tmp_path, name):
     assert [one.rule for one in own if one.severity != "note"] == rules
 
 
+def test_a_count_inside_a_librarys_object_is_not_taken_for_an_answer(tmp_path):
+    source = """
+        from debates import Debate
+        class Talks(TypedDict):
+            debate: Debate
+        def speak(state):
+            return {"debate": Debate(text=llm.invoke("go"), count=state["debate"].count + 1)}
+        graph = StateGraph(Talks).add_node(speak).add_edge(START, "speak")
+        graph.add_conditional_edges("speak", lambda state: END if state["debate"].count >= 4 else "speak").compile()
+        """
+    (tmp_path / "app.py").write_text(HEAD + textwrap.dedent(source))
+    report = dataflow.check(tmp_path)
+    assert ([loop.verdict for loop in report.loops], report.findings) == (["unknown"], [])
+
+
 def test_a_limit_that_another_file_may_replace_has_no_number(tmp_path):
     (tmp_path / "app.py").write_text(
         HEAD + CYCLE + "app = cycle(ask, uncapped).compile().with_config(recursion_limit=5)"

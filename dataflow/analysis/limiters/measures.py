@@ -149,6 +149,8 @@ def _by_name(one: Pass, source: Source, measure: list[Source], sources: list[Sou
         if is_a_limit and _is_given(first.args[-1]) and not calls:
             yield Limiter("length", test, first.text, limit=limit)
         return
+    if is_a_limit and not calls and _is_carried(one, first) and spelling.words(_name(first)) & spelling.words(bounds):
+        yield Limiter("budget", test, first.text, limit=limit)  # As `decisions` is beside `max_decisions`.
     literal = limit[0].data if limit[0].op is Op.CONST and not calls else None
     for step, within in measure:
         # A helper's own numbers begin again with each call.
@@ -161,6 +163,12 @@ def _by_name(one: Pass, source: Source, measure: list[Source], sources: list[Sou
             is_counted_to = literal is not None and (literal > 1 or spelling.names_what_is_left(name))
             if is_a_limit or is_counted_to or spelling.names_a_time(bounds):
                 yield Limiter("budget", test, name, limit=limit)
+
+
+def _is_carried(one: Pass, load: Instruction) -> bool:
+    """Whether a pass hands a variable to a call, and gives it what that returns."""
+    given = data_slice([store.args[0] for store in local_stores(load) if store in one])
+    return any(step.op is Op.CALL and any(arg.data is load.data for arg in step.args[1:]) for step in given)
 
 
 def _name(value: Instruction) -> str:

@@ -11,9 +11,7 @@ from dataflow.analysis.checking.examined import Encoded
 from dataflow.analysis.checking.state_graphs.restraints import Restraints
 from dataflow.analysis.checking.state_graphs.usage import Usage
 from dataflow.analysis.cost.expressions import named
-from dataflow.analysis.facts.summaries import data_slice
 from dataflow.analysis.facts.uses import TooCommon, TooFar
-from dataflow.analysis.ir import Op
 from dataflow.analysis.lower.overlaps import schedule_of
 from dataflow.analysis.rules.subject import Cutoff, Restraint
 from dataflow.analysis.verdicts import Outcome
@@ -28,21 +26,12 @@ class StateCycle(Encoded):
         super().__init__(loop.name, loop.origin, loop.position, decision)
         self._usage, self._attendance, self._is_faulty = usage, attendance, decision.is_faulty
         self.graph, self.loop = usage.graph, loop
-        if self.outcome.verdict in ("unbounded", "infinite") and self.cap is None and self._counts_some_items:
+        # A witness that cannot say how it gets round a limit may have taken the count for an outside answer.
+        if self.outcome.verdict in ("unbounded", "infinite") and self.cap is None and self._restraint.limit:
             why = f"it may be capped by `{self._restraint.limit}`, which could not be followed"
             self.outcome = Outcome("unknown", self.outcome.relation, obstacle=why)
         if self.outcome.verdict not in ("bounded", "conditional", "timed") and not self._is_faulty:
             self._apply_the_recursion_limit()
-
-    @property
-    def _counts_some_items(self) -> bool:
-        """Whether a limit seems to hold it that counts some items of a list, which a witness takes for answers."""
-        limit = self._restraint.limit
-        if not limit or self.encoder is None:
-            return False
-        tests = [one.site.instruction for one in self.encoder.comparisons if one.site.instruction.text == limit]
-        steps = data_slice(tests)
-        return any(step.block.loop or step.op is Op.CLOSURE or self._usage.calls_a_counter(step) for step in steps)
 
     def _apply_the_recursion_limit(self) -> None:
         limit = model_of(self.graph).limit
