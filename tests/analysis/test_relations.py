@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from dataflow.analysis.cost.expressions import at_least, maximum, named, plus, quotient, show, times
+from dataflow.analysis.cost.expressions import at_least, maximum, named, plus, quotient, show
 from dataflow.analysis.logic.relation import NONE_TAG, Relation, Role, Setting, Var
 from dataflow.analysis.logic.terms import ONE, TRUE, ZERO, Sort, add, eq, le, lt, not_, number, or_
 from dataflow.analysis.rules import RULES, Examined, Subject
@@ -98,9 +98,8 @@ def test_bounds_are_printed_in_their_simplest_form():
     assert show(plus(a, 1, a, -3)) == "2 * a - 2"
     assert show(plus(at_least(0, a), at_least(0, b), -1)) == "max(0, a) + max(0, b - c) - 1"
     assert show(at_least(0, at_least(1, a))) == "max(1, a)"
-    assert show(times(2, quotient(a, 3), b, plus(a, 1))) == "2 * (a // 3) * (b - c) * (a + 1)"
-    assert show(times(b, 2)) == "2 * (b - c)"
-    assert (times(0, a), maximum(2, 5), quotient(7, 2), plus(2, 3)) == (0, 5, 3, 5)
+    assert show(plus(quotient(a, 3), quotient(plus(a, 1), 2))) == "a // 3 + (a + 1) // 2"
+    assert (maximum(2, 5), quotient(7, 2), plus(2, 3)) == (5, 3, 5)
 
 
 def test_verdicts_and_rules_load_no_encoder_and_no_library():

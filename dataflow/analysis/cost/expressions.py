@@ -1,7 +1,7 @@
 """Bounds as values, simplified as they are built, and their one printer.
 
 A loop's bound counts as 0 where it is negative. The arithmetic here is Python's, so pass such a bound through
-`at_least(0, ...)` before adding or multiplying it.
+`at_least(0, ...)` before adding it.
 """
 
 from __future__ import annotations
@@ -31,12 +31,7 @@ class Sum:
     parts: tuple[Bound, ...]
 
 
-@dataclass(frozen=True)
-class Product:
-    factors: tuple[Bound, ...]
-
-
-Bound = int | Linear | Quotient | Max | Sum | Product
+Bound = int | Linear | Quotient | Max | Sum
 
 
 def named(source: str) -> Bound:
@@ -85,19 +80,6 @@ def plus(*bounds: Bound) -> Bound:
     return parts[0] if len(parts) == 1 else Sum(tuple(parts))
 
 
-def times(*bounds: Bound) -> Bound:
-    flat = [part for one in bounds for part in (one.factors if isinstance(one, Product) else (one,))]
-    constant = math.prod(part for part in flat if isinstance(part, int))
-    factors: list[Bound] = [part for part in flat if not isinstance(part, int)]
-    if not factors or not constant:
-        return constant
-    if len(factors) == 1 and isinstance(only := factors[0], Linear):
-        return Linear(tuple((symbol, weight * constant) for symbol, weight in only.parts), only.offset * constant)
-    if constant != 1:
-        factors.insert(0, constant)
-    return factors[0] if len(factors) == 1 else Product(tuple(factors))
-
-
 def least(bound: Bound) -> float:
     """Return a value that a bound is never below, going by its form alone."""
     match bound:
@@ -115,9 +97,6 @@ def least(bound: Bound) -> float:
             return max(map(least, bound.options))
         case Sum():
             return sum(map(least, bound.parts))
-        case Product():
-            factors = list(map(least, bound.factors))
-            return math.prod(factors) if min(factors) >= 0 else -math.inf
 
 
 def show(bound: Bound) -> str:
@@ -137,8 +116,6 @@ def show(bound: Bound) -> str:
                 f" - {text[1:]}" if is_linear and text.startswith("-") else f" + {text}"
                 for text, is_linear in zip(rest, signs, strict=True)
             )
-        case Product():
-            return " * ".join(map(_operand, bound.factors))
 
 
 def reported(bound: Bound | None) -> int | str | None:
