@@ -1,6 +1,7 @@
 """Traverse a graph. Start at `traversal`; `jobs` leads there from `p(x)`, `run` and `resume`.
 
-- Moving: `tokens` cross a `program`, in one `execution`; `constructs` are its steps, forks and asks.
+- Moving: `tokens` cross a `program`, and share a `run_state`. An `execution` calls the user's code for them;
+  `constructs` are steps, forks and asks.
 - Waiting: `engines` and `async_engine`.
 - Watching: `observers`, which are the `journal` of a store, the `events` of `streams`, and `tracing` with its `spans`.
 - Going on later: `resuming`, on the same `structure` and with operators' `states`. `history` only reads.

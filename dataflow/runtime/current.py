@@ -9,18 +9,20 @@ from typing import Any
 
 from dataflow.errors import RunError
 from dataflow.runtime.budget import require_amount
+from dataflow.runtime.execution import Execution
 from dataflow.runtime.names import ByLoop
 from dataflow.runtime.tokens import Token
 
-CURRENT: ContextVar[Token] = ContextVar("dataflow.token")
+CURRENT: ContextVar[tuple[Execution, Token]] = ContextVar("dataflow.token")
 
 
 class Context:
     """One visit to one node. It goes on describing that visit if it is kept, or handed to a thread."""
 
-    __slots__ = ("_token",)
+    __slots__ = ("_execution", "_token")
 
-    def __init__(self, token: Token) -> None:
+    def __init__(self, execution: Execution, token: Token) -> None:
+        self._execution = execution
         self._token = copy(token)
         self._token.counters = dict(token.counters)
 
@@ -51,13 +53,13 @@ class Context:
 
     def emit(self, value: Any) -> None:
         """Put a value on the stream, if the run has one."""
-        for observer in self._token.run.observers:
+        for observer in self._execution.observers:
             observer.emitted(self._token, value)
 
     def spend(self, amount: float) -> None:
         """Add to the run's cost."""
         require_amount(amount, "the amount given to spend()")
-        self._token.run.spend(float(amount))
+        self._execution.spend(float(amount))
 
     def __repr__(self) -> str:
         return f"<Context of {self._token.at.node.label!r} in run {self.run_id!r}, loops {self.loops}>"
@@ -65,10 +67,10 @@ class Context:
 
 def context() -> Context:
     """Return the context of the operator or guard that is running."""
-    token = CURRENT.get(None)
-    if token is None:
+    current = CURRENT.get(None)
+    if current is None:
         raise RunError(
             "dataflow.context() was called outside a run. Call it in an operator or a guard; "
             "for a thread of your own, call it in the operator and hand the result over."
         )
-    return Context(token)
+    return Context(*current)

@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeVar
 from dataflow.graph import Node
 from dataflow.runtime.program import async_error
 from dataflow.runtime.signals import Carried
+from dataflow.runtime.tokens import Token
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
-
-    from dataflow.runtime.tokens import Token
 
 T = TypeVar("T")
 Work = Callable[[int], Coroutine[Any, Any, None]]

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from dataflow.runtime.engines import Engine
 from dataflow.runtime.names import ByLoop
 from dataflow.runtime.observers import Observer
 from dataflow.runtime.program import OPERATE, Arc
@@ -79,14 +80,14 @@ class Feed(Observer):
             self._wake_consumer()
             self._wake_run()
 
-    async def settle(self, token: Token, changed: bool) -> None:
+    async def settle(self, token: Token, changed: bool, engine: Engine) -> None:
         with self._lock:
             if token.branch in self._uncommitted:
                 self._put(self._uncommitted.pop(token.branch))
             if self._closed or self._supply is not None:
                 return
             demand = self._demand = self._demand or self._signal()
-        await token.run.engine.wait(demand)
+        await engine.wait(demand)
 
     def entered(self, token: Token) -> None:
         if token.at.op == OPERATE:

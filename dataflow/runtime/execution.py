@@ -1,19 +1,17 @@
-"""What the tokens of one call share: the program, the engine, the budget and the observers."""
+"""Call the user's code for a token: on an engine, within the budget, and in sight of the observers."""
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Callable, Sequence
 from time import monotonic, perf_counter
 from typing import Any
 
-from dataflow.errors import StoreError
-from dataflow.graph import Graph
-from dataflow.runtime.budget import Budget, allows
+from dataflow.runtime.budget import allows
 from dataflow.runtime.engines import Engine
 from dataflow.runtime.observers import Observer
-from dataflow.runtime.program import OPERATE, Arc, Program
+from dataflow.runtime.program import OPERATE, Arc
+from dataflow.runtime.run_state import RunState
 from dataflow.runtime.signals import Halt
 from dataflow.runtime.tokens import Token
 
@@ -22,28 +20,16 @@ class Execution:
     """One call of `p(x)`, `run` or `resume`. Only `p(x)` is `bare`: it keeps no tallies, and cannot pause."""
 
     def __init__(
-        self,
-        graph: Graph,
-        engine: Engine,
-        run_id: str | None = None,
-        budget: Budget | None = None,
-        observers: Sequence[Observer] = (),
-        *,
-        bare: bool = False,
+        self, run: RunState, engine: Engine, observers: Sequence[Observer] = (), *, bare: bool = False
     ) -> None:
-        self.graph = graph
-        self.program = Program(graph)
+        self.run = run
         self.engine = engine
-        self.id = os.urandom(8).hex() if run_id is None else run_id
-        self.budget = budget
         self.observers = observers
         self.can_pause = not bare
-        self.watched = bool(observers) or budget is not None or engine.is_async or not self.program.plain
+        self.watched = bool(observers) or run.budget is not None or engine.is_async or not run.program.plain
         self.metered = self.watched or not bare
         if not self.metered:
-            self.program.straighten()
-        self.store_errors: list[StoreError] = []
-        self.cost = self.earlier_cost = 0.0
+            run.program.straighten()
         self._steps = 0
         self._spent = False
         self._began = monotonic()
@@ -71,8 +57,8 @@ class Execution:
     async def admit(self, token: Token) -> None:
         """Let a token go on to the user's code, or halt it."""
         for observer in self.observers:
-            await observer.settle(token, False)
-        if self.engine.stopping or (self.budget is not None and token.at.op == OPERATE and not self._charge()):
+            await observer.settle(token, False, self.engine)
+        if self.engine.stopping or (self.run.budget is not None and token.at.op == OPERATE and not self._charge()):
             raise Halt("stopped")
         for observer in self.observers:
             observer.entered(token)
@@ -80,12 +66,12 @@ class Execution:
 
     async def settle(self, token: Token, changed: bool = False) -> None:
         for observer in self.observers:
-            await observer.settle(token, changed)
+            await observer.settle(token, changed, self.engine)
 
     async def sleep(self, token: Token, seconds: float) -> None:
         """Wait before a retry, but not beyond the budget or the timeout of a step around it."""
-        if self.budget is not None and self.budget.seconds is not None:
-            seconds = min(seconds, self._began + float(self.budget.seconds) - monotonic())
+        if self.run.budget is not None and self.run.budget.seconds is not None:
+            seconds = min(seconds, self._began + float(self.run.budget.seconds) - monotonic())
         if (urgent := token.most_urgent()) is not None:
             seconds = min(seconds, urgent.deadline - monotonic())
         await self.engine.sleep(max(seconds, 0))
@@ -107,12 +93,12 @@ class Execution:
 
     def spend(self, amount: float) -> None:
         with self._lock:
-            self.cost += amount
+            self.run.cost += amount
 
     def _charge(self) -> bool:
-        assert self.budget is not None
+        assert self.run.budget is not None
         with self._lock:
-            if not allows(self.budget, self._steps, monotonic() - self._began, self.cost):
+            if not allows(self.run.budget, self._steps, monotonic() - self._began, self.run.cost):
                 self._spent = True
                 return False
             self._steps += 1

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple, cast, get_args
 
 from dataflow.errors import RunError
 from dataflow.graph import Graph
-from dataflow.runtime.engines import SyncEngine
-from dataflow.runtime.execution import Execution
 from dataflow.runtime.journal import bookmark_of
 from dataflow.runtime.results import Run, Visit, innermost, summarise
+from dataflow.runtime.run_state import RunState
 from dataflow.runtime.tokens import Branch, Dump, Status, visit_key
 from dataflow.store import RunInfo, log, open_store
 from dataflow.store.codec import decode, require_codec
@@ -26,11 +25,6 @@ class History(NamedTuple):
     stopped_at: tuple[str, ...]
     cost: float
     error: str | None
-
-
-def read_steps(place: object, run_id: str) -> list[Visit]:
-    with closing(open_store(place)) as store:
-        return [Visit(*row) for row in log.visits(store, run_id)]
 
 
 def read_history(place: object, run_id: str) -> History:
@@ -58,8 +52,8 @@ def read_run(graph: Graph, place: str | os.PathLike[str], run_id: str, codec: An
     """Return a stored run as it was last committed."""
     with closing(open_store(place)) as store:
         stored = log.replay(store, run_id)
-    execution = Execution(graph, SyncEngine(), run_id)
-    root = bookmark_of(stored, execution, require_codec(codec)).open(execution)
+    state = RunState(graph, run_id)
+    root = bookmark_of(stored, state, require_codec(codec)).open(state)
     if stored.info.status in get_args(Status):
         root.status = cast(Status, stored.info.status)
     run = summarise(root)

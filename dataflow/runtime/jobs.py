@@ -16,6 +16,7 @@ from dataflow.runtime.execution import Execution
 from dataflow.runtime.observers import Observer
 from dataflow.runtime.results import Run, add_note, summarise
 from dataflow.runtime.resuming import Bookmark, Missing, match_answers
+from dataflow.runtime.run_state import RunState
 from dataflow.runtime.states import find_keepers
 from dataflow.runtime.tokens import Token
 from dataflow.runtime.traversal import traverse
@@ -57,10 +58,11 @@ class Job:
 
 def call(graph: Graph, x: Any = None) -> Any:
     """Return the result of a graph on `x`: what `p(x)` does."""
-    execution = Execution(graph, SyncEngine(), bare=True)
-    execution.program.refuse_async()
-    root = Token(execution, execution.program.stations[graph.start], x)
-    drive(traverse(root))
+    state = RunState(graph)
+    execution = Execution(state, SyncEngine(), bare=True)
+    state.program.refuse_async()
+    root = Token(state, state.program.stations[graph.start], x)
+    drive(traverse(execution, root))
     if (error := execution.engine.interruption or root.error) is not None:
         add_note(root)
         raise error
@@ -88,15 +90,16 @@ async def perform(job: Job, engine: Engine) -> Run:
         journal = Journal(job.store, job.codec)
     # The journal comes first, so that no other observer hears of what could still be lost.
     observers = [*([] if journal is None else [journal]), *job.observers]
-    execution = Execution(job.graph, engine, job.run_id, job.budget, observers)
+    state = RunState(job.graph, job.run_id, job.budget)
+    execution = Execution(state, engine, observers)
     if not engine.is_async:
-        execution.program.refuse_async()
+        state.program.refuse_async()
     try:
-        root = await (_take_up if job.resumes else _begin)(job, execution, journal)
+        root = await (_take_up if job.resumes else _begin)(job, state, engine, journal)
         if root.status == "done":
             run = job.earlier if job.earlier is not None and journal is None else summarise(root)
         else:
-            run = await _proceed(job, root, journal)
+            run = await _proceed(job, execution, root, journal)
     finally:
         if journal is not None:
             await engine.block(journal.close)
@@ -106,23 +109,21 @@ async def perform(job: Job, engine: Engine) -> Run:
     return run
 
 
-async def _begin(job: Job, execution: Execution, journal: Journal | None) -> Token:
-    root = Token(execution, execution.program.stations[job.graph.start], job.x)
+async def _begin(job: Job, state: RunState, engine: Engine, journal: Journal | None) -> Token:
+    root = Token(state, state.program.stations[job.graph.start], job.x)
     if journal is not None:
-        await execution.engine.block(partial(journal.create, root))
+        await engine.block(partial(journal.create, root))
     return root
 
 
-async def _take_up(job: Job, execution: Execution, journal: Journal | None) -> Token:
+async def _take_up(job: Job, state: RunState, engine: Engine, journal: Journal | None) -> Token:
     if journal is not None:
-        bookmark: Bookmark | None = await execution.engine.block(partial(journal.load, execution))
+        bookmark: Bookmark | None = await engine.block(partial(journal.load, state))
     else:
         assert job.earlier is not None
         bookmark = job.earlier._bookmark
-    if bookmark is None:  # Only a finished run has none.
-        root = Token(execution, execution.program.stations[job.graph.end], None)
-    else:
-        root = bookmark.open(execution)
+    # Only a finished run has no bookmark.
+    root = Token(state, state.program.stations[job.graph.end], None) if bookmark is None else bookmark.open(state)
     if bookmark is None or bookmark.status == "done":
         root.status = "done"
         return root
@@ -132,25 +133,24 @@ async def _take_up(job: Job, execution: Execution, journal: Journal | None) -> T
         and job.answer is not Missing.ANSWER
         and answered[0][0].key() not in job.earlier.questions
     ):
-        raise ResumeError(f"the question of this Run of {execution.id!r} was answered already, and it now asks another")
+        raise ResumeError(f"the question of this Run of {state.id!r} was answered already, and it now asks another")
     for token, answer in answered:
         token.asked[1:] = [answer]
     if journal is None:
-        bookmark.take(execution.id)
+        bookmark.take(state.id)
         if bookmark.states:
-            for name, keeper in find_keepers(execution.program).items():
+            for name, keeper in find_keepers(state.program).items():
                 if name in bookmark.states:
                     keeper.load(bookmark.states[name])
     else:
-        await execution.engine.block(partial(journal.take_up, execution, [token for token, _ in answered]))
+        await engine.block(partial(journal.take_up, state, [token for token, _ in answered]))
     return root
 
 
-async def _proceed(job: Job, root: Token, journal: Journal | None) -> Run:
-    execution = root.run
+async def _proceed(job: Job, execution: Execution, root: Token, journal: Journal | None) -> Run:
     for observer in execution.observers:
         observer.began(root)
-    await traverse(root)
+    await traverse(execution, root)
     add_note(root)
     run = summarise(root)
     if journal is None and run.status != "done":

@@ -15,11 +15,12 @@ from types import FunctionType
 from typing import Any
 
 from dataflow.errors import CodecError, StoreError
-from dataflow.runtime.execution import Execution
+from dataflow.runtime.engines import Engine
 from dataflow.runtime.observers import Observer
 from dataflow.runtime.program import COMPARE, CONSTRUCT, DECIDE, OPERATE, Arc, Station
 from dataflow.runtime.results import Run
 from dataflow.runtime.resuming import Bookmark
+from dataflow.runtime.run_state import RunState
 from dataflow.runtime.states import Keeper, find_keepers
 from dataflow.runtime.structure import Structure, require_same, structure_of
 from dataflow.runtime.tokens import Branch, Token
@@ -54,34 +55,34 @@ class Journal(Observer):
 
     def create(self, root: Token) -> None:
         """Add a new run, unless its input cannot be stored."""
-        execution, graph = root.run, root.run.graph
-        self._keepers = find_keepers(execution.program)
+        run, graph = root.run, root.run.graph
+        self._keepers = find_keepers(run.program)
         header = Header(RUN_VERSION, *structure_of(graph), {node.id: node.label for node in graph.nodes.values()})
-        entry = self._entry(execution, [root], self._keepers)
+        entry = self._entry(run, [root], self._keepers)
         store = open_store(self._place, create=True)
         self._closing.callback(store.close)
-        self._lease = store.create(execution.id, graph.name, pack(header), pack(entry))
+        self._lease = store.create(run.id, graph.name, pack(header), pack(entry))
         self._closing.callback(self._lease.release)
         self._sound = True
 
-    def load(self, execution: Execution) -> Bookmark:
+    def load(self, run: RunState) -> Bookmark:
         """Own a stored run and return where it stands. Nothing is written, and no operator touched."""
         store = open_store(self._place)
         self._closing.callback(store.close)
-        if store.info(execution.id).status != "done":  # Anyone may read a finished run.
-            self._lease = store.acquire(execution.id)
+        if store.info(run.id).status != "done":  # Anyone may read a finished run.
+            self._lease = store.acquire(run.id)
             self._closing.callback(self._lease.release)
-        stored = replay(store, execution.id)
+        stored = replay(store, run.id)
         self._trees, self._states = stored.trees, stored.states
-        return bookmark_of(stored, execution, self._codec)
+        return bookmark_of(stored, run, self._codec)
 
-    def take_up(self, execution: Execution, answered: list[Token]) -> None:
+    def take_up(self, run: RunState, answered: list[Token]) -> None:
         """Commit the answers, which also shuts out any earlier owner, and give operators their state back."""
-        self._keepers = find_keepers(execution.program)
+        self._keepers = find_keepers(run.program)
         states = {name: decode(tree, self._codec) for name, tree in self._states.items() if name in self._keepers}
         for name, state in states.items():
             self._keepers[name].load(state)
-        self._lease.append(pack(self._entry(execution, answered, ())), status="running")
+        self._lease.append(pack(self._entry(run, answered, ())), status="running")
         self._sound = True
 
     def began(self, root: Token) -> None:
@@ -95,10 +96,10 @@ class Journal(Observer):
     def failed(self, token: Token, error: BaseException, seconds: float) -> None:
         self._note(token, None, seconds)
 
-    async def settle(self, token: Token, changed: bool) -> None:
+    async def settle(self, token: Token, changed: bool, engine: Engine) -> None:
         if changed or (token.branch in self._trails and not self._can_wait(token)):
             try:
-                await token.run.engine.block(partial(self._commit, token, changed))
+                await engine.block(partial(self._commit, token, changed))
             except StoreError as error:
                 token.run.store_errors.append(error)
                 raise
@@ -148,11 +149,11 @@ class Journal(Observer):
             self._sound = True
             self._trails.pop(token.branch, None)
 
-    def _entry(self, execution: Execution, tokens: list[Token], keepers: Iterable[str]) -> Entry:
+    def _entry(self, run: RunState, tokens: list[Token], keepers: Iterable[str]) -> Entry:
         """Return the entry for what changed. Until it is committed, the journal is ahead of the store."""
         trees = [(token.branch, self._token_tree(token)) for token in tokens]
         states = {name: self._state_tree(name) for name in keepers}
-        entry = Entry(cost=execution.earlier_cost + execution.cost)
+        entry = Entry(cost=run.earlier_cost + run.cost)
         self._sound = False
         for branch, tree in trees:
             entry.moves.append((branch, diff(self._trees.base(branch), tree)))
@@ -194,10 +195,10 @@ class Journal(Observer):
             raise problem.error(f"{keeper.label}.state_dict()") from problem.__cause__
 
 
-def bookmark_of(stored: Replay, execution: Execution, codec: Codec) -> Bookmark:
+def bookmark_of(stored: Replay, run: RunState, codec: Codec) -> Bookmark:
     """Return where a stored run stands, with its values rebuilt."""
     structure = Structure(stored.header.nodes, stored.header.edges)
-    require_same(structure, execution.graph, execution.id)
+    require_same(structure, run.graph, run.id)
     dumps = {branch: decode(tree, codec) for branch, tree in stored.trees.items()}
     return Bookmark(structure, dumps, stored.info.status, stored.cost, stored.edge_counts, stored.node_seconds)
 

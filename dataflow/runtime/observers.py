@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from dataflow.runtime.program import Arc
-    from dataflow.runtime.results import Run
-    from dataflow.runtime.tokens import Token
+from dataflow.runtime.engines import Engine
+from dataflow.runtime.program import Arc
+from dataflow.runtime.results import Run
+from dataflow.runtime.tokens import Token
 
 
 class Observer:
@@ -20,10 +20,11 @@ class Observer:
     def began(self, root: Token) -> None:
         """A call of `run` or `resume` is about to move its first token."""
 
-    async def settle(self, token: Token, changed: bool) -> None:
+    async def settle(self, token: Token, changed: bool, engine: Engine) -> None:
         """The token is at rest: before any function of the user's, and when it halts.
 
-        `changed` says that it differs in more than having taken edges. In a sync run this must not suspend.
+        `changed` says that it differs in more than having taken edges. To wait, use `engine`: a sync run must
+        not suspend.
         """
 
     def entered(self, token: Token) -> None:

@@ -5,16 +5,14 @@ from __future__ import annotations
 import os
 import reprlib
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from dataflow.runtime.names import ByLoop
 from dataflow.runtime.program import describe
+from dataflow.runtime.resuming import Bookmark
 from dataflow.runtime.tokens import Branch, Status, Token
-
-if TYPE_CHECKING:
-    from dataflow.runtime.resuming import Bookmark
 
 
 class LoopResult(NamedTuple):
@@ -72,9 +70,10 @@ class Run:
         """Every visit in the order of commit, read from the store now. Empty if the run has no store."""
         if self.store is None:
             return ()
-        from dataflow.runtime.history import read_steps
+        from dataflow.store import log, open_store
 
-        return read_steps(self.store, self.id)
+        with closing(open_store(self.store)) as store:
+            return [Visit(*row) for row in log.visits(store, self.id)]
 
     def __repr__(self) -> str:
         detail = self.error if self.status == "failed" else self.questions if self.status == "paused" else self.value
@@ -83,21 +82,21 @@ class Run:
 
 def summarise(root: Token) -> Run:
     """Return the run that a root token stands for."""
-    execution, program = root.run, root.run.program
+    run, program = root.run, root.run.program
     tokens = list(root.family())
-    loops = dict.fromkeys(execution.graph.loops, LoopResult())
+    loops = dict.fromkeys(run.graph.loops, LoopResult())
     for token in tokens:
         loops.update({name: LoopResult(*ended) for name, ended in token.ended.items()})
         loops.update({name: LoopResult(count) for name, count in token.loops().items()})
     interrupted = root.error is not None and not isinstance(root.error, Exception)
     return Run(
-        id=execution.id,
+        id=run.id,
         status="stopped" if interrupted else root.status,
         value=root.value,
         loops=ByLoop(loops),
         questions={token.key(): token.asked[0] for token in tokens if token.asked},
         error=None if interrupted else root.error,
-        cost=execution.earlier_cost + execution.cost,
+        cost=run.earlier_cost + run.cost,
         edge_counts=tuple([arc.taken for arc in program.arcs]),
         node_seconds={node: station.seconds for node, station in program.stations.items() if station.seconds},
         stopped_at=() if root.status == "done" else _stopped_at(tokens),

@@ -9,7 +9,7 @@ from enum import Enum
 from typing import Any
 
 from dataflow.errors import ResumeError
-from dataflow.runtime.execution import Execution
+from dataflow.runtime.run_state import RunState
 from dataflow.runtime.structure import Structure, require_same, structure_of
 from dataflow.runtime.tokens import Branch, Dump, Token, restore
 
@@ -35,25 +35,25 @@ class Bookmark:
 
     @classmethod
     def of(cls, root: Token, status: str) -> Bookmark:
-        execution, program = root.run, root.run.program
+        run, program = root.run, root.run.program
         return cls(
-            structure_of(execution.graph),
+            structure_of(run.graph),
             {token.branch: token.dump() for token in root.family()},
             status,
-            execution.earlier_cost + execution.cost,
+            run.earlier_cost + run.cost,
             [arc.taken for arc in program.arcs],
             {node: station.seconds for node, station in program.stations.items()},
         )
 
-    def open(self, execution: Execution) -> Token:
-        """Return the root token, on the program of `execution`."""
-        require_same(self.structure, execution.graph, execution.id)
-        execution.earlier_cost = self.cost
-        for arc, count in zip(execution.program.arcs, self.edge_counts, strict=True):
+    def open(self, run: RunState) -> Token:
+        """Return the root token, on the program of `run`."""
+        require_same(self.structure, run.graph, run.id)
+        run.earlier_cost = self.cost
+        for arc, count in zip(run.program.arcs, self.edge_counts, strict=True):
             arc.taken = count
         for node, seconds in self.node_seconds.items():
-            execution.program.stations[node].seconds = seconds
-        root = restore(execution, self.dumps)
+            run.program.stations[node].seconds = seconds
+        root = restore(run, self.dumps)
         if self.status == "failed":
             # Its retries were used up, and whoever resumes it wants them afresh.
             for token in root.family():

@@ -10,13 +10,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from math import inf
 from time import monotonic
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from dataflow.graph import Edge
-
-if TYPE_CHECKING:
-    from dataflow.runtime.execution import Execution
-    from dataflow.runtime.program import Station
+from dataflow.runtime.program import Station
+from dataflow.runtime.run_state import RunState
 
 Status = Literal["done", "paused", "stopped", "failed"]
 Branch = tuple[int, ...]
@@ -64,7 +62,7 @@ class Token:
         *("home", "outer", "run", "since", "status", "value"),
     )
 
-    def __init__(self, run: Execution, at: Station, value: Any) -> None:
+    def __init__(self, run: RunState, at: Station, value: Any) -> None:
         self.run = run
         self.at = at
         self.value = value
@@ -144,7 +142,7 @@ def visit_key(run_id: str, node: str, passes: Iterable[int], branch: Branch) -> 
     return f"{run_id}:{node}" + (i and f":i{i}") + (b and f":b{b}")
 
 
-def restore(run: Execution, dumps: Mapping[Branch, Dump]) -> Token:
+def restore(run: RunState, dumps: Mapping[Branch, Dump]) -> Token:
     """Return the root of the tokens that were dumped."""
     stations = run.program.stations
     tokens: dict[Branch, Token] = {}

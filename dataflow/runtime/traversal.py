@@ -16,26 +16,27 @@ from dataflow.errors import RouteError
 from dataflow.runtime import constructs
 from dataflow.runtime.current import CURRENT
 from dataflow.runtime.engines import refuse_coroutine
+from dataflow.runtime.execution import Execution
 from dataflow.runtime.program import Arc, Station, describe
 from dataflow.runtime.signals import Carried, Halt
 from dataflow.runtime.tokens import Token
 
 
-async def traverse(token: Token) -> None:
+async def traverse(execution: Execution, token: Token) -> None:
     """Move a token as far as it goes. Its `status` and `error` then say why it went no further."""
-    outer = CURRENT.set(token)
+    outer = CURRENT.set((execution, token))
     token.error = None
     try:
         while True:
             token.since = perf_counter()
-            reason = await _advance(token)
+            reason = await _advance(execution, token)
             if isinstance(reason, Halt):
-                await token.run.settle(token)
+                await execution.settle(token)
                 token.status = reason.status
                 return
             error = reason.error if isinstance(reason, Carried) else reason
-            token.run.failed(token, error)
-            if not isinstance(error, Exception) or not await constructs.retry(token, error):
+            execution.failed(token, error)
+            if not isinstance(error, Exception) or not await constructs.retry(execution, token, error):
                 break
     except BaseException as fault:
         error = fault
@@ -43,13 +44,13 @@ async def traverse(token: Token) -> None:
         CURRENT.reset(outer)
     token.status, token.error = "failed", error
     if not isinstance(error, Exception):
-        token.run.engine.stop(error)
+        execution.engine.stop(error)
 
 
-async def _advance(token: Token) -> BaseException:
+async def _advance(execution: Execution, token: Token) -> BaseException:
     """Follow edges until something is raised, and return that."""
-    run, at, x, counters = token.run, token.at, token.value, token.counters
-    watched, metered = run.watched, run.metered
+    at, x, counters = token.at, token.value, token.counters
+    watched, metered = execution.watched, execution.metered
     kind_of, coroutine, clock = type, CoroutineType, perf_counter
     then = clock()
     try:
@@ -72,34 +73,36 @@ async def _advance(token: Token) -> BaseException:
             # The codes of `program`, as literals: a global costs a tenth of a step.
             if op == 0:  # OPERATE
                 func = at.func
-                x = await run.visit(token, x) if watched else func(x)
+                x = await execution.visit(token, x) if watched else func(x)
                 if kind_of(x) is coroutine:
                     refuse_coroutine(at.node, x)
                 arc = at.next
             elif op == 1:  # DECIDE
                 func, counter = at.func, at.counter
                 if counter is None:
-                    answer = await run.visit(token, x) if watched else func(x)
+                    answer = await execution.visit(token, x) if watched else func(x)
+                elif watched:
+                    answer = await execution.visit(token, counters[counter], x)
                 else:
-                    answer = await run.visit(token, counters[counter], x) if watched else func(counters[counter], x)
+                    answer = func(counters[counter], x)
                 arc = at.next if answer is True else at.other if answer is False else _side(at, answer)
             elif op == 2:  # COMPARE
                 arc = at.next if counters[at.counter] < at.action.limit else at.other
             elif op == 3:  # SELECT
-                arc = _case(at, await run.visit(token, x) if watched else at.func(x))
+                arc = _case(at, await execution.visit(token, x) if watched else at.func(x))
             elif op == 4:  # BEGIN
                 arc = at.next
             elif op == 5:  # FINISH
                 raise Halt("done")
             else:
                 token.value = x
-                arc = await constructs.perform(token, traverse)
+                arc = await constructs.perform(execution, token, traverse)
                 at, x = token.at, token.value
 
             if metered:
                 if watched:
                     token.value = x
-                    run.left(token, arc)
+                    execution.left(token, arc)
                 else:
                     now = clock()
                     at.seconds += now - then
