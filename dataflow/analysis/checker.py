@@ -9,8 +9,8 @@ from dataflow.analysis.report import Report
 from dataflow.graph import Graph
 from dataflow.graph.channels import StateModel
 from dataflow.syntax.live import LiveReader
+from dataflow.syntax.modules import Scope
 from dataflow.syntax.names import Names
-from dataflow.syntax.scopes import Scope
 
 
 class Checker:

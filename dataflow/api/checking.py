@@ -55,7 +55,7 @@ def _ceilings(graph: Graph, names: Names | None, settings: Settings, checked: Re
     from dataflow.api.scan.scanner import graph_reader
     from dataflow.graph.channels import StateModel
     from dataflow.syntax.live import LiveReader
-    from dataflow.syntax.scopes import Scope
+    from dataflow.syntax.modules import Scope
 
     context, (model_calls, runners) = graph.context, settings.for_a_check
     if isinstance(context, StateModel):

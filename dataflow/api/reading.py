@@ -11,8 +11,8 @@ from dataflow.api.scan.scanner import Scanner, cell_errors, file_error
 from dataflow.api.scan.survey import list_files, survey
 from dataflow.graph import Graph
 from dataflow.source.reading import graphs_in
+from dataflow.syntax.modules import Scope
 from dataflow.syntax.names import Names
-from dataflow.syntax.scopes import Scope
 
 
 class Reading(NamedTuple):

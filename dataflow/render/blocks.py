@@ -17,7 +17,7 @@ from dataflow.render.gist import Line, Weight, call_lines, statement_lines, vari
 from dataflow.render.reach import reachable
 from dataflow.render.text import WIDTH, clip
 from dataflow.syntax import steps
-from dataflow.syntax.scopes import Scope
+from dataflow.syntax.modules import Scope
 from dataflow.syntax.trees import last_name
 
 _JUMPS = {ast.Break: "break", ast.Continue: "continue", ast.Return: "return", ast.Raise: "raise"}

@@ -13,8 +13,7 @@ from dataflow.render.text import clip
 from dataflow.syntax import steps
 from dataflow.syntax.known import Function, Live, Method, Partial
 from dataflow.syntax.live import LiveReader
-from dataflow.syntax.modules import Module, Project
-from dataflow.syntax.scopes import Scope
+from dataflow.syntax.modules import Module, Project, Scope
 from dataflow.syntax.trees import statements
 
 MAX_LINES = 250

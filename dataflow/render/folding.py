@@ -20,7 +20,7 @@ from dataflow.render.gist import Line, Weight, summary
 from dataflow.render.reach import reachable
 from dataflow.render.text import WIDTH, clip
 from dataflow.syntax import steps
-from dataflow.syntax.scopes import Scope
+from dataflow.syntax.modules import Scope
 
 # A diagram of this many nodes can be read on one screen.
 SCREENFUL = 14

@@ -26,9 +26,8 @@ from dataflow.source.langgraph.builders import Builder
 from dataflow.source.langgraph.parts import RUNNING
 from dataflow.source.products import Product
 from dataflow.source.vocabulary import LANGGRAPH_WORDS, WIRING, building_words
-from dataflow.syntax.modules import Module
+from dataflow.syntax.modules import Module, Scope
 from dataflow.syntax.names import Names
-from dataflow.syntax.scopes import Scope
 from dataflow.syntax.trees import CONSTRUCTORS, last_name, targets, walk
 
 _MAX_CALLERS = 12

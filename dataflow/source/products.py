@@ -8,7 +8,7 @@ from collections.abc import Hashable
 from dataflow.graph import Graph, Position
 from dataflow.source.evaluation.evaluator import Evaluator, Model
 from dataflow.source.evaluation.values import Bound, Closure, Object, Site, Value, arms, constant
-from dataflow.syntax.scopes import Scope
+from dataflow.syntax.modules import Scope
 from dataflow.syntax.trees import last_name, targets
 
 

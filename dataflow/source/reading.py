@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 
 from dataflow.graph import Graph
 from dataflow.source.vocabulary import building_words
-from dataflow.syntax.modules import Module
-from dataflow.syntax.scopes import Scope
+from dataflow.syntax.modules import Module, Scope
 
 if TYPE_CHECKING:
     from dataflow.syntax.names import Names

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from dataflow.syntax.known import (
     Class,
@@ -21,19 +21,27 @@ from dataflow.syntax.known import (
     either,
     options,
 )
-from dataflow.syntax.scopes import Scope, per_scope
+from dataflow.syntax.modules import Project, Scope, per_scope
 from dataflow.syntax.trees import GETTERS, Def, last_name, targets
 
-if TYPE_CHECKING:
-    from dataflow.syntax.names import Names
-
 _ENUMS = frozenset({"enum.Enum", "enum.StrEnum", "enum.IntEnum"})
+
+
+class Resolver(Protocol):
+    """What `Classes` asks of `Names`: a base or a member may be any expression."""
+
+    def resolve(self, node: ast.expr, scope: Scope) -> Known: ...
+
+    def lookup(self, name: str, scope: Scope) -> Known | None: ...
+
+    def function(self, scope: Scope) -> Known: ...
 
 
 class Classes:
     """Answers questions about classes. The answers are kept with each class's scope."""
 
-    def __init__(self, names: Names) -> None:
+    def __init__(self, project: Project, names: Resolver) -> None:
+        self.project = project
         self.names = names
 
     def ancestry(self, cls: Scope) -> list[Scope | str]:
@@ -55,7 +63,7 @@ class Classes:
         if ("family",) not in cls.memo:
             found = [cls]
             for base in found:
-                for module in self.names.project.having("bases", base.name):
+                for module in self.project.having("bases", base.name):
                     renamed = f"{base.name} as " in module.text or f"= {base.name}\n" in module.text
                     for scope in classes_in(module.scope):
                         named = renamed or base.name in map(last_name, getattr(scope.node, "bases", ()))
@@ -84,8 +92,7 @@ class Classes:
         cls = owner.cls.scope
         key = ("members", name, owner.exact)
         if key not in cls.memo:
-            project = self.names.project
-            defined = project.having("methods", name) or project.having("properties", name)
+            defined = self.project.having("methods", name) or self.project.having("properties", name)
             family = self.family(cls) if defined and not owner.exact else [cls]
             cls.memo[key] = list(dict.fromkeys(self.member(member, name) for member in family))
         found: list[Known | None] = cls.memo[key]
@@ -103,7 +110,7 @@ class Classes:
     def named(self, name: str, field: str = "methods") -> list[Known]:
         """Return every visible method (or property) of that name, for an object whose class is not known."""
         found: list[Known] = []
-        for module in self.names.project.having(field, name):
+        for module in self.project.having(field, name):
             for cls in classes_in(module.scope):
                 if name in cls.bindings:
                     members = options(self._own_member(cls, name, cls))

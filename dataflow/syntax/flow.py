@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from dataflow.graph import Graph, Kind, On
 from dataflow.graph.builder import GraphBuilder, Loose
 from dataflow.syntax import steps
-from dataflow.syntax.scopes import Scope, per_scope
+from dataflow.syntax.modules import Scope, per_scope
 from dataflow.syntax.trees import Def
 
 _COMPOUND = (ast.If, ast.While, ast.For, ast.AsyncFor, ast.Try, ast.TryStar, ast.With, ast.AsyncWith, ast.Match)

@@ -12,8 +12,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dataflow.syntax.modules import Module
-    from dataflow.syntax.scopes import Scope
+    from dataflow.syntax.modules import Module, Scope
 
 # The known values of some variables, each under the scope that owns it and its name.
 Captured = Mapping[tuple["Scope", str], "Known"]

@@ -30,8 +30,7 @@ from dataflow.syntax.known import (
     Partial,
     Property,
 )
-from dataflow.syntax.modules import Module, Project
-from dataflow.syntax.scopes import Scope
+from dataflow.syntax.modules import Module, Project, Scope
 from dataflow.syntax.trees import Def, FunctionNode, walk
 
 _PLAIN = (type(None), bool, int, float, str, bytes)

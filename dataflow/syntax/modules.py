@@ -13,18 +13,20 @@ import re
 import sys
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Set
-from functools import cached_property
+from functools import cached_property, wraps
 from itertools import takewhile
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from dataflow.errors import SourceError
 from dataflow.graph import Position
 from dataflow.syntax import files, skeletons
 from dataflow.syntax.index import Index, index_of, key
 from dataflow.syntax.questions import Question, Recorder
-from dataflow.syntax.scopes import Scope
-from dataflow.syntax.trees import ACCESSORS, CONSTRUCTORS, Def, last_name, statements, targets
+from dataflow.syntax.scopes import LexicalScope
+from dataflow.syntax.trees import ACCESSORS, CONSTRUCTORS, Def, ScopeNode, last_name, statements, targets
+
+T = TypeVar("T")
 
 CONTENT = "content"  # The kind of question that any use of a file is.
 
@@ -190,6 +192,46 @@ class Module:
         if node.end_lineno != node.lineno:
             return ast.unparse(node)
         return self.lines[node.lineno - 1].encode()[node.col_offset : node.end_col_offset].decode(errors="replace")
+
+
+class Scope(LexicalScope[Module]):
+    """A scope in one of a project's files, with what has been worked out about it."""
+
+    def __init__(self, node: ScopeNode, module: Module, parent: Scope | None) -> None:
+        super().__init__(node, module, parent)
+        self._kept: dict[Any, Any] = {}
+
+    @cached_property
+    def memo(self) -> dict[Any, Any]:
+        """For what others work out about it with the help of other files, until the project forgets."""
+        return self.module.project.memos.setdefault(self, {})
+
+    def dismantle(self) -> None:
+        """Break the cycles among this scope and those within, so that freeing them takes no garbage collection."""
+        scopes = [self]
+        for scope in scopes:
+            scopes += scope._children.values()
+            for kept, _ in scope._kept.values() if scope is self else ():
+                if hasattr(kept, "dismantle"):
+                    kept.dismantle()
+            vars(scope).clear()
+
+
+def per_scope(work: Callable[[Scope], T]) -> Callable[[Scope], T]:
+    """Keep the results of a function that looks at nothing but a scope's own file."""
+
+    @wraps(work)
+    def kept(scope: Scope) -> T:
+        recorder = scope.module.project.recorder
+        if work not in scope._kept:
+            scope._kept[work] = recorder.record(work, scope)
+        found: T
+        found, asked = scope._kept[work]
+        recorder.asked.update(asked)  # A result from memory rests on all that it did when it was new.
+        scope.module.note_use()
+        return found
+
+    return kept
 
 
 class Loaded:

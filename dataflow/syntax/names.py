@@ -31,8 +31,8 @@ from dataflow.syntax.known import (
     either,
     options,
 )
-from dataflow.syntax.modules import Module, Project
-from dataflow.syntax.scopes import Binding, Scope
+from dataflow.syntax.modules import Module, Project, Scope
+from dataflow.syntax.scopes import Binding
 from dataflow.syntax.trees import Def, last_name
 
 NOTHING: Captured = {}
@@ -67,7 +67,7 @@ class Names:
 
     def __init__(self, project: Project) -> None:
         self.project = project
-        self.classes = Classes(self)
+        self.classes = Classes(project, self)
         self.shared: dict[str, Any] = {}  # For what the checks of one project's files have in common.
         self._depth = self._steps = 0
         self._open: set[tuple[Scope, str]] = set()

@@ -4,33 +4,26 @@ from __future__ import annotations
 
 import ast
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
-from functools import cached_property, wraps
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
 from dataflow.syntax.trees import Def, FunctionNode, ScopeNode, body_of, last_name, statements, targets, walk
 
-if TYPE_CHECKING:
-    from dataflow.syntax.modules import Module
 
-T = TypeVar("T")
+class Source(Protocol):
+    """The file that a scope is in."""
+
+    path: str
+
+    @property
+    def text(self) -> str: ...
+
+    @property
+    def lines(self) -> list[str]: ...
 
 
-def per_scope(work: Callable[[Scope], T]) -> Callable[[Scope], T]:
-    """Keep the results of a function that looks at nothing but a scope's own file."""
-
-    @wraps(work)
-    def kept(scope: Scope) -> T:
-        recorder = scope.module.project.recorder
-        if work not in scope._kept:
-            scope._kept[work] = recorder.record(work, scope)
-        found: T
-        found, asked = scope._kept[work]
-        recorder.asked.update(asked)  # A result from memory rests on all that it did when it was new.
-        scope.module.note_use()
-        return found
-
-    return kept
+S = TypeVar("S", bound=Source)
 
 
 class Binding(NamedTuple):
@@ -40,50 +33,34 @@ class Binding(NamedTuple):
     value: ast.expr | ast.alias | None = None
 
 
-class Scope:
-    """A module, class, function or lambda."""
+class LexicalScope(Generic[S]):
+    """A module, class, function or lambda, as far as its own file tells. `modules.Scope` puts it in a project."""
 
-    def __init__(self, node: ScopeNode, module: Module, parent: Scope | None) -> None:
+    def __init__(self, node: ScopeNode, module: S, parent: Self | None) -> None:
         self.node = node
         self.module = module
-        self.parent = parent
+        self.parent: Self | None = parent
         self.name: str = getattr(node, "name", "<lambda>" if parent else "<module>")
         self.is_function = isinstance(node, FunctionNode)
         self.is_class = isinstance(node, ast.ClassDef)
-        self._kept: dict[Any, Any] = {}
-        self._children: dict[ast.AST, Scope] = {}
+        self._children: dict[ast.AST, Self] = {}
 
     def __repr__(self) -> str:
         return f"<Scope {self.qualname} of {self.module.path}>"
-
-    @cached_property
-    def memo(self) -> dict[Any, Any]:
-        """For what others work out about it with the help of other files, until the project forgets."""
-        return self.module.project.memos.setdefault(self, {})
 
     @property
     def qualname(self) -> str:
         return f"{self.parent.qualname}.{self.name}" if self.parent and self.parent.parent else self.name
 
     @property
-    def top(self) -> Scope:
+    def top(self) -> Self:
         return self.parent.top if self.parent else self
 
-    def child(self, node: ScopeNode) -> Scope:
+    def child(self, node: ScopeNode) -> Self:
         """Return the scope of a function, lambda or class that is defined directly in this one."""
         if node not in self._children:
-            self._children[node] = Scope(node, self.module, self)
+            self._children[node] = type(self)(node, self.module, self)
         return self._children[node]
-
-    def dismantle(self) -> None:
-        """Break the cycles among this scope and those within, so that freeing them takes no garbage collection."""
-        scopes = [self]
-        for scope in scopes:
-            scopes += scope._children.values()
-            for kept, _ in scope._kept.values() if scope is self else ():
-                if hasattr(kept, "dismantle"):
-                    kept.dismantle()
-            vars(scope).clear()
 
     @cached_property
     def body(self) -> list[ast.stmt]:
@@ -94,7 +71,7 @@ class Scope:
         """Its own statements at every depth."""
         return list(statements(self.body))
 
-    def descendants(self, word: str = "") -> Iterator[Scope]:
+    def descendants(self, word: str = "") -> Iterator[Self]:
         """Yield this scope, and in source order every `def` and `class` within it whose text has a word."""
         stack = [self]
         while stack:
@@ -103,7 +80,7 @@ class Scope:
             inner = map(scope.child, reversed(scope._definitions))
             stack += [child for child in inner if word in child.text] if word else inner
 
-    def around(self, line: int) -> Scope:
+    def around(self, line: int) -> Self:
         """Return the innermost `def` or `class` whose body holds a line, or else this scope."""
         place = bisect_right(self._definitions, line, key=lambda inner: inner.lineno)
         if place and line <= ((inner := self._definitions[place - 1]).end_lineno or 0):
@@ -172,9 +149,9 @@ class Scope:
         return found
 
     @cached_property
-    def rebound(self) -> dict[str, list[Scope]]:
+    def rebound(self) -> dict[str, list[Self]]:
         """Its names that nested functions assign through `global` or `nonlocal`, with those functions."""
-        found: dict[str, list[Scope]] = {}
+        found: dict[str, list[Self]] = {}
         if (keyword := "nonlocal" if self.parent else "global") in self.text:
             for scope in self.descendants(keyword):
                 for name in scope.declared if scope is not self else ():
@@ -182,7 +159,7 @@ class Scope:
                         found.setdefault(name, []).append(scope)
         return found
 
-    def owner(self, name: str) -> Scope:
+    def owner(self, name: str) -> Self:
         """Return the scope whose variable `name` is, as seen from here; the module's if no function has it."""
         scope = self
         while scope.parent is not None:

@@ -1,7 +1,6 @@
 import pytest
 
-from dataflow.syntax.modules import CONTENT, Module, Project
-from dataflow.syntax.scopes import per_scope
+from dataflow.syntax.modules import CONTENT, Module, Project, per_scope
 
 
 @pytest.fixture

@@ -11,8 +11,7 @@ from dataflow.analysis.facts.program import Program
 from dataflow.analysis.ir import Loop
 from dataflow.analysis.roles import Recursion, Roles, may_hold_loops
 from dataflow.analysis.roles.recursion import calls_again
-from dataflow.syntax.modules import Module, Project
-from dataflow.syntax.scopes import Scope
+from dataflow.syntax.modules import Module, Project, Scope
 from dataflow.syntax.trees import Def, last_name
 
 

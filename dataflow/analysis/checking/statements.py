@@ -21,8 +21,7 @@ from dataflow.analysis.roles import Recursion, Roles
 from dataflow.analysis.rules import RULES, Subject
 from dataflow.analysis.verdicts import Outcome
 from dataflow.graph import Graph
-from dataflow.syntax.modules import Module, Project
-from dataflow.syntax.scopes import Scope
+from dataflow.syntax.modules import Module, Project, Scope
 
 _APART = "code outside its own package leaves its cap alone"
 

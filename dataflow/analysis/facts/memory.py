@@ -22,7 +22,7 @@ from dataflow.analysis.lower.python import code_of
 from dataflow.analysis.lower.symbols import global_variable
 from dataflow.syntax import known
 from dataflow.syntax.live import LiveReader
-from dataflow.syntax.scopes import Scope
+from dataflow.syntax.modules import Scope
 
 
 class Memory:

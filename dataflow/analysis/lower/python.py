@@ -17,7 +17,7 @@ from dataflow.analysis.lower.expressions import Expressions
 from dataflow.analysis.lower.statements import Statements
 from dataflow.analysis.lower.survey import COMPREHENSIONS, Survey
 from dataflow.analysis.lower.symbols import Enclosing, Symbols
-from dataflow.syntax.scopes import Scope, per_scope
+from dataflow.syntax.modules import Scope, per_scope
 
 _DEEPEST = 100_000  # Frames. A few for each level of the deepest tree that Python parses.
 

@@ -7,7 +7,7 @@ from dataflow.analysis.report import Finding
 from dataflow.analysis.rules.rule import rule
 from dataflow.analysis.rules.subject import Subject
 from dataflow.graph import Edge, Graph, Kind, On, Position, actions
-from dataflow.syntax.scopes import Scope
+from dataflow.syntax.modules import Scope
 from dataflow.syntax.trees import walk
 
 _TEXT = """

@@ -38,8 +38,8 @@ from dataflow.syntax.known import (
     Partial,
     either,
 )
+from dataflow.syntax.modules import Scope
 from dataflow.syntax.names import CALL
-from dataflow.syntax.scopes import Scope
 
 _WORD = re.compile(r"\w+")
 

@@ -32,9 +32,8 @@ from dataflow.source.evaluation.values import (
     constant,
 )
 from dataflow.syntax.known import Constant, External, Namespace
-from dataflow.syntax.modules import Module
+from dataflow.syntax.modules import Module, Scope
 from dataflow.syntax.names import Names
-from dataflow.syntax.scopes import Scope
 from dataflow.syntax.trees import Def
 
 MAX_ARMS = 64

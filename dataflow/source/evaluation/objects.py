@@ -25,7 +25,7 @@ from dataflow.source.evaluation.values import (
 )
 from dataflow.syntax.classes import annotated_types
 from dataflow.syntax.known import Class, Constant, External, Member, Namespace, options
-from dataflow.syntax.scopes import Scope
+from dataflow.syntax.modules import Scope
 from dataflow.syntax.trees import GETTERS, Def, last_name
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from dataflow.graph import Position
 from dataflow.source.evaluation.conditions import ALWAYS, NEVER, Condition
 from dataflow.syntax.known import Constant
-from dataflow.syntax.scopes import Scope
+from dataflow.syntax.modules import Scope
 
 Value = Any
 NONE = Constant(None)

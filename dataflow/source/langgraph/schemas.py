@@ -24,7 +24,7 @@ from dataflow.source.evaluation.values import (
 )
 from dataflow.syntax.classes import annotated_types
 from dataflow.syntax.known import Class, Constant, Expression, External
-from dataflow.syntax.scopes import Scope
+from dataflow.syntax.modules import Scope
 from dataflow.syntax.trees import dotted, last_name
 
 Style = Literal["keys", "attributes", "model", "unknown"]

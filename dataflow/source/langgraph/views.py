@@ -11,7 +11,7 @@ from dataflow.source.evaluation.values import Closure, Table, Type, Unknown, Val
 from dataflow.source.langgraph.parts import signature_of
 from dataflow.source.langgraph.schemas import expanded
 from dataflow.syntax.known import External
-from dataflow.syntax.scopes import Scope
+from dataflow.syntax.modules import Scope
 from dataflow.syntax.trees import last_name
 
 _NO_SCHEMAS = ("builtins.", "typing.", "typing_extensions.", "collections.")

@@ -12,7 +12,7 @@ from dataflow.analysis.logic.relation import variables
 from dataflow.analysis.proof.termination import Proof
 from dataflow.graph.channels import Builtin, Channel, Start, StateModel
 from dataflow.syntax.known import Constant
-from dataflow.syntax.scopes import Scope
+from dataflow.syntax.modules import Scope
 from dataflow.syntax.trees import walk
 
 
