@@ -8,13 +8,6 @@ import pytest
 
 import dataflow
 
-# A circle is let be if it stays inside one of these. The list may only shrink.
-TANGLED = [
-    ["dataflow.runtime"],
-    ["dataflow.syntax.modules", "dataflow.syntax.scopes"],
-    ["dataflow.syntax.classes", "dataflow.syntax.names"],
-]
-
 
 def import_graph(package):
     """Return a graph with an edge from each module under a folder to each of those that it imports."""
@@ -37,26 +30,21 @@ def import_graph(package):
     return graph
 
 
-def is_inside(module, packages):
-    return any(f"{module}.".startswith(f"{package}.") for package in packages)
-
-
-def circles(graph, allowed=()):
-    """Return the shortest circle through each import that is in one, unless it is inside an allowed group."""
+def circles(graph):
+    """Return the shortest circle through each import that is in one."""
     found = set()
     for component in nx.strongly_connected_components(graph):
         for source, target in graph.subgraph(component).edges:
-            if not any(is_inside(source, group) and is_inside(target, group) for group in allowed):
-                path = nx.shortest_path(graph, target, source)
-                first = path.index(min(path))
-                found.add(" -> ".join([*path[first:], *path[: first + 1]]))
+            path = nx.shortest_path(graph, target, source)
+            first = path.index(min(path))
+            found.add(" -> ".join([*path[first:], *path[: first + 1]]))
     return sorted(found)
 
 
 def test_no_modules_import_each_other():
     graph = import_graph(Path(dataflow.__file__).parent)
     assert "dataflow.api.checking" in graph
-    found = circles(graph, TANGLED)
+    found = circles(graph)
     assert not found, "\n".join(found)
 
 
@@ -75,6 +63,4 @@ def test_a_circle_is_found_however_it_is_closed(back, tmp_path):
     (package / "old").mkdir(parents=True)
     (package / "old" / "a.py").write_text("from .. import new")
     (package / "new.py").write_text(back)
-    graph = import_graph(package)
-    assert circles(graph, [["top.old"]]) == ["top.new -> top.old.a -> top.new"]
-    assert circles(graph, [["top.old", "top.new"]]) == []
+    assert circles(import_graph(package)) == ["top.new -> top.old.a -> top.new"]
