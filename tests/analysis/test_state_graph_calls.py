@@ -341,6 +341,33 @@ def test_a_count_inside_a_librarys_object_is_not_taken_for_an_answer(tmp_path):
     assert ([loop.verdict for loop in report.loops], report.findings) == (["unknown"], [])
 
 
+def test_a_length_at_which_a_helper_picks_the_way_out_is_a_limit(tmp_path):
+    source = """
+        from routing import Router
+        class Work(TypedDict):
+            notes: list
+            next: str
+        def pick(state):
+            if len(state.get("notes", [])) > 15:
+                return "end", "too long"
+            return Router().pick(llm.invoke("go")), "asked"
+        class Lead:
+            def __call__(self, state):
+                step, why = pick(state)
+                return {"next": step, "notes": state.get("notes", []) + [why]}
+        class Team:
+            def __init__(self, is_own):
+                self.lead = Lead() if is_own else Router()
+                graph = StateGraph(Work).add_node("lead", self.run).add_edge(START, "lead")
+                graph.add_conditional_edges("lead", lambda state: state["next"], {"end": END, "more": "lead"}).compile()
+            def run(self, state):
+                return self.lead(state)
+        """
+    (tmp_path / "app.py").write_text(HEAD + textwrap.dedent(source))
+    (loop,) = (report := dataflow.check(tmp_path)).loops
+    assert (loop.verdict, report.findings) == ("unknown", [])
+
+
 def test_a_limit_that_another_file_may_replace_has_no_number(tmp_path):
     (tmp_path / "app.py").write_text(
         HEAD + CYCLE + "app = cycle(ask, uncapped).compile().with_config(recursion_limit=5)"

@@ -27,11 +27,16 @@ class StateCycle(Encoded):
         self._usage, self._attendance, self._is_faulty = usage, attendance, decision.is_faulty
         self.graph, self.loop = usage.graph, loop
         # A witness that cannot say how it gets round a limit may have taken the count for an outside answer.
-        if self.outcome.verdict in ("unbounded", "infinite") and self.cap is None and self._restraint.limit:
+        if self.outcome.verdict in ("unbounded", "infinite") and self.cap is None and self._seems_held:
             why = f"it may be capped by `{self._restraint.limit}`, which could not be followed"
             self.outcome = Outcome("unknown", self.outcome.relation, obstacle=why)
         if self.outcome.verdict not in ("bounded", "conditional", "timed") and not self._is_faulty:
             self._apply_the_recursion_limit()
+
+    @property
+    def _seems_held(self) -> bool:
+        limit = self._restraint.limit
+        return bool(limit) and not Restraints(self._usage, self.graph, self.loop.name).is_set_back(limit or "")
 
     def _apply_the_recursion_limit(self) -> None:
         limit = model_of(self.graph).limit

@@ -12,7 +12,7 @@ from dataflow.analysis.checking.wired_limits import comparisons_in
 from dataflow.analysis.facts import library
 from dataflow.analysis.facts.summaries import data_slice
 from dataflow.analysis.ir import ITEM, Code, Instruction, Op
-from dataflow.analysis.ir.chains import is_attribute, is_prim, returns
+from dataflow.analysis.ir.chains import is_attribute, is_prim, returns, tested
 from dataflow.analysis.ir.ops import ORDERINGS
 from dataflow.analysis.limiters.exits import limiters_behind
 from dataflow.analysis.limiters.slices import Pass
@@ -40,6 +40,17 @@ class Restraints:
             return Restraint(next(iter(held.values())).text) if held else Restraint()
         is_hidden = any(map(self._is_an_unseen_router, self._nodes)) or self._may_count_out_of_sight()
         return Restraint(None if is_hidden else "")
+
+    def is_set_back(self, limit: str) -> bool:
+        """Whether a limit reads a key to which the cycle also gives a constant number."""
+        codes = dict.fromkeys(step.code for step in self._steps)
+        read = {
+            key
+            for step in self._steps
+            if is_prim(step, *ORDERINGS) and step.text == limit
+            for key in self._keys_in(step)
+        }
+        return any(key in read for code in codes for key in _set_back(code))
 
     def _may_count_out_of_sight(self) -> bool:
         """Whether a router compares a key with a number, and some node runs a graph that is not looked into."""
@@ -124,7 +135,7 @@ class Restraints:
         is_of_a_count = any(self._keys_in(side) & self._counted for side in test.args)
         # A count that is kept outside the state, and that only some calls test, is of something rare.
         is_regular = is_of_a_count or (is_own and each_call_meets(test.code, {test.block}))
-        return is_regular and (is_named or not is_of_a_length or is_of_a_count)
+        return _picks_a_route(test) or (is_regular and (is_named or not is_of_a_length or is_of_a_count))
 
     @cached_property
     def _steps(self) -> list[Instruction]:
@@ -171,6 +182,16 @@ class Restraints:
 def _is_of_emptiness(test: Instruction) -> bool:
     numbers = [side.data for side in test.args if side.op is Op.CONST]
     return numbers == [0] or (numbers == [1] and test.data in ("lt", "ge"))
+
+
+def _picks_a_route(test: Instruction) -> bool:
+    """Whether each call of a function makes a test, one side of which returns constant names and nothing else."""
+    end = test.block.end
+    if end.op is not Op.BRANCH or tested(end)[0] is not test or not each_call_meets(test.code, {test.block}):
+        return False
+    results = (side.end.args[0] for side in test.block.targets if side.end.op is Op.RETURN and side.end.args)
+    parts = (one.args if one.op is Op.NEW and one.data == "tuple" else [one] for one in results)
+    return any(all(one.op is Op.CONST and isinstance(one.data, str | tuple) for one in some) for some in parts)
 
 
 def _set_back(code: Code) -> Iterator[object]:

@@ -38,11 +38,16 @@ class Usage:
         found = list(depths)
         for code in found:
             if depths[code] < limits.SUMMARY_DEPTH and len(found) < limits.GRAPH_HELPERS:
-                near = (*code.body.children, *program.summaries.callees(code))
+                near = (*code.body.children, *program.summaries.callees(code), *self._objects_called(code))
                 new = [one for one in dict.fromkeys(near) if one not in depths]
                 depths |= dict.fromkeys(new, depths[code] + 1)
                 found += new
         return found
+
+    def _objects_called(self, code: Code) -> list[Code]:
+        """Return the `__call__` of each object that a function calls, as a node does that hands over to an agent."""
+        targets = (self.program.calls.targets(step) for step in code.instructions if step.op is Op.CALL)
+        return [callee for one in targets for callee, _ in one.functions if callee.name == "__call__"]
 
     @cached_property
     def codes(self) -> list[Code]:
