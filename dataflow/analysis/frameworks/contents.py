@@ -29,6 +29,7 @@ from dataflow.analysis.ir.ops import IN_PLACE
 
 _DICT_COPIES = ("builtins.dict", "copy.copy", "copy.deepcopy")
 _LIST_COPIES = ("builtins.list", "builtins.tuple")
+_RECORD_COPIES = ("model_copy", "copy", "replace")
 
 
 class Contents:
@@ -59,7 +60,7 @@ class Contents:
         made = record.at
         assert made is not None
         found = self.argument(made, record.frame, name, positional)
-        if not self._program.uses.count(name) and not self._program.uses.count("setattr"):
+        if not any(map(self._program.uses.count, (name, "setattr", *_RECORD_COPIES))):
             return found
         flow = self._program.tracer.onward(made)
         for step, value in sorted(self._assignments(record, name, flow), key=lambda pair: pair[0].order):
@@ -86,13 +87,19 @@ class Contents:
                 if step.op is Op.STORE and step.data is ITEM and step.args[0] is alias:
                     if resolver.may_name(step.args[1], name):
                         yield step, step.args[2] if step.args[1].op is Op.CONST else None
+                elif is_attribute(step) and step.data in _RECORD_COPIES:
+                    for call in (one for one in users(step) if one.op is Op.CALL and one.args[0] is step):
+                        updates = [one for one, role in zip(call.args[1:], call.data, strict=True) if role == "update"]
+                        if any(self._items(update, (), name, call) != [ABSENT] for update in updates):
+                            yield call, None
                 elif step.op is Op.CALL and step.args[1:2] == (alias,):
                     callees = resolver.things(step.args[0])
-                    if callees == (external("dataclasses.replace"),) and name in step.data:
+                    is_a_copy = callees in ((external("dataclasses.replace"),), (external("copy.replace"),))
+                    is_a_store = callees == (external("builtins.setattr"),)
+                    is_computed = is_a_store and any(key.op is not Op.CONST for key in step.args[2:3])
+                    if is_a_copy and name in step.data:
                         yield step, step.args[1 + step.data.index(name)]
-                    elif (
-                        callees == (external("builtins.setattr"),) and step.args[2:] and step.args[2].op is not Op.CONST
-                    ):
+                    elif is_computed or (is_a_copy and self.argument(step, (), name) != [ABSENT]):
                         yield step, None
 
     def item(self, holder: Value, key: str, reader: Instruction) -> Values:

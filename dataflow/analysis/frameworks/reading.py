@@ -21,7 +21,8 @@ from dataflow.analysis.frameworks.sites import Site, Sites, is_from, method_call
 from dataflow.analysis.frameworks.values import ABSENT, Source, Value, Values
 from dataflow.analysis.frameworks.versions import Versions
 from dataflow.analysis.ir import Instruction, Op
-from dataflow.analysis.ir.chains import is_attribute
+from dataflow.analysis.ir.chains import is_attribute, is_prim
+from dataflow.analysis.ir.ops import IN_PLACE
 
 _ADDING_NODES = ("add_node", "add_sequence")
 
@@ -37,7 +38,18 @@ class Reading:
         self.releases: dict[str, str] = {}
 
     def cap(self) -> Cap:
-        return self._cap(self._site.row.cap, self._site.made)
+        found = self._cap(self._site.row.cap, self._site.made)
+        for name in self._site.row.counters.split() if found.holds else ():
+            if any(
+                step.op is Op.STORE and self._may_be_the_librarys(step) for step in mentions_of(self._program, name)
+            ):
+                return Cap("unknown", f"the project assigns `{name}`, by which the library counts")
+        return found
+
+    def _may_be_the_librarys(self, store: Instruction) -> bool:
+        """Whether a store is to an attribute of something other than the project's own objects."""
+        owners = self._program.resolver.things(store.args[0]) if type(store.data) is str else None
+        return owners is not None and not (owners and all(owner.kind == "instance" for owner in owners))
 
     def _cap(self, limit: Limit | None, subject: Value) -> Cap:
         match limit:
@@ -108,7 +120,7 @@ class Reading:
             else:
                 passes = Passes(None, max(1, math.ceil(value.data) + setting.extra))
                 yield _held(setting, f"`{name}` is {value.data}", passes)
-        elif written is not None and _is_a_number(setting, value):
+        elif written is not None and not is_prim(written, *IN_PLACE) and _is_a_number(setting, value):
             cap = _held(
                 setting, f"`{name}` is `{written.text}`", Passes(written, setting.extra, setting.zero == "count")
             )

@@ -121,6 +121,7 @@ class Row:
     tools: str = ""  # Paths. If nothing is at any, the model has nothing to call.
     edges: str = ""  # The path to the calls that wire a graph, which is a loop only if they make a cycle.
     other_caps: str = ""  # Names by which a project may cap the loop in a way that is not read.
+    counters: str = ""  # Attributes in which the library counts, and which it lets a callback write.
     assumes: tuple[str, ...] = ()
     extra_calls: int | None = None  # Where a pass makes one model call: how many a run may make besides.
     multipliers: str = ""  # Names by which a project may make a pass call more.

@@ -565,6 +565,7 @@ _TENACITY = Library(
             _STOP_AFTER,
             {"wait.max": _PAUSE},
             other_caps="retry_with",
+            counters="attempt_number",
         ),
         Row(
             "retry*().retry_with *Retrying().copy",
@@ -572,6 +573,7 @@ _TENACITY = Library(
             Policy("stop", _STOPS, _UNLISTED),
             "As for `retry`",
             _STOP_AFTER,
+            counters="attempt_number",
         ),
     ),
     {
