@@ -64,6 +64,7 @@ class View(NamedTuple):
     validated: frozenset[str] = frozenset()
     is_doubtful: bool = False  # It may lack any key but those that it is seen to declare.
     declared: frozenset[str] = frozenset()
+    remade: frozenset[str] = frozenset()  # Until one of these is written, each snapshot has a new default for it.
 
 
 class Start(NamedTuple):

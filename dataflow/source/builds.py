@@ -97,6 +97,8 @@ class _Session:
             self._generalise(scope)
         for scope in self.wiring:
             self._complete(scope)
+        for scope in self.wiring:
+            self._specialise(scope)
         nested = {
             part for p in self.products if isinstance(p, pipelines.Pipeline) for part in p.parts() if part is not p
         }
@@ -118,8 +120,9 @@ class _Session:
             found |= dict.fromkeys(s for s in self.scopes if any(w in s.text for w in words) and self.called(s) & words)
         if "compile" in self.module.outline.words:
             holders = _graph_names(self.module, {_name(scope) for scope in found} | {"compile"})
-            for scope in self.scopes:
-                if any(f"{holder}.{method}(" in scope.text for holder in holders for method in RUNNING):
+            for scope in (scope for scope in self.scopes if any(holder in scope.text for holder in holders)):
+                is_run = any(f"{holder}.{method}(" in scope.text for holder in holders for method in RUNNING)
+                if is_run or _handed(scope) & holders:
                     found[scope] = None
         return list(found)
 
@@ -172,8 +175,12 @@ class _Session:
         made = [product for product in self.products if scope in product.makers]
         name = scope.parent.name if scope.parent.is_class else scope.name
         shared = any(other is not self.module for other in self.module.project.having("words", name))
-        if not made or not scope.parameters or not (shared or self.ev.entered[scope] > 1):
+        if not made or not scope.parameters:
             return
+        is_handed = not scope.receiver and any(name in _handed(one) for one in self.module.scope.descendants(name))
+        if not (shared or is_handed or self.ev.entered[scope] > 1):
+            return
+        made = [product for product in made if not any(self._overrides(cls, scope) for cls in _owners(product))]
         general = self._run(scope)
         if any(any(product.doubts()) for product in general):
             self._drop(general)
@@ -198,6 +205,23 @@ class _Session:
             callers = (caller for callee, cls in frontier for caller in self._callers(callee, cls))
             frontier = roots = list(dict.fromkeys(caller for caller in callers if caller[0] not in seen))[:_MAX_CALLERS]
             seen.update(root for root, _ in roots)
+
+    def _specialise(self, scope: Scope) -> None:
+        """Evaluate a method for each subclass that replaces something that it may use, unless that has been done."""
+        made = [p for p in self.products if scope in p.scopes and p.anchor.path == self.module.path]
+        done = {cls for product in made for cls in _owners(product)}
+        for root, cls in self._variants(scope) if made else ():
+            if cls and cls not in done and self._overrides(cls, scope):
+                self._run(root, cls)
+
+    def _overrides(self, cls: Scope, method: Scope) -> bool:
+        """Whether a class inherits a method, and replaces a member that the method's own class uses."""
+        ancestry, base = self.names.classes.ancestry, method.parent
+        if base is None or base not in ancestry(cls):
+            return False
+        added = [one for one in ancestry(cls) if isinstance(one, Scope) and one not in ancestry(base)]
+        names = {name for one in added for name in one.bindings if name not in CONSTRUCTORS}
+        return any(f".{name}" in base.text for name in names)
 
     def _is_outdone(self, product: Product) -> bool:
         """Whether the code that built a product has also built one that is more complete."""
@@ -262,6 +286,21 @@ def _called(scope: Scope) -> set[str]:
         elif isinstance(node, ast.Lambda):
             found |= _called(scope.child(node))
     return found
+
+
+def _handed(scope: Scope) -> set[str]:
+    """Return the names and attributes that a scope reads, other than to call them."""
+    nodes = list(walk(scope.body))
+    callees = {node.func for node in nodes if isinstance(node, ast.Call)}
+    read = (node for node in nodes if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load))
+    found = {last_name(node) for node in read if node not in callees}
+    return found.union(*(_handed(scope.child(node)) for node in nodes if isinstance(node, ast.Lambda)))
+
+
+def _owners(product: Product) -> set[Scope]:
+    """Return the classes of the objects whose methods built a product."""
+    receivers = (site.frame.vars.get(site.frame.scope.receiver or "") for site in product.sites)
+    return {one.cls.scope for one in receivers if isinstance(one, Object)}
 
 
 def _graph_names(module: Module, makers: set[str]) -> set[str]:

@@ -269,7 +269,7 @@ class _Lowering(GraphLowering):
             is_hidden = view.is_doubtful and key not in view.declared
             if is_hidden or key in view.validated or channel.reducer in (Builtin.OPAQUE, Builtin.IS_LAST_STEP):
                 value = b.prim("blurred", value)
-            elif view.style == "model" and channel.kind not in _SCALARS:
+            elif (view.style == "model" or key in view.remade) and channel.kind not in _SCALARS:
                 value = b.prim("copied", value)
             values[key] = value
         if view.style in ("attributes", "model") and view.schema is not None:

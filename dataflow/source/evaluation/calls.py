@@ -147,6 +147,8 @@ def _inline(ev: Evaluator, closure: Closure, arguments: Arguments) -> Value:
         ev.path = frame.born  # It only raises, so it is meant to be overridden.
         return Unknown(site, given=True)
     result = frame.yields or choose(returns)
+    if not ev.late:
+        ev.returned.update((one, scope) for one in ev.reachable([result], deep=False) if isinstance(one, Model))
     if cached:
         ev.memo["result", scope] = result
     return result

@@ -79,6 +79,7 @@ def extend(ev: Evaluator, items: Items, more: Value, site: Site) -> None:
 
 def forget(ev: Evaluator, container: Items | Table, site: Site) -> None:
     """Note that a container may have been changed in any way."""
+    ev.escape([container], site)  # What it held can still be taken out.
     anything = ev.unknown(site)
     anything.varying = True
     if isinstance(container, Table):

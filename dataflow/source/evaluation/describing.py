@@ -117,7 +117,7 @@ class Describer:
             ):
                 captured[owner, CALL] = self._activation(holder)
                 value = self.ev.lookup(name, holder)
-                if value is not None and not self._is_vague(value):
+                if value is not None and (not self._is_vague(value) or _is_a_given_limit(value, name, scope)):
                     captured[owner, name] = self.known(value, Site(name_node(name), holder))
         assert scope.parent is not None
         # A default such as `n=n` is how a function keeps the value of a loop's variable.
@@ -132,6 +132,16 @@ class Describer:
         if len(options) > 1 and not all(isinstance(arm, Closure | Bound | Object) for arm in options):
             return True
         return not options or isinstance(options[0], Unknown | Items | Table | Model | Selector)
+
+
+def _is_a_given_limit(value: Value, name: str, scope: Scope) -> bool:
+    """Whether a variable holds a builder's argument that a function only compares. It is the same in every pass."""
+    if not isinstance(value, Unknown) or not value.given or value.varying or value.owner is not None:
+        return False
+    nodes = list(ast.walk(scope.node))
+    compared = {side for node in nodes if isinstance(node, ast.Compare) for side in (node.left, *node.comparators)}
+    is_a_parameter = name in (one.arg for one in scope.owner(name).parameters) and value.site.text == name
+    return is_a_parameter and all(node in compared for node in nodes if getattr(node, "id", None) == name)
 
 
 def _is_made(value: Value) -> bool:

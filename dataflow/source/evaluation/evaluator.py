@@ -12,6 +12,7 @@ from typing import Any, Protocol
 
 from dataflow.errors import SourceError
 from dataflow.source.evaluation.conditions import ALWAYS, INTRICATE, NEVER, Condition, decided, undecided
+from dataflow.source.evaluation.outsiders import changers
 from dataflow.source.evaluation.values import (
     Arguments,
     Bound,
@@ -22,6 +23,7 @@ from dataflow.source.evaluation.values import (
     Items,
     Jumps,
     Object,
+    Selector,
     Site,
     Table,
     Type,
@@ -34,7 +36,7 @@ from dataflow.source.evaluation.values import (
 from dataflow.syntax.known import Constant, External, Namespace
 from dataflow.syntax.modules import Module, Scope
 from dataflow.syntax.names import Names
-from dataflow.syntax.trees import Def
+from dataflow.syntax.trees import Def, dotted
 
 MAX_ARMS = 64
 
@@ -96,6 +98,7 @@ class Evaluator(ABC):
         self.entered: Counter[Scope] = Counter()
         self.closures: dict[Scope, Closure] = {}
         self.types: dict[Scope, Type] = {}
+        self.returned: set[tuple[Model, Scope]] = set()  # Each with a function that has given it to its caller.
         self.memo: dict[Hashable, Any] = {}
         self._modules: dict[Scope, Frame] = {}
         self._executed: set[Scope] = set()
@@ -233,11 +236,28 @@ class Evaluator(ABC):
 
     def escape(self, values: Iterable[Value], site: Site, *, containers_too: bool = False) -> None:
         """Note that code which is not followed has these values."""
-        for value in self.reachable(values, deep=containers_too):
+        values = self.reachable(values, deep=containers_too)
+        # A `def` that uses a model is evaluated in its own right, but a lambda is not.
+        lambdas = (one for one in values if isinstance(one, Closure) and isinstance(one.scope.node, ast.Lambda))
+        for value in self.reachable((named for one in lambdas for named in self._named_by(one)), deep=False):
+            if isinstance(value, Model):
+                value.escape(site)
+        for value in values:
             if isinstance(value, Model):
                 value.escape(site)
             elif containers_too and isinstance(value, Items | Table):
                 self.forget(value, site)
+
+    def _named_by(self, closure: Closure) -> Iterator[Value]:
+        """Yield what the dotted names in a function stand for so far, without evaluating anything."""
+        nodes = [node for node in ast.walk(closure.scope.node) if isinstance(node, ast.Name | ast.Attribute)]
+        prefixes = {node.value for node in nodes if isinstance(node, ast.Attribute)}
+        for first, *rest in (dotted(node).split(".") for node in nodes if node not in prefixes):
+            if first and first not in closure.scope.bindings:
+                found = self.holder(first, closure.frame).vars.get(first)
+                for name in rest:
+                    found = found.attributes.get(name) if isinstance(found, Object) else found
+                yield found
 
     def reachable(self, values: Iterable[Value], *, deep: bool = True) -> list[Value]:
         """Return the values, and what their containers hold; if `deep`, what their objects hold too."""
@@ -252,8 +272,12 @@ class Evaluator(ABC):
                     inner = [item.value for item in value.items]
                 case Table():
                     inner = [item.value for item in value.entries.values()]
+                case Selector(owner=Model()):
+                    inner = (value.owner,)
+                case Bound(func=Selector()) if not deep:
+                    inner = (value.func,)
                 case Bound() if deep:
-                    inner = (*value.args, *value.keywords.values())
+                    inner = (value.func, *value.args, *value.keywords.values())
                 case Object():
                     inner = (*(value.attributes.values() if deep else ()), value.base)
             for part in inner:
@@ -332,7 +356,19 @@ class Evaluator(ABC):
         rebound = name in scope.rebound and (constant(found) if scope.parent is None else self.late and not holder.late)
         if stored or rebound:
             return None  # Some function may have changed it by now.
-        return found
+        is_open = isinstance(found, Items | Table) or (
+            isinstance(found, Closure) and self.names.project.having("other_stores", name)
+        )
+        return None if scope.parent is None and is_open and self._is_changed_elsewhere(name, scope) else found
+
+    def _is_changed_elsewhere(self, name: str, top: Scope) -> bool:
+        """Whether a file that has not been evaluated may change a global, as plug-ins do a registry."""
+        if ("changers", top, name) not in self.memo:
+            self.memo["changers", top, name] = set(changers(top.module, name))
+        return any(module.scope not in self._executed for module in self.memo["changers", top, name])
+
+    def is_a_library(self, name: str) -> bool:
+        return name.partition(".")[0] in self._packages
 
     def assign(self, name: str, value: Value, frame: Frame) -> None:
         holder = frame if frame.inner else self.holder(name, frame)
@@ -346,12 +382,12 @@ class Evaluator(ABC):
             found = None if name.partition(".")[0] in self._packages else project.find(module, name)
             return Namespace(found) if found else External(name)
         package = statement.module or ""
-        dotted = f"{package}.{alias.name}".lstrip(".")
+        path = f"{package}.{alias.name}".lstrip(".")
         if not statement.level and package.partition(".")[0] in self._packages:
-            return self.external(dotted)
-        source, inner = project.find(module, package, statement.level), project.find(module, dotted, statement.level)
+            return self.external(path)
+        source, inner = project.find(module, package, statement.level), project.find(module, path, statement.level)
         found = self.exported(source, alias.name) if source and source is not module else None
-        return found or (Namespace(inner) if inner else self.external(dotted))
+        return found or (Namespace(inner) if inner else self.external(path))
 
     def exported(self, module: Module, name: str) -> Value:
         key = ("exporting", module, name)

@@ -75,6 +75,7 @@ def _binary(ev: Evaluator, op: ast.operator, left: Value, right: Value, site: Si
         containers.update(ev, table, left, site)
         containers.update(ev, table, right, site)
         return table
+    ev.escape([left, right], site)  # As in `graph | parser`.
     return ev.derived(site, type(op).__name__, left, right)
 
 

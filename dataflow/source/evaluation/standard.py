@@ -14,6 +14,7 @@ from dataflow.source.evaluation.values import (
     Item,
     Items,
     Object,
+    Selector,
     Site,
     Super,
     Table,
@@ -105,7 +106,10 @@ def call(ev: Evaluator, dotted: str, arguments: Arguments) -> Value:
                 return Items(site, [Item(Constant(number)) for number in numbers])
         case "len" | "range", [_, *_]:
             return ev.derived(site, name, *args)
-    return _iteration(ev, name, arguments)
+    found = _iteration(ev, name, arguments)
+    if found is None:  # It may call what it is given, as `map` does.
+        ev.escape([one for one in arguments.values() if isinstance(one, Closure | Bound | Selector)], site)
+    return found
 
 
 def _iteration(ev: Evaluator, name: str, arguments: Arguments) -> Value:

@@ -21,7 +21,7 @@ from dataflow.source.evaluation.values import (
     Value,
     choose,
 )
-from dataflow.syntax.trees import statements, targets, walk
+from dataflow.syntax.trees import last_name, statements, targets, walk
 
 MAX_STEPS = 400_000
 
@@ -143,7 +143,12 @@ def _statement(ev: Evaluator, statement: ast.stmt, frame: Frame) -> None:
                 value = ev.value(item.context_expr, frame)
                 if item.optional_vars:
                     bind(ev, item.optional_vars, ev.unknown(Site(item.context_expr, frame), value), frame)
+            skipped = NEVER
+            if any(last_name(item.context_expr) == "suppress" for item in statement.items):
+                fails = undecided("an exception is suppressed", site.position)
+                skipped, ev.path = ev.path & fails, ev.path & ~fails
             run(ev, statement.body, frame)
+            ev.path |= skipped
         case ast.Match():
             _match(ev, statement, frame)
         case ast.FunctionDef() | ast.AsyncFunctionDef():
@@ -195,22 +200,34 @@ def _loop(ev: Evaluator, statement: ast.For | ast.AsyncFor | ast.While, frame: F
 
 
 def _try(ev: Evaluator, statement: ast.Try | ast.TryStar, frame: Frame) -> None:
-    """Follow the body, or else one handler. A guard against a missing import is taken not to fire."""
-    imports = any(isinstance(s, ast.Import | ast.ImportFrom) for s in statement.body)
+    """Follow the body, or else one handler. A guard of imports alone, or of a library's, is taken not to fire."""
+    imports = [s for s in statement.body if isinstance(s, ast.Import | ast.ImportFrom)]
+    others = [s for s in statement.body if s not in imports]
+    is_needed = any(ev.is_a_library(getattr(s, "module", None) or s.names[0].name) for s in imports)
+    only_imports = not others or (is_needed and all(isinstance(s, ast.Assign) for s in others))
     rest, after = ev.path, NEVER
     for handler in statement.handlers:
         caught = ast.unparse(handler.type) if handler.type else "an exception"
-        only_imports = all(isinstance(s, ast.Import | ast.ImportFrom | ast.Assign) for s in statement.body)
         missing = imports and ("ImportError" in caught or "ModuleNotFound" in caught or frame.scope.parent is None)
         if not (missing and only_imports) and not isinstance(handler.body[-1], ast.Raise):
             fails = undecided(f"{caught} is raised", frame.scope.module.position(handler))
             rest, ev.path = rest & ~fails, rest & fails
+            _forget_passing_values(ev, statement.body, frame)
             run(ev, handler.body, frame)
             after |= ev.path
     ev.path = rest
     run(ev, statement.body + statement.orelse, frame)
     ev.path |= after
     run(ev, statement.finalbody, frame)
+
+
+def _forget_passing_values(ev: Evaluator, body: list[ast.stmt], frame: Frame) -> None:
+    """A variable that a body assigns twice may be left with the first value, which no path of the evaluator has."""
+    seen: set[str] = set()
+    for target in (one for statement in body for one, _ in targets(statement) if isinstance(one, ast.Name)):
+        if target.id in seen and not containers.holds_model(ev.holder(target.id, frame).vars.get(target.id)):
+            ev.assign(target.id, ev.unknown(Site(target, frame)), frame)
+        seen.add(target.id)
 
 
 def _match(ev: Evaluator, statement: ast.Match, frame: Frame) -> None:

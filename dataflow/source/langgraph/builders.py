@@ -30,6 +30,8 @@ from dataflow.source.vocabulary import WIRING
 from dataflow.syntax.known import Constant, External
 
 SOME_LIMIT = External("recursion_limit")  # One that a caller may set, and whose value is not known.
+# How the methods of a compiled graph begin that neither run it nor give something that does.
+_INSPECTING = ("get_", "aget_", "update_state", "aupdate_state", "bulk_update", "abulk_update", "clear_", "validate")
 
 
 class Added(NamedTuple):
@@ -255,7 +257,16 @@ class Compiled(Model):
                 self.builder.compilations.remove(self)  # Nothing kept the graph as it was.
             self.builder.compilations.append(made)
             return made
+        elif method not in DECORATING and not method.startswith(_INSPECTING):
+            evaluator.escape([self, *arguments.values()], arguments.site)
         return self if method in DECORATING else None
+
+    def attribute(self, name: str) -> Value:
+        return self.builder if name == "builder" else None
+
+    def assign(self, evaluator: Evaluator, name: str, value: Value) -> None:
+        if name == "config":
+            self.limit = None
 
     def escape(self, site: Site) -> None:
         if _callee(site).rpartition(".")[2] not in ("display", "Image", "info", "debug"):
@@ -281,7 +292,11 @@ def _set(keywords: dict[str, Value]) -> dict[str, Value]:
 
 def _limit(ev: Evaluator, config: Value, site: Site) -> Value:
     found = config.entries.get(Constant("recursion_limit")) if isinstance(config, Table) else None
-    return found.value if found and ev.path.implies(found.when) else None
+    if not found or not ev.path.implies(found.when):
+        return None
+    keys = list(config.entries)
+    is_last = all(map(constant, keys[keys.index(Constant("recursion_limit")) :]))
+    return found.value if is_last else SOME_LIMIT  # What is merged in later may replace it.
 
 
 def _callee(site: Site) -> str:

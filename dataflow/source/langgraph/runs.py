@@ -7,6 +7,7 @@ import ast
 from dataflow.graph.channels import DEFAULT_RECURSION_LIMIT, Channel, RecursionLimit, Start
 from dataflow.source.evaluation import objects
 from dataflow.source.evaluation.conditions import ALWAYS
+from dataflow.source.evaluation.outsiders import is_imported, users_of
 from dataflow.source.evaluation.values import NONE, Object, Table, Type, Unknown, Value, arms, constant
 from dataflow.source.langgraph.builders import SOME_LIMIT, Builder, Run
 from dataflow.source.langgraph.parts import RUNNING, Command
@@ -86,7 +87,8 @@ def recursion_limit(builder: Builder) -> RecursionLimit | None:
     if constant(limit) and not (constant(limit, int) and limit.value < DEFAULT_RECURSION_LIMIT):
         return None
     steps = limit.value if constant(limit) else limit.site.text if isinstance(limit, Unknown) else "recursion_limit"
-    all_seen = built_in or not (any(map(_is_shared, builder.runs)) or any(c.is_subgraph for c in builder.compilations))
+    is_open = any(map(_is_shared, builder.runs)) or _is_returned_elsewhere(builder)
+    all_seen = built_in or not (is_open or any(c.is_subgraph for c in builder.compilations))
     inputs = [arm for run in builder.runs for _, arm in arms(run.input)]
     resumed = any(given == NONE or isinstance(given, Command) for given in inputs) or (
         any(c.remembers for c in builder.compilations)
@@ -102,11 +104,13 @@ def _is_shared(run: Run) -> bool:
     if isinstance(receiver, ast.Attribute):
         return not receiver.attr.startswith("_")
     name = last_name(receiver) if receiver else ""
-    if not name or run.site.frame.scope.owner(name).parent is not None:
-        return False
-    stem = module.parts[-2] if module.parts[-1] == "__init__" else module.parts[-1]
-    others = (other for other in module.project.having("words", name) if other is not module)
-    return any(path.endswith(f"{stem}.{name}") for other in others for path in other.outline.imports)
+    return bool(name) and run.site.frame.scope.owner(name).parent is None and is_imported(module, name)
+
+
+def _is_returned_elsewhere(builder: Builder) -> bool:
+    """Whether a function returns the graph, and another file may call that function."""
+    own = {builder, *builder.compilations, *(compiled.builder for compiled in builder.compilations)}
+    return any(any(users_of(scope)) for model, scope in builder.ev.returned if model in own)
 
 
 def _is_set_elsewhere(builder: Builder, count: int) -> bool:

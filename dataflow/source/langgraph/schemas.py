@@ -16,6 +16,7 @@ from dataflow.source.evaluation.values import (
     Closure,
     Frame,
     Items,
+    Object,
     Site,
     Table,
     Type,
@@ -47,6 +48,7 @@ class Schemas:
         self.channels: dict[str, Channel] = {}
         self.closed = True
         self.styles: set[str] = set()
+        self._defaults: dict[str, Constant] = {}  # The first that each key was given.
 
     def add(self, schema: Value) -> View:
         """Add the channels of a schema, and return how a node that takes it sees the state."""
@@ -55,6 +57,7 @@ class Schemas:
         style = self._read(schema)
         keys = frozenset(self.channels) if self.closed else None
         declared = frozenset(self.channels)
+        defaults = {name: one.default for name, one in self.channels.items() if one.default is not None}
         self.closed &= closed
         for name in declared & others.keys():
             if others[name].default != self.channels[name].default and "keys" not in (style, *self.styles):
@@ -69,8 +72,21 @@ class Schemas:
             style = "model"
         changed = {name for base in bases if isinstance(base, Scope) for name in _validated(base)}
         changed |= {name for name in declared if name.startswith("_") and style == "model"}  # It is no field.
+        # A default is never stored. Until a key is written, each snapshot has its own class's, made anew.
+        remade = dict(self._made_defaults(schema)) if style in ("attributes", "model") else {}
+        changed |= {name for name, is_steady in remade.items() if not is_steady}
+        changed |= {name for name, default in defaults.items() if self._defaults.setdefault(name, default) != default}
         validated = frozenset(self.channels if "*" in changed else changed)
-        return View(style, keys, Class(schema.scope), validated, declared=declared)
+        return View(style, keys, Class(schema.scope), validated, declared=declared, remade=frozenset(remade))
+
+    def _made_defaults(self, schema: Type) -> Iterator[tuple[str, bool]]:
+        """Yield each field whose default comes from a factory, and whether that gives equal values each time."""
+        for name, (statement, frame) in objects.fields(self.ev, schema).items():
+            has_a_factory = any(getattr(node, "arg", None) == "default_factory" for node in ast.walk(statement))
+            if has_a_factory and not self.channels[name].has_a_start:
+                made = objects.default_of(self.ev, statement, frame)
+                parts = (part for part in self.ev.reachable([made]) if part is not None)
+                yield name, bool(made) and all(isinstance(part, Constant | Items | Table | Object) for part in parts)
 
     def _read(self, schema: Value) -> Style:
         if is_dict(schema):
@@ -154,6 +170,7 @@ def _validated(cls: Scope) -> Iterator[str]:
         if scope.name in ("__init__", "__post_init__", "model_post_init") or "validator" in " ".join(scope.decorators)
     ]
     for scope in found:
+        yield from ["*"] if _may_change_any_field(scope) else []
         for node in ast.walk(scope.node):
             if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
                 yield node.attr
@@ -161,6 +178,24 @@ def _validated(cls: Scope) -> Iterator[str]:
                 found += [method for method in methods if method.name == node.attr and method not in found]
             elif isinstance(node, ast.Constant) and isinstance(node.value, str):
                 yield node.value
+
+
+def _may_change_any_field(method: Scope) -> bool:
+    """Whether a validator does not name its fields, or takes the whole state and may give back another."""
+    for decorator in getattr(method.node, "decorator_list", ()):
+        name, given = last_name(decorator), getattr(decorator, "args", ())
+        if name in ("field_validator", "validator") and not all(isinstance(one, ast.Constant) for one in given):
+            return True
+        if name in ("model_validator", "root_validator"):
+            whole = {one.arg for one in method.parameters}
+            nodes = [node for statement in method.body for node in ast.walk(statement)]
+            returned = (node.value for node in nodes if isinstance(node, ast.Return))
+            calls = (node for node in nodes if isinstance(node, ast.Call) and last_name(node) != "isinstance")
+            handed = (one for call in calls for one in (*call.args, *(keyword.value for keyword in call.keywords)))
+            assigned = (node for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
+            is_kept = all(getattr(one, "id", None) in whole for one in returned)
+            return not is_kept or any(getattr(one, "id", None) in whole for one in (*handed, *assigned))
+    return False
 
 
 def _fields_with(cls: Scope, words: tuple[str, ...]) -> Iterator[str]:
