@@ -115,3 +115,12 @@ def test_only_the_function_that_calls_the_model_speaks_for_a_recursion():
     )
     assert [loop.name for loop in report.loops] == ["turn/recursion", "after_tools/recursion"]
     assert [finding.line for finding in report.findings] == [report.loops[0].line]
+
+
+def test_a_list_from_a_long_outer_loop_has_its_old_items_where_none_was_added():
+    padding = "".join(f"  if ask({n}): log({n})\n" for n in range(40))
+    source = (
+        f"def run():\n levels = [0]\n while True:\n{padding}  level = len(ask())\n"
+        "  if level > levels[-1]: levels.append(level)\n  while level < levels[-1]: levels = levels[:-1]"
+    )
+    assert check_source(source).loops[-1].verdict == "unknown"

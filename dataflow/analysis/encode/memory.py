@@ -169,6 +169,9 @@ class Reader:
 
     def _walk(self, site: Site) -> Value | None:
         frame, block, index = site
+        # A snapshot is taken before the instruction at its site, so its object is there already.
+        if site == self.birth and self.object is not None and (not index or site.instruction is block.end):
+            return self.initial
         orders, writers = self._writers_in(frame)
         place = bisect_left(orders, (block.number, index)) - 1
         if place >= 0 and writers[place].block is block:
