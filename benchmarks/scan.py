@@ -6,6 +6,7 @@ python benchmarks/scan.py stdlib
 """
 
 import argparse
+import compileall
 import shutil
 import sys
 import sysconfig
@@ -15,6 +16,8 @@ from pathlib import Path
 from commands import CACHED, UNCACHED, measure, size
 from corpus import read_labels, unpack
 from measuring import table
+
+import dataflow
 
 EDIT = "\n\ndef added_since_the_last_check(value):\n    return value\n"
 
@@ -81,6 +84,7 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", metavar="NAME", help="take only these packages of labels/field.jsonl")
     parser.add_argument("--peer", default="agentguard", help="the command of agentguard-lint")
     options = parser.parse_args()
+    compileall.compile_dir(dataflow.__path__[0], quiet=1)  # As pip does for the peer, and not for a clone.
     if options.what == "packages":
         packages(options.only, find_peer(options.peer))
     else:
