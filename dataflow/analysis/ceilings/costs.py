@@ -43,9 +43,7 @@ class Count:
 class Endless:
     blame: Blame = field(compare=False)
     is_off: bool = field(default=False, compare=False)  # It is a cap that is switched off.
-    is_guess: bool = field(
-        default=False, compare=False
-    )  # It may well reach no model, so it is the last reason to give.
+    is_guess: bool = field(default=False, compare=False)  # It may reach no model, so it is the last reason to give.
 
 
 @dataclass(frozen=True)

@@ -184,9 +184,8 @@ class _Search:
         for load, receiver, *_ in self._resolver.touches.loads(*attribute, limits.LARGE_PROJECT):
             things = self._resolver.things(receiver) if receiver else ()
             if self._program.classes.may_meet(things, attribute.owners):
-                self._forth(
-                    load, hold.guessed(not self._program.classes.may_meet(*map(_known, (things, attribute.owners))))
-                )
+                is_sure = self._program.classes.may_meet(_known(things), _known(attribute.owners))
+                self._forth(load, hold.guessed(not is_sure))
 
     def _reflected(self, name: str, owners: Things, hold: Hold) -> None:
         """Go on from each `getattr` whose object is known to have it."""

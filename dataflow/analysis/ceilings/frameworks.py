@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -16,7 +16,7 @@ from dataflow.analysis.facts.classes import class_of
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.frameworks.schema import Library
 from dataflow.analysis.ir import Code, Instruction, Loop, Op
-from dataflow.analysis.ir.chains import users
+from dataflow.analysis.ir.chains import decorations
 from dataflow.analysis.roles.libraries import serves_models
 from dataflow.analysis.roles.passes import name_of
 
@@ -115,16 +115,9 @@ class LibraryCosts:
             cls = class_of(code)
             names = [str(base.of) for base in resolver.classes.unseen_bases(cls)] if cls else []
             handing = (step for step, site in sites.items() if site.handed and step.op is Op.CALL)
-            for step in (*handing, *_decorations(code)):
+            for step in (*handing, *decorations(code)):
                 is_seen = self._program.calls.targets(step).is_certain
                 names += library_names(resolver, step.args[0]) or [""] * (not is_seen)
             if any(not name or serves_models(name) or self._loops.sites.is_an_agents(name) for name in names):
                 return True
         return False
-
-
-def _decorations(code: Code) -> Iterator[Instruction]:
-    value = code.made_by
-    for _ in getattr(code.node, "decorator_list", ()):
-        assert value is not None
-        yield (value := users(value)[0])

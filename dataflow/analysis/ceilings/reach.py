@@ -90,16 +90,17 @@ class Reach:
     @cached_property
     def spenders(self) -> set[Code]:
         """The functions that lead to a model by more than a guess, once all are found."""
-        found = dict.fromkeys(code for code in self.sites if code in self._certain)
-        found.update(
-            {code: None for code in self.sites if code not in found and self._models.within(code) is Callee.MODEL}
-        )
-        queue = list(found)
+        for code in self.sites:
+            if code not in self._certain and self._models.within(code) is Callee.MODEL:
+                self._confirm(code)
+        return {code for code in self.sites if code in self._certain}
+
+    def _confirm(self, spender: Code) -> None:
+        """Note that a function leads to a model by more than a guess, and so do its callers."""
+        queue = [spender]
         for code in queue:
-            fresh = [caller for caller in self._callers.get(code, ()) if caller not in found]
-            found.update(dict.fromkeys(fresh))
-            queue += fresh
-        return set(found)
+            queue += () if code in self._certain else self.callers_of(code)
+            self._certain.add(code)
 
     def is_a_guess(self, step: Instruction) -> bool:
         return not any(one is None or one in self.spenders for one in self.sites[step.code][step].follows)
@@ -115,10 +116,8 @@ class Reach:
         if is_sure:
             self._callers.setdefault(target, {})[step.code] = None
             site.follows.add(target)
-            queue = [step.code] if target in self._certain else []
-            for code in queue:
-                queue += () if code in self._certain else self._callers.get(code, ())
-                self._certain.add(code)
+            if target in self._certain:
+                self._confirm(step.code)
         return site
 
     def _examine(self, code: Code) -> None:

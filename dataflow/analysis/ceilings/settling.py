@@ -137,15 +137,19 @@ class Settler:
         writes = self._writers.of(place)
         return not (writes.found or writes.unbounded)
 
+    def _interferences_in(self, code: Code) -> Interferences:
+        if code not in self._interferences:
+            self._interferences[code] = Interferences(self._tracer, code)
+            if not is_constructor(code) and code.kind != "module":
+                self._interferences[code].writers = self._writers
+        return self._interferences[code]
+
     def _is_plainly_set(self, read: Formula, owner: Formula) -> bool:
         """Whether constructors write a place only by assigning it: not by reflection, nor in what they call."""
         assert read.place is not None
         if owner.kind != "object":
             return True
-        if owner.data not in self._interferences:
-            self._interferences[owner.data] = Interferences(self._tracer, owner.data)
-            self._interferences[owner.data].writers = self._writers
-        found = self._interferences[owner.data].of(read.place)
+        found = self._interferences_in(owner.data).of(read.place)
         return not (found.anytime or any(is_constructor(step.code) for step in found.at))
 
     def _is_unchanged(self, read: Formula, point: Point) -> bool:
@@ -154,11 +158,7 @@ class Settler:
         is_being_made = is_constructor(code) and read.kind == "attribute"
         if not is_being_made and self._is_final(read.place) and not (read.kind == "global" and code is read.data.owner):
             return True
-        if code not in self._interferences:
-            self._interferences[code] = Interferences(self._tracer, code)
-            if not is_constructor(code) and code.kind != "module":
-                self._interferences[code].writers = self._writers
-        found = self._interferences[code].of(read.place)
+        found = self._interferences_in(code).of(read.place)
         if found.anytime or found.paused:
             return False
         if is_being_made and read.args[0].kind == "object" and len(found.direct) == 1 and self._is_final(read.place):

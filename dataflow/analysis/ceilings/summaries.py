@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 
 from dataflow.analysis import limits
@@ -44,7 +44,7 @@ from dataflow.analysis.facts.classes import class_of, decorators
 from dataflow.analysis.facts.flow import Tracer
 from dataflow.analysis.ir import Code, Instruction, Op
 from dataflow.analysis.ir.cfg import control_flow
-from dataflow.analysis.ir.chains import is_attribute, users
+from dataflow.analysis.ir.chains import decorations, is_attribute, users
 from dataflow.analysis.roles.callees import is_a_stub
 from dataflow.analysis.roles.passes import name_of
 
@@ -292,7 +292,7 @@ class Summaries:
         found, self._steps = self.of(code), 0
         if not found.map(lambda atom: ZERO if _is_given_to_a_maker(atom, code) else of_atom(atom)):
             return ZERO  # It is a decorator's wrapper, and is counted with what it wraps.
-        results = list(_decorated(code.made_by)) if code.made_by else []
+        results = decorations(code)
         if results and (value := self._values.of(results[-1])) != closure(code):
             if value.kind not in _CALLABLES:
                 return self.resolved(found * self._under(results[0]))
@@ -324,13 +324,6 @@ class Summaries:
 
 def _is_given_to_a_maker(atom: Atom, code: Code) -> bool:
     return isinstance(atom, Pending) and atom.callee.kind == "param" and atom.callee.data.code is not code
-
-
-def _decorated(value: Instruction) -> Iterator[Instruction]:
-    """Yield what each decorator makes of a function, from the innermost out."""
-    for _ in getattr(value.data.node, "decorator_list", ()):
-        value = users(value)[0]
-        yield value
 
 
 def _role(parameter: Instruction) -> str:

@@ -97,6 +97,14 @@ def tested(branch: Instruction) -> tuple[Instruction, bool]:
     return value, truth
 
 
+def decorations(code: Code) -> list[Instruction]:
+    """Return what each decorator makes of a function, from the innermost out."""
+    found = [code.made_by] if code.made_by else []
+    for _ in getattr(code.node, "decorator_list", ()) if found else ():
+        found.append(users(found[-1])[0])
+    return found[1:]
+
+
 def is_a_decorator(site: Instruction) -> bool:
     """Whether a call is a decorator's, or makes one."""
     values = [site]

@@ -158,17 +158,14 @@ def _ceiling(ceiling: Ceiling) -> str:
 
 def _agent_loops(report: Report, every_loop: bool) -> str:
     """Say what was found, so that a report with no findings is not taken for one that saw nothing."""
-    retries = [loop for loop in report.loops if loop.role == "retry" and loop.verdict in _HELD]
-    listed = (
-        loop for loop in report.loops if loop.role == "agent" or (loop.role == "retry" and loop.verdict not in _HELD)
-    )
-    agents = sorted(listed, key=_loosest_first)
-    besides = f"{_count(len(retries), 'retry loop')}, proved to end"
-    if agents:
-        lines = [f"{place(loop)}: {loop.name}: {_what_holds(loop)}" for loop in agents]
-        return _listing("Agent and retry loops, and what holds each:", lines, every_loop) + f"\nAlso {besides}." * bool(
-            retries
-        )
+    spenders = [loop for loop in report.loops if loop.role in ("agent", "retry")]
+    listed = [loop for loop in spenders if loop.role == "agent" or loop.verdict not in _HELD]
+    retries = len(spenders) - len(listed)
+    besides = f"{_count(retries, 'retry loop')}, proved to end"
+    if listed:
+        lines = [f"{place(loop)}: {loop.name}: {_what_holds(loop)}" for loop in sorted(listed, key=_loosest_first)]
+        listing = _listing("Agent and retry loops, and what holds each:", lines, every_loop)
+        return f"{listing}\nAlso {besides}." if retries else listing
     if report.ceilings or any(loop.role != "retry" and loop.origin != "while" for loop in report.loops):
         return f"No agent loop was found{f'; {besides}' if retries else ''}."
     return (

@@ -36,7 +36,7 @@ class StateCycle(Encoded):
     @property
     def _seems_held(self) -> bool:
         limit = self._restraint.limit
-        return bool(limit) and not Restraints(self._usage, self.graph, self.loop.name).is_set_back(limit or "")
+        return not self._restraints.is_set_back(limit) if limit else False
 
     def _apply_the_recursion_limit(self) -> None:
         limit = model_of(self.graph).limit
@@ -74,9 +74,13 @@ class StateCycle(Encoded):
         return self._attendance.of(self.loop)
 
     @cached_property
+    def _restraints(self) -> Restraints:
+        return Restraints(self._usage, self.graph, self.loop.name)
+
+    @cached_property
     def _restraint(self) -> Restraint:
         try:
-            return Restraints(self._usage, self.graph, self.loop.name).find()
+            return self._restraints.find()
         except (TooCommon, TooFar):
             return Restraint()
 
