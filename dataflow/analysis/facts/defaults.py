@@ -14,7 +14,7 @@ from dataflow.analysis.ir.chains import is_attribute, is_prim, tested, users
 
 # `sys.maxsize` where the code may run, whatever it is here.
 MAXSIZE = 2**63 - 1
-_NAMED = {"math.inf": math.inf, "numpy.inf": math.inf, "sys.maxsize": MAXSIZE}
+NO_LIMITS = {"math.inf": math.inf, "numpy.inf": math.inf, "sys.maxsize": MAXSIZE}
 # These take a name, and then what to give if there is nothing under it.
 _LOOKUPS = ("get", "pop", "getenv", "setdefault")
 
@@ -119,7 +119,7 @@ def _constants(program: Program, origin: Instruction) -> list[object]:
         is_field = origin.code.kind == "class" and ("default" in origin.data or origin.data[0] == "")
         return _constants(program, first) if is_field else []
     found = [thing.of for thing in things if thing.kind == "const" and type(thing.of) is not tuple]
-    named = [_NAMED[thing.of] for thing in things if thing.kind == "external" and thing.of in _NAMED]
+    named = [NO_LIMITS[thing.of] for thing in things if thing.kind == "external" and thing.of in NO_LIMITS]
     return [*map(_parsed, found), *named]
 
 

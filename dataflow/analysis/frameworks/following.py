@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from dataflow.analysis import limits
 from dataflow.analysis.facts.classes import class_of, is_constructor, receiver_of
-from dataflow.analysis.facts.defaults import MAXSIZE
+from dataflow.analysis.facts.defaults import MAXSIZE, NO_LIMITS
 from dataflow.analysis.facts.flow.search import fields
 from dataflow.analysis.facts.library import Effect, effect_of
 from dataflow.analysis.facts.program import Program
@@ -32,7 +32,6 @@ from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Storage, Variable
 from dataflow.analysis.ir.chains import is_attribute, returns
 from dataflow.analysis.ir.ops import IN_PLACE
 
-_CONSTANTS = {"math.inf": math.inf, "numpy.inf": math.inf, "sys.maxsize": MAXSIZE}
 _NUMERIC: dict[str, Callable[..., Any]] = {f"builtins.{one.__name__}": one for one in (int, float, min, max, len, abs)}
 _NUMERIC |= {name: getattr(operator, name) for name in ("add", "sub", "mul", "floordiv", "truediv", "neg")}
 _ENVIRONMENT = ("os.getenv", "os.environ.get")
@@ -93,7 +92,7 @@ class Follower:
                 return self._item(value, value.args[0], value.args[1], frame, [])
             case Op.LOAD if names := self._globals(value):
                 return [
-                    Value("const", _CONSTANTS[n], value) if n in _CONSTANTS else Value("name", n, value) for n in names
+                    Value("const", NO_LIMITS[n], value) if n in NO_LIMITS else Value("name", n, value) for n in names
                 ]
             case Op.LOAD if type(data) is Variable:
                 return self._variable(data, value, frame)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -69,15 +70,8 @@ class Scanner:
         self, path: str, model_calls: tuple[str, ...], runners: tuple[Runner, ...] = (), to_keep: bool = False
     ) -> Checked:
         """Check one file. Only trees outlive the call, so no result depends on what was checked before."""
-        module, recorder = self._opened[path], self.project.recorder
-        (report, faulted), questions = recorder.record(self._check, module, model_calls, runners)
-        basis = self.answers.basis(questions) if to_keep and not faulted else None
-        recorder.asked.clear()
-        self.project.forget()
-        used = sorted(question[2] for question in questions if question[1] == CONTENT)
-        self.project.loaded.trim(self._budget, filter(None, map(self._opened.get, used)))
-        self._collector.pause()
-        return Checked(report, basis)
+        work = partial(self._check, self._opened[path], model_calls, runners)
+        return self._recorded(work, to_keep=to_keep, spares_trees=True)
 
     def count(
         self,
@@ -89,14 +83,18 @@ class Scanner:
         to_keep: bool,
     ) -> Checked:
         """Work out the ceilings of some files that imports connect to the first, whose loops have been checked."""
+        work = partial(self._count, self._opened[path], paths, model_calls, runners, loops)
+        return self._recorded(work, to_keep=to_keep, spares_trees=False)
+
+    def _recorded(self, work: Callable[[], tuple[Report, bool]], *, to_keep: bool, spares_trees: bool) -> Checked:
+        """Do some work, and note what it rests on. With `spares_trees`, the files that it read are dropped last."""
         recorder = self.project.recorder
-        (report, faulted), questions = recorder.record(
-            self._count, self._opened[path], paths, model_calls, runners, loops
-        )
+        (report, faulted), questions = recorder.record(work)
         basis = self.answers.basis(questions) if to_keep and not faulted else None
         recorder.asked.clear()
         self.project.forget()
-        self.project.loaded.trim(self._budget)
+        used = sorted(question[2] for question in questions if question[1] == CONTENT) if spares_trees else []
+        self.project.loaded.trim(self._budget, filter(None, map(self._opened.get, used)))
         self._collector.pause()
         return Checked(report, basis)
 
