@@ -8,19 +8,20 @@ object comes back as one. Two trees are `==` only if their values have the same 
 from __future__ import annotations
 
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Callable, Container, Mapping
 from gc import get_referents
 from itertools import chain, islice
 from operator import is_
-from typing import Any
+from typing import Any, Protocol
 
-from dataflow.errors import CodecError
+from dataflow.errors import CodecError, DataflowError
 from dataflow.store.forms import FACTORIES, FACTORY, Codec, Form, form_for, form_of
 
 Tree = Any
 Path = tuple[int, ...]
 
 MAX_DEPTH = 200
+EXTERNAL = "external"
 _CHUNK_SIZES = (256, 64, 16)
 _PLAIN = (dict, list, set)
 
@@ -38,6 +39,20 @@ class Unstorable(Exception):
         error = CodecError(f"cannot store {root}{''.join(names[:20])}{'...' * (len(names) > 20)}: {self.fault}")
         error.__cause__ = self.__cause__
         return error
+
+
+class Externals(Protocol):
+    """Stands in for values that are found again, or made again, by the code that the run is resumed with.
+
+    It is asked about a value that has no form, and about any other whose id is `pinned`.
+    """
+
+    pinned: Container[int]
+
+    def knows(self, value: Any) -> bool: ...
+
+    def describe(self, value: Any) -> list[Any]:
+        """Return the parts that are stored in a value's place."""
 
 
 Met = dict[int, tuple[Path, Any, Form]]
@@ -74,8 +89,10 @@ class _Chunk:
 class Encoder:
     """Encodes the successive states of one value."""
 
-    def __init__(self, codec: Codec) -> None:
+    def __init__(self, codec: Codec, externals: Externals | None = None) -> None:
         self._codec = codec
+        self._externals = externals
+        self._pinned = () if externals is None else externals.pinned
         self._forms: dict[type, Form | None] = {}
         self._met: Met = {}
         self._refs: list[Path] = []
@@ -102,7 +119,7 @@ class Encoder:
             return value
         if cls is str and (value.isascii() or _is_unicode(value)):
             return value
-        form = self._forms.get(cls) or self._form(value)
+        form = self._external() if id(value) in self._pinned else self._forms.get(cls) or self._form(value)
         if form.mutable:
             key = id(value)
             if (key in self._met or key in self._homes) and (first := self._first_mention(key)) is not None:
@@ -165,6 +182,8 @@ class Encoder:
         if cls is type and value in FACTORIES.values():
             return FACTORY
         form = self._forms[cls] = form_of(cls, self._codec)
+        if form is None and self._externals is not None and self._externals.knows(value):
+            return self._external()
         if form is None:
             raise Unstorable(
                 f"{reprlib.repr(value)} is a {cls.__qualname__}, which has no stored form. "
@@ -172,10 +191,19 @@ class Encoder:
             )
         return form
 
+    def _external(self) -> Form:
+        assert self._externals is not None
+        return Form(EXTERNAL, self._externals.describe, list, True)
 
-def decode(tree: Tree, codec: Codec, *, to_show: bool = False) -> Any:
-    """Return the value of a tree. If it is only `to_show`, text stands in for what cannot be rebuilt here."""
-    forms: dict[str, Form] = {}
+
+def decode(
+    tree: Tree, codec: Codec, *, to_show: bool = False, external: Callable[[list[Any]], Any] | None = None
+) -> Any:
+    """Return the value of a tree. If it is only `to_show`, text stands in for what cannot be rebuilt here.
+
+    `external` takes the parts that `Externals` described, in the order in which their trees end.
+    """
+    forms: dict[str, Form] = {} if external is None else {EXTERNAL: Form(EXTERNAL, list, external)}
     built: dict[Path, Any] = {}
 
     def value_of(tree: Tree, path: Path) -> Any:
@@ -199,7 +227,7 @@ def decode(tree: Tree, codec: Codec, *, to_show: bool = False) -> Any:
 
     try:
         return value_of(tree, ()) if type(tree) is list else tree
-    except CodecError:
+    except DataflowError:
         raise
     except Exception as error:
         raise CodecError(
