@@ -84,7 +84,7 @@ RESULTS = {
     "Run": "id status value loops questions error cost edge_counts node_seconds stopped_at steps store",
     "LoopResult": "iterations exit",
     "Visit": "node counters branch edge seconds",
-    "RunInfo": "id name status created updated",
+    "RunInfo": "id name status created updated metadata",
     "Event": "kind node node_id loops branch value",
     "Context": "i loops branch run_id key emit spend",
     "Diagram": "dot mermaid svg html render save",

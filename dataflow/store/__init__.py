@@ -2,14 +2,16 @@
 
 - Values: `codec` turns them into trees, by their `forms` and `classes`, and `delta` keeps what changed.
 - Records: `log` says what they hold, and adds them up.
-- Stores: `base` says what one is, and `refusals` what it will not do. The kinds are `sqlite` (with `sqlite_file` and
-  `locks`) and `postgres` (with `postgres_session` and `addresses`).
+- Stores: `base` says what one is, `records` and `metadata` what it is handed, and `refusals` what it will not do.
+  `grouping` commits concurrent runs together. The kinds are `sqlite` (with `sqlite_file` and `locks`) and `postgres`
+  (with `postgres_session`, `postgres_tables` and `addresses`).
 """
 
 import os
 
 from dataflow.errors import StoreError, require_extra
-from dataflow.store.base import Lease, RunInfo, Store
+from dataflow.store.base import Lease, Store
+from dataflow.store.records import RunInfo
 
 __all__ = ["Lease", "RunInfo", "Store", "open_store", "pinned"]
 
@@ -17,7 +19,7 @@ _KINDS = 'the path of a file, such as "runs.db", or a string such as "postgresql
 
 
 def open_store(place: object, *, create: bool = False) -> Store:
-    """Return the store that `store=` names. The caller closes it."""
+    """Return the store that `store=` names. The caller closes it. Only with `create` does opening it write."""
     from dataflow.store.addresses import is_misshapen, is_postgres, scrub, shown
 
     path = os.fspath(place) if isinstance(place, os.PathLike) else place

@@ -5,70 +5,56 @@ Record 0 is the run's header, and the rest are its entries. A kind of store fill
 
 from __future__ import annotations
 
-import zlib
+import json
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import AbstractContextManager
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any
 
-from dataflow.errors import PipelineTypeError, RunBusyError
+from dataflow.errors import PipelineTypeError, PipelineValueError, RunBusyError
 from dataflow.store import refusals
+from dataflow.store.metadata import digests, encode
+from dataflow.store.records import Append, Creation, Record, RunInfo, RunRow
 
 # Of the tables. What the records hold has a version of its own: see `log`.
-TABLES_VERSION = 1
+TABLES_VERSION = 2
 PAGE = 512
-
-
-class RunInfo(NamedTuple):
-    """A stored run. Times are seconds since the epoch.
-
-    `status` is that of its last call, or "running" while it has an owner, or "interrupted" if the owner died.
-    """
-
-    id: str
-    name: str
-    status: str
-    created: float
-    updated: float
-
-
-class Record(NamedTuple):
-    """The checksum starts from the sequence number, so it also finds a record that is out of its place."""
-
-    sequence: int
-    checksum: int
-    data: bytes
-
-    @classmethod
-    def of(cls, sequence: int, data: bytes) -> Record:
-        return cls(sequence, zlib.crc32(data, sequence), data)
+STATUSES = ("running", "interrupted", "paused", "stopped", "failed", "done")
 
 
 class Lease(ABC):
     """The ownership of one run. It ends with `release`, or at once when its process dies or its connection is lost.
 
     `sequence` is that of the next record. Two owners cannot both insert it, whatever became of the lock.
+    Of the requests to cancel the run, the first `earlier_cancels` were aimed at earlier owners.
     """
 
-    def __init__(self, place: str, number: int, turn: AbstractContextManager[Any]) -> None:
+    def __init__(self, place: str, number: int) -> None:
         self.number = number
-        self.sequence = 2  # A new run has its header and its first entry.
+        self.sequence = 0
+        self.earlier_cancels = 0
         self._place = place
-        self._turn = turn
+        self._releasing = threading.Lock()
         self._released = False
 
-    def append(self, entry: bytes, *, status: str | None = None, durable: bool = True) -> None:
+    def append(self, entry: bytes, *, status: str | None = None, durable: bool = True) -> bool:
         """Commit an entry, with the run's new status if there is one, or raise and commit neither.
 
-        An entry that is not `durable` may be lost in a power cut, until a later one that is.
+        Return whether this owner has been asked to cancel. An entry that is not `durable` may be lost in a power
+        cut, until a later one that is.
         """
         if self._released:
             raise RunBusyError(f"this owner has given up its run in {self._place}, and cannot write to it")
-        self._commit(Record.of(self.sequence, entry), status, durable)
+        cancels = self._commit(Append(self.number, Record.of(self.sequence, entry), status, durable or bool(status)))
         self.sequence += 1
+        return cancels > self.earlier_cancels
+
+    def is_cancelled(self) -> bool:
+        """Ask the store whether this owner has been asked to cancel. Any thread may, even during an `append`."""
+        return not self._released and self._cancels() > self.earlier_cancels
 
     def release(self) -> None:
-        with self._turn:
+        with self._releasing:
             if not self._released:
                 self._released = True
                 self._unlock()
@@ -78,8 +64,11 @@ class Lease(ABC):
         """Remove the run and its records."""
 
     @abstractmethod
-    def _commit(self, record: Record, status: str | None, durable: bool) -> None:
-        """Raise `refusals.overtaken` if the record's place is filled."""
+    def _commit(self, append: Append) -> int:
+        """Return the run's `cancels`. Raise `refusals.overtaken` if the record's place is filled."""
+
+    @abstractmethod
+    def _cancels(self) -> int: ...
 
     @abstractmethod
     def _unlock(self) -> None: ...
@@ -89,29 +78,54 @@ class Store(ABC):
     """Every method may be called from any thread, and reports a failure as a `StoreError`.
 
     A run has an id, which is the user's, and a number, which is never used again. `place` is fit to be shown.
+    Reading writes nothing: tables of an older version are read as they are, and the first write migrates them.
     """
 
     place: str
 
-    @abstractmethod
-    def create(self, run_id: str, name: str, header: bytes, entry: bytes) -> Lease:
-        """Add a running run with its first entry, and own it. Raise `RunExistsError` if the id is taken."""
+    def create(
+        self,
+        run_id: str,
+        name: str,
+        header: bytes,
+        entry: bytes,
+        *entries: bytes,
+        status: str = "running",
+        metadata: Mapping[str, Any] | None = None,
+    ) -> Lease:
+        """Add a run with all of its entries in one commit, and own it. Raise `RunExistsError` if the id is taken."""
+        records = [Record.of(sequence, data) for sequence, data in enumerate((header, entry, *entries))]
+        lease = self._create(Creation(run_id, name, status, encode(metadata), digests(metadata), records))
+        lease.sequence = len(records)
+        return lease
 
-    @abstractmethod
     def info(self, run_id: str) -> RunInfo:
         """Raise `UnknownRunError` if there is no such run."""
+        found = self._infos([self._row(run_id)])
+        return found[0] if found else self.info(run_id)
 
-    @abstractmethod
-    def runs(self) -> list[RunInfo]:
-        """Return every run, oldest first."""
+    def runs(
+        self, *, status: str | None = None, metadata: Mapping[str, Any] | None = None, limit: int | None = None
+    ) -> list[RunInfo]:
+        """Return the runs that have this status and every pair of this metadata, oldest first.
 
-    @abstractmethod
-    def close(self) -> None: ...
+        `limit` keeps the newest of them, which are still listed oldest first.
+        """
+        if status is not None and status not in STATUSES:
+            raise PipelineValueError(f"status must be one of {', '.join(STATUSES)}, not {status!r}")
+        if limit is not None:
+            _require_count("limit", limit)
+        if status in ("running", "interrupted"):  # Only their locks tell these apart.
+            rows = self._newest("running", digests(metadata), None)
+        else:
+            rows = self._newest(status, digests(metadata), None if limit is None else min(limit, 2**62))
+        return [info for info in self._infos(rows) if status in (None, info.status)][:limit][::-1]
 
     def acquire(self, run_id: str) -> Lease:
         """Own a run, writing nothing. Raise `UnknownRunError` or `RunBusyError`."""
-        lease = self._own(self._row(run_id)[0], run_id)
+        lease = self._own(self._row(run_id).number, run_id)
         try:
+            lease.earlier_cancels = lease._cancels()
             lease.sequence = self._length(lease.number)
             self._require_begun(run_id, lease.number, lease.sequence)
         except BaseException:
@@ -119,48 +133,97 @@ class Store(ABC):
             raise
         return lease
 
-    def read(self, run_id: str) -> Iterator[bytes]:
-        """Yield a run's header and then its entries, each checked for damage."""
-        number, count, more = self._row(run_id)[0], 0, True
+    def request_cancel(self, run_id: str) -> bool:
+        """Ask a run's present owner to stop, and return whether it is running. No later owner hears of it."""
+        row = self._row(run_id)
+        return row.status == "running" and bool(self._owned([row.number])) and self._count_cancel(row.number)
+
+    def read(self, run_id: str, *, start: int = 0) -> Iterator[bytes]:
+        """Yield a run's records from the sequence number `start` on, each checked for damage. The header is 0."""
+        _require_count("start", start)
+        number, sequence, more = self._row(run_id).number, start, start < 2**31
         while more:
-            page = self._page(number, count)
+            page = self._page(number, sequence)
             for record in page:
-                if not isinstance(data := record[2], bytes) or record != Record.of(count, data):
-                    raise refusals.damaged(self.place, f"entry {count} of run {run_id!r} is missing or altered")
-                count += 1
+                if not isinstance(data := record[2], bytes) or record != Record.of(sequence, data):
+                    raise refusals.damaged(self.place, f"entry {sequence} of run {run_id!r} is missing or altered")
+                sequence += 1
                 yield data
             more = len(page) == PAGE
-        self._require_begun(run_id, number, count)
+        self._require_begun(run_id, number, sequence)
 
     def delete(self, run_id: str) -> None:
         """Remove a run. Raise `UnknownRunError` or `RunBusyError`."""
-        lease = self._own(self._row(run_id)[0], run_id)
+        lease = self._own(self._row(run_id).number, run_id)
         try:
             lease.erase()
         finally:
             lease.release()
 
+    @abstractmethod
+    def close(self) -> None: ...
+
     def _require_begun(self, run_id: str, number: int, length: int) -> None:
         if length < 2:
-            if self._row(run_id)[0] != number:  # It was deleted meanwhile, and another run has its id.
+            if self._row(run_id).number != number:  # It was deleted meanwhile, and another run has its id.
                 raise refusals.busy(run_id)
             raise refusals.damaged(self.place, f"run {run_id!r} has no entries")
 
-    def _row(self, run_id: str) -> Any:
+    def _row(self, run_id: str) -> RunRow:
         if not isinstance(run_id, str):
             raise PipelineTypeError(f"a run's id is a string, such as `run.id`, not {run_id!r}")
-        rows = self._rows(run_id) if run_id.isprintable() else []  # No run has another, and a driver may refuse it.
-        if not rows:
+        row = self._find(run_id) if run_id.isprintable() else None  # No run has another, and a driver may refuse it.
+        if row is None:
             raise refusals.unknown(self.place, run_id)
-        return rows[0]
+        return row
+
+    def _infos(self, rows: list[RunRow]) -> list[RunInfo]:
+        running = {row.number: row.id for row in rows if row.status == "running"}
+        ownerless = running.keys() - self._owned(list(running)) if running else set()
+        # Each may have ended in good order since, or been deleted.
+        again = {row.number: row for row in self._rows([running[number] for number in ownerless])} if ownerless else {}
+        infos = []
+        for row in rows:
+            if row.number not in ownerless:
+                infos.append(self._info(row))
+            elif (now := again.get(row.number)) is not None:
+                died = (now.status, now.updated) == (row.status, row.updated)
+                infos.append(self._info(now._replace(status="interrupted") if died else now))
+        return infos
+
+    def _info(self, row: RunRow) -> RunInfo:
+        try:
+            metadata = json.loads(row.metadata)
+        except (ValueError, TypeError):
+            raise refusals.damaged(self.place, f"the metadata of run {row.id!r} is not JSON") from None
+        return RunInfo(row.id, row.name, row.status, row.created, row.updated, metadata)
 
     @abstractmethod
-    def _rows(self, run_id: str) -> list[Any]:
-        """Return the row of the run with this id, if there is one: its number, then the fields of its `RunInfo`."""
+    def _create(self, creation: Creation) -> Lease:
+        """Raise `refusals.taken` if the id is."""
+
+    @abstractmethod
+    def _find(self, run_id: str) -> RunRow | None: ...
+
+    @abstractmethod
+    def _rows(self, run_ids: list[str]) -> list[RunRow]:
+        """Return the rows of those of these runs that exist, in any order."""
+
+    @abstractmethod
+    def _newest(self, status: str | None, pairs: list[str], limit: int | None) -> list[RunRow]:
+        """Return the rows with this stored status and all these digests of metadata, newest first."""
+
+    @abstractmethod
+    def _owned(self, numbers: list[int]) -> set[int]:
+        """Return those of these runs that have an owner, or all of them if the locks cannot be seen from here."""
 
     @abstractmethod
     def _own(self, number: int, run_id: str) -> Lease:
-        """Lock a run, or raise `refusals.busy`."""
+        """Lock a run, or raise `refusals.busy` or `refusals.read_only`."""
+
+    @abstractmethod
+    def _count_cancel(self, number: int) -> bool:
+        """Add one to a run's `cancels` if its stored status is "running", and return whether it was."""
 
     @abstractmethod
     def _length(self, number: int) -> int:
@@ -169,3 +232,10 @@ class Store(ABC):
     @abstractmethod
     def _page(self, number: int, start: int) -> list[Any]:
         """Return the fields of up to `PAGE` records of a run, in order, from the sequence number `start` on."""
+
+
+def _require_count(name: str, value: object) -> None:
+    if not isinstance(value, int) or isinstance(value, bool):
+        raise PipelineTypeError(f"{name} must be a whole number, not {value!r}")
+    if value < 0:
+        raise PipelineValueError(f"{name} must be 0 or more, not {value}")

@@ -33,7 +33,7 @@ class Locks:
     def __init__(self, store: str) -> None:
         self._store = store
         self._path = f"{store}-lock"
-        self._descriptor: int | None = None
+        self._descriptors: dict[int, int] = {}  # By the flags that each was opened with.
         self._pins: list[int] = []
         self._ours: set[int] = set()
         _ALL.add(self)
@@ -50,7 +50,13 @@ class Locks:
         self._ours.discard(number)
 
     def is_held(self, number: int) -> bool:
-        return number in self._ours or (os.path.exists(self._path) and not self._try(number, os.F_TEST))
+        """Return whether a run is locked, or may be for all that this user is allowed to see."""
+        try:
+            return number in self._ours or not self._try(number, os.F_TEST)
+        except FileNotFoundError:
+            return False
+        except PermissionError:
+            return True
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -77,21 +83,26 @@ class Locks:
         for descriptor in self._pins:
             _lock_descriptor(descriptor, os.F_ULOCK, 0, 0)
 
-    def close(self) -> None:
+    def close_pins(self) -> None:
         """Call it only once SQLite has closed the store, as it ends SQLite's locks too."""
-        for descriptor in [*self._pins, self._descriptor]:
-            if descriptor is not None:
-                os.close(descriptor)
-        self._pins, self._descriptor = [], None
+        while self._pins:
+            os.close(self._pins.pop())
+
+    def close(self) -> None:
+        self.close_pins()
+        while self._descriptors:
+            os.close(self._descriptors.popitem()[1])
 
     def _try(self, number: int, command: int) -> bool:
-        if self._descriptor is None:
-            self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666)
+        flags = os.O_RDONLY if command == os.F_TEST else os.O_RDWR | os.O_CREAT
+        if flags not in self._descriptors:
+            self._descriptors[flags] = os.open(self._path, flags, 0o666)
+        descriptor = self._descriptors[flags]
         try:
             if _BY_DESCRIPTOR:
-                return _lock_descriptor(self._descriptor, command, number, 1)
-            os.lseek(self._descriptor, number, os.SEEK_SET)
-            os.lockf(self._descriptor, command, 1)
+                return _lock_descriptor(descriptor, command, number, 1)
+            os.lseek(descriptor, number, os.SEEK_SET)
+            os.lockf(descriptor, command, 1)
         except OSError as error:
             if error.errno in _HELD:
                 return False

@@ -10,9 +10,10 @@ from typing import NamedTuple
 import msgspec
 
 from dataflow.errors import StoreError
-from dataflow.store.base import RunInfo, Store
+from dataflow.store.base import Store
 from dataflow.store.codec import Tree
 from dataflow.store.delta import Patch, apply
+from dataflow.store.records import RunInfo
 from dataflow.store.refusals import damaged, require_version
 
 # Of a run's records. Each run has its own, so a later release can add runs of a new format to an old store.

@@ -1,7 +1,11 @@
-"""One connection to PostgreSQL, and the tables that it expects.
+"""One connection to PostgreSQL.
 
 A session is never reconnected. The server ties a run's lock to it, and the run's owner writes through it
 alone, so losing the lock and losing the means to write are one event.
+
+A pooler in transaction mode would lend the server's session, locks and all, to other clients between our
+transactions. So behind a pooler there is no such moment: each commit begins the next transaction, which holds no
+snapshot while it is idle. When a client goes in mid-transaction, PgBouncer closes its session, and the locks go too.
 """
 
 from __future__ import annotations
@@ -19,21 +23,6 @@ from psycopg.conninfo import conninfo_to_dict
 from dataflow.errors import StoreError, StoreUnreachableError
 from dataflow.store import refusals
 from dataflow.store.addresses import scrub
-from dataflow.store.base import TABLES_VERSION
-
-_SCHEMA = f"""
-CREATE TABLE dataflow_format (version integer NOT NULL);
-INSERT INTO dataflow_format VALUES ({TABLES_VERSION});
-CREATE TABLE dataflow_runs (
-    number integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY, id text NOT NULL UNIQUE, name text NOT NULL,
-    status text NOT NULL, created double precision NOT NULL, updated double precision NOT NULL
-);
-CREATE TABLE dataflow_entries (
-    run integer REFERENCES dataflow_runs ON DELETE CASCADE, sequence integer,
-    checksum bigint NOT NULL, data bytea NOT NULL, PRIMARY KEY (run, sequence)
-);
-"""
-_MAKING_LOCK = int.from_bytes(b"dataflow")
 
 # Each side gives up on a silent peer in about 25 s. The address may say otherwise for ours.
 _CLIENT = {
@@ -44,11 +33,14 @@ _CLIENT = {
     "tcp_user_timeout": "25000",
     "fallback_application_name": "dataflow",
 }
+# Every query has an index, and a plan that is made while the tables are small must not read them whole ever after.
 _SERVER = """
 SELECT set_config(name, wanted, false) FROM pg_settings JOIN (VALUES
     ('tcp_keepalives_idle', '10'), ('tcp_keepalives_interval', '5'), ('tcp_keepalives_count', '3'),
-    ('tcp_user_timeout', '25000'), ('idle_session_timeout', '0'), ('default_transaction_isolation', 'read committed'),
-    ('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'))
+    ('tcp_user_timeout', '25000'), ('default_transaction_isolation', 'read committed'),
+    ('idle_session_timeout', '0'), ('idle_in_transaction_session_timeout', '0'), ('transaction_timeout', '0'),
+    ('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on')),
+    ('enable_seqscan', 'off'), ('jit', 'off')
 ) AS ours (name, wanted) USING (name)
 """
 
@@ -56,12 +48,10 @@ _SESSIONS: WeakSet[Session] = WeakSet()
 
 
 class Session:
-    """`held` has the numbers of the runs that it owns: the server would grant it their locks a second time."""
-
     def __init__(self, url: str, place: str) -> None:
         self.place = place
-        self.held: set[int] = set()
         self.turn = threading.RLock()
+        self._pooled = False
         try:
             given = conninfo_to_dict(url)
         except (psycopg.Error, UnicodeError) as error:
@@ -76,14 +66,20 @@ class Session:
                 "the user and the password are right."
             ) from None
         _SESSIONS.add(self)
-        self.ask(_SERVER)
+        try:
+            ((process, self.is_replica),) = self.ask("SELECT pg_backend_pid(), pg_is_in_recovery()")
+            if process != self._connection.info.backend_pid:  # A pooler greets its clients with an id of its own.
+                self._pin()
+            self.ask(_SERVER)
+        except BaseException:
+            self.close()
+            raise
 
     def ask(self, statement: str, *values: object) -> list[Any]:
         """Run one statement as a transaction of its own, and return its rows."""
         try:
             with self.turn:
-                cursor = self._connection.execute(statement, values or None, binary=bool(values))
-                return [] if cursor.rownumber is None else cursor.fetchall()
+                return self._chained(statement, values) if self._pooled else self._execute(statement, values)
         except psycopg.IntegrityError:
             raise refusals.overtaken(self.place) from None
         except psycopg.Error as error:
@@ -91,6 +87,8 @@ class Session:
                 raise StoreUnreachableError(
                     f"lost the connection to {self.place}: {_cause(error)}. What was committed is kept: resume the run."
                 ) from None
+            if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
+                raise refusals.read_only(self.place, _cause(error)) from None
             raise StoreError(
                 f"cannot use the store {self.place}: {_cause(error)}. What was committed is kept."
             ) from None
@@ -107,28 +105,38 @@ class Session:
                 self.turn.release()
         return not self._connection.closed
 
-    def require_tables(self, *, create: bool) -> None:
-        """Make the tables if there are none. Anything but a store of our version is refused untouched."""
-        if not self._has_tables():
-            if not create:
-                raise StoreError(f"there is no store at {self.place}. Give the address that the run was started with.")
-            self.ask("SELECT pg_advisory_lock(%s)", _MAKING_LOCK)
-            if not self._has_tables():
-                self.ask(_SCHEMA)
-            self.ask("SELECT pg_advisory_unlock(%s)", _MAKING_LOCK)
-        version = self.ask("SELECT max(version) FROM dataflow_format")[0][0]
-        refusals.require_version(self.place, version, TABLES_VERSION)
-
     def close(self) -> None:
         with self.turn:
             self._connection.close()
 
-    def _has_tables(self) -> bool:
-        # Not `to_regclass`, whose cache can miss a table that was made while we waited for the lock.
-        found = (
-            "SELECT 1 FROM pg_tables WHERE tablename = 'dataflow_format' AND schemaname = ANY(current_schemas(false))"
-        )
-        return bool(self.ask(found))
+    def _pin(self) -> None:
+        """Keep one session of the pooler's for as long as this connection lasts."""
+        self._connection.prepare_threshold = None  # Its earlier clients may have left statements of the same names.
+        try:
+            self._connection.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+        except psycopg.Error as error:
+            kind = StoreError if "statement pooling" in str(error) else StoreUnreachableError
+            raise kind(
+                f"the pooler at {self.place} would not begin a transaction: {_cause(error)}. "
+                "It must be in session or transaction mode, and have a connection to spare."
+            ) from None
+        self._pooled = True
+
+    def _execute(self, statement: str, values: tuple[object, ...]) -> list[Any]:
+        cursor = self._connection.execute(statement, values or None, binary=bool(values))
+        return [] if cursor.rownumber is None else cursor.fetchall()
+
+    def _chained(self, statement: str, values: tuple[object, ...]) -> list[Any]:
+        try:
+            rows = self._execute(statement, values)
+            self._connection.execute("COMMIT AND CHAIN")
+        except BaseException:
+            try:
+                self._connection.execute("ROLLBACK AND CHAIN")
+            except BaseException:
+                self._connection.close()  # The server's session may be another client's by now.
+            raise
+        return rows
 
 
 def _cause(error: Exception) -> str:

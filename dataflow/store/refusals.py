@@ -19,6 +19,13 @@ def overtaken(place: str) -> RunBusyError:
     return RunBusyError(f"another owner has written to this run in {place}, so this one stops")
 
 
+def read_only(place: str, cause: object) -> StoreError:
+    return StoreError(
+        f"the store {place} is read-only here ({cause}). Its runs can be listed, loaded and shown. "
+        "To start, resume, cancel or delete one, get write access, or use a copy."
+    )
+
+
 def damaged(subject: str, detail: object) -> StoreError:
     return StoreError(f"{subject} is damaged ({detail}). It was left as it is: restore the store from a copy.")
 

@@ -1,23 +1,27 @@
 """The store in an SQLite file.
 
-A process has one connection to a file, which its runs take turns on. Processes take turns to write.
+A process has one connection to a file, on which its runs commit in groups. Processes take turns to write.
 """
 
 from __future__ import annotations
 
+import json
 import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from dataflow.errors import StoreError
 from dataflow.store import refusals
-from dataflow.store.base import PAGE, Lease, Record, RunInfo, Store
+from dataflow.store.base import PAGE, Lease, Store
+from dataflow.store.grouping import MOST_IN_GROUP, Grouper
 from dataflow.store.locks import Locks
-from dataflow.store.sqlite_file import SPAN, connect, unsound
+from dataflow.store.metadata import EMPTY, digests
+from dataflow.store.records import Append, Creation, Record, RunRow, Write
+from dataflow.store.sqlite_file import SPAN, File, unsound
 
 _COLUMNS = "number, id, name, status, created, updated"
 _OF_RUN = "FROM entries WHERE key BETWEEN ? AND ?"
@@ -25,8 +29,6 @@ _OF_RUN = "FROM entries WHERE key BETWEEN ? AND ?"
 # By process too: a connection must not be used on the far side of a fork.
 _OPEN: dict[tuple[int, str], SQLiteStore] = {}
 _OPENING = threading.RLock()
-# Each file as this process last left it; one that is still so needs no second check.
-_LEFT: dict[str, tuple[int, ...] | None] = {}
 
 
 class SQLiteStore(Store):
@@ -35,14 +37,9 @@ class SQLiteStore(Store):
         self._users = 0
         self._turn = threading.RLock()
         self._locks = Locks(path)
-        self._durable = True
-        try:
-            with self._using():
-                trusted = path in _LEFT and _LEFT[path] == _stamp(path)
-                self._connection = connect(path, self._locks, create=create, trusted=trusted)
-        except BaseException:
-            self._locks.close()
-            raise
+        self._writes: Grouper[Write, int] = Grouper(self._turn, self._commit)
+        with self._using():
+            self._file = File(path, self._locks, create=create)
 
     @classmethod
     def open(cls, path: str, *, create: bool) -> SQLiteStore:
@@ -52,6 +49,13 @@ class SQLiteStore(Store):
         with _OPENING:
             store = _OPEN[key] = _OPEN.get(key) or cls(key[1], create)
             store._users += 1
+        try:
+            if create:
+                with store._using():
+                    store._file.open_to_write()
+        except BaseException:
+            store.close()
+            raise
         return store
 
     def close(self) -> None:
@@ -59,87 +63,101 @@ class SQLiteStore(Store):
             self._users -= 1
             if not self._users:
                 del _OPEN[os.getpid(), self.place]
-                self._locks.unpin_log()
-                self._connection.close()
-                self._locks.close()
-                _LEFT[self.place] = _stamp(self.place)
+                with self._turn:
+                    self._file.close()
+                    self._locks.close()
 
-    def create(self, run_id: str, name: str, header: bytes, entry: bytes) -> Lease:
-        lease = None
+    def _create(self, creation: Creation) -> Lease:
+        return _Lease(self, self._writes.submit(creation))
+
+    def _find(self, run_id: str) -> RunRow | None:
+        return next(iter(self._rows([run_id])), None)
+
+    def _rows(self, run_ids: list[str]) -> list[RunRow]:
+        chunks = (run_ids[start : start + MOST_IN_GROUP] for start in range(0, len(run_ids), MOST_IN_GROUP))
+        return [row for chunk in chunks for row in self._select(f"WHERE id IN ({_marks(chunk)})", chunk)]
+
+    def _newest(self, status: str | None, pairs: list[str], limit: int | None) -> list[RunRow]:
+        if pairs and self._version() < 2:
+            return []
+        tests = ["number IN (SELECT run FROM pairs WHERE digest = ?)"] * len(pairs)
+        if status is not None:
+            # The index of unfinished runs is used only by a query that repeats its condition.
+            tests.append("status = ?" if status == "done" else "status = ? AND status != 'done'")
+        values = [*pairs, *([] if status is None else [status]), -1 if limit is None else limit]
+        return self._select(f"WHERE {' AND '.join(tests) or 1} ORDER BY number DESC LIMIT ?", values)
+
+    def _owned(self, numbers: list[int]) -> set[int]:
         with self._using():
-            try:
-                with self._transaction():
-                    now = time.time()
-                    made = self._connection.execute(
-                        f"INSERT OR IGNORE INTO runs ({_COLUMNS}) VALUES (NULL, ?, ?, 'running', ?, ?)",
-                        (run_id, name, now, now),
-                    )
-                    if not made.rowcount or made.lastrowid is None:
-                        raise refusals.taken(self.place, run_id)
-                    lease = self._own(made.lastrowid, run_id)  # Before anyone can see it.
-                    self._insert(lease.number, Record.of(0, header))
-                    self._insert(lease.number, Record.of(1, entry))
-            except BaseException:
-                if lease is not None:
-                    lease.release()
-                raise
-        return lease
-
-    def info(self, run_id: str) -> RunInfo:
-        with self._using():
-            return self._info(self._row(run_id))
-
-    def runs(self) -> list[RunInfo]:
-        with self._using():
-            return [self._info(row) for row in self._ask(f"SELECT {_COLUMNS} FROM runs ORDER BY number")]
-
-    def _rows(self, run_id: str) -> list[Any]:
-        return self._ask(f"SELECT {_COLUMNS} FROM runs WHERE id = ?", run_id)
+            return set(filter(self._locks.is_held, numbers))
 
     def _own(self, number: int, run_id: str) -> Lease:
         with self._using():
+            self._file.require_writable()
             if not self._locks.take(number):
                 raise refusals.busy(run_id)
         return _Lease(self, number)
 
+    def _count_cancel(self, number: int) -> bool:
+        with self._using(), self._file.transaction() as connection:
+            count = "UPDATE runs SET cancels = cancels + 1 WHERE number = ? AND status = 'running'"
+            return connection.execute(count, [number]).rowcount > 0
+
     def _length(self, number: int) -> int:
-        last: int | None = self._ask(f"SELECT max(key) {_OF_RUN}", *_keys(number))[0][0]
+        last: int | None = self._ask(f"SELECT max(key) {_OF_RUN}", _keys(number))[0][0]
         return 0 if last is None else last % SPAN + 1
 
     def _page(self, number: int, start: int) -> list[Any]:
         return self._ask(
-            f"SELECT key % {SPAN}, checksum, data {_OF_RUN} ORDER BY key LIMIT {PAGE}", *_keys(number, start)
+            f"SELECT key % {SPAN}, checksum, data {_OF_RUN} ORDER BY key LIMIT {PAGE}", _keys(number, start)
         )
 
-    def _info(self, row: Any) -> RunInfo:
-        info = RunInfo(*row[1:])
-        if info.status == "running" and not self._locks.is_held(row[0]):
-            # It may have ended in good order since, or been deleted.
-            for again in self._ask(f"SELECT {_COLUMNS} FROM runs WHERE number = ?", row[0]):
-                if again != row:
-                    return RunInfo(*again[1:])
-            return info._replace(status="interrupted")
-        return info
-
-    def _ask(self, statement: str, *values: object) -> list[Any]:
+    def _version(self) -> int:
         with self._using():
-            return self._connection.execute(statement, values).fetchall()
+            return self._file.version()
 
-    def _insert(self, number: int, record: Record) -> None:
-        sequence, checksum, data = record
-        self._connection.execute("INSERT INTO entries VALUES (?, ?, ?)", (number * SPAN + sequence, checksum, data))
+    def _select(self, clauses: str, values: Sequence[object]) -> list[RunRow]:
+        if not (version := self._version()):
+            return []
+        added = "metadata, cancels" if version >= 2 else f"'{EMPTY}', 0"
+        return [RunRow(*row) for row in self._ask(f"SELECT {_COLUMNS}, {added} FROM runs {clauses}", values)]
 
-    def _sync(self, durable: bool) -> None:
-        if durable is not self._durable:
-            self._connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-            self._durable = durable
+    def _ask(self, statement: str, values: Sequence[object]) -> list[Any]:
+        with self._using():
+            return self._file.ask(statement, values)
 
-    @contextmanager
-    def _transaction(self) -> Iterator[None]:
-        self._sync(True)
-        with self._locks.writing(), self._connection:
-            self._connection.execute("BEGIN IMMEDIATE")
-            yield
+    def _commit(self, writes: list[Write]) -> list[int | StoreError]:
+        """Make a group of writes in one transaction."""
+        durable = any(isinstance(write, Creation) or write.durable for write in writes)
+        locked: list[int] = []
+        with self._using():
+            try:
+                with self._file.transaction(durable=durable) as connection:
+                    return [
+                        self._add_run(connection, write, locked)
+                        if isinstance(write, Creation)
+                        else _append(connection, write)
+                        for write in writes
+                    ]
+            except BaseException:
+                for number in locked:
+                    self._locks.release(number)
+                raise
+
+    def _add_run(self, connection: sqlite3.Connection, run: Creation, locked: list[int]) -> int | StoreError:
+        now = time.time()
+        made = connection.execute(
+            f"INSERT OR IGNORE INTO runs ({_COLUMNS}, metadata) VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+            (run.id, run.name, run.status, now, now, run.metadata),
+        )
+        if not made.rowcount or (number := made.lastrowid) is None:
+            return refusals.taken(self.place, run.id)
+        if not self._locks.take(number):
+            raise refusals.busy(run.id)
+        locked.append(number)
+        _insert(connection, number, run.records)
+        connection.executemany("INSERT INTO pairs VALUES (?, ?)", [(digest, number) for digest in run.digests])
+        return number
 
     @contextmanager
     def _using(self) -> Iterator[None]:
@@ -163,39 +181,46 @@ class SQLiteStore(Store):
 
 class _Lease(Lease):
     def __init__(self, store: SQLiteStore, number: int) -> None:
-        super().__init__(store.place, number, store._turn)
+        super().__init__(store.place, number)
         self._store = store
 
     def erase(self) -> None:
-        with self._store._using(), self._store._transaction():
-            self._store._ask(f"DELETE {_OF_RUN}", *_keys(self.number))
-            self._store._ask("DELETE FROM runs WHERE number = ?", self.number)
+        with self._store._using(), self._store._file.transaction() as connection:
+            for row in self._store._select("WHERE number = ?", [self.number]):
+                with suppress(ValueError, TypeError):  # A damaged run can be deleted too.
+                    pairs = [(digest, self.number) for digest in digests(json.loads(row.metadata))]
+                    connection.executemany("DELETE FROM pairs WHERE digest = ? AND run = ?", pairs)
+            connection.execute(f"DELETE {_OF_RUN}", _keys(self.number))
+            connection.execute("DELETE FROM runs WHERE number = ?", [self.number])
 
-    def _commit(self, record: Record, status: str | None, durable: bool) -> None:
-        store = self._store
-        with store._using():
-            if status is None:
-                store._sync(durable)
-                with store._locks.writing():
-                    store._insert(self.number, record)
-                return
-            with store._transaction():
-                store._insert(self.number, record)
-                store._ask("UPDATE runs SET status = ?, updated = ? WHERE number = ?", status, time.time(), self.number)
+    def _commit(self, append: Append) -> int:
+        return self._store._writes.submit(append)
+
+    def _cancels(self) -> int:
+        return sum(row.cancels for row in self._store._select("WHERE number = ?", [self.number]))
 
     def _unlock(self) -> None:
         with self._store._using():
             self._store._locks.release(self.number)
 
 
+def _append(connection: sqlite3.Connection, append: Append) -> int:
+    number, record, status, _ = append
+    _insert(connection, number, [record])
+    if status is not None:
+        connection.execute("UPDATE runs SET status = ?, updated = ? WHERE number = ?", (status, time.time(), number))
+    return sum(cancels for (cancels,) in connection.execute("SELECT cancels FROM runs WHERE number = ?", [number]))
+
+
+def _insert(connection: sqlite3.Connection, number: int, records: list[Record]) -> None:
+    rows = [(number * SPAN + sequence, checksum, data) for sequence, checksum, data in records]
+    connection.executemany("INSERT INTO entries VALUES (?, ?, ?)", rows)
+
+
+def _marks(values: Sequence[object]) -> str:
+    return ", ".join("?" * len(values))
+
+
 def _keys(number: int, start: int = 0) -> tuple[int, int]:
     """Return the least and the greatest key of a run's records from the sequence number `start` on."""
     return number * SPAN + start, (number + 1) * SPAN - 1
-
-
-def _stamp(path: str) -> tuple[int, ...] | None:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -3,8 +3,6 @@
 import asyncio
 import os
 import sqlite3
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import date
@@ -13,32 +11,9 @@ import pytest
 
 import dataflow as df
 from dataflow.errors import ResumeError, RunBusyError, RunExistsError, StoreError, UnknownRunError
-from dataflow.store import open_store
+from dataflow.store.base import PAGE
 from dataflow.store.log import pack
 from tests.servers import execute, until
-
-
-@pytest.fixture
-def store(place):
-    with closing(open_store(place, create=True)) as opened:
-        yield opened
-
-
-@pytest.fixture
-def spawn(place, tmp_path):
-    """Start a script that has `place`, and pipes to it."""
-    started = []
-
-    def start(script):
-        command = [sys.executable, "-c", f"import os, sys, dataflow as df\nplace = sys.argv[1]\n{script}", place]
-        pipe = subprocess.PIPE
-        started.append(subprocess.Popen(command, cwd=tmp_path, stdin=pipe, stdout=pipe, text=True))
-        return started[-1]
-
-    yield start
-    for process in started:
-        with process:
-            process.kill()
 
 
 def tamper(place, *, sqlite, postgres):
@@ -74,6 +49,50 @@ def test_a_status_is_committed_with_its_entry(store):
     lease.append(b"last", status="done")
     lease.release()
     assert [info.status for info in store.runs()] == ["done"]
+
+
+def test_a_run_is_read_from_any_sequence_number(store):
+    records = [str(n).encode() for n in range(PAGE + 20)]
+    lease = store.create("r", "p", *records)
+    for start in 0, 1, 20, PAGE, len(records), len(records) + 5, 2**70:
+        assert list(store.read("r", start=start)) == records[start:]
+    lease.append(b"new")
+    assert list(store.read("r", start=len(records))) == [b"new"]
+    with pytest.raises(ValueError, match="start must be 0 or more"):
+        list(store.read("r", start=-1))
+
+
+def test_a_run_is_created_with_many_entries_and_a_status(store):
+    records = [b"h", b"", *(os.urandom(n) for n in range(1500))]
+    store.create("r", "p", *records, status="stopped", metadata={"from": "q"}).release()
+    assert (store.info("r").status, store.info("r").metadata) == ("stopped", {"from": "q"})
+    store.acquire("r").append(b"more")
+    assert list(store.read("r")) == [*records, b"more"]
+
+
+def test_a_request_to_cancel_reaches_the_owner_of_that_run_from_another_process(store, spawn):
+    lease, other = store.create("r", "p", b"h", b"e"), store.create("other", "p", b"h", b"e")
+    assert (lease.append(b"1"), lease.is_cancelled()) == (False, False)
+    asker = spawn("from dataflow.store import open_store; print(open_store(place).request_cancel('r'))")
+    assert asker.stdout.readline() == "True\n"
+    assert (lease.is_cancelled(), lease.append(b"2", durable=False), lease.append(b"3", status="stopped")) == (
+        True,
+    ) * 3
+    assert (other.append(b"1"), other.is_cancelled()) == (False, False)
+
+
+@pytest.mark.parametrize("ending", ["stopped", None])
+def test_a_request_to_cancel_does_not_outlive_its_call(store, ending):
+    first = store.create("r", "p", b"h", b"e")
+    assert store.request_cancel("r")
+    first.append(b"last", status=ending)
+    first.release()
+    assert not store.request_cancel("r")
+    second = store.acquire("r")
+    assert (second.is_cancelled(), second.append(b"again", status="running")) == (False, False)
+    assert store.request_cancel("r") and second.append(b"next")
+    with pytest.raises(UnknownRunError):
+        store.request_cancel("unknown")
 
 
 def test_a_run_has_one_owner_and_its_id_is_taken(store):

@@ -2,7 +2,6 @@
 
 import json
 import os
-import sqlite3
 import sys
 from contextlib import closing
 
@@ -14,7 +13,7 @@ import dataflow as df
 from dataflow.errors import RunBusyError
 from dataflow.store import delta, forms, open_store
 from tests.projects import command
-from tests.servers import execute
+from tests.store.old_stores import pinned_sql, restore
 from tests.store.pinned import programs
 from tests.store.pinned.writing import FOLDER, dump, write_runs
 
@@ -23,19 +22,9 @@ KEY = "paused:n9:i1.1:b1.0"
 BATCH_ID = "32c3634e-0-a45b47c3de0c4c57"
 
 
-def pinned_sql(release, place):
-    return (FOLDER / f"{release}.{'postgres' if '://' in place else 'sqlite'}.sql").read_text(encoding="utf-8")
-
-
 @pytest.fixture(params=RELEASES)
 def store(request, place):
-    sql = pinned_sql(request.param, place)
-    if "://" in place:
-        execute(place, sql)
-    else:
-        with closing(sqlite3.connect(place)) as connection:
-            connection.executescript(f"PRAGMA synchronous = OFF; {sql}")
-    return place
+    return restore(request.param, place)
 
 
 def test_what_is_written_today_is_the_latest_pinned_format(place):

@@ -110,8 +110,8 @@ def test_no_other_process_can_write_during_a_commit(store):
         if statement.startswith(("INSERT", "DELETE", "COMMIT")):
             turns.append(other.is_held(0))
 
-    with closing(open_store(store)) as opened, closing(other):
-        opened._connection.set_trace_callback(watch)
+    with closing(open_store(store, create=True)) as opened, closing(other):
+        opened._file.open_to_write().set_trace_callback(watch)
         df.run(df.WhileLoopPipeline(abs, lambda i, x: bool(i < 2)), 0, store=store, run_id="new")
         df.delete_run("new", store=store)
         assert len(turns) > 8 and all(turns) and not other.is_held(0)

@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 import dataflow as df
 from dataflow.runtime.journal import Journal
-from dataflow.store import postgres_session
+from dataflow.store import postgres_tables
 from tests.servers import Postgres, execute
 from tests.store.pinned import programs
 
@@ -36,7 +36,7 @@ def write_runs(place):
 def dump(place):
     """Return the SQL that makes a store again, with made-up times."""
     if "://" in place:
-        head, prefix, blob = postgres_session._SCHEMA.lstrip(), "dataflow_", "'\\x{}'"
+        head, prefix, blob = "".join(map(str.lstrip, postgres_tables.MIGRATIONS)), "dataflow_", "'\\x{}'"
         runs = execute(place, "SELECT id, name, status, number FROM dataflow_runs ORDER BY number")
         entries = execute(place, "SELECT * FROM dataflow_entries ORDER BY run, sequence")
     else:

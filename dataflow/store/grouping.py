@@ -1,0 +1,74 @@
+"""Group commit: requests that arrive while a connection is busy are served together, by one of their own threads."""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Generic, TypeVar
+
+from dataflow.errors import StoreError, StoreUnreachableError
+
+Request = TypeVar("Request")
+Result = TypeVar("Result")
+
+# Keeps a statement under the 999 parameters that every SQLite allows.
+MOST_IN_GROUP = 128
+
+
+class _Ticket:
+    __slots__ = ("request", "result", "served")
+
+    def __init__(self, request: object) -> None:
+        self.request: Any = request
+        self.result: Any = None
+        self.served = False
+
+
+class Grouper(Generic[Request, Result]):
+    """`serve` does all of a group or, if it raises, none. It returns a result or a refusal for each request.
+
+    No request waits for company, so a lone run pays nothing for this.
+    """
+
+    def __init__(
+        self, turn: AbstractContextManager[Any], serve: Callable[[list[Request]], Sequence[Result | StoreError]]
+    ) -> None:
+        self._turn = turn
+        self._serve = serve
+        self._waiting: deque[_Ticket] = deque()
+
+    def submit(self, request: Request) -> Result:
+        """Return a request's result once its group is done."""
+        ticket = _Ticket(request)
+        if threading.current_thread() is threading.main_thread():
+            # Ctrl-C can strike this thread anywhere, so no other's request is left in its hands.
+            with self._turn:
+                self._settle([ticket])
+        else:
+            self._waiting.append(ticket)
+            with self._turn:
+                while not ticket.served:
+                    self._settle([self._waiting.popleft() for _ in range(min(len(self._waiting), MOST_IN_GROUP))])
+        if isinstance(ticket.result, BaseException):
+            raise ticket.result
+        result: Result = ticket.result
+        return result
+
+    def _settle(self, group: list[_Ticket]) -> None:
+        results: Sequence[object]
+        try:
+            results = self._serve([ticket.request for ticket in group])
+        except BaseException as error:
+            if len(group) == 1:
+                results = [error]
+            elif isinstance(error, StoreUnreachableError):
+                # The group may have been committed, so it is not tried again.
+                results = [StoreUnreachableError(*error.args) for _ in group]
+            else:
+                for ticket in group:  # Only the one at fault is to fail.
+                    self._settle([ticket])
+                return
+        for ticket, result in zip(group, results, strict=True):
+            ticket.result, ticket.served = result, True
