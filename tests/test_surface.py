@@ -318,6 +318,7 @@ flow = df.SequentialPipeline([invert, df.IfElsePipeline(lambda x: x < 0, df.Ask(
     assert paused == {"line": 3, "id": TEXT, "status": "paused", "questions": Any(dict), "cost": 2.0}
 
     info = {"id": done["id"], "name": "flow", "status": "done", "created": SECONDS, "updated": SECONDS}
+    info["metadata"] = {}
     assert json.loads(command("runs", "--store", "runs.db", "--format", "json").stdout)[0] == info
     shown = json.loads(command("runs", "show", done["id"], "--store", "runs.db", "--format", "json").stdout)
     assert shown == info | {"cost": 2.0, "error": None, "questions": {}, "stopped_at": [], "steps": Any(list)}

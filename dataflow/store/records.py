@@ -21,14 +21,18 @@ class RunInfo(_Listed):
     `metadata` is an attribute and no item, as programs unpack and hash the other five.
     """
 
-    metadata: dict[str, Any]
+    _metadata: dict[str, Any] | None = None
 
     def __new__(
         cls, id: str, name: str, status: str, created: float, updated: float, metadata: dict[str, Any] | None = None
     ) -> Self:
         info = super().__new__(cls, id, name, status, created, updated)
-        info.metadata = {} if metadata is None else metadata
+        info._metadata = metadata
         return info
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        return self._metadata or {}
 
     def __repr__(self) -> str:
         return f"{super().__repr__()[:-1]}, metadata={self.metadata!r})"
