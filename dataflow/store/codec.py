@@ -7,7 +7,7 @@ object comes back as one. Two trees are `==` only if their values have the same 
 
 from __future__ import annotations
 
-import reprlib
+from collections import defaultdict
 from collections.abc import Callable, Container, Mapping
 from gc import get_referents
 from itertools import chain, islice
@@ -15,7 +15,9 @@ from operator import is_
 from typing import Any, Protocol
 
 from dataflow.errors import CodecError, DataflowError
-from dataflow.store.forms import FACTORIES, FACTORY, Codec, Form, form_for, form_of
+from dataflow.store import advice, libraries
+from dataflow.store.fields import UNSET
+from dataflow.store.forms import Codec, Form, form_for, form_of, form_of_constant
 
 Tree = Any
 Path = tuple[int, ...]
@@ -29,8 +31,9 @@ _PLAIN = (dict, list, set)
 class Unstorable(Exception):
     """`trail` leads from the root to the value at fault: each step is an index among parts, and its name."""
 
-    def __init__(self, fault: str) -> None:
+    def __init__(self, fault: str, culprit: Any = None) -> None:
         self.fault = fault
+        self.culprit = culprit
         self.trail: list[tuple[int, str]] = []
 
     def error(self, root: str, skip: int = 0) -> CodecError:
@@ -93,7 +96,7 @@ class Encoder:
         self._codec = codec
         self._externals = externals
         self._pinned = () if externals is None else externals.pinned
-        self._forms: dict[type, Form | None] = {}
+        self._forms: dict[type, Form] = {}
         self._met: Met = {}
         self._refs: list[Path] = []
         self._chunks: dict[Path, _Chunk] = {}
@@ -132,6 +135,8 @@ class Encoder:
             raise Unstorable(f"it is nested more than {MAX_DEPTH} deep. Flatten it.")
         try:
             parts = form.split(value)
+        except CodecError as error:
+            raise Unstorable(f"{error}.") from None
         except Exception as error:
             raise Unstorable(f"encoding it raised {error!r}") from error
         tree = [form.tag]
@@ -144,6 +149,8 @@ class Encoder:
                 is_plain = part is None or (type(part) is str and part.isascii())
                 tree.append(part if is_plain else self._tree(part, (*path, len(tree))))
         except Unstorable as problem:
+            if isinstance(value, defaultdict) and problem.culprit is value.default_factory is not None:
+                raise Unstorable(advice.no_factory(value)) from None
             problem.trail.insert(0, (len(tree) - 1, _part_name(form, parts, len(tree) - 1)))
             raise
         return tree
@@ -179,16 +186,17 @@ class Encoder:
 
     def _form(self, value: Any) -> Form:
         cls = type(value)
-        if cls is type and value in FACTORIES.values():
-            return FACTORY
-        form = self._forms[cls] = form_of(cls, self._codec)
+        constant = form_of_constant(value)
+        form = form_of(cls, self._codec)
+        # A codec comes first, except for the factories of defaultdicts.
+        if constant is not None and (cls is type or form is None or not form.tag.startswith("codec ")):
+            return constant
         if form is None and self._externals is not None and self._externals.knows(value):
             return self._external()
         if form is None:
-            raise Unstorable(
-                f"{reprlib.repr(value)} is a {cls.__qualname__}, which has no stored form. "
-                f"Keep it out of the value, or give codec={{{cls.__name__}: (encode, decode)}}."
-            )
+            raise Unstorable(advice.no_form(value), value)
+        if not libraries.has_sentinels(cls):
+            self._forms[cls] = form
         return form
 
     def _external(self) -> Form:
@@ -218,10 +226,10 @@ def decode(
             if tag not in forms:
                 forms[tag] = form_for(tag, codec)
             value = forms[tag].build(parts)
-        except CodecError:
+        except Exception:
             if not to_show:
                 raise
-            value = f"<{tag.rpartition(':')[2]} {parts}>"
+            value = f"<{_first_line(tag).rpartition(':')[2]} {parts}>"
         built[path] = value
         return value
 
@@ -241,8 +249,10 @@ def fingerprint(value: Any, codec: Any) -> bytes:
     def text(tree: Tree) -> str:
         if type(tree) is not list:
             return ascii(tree)
-        parts = list(map(text, tree[1:]))
-        return f"{tree[0]}({','.join(sorted(parts) if tree[0] in ('set', 'frozenset') else parts)})"
+        # A batch finds its runs by this, so it leaves out the notes that only help to rebuild a value.
+        tag, *rest = tree[:-2] if tree[0].startswith("record ") and tree[-2:-1] == [UNSET] else tree
+        parts = [ascii(_first_line(rest[0]))] if tag == "model" else list(map(text, rest))
+        return f"{_first_line(tag)}({','.join(sorted(parts) if tag in ('set', 'frozenset') else parts)})"
 
     try:
         return text(Encoder(require_codec(codec)).encode(value)).encode()
@@ -257,6 +267,10 @@ def require_codec(codec: Any) -> Codec:
     if isinstance(codec, Mapping) and all(isinstance(cls, type) and _is_pair(pair) for cls, pair in codec.items()):
         return codec
     raise CodecError(f"codec must map classes to pairs of functions, {{Class: (encode, decode)}}, not {codec!r}")
+
+
+def _first_line(address: str) -> str:
+    return address.partition("\n")[0]
 
 
 def _is_pair(pair: Any) -> bool:

@@ -1,29 +1,35 @@
 """How each type of value is taken apart and put together again.
 
-Stored data names a class, but only as a key: the class must be loaded already and be of the kind that
+Stored data names a class, but only as a key: the class must be found (see `classes`) and be of the kind that
 the tag says, and its instance is filled in directly, with no constructor or validator called.
 """
 
 from __future__ import annotations
 
 import datetime as dt
+import ipaddress
+import re
 import struct
-from collections import OrderedDict, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import MISSING, fields, is_dataclass
+import sys
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from enum import Enum, Flag
 from fractions import Fraction
 from functools import cache, lru_cache, partial
+from importlib import import_module
+from inspect import isdatadescriptor
 from itertools import chain
 from pathlib import PosixPath, PurePosixPath, PureWindowsPath
-from types import MemberDescriptorType, SimpleNamespace
-from typing import Any, Literal, NamedTuple
+from types import BuiltinFunctionType, MemberDescriptorType, SimpleNamespace
+from typing import Any, Literal, NamedTuple, get_origin
 from uuid import UUID
 from zoneinfo import ZoneInfo, available_timezones
 
 from dataflow.errors import CodecError
-from dataflow.store.classes import class_name, find_class, pick_class, remember_class
+from dataflow.store import generics, libraries
+from dataflow.store.classes import class_name, pick_class, remember_class
+from dataflow.store.fields import UNSET, Fields
 
 Codec = Mapping[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]]
 
@@ -68,6 +74,12 @@ def _clock(cls: Any) -> Form:
 _zones = cache(available_timezones)
 
 
+def _split_zone(zone: ZoneInfo) -> list[Any]:
+    if zone.key not in _zones():
+        raise CodecError(f"{zone!r} is not among the named time zones, so it could not be found again")
+    return [zone.key]
+
+
 def _zone(parts: list[Any]) -> ZoneInfo:
     if parts[0] not in _zones():
         raise CodecError(f"the time zone {parts[0]!r} is not known here. Install it: pip install tzdata")
@@ -79,22 +91,27 @@ def _offset(parts: list[Any]) -> dt.timezone:
     return plain if parts[1] in (None, plain.tzname(None)) else dt.timezone(*parts)
 
 
-def _split_model_class(cls: type) -> list[Any]:
-    remember_class(cls)
-    return [class_name(cls)]
-
-
 def _model_class(parts: list[Any]) -> type:
-    if not _is_model(cls := find_class(parts[0])):
+    if not libraries.is_model(cls := generics.class_at(parts[0])):
         raise _changed(parts[0], "model")
     return cls
 
 
+def _sentinel(parts: list[Any]) -> Any:
+    module, name = parts
+    if not libraries.is_sentinel_name(module, name):
+        raise _changed(f"{module}:{name}", "sentinel")
+    return getattr(import_module(module), name)
+
+
 # A pydantic model's class, and not an instance: agents keep the one that they ask a reply to fit.
-_MODEL_CLASS = Form("model", _split_model_class, _model_class)
+_MODEL_CLASS = Form("model", lambda cls: [generics.address_of(cls)], _model_class)
+# A type such as `list[int]`. An instance of a generic dataclass holds its own.
+_ALIAS = Form("alias", lambda alias: [generics.spell(alias)], lambda parts: generics.read(parts[0]))
+_SENTINEL = Form("sentinel", lambda value: libraries.sentinel_name(value) or [], _sentinel)
 # The factories that a defaultdict may have.
-FACTORIES = {cls.__name__: cls for cls in (list, dict, set, int, float, str, tuple, bool)}
-FACTORY = Form("factory", lambda value: [value.__name__], lambda parts: FACTORIES[parts[0]])
+_FACTORIES = {cls.__name__: cls for cls in (list, dict, set, int, float, str, tuple, bool)}
+_FACTORY = Form("factory", lambda value: [value.__name__], lambda parts: _FACTORIES[parts[0]])
 
 # Bools and floats are tagged so that `==` on trees tells 1, 1.0 and True apart, and finds NaN equal to itself.
 BUILTIN: dict[type, Form] = {
@@ -118,28 +135,51 @@ BUILTIN: dict[type, Form] = {
     dt.datetime: _clock(dt.datetime),
     dt.time: _clock(dt.time),
     dt.timezone: Form("timezone", lambda value: [value.utcoffset(None), value.tzname(None)], _offset),
-    ZoneInfo: Form("zone", lambda value: [value.key], _zone),
+    ZoneInfo: Form("zone", _split_zone, _zone),
+    re.Pattern: Form("Pattern", lambda value: [value.pattern, value.flags], lambda parts: re.compile(*parts)),
     **{cls: _text(cls) for cls in (Decimal, UUID, PosixPath, PurePosixPath, PureWindowsPath)},
+    **{
+        cls: _text(cls)
+        for cls in (getattr(ipaddress, f"IPv{n}{kind}") for n in (4, 6) for kind in ("Address", "Network", "Interface"))
+    },
 }
-_BY_TAG = {form.tag: form for form in (*BUILTIN.values(), FACTORY, _MODEL_CLASS)}
-_KINDS = ("codec", "flag", "enum", "namedtuple", "mapping", "record")  # Of the tags that go on to name a class.
-_HEAP_TYPE = 1 << 9  # Py_TPFLAGS_HEAPTYPE: the class was made by a class statement.
+_BY_TAG = {form.tag: form for form in (*BUILTIN.values(), _FACTORY, _MODEL_CLASS, _ALIAS, _SENTINEL)}
+# Of the tags that go on to name a class.
+_KINDS = ("codec", "flag", "enum", "namedtuple", "mapping", "record", "subclass", "url")
+_HEAP_TYPE = 1 << 9  # Py_TPFLAGS_HEAPTYPE: the class was made at run time.
+# The types whose subclasses can be stored, and how to read one past whatever the subclass overrides.
+_CONTENTS: dict[type, Callable[[Any], list[Any]]] = {
+    str: lambda value: [str.__str__(value)],
+    bytes: lambda value: [bytes.__bytes__(value)],
+    int: lambda value: [int.__int__(value)],
+    float: lambda value: [float.__float__(value)],
+    list: list.copy,
+    tuple: lambda value: [*tuple.__iter__(value)],
+    set: lambda value: [frozenset(set.__iter__(value))],
+    frozenset: lambda value: [frozenset(frozenset.__iter__(value))],
+}
 
 
 def form_of(cls: type, codec: Codec) -> Form | None:
-    """Return the form for values of a class, if there is one."""
+    """Return the form for all values of a class, if there is one."""
     for base in cls.__mro__:
         if base in codec and (base is cls or cls not in BUILTIN):
             return _custom(base, codec)
     if cls in BUILTIN:
         return BUILTIN[cls]
-    origin = (cls.__module__.partition(".")[0], cls.__name__)
-    if origin == ("pydantic_core", "TzInfo"):
-        return BUILTIN[dt.timezone]  # The fixed offset that pydantic gives a datetime when it parses one.
-    if origin == ("pydantic", "ModelMetaclass"):
-        return _MODEL_CLASS
+    if libraries.is_offset(cls):
+        return BUILTIN[dt.timezone]
     remember_class(cls)
     return _class_form(cls)
+
+
+def form_of_constant(value: Any) -> Form | None:
+    """Return the form of a value that is stored by its name, such as a class or a sentinel."""
+    if issubclass(type(value), type):
+        return _FACTORY if value in _FACTORIES.values() else _MODEL_CLASS if libraries.is_model(value) else None
+    if libraries.sentinel_name(value) is not None:
+        return _SENTINEL
+    return _ALIAS if get_origin(value) is not None and generics.spell(value) is not None else None
 
 
 def form_for(tag: str, codec: Codec) -> Form:
@@ -153,13 +193,14 @@ def form_for(tag: str, codec: Codec) -> Form:
         if (cls := pick_class(name, codec)) is None:
             raise CodecError(f"the run holds a {name} that was stored with a codec. Give the same codec= again.")
         return _custom(cls, codec)
-    form = _class_form(find_class(name))
+    form = _class_form(generics.class_at(name))
     if form is None or form.tag.partition(" ")[0] != kind:
         raise _changed(name, kind)
     return form
 
 
-def _changed(name: str, kind: str) -> CodecError:
+def _changed(address: str, kind: str) -> CodecError:
+    name = address.partition("\n")[0]
     return CodecError(f"the run holds a {name} as a {kind}, which that class is not. Resume with the class as it was.")
 
 
@@ -170,31 +211,65 @@ def _custom(cls: type, codec: Codec) -> Form:
 
 @lru_cache(maxsize=512)
 def _class_form(cls: Any) -> Form | None:
-    name = class_name(cls)
+    name = generics.address_of(cls)
     if issubclass(cls, Flag):
         return Form(f"flag {name}", lambda value: [value.value], lambda parts: cls(int(parts[0])))
     if issubclass(cls, Enum):
-        return Form(f"enum {name}", lambda value: [value.name], lambda parts: cls.__members__[parts[0]])
+        return Form(f"enum {name}", _split_enum, partial(_build_enum, cls))
     if issubclass(cls, tuple) and hasattr(cls, "_fields"):
         return Form(f"namedtuple {name}", _split_named, partial(_build_named, cls), False, "attributes")
     slots = {
         slot: member
         for base in reversed(cls.__mro__)
         for slot, member in vars(base).items()
-        if isinstance(member, MemberDescriptorType) and slot not in ("__dict__", "__weakref__")
+        if isinstance(member, MemberDescriptorType)
+        and slot not in ("__dict__", "__weakref__")
+        # A plain attribute of a subclass hides a slot, as in `RootModel`, and the value is then in `__dict__`.
+        and isdatadescriptor(next(vars(owner)[slot] for owner in cls.__mro__ if slot in vars(owner)))
     }
+    if libraries.is_url(cls):
+        return Form(f"url {name}", lambda value: [str(value)], partial(_build_url, cls))
+    is_record = libraries.is_model(cls) or hasattr(cls, "__dataclass_fields__") or libraries.is_plain_record(cls)
+    native = _native_base(cls)
+    if native not in (object, dict, OrderedDict, defaultdict, *_CONTENTS) and cls is not SimpleNamespace:
+        return None
+    fields = Fields(cls)
+    state, fill = partial(_split_fields, slots, fields), partial(_fill_fields, slots, fields)
     if issubclass(cls, dict):
-        return Form(
-            f"mapping {name}", partial(_split_mapping, slots), partial(_build_mapping, cls, slots), True, "keys"
-        )
-    is_record = _is_model(cls) or hasattr(cls, "__dataclass_fields__")
-    if cls is SimpleNamespace or (is_record and all(base.__flags__ & _HEAP_TYPE for base in cls.__mro__[:-1])):
-        return Form(f"record {name}", partial(_state, slots), partial(_build_record, cls, slots), True, "attributes")
+        return Form(f"mapping {name}", partial(_split_mapping, state), partial(_build_mapping, cls, fill), True, "keys")
+    if native in _CONTENTS:
+        split, build = partial(_split_subclass, native, state), partial(_build_subclass, cls, native, fill)
+        return Form(f"subclass {name}", split, build, True, "items" if native in (list, tuple) else "hidden")
+    if is_record or cls is SimpleNamespace:
+        return Form(f"record {name}", state, lambda parts: fill(native.__new__(cls), parts), True, "attributes")
     return None
 
 
-def _is_model(cls: type) -> bool:
-    return any(class_name(base) == "pydantic.main:BaseModel" for base in cls.__mro__)
+def _native_base(cls: type) -> Any:
+    """Return the nearest base that is not written in Python, and so may hold more than attributes."""
+    for base in cls.__mro__:
+        is_native = not base.__flags__ & _HEAP_TYPE or isinstance(vars(base).get("__new__"), BuiltinFunctionType)
+        # From Python 3.12 `Generic` is native, and holds nothing.
+        if (is_native or base in (OrderedDict, defaultdict)) and base.__module__ != "typing":
+            return base
+    return object
+
+
+def _split_enum(member: Enum) -> list[Any]:
+    if type(member).__members__.get(member.name) is not member:
+        raise CodecError(f"{member!r} is not a declared member of its enum, so it could not be found again")
+    return [member.name]
+
+
+def _build_enum(cls: Any, parts: list[Any]) -> Any:
+    if parts[0] not in cls.__members__:
+        raise CodecError(f"the run holds {class_name(cls)}.{parts[0]}, which that enum lacks. Put the member back.")
+    return cls.__members__[parts[0]]
+
+
+def _build_url(cls: Any, parts: list[Any]) -> Any:
+    url = cls(parts[0])
+    return url if str(url) == parts[0] else cls(parts[0], preserve_empty_path=True)
 
 
 def _split_named(value: Any) -> list[Any]:
@@ -212,25 +287,21 @@ def _build_named(cls: Any, parts: list[Any]) -> Any:
     return tuple.__new__(cls, [values[name] for name in cls._fields])
 
 
-def _build_record(cls: Any, slots: dict[str, Any], parts: list[Any]) -> Any:
-    if cls is SimpleNamespace:
-        return _fill(SimpleNamespace(), slots, parts)
-    return _fill(object.__new__(cls), slots, [*parts, *_new_fields(cls, slots, dict(_pairs(parts)))])
+def _split_fields(slots: dict[str, Any], fields: Fields, value: Any) -> list[Any]:
+    parts = _state(slots, value)
+    if fields.required and (unset := fields.required.difference(parts[::2])):
+        parts += (UNSET, sys.intern(" ".join(sorted(unset))))  # Interned, since changes are found by identity.
+    return parts
 
 
-def _new_fields(cls: Any, slots: dict[str, Any], stored: dict[str, Any]) -> Iterator[Any]:
-    """Yield the name and the default of each field that a class has gained since an instance was stored."""
-    if not is_dataclass(cls):
-        for name, info in cls.model_fields.items():
-            if name not in stored and not info.is_required():
-                given = {"validated_data": stored} if getattr(info, "default_factory_takes_validated_data", 0) else {}
-                yield from (name, info.get_default(call_default_factory=True, **given))
-        return
-    for field in fields(cls):
-        if field.name not in stored and field.default_factory is not MISSING:
-            yield from (field.name, field.default_factory())
-        elif field.name not in stored and field.name in slots and field.default is not MISSING:
-            yield from (field.name, field.default)  # Without slots, the class itself has it.
+def _fill_fields(slots: dict[str, Any], fields: Fields, value: Any, parts: list[Any]) -> Any:
+    attributes = fields.complete(dict(_pairs(parts)))
+    if not type(value).__dictoffset__ and (lost := [name for name in attributes if name not in slots]):
+        raise CodecError(
+            f"the run holds a {class_name(type(value))} with {', '.join(map(repr, lost))}, for which the class has no "
+            "slot now. Resume with the class as it was."
+        )
+    return _fill(value, slots, _items(attributes))
 
 
 def _attributes(value: Any) -> Any:
@@ -259,13 +330,13 @@ def _fill(value: Any, slots: dict[str, Any], parts: list[Any]) -> Any:
     return value
 
 
-def _split_mapping(slots: dict[str, Any], value: Any) -> list[Any]:
+def _split_mapping(state: Callable[[Any], list[Any]], value: Any) -> list[Any]:
     """The last part holds the attributes, or is True where the items are the attributes."""
     base: Any = OrderedDict if isinstance(value, OrderedDict) else dict
-    return [*chain(*base.items(value)), _attributes(value) is value or _state(slots, value) or None]
+    return [*chain(*base.items(value)), _attributes(value) is value or state(value) or None]
 
 
-def _build_mapping(cls: Any, slots: dict[str, Any], parts: list[Any]) -> Any:
+def _build_mapping(cls: Any, fill: Callable[[Any, list[Any]], Any], parts: list[Any]) -> Any:
     base: Any = OrderedDict if issubclass(cls, OrderedDict) else dict
     value = base.__new__(cls)
     for key, item in _pairs(parts):
@@ -273,4 +344,19 @@ def _build_mapping(cls: Any, slots: dict[str, Any], parts: list[Any]) -> Any:
     if parts[-1] is True:
         object.__setattr__(value, "__dict__", value)
         return value
-    return _fill(value, slots, parts[-1] or [])
+    return fill(value, parts[-1] or [])
+
+
+def _split_subclass(base: type, state: Callable[[Any], list[Any]], value: Any) -> list[Any]:
+    """The last part holds the attributes."""
+    return [*_CONTENTS[base](value), state(value) or None]
+
+
+def _build_subclass(cls: Any, base: Any, fill: Callable[[Any, list[Any]], Any], parts: list[Any]) -> Any:
+    contents = parts[:-1] if base in (list, tuple) else parts[0]
+    if base in (list, set):
+        value = base.__new__(cls)
+        base.__init__(value, contents)
+    else:
+        value = base.__new__(cls, contents)
+    return fill(value, parts[-1] or [])

@@ -19,6 +19,10 @@ from tests.store.pinned.writing import FOLDER, dump, write_runs
 
 RELEASES = sorted({path.name.partition(".")[0] for path in FOLDER.glob("*.sql")})
 KEY = "paused:n9:i1.1:b1.0"
+# The kinds of value that are newer than the latest dump. The next dump holds them, and empties this.
+UNPINNED = {"Pattern", "alias", "sentinel", "subclass", "url"} | {
+    f"IPv{version}{kind}" for version in (4, 6) for kind in ("Address", "Network", "Interface")
+}
 BATCH_ID = "32c3634e-0-a45b47c3de0c4c57"
 
 
@@ -50,7 +54,7 @@ def test_the_pinned_runs_hold_every_kind_of_value_and_of_patch(tmp_path):
         entries = [msgspec.msgpack.decode(data) for run in store.runs() for data in list(store.read(run.id))[1:]]
     patches = [patch for entry in entries for _, patch in entry[0]]
     tags = {node[0].partition(" ")[0] for node in walk(patches) if node and isinstance(node[0], str)}
-    assert tags >= {*forms._BY_TAG, *forms._KINDS, "ref"}
+    assert {*forms._BY_TAG, *forms._KINDS, "ref"} - tags == UNPINNED
     assert {operation for patch in patches for operation in operations(patch)} == set(range(6))
 
 
