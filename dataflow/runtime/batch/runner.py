@@ -90,6 +90,7 @@ class Runner:
         self._closing = ExitStack()
         self._opening = threading.Lock()
         self._store: Store | None = None
+        self._expects_new = False
         self._loop = self._closing.enter_context(_LoopThread()) if batch.awaits else None
 
     def open(self) -> Store | None:
@@ -134,7 +135,15 @@ class Runner:
         self._closing.close()
 
     def _attempt(self, run_id: str, x: Any) -> Outcome:
+        # New runs come in stretches, and within one the store need not be asked about each.
+        if self._expects_new:
+            with suppress(RunExistsError):
+                return self._perform(run_id, x, None)
         status = self._status(run_id)
+        self._expects_new = status is None
+        return self._perform(run_id, x, status)
+
+    def _perform(self, run_id: str, x: Any, status: str | None) -> Outcome:
         graph = self.batch.graph if self._copier is None or status == "done" else self._copier.copy()
         job = self.batch.job(graph, run_id, x)
         if status is not None:

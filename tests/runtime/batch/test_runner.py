@@ -68,6 +68,21 @@ def test_the_same_batch_again_skips_what_is_done_and_resumes_the_rest(store):
     assert calls == [("second", 1)]
 
 
+def test_new_runs_are_not_looked_up_and_old_ones_among_them_are_found(store, monkeypatch):
+    def work(x):
+        calls.append(x)
+        assert x != "broken" or len(calls) > 6
+        return x
+
+    calls, asked, status = [], [], runner.Runner._status
+    monkeypatch.setattr(runner.Runner, "_status", lambda self, run_id: asked.append(run_id) or status(self, run_id))
+    df.run_many(work, [0, 1, "done", 3, "broken", 5], store=store, workers=1)
+    assert len(asked) == 1
+    inputs = [10, 11, "done", 13, "broken", 15]
+    assert [run.value for run in df.run_many(work, inputs, store=store, workers=1)] == inputs
+    assert calls[6:] == [10, 11, 13, "broken", 15]
+
+
 def test_another_input_pipeline_or_name_gets_no_old_result(store):
     assert [run.value for run in df.run_many(str, [1, 2], store=store)] == ["1", "2"]
     assert [run.value for run in df.run_many(str, [True, 2.0], store=store)] == ["True", "2.0"]
