@@ -9,7 +9,10 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 import dataflow
 from benchmarks.measuring import table
@@ -38,12 +41,23 @@ class Agent:
         return wait(x)
 
 
-def row(name, results):
-    start = time.perf_counter()
+def cpu_seconds(servers):
+    """Of this process, its children and the servers' processes, with those of their children that have ended."""
+    roots = [psutil.Process(), *map(psutil.Process, servers)]
+    total = 0
+    for process in {each for root in roots for each in [root, *root.children(recursive=True)]}:
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4])
+    return total
+
+
+def row(name, results, *servers):
+    cpu, start = cpu_seconds(servers), time.perf_counter()
     values = results()
     rate = RUNS / (time.perf_counter() - start)
+    cpu = cpu_seconds(servers) - cpu
     assert values == list(range(1, RUNS + 1)), name
-    return name, f"{rate:,.0f}", f"{rate / IDEAL:.0%}"
+    return name, f"{rate:,.0f}", f"{rate / IDEAL:.0%}", f"{1000 * cpu / RUNS:.2f}"
 
 
 def batch(operator, **options):
@@ -58,11 +72,11 @@ def throughput(folder):
     yield row("Local, async", batch(await_, workers=WORKERS))
     yield row("Local, SQLite", batch(wait, workers=WORKERS, store=folder / "runs.db"))
     with Postgres() as server:
-        yield row("Local, PostgreSQL", batch(wait, workers=WORKERS, store=server.new_store()))
+        yield row("Local, PostgreSQL", batch(wait, workers=WORKERS, store=server.new_store()), server.pid())
         with local_cluster(2, WORKERS // 2) as client:
             yield row("Dask's `client.map`, no dataflow", lambda: client.gather(client.map(wait, range(RUNS))))
             yield row("Dask", batch(wait, client=client))
-            yield row("Dask, PostgreSQL", batch(wait, client=client, store=server.new_store()))
+            yield row("Dask, PostgreSQL", batch(wait, client=client, store=server.new_store()), server.pid())
 
 
 def peak_memory(folder, lines):
@@ -81,6 +95,7 @@ def peak_memory(folder, lines):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
         rows = list(throughput(Path(temporary)))
-        table(f"{RUNS:,} runs that wait {WAIT} s, {WORKERS} at once", ["", "Runs a second", "Of the ideal"], rows)
+        heads = ["", "Runs a second", "Of the ideal", "ms of CPU a run"]
+        table(f"{RUNS:,} runs that wait {WAIT} s, {WORKERS} at once", heads, rows)
         rows = [peak_memory(Path(temporary), lines) for lines in (1_000, 100_000)]
         table("dataflow run --inputs, with 1 KB a line", ["Lines", "Peak MiB"], rows)

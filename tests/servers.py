@@ -74,6 +74,9 @@ class Postgres:
     def crash(self):
         self._control("stop", "-m", "immediate")
 
+    def pid(self):
+        return int((self._folder / "data" / "postmaster.pid").read_text().split()[0])
+
     def url(self, name="postgres"):
         return f"postgresql://tester:{PASSWORD}@127.0.0.1:{self.port}/{name}"
 

@@ -1,4 +1,8 @@
-"""The pool of a Dask cluster. Each input is one task, which Dask places, and places again if its worker dies."""
+"""The pool of a Dask cluster. Dask places each task, and places it again if its worker dies.
+
+A task has one input, or a chunk of them once runs have proved quick. An input that a chunk leaves unfinished, for
+whatever reason, is sent again in a task of its own.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +16,7 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
+from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any
 
@@ -19,9 +24,9 @@ import cloudpickle
 import distributed
 
 from dataflow.errors import PipelineTypeError, RunError
-from dataflow.runtime.batch import remote
+from dataflow.runtime.batch import chunks, remote
 from dataflow.runtime.batch.isolation import is_library
-from dataflow.runtime.batch.ordering import Task
+from dataflow.runtime.batch.ordering import BACKLOG, Task
 from dataflow.runtime.batch.runner import Batch, Outcome
 from dataflow.runtime.program import Program, describe
 from dataflow.store import open_store
@@ -30,6 +35,10 @@ from dataflow.store.addresses import error_text, is_postgres, scrub, shown
 _CONNECT_SECONDS = 5
 # A larger batch is sent to each worker once, rather than with each task.
 _INLINE_BYTES = 16_384
+# The longest wait between two looks at a queue of reports that has been empty.
+_POLL_SECONDS = 0.25
+# The events of this many ended chunks are kept, since Dask may repeat a task until it has heard of its release.
+_KEPT_EVENTS = 64
 
 _PICKLING = threading.Lock()  # cloudpickle has one list, for the whole process, of modules to send whole.
 
@@ -42,29 +51,43 @@ class ClusterPool:
         self._closing = ExitStack()
         self._key = os.urandom(8).hex()
         self._whole: dict[str, list[str]] = {}  # The user's modules that workers lack, with their submodules.
-        self._waiting: list[Task] = []
+        self._waiting: deque[Task] = deque()
+        self._singles: deque[Task] = deque()  # Left by chunks.
         self._suspects: deque[Task] = deque()
         self._accused: Task | None = None
         self._unsent: list[tuple[int, Outcome]] = []
-        self._flying: dict[Any, Task] = {}
+        self._futures: dict[str, Any] = {}
+        self._flying: dict[str, dict[int, Task]] = {}  # For each future's key, the inputs not yet reported.
+        self._ended: SimpleQueue[Any] = SimpleQueue()
+        self._sizer = chunks.Sizer()
+        self._chunks: set[str] = set()
+        self._ended_chunks: list[str] = []
+        self._poll = chunks.REPORT_SECONDS
         self._threads, self._counted = 0, -float("inf")
         self._sent = 0
         self._resent: dict[int, int] = {}  # How many modules went whole when a task was last sent again.
         try:
             self._client = self._closing.enter_context(_connected(client))
-            self._ended = distributed.as_completed(loop=self._client.loop)
-            self._closing.callback(self._call_off)
             with self._reaching():
+                self._reports = distributed.Queue(self._key, self._client)
+                self._closing.callback(self._call_off)
                 self._ship()
         except BaseException:
             self.close()
             raise
 
     def room(self) -> int:
-        if self._workers is None and monotonic() - self._counted > 2:  # Clusters grow and shrink.
+        if monotonic() - self._counted > 2:  # Clusters grow and shrink.
             with self._reaching():
                 self._threads, self._counted = sum(self._client.nthreads().values()), monotonic()
-        return self._workers or max(8 * self._threads, 64)
+        least, runs = self._least_room(), self._sizer.runs()
+        if runs == 1:
+            return least
+        # It grows by steps: no result is handed on while inputs are read, and they may be slow to come.
+        return max(least, min(2 * runs * self._width(), self._held() + least))
+
+    def backlog(self) -> int:
+        return BACKLOG * self._least_room()
 
     def submit(self, task: Task) -> None:
         try:
@@ -79,17 +102,38 @@ class ClusterPool:
             return unsent
         with self._reaching():
             self._send()
-            futures = self._ended.next_batch()
+            futures = self._wait()
             try:
-                results = self._client.gather(futures)
+                results = self._client.gather(futures) if futures else []
             except distributed.KilledWorker:
                 results = [_result(future) for future in futures]
-        tasks = [self._flying.pop(future) for future in futures]
-        outcomes = [(task.number, self._outcome(task, result)) for task, result in zip(tasks, results, strict=True)]
+            # After the wait, so that all is here that the ended tasks sent ahead.
+            reports = chunks.receive(self._reports) if self._chunks else []
+            self._poll = 2 * chunks.REPORT_SECONDS if reports else min(2 * self._poll, _POLL_SECONDS)
+            for future, result in zip(futures, results, strict=True):
+                if isinstance(result, list):
+                    reports += result
+                elif result is None:
+                    self._sizer.most = 1
+                elif future.key not in self._chunks:  # It killed its workers.
+                    reports += [chunks.Report(future.key, number, result) for number in self._flying[future.key]]
+            outcomes = [(report.number, self._take(report)) for report in reports]
+            for future in futures:
+                self._retire(future.key)
         return [(number, outcome) for number, outcome in outcomes if outcome is not None]
 
     def close(self) -> None:
         self._closing.close()
+
+    def _least_room(self) -> int:
+        return self._workers or max(8 * self._threads, 64)
+
+    def _width(self) -> int:
+        """Return how many runs can go at once."""
+        return max(min(self._threads, self._workers or self._threads), 1)
+
+    def _held(self) -> int:
+        return len(self._waiting) + len(self._singles) + len(self._suspects) + sum(map(len, self._flying.values()))
 
     def _ship(self) -> None:
         """Find out before any run whether every worker can serve the batch."""
@@ -118,17 +162,82 @@ class ClusterPool:
         """Those whom Dask blames for dead workers go one at a time, so that only the guilty fails."""
         if self._suspects and not self._flying:
             self._accused = self._suspects.popleft()
-            tasks = [self._accused]
-        elif self._suspects or self._accused is not None or not self._waiting:
+            self._launch([[self._accused]])
+        elif not self._suspects and self._accused is None:
+            # These go first, as later results wait for them.
+            self._launch([[self._singles.popleft()] for _ in range(min(len(self._singles), self._free()))], priority=1)
+            self._launch(self._groups())
+
+    def _free(self) -> int:
+        """Return how many more tasks may be sent. Each does one run at a time."""
+        return (self._workers or sys.maxsize) - len(self._flying)
+
+    def _groups(self) -> list[list[Task]]:
+        """Take the inputs for new tasks. These are smaller when few inputs are left, so that every thread has work."""
+        runs = max(min(self._sizer.runs(), self._held() // self._width()), 1)
+        groups: list[list[Task]] = []
+        while self._waiting and len(groups) < self._free():
+            if len(self._waiting) < runs and len(self._flying) + len(groups) >= self._width():
+                break  # No thread is idle, so the chunk can wait to be filled.
+            group: list[Task] = []
+            size = 0
+            while self._waiting and len(group) < runs and size < chunks.MOST_BYTES:
+                group.append(self._waiting.popleft())
+                size += len(group[-1].x)
+            groups.append(group)
+        return groups
+
+    def _launch(self, groups: list[list[Task]], priority: int = 0) -> None:
+        if not groups:
             return
-        else:
-            tasks, self._waiting = self._waiting, []
-        keys = [f"dataflow-{self._key}{self._sent + offset:08x}" for offset in range(len(tasks))]
-        given = [(task.run_id, task.x) for task in tasks]
-        futures = self._client.map(remote.perform, given, key=keys, pure=False, parcel=self._parcel)
-        self._sent += len(tasks)
-        self._flying.update(zip(futures, tasks, strict=True))
-        self._ended.update(futures)
+        keys = [f"dataflow-{self._key}{self._sent + offset:08x}" for offset in range(len(groups))]
+        self._sent += len(groups)
+        # As bytes, since Dask would search lists and tuples for tasks, and take a key in them for a dependency.
+        given = [pickle.dumps((key, list(map(tuple, group)))) for key, group in zip(keys, groups, strict=True)]
+        futures = self._client.map(remote.perform, given, key=keys, pure=False, priority=priority, parcel=self._parcel)
+        for key, group, future in zip(keys, groups, futures, strict=True):
+            self._futures[key], self._flying[key] = future, {task.number: task for task in group}
+            if len(group) > 1:
+                self._chunks.add(key)
+            future.add_done_callback(self._ended.put)
+
+    def _wait(self) -> list[Any]:
+        """Return the futures that have ended. Wait for one, but not for long if a chunk may send reports."""
+        futures = []
+        with suppress(Empty):
+            futures.append(self._ended.get(timeout=self._poll if self._chunks else None))
+            while True:
+                futures.append(self._ended.get_nowait())
+        return futures
+
+    def _take(self, report: chunks.Report) -> Outcome | None:
+        """Return the outcome in a report, if it has one that is new."""
+        task = self._flying.get(report.key, {}).pop(report.number, None)
+        if task is None:
+            return None
+        if report.result is None:
+            self._singles.append(task)
+            return None
+        if isinstance(report.result, bytes):
+            self._sizer.record(report.seconds, len(task.x) + len(report.result))
+        return self._outcome(task, report.result)
+
+    def _retire(self, key: str) -> None:
+        self._futures.pop(key).release()
+        self._singles += self._flying.pop(key).values()
+        if key in self._chunks:
+            self._chunks.remove(key)
+            self._ended_chunks.append(key)
+            if len(self._ended_chunks) == 2 * _KEPT_EVENTS:
+                self._clear_events(self._ended_chunks[:_KEPT_EVENTS])
+                del self._ended_chunks[:_KEPT_EVENTS]
+
+    def _clear_events(self, keys: list[str]) -> None:
+        async def clear() -> None:  # On the client's own loop, which spares a change of thread for each.
+            for key in keys:
+                await distributed.Event(key, self._client).clear()
+
+        self._client.sync(clear)
 
     def _outcome(self, task: Task, result: Any) -> Outcome | None:
         """Return how a task ended, or nothing if it is to be sent again."""
@@ -197,9 +306,11 @@ class ClusterPool:
     def _call_off(self) -> None:
         if self._client.status == "running" and not sys.is_finalizing():
             with suppress(Exception):  # The cluster may be why the batch ends.
-                if self._flying:
-                    self._client.cancel(list(self._flying))
+                self._reports.close()
+                if self._futures:
+                    self._client.cancel(list(self._futures.values()))
                 self._client.run(remote.finish, self._key, on_error="ignore", callback_timeout=_CONNECT_SECONDS)
+                self._clear_events([*self._ended_chunks, *self._chunks])
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:

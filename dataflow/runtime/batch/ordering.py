@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Protocol
 from dataflow.errors import CodecError
 from dataflow.runtime.batch.runner import Batch, Outcome
 
-# How many results may wait behind a slow one, for each run that the pool holds, before no more are started.
-_BACKLOG = 32
+# How many results may wait behind a slow one, for each run that a pool holds at the least.
+BACKLOG = 32
 
 
 class Task(NamedTuple):
@@ -22,6 +22,9 @@ class Task(NamedTuple):
 class Pool(Protocol):
     def room(self) -> int:
         """Return how many tasks it should hold at once."""
+
+    def backlog(self) -> int:
+        """Return how many results may wait behind a slow one before no more runs are started."""
 
     def submit(self, task: Task) -> None:
         """Take a task, and a copy of its input as it is now."""
@@ -46,9 +49,9 @@ def in_order(
     exhausted, unreadable = False, None
     with closing(make_pool()) as pool:
         while not exhausted or given < taken:
-            room = pool.room()
+            room, backlog = pool.room(), pool.backlog()
             ended: list[tuple[int, Outcome]] = []
-            while not exhausted and taken - given - len(ready) < room and not (lazy and len(ready) > _BACKLOG * room):
+            while not exhausted and taken - given - len(ready) < room and not (lazy and len(ready) > backlog):
                 try:
                     x = next(source)
                 except Exception as error:

@@ -7,14 +7,16 @@ import pickle
 import socket
 import threading
 import traceback
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from time import monotonic
 from typing import NamedTuple
 
 import cloudpickle
 
 from dataflow.errors import DataflowError, RunError, StoreError
+from dataflow.runtime.batch.chunks import MOST_BYTES, Chunk, Report, claim, reporting
 from dataflow.runtime.batch.runner import Batch, Outcome, Runner
 from dataflow.store.addresses import error_text, scrub
 
@@ -23,7 +25,7 @@ _MOST_IDLE = 4
 
 _runners: dict[str, Runner] = {}
 _users: Counter[str] = Counter()
-_finished: set[str] = set()
+_finished: deque[str] = deque(maxlen=256)  # A task may start after its batch was called off.
 _lock = threading.Lock()
 
 
@@ -55,9 +57,44 @@ def vet(parcel: Parcel) -> Refusal | None:
     return None
 
 
-def perform(task: tuple[str, bytes], parcel: Parcel) -> bytes | Refusal:
+def perform(task: bytes, parcel: Parcel) -> list[Report] | None:
+    """Run the inputs of a task, and return the reports that have not gone ahead, or `None` if it can send none."""
+    chunk = Chunk(*pickle.loads(task))
+    if len(chunk.unstarted) == 1:  # Its one report is the task's result, and Dask may repeat it.
+        return _in_turn(chunk, parcel)
+    try:
+        if not claim(chunk):
+            return []
+    except Exception:  # The worker cannot be a client of its scheduler: under TLS, it may have no such certificate.
+        return None
+    with reporting(chunk, parcel.key):
+        return _in_turn(chunk, parcel)
+
+
+def finish(key: str) -> None:
+    """Stop the runs of a batch, and let go of it once they have ended."""
+    with _lock:
+        _finished.append(key)
+        if key in _runners:
+            _runners[key].stop()
+        _tidy()
+
+
+def _in_turn(chunk: Chunk, parcel: Parcel) -> list[Report]:
+    for number, run_id, data in chunk.take():
+        if parcel.key in _finished:
+            break
+        began = monotonic()
+        result = _result(run_id, data, parcel)
+        report = Report(chunk.key, number, result, monotonic() - began)
+        if not chunk.unstarted or isinstance(result, Refusal) or len(result) > MOST_BYTES:
+            return [*chunk.reports, report]
+        chunk.reports.append(report)
+    return chunk.reports.copy()
+
+
+def _result(run_id: str, data: bytes, parcel: Parcel) -> bytes | Refusal:
     """Return the pickled outcome of one input, with the traceback of its error."""
-    run_id, data = task
     try:
         with _runner(parcel) as runner:
             try:
@@ -70,15 +107,6 @@ def perform(task: tuple[str, bytes], parcel: Parcel) -> bytes | Refusal:
             return _pack(runner.batch, runner.run(run_id, x))
     except Exception as error:
         return _refusal(error)
-
-
-def finish(key: str) -> None:
-    """Stop the runs of a batch, and let go of it once they have ended."""
-    with _lock:
-        if key in _runners:
-            _runners[key].stop()
-            _finished.add(key)
-        _tidy()
 
 
 @contextmanager
@@ -99,8 +127,7 @@ def _runner(parcel: Parcel) -> Iterator[Runner]:
 
 def _tidy() -> None:
     idle = [key for key in _runners if not _users[key]]
-    for key in {*idle[:-_MOST_IDLE], *_finished.intersection(idle)}:
-        _finished.discard(key)
+    for key in {*idle[:-_MOST_IDLE], *(key for key in idle if key in _finished)}:
         del _users[key]
         _runners.pop(key).close()
 

@@ -8,7 +8,7 @@ from contextvars import Context, copy_context
 from queue import SimpleQueue
 
 from dataflow.runtime.batch.isolation import own_copy
-from dataflow.runtime.batch.ordering import Task
+from dataflow.runtime.batch.ordering import BACKLOG, Task
 from dataflow.runtime.batch.runner import Batch, Outcome, Runner
 
 
@@ -30,6 +30,9 @@ class ThreadPool:
 
     def room(self) -> int:
         return 2 * self._workers  # No worker waits for the next input to be read.
+
+    def backlog(self) -> int:
+        return BACKLOG * self.room()
 
     def submit(self, task: Task) -> None:
         self._tasks.put((copy_context(), task._replace(x=own_copy(task.x))))
