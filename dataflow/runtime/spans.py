@@ -1,19 +1,27 @@
-"""The open spans of one traced run. Only `tracing` imports this, and only once a run is traced."""
+"""The open spans of one traced run. Only `tracing` imports this, and only once it is used."""
 
 from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from opentelemetry import context, trace
+from opentelemetry import baggage, context, trace
+from opentelemetry.baggage.propagation import W3CBaggagePropagator
+from opentelemetry.context import Context
+from opentelemetry.propagators.composite import CompositePropagator
 from opentelemetry.trace import Span, StatusCode, TracerProvider
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from dataflow.graph import Edge
+from dataflow.runtime import genai
 from dataflow.runtime.results import Run
 from dataflow.runtime.tokens import Branch, Token
 from dataflow.store.addresses import error_text, scrub
 
 _LONGEST_CONTENT = 16_384
+
+# Not the global propagator, which may be set to send nothing, or differently on a worker.
+PROPAGATOR = CompositePropagator([TraceContextTextMapPropagator(), W3CBaggagePropagator()])
+_CONTINUED = context.create_key("dataflow.continued")
 
 
 class _Pass(NamedTuple):
@@ -29,15 +37,15 @@ class Spans:
         self._tracer = trace.get_tracer("dataflow", tracer_provider=provider)
         self._contents = contents
         self._passes: dict[Branch, list[_Pass]] = {}
-        self._calls: dict[Branch, tuple[Span, Any]] = {}
+        self._calls: dict[Branch, tuple[Span, Any, bool]] = {}  # With what to detach, and whether it is an agent's.
         self._common = {"dataflow.run.id": root.run.id}
-        is_nested = trace.get_current_span().get_span_context().is_valid
-        parent = None if is_nested or not remote else TraceContextTextMapPropagator().extract(remote)
+        parent = _continued(remote)
         name = root.run.graph.name
         attributes = {**self._common, "dataflow.kind": "run", "dataflow.pipeline": name}
+        attributes.update(genai.workflow_attributes(name))
         self._run = self._tracer.start_span(f"run {name}", parent, attributes=attributes)
-        self._show(self._run, "dataflow.input", root.value)
-        self._attached = context.attach(trace.set_span_in_context(self._run))
+        self._show(self._run, "input", root.value, as_message=True)
+        self._attached = context.attach(trace.set_span_in_context(self._run, parent))
         for token in root.family():
             if token.fan is not None:  # Resumed inside a fork, whose passes its branches share.
                 self.follow(token)
@@ -73,16 +81,17 @@ class Spans:
         attributes: dict[str, Any] = {"dataflow.node": node.label, "dataflow.node.id": node.id}
         if node.loop is not None:
             attributes.update({"dataflow.loop": node.loop, "dataflow.iteration": token.counters[node.loop]})
-        span = self._start(node.label, "operator", token.branch, attributes)
-        self._show(span, "dataflow.input", token.value)
-        self._calls[token.branch] = span, context.attach(trace.set_span_in_context(span))
+        agent = genai.operator_attributes(getattr(node.action, "func", None), node.label)
+        span = self._start(node.label, "operator", token.branch, attributes | agent)
+        self._show(span, "input", token.value, as_message=bool(agent))
+        self._calls[token.branch] = span, context.attach(trace.set_span_in_context(span)), bool(agent)
 
     def end_call(self, token: Token, error: BaseException | None) -> None:
         if token.branch in self._calls:
-            span, attached = self._calls.pop(token.branch)
+            span, attached, is_agent = self._calls.pop(token.branch)
             context.detach(attached)
             if error is None:
-                self._show(span, "dataflow.output", token.value)
+                self._show(span, "output", token.value, as_message=is_agent)
             self._end(span, error)
 
     def retry(self, token: Token, error: Exception) -> None:
@@ -101,7 +110,7 @@ class Spans:
         context.detach(self._attached)
         self._run.set_attributes({"dataflow.status": run.status, "dataflow.cost": run.cost})
         if run.status == "done":
-            self._show(self._run, "dataflow.output", run.value)
+            self._show(self._run, "output", run.value, as_message=True)
         self._end(self._run, run.error)
 
     def _innermost(self, branch: Branch) -> Span:
@@ -131,10 +140,27 @@ class Spans:
             span.set_status(StatusCode.ERROR, error_text(error)[:_LONGEST_CONTENT] if self._contents else kind)
         span.end()
 
-    def _show(self, span: Span, name: str, value: Any) -> None:
+    def _show(self, span: Span, direction: str, value: Any, *, as_message: bool) -> None:
         if self._contents and span.is_recording():
             try:
                 text = value if isinstance(value, str) else repr(value)
             except Exception:
                 text = f"<{type(value).__qualname__}>"
-            span.set_attribute(name, scrub(text)[:_LONGEST_CONTENT])
+            text = scrub(text)[:_LONGEST_CONTENT]
+            span.set_attribute(f"dataflow.{direction}", text)
+            if as_message and isinstance(value, str):
+                span.set_attributes(genai.message_attributes(direction, text))
+
+
+def _continued(remote: dict[str, str]) -> Context:
+    """Return the current context, with the span and the baggage that came from another process where it lacks them."""
+    here = context.get_current()
+    if not remote:
+        return here
+    sent = PROPAGATOR.extract(remote, Context())
+    if not trace.get_current_span(here).get_span_context().is_valid:
+        here = trace.set_span_in_context(trace.get_current_span(sent), here)
+    if not context.get_value(_CONTINUED, here):  # Or a run inside an operator would get back what that removed.
+        for name, value in {**baggage.get_all(sent), **baggage.get_all(here)}.items():
+            here = baggage.set_baggage(name, value, here)
+    return context.set_value(_CONTINUED, True, here)

@@ -33,11 +33,11 @@ class Tracing(Observer):
         self._remote_parent: dict[str, str] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        """The copy that a worker gets puts its runs under the span that was current here."""
-        from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+        """The copy that a worker gets puts its runs under the span, and with the baggage, that was current here."""
+        from dataflow.runtime.spans import PROPAGATOR
 
         carrier = dict(self._remote_parent)
-        TraceContextTextMapPropagator().inject(carrier)
+        PROPAGATOR.inject(carrier)
         return {**vars(self), "_remote_parent": carrier}
 
     def began(self, root: Token) -> None:

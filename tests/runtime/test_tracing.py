@@ -1,10 +1,13 @@
+import json
 import pickle
 import subprocess
 import sys
 import threading
+from contextlib import contextmanager
+from functools import partial
 
 import pytest
-from opentelemetry import trace
+from opentelemetry import baggage, context, trace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
@@ -29,6 +32,13 @@ class Traces:
 
         return sorted(map(path, spans.values()))
 
+    def gen_ai(self):
+        """The attributes of each span that are of that family, less the prefix, in the order that spans ended."""
+        return [
+            {key.removeprefix("gen_ai."): value for key, value in span.attributes.items() if key.startswith("gen_ai.")}
+            for span in self.exporter.get_finished_spans()
+        ]
+
     def text(self):
         return "".join(span.to_json() for span in self.exporter.get_finished_spans())
 
@@ -40,6 +50,27 @@ def traces():
 
 def work(x):
     return x
+
+
+class Agent:
+    def __call__(self, x):
+        return x + "!"
+
+
+class Critic(Agent):
+    name = "Ada"
+
+    def reply(self, x):
+        return x
+
+
+@contextmanager
+def carrying(carried):
+    attached = context.attach(carried)
+    try:
+        yield
+    finally:
+        context.detach(attached)
 
 
 def test_spans_nest_as_run_pass_operator_and_the_operators_own(traces, run):
@@ -78,6 +109,46 @@ def test_each_attempt_has_its_spans_and_contents_are_left_out(traces, run):
 def test_contents_are_shown_when_asked_for_less_passwords(traces):
     df.run(work, {"text": "hello", "db": "redis://u:hunter2@h"}, observers=[df.Tracing(traces.provider, contents=True)])
     assert "hello" in traces.text() and "hunter2" not in traces.text()
+
+
+def test_a_run_is_a_workflow_and_only_an_agents_call_is_an_agents(traces, run):
+    operators = [work, Agent(), Critic(), partial(Critic().reply)]
+    run(df.ForLoopPipeline(operators, 1, name="review"), "private", observers=traces.observers)
+    agents = [{"operation.name": "invoke_agent", "agent.name": name} for name in ("Agent", "Ada", "Ada")]
+    workflow = {"operation.name": "invoke_workflow", "workflow.name": "review", "agent.name": "review"}
+    assert traces.gen_ai() == [{}, *agents, {}, workflow]
+
+
+def test_texts_are_messages_when_contents_are_asked_for(traces):
+    df.run(df.SequentialPipeline([Agent(), len]), "hi", observers=[df.Tracing(traces.provider, contents=True)])
+    agent, plain, workflow = traces.gen_ai()
+    assert json.loads(agent["input.messages"]) == [{"role": "user", "parts": [{"type": "text", "content": "hi"}]}]
+    assert json.loads(agent["output.messages"]) == [
+        {"role": "assistant", "parts": [{"type": "text", "content": "hi!"}], "finish_reason": "stop"}
+    ]
+    assert workflow["input.messages"] == agent["input.messages"] and "output.messages" not in workflow
+    assert plain == {}
+
+
+@pytest.mark.parametrize("awaits", [False, True])
+def test_baggage_reaches_the_branches_of_a_local_batch(traces, awaits):
+    pipeline = df.MapPipeline(lambda _: baggage.get_baggage("tenant"), range)
+    with carrying(baggage.set_baggage("tenant", "acme")):
+        runs = df.run_many(pipeline, [2, 2], awaits=awaits, observers=traces.observers)
+    assert [run.value for run in runs] == [["acme", "acme"]] * 2
+
+
+def test_shipped_baggage_gives_way_to_an_operators_own(run):
+    with carrying(baggage.set_baggage("user", "ada", baggage.set_baggage("tenant", "acme"))):
+        observers = [pickle.loads(pickle.dumps(df.Tracing()))]
+
+    def outer(_):
+        with carrying(baggage.set_baggage("tenant", "other", baggage.remove_baggage("user"))):
+            inner = df.run(lambda _: dict(baggage.get_all()), observers=observers).value
+        return dict(baggage.get_all()), inner
+
+    assert run(outer, observers=observers).value == ({"user": "ada", "tenant": "acme"}, {"tenant": "other"})
+    assert not baggage.get_all()
 
 
 def test_one_observer_serves_a_batch_and_runs_within_runs(traces):
