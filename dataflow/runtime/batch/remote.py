@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import multiprocessing
 import os
 import pickle
 import socket
@@ -9,7 +10,7 @@ import threading
 import traceback
 from collections import Counter, deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from time import monotonic
 from typing import NamedTuple
 
@@ -27,6 +28,7 @@ _runners: dict[str, Runner] = {}
 _users: Counter[str] = Counter()
 _finished: deque[str] = deque(maxlen=256)  # A task may start after its batch was called off.
 _lock = threading.Lock()
+_between_runs = ExitStack()  # Undoes what holds only while some run is going.
 
 
 class Parcel(NamedTuple):
@@ -117,12 +119,27 @@ def _runner(parcel: Parcel) -> Iterator[Runner]:
             _require_file(batch, parcel)
             _runners[parcel.key] = Runner(batch)
         _users[parcel.key] += 1
+        _allow_children()
     try:
         yield _runners[parcel.key]
     finally:
         with _lock:
             _users[parcel.key] -= 1
+            if not _users.total():
+                _between_runs.close()
             _tidy()
+
+
+def _allow_children() -> None:
+    """Let operators start processes, as they may anywhere else.
+
+    `multiprocessing` forbids it by the flag that a daemon has of itself. The nanny has its own, and still ends the
+    worker when it exits. Other users' tasks get the flag back, since libraries such as joblib go by it.
+    """
+    process = multiprocessing.current_process()
+    if process.daemon:
+        process.daemon = False
+        _between_runs.callback(setattr, process, "daemon", True)
 
 
 def _tidy() -> None:

@@ -1,6 +1,7 @@
 """Batches on a real cluster of two worker processes."""
 
 import json
+import multiprocessing
 import os
 import signal
 import socket
@@ -9,10 +10,13 @@ import sys
 import threading
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 
 import psutil
 import pytest
+from opentelemetry import baggage, context, trace
+from opentelemetry.sdk.trace import TracerProvider
 
 import dataflow as df
 from tests.servers import PASSWORD, closed_port, local_cluster
@@ -73,6 +77,32 @@ def test_what_cannot_cross_fails_only_its_own_input(client):
     assert "in work" in str(runs[1].error.__cause__)
     for run, message in zip(runs[2:], ["Awkward: 1 and 2", "sent back", "input cannot be sent"], strict=True):
         assert message in str(run.error)
+
+
+@pytest.mark.parametrize("awaits", [False, True])
+def test_an_operator_may_start_processes_and_the_worker_stays_a_daemon(client, awaits):
+    def work(x):
+        with ProcessPoolExecutor(1) as pool:
+            return pool.submit(os.getppid).result() == os.getpid()
+
+    assert [run.error or run.value for run in df.run_many(work, range(3), client=client, awaits=awaits)] == [True] * 3
+    assert all(client.run(lambda: multiprocessing.current_process().daemon).values())
+
+
+@pytest.mark.parametrize("awaits", [False, True])
+def test_the_callers_trace_and_baggage_reach_operators_and_no_later_batch(client, awaits):
+    def look(_):
+        return trace.get_current_span().get_span_context().trace_id, dict(baggage.get_all())
+
+    client.run(lambda: trace.set_tracer_provider(TracerProvider(shutdown_on_exit=False)))
+    options = {"client": client, "awaits": awaits, "observers": [df.Tracing()]}
+    attached = context.attach(baggage.set_baggage("tenant", "a & b, ü=1"))
+    with TracerProvider(shutdown_on_exit=False).get_tracer("test").start_as_current_span("job") as job:
+        runs = df.run_many(look, range(8), **options)
+    context.detach(attached)
+    assert [run.value for run in runs] == [(job.context.trace_id, {"tenant": "a & b, ü=1"})] * 8
+    for run in df.run_many(look, range(8), **options):
+        assert run.value[0] != job.context.trace_id and run.value[1] == {}
 
 
 def test_a_paused_run_comes_back_and_resumes(client):
