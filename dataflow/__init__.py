@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from dataflow.api.drawing import draw
     from dataflow.api.running import aresume, arun, astream, resume, run, stream
     from dataflow.api.stored import delete_run, list_runs, load_run
+    from dataflow.flows.decorator import Flow, flow
     from dataflow.graph import Edge, Graph, Loop, Node, Position
     from dataflow.pipelines import (
         END,
@@ -61,7 +62,7 @@ if TYPE_CHECKING:
         whilelooppipeline,
     )
     from dataflow.render.diagram import Diagram
-    from dataflow.runtime import Budget, Context, Event, LoopResult, Run, Tracing, Visit, context
+    from dataflow.runtime import Args, Budget, Context, Event, LoopResult, Run, Tracing, Visit, ask, context, resource
     from dataflow.store import RunInfo
 else:  # A type checker that saw this would accept any name.
     # The names that do not come from `pipelines`, by their module.
@@ -72,9 +73,10 @@ else:  # A type checker that saw this would accept any name.
         "api.drawing": "draw",
         "api.running": "aresume arun astream resume run stream",
         "api.stored": "delete_run list_runs load_run",
+        "flows.decorator": "Flow flow",
         "graph": "Edge Graph Loop Node Position",
         "render.diagram": "Diagram",
-        "runtime": "Budget Context Event LoopResult Run Tracing Visit context",
+        "runtime": "Args Budget Context Event LoopResult Run Tracing Visit ask context resource",
         "store": "RunInfo",
     }
 
@@ -97,6 +99,7 @@ __version__ = "0.1.0"
 __all__ = [
     "END",
     "START",
+    "Args",
     "Ask",
     "AsyncError",
     "Budget",
@@ -111,6 +114,7 @@ __all__ = [
     "Event",
     "FileError",
     "Finding",
+    "Flow",
     "ForLoopPipeline",
     "Graph",
     "GraphError",
@@ -152,16 +156,19 @@ __all__ = [
     "WhileLoopPipeline",
     "aresume",
     "arun",
+    "ask",
     "astream",
     "check",
     "context",
     "delete_run",
     "draw",
+    "flow",
     "forlooppipeline",
     "ifelsepipeline",
     "list_runs",
     "load_run",
     "placeholder",
+    "resource",
     "resume",
     "run",
     "run_many",

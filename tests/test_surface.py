@@ -58,6 +58,11 @@ SIGNATURES = {
     "load_run": "pipeline, run_id, *, store, codec=None",
     "delete_run": "run_id, *, store",
     "context": "",
+    "flow": "func",
+    "ask": "question",
+    "resource": "factory, /, *args, **kwargs",
+    "Args": "*args, **kwargs",
+    "Flow.compile": "self",
     "check": "target, *, cache=True, max_calls=None",
     "draw": "target, *, run=None, direction='TB', legend=False, check=None, fold=True, name=None",
     "Budget": "steps=None, seconds=None, cost=None",
@@ -76,6 +81,7 @@ SIGNATURES = {
     "Report.to_dict": "self",
 }
 RESULTS = {
+    "Flow": "compile",
     "Graph": "name nodes edges loops start end to_networkx",
     "Node": "id kind label position loop",
     "Edge": "source target label back counters",

@@ -10,7 +10,7 @@ from time import monotonic
 import click
 
 from dataflow.runtime import Observer, Run
-from dataflow.runtime.program import OPERATE, Arc
+from dataflow.runtime.program import OPERATE, STATEMENT, Arc
 from dataflow.runtime.tokens import Branch, Token
 from dataflow.store.addresses import scrub
 
@@ -72,7 +72,7 @@ class Progress(Observer):
         if self._quiet:
             return
         line = self._at_work[token.branch] = position(token.at.node.label, token.loops(), token.branch)
-        if not self._live and token.at.op == OPERATE:
+        if not self._live and token.at.op in (OPERATE, STATEMENT):
             self._log(line)
 
     def left(self, token: Token, arc: Arc, seconds: float) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -48,7 +49,10 @@ class Piece(NamedTuple):
 class GraphBuilder:
     """Collects nodes, loops and edges. New nodes go into the loop that `self.loop` names."""
 
-    def __init__(self, name: str, position: Position | None = None) -> None:
+    def __init__(self, name: str, position: Position | None = None, *, prefix: str | None = None) -> None:
+        """Nodes are numbered, unless there is a `prefix`: then each has that and its `key` for its id."""
+        self._prefix = prefix
+        self._keys: Counter[str] = Counter()
         self.name = name
         self.position = position
         self.loop: str | None = None
@@ -59,7 +63,9 @@ class GraphBuilder:
         self._repeats: dict[str, int] = {}
         self.start = self.add(Kind.START, "start", position=position)
 
-    def add(self, kind: Kind, label: str, action: object = None, position: Position | None = None) -> str:
+    def add(
+        self, kind: Kind, label: str, action: object = None, position: Position | None = None, key: str = ""
+    ) -> str:
         """Add a node and return its id."""
         count = len(self.nodes)
         if count >= MAX_NODES:
@@ -68,6 +74,10 @@ class GraphBuilder:
                 "Repeat work with a loop rather than with copies of it."
             )
         node = f"n{count}"
+        if self._prefix is not None:
+            node = f"{self._prefix}/{key or f'({label})'}"
+            self._keys[node] += 1
+            node += f"#{self._keys[node]}" if self._keys[node] > 1 else ""
         self.nodes[node] = Node(node, kind, label, action, position, self.loop)
         return node
 

@@ -9,10 +9,10 @@ _OUTCOMES = {
     Kind.OPERATOR: {On.NEXT, On.RAISE},
     Kind.CONDITION: {On.TRUE, On.FALSE, On.RAISE},
     Kind.BREAK: {On.TRUE, On.FALSE},
-    Kind.SWITCH: {On.CASE, On.DEFAULT},
+    Kind.SWITCH: {On.CASE, On.DEFAULT, On.RAISE},
     Kind.FORK: {On.NEXT},
     Kind.JOIN: {On.NEXT},
-    Kind.ASK: {On.NEXT},
+    Kind.ASK: {On.NEXT, On.TRUE, On.FALSE, On.RAISE},
 }
 
 

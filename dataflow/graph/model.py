@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 CounterChange = Literal["reset", "step"]
 Exit = Literal["condition", "break", "max_loop"]
-Origin = Literal["pipeline", "while", "for", "recursion", "langgraph"]
+Origin = Literal["pipeline", "while", "for", "recursion", "langgraph", "flow"]
 
 NO_COUNTERS: Mapping[str, CounterChange] = MappingProxyType({})
 
@@ -62,8 +62,8 @@ class Position(NamedTuple):
 class Node(NamedTuple):
     """One thing to do or to decide.
 
-    `action` says what: one of `dataflow.graph.actions`, or of `dataflow.syntax.steps` in the graph of
-    a plain function. `loop` names the innermost loop that holds the node.
+    `action` says what: one of `dataflow.graph.actions`; in a flow, of `dataflow.graph.statements`; in a function that
+    was only read, of `dataflow.syntax.steps`. `loop` names the innermost loop that holds the node.
     """
 
     id: str

@@ -19,6 +19,14 @@ class Structured:
         """Return the graph that the base class's `__call__` traverses."""
         raise NotImplementedError
 
+    def _is_transparent(self) -> bool:
+        """Return whether a call does nothing but traverse that graph."""
+        raise NotImplementedError
+
+    async def _awaited(self, x: Any = None) -> Any:
+        """As a call, on an event loop."""
+        raise NotImplementedError
+
 
 class Terminal(Enum):
     """The two ends of a wiring."""

@@ -49,6 +49,14 @@ class PipelineBase(Structured):
         # An overriding `__call__` that defers to this one means the structure, not itself again.
         return compile_operator(self) if _is_transparent(self) else _compile(self, self._shape())
 
+    def _is_transparent(self) -> bool:
+        return _is_transparent(self)
+
+    async def _awaited(self, x: Any = None) -> Any:
+        from dataflow.runtime.async_engine import call
+
+        return await call(self._own_graph(), x)
+
     def _shape(self) -> Shape:
         raise PipelineTypeError(f"{self._place()} has no structure of its own: define its `__call__(self, x)`")
 

@@ -1,18 +1,35 @@
 """Traverse a graph. Start at `traversal`; `jobs` leads there from `p(x)`, `run` and `resume`.
 
 - Moving: `tokens` cross a `program`, and share a `run_state`. An `execution` calls the user's code for them;
-  `constructs` are steps, forks and asks.
+  `constructs` are steps, forks and asks, and `flows` runs statements. `calls` leads into another graph, and `recovery`
+  on from an error.
 - Waiting: `engines` and `async_engine`.
 - Watching: `observers`, which are the `journal` of a store, the `events` of `streams`, and `tracing` with its `spans`.
-- Going on later: `resuming`, on the same `structure` and with operators' `states`. `history` only reads.
+- Going on later: `resuming` from `dumps`, on the same `structure` and with operators' `states`. `history` only reads.
 """
 
 from dataflow.runtime.budget import Budget
-from dataflow.runtime.current import Context, context
+from dataflow.runtime.current import Context, context, resource
 from dataflow.runtime.events import Event
+from dataflow.runtime.flows.arguments import Args
+from dataflow.runtime.flows.asking import ask
 from dataflow.runtime.jobs import call
 from dataflow.runtime.observers import Observer
 from dataflow.runtime.results import LoopResult, Run, Visit
 from dataflow.runtime.tracing import Tracing
 
-__all__ = ["Budget", "Context", "Event", "LoopResult", "Observer", "Run", "Tracing", "Visit", "call", "context"]
+__all__ = [
+    "Args",
+    "Budget",
+    "Context",
+    "Event",
+    "LoopResult",
+    "Observer",
+    "Run",
+    "Tracing",
+    "Visit",
+    "ask",
+    "call",
+    "context",
+    "resource",
+]

@@ -19,12 +19,14 @@ from types import CoroutineType
 from typing import Any, Self, TypeVar
 
 from dataflow.errors import StepTimeoutError
+from dataflow.graph import Graph
 from dataflow.graph.actions import placeholder
-from dataflow.runtime.engines import Work, carrying
-from dataflow.runtime.jobs import Job, perform
+from dataflow.runtime.engines import Engine, SyncEngine, Work, carrying
+from dataflow.runtime.jobs import Job, finish_call, perform, start_call
 from dataflow.runtime.program import is_async
 from dataflow.runtime.results import Run
 from dataflow.runtime.tokens import Frame, Token
+from dataflow.runtime.traversal import traverse
 
 T = TypeVar("T")
 
@@ -45,7 +47,7 @@ _THREADS: dict[asyncio.AbstractEventLoop, _Threads] = {}
 class AsyncEngine:
     """See `Engine`. It serves one run, inside a `with`."""
 
-    is_async = True
+    is_async = blocks_others = True
     width = 1024
 
     def __init__(self) -> None:
@@ -53,6 +55,7 @@ class AsyncEngine:
         self.interruption: BaseException | None = None
         self._loop = asyncio.get_running_loop()
         self._cancellable: set[asyncio.Task[Any]] = set()
+        self._parts: set[Engine] = set()
 
     def __enter__(self) -> Self:
         self._threads = _THREADS[self._loop] = _THREADS.get(self._loop) or _Threads()
@@ -83,6 +86,22 @@ class AsyncEngine:
         await self._outlast(None)
         return result
 
+    async def step(self, token: Token, func: Callable[..., Awaitable[T]], args: Sequence[Any]) -> T:
+        result: T = await self.invoke(token, func, args)
+        return result
+
+    async def apart(self, work: Callable[[Engine], T]) -> T:
+        part = SyncEngine()
+        self._parts.add(part)
+        if self.stopping:
+            part.stop()
+        try:
+            return await self._in_thread(self._threads.calls, partial(work, part))
+        finally:
+            self._parts.remove(part)
+            if part.interruption is not None:
+                self.stop(part.interruption)
+
     async def block(self, func: Callable[[], T]) -> T:
         return await self._in_thread(self._threads.writes, func)
 
@@ -106,6 +125,8 @@ class AsyncEngine:
             self.stopping = True
             for task in self._cancellable:
                 task.cancel()
+            for part in self._parts:
+                part.stop()
 
     async def _await(self, awaitable: Awaitable[T]) -> T:
         """Await something that `stop` cancels."""
@@ -166,6 +187,14 @@ async def attempt(job: Job, engine: AsyncEngine | None = None) -> Run:
     """Do a job on the running event loop. A run that fails is returned; one that is refused or cancelled raises."""
     with engine or AsyncEngine() as entered:
         return await perform(job, entered)
+
+
+async def call(graph: Graph, x: Any = None) -> Any:
+    """Return the result of a graph on `x`: what `await p(x)` does in a flow that cannot pause."""
+    with AsyncEngine() as engine:
+        execution, root = start_call(graph, x, engine)
+        await traverse(execution, root)
+    return finish_call(execution, root)
 
 
 def _timed_out(step: Frame) -> StepTimeoutError:

@@ -41,8 +41,6 @@ async def perform(execution: Execution, token: Token, traverse: Traverse) -> Arc
 
 async def retry(execution: Execution, token: Token, error: Exception) -> bool:
     """Send a token back to the innermost step that will try again after `error`; return whether one will."""
-    if any(error is ours for ours in token.run.store_errors):
-        return False  # The operator did its work, and must not do it again.
     if isinstance(error, RunError):
         return False  # The run was started in the wrong way, which no attempt can mend.
     urgent = token.most_urgent()

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import reprlib
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from copy import copy
-from typing import Any
+from types import CoroutineType
+from typing import Any, ParamSpec, TypeVar
 
-from dataflow.errors import RunError
+from dataflow.errors import PipelineTypeError, RunError
 from dataflow.runtime.budget import require_amount
 from dataflow.runtime.execution import Execution
+from dataflow.runtime.flows.resources import Recipe
 from dataflow.runtime.names import ByLoop
 from dataflow.runtime.tokens import Token
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 CURRENT: ContextVar[tuple[Execution, Token]] = ContextVar("dataflow.token")
 
@@ -29,8 +35,7 @@ class Context:
     @property
     def i(self) -> int | None:
         """The finished passes of the innermost loop, from 0; `None` outside any loop."""
-        loop = self._token.at.node.loop
-        return None if loop is None else self._token.counters[loop]
+        return next(reversed(self._token.loops().values()), None)
 
     @property
     def loops(self) -> Mapping[str, int]:
@@ -63,6 +68,24 @@ class Context:
 
     def __repr__(self) -> str:
         return f"<Context of {self._token.at.node.label!r} in run {self.run_id!r}, loops {self.loops}>"
+
+
+def resource(factory: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    """Return `factory(*args, **kwargs)`. A stored flow keeps the call and not its result, and makes it on resume."""
+    if not callable(factory):
+        raise PipelineTypeError(
+            f"resource() takes what makes the object, and {reprlib.repr(factory)} cannot be called. "
+            "Write `resource(OpenAI)`, and not `resource(OpenAI())`."
+        )
+    made = factory(*args, **kwargs)
+    if isinstance(made, CoroutineType):
+        made.close()
+        raise PipelineTypeError(
+            "resource() takes a sync factory. Make the object with it, and connect when it is used."
+        )
+    if (current := CURRENT.get(None)) is not None:
+        current[1].run.resources.add(made, Recipe(factory, args, kwargs))
+    return made
 
 
 def context() -> Context:

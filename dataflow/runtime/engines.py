@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextvars import copy_context
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeVar
@@ -21,15 +21,25 @@ Work = Callable[[int], Coroutine[Any, Any, None]]
 
 
 class Engine(Protocol):
-    """`width` is how many branches of a fork run at once by default. `interruption` is what `stop` was given."""
+    """`width` is how many branches of a fork run at once by default. `interruption` is what `stop` was given.
+
+    An engine that `blocks_others` shares its thread with other work, which sync code must not hold up.
+    """
 
     is_async: bool
+    blocks_others: bool
     width: int
     stopping: bool
     interruption: BaseException | None
 
     async def invoke(self, token: Token, func: Callable[..., Any], args: Sequence[Any]) -> Any:
         """Return the result of a function of the user's."""
+
+    async def step(self, token: Token, func: Callable[..., Awaitable[T]], args: Sequence[Any]) -> T:
+        """Return the result of a coroutine of ours that runs a step of a flow."""
+
+    async def apart(self, work: Callable[[Engine], T]) -> T:
+        """Return the result of sync work, which is given an engine that stops when this one does."""
 
     async def block(self, func: Callable[[], T]) -> T:
         """Return the result of a function of ours that may wait for a disk. It is never cut short."""
@@ -50,7 +60,7 @@ class Engine(Protocol):
 class SyncEngine:
     """Calls functions where it stands, and gives each branch a thread. Its coroutines never suspend."""
 
-    is_async = False
+    is_async = blocks_others = False
     width = 64
 
     def __init__(self) -> None:
@@ -65,6 +75,12 @@ class SyncEngine:
         if type(result) is CoroutineType:
             refuse_coroutine(token.at.node, result)
         return result
+
+    async def step(self, token: Token, func: Callable[..., Awaitable[T]], args: Sequence[Any]) -> T:
+        return await func(*args)
+
+    async def apart(self, work: Callable[[Engine], T]) -> T:
+        return work(self)
 
     async def block(self, func: Callable[[], T]) -> T:
         return func()
@@ -110,6 +126,12 @@ class SyncEngine:
         self.stopping = True
         if self._stopped.acquire(blocking=False):
             self._awake.release()
+
+
+class InlineEngine(SyncEngine):
+    """For a direct call of an async flow: it awaits only what the flow's own statements do, on whatever loop."""
+
+    is_async = True
 
 
 def carrying(func: Callable[..., Any], args: Sequence[Any]) -> Any:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from dataflow.runtime.engines import Engine
 from dataflow.runtime.names import ByLoop
 from dataflow.runtime.observers import Observer
-from dataflow.runtime.program import OPERATE, Arc
+from dataflow.runtime.program import OPERATE, STATEMENT
 from dataflow.runtime.results import Run
 from dataflow.runtime.tokens import Branch, Token
 
@@ -41,7 +41,7 @@ def last_event(run: Run) -> Event:
 
 
 def _event(token: Token, kind: EventKind, value: Any) -> Event:
-    return Event(kind, token.at.node.label, ByLoop(token.loops()), token.branch, value, token.at.node.id)
+    return Event(kind, token.at.node.label, ByLoop(token.loops()), token.branch, value, token.at.id)
 
 
 class Feed(Observer):
@@ -56,6 +56,7 @@ class Feed(Observer):
         self._events: deque[Event] = deque()
         self._closed = False
         self._signal = Future[Any]
+        self._started: dict[Branch, Event] = {}
         self._uncommitted: dict[Branch, Event] = {}
         self._supply: Future[Event | None] | None = None
         self._demand: Future[None] | None = None
@@ -90,15 +91,17 @@ class Feed(Observer):
         await engine.wait(demand)
 
     def entered(self, token: Token) -> None:
-        if token.at.op == OPERATE:
-            self._put(_event(token, "start", token.value))
+        if token.at.op in (OPERATE, STATEMENT):
+            self._started[token.branch] = event = _event(token, "start", token.x)
+            self._put(event)
 
     def emitted(self, token: Token, value: Any) -> None:
         self._put(_event(token, "emit", value))
 
-    def left(self, token: Token, arc: Arc, seconds: float) -> None:
-        if token.at.op == OPERATE:
-            self._uncommitted[token.branch] = _event(token, "finish", token.value)
+    def returned(self, token: Token, error: BaseException | None) -> None:
+        start = self._started.pop(token.branch)
+        if error is None:
+            self._uncommitted[token.branch] = start._replace(kind="finish", value=token.x)
 
     def retried(self, token: Token, error: Exception) -> None:
         self._put(_event(token, "retry", error))

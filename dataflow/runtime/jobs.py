@@ -4,19 +4,25 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from dataflow.errors import PipelineTypeError, PipelineValueError, ResumeError, StoreError
 from dataflow.graph import Graph
+from dataflow.graph.callees import Callee, Compiled, callee_of
+from dataflow.graph.statements import Enter
 from dataflow.runtime.budget import Budget
-from dataflow.runtime.engines import Engine, SyncEngine, drive
+from dataflow.runtime.engines import Engine, InlineEngine, SyncEngine, drive
 from dataflow.runtime.execution import Execution
+from dataflow.runtime.flows.activation import activate, activate_on
 from dataflow.runtime.observers import Observer
+from dataflow.runtime.program import STATEMENT
 from dataflow.runtime.results import Run, add_note, summarise
-from dataflow.runtime.resuming import Bookmark, Missing, match_answers
+from dataflow.runtime.resuming import Bookmark, Missing, match_answers, require_locals
 from dataflow.runtime.run_state import RunState
+from dataflow.runtime.signals import Interrupt, reraise
 from dataflow.runtime.states import find_keepers
 from dataflow.runtime.tokens import Token
 from dataflow.runtime.traversal import traverse
@@ -58,14 +64,44 @@ class Job:
 
 def call(graph: Graph, x: Any = None) -> Any:
     """Return the result of a graph on `x`: what `p(x)` does."""
-    state = RunState(graph)
-    execution = Execution(state, SyncEngine(), bare=True)
-    state.program.refuse_async()
-    root = Token(state, state.program.stations[graph.start], x)
+    execution, root = start_call(graph, x, SyncEngine())
+    execution.run.program.refuse_async()
     drive(traverse(execution, root))
+    return finish_call(execution, root)
+
+
+def call_flow(flow: Compiled, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Return what a flow's function would: its result, or a coroutine."""
+    activation = activate(Callee(flow), args, kwargs)
+    activation.can_pause = False
+    if not activation.routine.is_async:
+        execution, root = start_call(flow._graph, activation, SyncEngine())
+        del activation  # What its locals hold is let go of when it returns.
+        drive(traverse(execution, root))
+        return finish_call(execution, root)
+
+    async def awaited() -> Any:
+        execution, root = start_call(flow._graph, activation, InlineEngine())
+        await traverse(execution, root)
+        return finish_call(execution, root)
+
+    coroutine: Any = awaited()
+    coroutine.__qualname__ = activation.function.__qualname__
+    return coroutine
+
+
+def start_call(graph: Graph, x: Any, engine: Engine) -> tuple[Execution, Token]:
+    state = RunState(graph)
+    return Execution(state, engine, bare=True), Token(state, state.program.stations[graph.start], x)
+
+
+def finish_call(execution: Execution, root: Token) -> Any:
     if (error := execution.engine.interruption or root.error) is not None:
-        add_note(root)
-        raise error
+        if root.at.op != STATEMENT:  # A flow's traceback says where.
+            add_note(root)
+        reraise(error)
+    if root.status == "stopped":  # The run around this call is being stopped.
+        raise Interrupt
     return root.value
 
 
@@ -77,7 +113,7 @@ def attempt(job: Job) -> Run:
 def checked(run: Run) -> Run:
     """Return a run, or raise its error."""
     if run.error is not None:
-        raise run.error
+        reraise(run.error)
     return run
 
 
@@ -105,15 +141,28 @@ async def perform(job: Job, engine: Engine) -> Run:
             await engine.block(journal.close)
     run.store = job.store
     if engine.interruption is not None:
-        raise engine.interruption
+        reraise(engine.interruption)
     return run
 
 
 async def _begin(job: Job, state: RunState, engine: Engine, journal: Journal | None) -> Token:
-    root = Token(state, state.program.stations[job.graph.start], job.x)
+    root = Token(state, state.program.stations[job.graph.start], _input(job.graph, job.x))
     if journal is not None:
         await engine.block(partial(journal.create, root))
     return root
+
+
+def _input(graph: Graph, x: Any) -> Any:
+    """Return a token's first value. To a flow that needs no argument, the default `x` is none."""
+    enter = graph.nodes[graph.start].action
+    if type(enter) is not Enter:
+        return x
+    callee = callee_of(enter.func)
+    assert callee is not None
+    if x is None:
+        with suppress(TypeError):
+            return activate(callee, (), {})
+    return activate_on(callee, x)
 
 
 async def _take_up(job: Job, state: RunState, engine: Engine, journal: Journal | None) -> Token:
@@ -127,6 +176,8 @@ async def _take_up(job: Job, state: RunState, engine: Engine, journal: Journal |
     if bookmark is None or bookmark.status == "done":
         root.status = "done"
         return root
+    for site in (site for token in root.family() for site in token.sites(token.floor)):
+        require_locals(site.at, site.value)
     answered = match_answers(root, job.answer, job.answers)
     if (
         job.earlier is not None
@@ -134,6 +185,11 @@ async def _take_up(job: Job, state: RunState, engine: Engine, journal: Journal |
         and answered[0][0].key() not in job.earlier.questions
     ):
         raise ResumeError(f"the question of this Run of {state.id!r} was answered already, and it now asks another")
+    if journal is not None:
+        await engine.block(partial(journal.load_states, state))
+        if bookmark.is_provisional:
+            root = journal.reload(state).open(state)
+            answered = match_answers(root, job.answer, job.answers)
     for token, answer in answered:
         token.asked[1:] = [answer]
     if journal is None:

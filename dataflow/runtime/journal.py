@@ -1,23 +1,25 @@
 """Commit a run to a store as it goes, and take it up again from there.
 
-A token is committed when it comes to rest having moved: before the next function of the user's, and when
+A token is committed when it comes to rest having moved: after a function of the user's, and when
 it halts. A failure commits no value, so what an operator left half done is never stored.
 """
 
 from __future__ import annotations
 
 import threading
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
-from dis import get_instructions
 from functools import partial
-from types import FunctionType
 from typing import Any
 
 from dataflow.errors import CodecError, StoreError
+from dataflow.runtime.dumps import called_graphs, dump
 from dataflow.runtime.engines import Engine
+from dataflow.runtime.flows.loading import Loader
+from dataflow.runtime.flows.saving import Postponed, Saver, explain
 from dataflow.runtime.observers import Observer
-from dataflow.runtime.program import COMPARE, CONSTRUCT, DECIDE, OPERATE, Arc, Station
+from dataflow.runtime.program import CONSTRUCT, DECIDE, INVOKE, OPERATE, SELECT, STATEMENT, Arc, Program
 from dataflow.runtime.results import Run
 from dataflow.runtime.resuming import Bookmark
 from dataflow.runtime.run_state import RunState
@@ -31,8 +33,23 @@ from dataflow.store.delta import diff
 from dataflow.store.forms import Codec
 from dataflow.store.log import RUN_VERSION, Entry, Header, Replay, Row, Trees, pack, replay
 
-# How the names begin of the instructions that neither call nor store.
-_LOOKING = tuple("LOAD_ BINARY_ UNARY_ COMPARE_ IS_ TO_BOOL POP_ JUMP_ COPY SWAP RESUME RETURN_ NOP NOT_TAKEN".split())
+# A flow's loop that calls nothing is committed after this many visits, so that they do not fill the memory.
+_LONGEST_TRAIL = 10_000
+
+
+class _Trail:
+    """What a token has done since its last commit.
+
+    Attributes:
+        is_due: A function of the user's has returned, which must not be called again.
+        has_worked: A step has ended. A guard's answer is not worth a wait for the disk: a power cut repeats it.
+        operator: The label of the last operator.
+    """
+
+    def __init__(self) -> None:
+        self.rows: list[Row] = []
+        self.is_due = self.has_worked = False
+        self.operator: str | None = None
 
 
 class Journal(Observer):
@@ -46,9 +63,11 @@ class Journal(Observer):
         self._keepers: dict[str, Keeper] = {}
         self._trees = Trees()
         self._states: dict[str, Tree] = {}
-        self._encoders: dict[Branch | str, Encoder] = {}
-        self._trails: dict[Branch, list[Row]] = {}
-        self._plain_tests: set[str] = set()
+        self._encoders: dict[str, Encoder] = {}
+        self._savers: dict[Branch, Saver] = {}
+        self._trails: defaultdict[Branch, _Trail] = defaultdict(_Trail)
+        self._called: set[str] = set()
+        self._stored: Replay
         self._lock = threading.Lock()
         self._sound = True
         self._fault: StoreError | None = None
@@ -57,8 +76,7 @@ class Journal(Observer):
         """Add a new run, unless its input cannot be stored."""
         run, graph = root.run, root.run.graph
         self._keepers = find_keepers(run.program)
-        header = Header(RUN_VERSION, *structure_of(graph), {node.id: node.label for node in graph.nodes.values()})
-        entry = self._entry(run, [root], self._keepers)
+        header, entry = _header(run.program), self._certain_entry(run, [root], self._keepers)
         store = open_store(self._place, create=True)
         self._closing.callback(store.close)
         self._lease = store.create(run.id, graph.name, pack(header), pack(entry))
@@ -72,32 +90,42 @@ class Journal(Observer):
         if store.info(run.id).status != "done":  # Anyone may read a finished run.
             self._lease = store.acquire(run.id)
             self._closing.callback(self._lease.release)
-        stored = replay(store, run.id)
-        self._trees, self._states = stored.trees, stored.states
+        self._stored = stored = replay(store, run.id)
+        self._trees, self._states, self._called = stored.trees, stored.states, set(stored.called)
         return bookmark_of(stored, run, self._codec)
 
-    def take_up(self, run: RunState, answered: list[Token]) -> None:
-        """Commit the answers, which also shuts out any earlier owner, and give operators their state back."""
+    def load_states(self, run: RunState) -> None:
+        """Give operators their state back."""
         self._keepers = find_keepers(run.program)
         states = {name: decode(tree, self._codec) for name, tree in self._states.items() if name in self._keepers}
         for name, state in states.items():
             self._keepers[name].load(state)
-        self._lease.append(pack(self._entry(run, answered, ())), status="running")
+
+    def reload(self, run: RunState) -> Bookmark:
+        """As `load`, with the resources made and with objects found where the operators' states have put them."""
+        return bookmark_of(self._stored, run, self._codec, runs_code=True)
+
+    def take_up(self, run: RunState, answered: list[Token]) -> None:
+        """Commit the answers, which also shuts out any earlier owner."""
+        self._lease.append(pack(self._certain_entry(run, answered, ())), status="running")
         self._sound = True
 
-    def began(self, root: Token) -> None:
-        # A budget halts tokens at operators, and where a run halts it is committed.
-        if root.run.budget is None:
-            self._plain_tests = {node for node, at in root.run.program.stations.items() if _only_compares(at)}
+    def returned(self, token: Token, error: BaseException | None) -> None:
+        trail = self._trails[token.branch]
+        # If no handler takes a step's exception, the run fails, and a resume must find it before that step.
+        trail.is_due, trail.has_worked = error is None, True
 
     def left(self, token: Token, arc: Arc, seconds: float) -> None:
-        self._note(token, arc.index, seconds)
+        trail, op = self._note(token, arc.index, seconds), token.at.op
+        trail.is_due |= op in (DECIDE, SELECT, CONSTRUCT)
+        trail.has_worked |= op == CONSTRUCT
+        trail.operator = token.at.node.label if op in (OPERATE, INVOKE) else trail.operator
 
     def failed(self, token: Token, error: BaseException, seconds: float) -> None:
         self._note(token, None, seconds)
 
     async def settle(self, token: Token, changed: bool, engine: Engine) -> None:
-        if changed or (token.branch in self._trails and not self._can_wait(token)):
+        if changed or self._is_time(token):
             try:
                 await engine.block(partial(self._commit, token, changed))
             except StoreError as error:
@@ -106,7 +134,7 @@ class Journal(Observer):
 
     def finish(self, run: Run) -> None:
         """Commit how the call ended."""
-        failures = [row for trail in self._trails.values() for row in trail if row[3] is None]
+        failures = [row for trail in self._trails.values() for row in trail.rows if row[3] is None]
         error = None if run.error is None else error_text(run.error)
         entry = Entry(visits=failures, cost=run.cost, outcome=(run.status, list(run.stopped_at), error))
         # A run that has an error reports that one; without this entry it is listed as interrupted.
@@ -119,35 +147,52 @@ class Journal(Observer):
             self._sound = False
             self._closing.close()
 
-    def _can_wait(self, token: Token) -> bool:
-        """Return whether all that the token did since its last commit is to pass tests that can be made again."""
-        tests = self._plain_tests
-        return token.at.op == OPERATE and all(row[0] in tests for row in self._trails[token.branch])
+    def _is_time(self, token: Token) -> bool:
+        """Return whether a token is to be committed now. Caps, and statements that call nothing, can be done again."""
+        trail = self._trails.get(token.branch)
+        if trail is None:
+            return False
+        is_before_a_call = token.at.op != STATEMENT or token.at.is_step
+        is_long = len(trail.rows) > _LONGEST_TRAIL
+        return trail.is_due or token.is_halting or is_long or (trail.has_worked and is_before_a_call)
 
-    def _note(self, token: Token, edge: int | None, seconds: float) -> None:
-        self._trails.setdefault(token.branch, []).append((token.at.node.id, token.loops(), token.branch, edge, seconds))
+    def _note(self, token: Token, edge: int | None, seconds: float) -> _Trail:
+        trail = self._trails[token.branch]
+        trail.rows.append((token.at.id, token.loops(), token.branch, edge, seconds))
+        return trail
 
     def _commit(self, token: Token, changed: bool) -> None:
-        trail = self._trails.get(token.branch, [])
-        visited = {row[0] for row in trail} | ({token.at.node.id} if changed else set())
-        stations = token.run.program.stations
-        # A guard's answer is not worth a wait for the disk: after a power cut it is asked again.
-        durable = changed or any(stations[node].op in (OPERATE, CONSTRUCT) for node in visited)
-        # While branches run, the operators of the others may be half way through a call.
-        keepers = [name for name, keeper in self._keepers.items() if not token.branch or keeper.nodes & visited]
+        trail = self._trails[token.branch]
+        keepers: Iterable[str] = self._keepers
+        if token.branch:  # While branches run, the operators of the others may be half way through a call.
+            visited = {row[0] for row in trail.rows} | ({token.at.id} if changed else set())
+            visited.update(site.at.id for site in token.sites()[:-1])
+            keepers = [name for name, keeper in self._keepers.items() if keeper.nodes & visited]
         with self._lock:
             if not self._sound:
                 # Whichever branch's error is reported, it must tell the cause.
                 raise self._fault or StoreError(f"run {token.run.id!r} stops, as a write was cut short. Resume it.")
-            entry = self._entry(token.run, [token], keepers)
-            entry.visits = trail
             try:
-                self._lease.append(pack(entry), durable=durable)
+                entry = self._entry(token.run, [token], keepers)
+            except Postponed as wait:
+                if token.asked or (token.is_halting and not wait.is_brief):
+                    raise wait.error from wait.error.__cause__
+                trail.is_due, token.is_unsaved = False, wait.is_brief
+                return
+            entry.visits, token.is_unsaved = trail.rows, False
+            try:
+                self._lease.append(pack(entry), durable=changed or trail.has_worked)
             except StoreError as error:
                 self._fault = error
                 raise
             self._sound = True
             self._trails.pop(token.branch, None)
+
+    def _certain_entry(self, run: RunState, tokens: list[Token], keepers: Iterable[str]) -> Entry:
+        try:
+            return self._entry(run, tokens, keepers)
+        except Postponed as wait:
+            raise wait.error from wait.error.__cause__
 
     def _entry(self, run: RunState, tokens: list[Token], keepers: Iterable[str]) -> Entry:
         """Return the entry for what changed. Until it is committed, the journal is ahead of the store."""
@@ -155,10 +200,14 @@ class Journal(Observer):
         states = {name: self._state_tree(name) for name in keepers}
         entry = Entry(cost=run.earlier_cost + run.cost)
         self._sound = False
+        for token in tokens:
+            called = called_graphs(token.sites(token.floor)) if token.site is not token.floor else {}
+            entry.called.update({digest: _header(called[digest]) for digest in called.keys() - self._called})
+            self._called.update(called)
         for branch, tree in trees:
             entry.moves.append((branch, diff(self._trees.base(branch), tree)))
             for closed in self._trees.move(branch, tree):
-                self._encoders.pop(closed, None)
+                self._savers.pop(closed, None)
                 self._trails.pop(closed, None)
         for name, tree in states.items():
             if name not in self._states or tree != self._states[name]:
@@ -166,18 +215,17 @@ class Journal(Observer):
                 self._states[name] = tree
         return entry
 
-    def _encoder(self, subject: Branch | str) -> Encoder:
-        if subject not in self._encoders:
-            self._encoders[subject] = Encoder(self._codec)
-        return self._encoders[subject]
-
     def _token_tree(self, token: Token) -> Tree:
+        if token.branch not in self._savers:
+            self._savers[token.branch] = Saver(self._codec)
+        dumped = dump(token)
         try:
-            return self._encoder(token.branch).encode(token.dump())
+            return self._savers[token.branch].encode(token, dumped)
         except Unstorable as problem:
-            trail, nodes = self._trails.get(token.branch, []), token.run.program.stations
-            makers = [nodes[row[0]].node.label for row in trail if nodes[row[0]].op == OPERATE]
-            problem.fault += f" It was there after {makers[-1]!r} ran." if makers else ""
+            if (error := explain(problem, token, dumped[0])) is not None:
+                raise error from problem.__cause__
+            maker = self._trails[token.branch].operator
+            problem.fault += f" It was there after {maker!r} ran." if maker else ""
             part, index = [index for index, _ in problem.trail[:2]] or (0, 0)
             raise problem.error(
                 ("x", "items(x)", ("the question", "the answer")[index > 0])[part], 2
@@ -190,21 +238,23 @@ class Journal(Observer):
         except Exception as error:
             raise CodecError(f"cannot store the state of {keeper.label!r}: state_dict() raised {error!r}") from error
         try:
-            return self._encoder(name).encode(state)
+            return self._encoders.setdefault(name, Encoder(self._codec)).encode(state)
         except Unstorable as problem:
             raise problem.error(f"{keeper.label}.state_dict()") from problem.__cause__
 
 
-def bookmark_of(stored: Replay, run: RunState, codec: Codec) -> Bookmark:
-    """Return where a stored run stands, with its values rebuilt."""
+def bookmark_of(stored: Replay, run: RunState, codec: Codec, *, runs_code: bool = False) -> Bookmark:
+    """Return where a stored run stands, with its values rebuilt. Only if it `runs_code` are resources made."""
     structure = Structure(stored.header.nodes, stored.header.edges)
     require_same(structure, run.graph, run.id)
-    dumps = {branch: decode(tree, codec) for branch, tree in stored.trees.items()}
-    return Bookmark(structure, dumps, stored.info.status, stored.cost, stored.edge_counts, stored.node_seconds)
+    called = {digest: Structure(header.nodes, header.edges) for digest, header in stored.called.items()}
+    loader = Loader(run, codec, called, runs_code=runs_code)
+    tallies = stored.cost, stored.edge_counts, stored.node_seconds
+    bookmark = Bookmark(structure, loader.dumps(stored.trees), called, stored.info.status, *tallies)
+    bookmark.is_provisional = loader.has_externals and not runs_code
+    return bookmark
 
 
-def _only_compares(station: Station) -> bool:
-    """Return whether a node is a cap, or a guard that calls and stores nothing: `lambda i, x: x["n"] < 8`."""
-    if station.op != DECIDE or type(station.func) is not FunctionType:
-        return station.op == COMPARE
-    return all(step.opname.startswith(_LOOKING) for step in get_instructions(station.func))
+def _header(program: Program) -> Header:
+    labels = {station.id: station.node.label for station in program.stations.values()}
+    return Header(RUN_VERSION, *structure_of(program.graph), labels)

@@ -33,6 +33,9 @@ class Observer:
     def emitted(self, token: Token, value: Any) -> None:
         """That function called `context().emit(value)`."""
 
+    def returned(self, token: Token, error: BaseException | None) -> None:
+        """A step has ended: with `error`, if that goes to a flow's handlers. The token may since have moved."""
+
     def left(self, token: Token, arc: Arc, seconds: float) -> None:
         """The token is leaving its node, entered or not, by `arc.edge`. Its counters have yet to change."""
 

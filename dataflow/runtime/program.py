@@ -10,9 +10,11 @@ from typing import Any
 from dataflow.errors import AsyncError, GraphError, PipelineValueError, RunError
 from dataflow.graph import Edge, Graph, Kind, Node, On
 from dataflow.graph.actions import Attempt, Call, Cap, Conclude, Fail, Merge, Question, Split, placeholder
+from dataflow.graph.callees import is_flow
+from dataflow.graph.statements import Enter, Statement
 
 # What a station does. The traversal tests these in order, so the commonest come first.
-OPERATE, DECIDE, COMPARE, SELECT, BEGIN, FINISH, CONSTRUCT = range(7)
+OPERATE, DECIDE, COMPARE, SELECT, BEGIN, FINISH, STATEMENT, INVOKE, CONSTRUCT = range(9)
 
 _CALLS = {Kind.OPERATOR: OPERATE, Kind.CONDITION: DECIDE, Kind.BREAK: DECIDE, Kind.SWITCH: SELECT}
 _CONSTRUCTS = (Attempt, Conclude, Split, Merge, Question, Fail)
@@ -21,13 +23,14 @@ _CONSTRUCTS = (Attempt, Conclude, Split, Merge, Question, Fail)
 class Arc:
     """An edge, and how often this run took it. `steps` is its counter, if all it does is to step one."""
 
-    __slots__ = ("changes", "edge", "index", "steps", "taken", "target")
+    __slots__ = ("changes", "edge", "index", "is_raising", "steps", "taken", "target")
 
     def __init__(self, index: int, edge: Edge, target: Station) -> None:
         self.index = index
         self.edge = edge
         self.target = target
         self.taken = 0
+        self.is_raising = edge.on is On.RAISE
         self.changes = bool(edge.counters or edge.leaves)
         self.steps = edge.repeats if len(edge.counters) == 1 and not edge.leaves else None
 
@@ -35,8 +38,8 @@ class Arc:
 class Station:
     """A node, and the seconds that this run spent in it.
 
-    `next` is the only arc, the one for true, or a switch's default; `other` is the one for false.
-    `onward` is a shortcut along `next`, where at most the counter `steps` changes on the way.
+    `next` is the only arc, the one for true, or a switch's default; `other` is the one for false, and `raises` leads
+    to a flow's handlers. `id` is the node's, made unique in the run. A station `is_step` if a budget counts it.
     """
 
     __slots__ = (
@@ -45,14 +48,16 @@ class Station:
         "cases",
         "counter",
         "func",
+        "id",
+        "is_step",
         "join",
         "next",
         "node",
-        "onward",
         "op",
         "other",
+        "program",
+        "raises",
         "seconds",
-        "steps",
     )
 
     func: Any
@@ -62,12 +67,13 @@ class Station:
     arcs: list[Arc]
     cases: dict[Any, Arc]
     join: Station
-    steps: str | None
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, program: Program) -> None:
         self.node = node
+        self.program = program
+        self.id = program.node_prefix + node.id
         self.seconds = 0.0
-        self.onward: Station | None = None
+        self.raises: Arc | None = None
         self.action: Any = node.action
         action = node.action
         if type(action) is Call:
@@ -75,6 +81,11 @@ class Station:
             self.func, self.counter = action
             if self.op == SELECT:
                 self.cases = {}
+            elif self.op == OPERATE and is_flow(self.func):
+                self.op = INVOKE
+        elif type(action) is Statement:
+            self.op = STATEMENT
+            self.cases = {}
         elif type(action) is Cap:
             self.op = COMPARE
             self.counter = action.counter
@@ -87,19 +98,24 @@ class Station:
             self.arcs = []
         else:
             raise GraphError(f"{describe(node)} has an action that cannot be run: {action!r}")
+        self.is_step = self.op == OPERATE or (type(action) is Statement and action.is_step)
 
 
 class Program:
-    """The stations and arcs of one graph. It is `plain` if it has no step, fork or ask."""
+    """The stations and arcs of one graph. It is `plain` if it has only operators and guards.
 
-    def __init__(self, graph: Graph) -> None:
+    The prefixes set the nodes and loops of a pipeline that a flow calls apart from those of other graphs in the run.
+    """
+
+    def __init__(self, graph: Graph, node_prefix: str = "", loop_prefix: str = "") -> None:
         if graph.context is not None:
             raise RunError(
                 f"the graph {graph.name!r} was read from a file, so it can be drawn and checked but not run. "
                 "Import the pipeline and run that."
             )
         self.graph = graph
-        self.stations = stations = {node.id: Station(node) for node in graph.nodes.values()}
+        self.node_prefix, self.loop_prefix = node_prefix, loop_prefix
+        self.stations = stations = {node.id: Station(node, self) for node in graph.nodes.values()}
         self.arcs: list[Arc] = []
         for index, edge in enumerate(graph.edges):
             arc, source = Arc(index, edge, stations[edge.target]), stations[edge.source]
@@ -108,25 +124,19 @@ class Program:
                 source.other = arc
             elif edge.on is On.CASE:
                 source.cases[edge.key] = arc
+            elif edge.on is On.RAISE:
+                source.raises = None if edge.target == graph.end else arc
             else:
                 source.next = arc
                 if source.op == CONSTRUCT:
                     source.arcs.append(arc)
         constructs = [station for station in stations.values() if station.op == CONSTRUCT]
-        self.plain = not constructs
+        self.plain = all(station.op < STATEMENT for station in stations.values())
         for station in constructs:
             if isinstance(station.action, Merge):
                 stations[station.action.opener].join = station
             elif isinstance(station.action, Conclude) and stations[station.action.opener].action.timeout is not None:
                 self._refuse_sync_work(stations[station.action.opener].node, station.node)
-
-    def straighten(self) -> None:
-        """Give operators and while guards their shortcuts, for a run that keeps no tallies."""
-        for station in self.stations.values():
-            if station.op == OPERATE and (station.next.steps is not None or not station.next.changes):
-                station.onward, station.steps = station.next.target, station.next.steps
-            elif station.op == DECIDE and station.counter is not None and not station.next.changes:
-                station.onward = station.next.target
 
     def functions(self) -> list[tuple[Node, Any]]:
         """Return every function of the user's that the graph can call, with its node."""
@@ -135,8 +145,8 @@ class Program:
             if station.op == CONSTRUCT:
                 fields = (part for part in station.action if callable(part) and not _is_exception(part))
                 found += [(station.node, func) for func in fields]
-            elif type(station.action) is Call:
-                found.append((station.node, station.func))
+            elif type(station.action) in (Call, Enter):
+                found.append((station.node, station.action.func))
         return found
 
     def looks_async(self) -> bool:
@@ -152,15 +162,25 @@ class Program:
         inside, seen = [opener.id], {opener.id, closer.id}
         for node in inside:
             station = self.stations[node]
-            if station.op == OPERATE and not can_time_out(station.func):
+            if station.op in (OPERATE, INVOKE) and not can_time_out(station.func):
                 raise timeout_error(f"Step {opener.label!r} ({opener.position})", station.node.label)
             fresh = {edge.target for edge in self.graph.outgoing[node]} - seen
             seen |= fresh
             inside += sorted(fresh)
 
 
+def statement_at(at: Station) -> Statement | None:
+    """Return the statement that a flow's token comes to next, unless the flow has none."""
+    action = at.next.target.action if type(at.action) is Enter else at.action
+    return action if type(action) is Statement else None
+
+
 def describe(node: Node) -> str:
     """Name a node for a message."""
+    if type(node.action) is Enter:
+        return f"the flow {node.action.routine.name!r} ({node.position})"
+    if type(node.action) is Statement:
+        return f"the statement {node.label!r} ({node.position})"
     return f"{node.kind} node {node.label!r}" + (f" ({node.position})" if node.position else "")
 
 

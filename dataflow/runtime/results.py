@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 from dataflow.runtime.names import ByLoop
 from dataflow.runtime.program import describe
 from dataflow.runtime.resuming import Bookmark
-from dataflow.runtime.tokens import Branch, Status, Token
+from dataflow.runtime.signals import Status
+from dataflow.runtime.tokens import Branch, Token, visible
 
 
 class LoopResult(NamedTuple):
@@ -26,7 +27,8 @@ class Visit(NamedTuple):
     """One step of a stored run: a token at a node.
 
     `counters` has the `i` of each open loop, by path. `edge` is the index in `graph.edges` of the edge
-    that the token left by, or `None` if the node raised.
+    that the token left by, or `None` if the node raised. The nodes of a flow or a pipeline that was called are not in
+    the run's graph: their `edge` is an index in their own.
     """
 
     node: str
@@ -41,7 +43,7 @@ class Run:
     """The outcome of `run` or `resume`. Its tallies cover the whole run, across resumes.
 
     Attributes:
-        value: The result; in an unfinished run, `x` as it stands.
+        value: The result; in an unfinished run, `x` as it stands, which in a flow is a dict of its live locals.
         loops: A `LoopResult` for every loop, by path or by bare name.
         questions: What each waiting `Ask` asks, by key.
         error: What a failed run raised.
@@ -92,7 +94,7 @@ def summarise(root: Token) -> Run:
     return Run(
         id=run.id,
         status="stopped" if interrupted else root.status,
-        value=root.value,
+        value=visible(*root.sites()[0][:2]),
         loops=ByLoop(loops),
         questions={token.key(): token.asked[0] for token in tokens if token.asked},
         error=None if interrupted else root.error,
@@ -131,4 +133,4 @@ def innermost(unfinished: Mapping[Branch, str]) -> list[str]:
 
 def _stopped_at(tokens: list[Token]) -> tuple[str, ...]:
     unfinished = [token for token in tokens if token.home is None or token.at is not token.home.join]
-    return tuple(innermost({token.branch: token.at.node.id for token in unfinished}))
+    return tuple(innermost({token.branch: token.sites()[0].at.node.id for token in unfinished}))

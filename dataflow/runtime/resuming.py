@@ -9,9 +9,12 @@ from enum import Enum
 from typing import Any
 
 from dataflow.errors import ResumeError
+from dataflow.runtime.dumps import Dump, Structures, called_graphs, dump, restore
+from dataflow.runtime.flows.activation import Activation
+from dataflow.runtime.program import Station, statement_at
 from dataflow.runtime.run_state import RunState
 from dataflow.runtime.structure import Structure, require_same, structure_of
-from dataflow.runtime.tokens import Branch, Dump, Token, restore
+from dataflow.runtime.tokens import Branch, Token
 
 
 class Missing(Enum):
@@ -22,23 +25,33 @@ class Missing(Enum):
 
 @dataclass
 class Bookmark:
-    """Where a run stands, and its tallies so far. A run from a batch also has its own operators' `states`."""
+    """Where a run stands, and its tallies so far. A run from a batch also has its own operators' `states`.
+
+    `called` has the structures of the graphs that it is inside. In one that `is_provisional`, resources are not made.
+    """
 
     structure: Structure
     dumps: Mapping[Branch, Dump]
+    called: Structures
     status: str
     cost: float
     edge_counts: Sequence[int]
     node_seconds: Mapping[str, float]
     taken: bool = False
     states: Mapping[str, Any] | None = None
+    is_provisional: bool = False
 
     @classmethod
     def of(cls, root: Token, status: str) -> Bookmark:
         run, program = root.run, root.run.program
         return cls(
             structure_of(run.graph),
-            {token.branch: token.dump() for token in root.family()},
+            {token.branch: dump(token) for token in root.family()},
+            {
+                digest: structure_of(called.graph)
+                for token in root.family()
+                for digest, called in called_graphs(token.sites(token.floor)).items()
+            },
             status,
             run.earlier_cost + run.cost,
             [arc.taken for arc in program.arcs],
@@ -53,11 +66,11 @@ class Bookmark:
             arc.taken = count
         for node, seconds in self.node_seconds.items():
             run.program.stations[node].seconds = seconds
-        root = restore(run, self.dumps)
+        root = restore(run, self.dumps, self.called)
         if self.status == "failed":
             # Its retries were used up, and whoever resumes it wants them afresh.
             for token in root.family():
-                for frame in token.frames:
+                for frame in (frame for site in token.sites() for frame in site.frames):
                     frame.failures = 0
         return root
 
@@ -70,6 +83,17 @@ class Bookmark:
 
 
 _TAKING = threading.Lock()
+
+
+def require_locals(at: Station, value: Any) -> None:
+    """Raise if a flow has been changed to read a local that its checkpoint does not have."""
+    statement = statement_at(at) if type(value) is Activation else None
+    if statement is not None and (missing := sorted(value.missing & statement.live)):
+        names = ", ".join(f"`{name}`" for name in missing)
+        raise ResumeError(
+            f"from {at.node.position} on, `{value.routine.name}` now reads {names}, "
+            "which the run does not hold. Resume with the code as it was, or start a new run."
+        )
 
 
 def match_answers(root: Token, answer: Any, answers: Mapping[str, Any] | None) -> list[tuple[Token, Any]]:

@@ -44,7 +44,7 @@ class Spans:
         attributes = {**self._common, "dataflow.kind": "run", "dataflow.pipeline": name}
         attributes.update(genai.workflow_attributes(name))
         self._run = self._tracer.start_span(f"run {name}", parent, attributes=attributes)
-        self._show(self._run, "input", root.value, as_message=True)
+        self._show(self._run, "input", root.x, as_message=True)
         self._attached = context.attach(trace.set_span_in_context(self._run, parent))
         for token in root.family():
             if token.fan is not None:  # Resumed inside a fork, whose passes its branches share.
@@ -52,13 +52,9 @@ class Spans:
 
     def follow(self, token: Token) -> None:
         """Make the open passes those that the token is in. A loop's test is before a pass, not in one."""
-        branch, loops = token.branch, token.run.graph.loops
+        branch = token.branch
         inherited = {each.loop for depth in range(len(branch)) for each in self._passes.get(branch[:depth], ())}
-        wanted = [
-            (loop, count)
-            for loop, count in token.loops().items()
-            if loop not in inherited and token.at.node.id not in loops[loop].tests
-        ]
+        wanted = [(loop, count) for loop, count in token.passes().items() if loop not in inherited]
         kept = 0
         for each, pair in zip(self._passes.get(branch, ()), wanted, strict=False):
             if each[:2] != pair:
@@ -78,12 +74,12 @@ class Spans:
 
     def start_call(self, token: Token) -> None:
         node = token.at.node
-        attributes: dict[str, Any] = {"dataflow.node": node.label, "dataflow.node.id": node.id}
+        attributes: dict[str, Any] = {"dataflow.node": node.label, "dataflow.node.id": token.at.id}
         if node.loop is not None:
             attributes.update({"dataflow.loop": node.loop, "dataflow.iteration": token.counters[node.loop]})
         agent = genai.operator_attributes(getattr(node.action, "func", None), node.label)
         span = self._start(node.label, "operator", token.branch, attributes | agent)
-        self._show(span, "input", token.value, as_message=bool(agent))
+        self._show(span, "input", token.x, as_message=bool(agent))
         self._calls[token.branch] = span, context.attach(trace.set_span_in_context(span)), bool(agent)
 
     def end_call(self, token: Token, error: BaseException | None) -> None:
@@ -91,7 +87,7 @@ class Spans:
             span, attached, is_agent = self._calls.pop(token.branch)
             context.detach(attached)
             if error is None:
-                self._show(span, "output", token.value, as_message=is_agent)
+                self._show(span, "output", token.x, as_message=is_agent)
             self._end(span, error)
 
     def retry(self, token: Token, error: Exception) -> None:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
-from types import MethodType
+from types import MethodType, ModuleType
 from typing import Any, NamedTuple
 
+from dataflow.graph.callees import Compiled, callee_of
+from dataflow.runtime.flows.addresses import Surroundings, spelled
 from dataflow.runtime.program import Program
 
 
@@ -24,18 +26,36 @@ def find_keepers(program: Program) -> dict[str, Keeper]:
     by_owner: dict[int, Keeper] = {}
     keepers: dict[str, Keeper] = {}
     for node, func in program.functions():
-        while isinstance(func, partial):
-            func = func.func
-        owner = func.__self__ if isinstance(func, MethodType) else func
-        if id(owner) not in by_owner:
-            if (methods := state_methods(owner)) is None:
-                continue
-            name = node.id
-            while name in keepers:
-                name += "'"
-            by_owner[id(owner)] = keepers[name] = Keeper(node.label, *methods, set())
-        by_owner[id(owner)].nodes.add(node.id)
+        for path, owner in _owners(func, "", set()):
+            if id(owner) not in by_owner:
+                if (methods := state_methods(owner)) is None:
+                    continue
+                name = node.id + path
+                while name in keepers:
+                    name += "'"
+                by_owner[id(owner)] = keepers[name] = Keeper(path.strip("/") or node.label, *methods, set())
+            by_owner[id(owner)].nodes.add(node.id)
     return keepers
+
+
+def _owners(func: Any, path: str, seen: set[tuple[int, int]]) -> Iterator[tuple[str, Any]]:
+    """Yield a function's owner. A flow's operators are the objects that it names, in itself and in what it calls."""
+    callee = callee_of(func)
+    while isinstance(func, partial):
+        func = func.func
+    yield path, func.__self__ if isinstance(func, MethodType) else func
+    if callee is None or (key := (id(callee.target), id(callee.args[0] if callee.args else None))) in seen:
+        return
+    seen.add(key)
+    if isinstance(callee.target, Compiled):
+        around, last = Surroundings(callee), None
+        for address, found in around.mentioned(around.routine.paths):
+            is_method = isinstance(found, Compiled) and len(address) > 1 and not isinstance(last, type | ModuleType)
+            yield from _owners(MethodType(found, last) if is_method else found, f"{path}/{spelled(address)}", seen)
+            last = found
+    elif path:
+        for node, inner in Program(callee.target._own_graph()).functions():
+            yield from _owners(inner, f"{path}/{node.id}", seen)
 
 
 def state_methods(owner: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]] | None:

@@ -8,10 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from dataflow.errors import ResumeError
 from dataflow.graph import Graph, Kind, Node, On
 from dataflow.graph.actions import Attempt, Cap, Conclude, Split
+from dataflow.graph.statements import Enter, Statement
 
 
 class Structure(NamedTuple):
@@ -28,6 +30,18 @@ def structure_of(graph: Graph) -> Structure:
     )
 
 
+_DIGESTS: WeakKeyDictionary[Graph, str] = WeakKeyDictionary()
+
+
+def digest_of(graph: Graph) -> str:
+    """Return a short name for a graph's structure."""
+    if graph not in _DIGESTS:
+        from hashlib import sha256
+
+        _DIGESTS[graph] = sha256(ascii(tuple(structure_of(graph))).encode()).hexdigest()[:12]
+    return _DIGESTS[graph]
+
+
 def require_same(before: Structure, graph: Graph, run_id: str) -> None:
     """Raise `ResumeError`, with what differs, unless `graph` has the structure that the run began with."""
     now = structure_of(graph)
@@ -36,10 +50,13 @@ def require_same(before: Structure, graph: Graph, run_id: str) -> None:
     changes = _differences(_node_lines(before), _node_lines(now)) or _differences(_edge_lines(before), _edge_lines(now))
     if len(changes) > 10:
         changes[10:] = [f"and {len(changes) - 10} more"]
+    is_flow = type(graph.nodes[graph.start].action) is Enter
+    subject = f"the flow `{graph.name}`" if is_flow else "the pipeline"
+    free = "arguments, tests and helpers" if is_flow else "operator bodies, guards and caps"
     raise ResumeError(
-        f"the structure of the pipeline has changed since run {run_id!r} began:\n"
+        f"the structure of {subject} has changed since run {run_id!r} began:\n"
         + "".join(f"  {change}\n" for change in changes)
-        + "Resume with the structure as it was (operator bodies, guards and caps may differ), or start a new run."
+        + f"Resume with the structure as it was ({free} may differ), or start a new run."
     )
 
 
@@ -49,6 +66,8 @@ def _role_and_name(node: Node) -> tuple[str, str]:
             return "cap", counter
         case Attempt():
             return "step", node.label
+        case Statement():
+            return "statement", node.id
         case Conclude():
             return "end of step", ""
         case Split(items=items) if items is not None:

@@ -1,24 +1,24 @@
 """What travels along the edges. The tokens of a run are its complete position.
 
 There is one root token. A token that waits at a fork has a `Fan`, which holds a token for each branch
-that has started. `dump` and `restore` turn them into plain lists and back: that is what an unfinished
-`Run` holds, and what a store keeps.
+that has started. A token inside a flow or a pipeline that was called has a `Site` for each caller.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from math import inf
 from time import monotonic
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
+from dataflow.errors import StepTimeoutError
 from dataflow.graph import Edge
-from dataflow.runtime.program import Station
+from dataflow.runtime.flows.activation import Activation
+from dataflow.runtime.program import Program, Station, statement_at
 from dataflow.runtime.run_state import RunState
+from dataflow.runtime.signals import Status
 
-Status = Literal["done", "paused", "stopped", "failed"]
 Branch = tuple[int, ...]
-Dump = list[Any]
 
 
 class Frame:
@@ -50,16 +50,50 @@ class Fan:
         self.branches: dict[int, Token] = {}
 
 
+class Site(NamedTuple):
+    """A token's place in one graph. For a caller, that is the node that waits for the call to return.
+
+    `loops` has the open loops of this graph and of those that called it, and `outer` the most urgent step around it.
+    """
+
+    at: Station
+    value: Any
+    counters: dict[str, int]
+    frames: list[Frame]
+    outer: Frame | None
+    caller: Site | None
+    depth: int
+    loops: dict[str, int]
+
+    def key(self) -> str:
+        passes = [count for name, count in self.counters.items() if name in self.at.program.graph.loops]
+        key = place_key(self.at.node.id, passes)
+        is_midway = type(self.value) is Activation and self.value.suspensions
+        return f"{key}:c{self.value.suspensions}" if is_midway else key
+
+
+class Mark:
+    """Where a token stood before a step of a flow. If the step's `error` ends the run, a resume starts from there."""
+
+    __slots__ = ("error", "is_over", "undo")
+
+    def __init__(self) -> None:
+        self.error: BaseException | None = None
+        self.is_over = False
+        self.undo: list[Callable[[], None]] = []
+
+
 class Token:
     """A value and its counters, at a node.
 
     `ended` has the passes and the exit of each loop that the token has left. `asked` is empty, or holds
-    the question of the `Ask` that it waits at and then the answer. `home` is the fork that made a branch.
+    the question of the `Ask` that it waits at and then the answer. `home` is the fork that made a branch, and
+    `floor` the site that the fork was called from: the callers from there down are the parent's.
     """
 
     __slots__ = (
         *("asked", "at", "branch", "counters", "ended", "error", "fan", "frames"),
-        *("home", "outer", "run", "since", "status", "value"),
+        *("floor", "home", "is_halting", "is_unsaved", "mark", "outer", "run", "since", "site", "status", "value"),
     )
 
     def __init__(self, run: RunState, at: Station, value: Any) -> None:
@@ -77,6 +111,10 @@ class Token:
         self.status: Status = "stopped"
         self.error: BaseException | None = None
         self.since = 0.0
+        self.site: Site | None = None
+        self.floor: Site | None = None
+        self.mark: Mark | None = None
+        self.is_halting = self.is_unsaved = False
 
     def spawn(self, index: int, value: Any) -> Token:
         """Return a new token for a branch of the fork that this one waits at."""
@@ -86,14 +124,69 @@ class Token:
         child.branch = (*self.branch, index)
         child.home = self.at
         child.outer = self.most_urgent()
+        child.site = child.floor = self.site
         return child
+
+    @property
+    def depth(self) -> int:
+        """How many calls are open."""
+        return 0 if self.site is None else self.site.depth + 1
+
+    @property
+    def x(self) -> Any:
+        """The value as a user sees it: in a flow, the live locals by name."""
+        return visible(self.at, self.value)
+
+    def here(self) -> Site:
+        return Site(self.at, self.value, self.counters, self.frames, self.outer, self.site, self.depth, self.loops())
+
+    def sites(self, floor: Site | None = None) -> list[Site]:
+        """Return the token's place in each graph, outermost first, less those from `floor` down."""
+        found = [self.here()]
+        while (caller := found[-1].caller) is not floor and caller is not None:
+            found.append(caller)
+        return found[::-1]
+
+    def push(self, program: Program, value: Any) -> None:
+        """Go to the start of a graph that the node calls."""
+        self.site, self.outer = self.here(), self.most_urgent()
+        self.at, self.value, self.counters, self.frames = program.stations[program.graph.start], value, {}, []
+
+    def pop(self) -> None:
+        """Go back to the node that called the graph. Loops that are still open end by an exception."""
+        site, program = self.site, self.at.program
+        assert site is not None
+        for name, count in self.counters.items():
+            if name in program.graph.loops:
+                self.ended[program.loop_prefix + name] = (count + 1, "break")
+        self.at, self.value, self.counters, self.frames, self.outer, self.site = site[:6]
+        self.counters, self.frames = dict(self.counters), list(self.frames)  # A `Mark` may yet put the site back.
+        self.fan, self.asked = None, []
+
+    def save(self) -> Callable[[], None]:
+        """Return what puts the token back where it is now."""
+        place = self.at, self.value, dict(self.counters), list(self.frames), self.outer, self.site
+        rest = dict(self.ended), self.fan, self.asked
+        restore_locals = self.value.save() if type(self.value) is Activation else None
+
+        def restore() -> None:
+            self.at, self.value, self.counters, self.frames, self.outer, self.site = place
+            self.ended, self.fan, self.asked = rest
+            if restore_locals is not None:
+                restore_locals()
+
+        return restore
+
+    def has_timed_out(self, error: BaseException) -> bool:
+        """Return whether an error is the timeout of a step around the token's graph."""
+        return isinstance(error, StepTimeoutError) and self.outer is not None and self.outer.deadline <= monotonic()
 
     def cross(self, edge: Edge) -> None:
         """Do to the counters what an edge says."""
-        counters = self.counters
+        counters, program = self.counters, self.at.program
         for name in edge.leaves:
-            in_a_pass = edge.source not in self.run.graph.loops[name].tests
-            self.ended[name] = (counters.pop(name) + in_a_pass, edge.exit)
+            in_a_pass = edge.source not in program.graph.loops[name].tests
+            self.ended[program.loop_prefix + name] = (counters.pop(name) + in_a_pass, edge.exit)
         for name, change in edge.counters.items():
             counters[name] = counters[name] + 1 if change == "step" else 0
 
@@ -106,12 +199,25 @@ class Token:
         return found
 
     def loops(self) -> dict[str, int]:
-        """Return the counter of each open loop, outermost first."""
-        loops = self.run.graph.loops
-        return {name: count for name, count in self.counters.items() if name in loops}
+        """Return the counter of each open loop, outermost first. In a recursion, a name means the innermost."""
+        loops, prefix = self.at.program.graph.loops, self.at.program.loop_prefix
+        own = {prefix + name: count for name, count in self.counters.items() if name in loops}
+        if self.site is None:
+            return own
+        return {name: count for name, count in self.site.loops.items() if name not in own} | own
+
+    def passes(self) -> dict[str, int]:
+        """Return the loops that the token is in a pass of. A loop's test is before a pass, not in one."""
+        program = self.at.program
+        tested = [program.loop_prefix + name for name in self.counters if self._is_at_test(name)]
+        return {name: count for name, count in self.loops().items() if name not in tested}
+
+    def _is_at_test(self, name: str) -> bool:
+        loop = self.at.program.graph.loops.get(name)
+        return loop is not None and self.at.node.id in loop.tests
 
     def key(self) -> str:
-        return visit_key(self.run.id, self.at.node.id, self.loops().values(), self.branch)
+        return visit_key(self.run.id, ">".join(site.key() for site in self.sites()), self.branch)
 
     def family(self) -> Iterator[Token]:
         """Yield this token and all its branches, each before its own, in branch order."""
@@ -122,39 +228,20 @@ class Token:
             if token.fan is not None:
                 stack += [branch for _, branch in sorted(token.fan.branches.items(), reverse=True)]
 
-    def dump(self) -> Dump:
-        """Return this token, less its branches, as plain lists.
 
-        The outermost `x` always comes first, so that a store finds it where it was a step ago.
-        """
-        values = [value for frame in self.frames for value in (frame.kept, frame.given)]
-        values.append(self.value)
-        frames = [[frame.opener.node.id, frame.counters, frame.failures] for frame in self.frames]
-        fan = None if self.fan is None else [self.fan.items]
-        # A token that is merging waits at its fork again, with every branch done.
-        node = self.at.action.opener if fan and self.at.node.kind == "join" else self.at.node.id
-        return [values, fan, self.asked, node, self.counters, self.ended, frames]
+def visible(at: Station, value: Any) -> Any:
+    if type(value) is not Activation:
+        return value
+    statement = statement_at(at)
+    return value.bound(value.live(statement) if statement else ())
 
 
-def visit_key(run_id: str, node: str, passes: Iterable[int], branch: Branch) -> str:
-    """Return a name for a visit. Without its back-edges the graph is acyclic, so no other has it."""
-    i, b = ".".join(map(str, passes)), ".".join(map(str, branch))
-    return f"{run_id}:{node}" + (i and f":i{i}") + (b and f":b{b}")
+def place_key(node: str, passes: Iterable[int]) -> str:
+    i = ".".join(map(str, passes))
+    return node + (i and f":i{i}")
 
 
-def restore(run: RunState, dumps: Mapping[Branch, Dump]) -> Token:
-    """Return the root of the tokens that were dumped."""
-    stations = run.program.stations
-    tokens: dict[Branch, Token] = {}
-    for branch in sorted(dumps):
-        values, fan, asked, node, counters, ended, frames = dumps[branch]
-        token = tokens[branch[:-1]].spawn(branch[-1], values[-1]) if branch else Token(run, stations[node], values[-1])
-        token.at = stations[node]
-        token.fan = None if fan is None else Fan(fan[0])
-        token.asked, token.counters, token.ended = list(asked), dict(counters), dict(ended)
-        token.frames = [
-            Frame(stations[opener], values[2 * depth], values[2 * depth + 1], dict(opened_with), failures)
-            for depth, (opener, opened_with, failures) in enumerate(frames)
-        ]
-        tokens[branch] = token
-    return tokens[()]
+def visit_key(run_id: str, place: str, branch: Branch) -> str:
+    """Return a name for a visit. Without its back-edges a graph is acyclic, so no other has it."""
+    b = ".".join(map(str, branch))
+    return f"{run_id}:{place}" + (b and f":b{b}")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from dataflow.errors import require_extra
 from dataflow.runtime.observers import Observer
-from dataflow.runtime.program import OPERATE, Arc
+from dataflow.runtime.program import OPERATE, STATEMENT, Arc
 from dataflow.runtime.results import Run
 from dataflow.runtime.tokens import Token
 
@@ -50,12 +50,14 @@ class Tracing(Observer):
     def entered(self, token: Token) -> None:
         spans = self._spans()
         spans.follow(token)
-        if token.at.op == OPERATE:
+        if token.at.op in (OPERATE, STATEMENT):
             spans.start_call(token)
+
+    def returned(self, token: Token, error: BaseException | None) -> None:
+        self._spans().end_call(token, error)
 
     def left(self, token: Token, arc: Arc, seconds: float) -> None:
         spans = self._spans()
-        spans.end_call(token, None)
         spans.follow(token)
         spans.cross(token.branch, arc.edge)
 

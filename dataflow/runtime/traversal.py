@@ -2,7 +2,7 @@
 
 It is a coroutine. An event loop drives it in an async run; in a sync run nothing that it awaits ever
 suspends, so one `send` runs it to the end. Unless the run is `watched` (by a budget, an observer or an
-event loop, or because it has steps, forks or asks), it calls operators and guards directly.
+event loop, or because it has more than operators and guards), it calls those directly.
 """
 
 from __future__ import annotations
@@ -13,41 +13,75 @@ from types import CoroutineType
 from typing import Any
 
 from dataflow.errors import RouteError
-from dataflow.runtime import constructs
+from dataflow.runtime import calls, constructs, recovery
 from dataflow.runtime.current import CURRENT
-from dataflow.runtime.engines import refuse_coroutine
+from dataflow.runtime.engines import Engine, drive, refuse_coroutine
 from dataflow.runtime.execution import Execution
-from dataflow.runtime.program import Arc, Station, describe
-from dataflow.runtime.signals import Carried, Halt
-from dataflow.runtime.tokens import Token
+from dataflow.runtime.flows import statements
+from dataflow.runtime.flows.activation import Activation
+from dataflow.runtime.flows.arguments import Args
+from dataflow.runtime.program import BEGIN, FINISH, INVOKE, STATEMENT, Arc, Station, describe
+from dataflow.runtime.signals import Carried, Halt, Interrupt
+from dataflow.runtime.tokens import Site, Token
+
+
+class _NeedsThread(Exception):
+    """An async run has come to a sync flow."""
 
 
 async def traverse(execution: Execution, token: Token) -> None:
     """Move a token as far as it goes. Its `status` and `error` then say why it went no further."""
-    outer = CURRENT.set((execution, token))
     token.error = None
+    try:
+        reason = await _travel(execution, token, token.floor)
+        if isinstance(reason, Halt):
+            await execution.halt(token)
+            token.status = reason.status
+            return
+    except BaseException as fault:
+        reason = fault
+    recovery.rewind(token, reason)
+    if isinstance(reason, Interrupt):
+        token.status = "stopped"
+        return
+    token.status, token.error = "failed", reason
+    if not isinstance(reason, Exception):
+        execution.engine.stop(reason)
+
+
+async def _travel(execution: Execution, token: Token, floor: Site | None) -> BaseException:
+    """Return why a token has halted, or the error that nothing above the caller `floor` has dealt with."""
+    outer = CURRENT.set((execution, token))
     try:
         while True:
             token.since = perf_counter()
-            reason = await _advance(execution, token)
+            reason = await _advance(execution, token, floor)
+            if type(reason) is _NeedsThread:
+                site = token.site
+                reason = await _in_a_thread(execution, token)
+                if isinstance(reason, Halt) and reason.status == "done" and site is not floor:
+                    continue
+            elif not isinstance(reason, Halt):
+                reason = reason.error if isinstance(reason, Carried) else reason
+                execution.failed(token, reason)
             if isinstance(reason, Halt):
-                await execution.settle(token)
-                token.status = reason.status
-                return
-            error = reason.error if isinstance(reason, Carried) else reason
-            execution.failed(token, error)
-            if not isinstance(error, Exception) or not await constructs.retry(execution, token, error):
-                break
-    except BaseException as fault:
-        error = fault
+                return reason
+            if (error := await recovery.recover(execution, token, reason, floor)) is not None:
+                return error
     finally:
         CURRENT.reset(outer)
-    token.status, token.error = "failed", error
-    if not isinstance(error, Exception):
-        execution.engine.stop(error)
 
 
-async def _advance(execution: Execution, token: Token) -> BaseException:
+async def _in_a_thread(execution: Execution, token: Token) -> BaseException:
+    """Run a sync flow to its end in one thread and one context, which its locks and connections count on."""
+
+    def work(engine: Engine) -> BaseException:
+        return drive(_travel(execution.on(engine), token, token.site))
+
+    return await execution.engine.apart(work)
+
+
+async def _advance(execution: Execution, token: Token, floor: Site | None) -> BaseException:
     """Follow edges until something is raised, and return that."""
     at, x, counters = token.at, token.value, token.counters
     watched, metered = execution.watched, execution.metered
@@ -55,27 +89,17 @@ async def _advance(execution: Execution, token: Token) -> BaseException:
     then = clock()
     try:
         while True:
-            # Only `p(x)` has shortcuts: the same moves as below, less the tests of what else is to be done.
-            while (onward := at.onward) is not None:
-                func = at.func
-                if at.counter is None:
-                    x = func(x)
-                    if kind_of(x) is coroutine:
-                        refuse_coroutine(at.node, x)
-                    if at.steps is not None:
-                        counters[at.steps] += 1
-                elif (answer := func(counters[at.counter], x)) is not True and _side(at, answer) is at.other:
-                    token.cross(at.other.edge)
-                    token.at = at = at.other.target
-                    continue
-                token.at = at = onward
             op = at.op
             # The codes of `program`, as literals: a global costs a tenth of a step.
             if op == 0:  # OPERATE
-                func = at.func
-                x = await execution.visit(token, x) if watched else func(x)
-                if kind_of(x) is coroutine:
-                    refuse_coroutine(at.node, x)
+                if watched:
+                    x = token.value = await execution.visit(token, x)
+                    execution.returned(token, None)
+                else:
+                    func = at.func
+                    x = func(x)
+                    if kind_of(x) is coroutine:
+                        refuse_coroutine(at.node, x)
                 arc = at.next
             elif op == 1:  # DECIDE
                 func, counter = at.func, at.counter
@@ -90,14 +114,15 @@ async def _advance(execution: Execution, token: Token) -> BaseException:
                 arc = at.next if counters[at.counter] < at.action.limit else at.other
             elif op == 3:  # SELECT
                 arc = _case(at, await execution.visit(token, x) if watched else at.func(x))
-            elif op == 4:  # BEGIN
-                arc = at.next
-            elif op == 5:  # FINISH
-                raise Halt("done")
             else:
                 token.value = x
-                arc = await constructs.perform(execution, token, traverse)
-                at, x = token.at, token.value
+                try:
+                    onward = await _perform(execution, token, floor)
+                finally:
+                    at, x, counters = token.at, token.value, token.counters
+                if onward is None:
+                    continue
+                arc = onward
 
             if metered:
                 if watched:
@@ -119,6 +144,41 @@ async def _advance(execution: Execution, token: Token) -> BaseException:
         if not watched:
             token.since = then
         return reason
+
+
+async def _perform(execution: Execution, token: Token, floor: Site | None) -> Arc | None:
+    """Do what a node that is no operator or guard says. With no arc to leave by, the token has been moved already."""
+    at = token.at
+    if at.op == STATEMENT:
+        if execution.engine.blocks_others and not _is_on_the_loop(token):
+            raise _NeedsThread
+        return await statements.perform(execution, token)
+    if at.op == BEGIN:
+        if type(token.value) is Activation and at.next.target.op == FINISH:
+            token.value = None  # A flow with nothing in it.
+        return at.next
+    if at.op == INVOKE:
+        calls.enter(execution, token, at.func, token.value if type(token.value) is Args else Args(token.value))
+        return None
+    if at.op != FINISH:
+        return await constructs.perform(execution, token, traverse)
+    if token.site is floor:
+        raise Halt("done")
+    result = token.value
+    token.pop()
+    if token.at.op == INVOKE:
+        token.value = result
+        return token.at.next
+    token.value.temporaries[token.value.point], token.value.callee = result, None
+    return None
+
+
+def _is_on_the_loop(token: Token) -> bool:
+    """Return whether the token is in an async flow, or in a sync one that such a flow has called itself."""
+    value, site = token.value, token.site
+    while not value.routine.is_async and site is not None and type(site.value) is Activation:
+        value, site = site.value, site.caller
+    return bool(value.routine.is_async)
 
 
 def _side(guard: Station, answer: Any) -> Arc:

@@ -50,7 +50,8 @@ class Externals(Protocol):
     It is asked about a value that has no form, and about any other whose id is `pinned`.
     """
 
-    pinned: Container[int]
+    @property
+    def pinned(self) -> Container[int]: ...
 
     def knows(self, value: Any) -> bool: ...
 

@@ -44,6 +44,7 @@ class Entry(msgspec.Struct, array_like=True, omit_defaults=True):
 
     Each of `moves` patches the token of a branch, and closes the branches below it; a branch's first
     patch is to its parent. `states` patches operators' states. The last entry of a call has an `outcome`.
+    `called` has by digest the graphs that tokens have gone into for the first time.
     """
 
     moves: list[tuple[Branch, Patch]] = []
@@ -51,6 +52,7 @@ class Entry(msgspec.Struct, array_like=True, omit_defaults=True):
     states: dict[str, Patch] = {}
     cost: float = 0.0
     outcome: tuple[str, list[str], str | None] | None = None
+    called: dict[str, Header] = {}
 
 
 class Trees(dict[Branch, Tree]):
@@ -88,6 +90,7 @@ class Replay(NamedTuple):
     cost: float
     stopped_at: list[str] | None
     error: str | None
+    called: dict[str, Header]
 
 
 pack = msgspec.msgpack.encode
@@ -101,23 +104,27 @@ def replay(store: Store, run_id: str) -> Replay:
     states: dict[str, Tree] = {}
     taken: Counter[int | None] = Counter()
     seconds: dict[str, float] = {}
+    called: dict[str, Header] = {}
     with _understanding(run_id):
         header, entries = _open(store, run_id)
         for entry in entries:
+            called.update(entry.called)
             for branch, patch in entry.moves:
                 trees.move(branch, apply(trees.base(branch), patch))
             for name, patch in entry.states.items():
                 states[name] = apply(states.get(name), patch)
             for node, _, _, edge, spent in entry.visits:
-                taken[edge] += 1
-                seconds[node] = seconds.get(node, 0.0) + spent
+                if node in header.nodes:
+                    taken[edge] += 1
+                    seconds[node] = seconds.get(node, 0.0) + spent
     status, stopped_at, error = entry.outcome or (info.status, None, None)
     if info.status not in ("running", "interrupted") and (entry.outcome is None or status != info.status):
         if store.info(run_id) == info:
             raise damaged(f"run {run_id!r}", "its last entries are missing")
         status = "running" if entry.outcome is None else status  # It was resumed after `info` was read.
     counts = tuple(taken[index] for index in range(len(header.edges)))
-    return Replay(info._replace(status=status), header, trees, states, counts, seconds, entry.cost, stopped_at, error)
+    info = info._replace(status=status)
+    return Replay(info, header, trees, states, counts, seconds, entry.cost, stopped_at, error, called)
 
 
 def visits(store: Store, run_id: str) -> list[Row]:

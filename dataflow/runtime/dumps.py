@@ -1,0 +1,93 @@
+"""Turn tokens into plain lists and back: that is what an unfinished `Run` holds, and what a store keeps.
+
+A dump is `[values, fan, asked, node, counters, ended, frames]`, for the outermost graph that the token has a place in.
+Inside a call, or where it asks in a flow, it goes on with `calls, key`: the `[node, counters, frames, digest]` of each
+graph that was called, and the key of the question. What was called is found again in its caller.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from dataflow.errors import ResumeError
+from dataflow.graph.callees import Callee, callee_of
+from dataflow.runtime.flows.activation import Activation
+from dataflow.runtime.program import STATEMENT, Program, Station, describe
+from dataflow.runtime.run_state import RunState
+from dataflow.runtime.structure import Structure, digest_of, require_same
+from dataflow.runtime.tokens import Branch, Fan, Frame, Site, Token
+
+Dump = list[Any]
+# The structures of the graphs that were called, by digest.
+Structures = Mapping[str, Structure]
+
+
+def dump(token: Token) -> Dump:
+    """Return a token, less its branches.
+
+    The outermost `x` always comes first, so that a store finds it where it was a step ago.
+    """
+    values: Dump = []
+    places: list[Dump] = []
+    sites = token.sites(token.floor)
+    for site in sites:
+        values += [value for frame in site.frames for value in (frame.kept, frame.given)]
+        values.append(site.value)
+        frames = [[frame.opener.node.id, frame.counters, frame.failures] for frame in site.frames]
+        places.append([site.at.node.id, site.counters, frames])
+    fan = None if token.fan is None else [token.fan.items]
+    if fan and token.at.node.kind == "join":  # A token that is merging waits at its fork again, with every branch done.
+        places[-1][0] = token.at.action.opener
+    (node, counters, frames), *calls = places
+    dumped = [values, fan, token.asked, node, counters, token.ended, frames]
+    if calls or (token.asked and (token.site is not None or token.at.op == STATEMENT)):
+        calls = [[*place, digest_of(site.at.program.graph)] for place, site in zip(calls, sites[1:], strict=True)]
+        dumped += [calls, token.key() if token.asked else None]
+    return dumped
+
+
+def restore(run: RunState, dumps: Mapping[Branch, Dump], structures: Structures) -> Token:
+    """Return the root of the tokens that were dumped."""
+    tokens: dict[Branch, Token] = {}
+    for branch in sorted(dumps):
+        values, fan, asked, node, counters, ended, frames, *rest = dumps[branch]
+        token = tokens[branch[:-1]].spawn(branch[-1], None) if branch else Token(run, run.program.stations[node], None)
+        left = iter(values)
+        places: list[Dump] = [[node, counters, frames, None], *(rest[0] if rest else ())]
+        for at, opened, steps, digest in places:
+            if digest is not None:
+                token.push(link(run, token.at, called_by(token.at, token.value), digest, structures), None)
+            stations = token.at.program.stations
+            token.frames = [Frame(stations[opener], next(left), next(left), dict(c), n) for opener, c, n in steps]
+            token.at, token.value, token.counters = stations[at], next(left), dict(opened)
+            if type(token.value) is Activation and token.site and type(token.site.value) is Activation:
+                token.value.inherited = token.site.value.handled
+        token.fan = None if fan is None else Fan(fan[0])
+        token.asked, token.ended = list(asked), dict(ended)
+        tokens[branch] = token
+    return tokens[()]
+
+
+def called_by(at: Station, value: Any) -> Callee:
+    """Return what a node that waits for a call has called."""
+    func = value.callee if at.op == STATEMENT else getattr(at.action, "func", None)
+    callee = callee_of(func)
+    if callee is None:
+        raise ResumeError(
+            f"the run stands inside a flow or a pipeline that {describe(at.node)} called, and that now calls {func!r}. "
+            "Resume with the code as it was, or start a new run."
+        )
+    return callee
+
+
+def link(run: RunState, at: Station, callee: Callee, digest: str, structures: Structures) -> Program:
+    """Return the program of a call that is open, which must have the structure that it had."""
+    program = run.link(callee, at)
+    require_same(structures[digest], program.graph, run.id)
+    return program
+
+
+def called_graphs(sites: list[Site]) -> dict[str, Program]:
+    """Return by digest the programs that a token's dump names."""
+    return {digest_of(site.at.program.graph): site.at.program for site in sites[1:]}

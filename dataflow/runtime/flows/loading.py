@@ -1,0 +1,293 @@
+"""Rebuild what `saving` described, by way of the code that a run is resumed with."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, partial, reduce
+from operator import or_
+from types import CellType, FunctionType, UnionType
+from typing import Any
+
+from dataflow.errors import CodecError, ResumeError
+from dataflow.graph.callees import Callee, Compiled, callee_of
+from dataflow.runtime.dumps import Dump, Structures, called_by, link
+from dataflow.runtime.flows.activation import Activation
+from dataflow.runtime.flows.addresses import MISSING, Address, Surroundings, spelled
+from dataflow.runtime.flows.asking import ask
+from dataflow.runtime.flows.blocks import Block, Cursor, Pending, iterator_of
+from dataflow.runtime.flows.closures import namesakes
+from dataflow.runtime.flows.resources import Recipe
+from dataflow.runtime.flows.saving import DEAD, RAISED, STORED
+from dataflow.runtime.program import Program, describe
+from dataflow.runtime.run_state import RunState
+from dataflow.runtime.tokens import Branch
+from dataflow.store import generics
+from dataflow.store.classes import loaded
+from dataflow.store.codec import Tree, decode
+from dataflow.store.forms import Codec
+
+_ITERATORS: dict[str, Callable[..., Any]] = {
+    **{maker.__name__: maker for maker in (reversed, enumerate, zip, map, filter)},
+    **{maker.__name__: maker for maker in (type(iter(deque([0]))), type(reversed(deque([0]))))},
+    "iter": lambda *given: iterator_of(*given) if len(given) == 1 else iter(*given),
+}
+# Where a dump's tree has its node, and its calls.
+_NODE, _CALLS = 4, 8
+
+
+class Unmade:
+    """Stands for what only the user's code can give, in a run that is only being read."""
+
+    def __init__(self, name: str, make: Callable[[], Any]) -> None:
+        self._name = name
+        self.make = cache(make)
+
+    def __repr__(self) -> str:
+        return f"<{self._name}>"
+
+
+@dataclass
+class _Call:
+    """One open call. Its parts are found as they are needed, by which time its callers' locals are loaded."""
+
+    node: str
+    digest: str | None = None
+    callee: Callee | None = None
+    program: Program | None = None
+    activation: Activation | None = None
+    cells: dict[str, CellType] | None = None
+
+
+class Loader:
+    """Decodes the tokens of one run. Only if it `runs_code` does it make resources, import, or read a property."""
+
+    def __init__(self, run: RunState, codec: Codec, structures: Structures, *, runs_code: bool = False) -> None:
+        self._run, self._codec, self._structures, self._runs_code = run, codec, structures, runs_code
+        self._calls: list[_Call] = []
+        self.has_externals = False
+
+    def dumps(self, trees: Mapping[Branch, Tree]) -> dict[Branch, Dump]:
+        stacks: dict[Branch, list[_Call]] = {}
+        found = {}
+        for branch, tree in sorted(trees.items()):
+            if branch:
+                *callers, forked = stacks[branch[:-1]]
+                first = _Call(
+                    tree[_NODE], forked.digest, forked.callee, self._program(len(callers), stacks[branch[:-1]])
+                )
+            else:
+                func = getattr(self._run.graph.nodes[self._run.graph.start].action, "func", None)
+                callers, first = [], _Call(tree[_NODE], None, callee_of(func), self._run.program)
+            places = decode(tree[_CALLS], {}) if len(tree) > _CALLS else []
+            self._calls = stacks[branch] = [*callers, first, *(_Call(node, digest) for node, *_, digest in places)]
+            found[branch] = decode(tree, self._codec, external=self._build)
+        return found
+
+    def _program(self, level: int, calls: Sequence[_Call] = ()) -> Program:
+        calls = calls or self._calls
+        call = calls[level]
+        if call.program is None:
+            caller = calls[level - 1]
+            at = self._program(level - 1, calls).stations[caller.node]
+            if caller.activation is not None and type(caller.activation.callee) is Unmade:
+                caller.activation.callee = caller.activation.callee.make()
+            call.callee = called_by(at, caller.activation)
+            assert call.digest is not None
+            call.program = link(self._run, at, call.callee, call.digest, self._structures)
+        return call.program
+
+    def _callee(self, level: int) -> Callee:
+        self._program(level)
+        callee = self._calls[level].callee
+        assert callee is not None
+        return callee
+
+    def _build(self, parts: list[Any]) -> Any:
+        self.has_externals = True
+        build = getattr(self, f"_load_{parts[0]}", None)
+        if build is None:
+            raise CodecError(f"the run holds a value of the kind {parts[0]!r}, which this dataflow lacks. Upgrade it.")
+        return build(*parts[1:])
+
+    def _load_locals(
+        self, level: int, values: dict[str, Any], states: str, blocks: list[Block], progress: list[Any] | None
+    ) -> Activation:
+        call = self._calls[level]
+        activation = call.activation = Activation(self._callee(level), call.cells)
+        call.cells = activation.cells
+        held = dict(zip(values, states, strict=True))
+        activation.assign({name: values[name] for name in activation.cells if held.get(name) == STORED})
+        activation.missing = {name for name in activation.cells if held.get(name, DEAD) == DEAD}
+        activation.blocks = blocks
+        at = self._program(level).stations[call.node]
+        if progress is not None:
+            shape, activation.point, activation.suspensions, activation.temporaries, activation.callee = progress
+            if shape != at.action.shape:
+                raise _changed(f"it stands in the middle of {describe(at.node)}, whose form has changed")
+        return activation
+
+    def _load_local(self, level: int, name: str) -> CellType:
+        call = self._calls[level]
+        call.cells = call.cells if call.cells is not None else {}
+        return call.cells.setdefault(name, CellType())
+
+    def _load_free(self, level: int, name: str) -> CellType:
+        function = Surroundings(self._callee(level)).function
+        if name not in function.__code__.co_freevars:
+            raise _changed(f"it holds a function that uses the variable `{name}` around `{function.__name__}`")
+        cell: CellType = function.__closure__[function.__code__.co_freevars.index(name)]
+        return cell
+
+    def _load_cell(self, *contents: Any) -> CellType:
+        return CellType(*contents)
+
+    def _load_pending(self, why: str, value: Any, name: str | None) -> Pending:
+        return Pending(why, value, name)
+
+    def _load_cursor(self, iterator: Any, line: int) -> Cursor:
+        return Cursor(iterator, line)
+
+    def _load_subject(self, value: Any, line: int) -> Block:
+        return Block(value, line)
+
+    def _load_ask(self) -> Any:
+        return ask
+
+    def _load_address(self, level: int, address: Address) -> Any:
+        around, name = Surroundings(self._callee(level)), spelled(address)
+
+        def find() -> Any:
+            found = around.at(address, runs_code=True)
+            if found is MISSING:
+                raise _changed(f"it holds the object that `{around.routine.name}` found as `{name}`, and there is none")
+            return found
+
+        found = around.at(address)
+        is_lost = address[0] not in around.routine.imports and around.at(address[:1]) is MISSING
+        return found if found is not MISSING else find() if self._runs_code or is_lost else Unmade(name, find)
+
+    def _load_shared(self, level: int, address: Address, stored: Any) -> Any:
+        """Be one object with a global or an attribute again, if that loses nothing."""
+        found = Surroundings(self._callee(level)).at(address)
+        with suppress(Exception):
+            if type(found) is type(stored) and found == stored:
+                return found
+        return stored
+
+    def _load_resource(self, factory: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        def make() -> Any:
+            made = _made(factory)(*map(_made, args), **{name: _made(value) for name, value in kwargs.items()})
+            self._run.resources.add(made, Recipe(factory, args, kwargs))
+            return made
+
+        if not self._runs_code:
+            return Unmade(f"resource {getattr(factory, '__name__', factory)}", make)
+        try:
+            return make()
+        except Exception as error:
+            name = getattr(factory, "__qualname__", factory)
+            raise ResumeError(f"a resource cannot be made again: {name} raised {error!r}") from error
+
+    def _load_module(self, name: str) -> Any:
+        if name not in sys.modules:
+            raise CodecError(f"the run holds the module {name}, which is not loaded. Import it first.")
+        return sys.modules[name]
+
+    def _load_name(self, name: str) -> Any:
+        if (found := loaded(name)) is None:
+            raise CodecError(f"the run holds {name}, and nothing of that name is loaded. Import its module first.")
+        return found
+
+    def _load_class(self, address: str) -> type:
+        return generics.class_at(address)
+
+    def _load_subscript(self, origin: Any, arguments: tuple[Any, ...]) -> Any:
+        return (
+            reduce(or_, arguments)
+            if origin is UnionType
+            else origin[arguments[0] if len(arguments) == 1 else arguments]
+        )
+
+    def _load_partial(self, func: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        if type(func) is Unmade:
+            return Unmade(f"partial of {func!r}", lambda: partial(func.make(), *args, **keywords))
+        return partial(func, *args, **keywords)
+
+    def _load_method(self, owner: Any, home: str | None, name: str) -> Any:
+        if type(owner) is Unmade:
+            return Unmade(f"{name} of {owner!r}", lambda: self._load_method(owner.make(), home, name))
+        for base in type(owner).__mro__:
+            if base.__qualname__ == home and name in vars(base):
+                return vars(base)[name].__get__(owner, type(owner))
+        return getattr(owner, name)
+
+    def _load_count(self, *numbers: float) -> Any:
+        return itertools.count(*numbers)
+
+    def _load_iterator(self, maker: str, arguments: list[Any], state: list[Any]) -> Any:
+        if any(type(one) is Unmade for one in arguments):
+            return Unmade("iterator", lambda: self._load_iterator(maker, [*map(_made, arguments)], state))
+        iterator = _ITERATORS[maker](*arguments)
+        if state and state[0] is not None:
+            iterator.__setstate__(*state)
+        return iterator
+
+    def _load_exception(self, held: dict[str, list[Any]]) -> BaseException:
+        kind, args, fields, attributes, cause, context, is_suppressed = held[RAISED]
+        kind = _made(kind)
+        native: Any = next(base for base in kind.__mro__ if base.__module__ == "builtins")
+        is_group = issubclass(kind, BaseExceptionGroup)
+        maker: Any = BaseExceptionGroup if is_group else native
+        error: BaseException = maker.__new__(kind, *([fields["message"], fields["exceptions"]] if is_group else []))
+        error.args = args
+        for name, value in fields.items():
+            with suppress(AttributeError):  # Those of a group are fixed when it is made.
+                object.__setattr__(error, name, value)
+        vars(error).update(attributes)
+        for name, value in ("__cause__", cause), ("__context__", context), ("__suppress_context__", is_suppressed):
+            object.__setattr__(error, name, value)
+        return error
+
+    def _load_closure(
+        self, home: str, maker: Any, name: str, index: int, count: int, cells: dict[str, CellType], *rest: Any
+    ) -> FunctionType:
+        maker = self._callee(maker).target if home == "flow" else maker
+        same_name = namesakes(maker, name)
+        if len(same_name) != count or not cells.keys() >= set(same_name[index].co_freevars):
+            raise _changed(
+                f"it holds the function `{name}`, which is gone, has a new namesake, or uses other variables"
+            )
+        code, space = same_name[index], (maker.__wrapped__ if isinstance(maker, Compiled) else maker).__globals__
+        func = FunctionType(code, space, None, None, tuple(cells[name] for name in code.co_freevars))
+        func.__name__, func.__qualname__, func.__doc__, func.__defaults__, func.__kwdefaults__ = rest[:5]
+        func.__annotations__, func.__dict__ = rest[5:]
+        return func
+
+
+def shown(parts: list[Any]) -> Any:
+    """Return what stands for a description where there is no code to load it with. Locals are a dict."""
+    match parts:
+        case ["locals", _, values, states, *_]:
+            return {name: value for (name, value), state in zip(values.items(), states, strict=True) if state == STORED}
+        case ["shared", _, _, value]:
+            return value
+        case ["address", _, address]:
+            return f"<{spelled(address)}>"
+        case ["exception", held]:
+            return f"{held[RAISED][0]}{held[RAISED][1]}"
+        case ["name" | "class" | "module", name] | ["closure", _, _, name, *_]:
+            return f"<{name}>"
+    return f"<{parts[0]}>"
+
+
+def _made(value: Any) -> Any:
+    return value.make() if type(value) is Unmade else value
+
+
+def _changed(fault: str) -> ResumeError:
+    return ResumeError(f"the run does not fit the code: {fault}. Resume with the code as it was, or start a new run.")
