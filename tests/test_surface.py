@@ -60,7 +60,7 @@ SIGNATURES = {
     "context": "",
     "flow": "func",
     "ask": "question",
-    "resource": "factory, /, *args, **kwargs",
+    "resource": "factory, *args, **kwargs",
     "Args": "*args, **kwargs",
     "Flow.compile": "self",
     "check": "target, *, cache=True, max_calls=None",
@@ -157,6 +157,9 @@ def signature(function):
     """Return the parameters without their types, and with `**options` spelled out."""
     words = []
     for name, parameter in inspect.signature(function).parameters.items():
+        if name in ("args", "kwargs"):
+            words.append(str(parameter.replace(annotation=parameter.empty)))
+            continue
         if parameter.kind >= parameter.KEYWORD_ONLY and "*" not in words:
             words.append("*")
         if parameter.kind is parameter.VAR_KEYWORD:

@@ -56,7 +56,7 @@ class _Compiler:
         codes = dict(zip(drafts, self.assembler.statements([one.body for one in drafts.values()]), strict=True))
 
         reads = {node: self._reads(draft, codes[node]) for node, draft in drafts.items()}
-        writes = {node: self._locals(draft.binds) for node, draft in drafts.items()}
+        writes = {node: self._locals(name for name, _ in bound_names(draft.binds)) for node, draft in drafts.items()}
         needs = {node: reads[node] | self._mentioned(draft.syntax, ast.Del) for node, draft in drafts.items()}
         live, bound = live_variables(graph, reads, writes), live_variables(graph, needs, writes)
 
@@ -64,7 +64,8 @@ class _Compiler:
         for node, draft in drafts.items():
             # A variable that the statement binds on its way, as `:=` does, is live once it is bound.
             later = reads[node].union(*(live[edge.target] for edge in graph.outgoing[node]))
-            midway = later & self._locals(name for name, _ in bound_names(evaluated(*draft.syntax)))
+            early = [name for name, at in bound_names(evaluated(*draft.syntax)) if at not in draft.binds]
+            midway = later & self._locals(early)
             action = Statement(
                 *(codes[node], draft.is_step, draft.depth, draft.opens, live[node], bound[node] - live[node], midway),
                 *(self._paths(draft.syntax), draft.shape, draft.is_implied),

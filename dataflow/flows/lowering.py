@@ -33,11 +33,11 @@ _CONTROL = (
 
 @dataclass
 class Draft:
-    """A node before its code is compiled. `syntax` is what it runs of the user's; `binds` it always binds."""
+    """A node before its code is compiled. `syntax` is what it runs of the user's; `binds` always bind, at its end."""
 
     body: list[ast.stmt]
     syntax: Sequence[ast.AST]
-    binds: set[str]
+    binds: Sequence[ast.AST]
     is_step: bool
     depth: int
     opens: bool
@@ -114,8 +114,7 @@ class _Lowering:
         if len(names) > _LONGEST_KEY:
             names = f"{names[: _LONGEST_KEY - 9]}~{zlib.crc32(names.encode()):08x}"
         key = "/".join([*self.path, f"{word}({names})" if word else f"{names}()" if names else "(...)"])
-        bound = {name for name, _ in bound_names(binds)}
-        draft = Draft(code.body(at), syntax, bound, is_step or acts(*syntax), self.depth, opens, code.shape, is_implied)
+        draft = Draft(code.body(at), syntax, binds, is_step or acts(*syntax), self.depth, opens, code.shape, is_implied)
         kind = Kind.ASK if any(map(self.is_ask, called)) else kind
         node = self.builder.add(kind, label, draft, self.definition.position(at), key)
         self.builder.connect(edges, node)
@@ -382,7 +381,7 @@ def _does_nothing(statement: ast.stmt) -> bool:
 
 def _always_bound(statement: ast.stmt) -> list[ast.AST]:
     match statement:
-        case ast.Assign():
+        case ast.Assign() if not calls(*statement.targets):
             return [name for target in statement.targets for name in _stored_names(target)]
         case ast.AnnAssign():
             return _stored_names(statement.target)
