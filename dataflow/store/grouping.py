@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Generic, TypeVar
@@ -18,12 +17,16 @@ MOST_IN_GROUP = 128
 
 
 class _Ticket:
-    __slots__ = ("request", "result", "served")
+    """`sleep` is released when the request is served, or when its thread is to lead."""
+
+    __slots__ = ("request", "result", "served", "sleep")
 
     def __init__(self, request: object) -> None:
         self.request: Any = request
         self.result: Any = None
         self.served = False
+        self.sleep = threading.Lock()
+        self.sleep.acquire()
 
 
 class Grouper(Generic[Request, Result]):
@@ -37,24 +40,38 @@ class Grouper(Generic[Request, Result]):
     ) -> None:
         self._turn = turn
         self._serve = serve
-        self._waiting: deque[_Ticket] = deque()
+        self._queueing = threading.Lock()
+        self._waiting: list[_Ticket] = []  # The first one's thread leads.
 
     def submit(self, request: Request) -> Result:
-        """Return a request's result once its group is done."""
+        """Return a request's result once its group is done. The caller must not have the turn."""
         ticket = _Ticket(request)
         if threading.current_thread() is threading.main_thread():
             # Ctrl-C can strike this thread anywhere, so no other's request is left in its hands.
             with self._turn:
                 self._settle([ticket])
         else:
-            self._waiting.append(ticket)
-            with self._turn:
-                while not ticket.served:
-                    self._settle([self._waiting.popleft() for _ in range(min(len(self._waiting), MOST_IN_GROUP))])
+            with self._queueing:
+                self._waiting.append(ticket)
+                follows = len(self._waiting) > 1
+            if follows:
+                ticket.sleep.acquire()
+            if not ticket.served:
+                self._lead()
         if isinstance(ticket.result, BaseException):
             raise ticket.result
         result: Result = ticket.result
         return result
+
+    def _lead(self) -> None:
+        with self._turn:
+            group = self._waiting[:MOST_IN_GROUP]
+            self._settle(group)
+        with self._queueing:
+            del self._waiting[: len(group)]
+            successor = self._waiting[:1]
+        for ticket in [*group[1:], *successor]:
+            ticket.sleep.release()
 
     def _settle(self, group: list[_Ticket]) -> None:
         results: Sequence[object]

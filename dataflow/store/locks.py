@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from weakref import WeakSet
 
-if sys.platform == "linux":
+if sys.platform != "win32":
     import fcntl
 
 _HELD = (errno.EACCES, errno.EAGAIN)
@@ -28,7 +28,7 @@ _ALL: WeakSet[Locks] = WeakSet()
 
 
 class Locks:
-    """Not safe for threads by itself. Byte 0 is the turn to write; runs count from 1."""
+    """Only `release` is safe for threads by itself. Byte 0 is the turn to write; runs count from 1."""
 
     def __init__(self, store: str) -> None:
         self._store = store
@@ -46,7 +46,8 @@ class Locks:
         return True
 
     def release(self, number: int) -> None:
-        self._try(number, os.F_ULOCK)
+        if number in self._ours and self._descriptors:
+            self._try(number, os.F_ULOCK)
         self._ours.discard(number)
 
     def is_held(self, number: int) -> bool:
@@ -101,8 +102,12 @@ class Locks:
         try:
             if _BY_DESCRIPTOR:
                 return _lock_descriptor(descriptor, command, number, 1)
-            os.lseek(descriptor, number, os.SEEK_SET)
-            os.lockf(descriptor, command, 1)
+            if command == os.F_TEST:
+                os.lseek(descriptor, number, os.SEEK_SET)
+                os.lockf(descriptor, command, 1)
+            else:  # With no seek, as threads share the descriptor.
+                operations = {os.F_LOCK: fcntl.LOCK_EX, os.F_TLOCK: fcntl.LOCK_EX | fcntl.LOCK_NB}
+                fcntl.lockf(descriptor, operations.get(command, fcntl.LOCK_UN), 1, number)
         except OSError as error:
             if error.errno in _HELD:
                 return False

@@ -91,11 +91,7 @@ class PostgresStore(Store):
             store = _OPEN.setdefault(fresh._key, fresh)
             store._users += 1
         try:
-            client = store._client()
-            if create:
-                client.prepare_to_write()
-            elif not client.version():
-                raise StoreError(f"there is no store at {store.place}. Give the address that the run was started with.")
+            store._vet(create)
         except BaseException:
             store.close()
             raise
@@ -109,6 +105,14 @@ class PostgresStore(Store):
             del _OPEN[self._key]
         if self._current is not None:
             self._current.session.close()
+
+    def _vet(self, create: bool) -> None:
+        if self._current is not None and self._current.is_prepared():  # As for each run of a batch.
+            return
+        if create:
+            self._client().prepare_to_write()
+        elif not self._client().version():
+            raise StoreError(f"there is no store at {self.place}. Give the address that the run was started with.")
 
     def _client(self) -> _Client:
         """Return the client whose session is alive, or a new one."""
@@ -199,6 +203,9 @@ class _Client:
             if cause := self.session.ask(_WHY_READ_ONLY)[0][0]:
                 raise refusals.read_only(self.session.place, cause)
             self._writable = True
+
+    def is_prepared(self) -> bool:
+        return self._writable and self._version == TABLES_VERSION
 
     def prepare_to_write(self) -> None:
         self.require_writable()

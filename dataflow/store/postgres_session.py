@@ -44,6 +44,8 @@ SELECT set_config(name, wanted, false) FROM pg_settings JOIN (VALUES
 ) AS ours (name, wanted) USING (name)
 """
 
+# The default one makes and closes a descriptor for each look.
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 _SESSIONS: WeakSet[Session] = WeakSet()
 
 
@@ -97,7 +99,7 @@ class Session:
         """A server that has gone has said so, or closed the socket. Either is there to be read."""
         if self.turn.acquire(blocking=False):
             try:
-                with suppress(StoreError, psycopg.Error), selectors.DefaultSelector() as selector:
+                with suppress(StoreError, psycopg.Error), _Selector() as selector:
                     selector.register(self._connection.fileno(), selectors.EVENT_READ)
                     if selector.select(0):
                         self.ask("SELECT 1")

@@ -12,7 +12,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from dataflow.errors import StoreError
 from dataflow.store import refusals
@@ -22,6 +22,8 @@ from dataflow.store.locks import Locks
 from dataflow.store.metadata import EMPTY, digests
 from dataflow.store.records import Append, Creation, Record, RunRow, Write
 from dataflow.store.sqlite_file import SPAN, File, unsound
+
+_Item = TypeVar("_Item")
 
 _COLUMNS = "number, id, name, status, created, updated"
 _OF_RUN = "FROM entries WHERE key BETWEEN ? AND ?"
@@ -38,6 +40,7 @@ class SQLiteStore(Store):
         self._turn = threading.RLock()
         self._locks = Locks(path)
         self._writes: Grouper[Write, int] = Grouper(self._turn, self._commit)
+        self._lookups: Grouper[str, RunRow | None] = Grouper(self._turn, self._look_up)
         with self._using():
             self._file = File(path, self._locks, create=create)
 
@@ -45,12 +48,14 @@ class SQLiteStore(Store):
     def open(cls, path: str, *, create: bool) -> SQLiteStore:
         if not hasattr(os, "lockf"):
             raise StoreError("an SQLite store needs POSIX file locks, which this system lacks. On Windows, use WSL.")
-        key = (os.getpid(), os.path.realpath(os.path.expanduser(path)))
+        key = (os.getpid(), path)
+        if key not in _OPEN:  # Each run of a batch opens the store, and need not follow its links again.
+            key = (os.getpid(), os.path.realpath(os.path.expanduser(path)))
         with _OPENING:
             store = _OPEN[key] = _OPEN.get(key) or cls(key[1], create)
             store._users += 1
         try:
-            if create:
+            if create and not store._file.writes:
                 with store._using():
                     store._file.open_to_write()
         except BaseException:
@@ -71,11 +76,14 @@ class SQLiteStore(Store):
         return _Lease(self, self._writes.submit(creation))
 
     def _find(self, run_id: str) -> RunRow | None:
-        return next(iter(self._rows([run_id])), None)
+        return self._lookups.submit(run_id)
+
+    def _look_up(self, run_ids: list[str]) -> list[RunRow | None]:
+        found = {row.id: row for row in self._rows(run_ids)}
+        return [found.get(run_id) for run_id in run_ids]
 
     def _rows(self, run_ids: list[str]) -> list[RunRow]:
-        chunks = (run_ids[start : start + MOST_IN_GROUP] for start in range(0, len(run_ids), MOST_IN_GROUP))
-        return [row for chunk in chunks for row in self._select(f"WHERE id IN ({_marks(chunk)})", chunk)]
+        return [row for chunk in _chunks(run_ids) for row in self._select(f"WHERE id IN ({_marks(chunk)})", chunk)]
 
     def _newest(self, status: str | None, pairs: list[str], limit: int | None) -> list[RunRow]:
         if pairs and self._version() < 2:
@@ -128,36 +136,32 @@ class SQLiteStore(Store):
 
     def _commit(self, writes: list[Write]) -> list[int | StoreError]:
         """Make a group of writes in one transaction."""
-        durable = any(isinstance(write, Creation) or write.durable for write in writes)
-        locked: list[int] = []
+        appends = [write for write in writes if isinstance(write, Append)]
+        durable = len(appends) < len(writes) or any(append.durable for append in appends)
+        created: dict[int, int] = {}  # The number of each new run, by its index in the group.
         with self._using():
             try:
                 with self._file.transaction(durable=durable) as connection:
-                    return [
-                        self._add_run(connection, write, locked)
-                        if isinstance(write, Creation)
-                        else _append(connection, write)
-                        for write in writes
-                    ]
+                    records = [(append.number, append.record) for append in appends]
+                    for index, write in enumerate(writes):
+                        if isinstance(write, Creation) and (number := _add_run(connection, write)):
+                            if not self._locks.take(number):
+                                raise refusals.busy(write.id)
+                            created[index] = number
+                            records += [(number, record) for record in write.records]
+                    _add_records(connection, records)
+                    _set_statuses(connection, appends)
+                    cancels = _cancels(connection, [append.number for append in appends])
             except BaseException:
-                for number in locked:
+                for number in created.values():
                     self._locks.release(number)
                 raise
-
-    def _add_run(self, connection: sqlite3.Connection, run: Creation, locked: list[int]) -> int | StoreError:
-        now = time.time()
-        made = connection.execute(
-            f"INSERT OR IGNORE INTO runs ({_COLUMNS}, metadata) VALUES (NULL, ?, ?, ?, ?, ?, ?)",
-            (run.id, run.name, run.status, now, now, run.metadata),
-        )
-        if not made.rowcount or (number := made.lastrowid) is None:
-            return refusals.taken(self.place, run.id)
-        if not self._locks.take(number):
-            raise refusals.busy(run.id)
-        locked.append(number)
-        _insert(connection, number, run.records)
-        connection.executemany("INSERT INTO pairs VALUES (?, ?)", [(digest, number) for digest in run.digests])
-        return number
+        return [
+            cancels.get(write.number, 0)
+            if isinstance(write, Append)
+            else created.get(index) or refusals.taken(self.place, write.id)
+            for index, write in enumerate(writes)
+        ]
 
     @contextmanager
     def _using(self) -> Iterator[None]:
@@ -200,21 +204,42 @@ class _Lease(Lease):
         return sum(row.cancels for row in self._store._select("WHERE number = ?", [self.number]))
 
     def _unlock(self) -> None:
-        with self._store._using():
-            self._store._locks.release(self.number)
+        self._store._locks.release(self.number)
 
 
-def _append(connection: sqlite3.Connection, append: Append) -> int:
-    number, record, status, _ = append
-    _insert(connection, number, [record])
-    if status is not None:
-        connection.execute("UPDATE runs SET status = ?, updated = ? WHERE number = ?", (status, time.time(), number))
-    return sum(cancels for (cancels,) in connection.execute("SELECT cancels FROM runs WHERE number = ?", [number]))
+def _add_run(connection: sqlite3.Connection, run: Creation) -> int | None:
+    """Return the number of a new row, or None if its id is taken."""
+    now = time.time()
+    made = connection.execute(
+        f"INSERT OR IGNORE INTO runs ({_COLUMNS}, metadata) VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+        (run.id, run.name, run.status, now, now, run.metadata),
+    )
+    if made.rowcount and run.digests:
+        connection.executemany("INSERT INTO pairs VALUES (?, ?)", [(digest, made.lastrowid) for digest in run.digests])
+    return made.lastrowid if made.rowcount else None
 
 
-def _insert(connection: sqlite3.Connection, number: int, records: list[Record]) -> None:
-    rows = [(number * SPAN + sequence, checksum, data) for sequence, checksum, data in records]
-    connection.executemany("INSERT INTO entries VALUES (?, ?, ?)", rows)
+def _add_records(connection: sqlite3.Connection, records: list[tuple[int, Record]]) -> None:
+    # Not `executemany`, which gives up the GIL at each row, and must win it back from every other run.
+    for chunk in _chunks(records):
+        values = [each for number, record in chunk for each in (number * SPAN + record.sequence, *record[1:])]
+        connection.execute(f"INSERT INTO entries VALUES {', '.join(['(?, ?, ?)'] * len(chunk))}", values)
+
+
+def _set_statuses(connection: sqlite3.Connection, appends: list[Append]) -> None:
+    for status in {append.status for append in appends} - {None}:
+        numbers = [append.number for append in appends if append.status == status]
+        update = f"UPDATE runs SET status = ?, updated = ? WHERE number IN ({_marks(numbers)})"
+        connection.execute(update, [status, time.time(), *numbers])
+
+
+def _cancels(connection: sqlite3.Connection, numbers: list[int]) -> dict[int, int]:
+    query = f"SELECT number, cancels FROM runs WHERE cancels AND number IN ({_marks(numbers)})"
+    return dict(connection.execute(query, numbers)) if numbers else {}
+
+
+def _chunks(values: list[_Item]) -> Iterator[list[_Item]]:
+    return (values[start : start + MOST_IN_GROUP] for start in range(0, len(values), MOST_IN_GROUP))
 
 
 def _marks(values: Sequence[object]) -> str:

@@ -62,7 +62,7 @@ class File:
         self._locks = locks
         self._connection: sqlite3.Connection | None = None
         self._version = 0
-        self._writes = False
+        self.writes = False
         self._durable = True
         # If the connection takes no locks: the files as they were when it was made.
         self._snapshot: list[_Stamp] | None = None
@@ -90,12 +90,12 @@ class File:
             self._disconnect()
 
     def require_writable(self) -> None:
-        if not self._writes and (cause := self._why_read_only()):
+        if not self.writes and (cause := self._why_read_only()):
             raise refusals.read_only(self._path, cause)
 
     def open_to_write(self) -> sqlite3.Connection:
         """Return a connection that writes, to tables of the latest version."""
-        if self._connection is not None and self._writes:
+        if self._connection is not None and self.writes:
             return self._connection
         self.require_writable()
         self._disconnect()
@@ -115,7 +115,7 @@ class File:
         except BaseException:
             self._disconnect()
             raise
-        self._version, self._writes, self._durable = TABLES_VERSION, True, True
+        self._version, self.writes, self._durable = TABLES_VERSION, True, True
         return connection
 
     @contextmanager
@@ -129,7 +129,7 @@ class File:
             yield connection
 
     def close(self) -> None:
-        if self._connection is not None and self._writes:
+        if self._connection is not None and self.writes:
             # The last to leave may be a reader, which does not fold the log into the file.
             with suppress(sqlite3.Error, OSError), self._locks.writing():
                 self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
@@ -160,7 +160,7 @@ class File:
         self._locks.pin_log()
 
     def _disconnect(self) -> None:
-        connection, self._connection, self._snapshot, self._writes = self._connection, None, None, False
+        connection, self._connection, self._snapshot, self.writes = self._connection, None, None, False
         if connection is not None:
             self._locks.unpin_log()
             connection.close()
