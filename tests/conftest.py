@@ -3,7 +3,7 @@ import uuid
 
 import pytest
 
-from tests.servers import database, postgres  # noqa: F401
+from tests.servers import database, pgbouncer, postgres  # noqa: F401
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -72,10 +72,10 @@ class Locks:
         finally:
             self._try(0, os.F_ULOCK)
 
-    def pin_log(self) -> None:
+    def pin_log(self, *, index: bool = True) -> None:
         """Double SQLite's own locks, which are POSIX ones. Without them the next process to leave deletes our log."""
         if sys.platform == "linux":
-            for suffix, start, length in _IN_USE:
+            for suffix, start, length in _IN_USE if index else _IN_USE[:1]:
                 with suppress(FileNotFoundError):
                     self._pins.append(os.open(self._store + suffix, os.O_RDONLY))
                     fcntl.fcntl(self._pins[-1], fcntl.F_OFD_SETLKW, _FLOCK.pack(fcntl.F_RDLCK, 0, start, length, 0))

@@ -22,6 +22,9 @@ from dataflow.store.postgres_session import Session
 from dataflow.store.postgres_tables import migrate, version_of
 from dataflow.store.records import Append, Creation, RunRow, Write
 
+# The server hangs up on a message of 1 GiB, which would fail every run of the process.
+_MOST_BYTES = 10**9
+
 # A lock's first key is the table, so that stores in two schemas of one database do not meet.
 _TABLE = "'dataflow_runs'::regclass::oid"
 _NOW = "extract(epoch FROM clock_timestamp())"
@@ -223,9 +226,15 @@ class _Client:
 
     def _commit(self, writes: list[Write]) -> list[int | StoreError]:
         """Make a group of writes in one statement."""
+        rows, data = _parameters(writes)
+        if (size := len(rows) + len(data)) > _MOST_BYTES:
+            raise StoreError(
+                f"cannot commit {size:,} bytes to {self.session.place}, which takes {_MOST_BYTES:,} at once. "
+                "What was committed is kept. Keep large data in files, and their paths in the run."
+            )
         self.prepare_to_write()
         try:
-            done = {index: (number, cancels) for index, number, cancels, _ in self.session.ask(_COMMIT, *_sent(writes))}
+            done = {index: (number, cancels) for index, number, cancels, _ in self.session.ask(_COMMIT, rows, data)}
         except BaseException:
             with suppress(StoreError):  # A lock outlasts the rollback of the statement that took it.
                 self.session.ask(_UNLOCK_OTHERS, list(self.held))
@@ -266,7 +275,7 @@ class _Lease(Lease):
             self._client.releases.submit(self.number)
 
 
-def _sent(writes: list[Write]) -> tuple[str, bytearray]:
+def _parameters(writes: list[Write]) -> tuple[str, bytearray]:
     """Return the parameters of `_COMMIT`. The driver is slow at arrays, and JSON cannot hold bytes."""
     rows, joined = [], bytearray()
     for index, write in enumerate(writes):

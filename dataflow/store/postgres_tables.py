@@ -56,10 +56,10 @@ def migrate(session: Session) -> None:
                     session.ask(steps)
                 except StoreError as error:
                     if version and not isinstance(error, StoreUnreachableError):
-                        error.add_note(
-                            f"Its tables are of version {version}, and the first write migrates them to version "
-                            f"{TABLES_VERSION}. Make that one as the role that owns them."
-                        )
+                        raise StoreError(
+                            f"{error} Its tables are of version {version}, and the first write migrates them to "
+                            f"version {TABLES_VERSION}. Start or resume one run as the role that owns them."
+                        ) from None
                     raise
         finally:
             with suppress(StoreError):  # A lost connection has released it already.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sqlite3
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -39,6 +40,9 @@ _SETTINGS = """
 PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA wal_autocheckpoint = 200; PRAGMA secure_delete = ON;
 """
 _BUSY_SECONDS = 60
+# A reader that may not write cannot use a log until the writer that is opening it has made its index.
+_UNSETTLED = ("SQLITE_READONLY", "SQLITE_CANTOPEN")
+_SETTLING_SECONDS = [0.001 * 2**n for n in range(11)]
 # A larger file would take too long to read whole at each opening; there, checksums find the damage.
 _WHOLE_CHECK_BYTES = 32 * 2**20
 
@@ -79,14 +83,18 @@ class File:
 
     def ask(self, statement: str, values: Sequence[object] = ()) -> list[Any]:
         """Return the rows of a statement that only reads."""
+        pauses = iter(_SETTLING_SECONDS)
         while True:
             try:
                 rows = (self._connection or self._open_to_read()).execute(statement, values).fetchall()
                 if not self._is_stale():
                     return rows
-            except sqlite3.Error:
+            except sqlite3.Error as error:
                 if not self._is_stale():
-                    raise
+                    unsettled = getattr(error, "sqlite_errorname", "").startswith(_UNSETTLED)
+                    if self.writes or not unsettled or (pause := next(pauses, None)) is None:
+                        raise
+                    time.sleep(pause)
             self._disconnect()
 
     def require_writable(self) -> None:
@@ -137,8 +145,11 @@ class File:
         _LEFT[self._path] = _stamp(self._path)
 
     def _open_to_read(self) -> sqlite3.Connection:
+        self._locks.pin_log(index=False)  # So that a log which is seen here is still there to be opened.
         stamps = self._stamps()
         log, index = stamps[1], os.path.exists(f"{self._path}-shm")
+        if not log:
+            self._locks.close_pins()
         if not log and self._why_read_only():
             # SQLite would need to make a log, and one of ours would shut the store's owner out.
             self._connection, self._snapshot = _connect(self._path, "immutable=1"), stamps
@@ -149,10 +160,8 @@ class File:
         else:
             # On closing, "rw" would fold a log that is there into the file, and "ro" would leave a new one behind.
             self._connection = _connect(self._path, "mode=ro" if log else "mode=rw")
-            self._snapshot = stamps if log else None  # Until it holds the log, whose last user may be removing it.
             if self._connection.execute("PRAGMA journal_mode").fetchone() == ("wal",):
                 self._pin_log(self._connection)
-            self._snapshot = None
         return self._connection
 
     def _pin_log(self, connection: sqlite3.Connection) -> None:
@@ -161,10 +170,10 @@ class File:
 
     def _disconnect(self) -> None:
         connection, self._connection, self._snapshot, self.writes = self._connection, None, None, False
+        self._locks.unpin_log()
         if connection is not None:
-            self._locks.unpin_log()
             connection.close()
-            self._locks.close_pins()
+        self._locks.close_pins()
 
     def _is_stale(self) -> bool:
         return self._snapshot is not None and self._snapshot != self._stamps()
@@ -174,8 +183,7 @@ class File:
 
     def _why_read_only(self) -> str | None:
         files = [self._path + suffix for suffix in ("", "-wal", "-shm", "-lock")]
-        # Without a log that is there already, even a commit has to make a file.
-        for path in files if all(map(os.path.exists, files)) else [*files, os.path.dirname(self._path)]:
+        for path in [*files, os.path.dirname(self._path)]:
             if os.path.exists(path) and not _may_write(path) and os.path.exists(path):  # A log comes and goes.
                 return f"{path} cannot be written"
         return None

@@ -9,6 +9,8 @@ from dataflow.store import open_store
 
 @pytest.fixture(params=["sqlite", "postgres"])
 def place(request, tmp_path):
+    if request.param == "pgbouncer":
+        return request.getfixturevalue("pgbouncer").url("transaction")
     return str(tmp_path / "runs.db") if request.param == "sqlite" else request.getfixturevalue("database")
 
 

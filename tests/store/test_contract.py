@@ -15,6 +15,8 @@ from dataflow.store.base import PAGE
 from dataflow.store.log import pack
 from tests.servers import execute, until
 
+pytestmark = pytest.mark.parametrize("place", ["sqlite", "postgres", "pgbouncer"], indirect=True)
+
 
 def tamper(place, *, sqlite, postgres):
     if "://" in place:
