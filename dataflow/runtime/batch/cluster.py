@@ -35,6 +35,8 @@ from dataflow.store.addresses import error_text, is_postgres, scrub, shown
 _CONNECT_SECONDS = 5
 # A larger batch is sent to each worker once, rather than with each task.
 _INLINE_BYTES = 16_384
+# For this long only two tasks a thread are sent, so that the rest can be chunks if the first runs prove quick.
+_TRIAL_SECONDS = 1.0
 # The longest wait between two looks at a queue of reports that has been empty.
 _POLL_SECONDS = 0.25
 # The events of this many ended chunks are kept, since Dask may repeat a task until it has heard of its release.
@@ -64,7 +66,7 @@ class ClusterPool:
         self._ended_chunks: list[str] = []
         self._poll = chunks.REPORT_SECONDS
         self._threads, self._counted = 0, -float("inf")
-        self._sent = 0
+        self._sent, self._trial_ends = 0, float("inf")
         self._resent: dict[int, int] = {}  # How many modules went whole when a task was last sent again.
         try:
             self._client = self._closing.enter_context(_connected(client))
@@ -170,7 +172,10 @@ class ClusterPool:
 
     def _free(self) -> int:
         """Return how many more tasks may be sent. Each does one run at a time."""
-        return (self._workers or sys.maxsize) - len(self._flying)
+        most = self._workers or sys.maxsize
+        if monotonic() < self._trial_ends:
+            most = min(most, 2 * self._width())
+        return most - len(self._flying)
 
     def _groups(self) -> list[list[Task]]:
         """Take the inputs for new tasks. These are smaller when few inputs are left, so that every thread has work."""
@@ -192,6 +197,7 @@ class ClusterPool:
             return
         keys = [f"dataflow-{self._key}{self._sent + offset:08x}" for offset in range(len(groups))]
         self._sent += len(groups)
+        self._trial_ends = min(self._trial_ends, monotonic() + _TRIAL_SECONDS)
         # As bytes, since Dask would search lists and tuples for tasks, and take a key in them for a dependency.
         given = [pickle.dumps((key, list(map(tuple, group)))) for key, group in zip(keys, groups, strict=True)]
         futures = self._client.map(remote.perform, given, key=keys, pure=False, priority=priority, parcel=self._parcel)
@@ -202,10 +208,12 @@ class ClusterPool:
             future.add_done_callback(self._ended.put)
 
     def _wait(self) -> list[Any]:
-        """Return the futures that have ended. Wait for one, but not for long if a chunk may send reports."""
+        """Return the futures that have ended. Wait for one, but not for long if there may be more to hear or send."""
         futures = []
         with suppress(Empty):
-            futures.append(self._ended.get(timeout=self._poll if self._chunks else None))
+            futures.append(
+                self._ended.get(timeout=self._poll if self._chunks or self._waiting or self._singles else None)
+            )
             while True:
                 futures.append(self._ended.get_nowait())
         return futures

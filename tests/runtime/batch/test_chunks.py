@@ -78,6 +78,19 @@ def test_a_slow_run_holds_up_neither_the_result_before_it_nor_the_inputs_after_i
     assert first.value == rest[0].value != rest[1].value
 
 
+def test_the_scheduler_sees_the_backlog_of_slow_runs_before_any_ends(client, tmp_path):
+    def release():  # An adaptive cluster grows by that backlog.
+        until(lambda: len(scheduler.tasks) == 40)
+        (tmp_path / "go").touch()
+
+    scheduler, releasing = client.cluster.scheduler, threading.Thread(target=release)
+    until(lambda: not scheduler.tasks)
+    releasing.start()
+    runs = df.run_many(lambda _: until((tmp_path / "go").exists), range(40), client=client)
+    releasing.join()
+    assert {run.status for run in runs} == {"done"}
+
+
 def test_no_more_than_workers_run_at_once(client, fours, tmp_path):
     def work(n):
         (tmp_path / str(n)).touch()
