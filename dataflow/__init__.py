@@ -64,6 +64,7 @@ if TYPE_CHECKING:
     from dataflow.render.diagram import Diagram
     from dataflow.runtime import Args, Budget, Context, Event, LoopResult, Run, Tracing, Visit, ask, context, resource
     from dataflow.store import RunInfo
+    from dataflow.store.tracked import TrackedList
 else:  # A type checker that saw this would accept any name.
     # The names that do not come from `pipelines`, by their module.
     _HOMES = {
@@ -78,6 +79,7 @@ else:  # A type checker that saw this would accept any name.
         "render.diagram": "Diagram",
         "runtime": "Args Budget Context Event LoopResult Run Tracing Visit ask context resource",
         "store": "RunInfo",
+        "store.tracked": "TrackedList",
     }
 
     def __getattr__(name: str) -> object:
@@ -151,6 +153,7 @@ __all__ = [
     "SwitchPipeline",
     "Topology",
     "Tracing",
+    "TrackedList",
     "UnknownRunError",
     "Visit",
     "WhileLoopPipeline",

@@ -146,7 +146,7 @@ COMMANDS = {
     "resume": f"TARGET RUN_ID --store= --answer= --answers= {DRIVING}",
     "runs": "[ACTION=list|show|delete] [RUN_IDS]... --store= --format=text|json",
 }
-NAMES = {"START", "END", *(name for name in SIGNATURES if "." not in name), *RESULTS, *ERRORS}
+NAMES = {"START", "END", "TrackedList", *(name for name in SIGNATURES if "." not in name), *RESULTS, *ERRORS}
 
 
 def public(names):

@@ -1,7 +1,8 @@
 """Keep runs, in the format of docs/format.md.
 
 - Values: `codec` turns them into trees, by their `forms` and `classes`, and `delta` keeps what changed. Forms draw on
-  `fields`, `generics` and `libraries`, and `advice` words a refusal.
+  `fields`, `generics` and `libraries`, and `advice` words a refusal. `chunks` and `tracked` spare reading a long
+  list again.
 - Records: `log` says what they hold, and adds them up.
 - Stores: `base` says what one is, `records` and `metadata` what it is handed, and `refusals` what it will not do.
   `grouping` commits concurrent runs together. The kinds are `sqlite` (with `sqlite_file` and `locks`) and `postgres`

@@ -36,7 +36,8 @@ def no_factory(mapping: Any) -> str:
 def _expression(cls: type) -> str:
     """Return what a user can type to mean a class. Many, such as `function`, are not found under their own names."""
     found: object = loaded(class_name(cls))
-    if found is cls:
+    is_hidden = cls.__module__.startswith("_") and cls.__module__ != "__main__"  # Such as `_thread.lock`.
+    if found is cls and not is_hidden:
         return cls.__qualname__
     names = [f"types.{name}" for name in types.__all__ if getattr(types, name) is cls]
     return names[0] if names else "type(value)"

@@ -8,24 +8,23 @@ object comes back as one. Two trees are `==` only if their values have the same 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Mapping
-from gc import get_referents
-from itertools import chain, islice
-from operator import is_
+from collections.abc import Callable, Container, Iterable, Mapping
+from itertools import islice
 from typing import Any, Protocol
 
 from dataflow.errors import CodecError, DataflowError
 from dataflow.store import advice, libraries
+from dataflow.store.chunks import Chunk, Met, Path
+from dataflow.store.chunks import Tree as Tree
 from dataflow.store.fields import UNSET
-from dataflow.store.forms import Codec, Form, form_for, form_of, form_of_constant
-
-Tree = Any
-Path = tuple[int, ...]
+from dataflow.store.forms import TRACKED, Codec, Form, form_for, form_of, form_of_constant
+from dataflow.store.tracked import PAGE_ITEMS, VOLUME_PAGES, TrackedList, watch
 
 MAX_DEPTH = 200
 EXTERNAL = "external"
 _CHUNK_SIZES = (256, 64, 16)
-_PLAIN = (dict, list, set)
+# Chunks do not nest, so they are not made of fewer parts: a message with some fields must not keep its list from it.
+_MANY_PARTS = 64
 
 
 class Unstorable(Exception):
@@ -59,35 +58,15 @@ class Externals(Protocol):
         """Return the parts that are stored in a value's place."""
 
 
-Met = dict[int, tuple[Path, Any, Form]]
+class _Book:
+    """What an encoder knows of a `TrackedList`. Only the pages that are `awake` are read; the chunks of others rest."""
 
-
-class _Chunk:
-    """The trees of some neighbours in a long list, and every mutable object under them as it then was.
-
-    A history is long and its past seldom changes. Comparing identities, with no Python code run for a plain
-    list or dict, finds that out many times faster than encoding it again.
-    """
-
-    def __init__(self, items: list[Any], trees: list[Tree], met: Met) -> None:
-        self.trees = trees
-        self.met = met
-        self._dicts = [value for _, value, _ in met.values() if type(value) is dict]
-        self._plain = [value for _, value, _ in met.values() if type(value) in _PLAIN]
-        self._others = [(form.split, value) for _, value, form in met.values() if type(value) not in _PLAIN]
-        self._shape, self._contents = self._look(items)
-        # What the collector shows of a container is up to the interpreter: where it is not all, trust nothing.
-        self._whole = len(self._contents) >= sum(map(len, [items, *self._plain]))
-
-    def holds(self, items: list[Any]) -> bool:
-        shape, contents = self._look(items)
-        return self._whole and all(map(is_, contents, self._contents)) and shape == self._shape
-
-    def _look(self, items: list[Any]) -> tuple[list[Any], list[Any]]:
-        """Return the sizes and the keys, and all that is held. `get_referents` leaves out only keys that are text."""
-        holders = [items, *self._plain, *[split(value) for split, value in self._others]]
-        contents = get_referents(*holders)
-        return [len(contents), *map(len, holders), *chain.from_iterable(self._dicts)], contents
+    def __init__(self, items: TrackedList[Any]) -> None:
+        self.items = items
+        self.touched = watch(items)
+        self.size = 0
+        self.awake: set[int] = set()
+        self.volumes: list[Tree] = []
 
 
 class Encoder:
@@ -100,22 +79,55 @@ class Encoder:
         self._forms: dict[type, Form] = {}
         self._met: Met = {}
         self._refs: list[Path] = []
-        self._chunks: dict[Path, _Chunk] = {}
-        self._earlier: dict[Path, _Chunk] = {}
+        self._in_page = False
+        self._forget_all()
+
+    def _forget_all(self) -> None:
+        # Chunks are kept by place: the path of their first item.
+        self._chunks: dict[Path, Chunk] = {}
+        self._earlier: dict[Path, Chunk] = {}
+        self._resting: dict[Path, Chunk] = {}
         self._homes: dict[int, Path] = {}  # The place of the chunk that holds each object, by id.
+        self._books: dict[Path, _Book] = {}
+        self._opened: set[Path] = set()  # The books that this pass has met.
+        self._disturbed: set[Path] = set()  # The resting chunks with an object that this pass has met elsewhere.
 
     def encode(self, value: Any) -> Tree:
         """Return the tree of a value, or raise `Unstorable`."""
-        self._earlier, self._chunks = self._chunks, {}
         try:
-            return self._tree(value, ())
-        except RecursionError:
-            raise Unstorable("it is nested too deeply. Flatten it.") from None
+            while True:
+                tree = self._pass(value)
+                if not self._disturbed:
+                    return tree
+        except BaseException as error:
+            self._forget_all()
+            if isinstance(error, RecursionError):
+                raise Unstorable("it is nested too deeply. Flatten it.") from None
+            raise
         finally:
-            for place, chunk in self._earlier.items():
-                if self._chunks.get(place) is not chunk:
-                    self._forget(chunk)
-            self._met, self._earlier, self._refs = {}, {}, []
+            self._met, self._earlier, self._refs, self._in_page = {}, {}, [], False
+
+    def _pass(self, value: Any) -> Tree:
+        """Return the tree of a value, which is right unless a resting chunk was disturbed."""
+        self._earlier, self._chunks = self._chunks, {}
+        self._met, self._refs, self._opened, self._disturbed = {}, [], set(), set()
+        for path, book in self._books.items():
+            touched = book.touched.copy()  # Another branch may be adding to it.
+            book.touched -= touched
+            self._wake(path, touched)
+        tree = self._tree(value, ())
+        for path in self._books.keys() - self._opened:
+            self._close(path)
+        self._disturbed = {place for place in self._disturbed if place in self._resting}
+        for place, chunk in self._earlier.items():
+            if self._chunks.get(place) is not chunk:
+                self._forget(chunk)
+        for place in self._disturbed:
+            self._forget(self._resting.pop(place))
+            self._books[place[:-3]].awake.add((place[-3] - 1) * VOLUME_PAGES + place[-2] - 1)
+        if self._books and not self._disturbed:
+            self._rest()
+        return tree
 
     def _tree(self, value: Any, path: Path) -> Tree:
         cls = type(value)
@@ -134,6 +146,8 @@ class Encoder:
             self._met[key] = (path, value, form)
         if len(path) > MAX_DEPTH:
             raise Unstorable(f"it is nested more than {MAX_DEPTH} deep. Flatten it.")
+        if form is TRACKED:
+            return self._tracked(value, path)
         try:
             parts = form.split(value)
         except CodecError as error:
@@ -142,7 +156,7 @@ class Encoder:
             raise Unstorable(f"encoding it raised {error!r}") from error
         tree = [form.tag]
         try:
-            if len(parts) >= _CHUNK_SIZES[-1]:
+            if len(parts) >= _MANY_PARTS and not self._in_page:
                 for size in _CHUNK_SIZES:
                     for start in range(len(tree) - 1, len(parts) - size + 1, size):
                         self._chunk(parts[start : start + size], tree, path)
@@ -156,13 +170,79 @@ class Encoder:
             raise
         return tree
 
-    def _forget(self, chunk: _Chunk) -> None:
+    def _tracked(self, items: TrackedList[Any], path: Path) -> Tree:
+        """Return `[tag, volume...]`, where only the pages that are awake, and their volumes, are new."""
+        size = len(items)
+        is_kept = size >= PAGE_ITEMS and not self._in_page
+        if not is_kept:
+            book = _Book(items)  # It is read whole, or a chunk around it watches it.
+        else:
+            if path in self._books and self._books[path].items is not items:
+                self._close(path)
+            book = self._books[path] = self._books.get(path) or _Book(items)
+            self._opened.add(path)
+        pages, volumes = _count(size, PAGE_ITEMS), _count(size, PAGE_ITEMS * VOLUME_PAGES)
+        # The last full page is always read: a step often keeps hold of what it has just added.
+        end = range(max(min(size, book.size) // PAGE_ITEMS - 1, 0), _count(max(size, book.size), PAGE_ITEMS))
+        if is_kept:
+            self._wake(path, end)
+        book.size, book.awake = size, {page for page in (*book.awake, *end) if page < pages}
+        del book.volumes[volumes:]
+        book.volumes += [["list"]] * (volumes - len(book.volumes))
+        for volume in {page // VOLUME_PAGES for page in book.awake}:
+            book.volumes[volume] = book.volumes[volume][: 1 + pages - volume * VOLUME_PAGES]  # The old tree stays.
+        for page in sorted(book.awake):
+            volume, index = divmod(page, VOLUME_PAGES)
+            book.volumes[volume][index + 1 : index + 2] = [self._page(items, page, path)]
+        return [TRACKED.tag, *book.volumes]
+
+    def _page(self, items: TrackedList[Any], page: int, path: Path) -> Tree:
+        start, place, tree = page * PAGE_ITEMS, _page_place(path, page), ["list"]
+        parts = list.__getitem__(items, slice(start, start + PAGE_ITEMS))
+        in_page = self._in_page
+        try:
+            if len(parts) == PAGE_ITEMS and not in_page:
+                self._in_page = True
+                self._chunk(parts, tree, place[:-1])
+            else:
+                for part in parts:
+                    tree.append(self._tree(part, (*place[:-1], len(tree))))
+        except Unstorable as problem:
+            problem.trail.insert(0, (start + len(tree) - 1, f"[{start + len(tree) - 1}]"))
+            raise
+        self._in_page = in_page
+        return tree
+
+    def _wake(self, path: Path, pages: Iterable[int]) -> None:
+        for page in pages:
+            self._books[path].awake.add(page)
+            if (place := _page_place(path, page)) in self._resting:
+                self._earlier[place] = self._resting.pop(place)
+
+    def _close(self, path: Path) -> None:
+        self._wake(path, range(_count(self._books[path].size, PAGE_ITEMS)))
+        del self._books[path]
+
+    def _rest(self) -> None:
+        """Put to rest the pages that nothing else in the value refers to: only their list leads to them."""
+        for path, book in self._books.items():
+            shared = {(*first[: len(path) + 2], 1) for first in self._refs}
+            for page in list(book.awake):
+                if (place := _page_place(path, page)) in self._chunks and place not in shared:
+                    self._resting[place] = self._chunks.pop(place)
+                    book.awake.remove(page)
+
+    def _forget(self, chunk: Chunk) -> None:
         for key in chunk.met:
             if key in self._homes and self._chunked(key) is None:
                 del self._homes[key]
 
     def _first_mention(self, key: int) -> Path | None:
-        return self._met[key][0] if key in self._met else self._chunked(key)
+        if key in self._met:
+            return self._met[key][0]
+        if self._homes[key] in self._resting:
+            self._disturbed.add(self._homes[key])
+        return self._chunked(key)
 
     def _chunked(self, key: int) -> Path | None:
         chunk = self._chunks.get(self._homes[key])
@@ -176,13 +256,13 @@ class Encoder:
             self._chunks[place] = chunk
             tree += chunk.trees
             return
-        known, refs, chunks = len(self._met), len(self._refs), len(self._chunks)
+        known, refs, inner = len(self._met), len(self._refs), len(self._chunks) + len(self._opened)
         for item in items:
             tree.append(self._tree(item, (*path, len(tree))))
         # Chunks do not nest, and a reference out of one could go stale while the chunk stays the same.
-        if len(self._chunks) == chunks and all(first >= place for first in self._refs[refs:]):
+        if len(self._chunks) + len(self._opened) == inner and all(first >= place for first in self._refs[refs:]):
             met = dict(islice(reversed(self._met.items()), len(self._met) - known))
-            self._chunks[place] = _Chunk(items, tree[start:], met)
+            self._chunks[place] = Chunk(items, tree[start:], met)
             self._homes.update(dict.fromkeys(met, place))
 
     def _form(self, value: Any) -> Form:
@@ -268,6 +348,15 @@ def require_codec(codec: Any) -> Codec:
     if isinstance(codec, Mapping) and all(isinstance(cls, type) and _is_pair(pair) for cls, pair in codec.items()):
         return codec
     raise CodecError(f"codec must map classes to pairs of functions, {{Class: (encode, decode)}}, not {codec!r}")
+
+
+def _count(size: int, unit: int) -> int:
+    return -(-size // unit)
+
+
+def _page_place(path: Path, page: int) -> Path:
+    volume, index = divmod(page, VOLUME_PAGES)
+    return (*path, volume + 1, index + 1, 1)
 
 
 def _first_line(address: str) -> str:

@@ -33,8 +33,25 @@ def diff(old: Any, new: Any) -> Patch:
     return [LIST, [COPY, 0, len(old)]] if type(old) is list and old == new else _Differ(old).patch(old, new)
 
 
-def apply(root: Any, patch: Patch) -> Any:
-    """Return the tree that `patch` makes of `root`, which is left as it is."""
+class _Prefix:
+    """The first `size` of some items. The versions of a list that only grows share them, as slices do in Go."""
+
+    def __init__(self, items: list[Any]) -> None:
+        self.items = items
+        self.size = len(items)
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.items[slice(*index.indices(self.size)) if type(index) is slice else range(self.size)[index]]
+
+
+def apply(root: Any, patch: Patch, *, draft: bool = False) -> Any:
+    """Return the tree that `patch` makes of `root`, which is left as it is.
+
+    A `draft` does not copy a long list to add to it. It serves only for more drafts, until it is given to `finish`.
+    """
 
     def patched(old: Any, patch: Patch) -> Any:
         if patch[0] == LITERAL:
@@ -46,15 +63,36 @@ def apply(root: Any, patch: Patch) -> Any:
             for index in patch[1]:
                 old = old[index]
             return patched(old, patch[2])
+        grows = draft and type(old) in (list, _Prefix) and len(old) > _NODES and patch[1:2] == [[COPY, 0, len(old)]]
         new = []
-        for piece in patch[1:]:
+        for piece in patch[1 + grows :]:
             if piece[0] == COPY:
                 new += old[piece[1] : piece[1] + piece[2]]
             else:
                 new.append(patched(old[piece[1]], piece[2]) if piece[0] == EDIT else patched(None, piece))
-        return new
+        if not grows:
+            return new
+        items = old.items if type(old) is _Prefix and old.size == len(old.items) else old[:]
+        items += new
+        return _Prefix(items)
 
     return patched(root, patch)
+
+
+def finish(drafts: dict[Any, Any]) -> None:
+    """Turn drafts into trees, in place."""
+    seen: dict[int, tuple[Any, list[Any]]] = {}  # Branches share much of their parent's tree.
+
+    def finished(node: Any) -> Any:
+        if id(node) not in seen:
+            tree = node if type(node) is list else node[:]
+            for index, part in enumerate(tree):
+                if type(part) in (list, _Prefix):
+                    tree[index] = finished(part)
+            seen[id(node)] = (node, tree)
+        return seen[id(node)][1]
+
+    drafts.update(zip(list(drafts), finished(list(drafts.values())), strict=True))
 
 
 class _Differ:
@@ -86,6 +124,8 @@ class _Differ:
     def _list(self, old: list[Any], new: list[Any]) -> Patch:
         patch: Patch = [LIST]
         source = target = searches = 0
+        # Each branch of a map starts from its parent's tree, and must not search all of the items in it.
+        dwarfed = len(old) > _NODES + _SEARCHES * len(new)
         while target < len(new):
             item = new[target]
             if source < len(old) and (old[source] is item or old[source] == item):
@@ -97,7 +137,7 @@ class _Differ:
                 source, target = source + count, target + count
                 continue
             appended = source >= len(old) > _NODES
-            if searches < _SEARCHES and not appended and type(item) in (list, *_TEXTS):
+            if searches < _SEARCHES and not (appended or dwarfed) and type(item) in (list, *_TEXTS):
                 searches += 1
                 if item in old:
                     source = old.index(item)
@@ -130,7 +170,7 @@ def _opening(node: Any) -> Any:
 
 def _text(old: Any, new: Any) -> Patch:
     head = len(old) if new.startswith(old) else _agreement(old, 0, new, 0)
-    tail = _agreement(old[head:][::-1], 0, new[head:][::-1], 0)
+    tail = _agreement(old[max(head, len(old) - len(new)) :][::-1], 0, new[head:][::-1], 0)
     return [TEXT, head, new[head : len(new) - tail], tail] if head + tail > _LONG_TEXT // 4 else [LITERAL, new]
 
 

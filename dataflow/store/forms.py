@@ -30,18 +30,23 @@ from dataflow.errors import CodecError
 from dataflow.store import generics, libraries
 from dataflow.store.classes import class_name, pick_class, remember_class
 from dataflow.store.fields import UNSET, Fields
+from dataflow.store.tracked import TrackedList
 
 Codec = Mapping[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]]
 
 
 class Form(NamedTuple):
-    """`split` gives the parts of a value, and `build` takes them. `layout` says how a path names a part."""
+    """`split` gives the parts of a value, and `build` takes them. `layout` says how a path names a part.
+
+    A record's `readers` give what it holds: each slot, and last its `__dict__` if it has one.
+    """
 
     tag: str
     split: Callable[[Any], list[Any]]
     build: Callable[[list[Any]], Any]
     mutable: bool = False
     layout: Literal["items", "keys", "attributes", "hidden"] = "hidden"
+    readers: tuple[Callable[[Any], Any], ...] = ()
 
 
 def _items(mapping: dict[Any, Any]) -> list[Any]:
@@ -113,9 +118,13 @@ _SENTINEL = Form("sentinel", lambda value: libraries.sentinel_name(value) or [],
 _FACTORIES = {cls.__name__: cls for cls in (list, dict, set, int, float, str, tuple, bool)}
 _FACTORY = Form("factory", lambda value: [value.__name__], lambda parts: _FACTORIES[parts[0]])
 
+# Its tree has two more levels than its parts: see `tracked`.
+TRACKED = Form("tracked", list.copy, lambda volumes: TrackedList(chain(*chain(*volumes))), True, "items")
+
 # Bools and floats are tagged so that `==` on trees tells 1, 1.0 and True apart, and finds NaN equal to itself.
 BUILTIN: dict[type, Form] = {
     list: Form("list", list, list, True, "items"),
+    TrackedList: TRACKED,
     dict: Form("dict", _items, lambda parts: dict(_pairs(parts)), True, "keys"),
     set: Form("set", list, set, True),
     tuple: Form("tuple", list, tuple, False, "items"),
@@ -225,7 +234,7 @@ def _class_form(cls: Any) -> Form | None:
         if isinstance(member, MemberDescriptorType)
         and slot not in ("__dict__", "__weakref__")
         # A plain attribute of a subclass hides a slot, as in `RootModel`, and the value is then in `__dict__`.
-        and isdatadescriptor(next(vars(owner)[slot] for owner in cls.__mro__ if slot in vars(owner)))
+        and isdatadescriptor(_member(cls, slot))
     }
     if libraries.is_url(cls):
         return Form(f"url {name}", lambda value: [str(value)], partial(_build_url, cls))
@@ -241,8 +250,16 @@ def _class_form(cls: Any) -> Form | None:
         split, build = partial(_split_subclass, native, state), partial(_build_subclass, cls, native, fill)
         return Form(f"subclass {name}", split, build, True, "items" if native in (list, tuple) else "hidden")
     if is_record or cls is SimpleNamespace:
-        return Form(f"record {name}", state, lambda parts: fill(native.__new__(cls), parts), True, "attributes")
+        members = [*slots.values(), *([_member(cls, "__dict__")] if cls.__dictoffset__ else [])]
+        readers = tuple(member.__get__ for member in members)
+        return Form(
+            f"record {name}", state, lambda parts: fill(native.__new__(cls), parts), True, "attributes", readers
+        )
     return None
+
+
+def _member(cls: type, name: str) -> Any:
+    return next(vars(base)[name] for base in cls.__mro__ if name in vars(base))
 
 
 def _native_base(cls: type) -> Any:

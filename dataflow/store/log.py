@@ -12,7 +12,7 @@ import msgspec
 from dataflow.errors import StoreError
 from dataflow.store.base import Store
 from dataflow.store.codec import Tree
-from dataflow.store.delta import Patch, apply
+from dataflow.store.delta import Patch, apply, finish
 from dataflow.store.records import RunInfo
 from dataflow.store.refusals import damaged, require_version
 
@@ -110,13 +110,15 @@ def replay(store: Store, run_id: str) -> Replay:
         for entry in entries:
             called.update(entry.called)
             for branch, patch in entry.moves:
-                trees.move(branch, apply(trees.base(branch), patch))
+                trees.move(branch, apply(trees.base(branch), patch, draft=True))
             for name, patch in entry.states.items():
-                states[name] = apply(states.get(name), patch)
+                states[name] = apply(states.get(name), patch, draft=True)
             for node, _, _, edge, spent in entry.visits:
                 if node in header.nodes:
                     taken[edge] += 1
                     seconds[node] = seconds.get(node, 0.0) + spent
+        finish(trees)
+        finish(states)
     status, stopped_at, error = entry.outcome or (info.status, None, None)
     if info.status not in ("running", "interrupted") and (entry.outcome is None or status != info.status):
         if store.info(run_id) == info:

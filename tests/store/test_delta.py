@@ -1,9 +1,10 @@
 import copy
+import random
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dataflow.store.delta import apply, diff
+from dataflow.store.delta import apply, diff, finish
 
 texts = st.lists(st.sampled_from(["a" * 40, "b" * 30, "é", "c"]), max_size=5).map("".join)
 trees = st.recursive(st.none() | st.integers(0, 2) | texts | texts.map(str.encode), st.lists, max_leaves=12)
@@ -24,3 +25,31 @@ def test_an_edit_inside_a_long_text_is_small():
     new = f"{old[:999]}edit{old[1005:]}"
     assert apply(old, diff(old, new)) == new
     assert len(repr(diff(old, new))) < 100
+
+
+def test_drafts_that_branch_from_each_other_finish_as_the_trees_do():
+    rng = random.Random(1)
+    first = ["dict", "log", ["list", *range(300)]]
+    trees, drafts = {0: first}, {0: copy.deepcopy(first)}
+    for n in range(1, 300):
+        parent = rng.choice([n - 1, n - 1, rng.randrange(n)])
+        log = trees[parent][-1]
+        log = rng.choice([[*log, [n]]] * 4 + [log[:-1], [*log[:-1], [n, n]], [*log, *log[-2:]]])
+        trees[n] = rng.choice([["dict", "log", log]] * 4 + [["dict", "old", [trees[parent][-1]], "log", log]])
+        drafts[n] = apply(drafts[parent], copy.deepcopy(diff(trees[parent], trees[n])), draft=True)
+    assert drafts != trees
+    finish(drafts)
+    assert drafts == trees
+
+
+def test_a_branch_does_not_search_all_the_items_of_its_parent():
+    compared = []
+
+    class Item(int):
+        def __eq__(self, other):
+            compared.append(other)
+            return False
+
+    parent, branch = ["list", *map(Item, range(10_000))], ["dict", "id", "a", "text", "b"]
+    assert apply(parent, diff(parent, branch)) == branch
+    assert len(compared) < 20

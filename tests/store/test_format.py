@@ -20,7 +20,7 @@ from tests.store.pinned.writing import FOLDER, dump, write_runs
 RELEASES = sorted({path.name.partition(".")[0] for path in FOLDER.glob("*.sql")})
 KEY = "paused:n9:i1.1:b1.0"
 # The kinds of value that are newer than the latest dump. The next dump holds them, and empties this.
-UNPINNED = {"Pattern", "alias", "sentinel", "subclass", "url"} | {
+UNPINNED = {"Pattern", "alias", "sentinel", "subclass", "tracked", "url"} | {
     f"IPv{version}{kind}" for version in (4, 6) for kind in ("Address", "Network", "Interface")
 }
 BATCH_ID = "32c3634e-0-a45b47c3de0c4c57"
