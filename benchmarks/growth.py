@@ -8,6 +8,7 @@ Times are of the CPU, so that waiting for the disk, which is the same for every 
 import os
 import time
 from pathlib import Path
+from statistics import mean
 from tempfile import TemporaryDirectory
 
 import pydantic
@@ -55,7 +56,7 @@ def mapping(wrap, items):
 
 
 CASES = {
-    "`list` of dicts": (chat(list, plain), 2_000),
+    "`list` of dicts": (chat(list, plain), 1_000),
     "`list` of models": (chat(list, model), 500),
     "`TrackedList` of dicts": (chat(dataflow.TrackedList, plain), 2_000),
     "`TrackedList` of models": (chat(dataflow.TrackedList, model), 2_000),
@@ -80,8 +81,11 @@ def measure(case, size):
 
 def row(name, case, size):
     measure(case, 10)
-    small = [min(times) for times in zip(*(measure(case, size) for _ in range(3)), strict=True)]
+    # The small runs go on both sides of the large one, and are as much work, so a busy machine slows both alike.
+    before = [measure(case, size) for _ in range(5)]
     large = measure(case, size * 10)
+    after = [measure(case, size) for _ in range(5)]
+    small = map(mean, zip(*before, *after, strict=True))
     run, load = ([f"{a:.2f}", f"{b:.2f}", f"{b / a:.0f}"] for a, b in zip(small, large, strict=True))
     return [name, f"{size:,}", *run, *load]
 
