@@ -18,7 +18,7 @@ from dataflow.store.chunks import Chunk, Met, Path
 from dataflow.store.chunks import Tree as Tree
 from dataflow.store.fields import UNSET
 from dataflow.store.forms import TRACKED, Codec, Form, form_for, form_of, form_of_constant
-from dataflow.store.tracked import PAGE_ITEMS, VOLUME_PAGES, TrackedList, watch
+from dataflow.store.tracked import PAGE_ITEMS, VOLUME_PAGES, TrackedList, touch_ahead, watch
 
 MAX_DEPTH = 200
 EXTERNAL = "external"
@@ -281,8 +281,12 @@ class Encoder:
         return form
 
     def _external(self) -> Form:
+        return Form(EXTERNAL, self._describe, list, True)
+
+    def _describe(self, value: Any) -> list[Any]:
         assert self._externals is not None
-        return Form(EXTERNAL, self._externals.describe, list, True)
+        touch_ahead(value)
+        return self._externals.describe(value)
 
 
 def decode(

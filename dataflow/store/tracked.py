@@ -120,4 +120,14 @@ def watch(items: TrackedList[Any]) -> set[int]:
     return pages
 
 
+def touch_ahead(value: Any) -> None:
+    """If a value is an iterator of a `TrackedList`, note the items that it may yet hand out, unseen by the list."""
+    if type(value) is _ITERATOR:
+        state: Any = value.__reduce__()
+        _, (items,), *position = state
+        if isinstance(items, TrackedList):
+            items._touch(position[0], len(items))
+
+
+_ITERATOR: Any = type(iter([]))
 _WATCHING = threading.Lock()

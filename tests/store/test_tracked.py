@@ -3,6 +3,7 @@ import json
 import pickle
 import random
 from collections import OrderedDict
+from itertools import islice
 
 import msgspec
 import pytest
@@ -167,3 +168,23 @@ def test_adding_two_lists_hands_out_the_items_of_both():
     encoder.encode(items)
     (TrackedList() + items)[0].append("changed")
     assert decode(encoder.encode(items), {})[0] == [0, "changed"]
+
+
+def test_items_that_a_flow_takes_from_an_iterator_between_commits_are_stored(tmp_path):
+    def mark(unread):
+        for item in islice(unread, 100):
+            item["seen"] = True
+
+    @df.flow
+    def review(size):
+        items = TrackedList({"n": n} for n in range(size))
+        unread = iter(items)
+        for _ in range(3):
+            mark(unread)
+            df.ask("go on?")
+        return sum("seen" in item for item in items)
+
+    run = df.run(review, 300, store=tmp_path / "runs.db")
+    while run.status == "paused":
+        run = df.resume(review, run.id, store=tmp_path / "runs.db", answer="yes")
+    assert run.value == 300
