@@ -25,6 +25,7 @@ from dataflow.errors import (
     RunExistsError,
     SettingsError,
     SourceError,
+    StalledError,
     StepTimeoutError,
     StoreError,
     StoreUnreachableError,
@@ -50,6 +51,7 @@ if TYPE_CHECKING:
         ParallelPipeline,
         PipelineBase,
         SequentialPipeline,
+        Stall,
         Step,
         SwitchPipeline,
         Topology,
@@ -62,7 +64,20 @@ if TYPE_CHECKING:
         whilelooppipeline,
     )
     from dataflow.render.diagram import Diagram
-    from dataflow.runtime import Args, Budget, Context, Event, LoopResult, Run, Tracing, Visit, ask, context, resource
+    from dataflow.runtime import (
+        Args,
+        Budget,
+        Context,
+        Event,
+        LoopResult,
+        Run,
+        Tracing,
+        Visit,
+        ask,
+        context,
+        resource,
+        watch,
+    )
     from dataflow.store import RunInfo
     from dataflow.store.tracked import TrackedList
 else:  # A type checker that saw this would accept any name.
@@ -77,7 +92,7 @@ else:  # A type checker that saw this would accept any name.
         "flows.decorator": "Flow flow",
         "graph": "Edge Graph Loop Node Position",
         "render.diagram": "Diagram",
-        "runtime": "Args Budget Context Event LoopResult Run Tracing Visit ask context resource",
+        "runtime": "Args Budget Context Event LoopResult Run Tracing Visit ask context resource watch",
         "store": "RunInfo",
         "store.tracked": "TrackedList",
     }
@@ -146,6 +161,8 @@ __all__ = [
     "SequentialPipeline",
     "SettingsError",
     "SourceError",
+    "Stall",
+    "StalledError",
     "Step",
     "StepTimeoutError",
     "StoreError",
@@ -179,5 +196,6 @@ __all__ = [
     "stream",
     "stream_many",
     "switchpipeline",
+    "watch",
     "whilelooppipeline",
 ]

@@ -47,6 +47,10 @@ class StepTimeoutError(DataflowError, TimeoutError):
     """An attempt of a `Step` took longer than its `timeout`."""
 
 
+class StalledError(DataflowError, RuntimeError):
+    """A loop of a flow keeps giving `watch` the same values."""
+
+
 class LoopNameError(DataflowError, KeyError):
     """A name fits no loop, or several."""
 

@@ -28,8 +28,9 @@ FUNCTION_FORMS = {
     "sequentialpipeline": "operators, x=None",
     "ifelsepipeline": "condition_func, if_body_operators, else_body_operators=placeholder, x=None",
     "switchpipeline": "condition_func, case_operators, default_operators=placeholder, x=None",
-    "forlooppipeline": "loop_body_operators, max_loop, break_func=never_break, x=None, *, on_max_loop=None",
-    "whilelooppipeline": "loop_body_operators, condition_func=never_run, x=None, *, max_loop=None, on_max_loop=None",
+    "forlooppipeline": "loop_body_operators, max_loop, break_func=never_break, x=None, *, on_max_loop=None, stall=None",
+    "whilelooppipeline": "loop_body_operators, condition_func=never_run, x=None, *, max_loop=None, on_max_loop=None, "
+    "stall=None",
     "placeholder": "x=None",
 }
 CLASSIC = {
@@ -37,8 +38,10 @@ CLASSIC = {
     "SequentialPipeline": "operators, *, name=None",
     "IfElsePipeline": "condition_func, if_body_operators, else_body_operators=placeholder, *, name=None",
     "SwitchPipeline": "condition_func, case_operators, default_operators=placeholder, *, name=None",
-    "ForLoopPipeline": "loop_body_operators, max_loop, break_func=never_break, *, on_max_loop=None, name=None",
-    "WhileLoopPipeline": "loop_body_operators, condition_func=never_run, *, max_loop=None, on_max_loop=None, name=None",
+    "ForLoopPipeline": "loop_body_operators, max_loop, break_func=never_break, *, on_max_loop=None, "
+    "stall=None, name=None",
+    "WhileLoopPipeline": "loop_body_operators, condition_func=never_run, *, max_loop=None, on_max_loop=None, "
+    "stall=None, name=None",
 }
 FURTHER = {
     "Topology": "name=None",
@@ -46,6 +49,7 @@ FURTHER = {
     "ParallelPipeline": "branches, merge=None, *, max_workers=None, copy=deepcopy, name=None",
     "MapPipeline": "body, items, merge=None, *, max_workers=None, max_items=None, copy=deepcopy, name=None",
     "Ask": "question, apply=None, *, name=None",
+    "Stall": "repeats=3, key=None, then=None",
 }
 SIGNATURES = {
     **FUNCTION_FORMS,
@@ -60,6 +64,7 @@ SIGNATURES = {
     "context": "",
     "flow": "func",
     "ask": "question",
+    "watch": "value, *, repeats=3",
     "resource": "factory, *args, **kwargs",
     "Args": "*args, **kwargs",
     "Flow.compile": "self",
@@ -72,7 +77,7 @@ SIGNATURES = {
     "Topology.add": "self, name, body",
     "Topology.edge": "self, a, b",
     "Topology.route": "self, a, func, targets, default=None",
-    "Topology.limit": "self, a, max_loop, then=END",
+    "Topology.limit": "self, a, max_loop, then=END, *, stall=None",
     "Graph.to_networkx": "self",
     "Context.emit": "self, value",
     "Context.spend": "self, amount",
@@ -121,6 +126,7 @@ ERRORS = {
     "RunError": "DataflowError RuntimeError",
     "AsyncError": "RunError TypeError",
     "StepTimeoutError": "DataflowError TimeoutError",
+    "StalledError": "DataflowError RuntimeError",
     "ResumeError": "DataflowError ValueError",
     "StoreError": "DataflowError",
     "UnknownRunError": "StoreError LookupError",
@@ -228,8 +234,8 @@ def test_attributes_of_results(name, attributes):
         (df.SequentialPipeline([str]), "operators"),
         (df.IfElsePipeline(bool, str), "condition_func if_body_operator else_body_operator"),
         (df.SwitchPipeline(bool, {}), "condition_func case_operators default_operators"),
-        (df.ForLoopPipeline(str, 1), "loop_body_operators max_loop break_func on_max_loop"),
-        (df.WhileLoopPipeline(str), "loop_body_operators condition_func max_loop on_max_loop"),
+        (df.ForLoopPipeline(str, 1), "loop_body_operators max_loop break_func on_max_loop stall"),
+        (df.WhileLoopPipeline(str), "loop_body_operators condition_func max_loop on_max_loop stall"),
         (df.Topology(), "add edge route limit"),
         (df.Step(str), "body input output retries retry_on backoff timeout"),
         (df.ParallelPipeline([str]), "branches merge max_workers copy"),

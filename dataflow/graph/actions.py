@@ -29,6 +29,22 @@ class Cap(NamedTuple):
     limit: Any
 
 
+class Detect(NamedTuple):
+    """Add `func(x)`, or else `x`, to a history that lasts as long as `counter`, and look for a stall in it.
+
+    It takes the case `RECOVER` at a stall, if it has that case, and `STALLED` if not or if the stall goes on.
+    While the counter is at `start` no pass has ended, and it does nothing.
+    """
+
+    counter: str
+    start: int
+    repeats: Any
+    func: Any = None
+
+
+RECOVER, STALLED = "stall", "stalled"
+
+
 class Fail(NamedTuple):
     """Raise `error(message)`: a mistake that matters only if a run reaches it."""
 

@@ -7,13 +7,14 @@ yield a body and are sent the piece that it became, so nesting costs no Python s
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import islice
 from typing import Any
 
 from dataflow.errors import PipelineValueError
 from dataflow.graph.actions import Call, Conclude, Merge
 from dataflow.graph.builder import MAX_DEPTH, GraphBuilder, Loose, Piece
 from dataflow.graph.model import Graph, Kind, On
-from dataflow.graph.pieces import Lowering, Place, cap_test, case_edge
+from dataflow.graph.pieces import Lowering, Place, cap_test, case_edge, stall_test
 from dataflow.graph.shapes import Branch, Chain, Fan, Leaf, Policy, Repeat, Select, Shape, Wiring
 from dataflow.graph.wiring import lower_wiring
 
@@ -100,16 +101,32 @@ def _repeat(builder: GraphBuilder, shape: Repeat, place: Place) -> Lowering:
     onward: list[Loose] = []
     capped: list[Loose] = []
     exits: list[Loose] = []
+
+    def ask_condition(edges: list[Loose]) -> list[Loose]:
+        if shape.condition is None:
+            return edges
+        node = builder.add(Kind.CONDITION, shape.condition.label, Call(shape.condition.func, loop), place.position)
+        builder.connect(edges, node)
+        tests.append(node)
+        exits.append(Loose(node, On.FALSE, label="false"))
+        return [Loose(node, On.TRUE, label="true")]
+
     if shape.cap is not None:
         passed, refused = cap_test(builder, loop, shape.cap, place.position)
         tests.append(passed.source)
         onward, capped = [passed], [refused]
-    if shape.condition is not None:
-        node = builder.add(Kind.CONDITION, shape.condition.label, Call(shape.condition.func, loop), place.position)
-        builder.connect(onward, node)
-        tests.append(node)
-        onward = [Loose(node, On.TRUE, label="true")]
-        exits.append(Loose(node, On.FALSE, label="false"))
+    onward = ask_condition(onward)
+    if shape.stall is not None:
+        before = len(builder.nodes)
+        test = yield from stall_test(builder, onward, shape.stall, loop, 0, place.position)
+        tests.append(test.passed.source)
+        exits.append(test.stalled)
+        if test.recovered and shape.condition is not None:
+            # `then` may change `x`, so the condition is asked again, and the pass has not begun until it holds.
+            tests += islice(builder.nodes, before + 1, None)
+            onward = [test.passed, *ask_condition(test.recovered)]
+        else:
+            onward = [test.passed, *test.recovered]
     onward = builder.enter(onward, (yield shape.body))
     if shape.stop is not None:
         node = builder.add(Kind.BREAK, shape.stop.label, Call(shape.stop.func), place.position)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import networkx
 
 CounterChange = Literal["reset", "step"]
-Exit = Literal["condition", "break", "max_loop"]
+Exit = Literal["condition", "break", "max_loop", "stalled"]
 Origin = Literal["pipeline", "while", "for", "recursion", "langgraph", "flow"]
 
 NO_COUNTERS: Mapping[str, CounterChange] = MappingProxyType({})

@@ -6,9 +6,10 @@ from collections.abc import Generator
 from enum import Enum
 from typing import Any, NamedTuple
 
-from dataflow.graph.actions import Cap
+from dataflow.graph.actions import RECOVER, STALLED, Cap, Detect
 from dataflow.graph.builder import GraphBuilder, Loose, Piece
 from dataflow.graph.model import Kind, On, Position
+from dataflow.graph.shapes import Detector
 
 Lowering = Generator[Any, Piece, Piece]
 
@@ -32,6 +33,26 @@ def cap_test(
     """Add the node that tests a counter against a cap, and return its true and false edges."""
     node = builder.add(Kind.CONDITION, f"{name} < {cap}", Cap(counter, cap), position)
     return Loose(node, On.TRUE, label="true"), Loose(node, On.FALSE, label="false", exit="max_loop")
+
+
+class StallTest(NamedTuple):
+    """The edges out of a test for a stall: with none found, after its `then` has run, and out of the loop."""
+
+    passed: Loose
+    recovered: list[Loose]
+    stalled: Loose
+
+
+def stall_test(
+    builder: GraphBuilder, edges: list[Loose], stall: Detector, counter: str, start: int, position: Position | None
+) -> Generator[Any, Piece, StallTest]:
+    """Lead edges to a new node that tests for a stall, and add the body that it runs at one."""
+    func, label = stall.key or (None, "x")
+    node = builder.add(Kind.SWITCH, f"{label} repeats", Detect(counter, start, stall.repeats, func), position)
+    builder.connect(edges, node)
+    recovered = [] if stall.then is None else builder.enter([case_edge(node, RECOVER)], (yield stall.then))
+    stalled = Loose(node, On.CASE, STALLED, STALLED if stall.then is None else "still stalled", exit="stalled")
+    return StallTest(Loose(node, On.DEFAULT, label="no"), recovered, stalled)
 
 
 def case_edge(node: str, key: Any) -> Loose:

@@ -87,8 +87,16 @@ class Select(NamedTuple):
     position: Position | None = None
 
 
+class Detector(NamedTuple):
+    """A test for a stall, before each pass but the first. `then` is a body, which runs if it finds one."""
+
+    repeats: Any
+    key: Guard | None = None
+    then: Any = None
+
+
 class Repeat(NamedTuple):
-    """A loop: test `cap`, ask `condition(i, x)`, run the body, ask `stop(x)`. Any test may be absent."""
+    """A loop: test `cap`, ask `condition(i, x)`, test for a `stall`, run the body, ask `stop(x)`. Any may be absent."""
 
     body: Any
     cap: Any = None
@@ -97,6 +105,7 @@ class Repeat(NamedTuple):
     on_cap: Any = None
     name: str | None = None
     position: Position | None = None
+    stall: Detector | None = None
 
 
 class Policy(NamedTuple):
@@ -136,11 +145,12 @@ class Route(NamedTuple):
 
 
 class Limit(NamedTuple):
-    """A gate before a node of a wiring, which diverts every arrival after the first `cap`."""
+    """A gate before a node of a wiring, which diverts every arrival after the first `cap`, and one at a `stall`."""
 
     cap: Any
     then: Target
     position: Position | None = None
+    stall: Detector | None = None
 
 
 class Wiring(NamedTuple):

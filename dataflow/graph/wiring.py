@@ -9,7 +9,7 @@ from dataflow.graph.actions import Call, placeholder
 from dataflow.graph.builder import GraphBuilder, Loose, Piece
 from dataflow.graph.cycles import WiredLoops
 from dataflow.graph.model import Kind, On, Position
-from dataflow.graph.pieces import Lowering, Place, cap_test, case_edge
+from dataflow.graph.pieces import Lowering, Place, cap_test, case_edge, stall_test
 from dataflow.graph.shapes import Goto, Route, Target, Terminal, Wiring
 
 
@@ -32,6 +32,7 @@ def lower_wiring(builder: GraphBuilder, shape: Wiring, place: Place) -> Lowering
     pieces: dict[_Stop, Piece] = {}
     pending: list[tuple[_Stop, list[Loose], _Stop]] = []
     limits: list[str] = []
+    tests: dict[_Stop, list[str]] = {}
     first = shape.ways[Terminal.START]
     entry = _START
     if isinstance(first, Route):
@@ -50,8 +51,15 @@ def lower_wiring(builder: GraphBuilder, shape: Wiring, place: Place) -> Lowering
             limits.append(counter)
             passed, refused = cap_test(builder, counter, limit.cap, limit.position, f"runs of {name}")
             pieces[gate] = Piece(passed.source, [])
-            pending.append((gate, [passed._replace(steps=(counter,))], stop))
-            pending.append((gate, [refused], _arrival(shape, limit.then)))
+            tests[gate] = [passed.source]
+            onward, diverted = [passed._replace(steps=(counter,))], [refused]
+            if limit.stall is not None:
+                # An arrival is counted before this test, so the limit bounds the test and its `then` too.
+                test = yield from stall_test(builder, onward, limit.stall, counter, 1, limit.position)
+                tests[gate].append(test.passed.source)
+                onward, diverted = [test.passed, *test.recovered], [refused, test.stalled]
+            pending.append((gate, onward, stop))
+            pending.append((gate, diverted, _arrival(shape, limit.then)))
         builder.loop = loops.home(stop)
         pieces[stop] = _leave(builder, shape, stop, (yield body), pending)
 
@@ -62,8 +70,7 @@ def lower_wiring(builder: GraphBuilder, shape: Wiring, place: Place) -> Lowering
         else:
             builder.enter(edges, pieces[target], loops.repeated_by(source, target))
     for header, loop in loops.names.items():
-        node = pieces[header].entry
-        builder.close_loop(loop, node, [node] if header.gate else [])
+        builder.close_loop(loop, pieces[header].entry, tests.get(header, ()))
     builder.loop = outside
     return Piece(pieces[entry].entry, exits, (*limits, *pieces[entry].resets))
 

@@ -18,6 +18,7 @@ from dataflow.pipelines.functional import (
     whilelooppipeline,
 )
 from dataflow.pipelines.parallel import MapPipeline, ParallelPipeline
+from dataflow.pipelines.stall import Stall
 from dataflow.pipelines.step import Step
 from dataflow.pipelines.topology import END, START, Topology
 
@@ -31,6 +32,7 @@ __all__ = [
     "ParallelPipeline",
     "PipelineBase",
     "SequentialPipeline",
+    "Stall",
     "Step",
     "SwitchPipeline",
     "Topology",

@@ -14,6 +14,7 @@ from dataflow.errors import PipelineTypeError
 from dataflow.graph.actions import Fail, placeholder
 from dataflow.graph.shapes import Branch, Chain, Leaf, Repeat, Select, Shape
 from dataflow.pipelines.base import Body, Operator, PipelineBase
+from dataflow.pipelines.stall import Stall, detector_of
 
 
 def never_break(x: Any) -> bool:
@@ -104,10 +105,12 @@ class _LoopPipeline(PipelineBase):
     loop_body_operators: Body
     max_loop: int | None
     on_max_loop: Body | None
+    stall: Stall | None = None
 
     def _repeat(self, *, capped: bool, **guards: Any) -> Shape:
         body = self._body("loop_body_operators", self.loop_body_operators)
         on_cap = None if self.on_max_loop is None else self._body("on_max_loop", self.on_max_loop)
+        stall = detector_of(self, self.stall)
         cap: Any = self.max_loop
         if capped:
             try:
@@ -115,13 +118,14 @@ class _LoopPipeline(PipelineBase):
             except TypeError:
                 message = f"{self._place()}: max_loop must be an integer, not {cap!r}"
                 return Leaf("bad max_loop", Fail(PipelineTypeError, message), position=self._position)
-        return Repeat(body, cap, on_cap=on_cap, name=self.name, position=self._position, **guards)
+        return Repeat(body, cap, on_cap=on_cap, name=self.name, position=self._position, stall=stall, **guards)
 
 
 class ForLoopPipeline(_LoopPipeline):
     """Run a body at most `max_loop` times, asking `break_func(x)` after every pass.
 
     `on_max_loop` runs if the cap is what ended the loop. A break on the last pass counts as a break.
+    `stall` ends the loop early if its passes repeat themselves.
     """
 
     def __init__(
@@ -131,6 +135,7 @@ class ForLoopPipeline(_LoopPipeline):
         break_func: Callable[[Any], Any] = never_break,
         *,
         on_max_loop: Body | None = None,
+        stall: Stall | None = None,
         name: str | None = None,
     ) -> None:
         super().__init__(name=name)
@@ -138,6 +143,7 @@ class ForLoopPipeline(_LoopPipeline):
         self.max_loop = max_loop
         self.break_func = break_func
         self.on_max_loop = on_max_loop
+        self.stall = stall
         self.participants = [loop_body_operators]
         self._shape()
 
@@ -150,6 +156,7 @@ class WhileLoopPipeline(_LoopPipeline):
     """Run a body while `condition_func(i, x)` holds, where `i` counts finished passes from 0.
 
     `max_loop` is tested before the condition, and `on_max_loop` runs if it is what ended the loop.
+    `stall` ends the loop early if its passes repeat themselves.
     """
 
     def __init__(
@@ -159,6 +166,7 @@ class WhileLoopPipeline(_LoopPipeline):
         *,
         max_loop: int | None = None,
         on_max_loop: Body | None = None,
+        stall: Stall | None = None,
         name: str | None = None,
     ) -> None:
         super().__init__(name=name)
@@ -166,6 +174,7 @@ class WhileLoopPipeline(_LoopPipeline):
         self.condition_func = condition_func
         self.max_loop = max_loop
         self.on_max_loop = on_max_loop
+        self.stall = stall
         self.participants = [loop_body_operators]
         self._shape()
 

@@ -14,6 +14,7 @@ from dataflow.pipelines.classic import (
     never_break,
     never_run,
 )
+from dataflow.pipelines.stall import Stall
 
 __all__ = [
     "Operators",
@@ -61,9 +62,10 @@ def forlooppipeline(
     x: Any = None,
     *,
     on_max_loop: Body | None = None,
+    stall: Stall | None = None,
 ) -> Any:
     """Run a `ForLoopPipeline` once."""
-    return ForLoopPipeline(loop_body_operators, max_loop, break_func, on_max_loop=on_max_loop)(x)
+    return ForLoopPipeline(loop_body_operators, max_loop, break_func, on_max_loop=on_max_loop, stall=stall)(x)
 
 
 def whilelooppipeline(
@@ -73,6 +75,10 @@ def whilelooppipeline(
     *,
     max_loop: int | None = None,
     on_max_loop: Body | None = None,
+    stall: Stall | None = None,
 ) -> Any:
     """Run a `WhileLoopPipeline` once."""
-    return WhileLoopPipeline(loop_body_operators, condition_func, max_loop=max_loop, on_max_loop=on_max_loop)(x)
+    loop = WhileLoopPipeline(
+        loop_body_operators, condition_func, max_loop=max_loop, on_max_loop=on_max_loop, stall=stall
+    )
+    return loop(x)

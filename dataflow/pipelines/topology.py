@@ -10,6 +10,7 @@ from dataflow.errors import PipelineTypeError, PipelineValueError, did_you_mean
 from dataflow.graph import Position
 from dataflow.graph.shapes import Goto, Limit, Route, Shape, Target, Terminal, Wiring
 from dataflow.pipelines.base import Body, PipelineBase, caller_position
+from dataflow.pipelines.stall import Stall, detector_of
 
 START: Final = Terminal.START
 END: Final = Terminal.END
@@ -63,8 +64,11 @@ class Topology(PipelineBase):
         otherwise = None if default is None else self._target(default)
         return self._wire(a, Route(guard, cases, otherwise, caller_position(self)))
 
-    def limit(self, a: str, max_loop: int, then: Target = END) -> Self:
-        """Let `a` run at most `max_loop` times each time the topology is entered; then divert to `then`."""
+    def limit(self, a: str, max_loop: int, then: Target = END, *, stall: Stall | None = None) -> Self:
+        """Let `a` run at most `max_loop` times each time the topology is entered; then divert to `then`.
+
+        `stall` looks at the `x` that comes back to `a`, and diverts early if that repeats itself.
+        """
         if not isinstance(a, str):
             raise self._mistake(f"only a node can have a limit, and {a!r} is none.")
         if a in self._limits:
@@ -83,7 +87,7 @@ class Topology(PipelineBase):
                 f"the limits divert in a cycle ({' -> '.join(map(str, diversions))}), which never ends "
                 "once they are used up. Send one of them to END, or to a node with no limit."
             )
-        self._limits[a] = Limit(cap, then, caller_position(self))
+        self._limits[a] = Limit(cap, then, caller_position(self), detector_of(self, stall))
         return self
 
     def _wire(self, source: Target, way: Goto | Route) -> Self:

@@ -3,6 +3,7 @@
 - Moving: `tokens` cross a `program`, and share a `run_state`. An `execution` calls the user's code for them;
   `constructs` are steps, forks and asks, and `flows` runs statements. `calls` leads into another graph, and `recovery`
   on from an error.
+- Noticing `stalls`, by the `digests` of keys: at a node of a pipeline, or by `watching` in a flow.
 - Waiting: `engines` and `async_engine`.
 - Watching: `observers`, which are the `journal` of a store, the `events` of `streams`, and `tracing` with its `spans`.
 - Going on later: `resuming` from `dumps`, on the same `structure` and with operators' `states`. `history` only reads.
@@ -17,6 +18,7 @@ from dataflow.runtime.jobs import call
 from dataflow.runtime.observers import Observer
 from dataflow.runtime.results import LoopResult, Run, Visit
 from dataflow.runtime.tracing import Tracing
+from dataflow.runtime.watching import watch
 
 __all__ = [
     "Args",
@@ -32,4 +34,5 @@ __all__ = [
     "call",
     "context",
     "resource",
+    "watch",
 ]

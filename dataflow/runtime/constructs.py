@@ -1,4 +1,4 @@
-"""What a token does at the nodes of steps, forks and asks. Each handler returns the arc to leave by."""
+"""What a token does at the nodes of steps, forks, asks and stall tests. Each handler returns the arc to leave by."""
 
 from __future__ import annotations
 
@@ -10,10 +10,11 @@ from time import monotonic, perf_counter
 from typing import Any
 
 from dataflow.errors import PipelineTypeError, PipelineValueError, RunError
-from dataflow.graph.actions import Attempt, Conclude, Merge, Question, Split
+from dataflow.graph.actions import RECOVER, STALLED, Attempt, Conclude, Detect, Merge, Question, Split
 from dataflow.runtime.execution import Execution
 from dataflow.runtime.program import Arc, describe
 from dataflow.runtime.signals import Carried, Halt
+from dataflow.runtime.stalls import History, Watcher, digest_of_key
 from dataflow.runtime.tokens import Fan, Frame, Token
 
 Traverse = Callable[[Execution, Token], Coroutine[Any, Any, None]]
@@ -35,6 +36,8 @@ async def perform(execution: Execution, token: Token, traverse: Traverse) -> Arc
             raise Halt("done")  # Only branches arrive here: the token that forked merges in `_split`.
         case Question():
             return await _question(execution, token, action)
+        case Detect():
+            return await _detect(execution, token, action)
     await execution.admit(token)
     raise action.error(action.message)
 
@@ -55,7 +58,7 @@ async def retry(execution: Execution, token: Token, error: Exception) -> bool:
             frame.failures += 1
             del token.frames[index + 1 :]
             token.at, token.value, token.counters = frame.opener, frame.given, dict(frame.counters)
-            token.fan, token.asked = None, []
+            token.fan, token.asked, token.histories = None, [], frame.histories
             for observer in execution.observers:
                 observer.retried(token, error)
             await execution.settle(token, changed=True)
@@ -75,7 +78,7 @@ async def _attempt(execution: Execution, token: Token, policy: Attempt) -> Arc:
     given = token.value
     if policy.input is not None:
         given = await execution.apply(token, policy.input, given)
-    token.frames.append(Frame(at, token.value, given, dict(token.counters)))
+    token.frames.append(Frame(at, token.value, given, dict(token.counters), token.histories))
     token.value = given
     return at.next
 
@@ -183,3 +186,18 @@ async def _question(execution: Execution, token: Token, ask: Question) -> Arc:
     token.value = answer if ask.apply is None else await execution.apply(token, ask.apply, token.value, answer)
     token.asked = []
     return token.at.next
+
+
+async def _detect(execution: Execution, token: Token, detect: Detect) -> Arc:
+    at = token.at
+    if token.counters[detect.counter] == detect.start:
+        return at.next
+    key = token.value if detect.func is None else await execution.apply(token, detect.func, token.value)
+    is_exempt = key is None and detect.func is not None
+    watcher = Watcher(token.depth, detect.counter)
+    history = token.histories.get(watcher, History()).after(None if is_exempt else digest_of_key(key))
+    period = history.period(detect.repeats)
+    token.histories = {**token.histories, watcher: history if period is None else History(since=0)}
+    if period is None:
+        return at.next
+    return at.cases[RECOVER if RECOVER in at.cases and not history.is_relapse(detect.repeats, period) else STALLED]

@@ -3,11 +3,13 @@
 A dump is `[values, fan, asked, node, counters, ended, frames]`, for the outermost graph that the token has a place in.
 Inside a call, or where it asks in a flow, it goes on with `calls, key`: the `[node, counters, frames, digest]` of each
 graph that was called, and the key of the question. What was called is found again in its caller.
+A token that has stall histories has those two, and then `histories`: its own, and those that each frame began with.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import repeat
 from typing import Any
 
 from dataflow.errors import ResumeError
@@ -15,6 +17,7 @@ from dataflow.graph.callees import Callee, callee_of
 from dataflow.runtime.flows.activation import Activation
 from dataflow.runtime.program import STATEMENT, Program, Station, describe
 from dataflow.runtime.run_state import RunState
+from dataflow.runtime.stalls import Histories, History, Watcher
 from dataflow.runtime.structure import Structure, digest_of, require_same
 from dataflow.runtime.tokens import Branch, Fan, Frame, Site, Token
 
@@ -41,9 +44,12 @@ def dump(token: Token) -> Dump:
         places[-1][0] = token.at.action.opener
     (node, counters, frames), *calls = places
     dumped = [values, fan, token.asked, node, counters, token.ended, frames]
-    if calls or (token.asked and (token.site is not None or token.at.op == STATEMENT)):
+    histories = [token.histories, *(frame.histories for site in sites for frame in site.frames)]
+    if calls or any(histories) or (token.asked and (token.site is not None or token.at.op == STATEMENT)):
         calls = [[*place, digest_of(site.at.program.graph)] for place, site in zip(calls, sites[1:], strict=True)]
         dumped += [calls, token.key() if token.asked else None]
+    if any(histories):
+        dumped.append([[[*watcher, *history] for watcher, history in each.items()] for each in histories])
     return dumped
 
 
@@ -53,20 +59,27 @@ def restore(run: RunState, dumps: Mapping[Branch, Dump], structures: Structures)
     for branch in sorted(dumps):
         values, fan, asked, node, counters, ended, frames, *rest = dumps[branch]
         token = tokens[branch[:-1]].spawn(branch[-1], None) if branch else Token(run, run.program.stations[node], None)
-        left = iter(values)
+        left, histories = iter(values), map(_histories, rest[2] if rest[2:] else repeat(()))
+        own = next(histories)
         places: list[Dump] = [[node, counters, frames, None], *(rest[0] if rest else ())]
         for at, opened, steps, digest in places:
             if digest is not None:
                 token.push(link(run, token.at, called_by(token.at, token.value), digest, structures), None)
             stations = token.at.program.stations
-            token.frames = [Frame(stations[opener], next(left), next(left), dict(c), n) for opener, c, n in steps]
+            token.frames = [
+                Frame(stations[opener], next(left), next(left), dict(c), next(histories), n) for opener, c, n in steps
+            ]
             token.at, token.value, token.counters = stations[at], next(left), dict(opened)
             if type(token.value) is Activation and token.site and type(token.site.value) is Activation:
                 token.value.inherited = token.site.value.handled
         token.fan = None if fan is None else Fan(fan[0])
-        token.asked, token.ended = list(asked), dict(ended)
+        token.asked, token.ended, token.histories = list(asked), dict(ended), own
         tokens[branch] = token
     return tokens[()]
+
+
+def _histories(rows: Iterable[Dump]) -> Histories:
+    return {Watcher(*row[:3]): History(*row[3:]) for row in rows}
 
 
 def called_by(at: Station, value: Any) -> Callee:

@@ -9,7 +9,7 @@ from typing import Any
 
 from dataflow.errors import AsyncError, GraphError, PipelineValueError, RunError
 from dataflow.graph import Edge, Graph, Kind, Node, On
-from dataflow.graph.actions import Attempt, Call, Cap, Conclude, Fail, Merge, Question, Split, placeholder
+from dataflow.graph.actions import Attempt, Call, Cap, Conclude, Detect, Fail, Merge, Question, Split, placeholder
 from dataflow.graph.callees import is_flow
 from dataflow.graph.statements import Enter, Statement
 
@@ -17,7 +17,7 @@ from dataflow.graph.statements import Enter, Statement
 OPERATE, DECIDE, COMPARE, SELECT, BEGIN, FINISH, STATEMENT, INVOKE, CONSTRUCT = range(9)
 
 _CALLS = {Kind.OPERATOR: OPERATE, Kind.CONDITION: DECIDE, Kind.BREAK: DECIDE, Kind.SWITCH: SELECT}
-_CONSTRUCTS = (Attempt, Conclude, Split, Merge, Question, Fail)
+_CONSTRUCTS = (Attempt, Conclude, Split, Merge, Question, Detect, Fail)
 
 
 class Arc:
@@ -95,7 +95,7 @@ class Station:
             self.op = FINISH
         elif isinstance(action, _CONSTRUCTS):
             self.op = CONSTRUCT
-            self.arcs = []
+            self.arcs, self.cases = [], {}
         else:
             raise GraphError(f"{describe(node)} has an action that cannot be run: {action!r}")
         self.is_step = self.op == OPERATE or (type(action) is Statement and action.is_step)

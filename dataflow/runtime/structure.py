@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 
 from dataflow.errors import ResumeError
 from dataflow.graph import Graph, Kind, Node, On
-from dataflow.graph.actions import Attempt, Cap, Conclude, Split
+from dataflow.graph.actions import Attempt, Cap, Conclude, Detect, Split
 from dataflow.graph.statements import Enter, Statement
 
 
@@ -64,6 +64,8 @@ def _role_and_name(node: Node) -> tuple[str, str]:
     match node.action:
         case Cap(counter=counter):
             return "cap", counter
+        case Detect(counter=counter):
+            return "stall test", counter
         case Attempt():
             return "step", node.label
         case Statement():

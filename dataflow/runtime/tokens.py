@@ -17,20 +17,24 @@ from dataflow.runtime.flows.activation import Activation
 from dataflow.runtime.program import Program, Station, statement_at
 from dataflow.runtime.run_state import RunState
 from dataflow.runtime.signals import Status
+from dataflow.runtime.stalls import Histories
 
 Branch = tuple[int, ...]
 
 
 class Frame:
-    """An open `Step`: the `x` that it keeps, what each attempt is given, and the counters to start again with."""
+    """An open `Step`: the `x` that it keeps, what each attempt is given, and what to start again with."""
 
-    __slots__ = ("counters", "deadline", "failures", "given", "kept", "opener")
+    __slots__ = ("counters", "deadline", "failures", "given", "histories", "kept", "opener")
 
-    def __init__(self, opener: Station, kept: Any, given: Any, counters: dict[str, int], failures: int = 0) -> None:
+    def __init__(
+        self, opener: Station, kept: Any, given: Any, counters: dict[str, int], histories: Histories, failures: int = 0
+    ) -> None:
         self.opener = opener
         self.kept = kept
         self.given = given
         self.counters = counters
+        self.histories = histories
         self.failures = failures
         self.wind()
 
@@ -88,11 +92,12 @@ class Token:
 
     `ended` has the passes and the exit of each loop that the token has left. `asked` is empty, or holds
     the question of the `Ask` that it waits at and then the answer. `home` is the fork that made a branch, and
-    `floor` the site that the fork was called from: the callers from there down are the parent's.
+    `floor` the site that the fork was called from: the callers from there down are the parent's. `histories` are
+    those of its stall tests, in every open call; they are replaced, and never changed.
     """
 
     __slots__ = (
-        *("asked", "at", "branch", "counters", "ended", "error", "fan", "frames"),
+        *("asked", "at", "branch", "counters", "ended", "error", "fan", "frames", "histories"),
         *("floor", "home", "is_halting", "is_unsaved", "mark", "outer", "run", "since", "site", "status", "value"),
     )
 
@@ -102,6 +107,7 @@ class Token:
         self.value = value
         self.counters: dict[str, int] = {}
         self.ended: dict[str, tuple[int, str]] = {}
+        self.histories: Histories = {}
         self.frames: list[Frame] = []
         self.fan: Fan | None = None
         self.asked: list[Any] = []
@@ -159,6 +165,8 @@ class Token:
         for name, count in self.counters.items():
             if name in program.graph.loops:
                 self.ended[program.loop_prefix + name] = (count + 1, "break")
+        if self.histories:
+            self.histories = {key: kept for key, kept in self.histories.items() if key.depth <= site.depth}
         self.at, self.value, self.counters, self.frames, self.outer, self.site = site[:6]
         self.counters, self.frames = dict(self.counters), list(self.frames)  # A `Mark` may yet put the site back.
         self.fan, self.asked = None, []
@@ -166,12 +174,12 @@ class Token:
     def save(self) -> Callable[[], None]:
         """Return what puts the token back where it is now."""
         place = self.at, self.value, dict(self.counters), list(self.frames), self.outer, self.site
-        rest = dict(self.ended), self.fan, self.asked
+        rest = dict(self.ended), self.fan, self.asked, self.histories
         restore_locals = self.value.save() if type(self.value) is Activation else None
 
         def restore() -> None:
             self.at, self.value, self.counters, self.frames, self.outer, self.site = place
-            self.ended, self.fan, self.asked = rest
+            self.ended, self.fan, self.asked, self.histories = rest
             if restore_locals is not None:
                 restore_locals()
 
@@ -189,6 +197,10 @@ class Token:
             self.ended[program.loop_prefix + name] = (counters.pop(name) + in_a_pass, edge.exit)
         for name, change in edge.counters.items():
             counters[name] = counters[name] + 1 if change == "step" else 0
+        if self.histories:
+            resets = [name for name, change in edge.counters.items() if change == "reset"]
+            over = {(self.depth, name) for name in (*edge.leaves, *resets)}
+            self.histories = {key: kept for key, kept in self.histories.items() if key[:2] not in over}
 
     def most_urgent(self) -> Frame | None:
         """Return the step around this token whose timeout comes first, if any has one."""

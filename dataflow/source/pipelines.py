@@ -15,6 +15,7 @@ from dataflow.graph.lowering import lower
 from dataflow.graph.shapes import (
     Branch,
     Chain,
+    Detector,
     Fan,
     Goto,
     Guard,
@@ -32,7 +33,7 @@ from dataflow.graph.shapes import (
 from dataflow.source.evaluation import containers, objects
 from dataflow.source.evaluation.conditions import NEVER, Condition
 from dataflow.source.evaluation.describing import Describer, label
-from dataflow.source.evaluation.evaluator import Evaluator, name_node
+from dataflow.source.evaluation.evaluator import Evaluator, Model, name_node
 from dataflow.source.evaluation.values import (
     NONE,
     Arguments,
@@ -52,13 +53,14 @@ from dataflow.source.vocabulary import CLASSIC, FUNCTIONS, PARAMETERS, PIPELINE_
 from dataflow.syntax.known import Constant, Expression, External
 
 # The attributes that decide how often a loop runs.
-SETTINGS = ("max_loop", "condition_func", "break_func", "loop_body_operators")
+SETTINGS = ("max_loop", "condition_func", "break_func", "loop_body_operators", "stall")
 _WIRES = {
     "add": ("name", "body"),
     "edge": ("a", "b"),
     "route": ("a", "func", "targets", "default"),
     "limit": ("a", "max_loop", "then"),
 }
+_STALL = {"repeats": Constant(3), "key": NONE, "then": NONE}
 _PLACEHOLDER = External("dataflow.placeholder")
 
 
@@ -72,6 +74,19 @@ class _Wire(NamedTuple):
 
 class _Unreadable(Exception):
     """Part of a pipeline's structure is not known."""
+
+
+class _Stall(Model):
+    """A call of `Stall`, which cannot be changed afterwards. `items` tell it from another."""
+
+    def __init__(self, arguments: Arguments) -> None:
+        self.site = arguments.site
+        given = {**dict(zip(_STALL, arguments.args, strict=False)), **arguments.keywords}
+        self.given = {name: given.get(name, default) for name, default in _STALL.items()}
+        self.items = [Item(value) for value in self.given.values()]
+
+    def attribute(self, name: str) -> Value:
+        return self.given.get(name)
 
 
 class Pipeline(Product):
@@ -110,7 +125,7 @@ class Pipeline(Product):
 
     def assign(self, evaluator: Evaluator, name: str, value: Value) -> None:
         name = _parameter(name)
-        if name in self.given or name in (*PARAMETERS[self.kind], "max_loop", "on_max_loop", "retries"):
+        if name in self.given or name in (*PARAMETERS[self.kind], "max_loop", "on_max_loop", "stall", "retries"):
             # It may have run before the change, so both values count.
             earlier = evaluator.question((self, name, value), self.site)
             self.given[name] = Choice([(earlier, self.given.get(name, NONE)), (~earlier, value)])
@@ -118,11 +133,12 @@ class Pipeline(Product):
     def parts(self) -> list[Pipeline]:
         """Return the pipelines that are its bodies."""
         values = [*self.given.values(), *(value for wire in self.wires for value in wire.given.values())]
+        values += [v.given["then"] for v in self.ev.reachable(values, deep=False) if isinstance(v, _Stall)]
         hidden = {id(v.base) for v in self.ev.reachable(values, deep=False) if _overrides(self.ev, v)}
         return [v for v in self.ev.reachable(values, deep=False) if isinstance(v, Pipeline) and id(v) not in hidden]
 
     def doubts(self) -> tuple[int, ...]:
-        guards = [self.given.get(name) for name in ("condition_func", "break_func", "case_operators")]
+        guards = [self.given.get(name) for name in ("condition_func", "break_func", "case_operators", "stall")]
         guards += [value for wire in self.wires for name, value in wire.given.items() if name != "max_loop"]
         return (sum(isinstance(guard, Unknown) and guard.given for guard in guards),)
 
@@ -172,6 +188,8 @@ class Pipelines:
 
     def call(self, evaluator: Evaluator, name: str, arguments: Arguments) -> Value:
         last = self._member(name)
+        if last == "Stall" and name.startswith("dataflow.") and not arguments.open:
+            return _Stall(arguments)
         kind = FUNCTIONS.get(last, last)
         if kind not in (PARAMETERS if name.startswith("dataflow.") else CLASSIC):
             return None
@@ -279,6 +297,7 @@ class _Shapes:
                         return Leaf("bad max_loop", Fail(TypeError, "max_loop must be an integer"))
                 else:
                     place["condition"] = self._guard(get("condition_func") or self._never(site), site)
+                place["stall"] = self._detector(get("stall", NONE), site)
                 return Repeat(get("loop_body_operators"), cap, on_cap=optional("on_max_loop"), **place)
             case "Step":
                 errors = plain("retry_on", Exception)
@@ -293,6 +312,27 @@ class _Shapes:
                 question = Question(plain("question"), plain("apply"))
                 return Leaf(place["name"] or "ask", question, Kind.ASK, site.position)
         return Wiring(*self._wires(pipeline), **place)
+
+    def _detector(self, stall: Value, site: Site) -> Detector | None:
+        """Return one detector that may do whatever any of the values of a `stall=` does."""
+        options = arms(stall, self.within) or arms(stall)
+        if all(option == NONE for _, option in options):
+            return None
+
+        def field(name: str) -> Value:
+            found = []
+            for when, option in options:
+                if isinstance(option, _Stall):
+                    found += arms(option.given[name], when)
+                else:
+                    found.append((when, NONE if option == NONE else self.ev.unknown(site, option)))
+            if all(value == NONE for _, value in found):
+                return None
+            found = [(when, _PLACEHOLDER if value == NONE else value) for when, value in found]
+            return found[0][1] if len(found) == 1 else Choice(found)
+
+        key = field("key")
+        return Detector(self._plain(field("repeats"), site), key and self._guard(key, site), field("then"))
 
     def _never(self, site: Site) -> Value:
         """Return the default condition of a while loop, as a function that the prover can read."""
@@ -337,7 +377,8 @@ class _Shapes:
                 raise _Unreadable(site, "this limit is set only under a condition")
             else:
                 then = _target(get("then", Constant(Terminal.END)), site)
-                limits[str(name)] = Limit(self._plain(get("max_loop"), site), then, site.position)
+                stall = self._detector(get("stall", NONE), site)
+                limits[str(name)] = Limit(self._plain(get("max_loop"), site), then, site.position, stall)
         chosen = {name: self._way(options, topology.site) for name, options in ways.items()}
         named = {*chosen, *limits, *(limit.then for limit in limits.values())}
         for way in chosen.values():

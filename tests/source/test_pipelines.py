@@ -15,6 +15,9 @@ PROGRAMS = [
     "p = SwitchPipeline(check, {'a': write, 2: [write, check]}, check)",
     "N = 2\np = ForLoopPipeline([write], N + 1, check, on_max_loop=write, name='refine')",
     "p = WhileLoopPipeline(write)",
+    "p = ForLoopPipeline(write, 5, stall=Stall())",
+    "p = WhileLoopPipeline(write, stall=df.Stall(4, check, [Ask(check), ForLoopPipeline(write, 2)]))",
+    "s = Stall(then=write)\np = Topology().add('w', write).edge(START, 'w').edge('w', 'w').limit('w', 3, stall=s)",
     "def loop(n): return WhileLoopPipeline(write, lambda i, x: i < 2, max_loop=n)\np = SequentialPipeline([loop(3)])",
     "p = Step(ParallelPipeline([write, MapPipeline(write, check), Ask(check)]), retries=2, name='try')",
     """

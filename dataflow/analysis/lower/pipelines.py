@@ -77,6 +77,8 @@ class _Lowering(GraphLowering):
         action = node.action
         if isinstance(action, actions.Split):
             self.fork(node, action)
+        elif isinstance(action, actions.Detect):
+            self.detect(action, edges)
         elif node.kind is Kind.SWITCH and isinstance(action, actions.Call):
             self.switch(self.invoke(action.func, action.counter), edges)
         elif node.kind in (Kind.CONDITION, Kind.BREAK) and isinstance(action, actions.Call | actions.Cap):
@@ -129,7 +131,7 @@ class _Lowering(GraphLowering):
         b, loop = self.b, self.graph.loops.get(action.counter)
         limit, counter = b.const(self.describe(action.limit)), self.variable("counter", action.counter)
         # Only a while loop, which has a condition too, takes None for no cap.
-        if loop is None or len(loop.tests) < 2:
+        if loop is None or not any(isinstance(self.graph.nodes[test].action, actions.Call) for test in loop.tests):
             return b.prim("lt", b.load(counter), limit)
         holds, after = b.temporary(), b.new_block()
         b.store(holds, b.const(True))
@@ -137,6 +139,19 @@ class _Lowering(GraphLowering):
         b.store(holds, b.prim("lt", b.load(counter), limit))
         b.start(after)
         return b.load(holds)
+
+    def detect(self, action: actions.Detect, edges: tuple[Edge, ...]) -> None:
+        """Keys may repeat at any pass or at none, so a stall is a way out that nothing can count on."""
+        b, passed = self.b, self.b.new_block()
+        counter = b.load(self.variable("counter", action.counter))
+        b.require(b.prim("truth", b.prim("gt", counter, b.const(action.start))), passed)
+        if action.func is not None:
+            self.invoke(action.func)
+        for edge in edges:
+            if edge.on is On.CASE:
+                self.choose(b.prim("truth", b.emit(Op.CHOOSE, (), "stall")), edge)
+        b.start(passed)
+        self.take(next(edge for edge in edges if edge.on is On.DEFAULT))
 
     def switch(self, result: Instruction, edges: tuple[Edge, ...]) -> None:
         b = self.b
@@ -217,4 +232,6 @@ class _Lowering(GraphLowering):
 def _takes_two(node: Node, func: object) -> bool:
     action = node.action
     is_second = func is getattr(action, "output", None) or func is getattr(action, "apply", None)
-    return is_second or isinstance(action, actions.Merge) or getattr(action, "counter", None) is not None
+    return (
+        is_second or isinstance(action, actions.Merge) or (type(action) is actions.Call and action.counter is not None)
+    )

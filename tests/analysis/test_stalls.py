@@ -1,0 +1,115 @@
+"""A stall takes no proof away from a loop, and gives none. Each program is checked in memory and as a file."""
+
+import runpy
+
+import pytest
+
+import dataflow
+
+HEAD = """
+import os
+from dataflow import *
+def work(x): return x
+def nudge(x): return x
+def start(x): return {"n": 0}
+def bump(x):
+    x["n"] += 1
+    return x
+def reset(x):
+    x["n"] = 0
+    return x
+def below(i, x): return x["n"] < 5
+def counted(body, stall): return SequentialPipeline([start, WhileLoopPipeline(body, below, stall=stall, name="loop")])
+def wired(stall): return Topology().add("loop", work).edge(START, "loop").edge("loop", "loop").limit("loop", 5, stall=stall)
+"""
+CAPPED = [
+    "ForLoopPipeline(work, 5, stall={}, name='loop')",
+    "WhileLoopPipeline(work, lambda i, x: True, max_loop=5, stall={}, name='loop')",
+    "WhileLoopPipeline(work, lambda i, x: i < 5, stall={}, name='loop')",
+    "wired({})",
+]
+STALLS = ["Stall()", "Stall(2, len, nudge)", "Stall(then=ForLoopPipeline(nudge, 2))", "Stall(then=[Ask(str), nudge])"]
+
+
+@pytest.fixture(params=["memory", "file"])
+def check(request, tmp_path):
+    def check(pipeline):
+        (path := tmp_path / "app.py").write_text(f"{HEAD}p = {pipeline}\n")
+        return dataflow.check(path if request.param == "file" else runpy.run_path(str(path))["p"])
+
+    return check
+
+
+def verdict(report):
+    (loop,) = (loop for loop in report.loops if loop.name == "loop")
+    return loop.verdict, loop.bound
+
+
+@pytest.mark.parametrize("stall", STALLS)
+@pytest.mark.parametrize("loop", CAPPED)
+def test_a_cap_is_still_the_bound(check, loop, stall):
+    report = check(loop.format(stall))
+    assert (verdict(report), report.findings) == (("bounded", 5), [])
+
+
+@pytest.mark.parametrize("loop", CAPPED)
+def test_the_calls_of_then_are_counted(tmp_path, loop):
+    (path := tmp_path / "app.py").write_text(f"{HEAD}p = {loop.format(STALLS[2])}\n")
+    assert dataflow.check(runpy.run_path(str(path))["p"]).calls["work"] == 5
+    assert 8 <= dataflow.check(runpy.run_path(str(path))["p"]).calls["nudge"] <= 12
+
+
+@pytest.mark.parametrize("stall", ["Stall()", "Stall(then=nudge)", "Stall(key=lambda x: x['n'], then=bump)"])
+def test_a_count_in_x_is_still_a_bound(check, stall):
+    assert verdict(check(f"counted(bump, {stall})")) == ("bounded", 5)
+
+
+@pytest.mark.parametrize(
+    "pipeline",
+    [
+        "counted(bump, Stall(key=len, then=reset))",
+        "counted(bump, Stall(key=len, then=ForLoopPipeline(reset, 1)))",
+        "counted(bump, Stall(key=len, then=Ask(str)))",
+        "counted(bump, Stall(key=reset))",
+        "counted(work, Stall(then=bump))",
+        "counted(bump, Stall(key=reset) if os.getpid() else None)",
+        "counted(work, None if os.getpid() else Stall(key=bump))",
+        "counted(bump, Stall(**dict(os.environ.get('NOTHING', ()), key=reset)))",
+        "counted(Step(bump), Stall(key=len, then=ParallelPipeline([reset], lambda x, _: x, copy=None)))",
+        "WhileLoopPipeline(work, lambda i, x: True, stall=Stall(), name='loop')",
+    ],
+)
+def test_traps(check, pipeline):
+    assert verdict(check(pipeline))[0] in ("unbounded", "unknown", "infinite")
+
+
+def test_a_loop_with_only_a_stall_may_end_and_has_no_cap(check):
+    report = check("WhileLoopPipeline(work, lambda i, x: True, stall=Stall(then=Ask(str)), name='loop')")
+    assert (verdict(report), [finding.rule for finding in report.findings]) == (("unbounded", None), ["no-cap"])
+
+
+def test_a_stall_that_is_a_parameter_leaves_the_cap(tmp_path):
+    source = "import dataflow\ndef build(work, n, stall):\n    return dataflow.ForLoopPipeline(work, n, stall=stall)\n"
+    (tmp_path / "app.py").write_text(source)
+    (loop,) = dataflow.check(tmp_path).loops
+    assert (loop.verdict, "n" in loop.bound) == ("bounded", True)
+
+
+WATCHED = """
+import dataflow
+def capped(llm):
+    x = {"n": 0}
+    while x["n"] < 5:
+        x["n"] += 1
+        dataflow.watch(x)
+def endless(llm):
+    while True:
+        dataflow.watch(llm.invoke("go"))
+"""
+
+
+def test_watch_changes_nothing_and_bounds_nothing(tmp_path):
+    (tmp_path / "app.py").write_text(WATCHED)
+    capped, endless = dataflow.check(tmp_path).loops
+    assert (capped.verdict, capped.bound) == ("bounded", 5)
+    assert endless.verdict in ("unbounded", "unknown", "infinite")
