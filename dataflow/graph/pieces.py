@@ -47,8 +47,9 @@ def stall_test(
     builder: GraphBuilder, edges: list[Loose], stall: Detector, counter: str, start: int, position: Position | None
 ) -> Generator[Any, Piece, StallTest]:
     """Lead edges to a new node that tests for a stall, and add the body that it runs at one."""
-    func, label = stall.key or (None, "x")
-    node = builder.add(Kind.SWITCH, f"{label} repeats", Detect(counter, start, stall.repeats, func), position)
+    func, name = stall.key or (None, "x")
+    label = f"{'the key' if name == '<lambda>' else name} repeats {stall.repeats} times"
+    node = builder.add(Kind.SWITCH, label, Detect(counter, start, stall.repeats, func), position)
     builder.connect(edges, node)
     recovered = [] if stall.then is None else builder.enter([case_edge(node, RECOVER)], (yield stall.then))
     stalled = Loose(node, On.CASE, STALLED, STALLED if stall.then is None else "still stalled", exit="stalled")

@@ -27,14 +27,12 @@ class Stall:
     then: Body | None = None
 
     def __post_init__(self) -> None:
-        def place() -> str:
-            return f"Stall ({caller_position(self)})"
-
+        place = f"Stall ({caller_position(self)})"
         object.__setattr__(self, "repeats", require_repeats(self.repeats, place))
         if self.key is not None:
-            require_callable(self.key, "key", ["x"], place)
+            require_callable(self.key, "key", ["x"], lambda: place)
         if self.then is not None:
-            require_body(self.then, "then", place)
+            require_body(self.then, "then", lambda: place)
 
 
 def detector_of(pipeline: PipelineBase, stall: object) -> Detector | None:

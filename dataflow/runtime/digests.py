@@ -62,7 +62,7 @@ def _hash(tag: str, contents: bytes) -> bytes:
 
 def _split(value: Any) -> tuple[str, list[Any]]:
     """Take a value apart as a store would, or else as `pickle` would."""
-    kind = type(value)
+    kind: Any = type(value)
     try:
         if (form := form_of_constant(value) or form_of(kind, {})) is not None:
             return form.tag, form.split(value)
@@ -73,7 +73,8 @@ def _split(value: Any) -> tuple[str, list[Any]]:
         reduced = kind.__reduce_ex__(value, 4)
         if isinstance(reduced, str):
             return "name", [getattr(value, "__module__", None), reduced]
-        maker, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
+        maker, arguments, *rest = reduced
+        state, items, pairs = [*rest, None, None, None][:3]
         # The attributes too, since `__getstate__` may leave out the one that changes.
         contents = [state, list(items or ()), list(pairs or ()), getattr(value, "__dict__", None)]
         is_bare = len(arguments) == 1 and arguments[0] is kind and state is None and not any(contents[1:])

@@ -6,7 +6,7 @@ A history has a fixed size and is never changed, so a token's histories are save
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -83,12 +83,12 @@ def _warn_once(kind: str) -> None:
     )
 
 
-def require_repeats(repeats: Any, place: Callable[[], str]) -> int:
+def require_repeats(repeats: Any, place: str) -> int:
     """Return `repeats` as an integer, or raise."""
     try:
         count = int(operator.index(repeats))
     except TypeError:
-        raise PipelineTypeError(f"{place()}: repeats must be an integer, not {repeats!r}") from None
+        raise PipelineTypeError(f"{place}: repeats must be an integer, not {repeats!r}") from None
     if count < 2:
-        raise PipelineValueError(f"{place()}: repeats must be at least 2, not {repeats!r}. The first time counts.")
+        raise PipelineValueError(f"{place}: repeats must be at least 2, not {repeats!r}. The first time counts.")
     return count

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import reprlib
 import sys
 import threading
@@ -14,6 +15,7 @@ from dataflow.runtime.program import STATEMENT
 from dataflow.runtime.stalls import History, Watcher, digest_of_key, require_repeats
 from dataflow.runtime.tokens import Token
 
+_CALLS = ("CALL", "CALL_KW", "CALL_FUNCTION_EX")
 # The threads of one step share its token.
 _LOCK = threading.Lock()
 
@@ -26,7 +28,7 @@ def watch(value: object, *, repeats: int = 3) -> None:
     """
     caller = sys._getframe(1)
     place = f"watch() in `{caller.f_code.co_name}` ({caller.f_code.co_filename}:{caller.f_lineno})"
-    repeats = require_repeats(repeats, lambda: place)
+    repeats = require_repeats(repeats, place)
     current = CURRENT.get(None)
     if current is None or current[1].at.op != STATEMENT:
         raise RunError(
@@ -57,6 +59,5 @@ def _watcher(token: Token, caller: FrameType) -> Watcher:
 
 @lru_cache(maxsize=1024)
 def _rank(code: CodeType, offset: int) -> int:
-    """Number an instruction's expression among those of its code. Unlike a line, that outlasts a comment."""
-    spans = list(code.co_positions())
-    return len(set(spans[: spans.index(spans[offset // 2])]))
+    """Number a call among those of its code. Unlike a line or an offset, that outlasts most edits."""
+    return sum(one.opname in _CALLS and one.offset <= offset for one in dis.get_instructions(code))

@@ -332,7 +332,10 @@ class _Shapes:
             return found[0][1] if len(found) == 1 else Choice(found)
 
         key = field("key")
-        return Detector(self._plain(field("repeats"), site), key and self._guard(key, site), field("then"))
+        repeats = field("repeats")
+        return Detector(
+            repeats.value if constant(repeats, int) else "several", key and self._guard(key, site), field("then")
+        )
 
     def _never(self, site: Site) -> Value:
         """Return the default condition of a while loop, as a function that the prover can read."""

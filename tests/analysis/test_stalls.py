@@ -19,14 +19,15 @@ def reset(x):
     x["n"] = 0
     return x
 def below(i, x): return x["n"] < 5
+"""
+COUNTED = """
 def counted(body, stall): return SequentialPipeline([start, WhileLoopPipeline(body, below, stall=stall, name="loop")])
-def wired(stall): return Topology().add("loop", work).edge(START, "loop").edge("loop", "loop").limit("loop", 5, stall=stall)
 """
 CAPPED = [
     "ForLoopPipeline(work, 5, stall={}, name='loop')",
     "WhileLoopPipeline(work, lambda i, x: True, max_loop=5, stall={}, name='loop')",
     "WhileLoopPipeline(work, lambda i, x: i < 5, stall={}, name='loop')",
-    "wired({})",
+    "Topology().add('loop', work).edge(START, 'loop').edge('loop', 'loop').limit('loop', 5, stall={})",
 ]
 STALLS = ["Stall()", "Stall(2, len, nudge)", "Stall(then=ForLoopPipeline(nudge, 2))", "Stall(then=[Ask(str), nudge])"]
 
@@ -34,8 +35,11 @@ STALLS = ["Stall()", "Stall(2, len, nudge)", "Stall(then=ForLoopPipeline(nudge, 
 @pytest.fixture(params=["memory", "file"])
 def check(request, tmp_path):
     def check(pipeline):
-        (path := tmp_path / "app.py").write_text(f"{HEAD}p = {pipeline}\n")
-        return dataflow.check(path if request.param == "file" else runpy.run_path(str(path))["p"])
+        builder = COUNTED if "counted" in pipeline else ""
+        (path := tmp_path / "app.py").write_text(f"{HEAD}{builder}p = {pipeline}\n")
+        report = dataflow.check(path if request.param == "file" else runpy.run_path(str(path))["p"])
+        assert report.errors == []
+        return report
 
     return check
 
@@ -55,8 +59,9 @@ def test_a_cap_is_still_the_bound(check, loop, stall):
 @pytest.mark.parametrize("loop", CAPPED)
 def test_the_calls_of_then_are_counted(tmp_path, loop):
     (path := tmp_path / "app.py").write_text(f"{HEAD}p = {loop.format(STALLS[2])}\n")
-    assert dataflow.check(runpy.run_path(str(path))["p"]).calls["work"] == 5
-    assert 8 <= dataflow.check(runpy.run_path(str(path))["p"]).calls["nudge"] <= 12
+    calls = dataflow.check(runpy.run_path(str(path))["p"]).calls
+    assert calls["work"] == 5
+    assert 8 <= calls["nudge"] <= 12
 
 
 @pytest.mark.parametrize("stall", ["Stall()", "Stall(then=nudge)", "Stall(key=lambda x: x['n'], then=bump)"])
@@ -75,6 +80,7 @@ def test_a_count_in_x_is_still_a_bound(check, stall):
         "counted(bump, Stall(key=reset) if os.getpid() else None)",
         "counted(work, None if os.getpid() else Stall(key=bump))",
         "counted(bump, Stall(**dict(os.environ.get('NOTHING', ()), key=reset)))",
+        "counted(bump, None)\np.operators[1].stall = Stall(key=reset)",
         "counted(Step(bump), Stall(key=len, then=ParallelPipeline([reset], lambda x, _: x, copy=None)))",
         "WhileLoopPipeline(work, lambda i, x: True, stall=Stall(), name='loop')",
     ],
@@ -85,7 +91,7 @@ def test_traps(check, pipeline):
 
 def test_a_loop_with_only_a_stall_may_end_and_has_no_cap(check):
     report = check("WhileLoopPipeline(work, lambda i, x: True, stall=Stall(then=Ask(str)), name='loop')")
-    assert (verdict(report), [finding.rule for finding in report.findings]) == (("unbounded", None), ["no-cap"])
+    assert (verdict(report), [finding.rule for finding in report.findings]) == (("unbounded", None), ["unbounded-loop"])
 
 
 def test_a_stall_that_is_a_parameter_leaves_the_cap(tmp_path):
@@ -93,6 +99,23 @@ def test_a_stall_that_is_a_parameter_leaves_the_cap(tmp_path):
     (tmp_path / "app.py").write_text(source)
     (loop,) = dataflow.check(tmp_path).loops
     assert (loop.verdict, "n" in loop.bound) == ("bounded", True)
+
+
+MODELS = """
+from dataflow import *
+from openai import OpenAI
+client = OpenAI()
+def act(x): return client.responses.create(model="m", input=x)
+def judge(x): return client.responses.create(model="m", input=x)
+def nudge(x): return client.responses.create(model="m", input=x)
+def main(task): return ForLoopPipeline(act, 5, stall=Stall(key=judge, then=nudge))(task)
+"""
+
+
+def test_a_ceiling_counts_the_model_calls_of_key_and_then(tmp_path):
+    (tmp_path / "app.py").write_text(MODELS)
+    (ceiling,) = (one for one in dataflow.check(tmp_path).ceilings if one.function == "main")
+    assert 15 <= ceiling.calls <= 16
 
 
 WATCHED = """

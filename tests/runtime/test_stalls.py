@@ -209,6 +209,11 @@ def test_a_run_that_stops_after_every_step_stalls_at_the_same_pass(loop, store):
     assert df.load_run(pipeline, run.id, store=store).loops["agent"] == (12, "stalled")
 
 
+def test_the_runs_of_a_batch_stall_apart(loop):
+    runs = df.run_many(loop(lambda x: [*x, x[0]], 9, Stall(key=last, then=nudge)), [["a"], ["b"]], progress=False)
+    assert ["".join(run.value) for run in runs] == ["aaaa!aaa", "bbbb!bbb"]
+
+
 def test_a_key_may_be_async():
     async def key(x):
         return x[-1]

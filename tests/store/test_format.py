@@ -59,7 +59,7 @@ def test_the_pinned_runs_hold_every_kind_of_value_and_of_patch(tmp_path):
 
 
 def test_the_runs_are_listed(store):
-    assert [tuple(info) for info in df.list_runs(store)] == [
+    assert [tuple(info) for info in df.list_runs(store) if info.id != "stalling"] == [
         ("values", "keep", "paused", 1.25, 1.5),
         ("paused", "outer", "paused", 2.25, 2.5),
         ("failed", "team", "failed", 3.25, 3.5),
@@ -130,6 +130,17 @@ def test_an_agent_gets_its_memory_back(store, run_id):
     agent = programs.Agent()
     run = df.resume(programs.chat(agent), run_id, store=store)
     assert (run.value, run.cost, agent.memory) == ("www", 0.75, ["", "w", "ww"])
+
+
+@pytest.mark.parametrize("release", RELEASES[1:])
+def test_stall_histories_go_on(release, place):
+    store = restore(release, place)
+    run = df.load_run(programs.stalling(), "stalling", store=store)
+    assert (run.value, run.loops["watched/for"].iterations) == (["act", "act", "act", "nudge", "act"], 2)
+    with pytest.raises(df.StalledError) as caught:
+        df.resume(programs.stalling(), "stalling", store=store)
+    assert "iteration 4 of loop 'stalls'" in caught.value.__notes__[0]
+    assert df.load_run(programs.stalling(), "stalling", store=store).loops["watched/for"].iterations == 2
 
 
 def test_a_batch_finds_its_runs_and_adds_to_them(store):

@@ -20,7 +20,7 @@ from dataflow.analysis.proof.system import everything
 from dataflow.analysis.reasons import no_limit_found, quote, remark
 from dataflow.analysis.report import Remark
 from dataflow.analysis.witness.recurrence import Witness
-from dataflow.graph import Kind, Position
+from dataflow.graph import Kind, Position, actions
 from dataflow.syntax.live import source_text
 
 _MAX_REMARKS = 8
@@ -164,6 +164,10 @@ def _guard(encoder: Encoder, end: Instruction, outcome: bool) -> Iterator[Remark
     ):
         return
     text, position = node.label, node.position
+    if isinstance(node.action, actions.Detect):
+        if outcome and end.args[0].args[0].op is Op.CHOOSE:
+            yield remark(position, "the loop stalls, and `then` runs")
+        return
     if (func := getattr(node.action, "func", None)) is not None:
         known = encoder.resolver.memory.reader.describe(func)
         codes = [thing.of for thing in encoder.resolver.memory.things(known) if thing.kind in ("function", "method")]

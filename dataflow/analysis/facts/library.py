@@ -152,7 +152,8 @@ def effect_of(name: str) -> Effect:
         return _EFFECTS[name]
     module, _, rest = name.partition(".")
     if module == "dataflow":
-        return Effect.READS if name.rpartition(".")[2] in ("context", "check", "draw", "spend") else Effect.PIPELINE
+        only_reads = name.rpartition(".")[2] in ("context", "check", "draw", "spend", "watch")
+        return Effect.READS if only_reads else Effect.PIPELINE
     if not is_standard(name):
         return Effect.UNSEEN
     if module == "builtins" and rest.endswith(("Error", "Exception", "Warning", "Iteration", "Interrupt", "Exit")):

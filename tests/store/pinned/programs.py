@@ -172,3 +172,17 @@ def chat(agent):
 
 
 BATCH = [{"n": -1.5, "tags": {"a"}}]
+
+
+@df.flow
+def watched(x):
+    for _ in range(9):
+        x = [*x, "watch"]
+        df.watch({"tool": x[-1], "tags": {"a", "b"}})
+    return x
+
+
+def stalling():
+    """After its nudge, a loop with a stall history calls a flow that has one too, inside a step."""
+    body = df.IfElsePipeline(lambda x: len(x) == 5, df.Step(watched), lambda x: [*x, "act"])
+    return df.ForLoopPipeline(body, 9, stall=df.Stall(key=lambda x: x[-1], then=lambda x: [*x, "nudge"]), name="stalls")

@@ -31,6 +31,7 @@ def write_runs(place):
             df.run(programs.chat(programs.Agent()), "", store=place, run_id="died", budget=df.Budget(steps=1))
         df.run_many(len, programs.BATCH, store=place, progress=False)
         df.run(programs.shapes(), -3, store=place, run_id="shapes", budget=df.Budget(steps=2))
+        df.run(programs.stalling(), [], store=place, run_id="stalling", budget=df.Budget(steps=8))
 
 
 def dump(place):
