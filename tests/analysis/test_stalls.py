@@ -57,6 +57,20 @@ def test_a_cap_is_still_the_bound(check, loop, stall):
 
 
 @pytest.mark.parametrize("loop", CAPPED)
+def test_a_pass_counts_though_then_cannot_come_before_it(check, loop):
+    assert verdict(check(loop.replace("5", "1").format("Stall(then=nudge)"))) == ("bounded", 1)
+
+
+@pytest.mark.parametrize("stall", ["None", "Stall()"])
+def test_a_pass_that_a_limit_diverts_counts(check, stall):
+    wired = (
+        "Topology().add('loop', work).add('rest', work).edge(START, 'loop').edge('loop', 'loop').edge('rest', 'loop')"
+    )
+    kind, bound = verdict(check(f"{wired}.limit('loop', 4, 'rest', stall={stall}).limit('rest', 5)"))
+    assert kind == "bounded" and bound >= 9
+
+
+@pytest.mark.parametrize("loop", CAPPED)
 def test_the_calls_of_then_are_counted(tmp_path, loop):
     (path := tmp_path / "app.py").write_text(f"{HEAD}p = {loop.format(STALLS[2])}\n")
     calls = dataflow.check(runpy.run_path(str(path))["p"]).calls
@@ -125,6 +139,14 @@ def capped(llm):
     while x["n"] < 5:
         x["n"] += 1
         dataflow.watch(x)
+def caught(llm):
+    n = 0
+    while n < 5:
+        n += 1
+        try:
+            dataflow.watch(1)
+        except dataflow.StalledError:
+            n = 0
 def endless(llm):
     while True:
         dataflow.watch(llm.invoke("go"))
@@ -133,6 +155,6 @@ def endless(llm):
 
 def test_watch_changes_nothing_and_bounds_nothing(tmp_path):
     (tmp_path / "app.py").write_text(WATCHED)
-    capped, endless = dataflow.check(tmp_path).loops
+    capped, caught, endless = dataflow.check(tmp_path).loops
     assert (capped.verdict, capped.bound) == ("bounded", 5)
-    assert endless.verdict in ("unbounded", "unknown", "infinite")
+    assert {caught.verdict, endless.verdict} <= {"unbounded", "unknown", "infinite"}

@@ -20,7 +20,7 @@ from dataflow.analysis.ir.cfg import Edge, control_flow
 from dataflow.analysis.ir.chains import is_prim
 from dataflow.analysis.ir.ops import ORDERINGS
 from dataflow.analysis.logic.relation import Relation, Rewrite, Role, Setting, Var, is_number
-from dataflow.analysis.logic.terms import FALSE, ONE, TRUE, ZERO, Sort, Term, add, and_, boolean, implies, le, not_
+from dataflow.analysis.logic.terms import FALSE, ONE, TRUE, ZERO, Sort, Term, add, and_, boolean, implies, le, not_, or_
 
 
 class _Iterations(Unknown):
@@ -147,8 +147,9 @@ class LoopRelation(Cycle):
     @cached_property
     def counted(self) -> Term:  # type: ignore[override]
         steps = (step for block in self.loop.blocks if block.loop is self.loop for step in block.instructions)
-        tick = next((step for step in steps if step.op is Op.TICK), None)
-        return FALSE if tick is None else guard(self.e, Site(self.frame, tick.block, tick.index), self.header)
+        # A graph has a tick on each edge from the loop's tests into a pass.
+        ticks = (Site(self.frame, step.block, step.index) for step in steps if step.op is Op.TICK)
+        return or_(*(guard(self.e, tick, self.header) for tick in ticks))
 
     @cached_property
     def exits(self) -> Term:  # type: ignore[override]
