@@ -29,6 +29,7 @@ CAPPED = [
     "WhileLoopPipeline(work, lambda i, x: i < 5, stall={}, name='loop')",
     "Topology().add('loop', work).edge(START, 'loop').edge('loop', 'loop').limit('loop', 5, stall={})",
 ]
+RING = "Topology().add('loop', work).add('rest', work).edge(START, 'loop').edge('loop', 'rest').edge('rest', 'loop')"
 STALLS = ["Stall()", "Stall(2, len, nudge)", "Stall(then=ForLoopPipeline(nudge, 2))", "Stall(then=[Ask(str), nudge])"]
 
 
@@ -95,6 +96,8 @@ def test_a_count_in_x_is_still_a_bound(check, stall):
         "counted(work, None if os.getpid() else Stall(key=bump))",
         "counted(bump, Stall(**dict(os.environ.get('NOTHING', ()), key=reset)))",
         "counted(bump, None)\np.operators[1].stall = Stall(key=reset)",
+        f"{RING}.limit('loop', 2, 'rest')",
+        f"{RING}.limit('loop', 2, 'rest', stall=Stall())",
         "counted(Step(bump), Stall(key=len, then=ParallelPipeline([reset], lambda x, _: x, copy=None)))",
         "WhileLoopPipeline(work, lambda i, x: True, stall=Stall(), name='loop')",
     ],
