@@ -78,6 +78,7 @@ if TYPE_CHECKING:
         resource,
         watch,
     )
+    from dataflow.runtime.metering.clients import metered
     from dataflow.store import RunInfo
     from dataflow.store.tracked import TrackedList
 else:  # A type checker that saw this would accept any name.
@@ -93,6 +94,7 @@ else:  # A type checker that saw this would accept any name.
         "graph": "Edge Graph Loop Node Position",
         "render.diagram": "Diagram",
         "runtime": "Args Budget Context Event LoopResult Run Tracing Visit ask context resource watch",
+        "runtime.metering.clients": "metered",
         "store": "RunInfo",
         "store.tracked": "TrackedList",
     }
@@ -187,6 +189,7 @@ __all__ = [
     "ifelsepipeline",
     "list_runs",
     "load_run",
+    "metered",
     "placeholder",
     "resource",
     "resume",

@@ -62,6 +62,7 @@ SIGNATURES = {
     "load_run": "pipeline, run_id, *, store, codec=None",
     "delete_run": "run_id, *, store",
     "context": "",
+    "metered": "client, *, prices=None",
     "flow": "func",
     "ask": "question",
     "watch": "value, *, repeats=3",
@@ -70,7 +71,7 @@ SIGNATURES = {
     "Flow.compile": "self",
     "check": "target, *, cache=True, max_calls=None",
     "draw": "target, *, run=None, direction='TB', legend=False, check=None, fold=True, name=None",
-    "Budget": "steps=None, seconds=None, cost=None",
+    "Budget": "steps=None, seconds=None, cost=None, tokens=None, per='call'",
     "Tracing": "provider=None, *, contents=False",
     "PipelineBase.__call__": "self, x=None",
     "PipelineBase.compile": "self",
@@ -80,7 +81,7 @@ SIGNATURES = {
     "Topology.limit": "self, a, max_loop, then=END, *, stall=None",
     "Graph.to_networkx": "self",
     "Context.emit": "self, value",
-    "Context.spend": "self, amount",
+    "Context.spend": "self, amount=0, *, tokens=0",
     "Diagram.render": "self, format",
     "Diagram.save": "self, path",
     "Report.to_dict": "self",
@@ -92,7 +93,8 @@ RESULTS = {
     "Edge": "source target label back counters",
     "Loop": "name header parent position",
     "Position": "path line column",
-    "Run": "id status value loops questions error cost edge_counts node_seconds stopped_at steps store",
+    "Run": "id status value loops questions error cost tokens stop_reason edge_counts node_seconds stopped_at "
+    "steps store",
     "LoopResult": "iterations exit",
     "Visit": "node counters branch edge seconds",
     "RunInfo": "id name status created updated metadata",
@@ -141,7 +143,7 @@ ERRORS = {
     "NoGraphvizError": "DrawError RuntimeError",
     "MissingExtraError": "DataflowError ImportError",
 }
-DRIVING = "--max-steps= --max-seconds= --max-cost= --async --trace -q/--quiet"
+DRIVING = "--max-steps= --max-seconds= --max-cost= --max-tokens= --budget-per=call|run --async --trace -q/--quiet"
 COMMANDS = {
     "check": "[TARGETS]... --format=text|json|sarif|github --all --fail-on=note|warning|error|never --force-exclude "
     "-j/--jobs= --no-cache --max-calls= --fix --diff --cap= --baseline= --write-baseline=",
@@ -336,6 +338,7 @@ flow = df.SequentialPipeline([invert, df.IfElsePipeline(lambda x: x < 0, df.Ask(
     info["metadata"] = {}
     assert json.loads(command("runs", "--store", "runs.db", "--format", "json").stdout)[0] == info
     shown = json.loads(command("runs", "show", done["id"], "--store", "runs.db", "--format", "json").stdout)
+    info |= {"tokens": 0, "stop_reason": None}
     assert shown == info | {"cost": 2.0, "error": None, "questions": {}, "stopped_at": [], "steps": Any(list)}
     step = {"node": TEXT, "label": "invert", "counters": {}, "branch": [], "edge": Any(int), "seconds": SECONDS}
     assert shown["steps"][1] == step

@@ -31,7 +31,7 @@ def run(pipeline: object, x: Any = None, **options: Unpack[RunOptions]) -> Run:
     """Run a pipeline on `x` until it is done, pauses or is stopped by its budget. Raise what an operator raises.
 
     Args:
-        budget: Limits on this call.
+        budget: Limits on this call or, with `per="run"`, on the whole run.
         store: The SQLite file, or the `postgresql://` address, that every step is committed to.
         run_id: Names the run. It is random by default, and must be new to the store.
         codec: `{Class: (encode, decode)}`, for values that a store has no form for.
@@ -50,7 +50,7 @@ async def arun(pipeline: object, x: Any = None, **options: Unpack[RunOptions]) -
 def resume(pipeline: object, run: Run | str, **options: Unpack[ResumeOptions]) -> Run:
     """Go on with a `Run`, or with the run of that id in `store`. A finished run is returned as it is.
 
-    It takes the options of `run`, less `run_id`, and:
+    It takes the options of `run`, less `run_id`. A `budget` replaces the one that the run has kept.
 
     Args:
         answer: The answer, when there is one question.

@@ -15,6 +15,7 @@ from dataflow.api.batches import BatchOptions, batch_runs
 from dataflow.api.tally import Tally
 from dataflow.cli import targets
 from dataflow.cli.inputs import Inputs
+from dataflow.cli.termination import Termination
 from dataflow.cli.values import to_json
 from dataflow.store.addresses import error_text, scrub
 
@@ -34,7 +35,7 @@ def run_batch(target: str, path: str, options: BatchOptions, *, quiet: bool) -> 
 
         stack.enter_context(redirect_stdout(sys.stderr))
         runs = batch_runs(targets.load(target), values(), options, lazy=True, tally=tally)
-        explained = quiet
+        explained, termination = quiet, stack.enter_context(Termination())
         try:
             with closing(runs):
                 for run in runs:
@@ -46,7 +47,7 @@ def run_batch(target: str, path: str, options: BatchOptions, *, quiet: bool) -> 
                         print(f"line {number} is the first to fail:\n{trace}", file=sys.stderr)
         except KeyboardInterrupt:
             click.echo("the batch was interrupted" + ". To go on, give the same command again" * stored, err=True)
-            raise SystemExit(130) from None
+            raise SystemExit(termination.exit_status) from None
     if not tally.statuses:
         click.echo(f"{inputs.name} has no inputs, so nothing was run", err=True)
     if tally.statuses["failed"] or (not stored and tally.statuses["done"] < tally.statuses.total()):
@@ -63,5 +64,9 @@ def _write(number: int, run: dataflow.Run, stdout: TextIO) -> None:
         record["questions"] = run.questions
     if run.cost:
         record["cost"] = run.cost
+    if run.tokens:
+        record["tokens"] = run.tokens
+    if run.stop_reason:
+        record["stop_reason"] = run.stop_reason
     # On a terminal it is written above the bar, which has taken over `sys.stdout`.
     print(to_json(record, stdout), file=sys.stdout if stdout.isatty() and sys.stdout.isatty() else stdout, flush=True)

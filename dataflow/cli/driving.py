@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import redirect_stdout
-from typing import Any, NamedTuple, TypeVar
+from functools import partial
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import click
 
@@ -15,6 +16,7 @@ from dataflow.api.compiling import as_graph
 from dataflow.cli import targets
 from dataflow.cli.mistakes import Mistake
 from dataflow.cli.progress import Progress
+from dataflow.cli.termination import Termination
 from dataflow.cli.values import to_json, to_text
 from dataflow.runtime.program import Program
 from dataflow.store.addresses import scrub, shown
@@ -25,6 +27,14 @@ _OPTIONS = [
     click.option("--max-steps", type=click.IntRange(0), metavar="N", help="Stop after this many operator calls."),
     click.option("--max-seconds", type=click.FloatRange(0), metavar="S", help="Start no operator after this long."),
     click.option("--max-cost", type=click.FloatRange(0), metavar="C", help="Stop once operators have spent this much."),
+    click.option("--max-tokens", type=click.IntRange(0), metavar="N", help="Stop once this many tokens are used."),
+    click.option(
+        "--budget-per",
+        type=click.Choice(["call", "run"]),
+        default="call",
+        show_default=True,
+        help="Whether those limits are for this command, or are kept with the run and hold across resumes.",
+    ),
     click.option("--async", "awaits", is_flag=True, help="Use an event loop, though no operator looks async."),
     click.option("--trace", is_flag=True, help="Give spans to the global OpenTelemetry tracer provider."),
     click.option("-q", "--quiet", is_flag=True, help="Show no progress."),
@@ -44,13 +54,19 @@ class Driving(NamedTuple):
     max_steps: int | None
     max_seconds: float | None
     max_cost: float | None
+    max_tokens: int | None
+    budget_per: Literal["call", "run"]
     awaits: bool
     trace: bool
     quiet: bool
 
     def budget(self) -> dataflow.Budget | None:
-        limits = self.max_steps, self.max_seconds, self.max_cost
-        return None if limits == (None, None, None) else dataflow.Budget(*limits)
+        limits = self.max_steps, self.max_seconds, self.max_cost, self.max_tokens
+        if any(limit is not None for limit in limits):
+            return dataflow.Budget(*limits, per=self.budget_per)
+        if self.budget_per == "run":
+            raise Mistake("--budget-per run needs a limit: --max-steps, --max-seconds, --max-cost or --max-tokens.")
+        return None
 
     def tracers(self) -> list[dataflow.Tracing]:
         return [dataflow.Tracing()] if self.trace else []
@@ -65,6 +81,7 @@ class Driver:
         self._progress = Progress(driving.quiet, names_run=store is not None)
         self._observers = [self._progress, *driving.tracers()]
         self._graph = as_graph(targets.load(target))
+        self._termination = click.get_current_context().with_resource(Termination())
         self._runner = None
         if driving.awaits or Program(self._graph).looks_async():
             import asyncio
@@ -87,14 +104,16 @@ class Driver:
         options.update(store=self._store, budget=self._budget, observers=self._observers)
         try:
             with redirect_stdout(sys.stderr), self._progress.showing():
-                run: dataflow.Run = (
+                run: dataflow.Run | None = (
                     plain(self._graph, subject, **options)
                     if self._runner is None
-                    else self._runner.run(awaited(self._graph, subject, **options))
+                    else self._runner.run(self._until_terminated(awaited(self._graph, subject, **options)))
                 )
-                return run
+            if run is None:
+                raise KeyboardInterrupt
+            return run
         except KeyboardInterrupt:
-            self._leave(self._progress.run, "was interrupted", 130)
+            self._leave(self._progress.run, "was interrupted", self._termination.exit_status)
             raise
         except Exception as error:
             failed = self._progress.run
@@ -107,6 +126,21 @@ class Driver:
                 text += "\nThe command line takes no codec: give it to `dataflow.run` in Python, or leave out --store."
             click.echo(scrub(text), err=True)
             return failed
+
+    async def _until_terminated(self, call: Coroutine[Any, Any, dataflow.Run]) -> dataflow.Run | None:
+        import asyncio
+
+        task = asyncio.current_task()
+        assert task is not None
+        self._termination.cancel = partial(task.get_loop().call_soon_threadsafe, task.cancel)
+        try:
+            return await call
+        except asyncio.CancelledError:
+            if not self._termination.was_asked:
+                raise
+            return None
+        finally:
+            self._termination.cancel = None
 
     def _see_through(self, run: dataflow.Run) -> None:
         while run.status == "paused" and sys.stdin.isatty():
@@ -122,6 +156,9 @@ class Driver:
         if run.status == "failed":
             self._leave(run, "failed", 1)
         elif run.status == "stopped":
+            if self._progress.is_budget_kept and self._store is not None:
+                advice = f"--max-{run.stop_reason} N --budget-per run"
+                click.echo(f"the budget is kept with the run. To replace it, resume with {advice}", err=True)
             self._leave(run, "was stopped by its budget", 0 if self._store else 1)
         elif self._store is None:
             raise Mistake(
@@ -140,7 +177,7 @@ class Driver:
             line = ""
         if not line:
             click.echo(err=True)
-            self._leave(run, "is paused", 130)
+            self._leave(run, "is paused", self._termination.exit_status)
         return {key: line.removesuffix("\n")}
 
     def _leave(self, run: dataflow.Run | None, outcome: str, status: int) -> None:

@@ -32,6 +32,7 @@ class Progress(Observer):
 
     def __init__(self, quiet: bool, *, names_run: bool) -> None:
         self.run: Run | None = None
+        self.is_budget_kept = False
         self._quiet = quiet
         self._names_run = names_run and not quiet
         self._live = sys.stderr.isatty()
@@ -64,6 +65,7 @@ class Progress(Observer):
 
     def began(self, root: Token) -> None:
         """Say the id at once: a process that is killed will have no chance to."""
+        self.is_budget_kept = root.run.meter.lasting_budget is not None
         if self._names_run:
             self._names_run = False
             click.echo(f"run {root.run.id} is running", file=sys.stderr)

@@ -48,15 +48,18 @@ def _list(store: str, style: str) -> None:
 def _show(store: str, run_id: str, style: str) -> None:
     from dataflow.runtime.history import read_history, read_questions
 
-    info, labels, steps, stopped_at, cost, error = read_history(store, run_id)
+    info, labels, steps, stopped_at, cost, error, tokens, stop_reason = read_history(store, run_id)
     questions = read_questions(store, run_id)
     if style == "json":
         listed = [{**step._asdict(), "label": labels[step.node]} for step in steps]
         state = {"cost": cost, "error": error, "questions": questions, "stopped_at": stopped_at}
+        state |= {"tokens": tokens, "stop_reason": stop_reason}
         click.echo(to_json({**info._asdict(), **state, "steps": listed}, sys.stdout))
         return
     where = f" at {', '.join(labels[node] for node in stopped_at)}" if stopped_at else ""
-    click.echo(f"run {info.id} of {info.name}: {info.status}{where}" + (f", cost {cost:g}" if cost else ""))
+    why = f" ({stop_reason})" if stop_reason else ""
+    used = (f", cost {cost:g}" if cost else "") + (f", {tokens} tokens" if tokens else "")
+    click.echo(f"run {info.id} of {info.name}: {info.status}{where}{why}{used}")
     rows = [
         (
             str(number),

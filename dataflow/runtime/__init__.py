@@ -4,7 +4,8 @@
   `constructs` are steps, forks and asks, and `flows` runs statements. `calls` leads into another graph, and `recovery`
   on from an error.
 - Noticing `stalls`, by the `digests` of keys: at a node of a pipeline, or by `watching` in a flow.
-- Waiting: `engines` and `async_engine`.
+- Waiting: `engines` and `async_engine`, with their `threads` and `lanes`.
+- Stopping: a `budget`, which `metering` holds model clients to, and the `keyboard`.
 - Watching: `observers`, which are the `journal` of a store, the `events` of `streams`, and `tracing` with its `spans`.
 - Going on later: `resuming` from `dumps`, on the same `structure` and with operators' `states`. `history` only reads.
 """

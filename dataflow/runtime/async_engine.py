@@ -2,29 +2,35 @@
 
 Cancelling a run cancels what it awaits of the user's. A thread cannot be cancelled, so the run waits for
 it, commits its result, and only then lets the cancellation through.
+
+The run has a task of its own, and the caller's task only waits for it. So a cancellation from outside is always seen,
+whatever an operator makes of it, and is never mistaken for that of an operator's own `asyncio.timeout`.
 """
 
 from __future__ import annotations
 
 import asyncio
-import sys
-from collections.abc import Awaitable, Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from concurrent.futures import Future
+from contextlib import nullcontext, suppress
 from contextvars import copy_context
 from functools import partial
 from inspect import isawaitable
+from math import inf
 from time import monotonic
 from types import CoroutineType
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 from dataflow.errors import StepTimeoutError
 from dataflow.graph import Graph
 from dataflow.graph.actions import placeholder
 from dataflow.runtime.engines import Engine, SyncEngine, Work, carrying
 from dataflow.runtime.jobs import Job, finish_call, perform, start_call
+from dataflow.runtime.lanes import LANE, Lane, current_lane
 from dataflow.runtime.program import is_async
 from dataflow.runtime.results import Run
+from dataflow.runtime.signals import Interrupt, reraise
+from dataflow.runtime.threads import Pool
 from dataflow.runtime.tokens import Frame, Token
 from dataflow.runtime.traversal import traverse
 
@@ -36,16 +42,16 @@ class _Threads:
 
     def __init__(self) -> None:
         self.users = 0
-        # Unbounded: an operator may wait for another, and must not keep it from starting.
-        self.calls = ThreadPoolExecutor(sys.maxsize, "dataflow-call")
-        self.writes = ThreadPoolExecutor(16, "dataflow-store")
+        # Unbounded: an operator may wait for another, and must not keep it from starting. Forks have `lanes`.
+        self.calls = Pool("dataflow-call", inf)
+        self.writes = Pool("dataflow-store", 16)
 
 
 _THREADS: dict[asyncio.AbstractEventLoop, _Threads] = {}
 
 
 class AsyncEngine:
-    """See `Engine`. It serves one run, inside a `with`."""
+    """See `Engine`. It serves one run, which it is given to `host`."""
 
     is_async = blocks_others = True
     width = 1024
@@ -55,19 +61,43 @@ class AsyncEngine:
         self.interruption: BaseException | None = None
         self._loop = asyncio.get_running_loop()
         self._cancellable: set[asyncio.Task[Any]] = set()
-        self._parts: set[Engine] = set()
+        self.followers: set[Engine] = set()
 
-    def __enter__(self) -> Self:
-        self._threads = _THREADS[self._loop] = _THREADS.get(self._loop) or _Threads()
-        self._threads.users += 1
-        return self
+    async def host(self, run: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        """Return the result of a run on this engine. To cancel this is to stop the run, and wait for it."""
+        host = asyncio.current_task()
+        assert host is not None
+        self._host, self._earlier_cancels = host, host.cancelling()
+        self._threads = threads = _THREADS[self._loop] = _THREADS.get(self._loop) or _Threads()
+        threads.users += 1
+        outcome: Future[T] = Future()
 
-    def __exit__(self, *_: object) -> None:
-        self._threads.users -= 1
-        if not self._threads.users:
-            del _THREADS[self._loop]
-            self._threads.calls.shutdown()
-            self._threads.writes.shutdown()
+        async def work() -> None:
+            try:
+                outcome.set_result(await run())
+            except BaseException as error:  # A `SystemExit` that left a task would end the loop.
+                outcome.set_exception(error)
+
+        context = copy_context()
+        try:
+            task = asyncio.create_task(work(), context=context)
+            while not task.done():
+                try:
+                    await asyncio.wait([task])
+                except asyncio.CancelledError as cancellation:
+                    self.stop(cancellation)
+        finally:
+            threads.users -= 1
+            if not threads.users:
+                del _THREADS[self._loop]
+                threads.calls.close()
+                threads.writes.close()
+        for variable, value in context.items():  # The caller sees what operators set, as with any `await`.
+            variable.set(value)
+        task.result()
+        if (error := self.interruption or outcome.exception()) is not None:
+            reraise(error)
+        return outcome.result()
 
     async def invoke(self, token: Token, func: Callable[..., Any], args: Sequence[Any]) -> Any:
         step = token.most_urgent()
@@ -76,7 +106,7 @@ class AsyncEngine:
         if func is placeholder or is_async(func):
             result = func(*args)
         else:
-            result = await self._in_thread(self._threads.calls, partial(carrying, func, args))
+            result = await self._call(partial(carrying, func, args), token)
         # A future that is merely handed on is a value.
         while type(result) is CoroutineType or (isawaitable(result) and not any(result is arg for arg in args)):
             result = await (self._await(result) if step is None else self._await_in_time(result, step))
@@ -92,13 +122,13 @@ class AsyncEngine:
 
     async def apart(self, work: Callable[[Engine], T]) -> T:
         part = SyncEngine()
-        self._parts.add(part)
+        self.followers.add(part)
         if self.stopping:
             part.stop()
         try:
-            return await self._in_thread(self._threads.calls, partial(work, part))
+            return await self._call(partial(work, part))
         finally:
-            self._parts.remove(part)
+            self.followers.remove(part)
             if part.interruption is not None:
                 self.stop(part.interruption)
 
@@ -112,8 +142,14 @@ class AsyncEngine:
         if not self.stopping:
             await self._await(asyncio.shield(asyncio.wrap_future(signal)))
 
-    async def gather(self, work: Work, starts: Sequence[int]) -> None:
-        tasks = [asyncio.create_task(work(start)) for start in starts]
+    async def gather(self, work: Work, starts: Sequence[int], *, is_sized: bool) -> None:
+        seats = asyncio.Semaphore(len(starts) if is_sized else SyncEngine.width)
+
+        async def branch(start: int) -> None:
+            LANE.set(Lane(seats))
+            await work(start)
+
+        tasks = [asyncio.create_task(branch(start)) for start in starts]
         await self._outlast(asyncio.gather(*tasks, return_exceptions=True))
         for task in tasks:
             task.result()
@@ -125,11 +161,15 @@ class AsyncEngine:
             self.stopping = True
             for task in self._cancellable:
                 task.cancel()
-            for part in self._parts:
-                part.stop()
+            for follower in self.followers.copy():
+                follower.request_stop()
+
+    def request_stop(self) -> None:
+        with suppress(RuntimeError):  # The run has ended, and its loop is closed.
+            self._loop.call_soon_threadsafe(self.stop)
 
     async def _await(self, awaitable: Awaitable[T]) -> T:
-        """Await something that `stop` cancels."""
+        """Await something that `stop` cancels. What it returns or raises in place of the cancellation is no result."""
         task = asyncio.current_task()
         assert task is not None
         if self.stopping:
@@ -138,27 +178,64 @@ class AsyncEngine:
             raise asyncio.CancelledError
         self._cancellable.add(task)
         try:
-            return await awaitable
+            result = await awaitable
+        except (Exception, BaseExceptionGroup):
+            if not self._has_cancelled(task):
+                raise
         finally:
             self._cancellable.discard(task)
+        if self._has_cancelled(task):
+            raise Interrupt
+        return result
+
+    def _has_cancelled(self, task: asyncio.Task[Any]) -> bool:
+        # A loop that shuts down cancels all its tasks at once, and this one may hear of it before the host.
+        return self.stopping or (task.cancelling() > 0 and self._host.cancelling() > self._earlier_cancels)
 
     async def _await_in_time(self, awaitable: Awaitable[T], step: Frame) -> T:
         limit = asyncio.timeout(step.deadline - monotonic())
+        cause = None
         try:
             async with limit:
-                return await self._await(awaitable)
-        except TimeoutError as error:
-            if not limit.expired():
+                result = await self._await(awaitable)
+        except (Exception, asyncio.CancelledError) as error:
+            if not limit.expired() or self.stopping:
                 raise
+            cause = error.__cause__ if type(error) is TimeoutError else error
+        if limit.expired():  # Also where the cancellation was swallowed, or turned into something else.
             step.deadline = 0  # The loop's clock may run a little ahead of ours.
-            raise _timed_out(step) from error.__cause__
+            raise _timed_out(step) from cause
+        return result
 
-    async def _in_thread(self, pool: ThreadPoolExecutor, func: Callable[[], T]) -> T:
-        future = pool.submit(copy_context().run, func)
-        ended = self._loop.create_future()
-        future.add_done_callback(lambda _: self._loop.call_soon_threadsafe(ended.set_result, None))
+    async def _call(self, func: Callable[[], T], token: Token | None = None) -> T:
+        """Return the result of the user's sync code, once its branch may have a thread."""
+        lane = current_lane()
+        async with lane or nullcontext():
+            if lane is not None and token is not None and token.at.is_step:
+                # It was admitted before the wait, in which the others may have used up the budget.
+                meter = token.run.meter
+                if reason := "cancelled" if self.stopping else meter.used_up():
+                    meter.reason = meter.reason or reason
+                    meter.add(steps=-1)
+                    raise Interrupt
+            return await self._in_thread(self._threads.calls, func)
+
+    async def _in_thread(self, pool: Pool, func: Callable[[], T]) -> T:
+        outcome: Future[T] = Future()
+        context, ended = copy_context(), self._loop.create_future()
+
+        def work() -> None:
+            try:
+                outcome.set_result(context.run(func))
+            except BaseException as error:
+                outcome.set_exception(error)
+            with suppress(RuntimeError):  # The loop was closed with the run still on it.
+                self._loop.call_soon_threadsafe(ended.set_result, None)
+
+        pool.submit(work)
         await self._outlast(ended)
-        return future.result()
+        pool.finished()
+        return outcome.result()
 
     async def _outlast(self, future: asyncio.Future[Any] | None) -> None:
         """Wait for a future, or for one turn of the loop. A cancellation meanwhile stops the run instead."""
@@ -185,16 +262,21 @@ class AsyncEngine:
 
 async def attempt(job: Job, engine: AsyncEngine | None = None) -> Run:
     """Do a job on the running event loop. A run that fails is returned; one that is refused or cancelled raises."""
-    with engine or AsyncEngine() as entered:
-        return await perform(job, entered)
+    engine = engine or AsyncEngine()
+    return await engine.host(partial(perform, job, engine))
 
 
 async def call(graph: Graph, x: Any = None) -> Any:
     """Return the result of a graph on `x`: what `await p(x)` does in a flow that cannot pause."""
-    with AsyncEngine() as engine:
+    engine = AsyncEngine()
+
+    async def run() -> Any:
         execution, root = start_call(graph, x, engine)
-        await traverse(execution, root)
-    return finish_call(execution, root)
+        with execution:
+            await traverse(execution, root)
+        return finish_call(execution, root)
+
+    return await engine.host(run)
 
 
 def _timed_out(step: Frame) -> StepTimeoutError:

@@ -122,7 +122,7 @@ async def _split(execution: Execution, token: Token, split: Split, traverse: Tra
                 return
 
     first = [waiting.popleft() for _ in range(min(len(waiting), split.max_workers or execution.engine.width))]
-    await execution.engine.gather(work, first)
+    await execution.engine.gather(work, first, is_sized=bool(split.max_workers))
     token.since = perf_counter()
 
     if failures:

@@ -12,7 +12,7 @@ from typing import Any, ParamSpec, TypeVar
 from dataflow.errors import PipelineTypeError, RunError
 from dataflow.runtime.budget import require_amount
 from dataflow.runtime.execution import Execution
-from dataflow.runtime.flows.resources import Recipe
+from dataflow.runtime.flows.resources import Recipe, Resources
 from dataflow.runtime.names import ByLoop
 from dataflow.runtime.tokens import Token
 
@@ -25,10 +25,11 @@ CURRENT: ContextVar[tuple[Execution, Token]] = ContextVar("dataflow.token")
 class Context:
     """One visit to one node. It goes on describing that visit if it is kept, or handed to a thread."""
 
-    __slots__ = ("_execution", "_token")
+    __slots__ = ("_execution", "_live", "_token")
 
     def __init__(self, execution: Execution, token: Token) -> None:
         self._execution = execution
+        self._live = token
         self._token = copy(token)
         self._token.counters = dict(token.counters)
 
@@ -57,14 +58,16 @@ class Context:
         return self._token.key()
 
     def emit(self, value: Any) -> None:
-        """Put a value on the stream, if the run has one."""
-        for observer in self._execution.observers:
-            observer.emitted(self._token, value)
+        """Put a value on the stream, if the run has one, and on those of the runs around it."""
+        for execution, token in self._execution.chain(self._live):
+            for observer in execution.observers:
+                observer.emitted(self._token if token is self._live else token, value)
 
-    def spend(self, amount: float) -> None:
-        """Add to the run's cost."""
+    def spend(self, amount: float = 0, *, tokens: int = 0) -> None:
+        """Add to the cost and the tokens of the run, and of the runs around it. A store has them when this returns."""
         require_amount(amount, "the amount given to spend()")
-        self._execution.spend(float(amount))
+        require_amount(tokens, "the tokens given to spend()", whole=True)
+        self._execution.spend(self._live, float(amount), int(tokens))
 
     def __repr__(self) -> str:
         return f"<Context of {self._token.at.node.label!r} in run {self.run_id!r}, loops {self.loops}>"
@@ -83,9 +86,17 @@ def resource(factory: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T
         raise PipelineTypeError(
             "resource() takes a sync factory. Make the object with it, and connect when it is used."
         )
-    if (current := CURRENT.get(None)) is not None:
-        current[1].run.resources.add(made, Recipe(factory, args, kwargs))
+    is_handed_back = any(made is given for given in (*args, *kwargs.values()))
+    for resources in resources_in_reach():
+        if not is_handed_back or id(made) not in resources.recipes:  # No recipe may need its own result.
+            resources.add(made, Recipe(factory, args, kwargs))
     return made
+
+
+def resources_in_reach() -> list[Resources]:
+    """Return those of each run that may come to store what the running code makes."""
+    current = CURRENT.get(None)
+    return [] if current is None else [execution.run.resources for execution, _ in current[0].chain(current[1])]
 
 
 def context() -> Context:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import threading
+from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from contextlib import suppress
 from contextvars import copy_context
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeVar
@@ -11,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeVar
 from dataflow.graph import Node
 from dataflow.runtime.program import async_error
 from dataflow.runtime.signals import Carried
+from dataflow.runtime.threads import try_start
 from dataflow.runtime.tokens import Token
 
 if TYPE_CHECKING:
@@ -23,7 +26,8 @@ Work = Callable[[int], Coroutine[Any, Any, None]]
 class Engine(Protocol):
     """`width` is how many branches of a fork run at once by default. `interruption` is what `stop` was given.
 
-    An engine that `blocks_others` shares its thread with other work, which sync code must not hold up.
+    An engine that `blocks_others` shares its thread with other work, which sync code must not hold up. Its
+    `followers` serve calls that were made inside its steps, and stop when it does.
     """
 
     is_async: bool
@@ -31,6 +35,7 @@ class Engine(Protocol):
     width: int
     stopping: bool
     interruption: BaseException | None
+    followers: set[Engine]
 
     async def invoke(self, token: Token, func: Callable[..., Any], args: Sequence[Any]) -> Any:
         """Return the result of a function of the user's."""
@@ -50,11 +55,17 @@ class Engine(Protocol):
     async def wait(self, signal: Future[None]) -> None:
         """Wait until a signal is set."""
 
-    async def gather(self, work: Work, starts: Sequence[int]) -> None:
-        """Run `work` on each of `starts` at once, and return only when all of it has ended."""
+    async def gather(self, work: Work, starts: Sequence[int], *, is_sized: bool) -> None:
+        """Run `work` on each of `starts` at once, and return only when all of it has ended.
+
+        If the fork `is_sized`, the user has said how many that may be.
+        """
 
     def stop(self, interruption: BaseException | None = None) -> None:
         """Start no more work. The caller of the run gets `interruption` once the rest has ended."""
+
+    def request_stop(self) -> None:
+        """As `stop`, from any thread."""
 
 
 class SyncEngine:
@@ -66,6 +77,7 @@ class SyncEngine:
     def __init__(self) -> None:
         self.stopping = False
         self.interruption: BaseException | None = None
+        self.followers: set[Engine] = set()
         self._awake = threading.Lock()  # Held until `stop`; far cheaper to make than an Event.
         self._awake.acquire()
         self._stopped = threading.Lock()
@@ -92,10 +104,22 @@ class SyncEngine:
     async def wait(self, signal: Future[None]) -> None:
         signal.result()
 
-    async def gather(self, work: Work, starts: Sequence[int]) -> None:
+    async def gather(self, work: Work, starts: Sequence[int], *, is_sized: bool) -> None:
+        threadless: deque[int] = deque()
+
+        def help_out() -> None:
+            with suppress(IndexError):
+                while True:
+                    start = threadless.popleft()
+                    try:
+                        drive(work(start))
+                    except BaseException as fault:
+                        self.stop(fault)
+
         def branch(start: int, ended: threading.Event) -> None:
             try:
                 drive(work(start))
+                help_out()
             except BaseException as fault:
                 self.stop(fault)
             ended.set()
@@ -103,13 +127,17 @@ class SyncEngine:
         # Not a pool, whose threads Python waits for at exit: a dropped stream may hold them for ever.
         started: list[tuple[threading.Thread, threading.Event]] = []
         try:
-            for start in starts:
+            for place, start in enumerate(starts):
                 ended = threading.Event()
                 thread = threading.Thread(
                     None, copy_context().run, "dataflow-branch", (branch, start, ended), daemon=True
                 )
                 started.append((thread, ended))
-                thread.start()
+                if not try_start(thread):
+                    started.pop()
+                    threadless.extend(starts[place:])
+                    copy_context().run(help_out)
+                    break
             for _, ended in started:
                 ended.wait()  # Ctrl-C in `join` can mark a live thread as ended.
         except BaseException as interruption:
@@ -126,6 +154,11 @@ class SyncEngine:
         self.stopping = True
         if self._stopped.acquire(blocking=False):
             self._awake.release()
+            for follower in self.followers.copy():
+                follower.request_stop()
+
+    def request_stop(self) -> None:
+        self.stop()
 
 
 class InlineEngine(SyncEngine):

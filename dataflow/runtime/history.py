@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, cast, get_args
 
 from dataflow.errors import RunError
 from dataflow.graph import Graph
+from dataflow.runtime.budget import StopReason
 from dataflow.runtime.dumps import Dump
 from dataflow.runtime.flows.loading import shown
 from dataflow.runtime.journal import bookmark_of
@@ -28,6 +29,8 @@ class History(NamedTuple):
     stopped_at: tuple[str, ...]
     cost: float
     error: str | None
+    tokens: int
+    stop_reason: str | None
 
 
 def read_history(place: object, run_id: str) -> History:
@@ -38,7 +41,9 @@ def read_history(place: object, run_id: str) -> History:
     labels = {
         node: label for header in (*stored.called.values(), stored.header) for node, label in header.labels.items()
     }
-    return History(stored.info, labels, steps, tuple(stopped_at), stored.cost, stored.error)
+    return History(
+        stored.info, labels, steps, tuple(stopped_at), stored.cost, stored.error, stored.tokens, stored.stop_reason
+    )
 
 
 def read_questions(place: object, run_id: str) -> dict[str, Any]:
@@ -66,7 +71,7 @@ def read_run(graph: Graph, place: str | os.PathLike[str], run_id: str, codec: An
     if stored.stopped_at is not None:
         run.stopped_at = tuple(stored.stopped_at)
     run.error = None if stored.error is None else RunError(stored.error)
-    run.store = place
+    run.store, run.stop_reason = place, cast(StopReason | None, stored.stop_reason)
     return run
 
 

@@ -14,9 +14,11 @@ from dataflow.graph import Graph
 from dataflow.graph.callees import Callee, Compiled, callee_of
 from dataflow.graph.statements import Enter
 from dataflow.runtime.budget import Budget
+from dataflow.runtime.current import CURRENT
 from dataflow.runtime.engines import Engine, InlineEngine, SyncEngine, drive
 from dataflow.runtime.execution import Execution
 from dataflow.runtime.flows.activation import activate, activate_on
+from dataflow.runtime.keyboard import stopping_on_ctrl_c
 from dataflow.runtime.observers import Observer
 from dataflow.runtime.program import STATEMENT
 from dataflow.runtime.results import Run, add_note, summarise
@@ -66,7 +68,8 @@ def call(graph: Graph, x: Any = None) -> Any:
     """Return the result of a graph on `x`: what `p(x)` does."""
     execution, root = start_call(graph, x, SyncEngine())
     execution.run.program.refuse_async()
-    drive(traverse(execution, root))
+    with execution:
+        drive(traverse(execution, root))
     return finish_call(execution, root)
 
 
@@ -77,12 +80,14 @@ def call_flow(flow: Compiled, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     if not activation.routine.is_async:
         execution, root = start_call(flow._graph, activation, SyncEngine())
         del activation  # What its locals hold is let go of when it returns.
-        drive(traverse(execution, root))
+        with execution:
+            drive(traverse(execution, root))
         return finish_call(execution, root)
 
     async def awaited() -> Any:
         execution, root = start_call(flow._graph, activation, InlineEngine())
-        await traverse(execution, root)
+        with execution:
+            await traverse(execution, root)
         return finish_call(execution, root)
 
     coroutine: Any = awaited()
@@ -92,10 +97,13 @@ def call_flow(flow: Compiled, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
 
 def start_call(graph: Graph, x: Any, engine: Engine) -> tuple[Execution, Token]:
     state = RunState(graph)
-    return Execution(state, engine, bare=True), Token(state, state.program.stations[graph.start], x)
+    execution = Execution(state, engine, bare=True, caller=CURRENT.get(None))
+    return execution, Token(state, state.program.stations[graph.start], x)
 
 
 def finish_call(execution: Execution, root: Token) -> Any:
+    if root.status != "done":
+        execution.interrupt_stopping_callers()
     if (error := execution.engine.interruption or root.error) is not None:
         if root.at.op != STATEMENT:  # A flow's traceback says where.
             add_note(root)
@@ -107,7 +115,9 @@ def finish_call(execution: Execution, root: Token) -> Any:
 
 def attempt(job: Job) -> Run:
     """Do a job in this thread. A run that fails is returned; one that is refused or interrupted raises."""
-    return drive(perform(job, SyncEngine()))
+    engine = SyncEngine()
+    with stopping_on_ctrl_c(engine):
+        return drive(perform(job, engine))
 
 
 def checked(run: Run) -> Run:
@@ -127,7 +137,7 @@ async def perform(job: Job, engine: Engine) -> Run:
     # The journal comes first, so that no other observer hears of what could still be lost.
     observers = [*([] if journal is None else [journal]), *job.observers]
     state = RunState(job.graph, job.run_id, job.budget)
-    execution = Execution(state, engine, observers)
+    execution = Execution(state, engine, observers, caller=CURRENT.get(None))
     if not engine.is_async:
         state.program.refuse_async()
     try:
@@ -135,13 +145,17 @@ async def perform(job: Job, engine: Engine) -> Run:
         if root.status == "done":
             run = job.earlier if job.earlier is not None and journal is None else summarise(root)
         else:
-            run = await _proceed(job, execution, root, journal)
+            with execution:
+                run = await _proceed(job, execution, root, journal)
     finally:
         if journal is not None:
             await engine.block(journal.close)
     run.store = job.store
+    is_cut_short = run.status == "stopped" and execution.interrupt_stopping_callers()
     if engine.interruption is not None:
         reraise(engine.interruption)
+    if is_cut_short:
+        raise Interrupt
     return run
 
 
@@ -207,8 +221,13 @@ async def _proceed(job: Job, execution: Execution, root: Token, journal: Journal
     for observer in execution.observers:
         observer.began(root)
     await traverse(execution, root)
+    meter = execution.run.meter
+    if meter.fault is not None and root.status == "stopped":
+        root.status, root.error = "failed", meter.fault
     add_note(root)
     run = summarise(root)
+    if run.status == "stopped":
+        run.stop_reason = "cancelled" if execution.engine.stopping else meter.reason or "cancelled"
     if journal is None and run.status != "done":
         run._bookmark = Bookmark.of(root, run.status)
         if job.earlier is not None and (run.error is not None or execution.engine.stopping):
@@ -216,9 +235,9 @@ async def _proceed(job: Job, execution: Execution, root: Token, journal: Journal
             job.earlier._bookmark = run._bookmark
     try:
         if journal is not None:
-            await execution.engine.block(partial(journal.finish, run))
+            await execution.engine.block(partial(journal.finish, run, meter))
     except StoreError as error:
-        run.status, run.error = "failed", error
+        run.status, run.error, run.stop_reason = "failed", error, None
     finally:
         for observer in execution.observers:
             observer.ended(run)

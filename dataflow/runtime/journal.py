@@ -14,6 +14,7 @@ from functools import partial
 from typing import Any
 
 from dataflow.errors import CodecError, StoreError
+from dataflow.runtime.budget import Budget, Meter, Usage
 from dataflow.runtime.dumps import called_graphs, dump
 from dataflow.runtime.engines import Engine
 from dataflow.runtime.flows.loading import Loader
@@ -31,10 +32,11 @@ from dataflow.store.addresses import error_text
 from dataflow.store.codec import Encoder, Tree, Unstorable, decode, require_codec
 from dataflow.store.delta import diff
 from dataflow.store.forms import Codec
-from dataflow.store.log import RUN_VERSION, Entry, Header, Replay, Row, Trees, pack, replay
+from dataflow.store.log import NO_LIMITS, RUN_VERSION, Entry, Header, Limits, Replay, Row, Trees, pack, replay
 
 # A flow's loop that calls nothing is committed after this many visits, so that they do not fill the memory.
 _LONGEST_TRAIL = 10_000
+_LARGEST = 2**63 - 1  # Of the integers in a record.
 
 
 class _Trail:
@@ -68,7 +70,7 @@ class Journal(Observer):
         self._trails: defaultdict[Branch, _Trail] = defaultdict(_Trail)
         self._called: set[str] = set()
         self._stored: Replay
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # `state_dict()`, or a finalizer, may report spending during a commit.
         self._sound = True
         self._fault: StoreError | None = None
 
@@ -77,6 +79,7 @@ class Journal(Observer):
         run, graph = root.run, root.run.graph
         self._keepers = find_keepers(run.program)
         header, entry = _header(run.program), self._certain_entry(run, [root], self._keepers)
+        entry.limits = None if run.meter.lasting_budget is None else _limits(run.meter.lasting_budget)
         store = open_store(self._place, create=True)
         self._closing.callback(store.close)
         self._lease = store.create(run.id, graph.name, pack(header), pack(entry))
@@ -107,8 +110,23 @@ class Journal(Observer):
 
     def take_up(self, run: RunState, answered: list[Token]) -> None:
         """Commit the answers, which also shuts out any earlier owner."""
-        self._lease.append(pack(self._certain_entry(run, answered, ())), status="running")
+        entry, limits = self._certain_entry(run, answered, ()), _limits(run.meter.lasting_budget)
+        entry.limits = None if limits == self._stored.limits else limits
+        self._lease.append(pack(entry), status="running")
         self._sound = True
+
+    def spent(self, run: RunState) -> None:
+        """Commit the totals, without a wait for the disk. If that fails, so does the step's own commit."""
+        with self._lock:
+            if not self._sound:
+                return
+            self._sound = False
+            try:
+                self._lease.append(pack(_totals(run.meter)), durable=False)
+            except StoreError as error:
+                self._fault = error
+            else:
+                self._sound = True
 
     def returned(self, token: Token, error: BaseException | None) -> None:
         trail = self._trails[token.branch]
@@ -132,11 +150,13 @@ class Journal(Observer):
                 token.run.store_errors.append(error)
                 raise
 
-    def finish(self, run: Run) -> None:
+    def finish(self, run: Run, meter: Meter) -> None:
         """Commit how the call ended."""
         failures = [row for trail in self._trails.values() for row in trail.rows if row[3] is None]
         error = None if run.error is None else error_text(run.error)
-        entry = Entry(visits=failures, cost=run.cost, outcome=(run.status, list(run.stopped_at), error))
+        entry = _totals(meter)
+        entry.visits, entry.outcome = failures, (run.status, list(run.stopped_at), error)
+        entry.stop_reason = run.stop_reason
         # A run that has an error reports that one; without this entry it is listed as interrupted.
         with self._lock, suppress(*([StoreError] if run.error is not None or not self._sound else [])):
             self._sound = False
@@ -198,7 +218,7 @@ class Journal(Observer):
         """Return the entry for what changed. Until it is committed, the journal is ahead of the store."""
         trees = [(token.branch, self._token_tree(token)) for token in tokens]
         states = {name: self._state_tree(name) for name in keepers}
-        entry = Entry(cost=run.earlier_cost + run.cost)
+        entry = _totals(run.meter)
         self._sound = False
         for token in tokens:
             called = called_graphs(token.sites(token.floor)) if token.site is not token.floor else {}
@@ -249,10 +269,25 @@ def bookmark_of(stored: Replay, run: RunState, codec: Codec, *, runs_code: bool 
     require_same(structure, run.graph, run.id)
     called = {digest: Structure(header.nodes, header.edges) for digest, header in stored.called.items()}
     loader = Loader(run, codec, called, runs_code=runs_code)
-    tallies = stored.cost, stored.edge_counts, stored.node_seconds
+    usage = Usage(stored.steps, stored.seconds, stored.cost, stored.tokens)
+    budget = None if stored.limits == NO_LIMITS else Budget(*stored.limits, per="run")
+    tallies = usage, budget, stored.edge_counts, stored.node_seconds
     bookmark = Bookmark(structure, loader.dumps(stored.trees), called, stored.info.status, *tallies)
     bookmark.is_provisional = loader.has_externals and not runs_code
     return bookmark
+
+
+def _totals(meter: Meter) -> Entry:
+    steps, seconds, cost, tokens = meter.total()
+    return Entry(cost=cost, usage=(steps, seconds, min(tokens, _LARGEST)))
+
+
+def _limits(budget: Budget | None) -> Limits:
+    if budget is None:
+        return NO_LIMITS
+    steps, tokens = (None if limit is None else min(int(limit), _LARGEST) for limit in (budget.steps, budget.tokens))
+    seconds, cost = (None if limit is None else float(limit) for limit in (budget.seconds, budget.cost))
+    return steps, seconds, cost, tokens
 
 
 def _header(program: Program) -> Header:

@@ -7,6 +7,7 @@ from typing import Any
 from dataflow.runtime.engines import Engine
 from dataflow.runtime.program import Arc
 from dataflow.runtime.results import Run
+from dataflow.runtime.run_state import RunState
 from dataflow.runtime.tokens import Token
 
 
@@ -32,6 +33,9 @@ class Observer:
 
     def emitted(self, token: Token, value: Any) -> None:
         """That function called `context().emit(value)`."""
+
+    def spent(self, run: RunState) -> None:
+        """That function has added to the run's cost or tokens."""
 
     def returned(self, token: Token, error: BaseException | None) -> None:
         """A step has ended: with `error`, if that goes to a flow's handlers. The token may since have moved."""

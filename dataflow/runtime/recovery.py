@@ -14,7 +14,7 @@ from dataflow.runtime.tokens import Site, Token
 async def recover(execution: Execution, token: Token, error: BaseException, floor: Site | None) -> BaseException | None:
     """Move the token to where it goes on, and return nothing; or return the error that reaches the caller `floor`."""
     # After a store's error the step has done its work, and must not do it again.
-    if isinstance(error, Interrupt) or any(error is ours for ours in token.run.store_errors):
+    if (isinstance(error, Interrupt) and execution.can_pause) or any(error is ours for ours in token.run.store_errors):
         return error
     mark = execution.mark(token, error)
     while True:

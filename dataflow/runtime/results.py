@@ -9,6 +9,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from dataflow.runtime.budget import StopReason
 from dataflow.runtime.names import ByLoop
 from dataflow.runtime.program import describe
 from dataflow.runtime.resuming import Bookmark
@@ -47,7 +48,8 @@ class Run:
         loops: A `LoopResult` for every loop, by path or by bare name.
         questions: What each waiting `Ask` asks, by key.
         error: What a failed run raised.
-        cost: The sum of what operators reported with `spend`.
+        cost: The sum of what `metered` clients and `spend` reported, as are the `tokens`.
+        stop_reason: Which limit of its budget stopped the run, or "cancelled".
         edge_counts: How often each edge was taken, by index in `graph.edges`.
         node_seconds: The time spent in each node that was reached, by id.
         stopped_at: The ids of the nodes where an unfinished run paused, stopped or failed.
@@ -65,6 +67,8 @@ class Run:
     node_seconds: dict[str, float]
     stopped_at: tuple[str, ...]
     store: str | os.PathLike[str] | None = None
+    tokens: int = 0
+    stop_reason: StopReason | None = None
     _bookmark: Bookmark | None = None
 
     @property
@@ -91,6 +95,7 @@ def summarise(root: Token) -> Run:
         loops.update({name: LoopResult(*ended) for name, ended in token.ended.items()})
         loops.update({name: LoopResult(count) for name, count in token.loops().items()})
     interrupted = root.error is not None and not isinstance(root.error, Exception)
+    usage = run.meter.total()
     return Run(
         id=run.id,
         status="stopped" if interrupted else root.status,
@@ -98,7 +103,8 @@ def summarise(root: Token) -> Run:
         loops=ByLoop(loops),
         questions={token.key(): token.asked[0] for token in tokens if token.asked},
         error=None if interrupted else root.error,
-        cost=run.earlier_cost + run.cost,
+        cost=usage.cost,
+        tokens=usage.tokens,
         edge_counts=tuple([arc.taken for arc in program.arcs]),
         node_seconds={node: station.seconds for node, station in program.stations.items() if station.seconds},
         stopped_at=() if root.status == "done" else _stopped_at(tokens),

@@ -9,6 +9,7 @@ from enum import Enum
 from typing import Any
 
 from dataflow.errors import ResumeError
+from dataflow.runtime.budget import Budget, Usage
 from dataflow.runtime.dumps import Dump, Structures, called_graphs, dump, restore
 from dataflow.runtime.flows.activation import Activation
 from dataflow.runtime.program import Station, statement_at
@@ -34,7 +35,8 @@ class Bookmark:
     dumps: Mapping[Branch, Dump]
     called: Structures
     status: str
-    cost: float
+    usage: Usage
+    budget: Budget | None
     edge_counts: Sequence[int]
     node_seconds: Mapping[str, float]
     taken: bool = False
@@ -53,7 +55,8 @@ class Bookmark:
                 for digest, called in called_graphs(token.sites(token.floor)).items()
             },
             status,
-            run.earlier_cost + run.cost,
+            run.meter.total(),
+            run.meter.lasting_budget,
             [arc.taken for arc in program.arcs],
             {node: station.seconds for node, station in program.stations.items()},
         )
@@ -61,7 +64,7 @@ class Bookmark:
     def open(self, run: RunState) -> Token:
         """Return the root token, on the program of `run`."""
         require_same(self.structure, run.graph, run.id)
-        run.earlier_cost = self.cost
+        run.meter.take_up(self.usage, self.budget)
         for arc, count in zip(run.program.arcs, self.edge_counts, strict=True):
             arc.taken = count
         for node, seconds in self.node_seconds.items():

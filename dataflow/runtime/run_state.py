@@ -8,22 +8,24 @@ from dataflow.errors import StoreError
 from dataflow.graph import Graph
 from dataflow.graph.callees import Callee, Compiled
 from dataflow.graph.statements import Enter, Routine
-from dataflow.runtime.budget import Budget
+from dataflow.runtime.budget import Budget, Meter
 from dataflow.runtime.flows.activation import routine_of
 from dataflow.runtime.flows.resources import Resources
+from dataflow.runtime.generators import refuse_generators
 from dataflow.runtime.program import Program, Station
 
 
 class RunState:
-    """A run's id, budget and tallies. `cost` is what this call spent, and `earlier_cost` what those before it did."""
+    """A run's id, program and meter. `interrupted` has the tokens whose step was told to stop, and has no result."""
 
     def __init__(self, graph: Graph, run_id: str | None = None, budget: Budget | None = None) -> None:
         self.graph = graph
-        self.program = Program(graph)
+        self.program = refuse_generators(Program(graph))
         self.id = os.urandom(8).hex() if run_id is None else run_id
-        self.budget = budget
+        self.meter = Meter(budget)
         self.store_errors: list[StoreError] = []
-        self.cost = self.earlier_cost = 0.0
+        self.interrupted: set[object] = set()
+        self.is_over = False
         self.resources = Resources()
         self._flows: dict[Routine, Program] = {}
         if type(enter := graph.nodes[graph.start].action) is Enter:
@@ -32,7 +34,8 @@ class RunState:
     def link(self, callee: Callee, caller: Station) -> Program:
         """Return the program of a flow or a pipeline that a node calls. A pipeline may have changed since last time."""
         if not isinstance(callee.target, Compiled):
-            return Program(callee.target._own_graph(), f"{caller.id}/", f"{caller.program.graph.name}/")
+            prefixes = f"{caller.id}/", f"{caller.program.graph.name}/"
+            return refuse_generators(Program(callee.target._own_graph(), *prefixes))
         routine = routine_of(callee.target)
         if routine not in self._flows:
             self._flows.setdefault(routine, Program(callee.target._bound_graph(callee.target)))

@@ -17,11 +17,14 @@ from dataflow.store.records import RunInfo
 from dataflow.store.refusals import damaged, require_version
 
 # Of a run's records. Each run has its own, so a later release can add runs of a new format to an old store.
-RUN_VERSION = 1
+RUN_VERSION = 2
 
 Branch = tuple[int, ...]
 # A node's id, the counters of the open loops, the branch, the index of the edge taken, and the seconds spent.
 Row = tuple[str, dict[str, int], Branch, int | None, float]
+# The steps, seconds, cost and tokens that a whole run may use.
+Limits = tuple[int | None, float | None, float | None, int | None]
+NO_LIMITS: Limits = (None, None, None, None)
 
 
 class Header(msgspec.Struct, array_like=True):
@@ -44,7 +47,8 @@ class Entry(msgspec.Struct, array_like=True, omit_defaults=True):
 
     Each of `moves` patches the token of a branch, and closes the branches below it; a branch's first
     patch is to its parent. `states` patches operators' states. The last entry of a call has an `outcome`.
-    `called` has by digest the graphs that tokens have gone into for the first time.
+    `called` has by digest the graphs that tokens have gone into for the first time. `cost` and `usage` (steps,
+    seconds and tokens) are the run's totals so far. `limits` replaces the run's budget.
     """
 
     moves: list[tuple[Branch, Patch]] = []
@@ -53,6 +57,9 @@ class Entry(msgspec.Struct, array_like=True, omit_defaults=True):
     cost: float = 0.0
     outcome: tuple[str, list[str], str | None] | None = None
     called: dict[str, Header] = {}
+    usage: tuple[int, float, int] | None = None
+    limits: Limits | None = None
+    stop_reason: str | None = None
 
 
 class Trees(dict[Branch, Tree]):
@@ -91,6 +98,11 @@ class Replay(NamedTuple):
     stopped_at: list[str] | None
     error: str | None
     called: dict[str, Header]
+    steps: int
+    seconds: float
+    tokens: int
+    limits: Limits
+    stop_reason: str | None
 
 
 pack = msgspec.msgpack.encode
@@ -105,6 +117,7 @@ def replay(store: Store, run_id: str) -> Replay:
     taken: Counter[int | None] = Counter()
     seconds: dict[str, float] = {}
     called: dict[str, Header] = {}
+    steps, elapsed, tokens, limits = 0, 0.0, 0, NO_LIMITS
     with _understanding(run_id):
         header, entries = _open(store, run_id)
         for entry in entries:
@@ -117,6 +130,10 @@ def replay(store: Store, run_id: str) -> Replay:
                 if node in header.nodes:
                     taken[edge] += 1
                     seconds[node] = seconds.get(node, 0.0) + spent
+                    # Version 1 has no `usage`, so its visits stand in for it.
+                    steps, elapsed = steps + (header.nodes[node][0] == "operator"), elapsed + spent
+            steps, elapsed, tokens = entry.usage or (steps, elapsed, tokens)
+            limits = entry.limits or limits
         finish(trees)
         finish(states)
     status, stopped_at, error = entry.outcome or (info.status, None, None)
@@ -126,7 +143,8 @@ def replay(store: Store, run_id: str) -> Replay:
         status = "running" if entry.outcome is None else status  # It was resumed after `info` was read.
     counts = tuple(taken[index] for index in range(len(header.edges)))
     info = info._replace(status=status)
-    return Replay(info, header, trees, states, counts, seconds, entry.cost, stopped_at, error, called)
+    budgeting = steps, elapsed, tokens, limits, entry.stop_reason
+    return Replay(info, header, trees, states, counts, seconds, entry.cost, stopped_at, error, called, *budgeting)
 
 
 def visits(store: Store, run_id: str) -> list[Row]:

@@ -23,6 +23,7 @@ from dataflow.runtime.names import ByLoop
 from dataflow.runtime.observers import Observer
 from dataflow.runtime.program import Program
 from dataflow.runtime.results import LoopResult, Run
+from dataflow.runtime.signals import Interrupt
 from dataflow.runtime.states import find_keepers
 from dataflow.runtime.structure import structure_of
 from dataflow.store import Store, open_store
@@ -114,7 +115,7 @@ class Runner:
                 deadline = None  # The store was there when this attempt began.
             except (StoreUnreachableError, RunBusyError, RunExistsError) as refusal:
                 error = refusal
-            except KeyboardInterrupt:
+            except (KeyboardInterrupt, Interrupt):
                 raise
             except BaseException as fault:
                 return self.batch.failure(run_id, x, fault)

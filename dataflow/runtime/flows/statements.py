@@ -45,7 +45,7 @@ def catch(token: Token, error: BaseException) -> Arc | None:
     arc, activation = token.at.raises, token.value
     if arc is None or type(activation) is not Activation:
         return None
-    if isinstance(error, Interrupt):
+    if isinstance(error, Interrupt) and activation.can_pause:
         # A stop is no exception to the flow. But a step that will be repeated must first close what it has opened.
         hold = activation.hold
         if hold is None or arc.target.action.depth - 1 <= hold:
@@ -89,7 +89,7 @@ async def _take_step(execution: Execution, token: Token, cursor: Block | None = 
     activation: Activation = token.value
     mark = execution.mark(token)
     try:
-        ended: Arc | Suspension = await execution.engine.step(token, _step, (execution, token, mark, cursor))
+        ended: Arc | Suspension = await execution.step(token, _step, (execution, token, mark, cursor))
     except BaseException as reason:
         mark.error = reason.error if isinstance(reason, Carried) else reason
         for undo in mark.undo if mark.is_over else ():  # The engine has thrown the step's result away.
@@ -146,7 +146,7 @@ async def _hold(execution: Execution, token: Token, activation: Activation, arc:
         execution.move(token, arc)
         outcome: Any
         is_ending = any(type(block) is Pending and block.holds for block in activation.blocks)
-        if arc.edge.repeats is not None and not is_ending and execution.is_out_of_time_or_money():
+        if arc.edge.repeats is not None and not is_ending and execution.is_out_of_time_or_money(token):
             outcome = Interrupt()
         else:
             outcome = await _run_awaiting(activation, token.at.action)

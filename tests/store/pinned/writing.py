@@ -19,7 +19,10 @@ HEADING = "-- Stored runs that every later release must open. Never edit this fi
 
 def write_runs(place):
     note = Journal._note
-    with patch.object(Journal, "_note", lambda journal, token, edge, seconds: note(journal, token, edge, 0.5)):
+    with (
+        patch.object(Journal, "_note", lambda journal, token, edge, seconds: note(journal, token, edge, 0.5)),
+        patch("dataflow.runtime.budget.monotonic", lambda: 0.0),
+    ):
         df.run(programs.keep(), programs.values(), store=place, run_id="values", codec=programs.CODEC)
         df.run(programs.nested(programs.Agent()), ["a", "b", "c"], store=place, run_id="paused")
         with suppress(programs.Outage):
