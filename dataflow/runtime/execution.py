@@ -60,6 +60,7 @@ class Execution:
 
     def __exit__(self, *raised: object) -> None:
         self.run.is_over = True
+        self.engine.followers.clear()
         for execution, _ in self.callers:
             execution.engine.followers.discard(self.engine)
 
