@@ -49,7 +49,8 @@ class Execution:
         self.can_pause = not bare
         self.callers: list[Caller] = [] if caller is None else caller[0].chain(caller[1])
         self._is_accountable = not bare or bool(self.callers)
-        self.watched = self.metered = self._is_accountable or engine.is_async or not run.program.plain
+        self.watched = bool(observers or run.meter.budget or self.callers) or engine.is_async or not run.program.plain
+        self.metered = self.watched or not bare
         self._deferred: dict[Token, list[Callable[[], None]]] = {}
         self._lock = threading.Lock()
 

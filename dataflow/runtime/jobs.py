@@ -138,6 +138,7 @@ async def perform(job: Job, engine: Engine) -> Run:
     observers = [*([] if journal is None else [journal]), *job.observers]
     state = RunState(job.graph, job.run_id, job.budget)
     execution = Execution(state, engine, observers, caller=CURRENT.get(None))
+    execution.watched |= job.resumes  # The run may bring a budget with it.
     if not engine.is_async:
         state.program.refuse_async()
     try:
@@ -221,6 +222,7 @@ async def _proceed(job: Job, execution: Execution, root: Token, journal: Journal
     for observer in execution.observers:
         observer.began(root)
     await traverse(execution, root)
+    execution.run_deferred(root)
     meter = execution.run.meter
     if meter.fault is not None and root.status == "stopped":
         root.status, root.error = "failed", meter.fault

@@ -84,7 +84,7 @@ async def _in_a_thread(execution: Execution, token: Token) -> BaseException:
 async def _advance(execution: Execution, token: Token, floor: Site | None) -> BaseException:
     """Follow edges until something is raised, and return that."""
     at, x, counters = token.at, token.value, token.counters
-    watched, metered = execution.watched, execution.metered
+    watched, metered, interrupted = execution.watched, execution.metered, token.run.interrupted
     kind_of, coroutine, clock = type, CoroutineType, perf_counter
     then = clock()
     try:
@@ -128,7 +128,11 @@ async def _advance(execution: Execution, token: Token, floor: Site | None) -> Ba
                 if watched:
                     token.value = x
                     execution.left(token, arc)
+                elif interrupted:
+                    x = token.value
+                    raise Interrupt
                 else:
+                    token.value = x
                     now = clock()
                     at.seconds += now - then
                     then = now

@@ -122,6 +122,16 @@ def test_ctrl_c_that_sync_code_swallows_stops_the_run(body, store):
     assert_stopped_at_the_start(body, store)
 
 
+def test_nothing_follows_a_swallowed_ctrl_c_in_a_run_with_no_store():
+    seen, before = [], signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            df.run(df.SequentialPipeline([shrugs, seen.append]))
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert not seen
+
+
 def test_timeouts_and_task_groups_of_the_users_own_keep_working():
     async def fails():
         raise ValueError
