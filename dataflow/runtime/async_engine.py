@@ -180,17 +180,17 @@ class AsyncEngine:
         try:
             result = await awaitable
         except (Exception, BaseExceptionGroup):
-            if not self._has_cancelled(task):
+            if not self._is_cancelled():
                 raise
         finally:
             self._cancellable.discard(task)
-        if self._has_cancelled(task):
+        if self._is_cancelled():
             raise Interrupt
         return result
 
-    def _has_cancelled(self, task: asyncio.Task[Any]) -> bool:
-        # A loop that shuts down cancels all its tasks at once, and this one may hear of it before the host.
-        return self.stopping or (task.cancelling() > 0 and self._host.cancelling() > self._earlier_cancels)
+    def _is_cancelled(self) -> bool:
+        # A loop that shuts down cancels all its tasks at once, and an operator may hear of it before the host.
+        return self.stopping or self._host.cancelling() > self._earlier_cancels
 
     async def _await_in_time(self, awaitable: Awaitable[T], step: Frame) -> T:
         limit = asyncio.timeout(step.deadline - monotonic())
