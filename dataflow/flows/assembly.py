@@ -36,7 +36,7 @@ class Assembler:
 
     def binder(self) -> CodeType:
         names = ast.Tuple([ast.Name(name, ast.Load()) for name in self.parameters], ast.Load())
-        return self._compile([self._function(_bare(self._definition.syntax.args), [ast.Return(names)])], ())[0]
+        return self._compile([self._function(_bare(self._definition.syntax.args), [ast.fix_missing_locations(ast.Return(names))])], ())[0]
 
     def statements(self, bodies: Sequence[list[ast.stmt]]) -> list[CodeType]:
         """Return code for each body. It returns what it would raise, since a coroutine cannot raise `StopIteration`."""
@@ -44,6 +44,7 @@ class Assembler:
         syntax = self._definition.syntax
         declared = [name for node in evaluated(*syntax.body) if isinstance(node, ast.Global) for name in node.names]
         head: list[ast.stmt] = [ast.Nonlocal(shared), *([ast.Global(declared)] if declared else [])]
+        head = [ast.copy_location(one, syntax) for one in head]
         hidden = [ast.arg(name) for name in (ACTIVATION, TEMPORARIES, POINT)]
         arguments = ast.arguments(hidden, [], None, [], [], None, [])
         guarded = (quote("try: body\nexcept: return A.caught()", body[0], body=body) for body in bodies)
@@ -59,6 +60,7 @@ class Assembler:
         return {*self.parameters, *(mangled(name, self._definition.owner) for name in names)}
 
     def _function(self, arguments: ast.arguments, body: list[ast.stmt], is_async: bool = False) -> ast.stmt:
+        ast.fix_missing_locations(arguments)
         return _define(
             ast.AsyncFunctionDef if is_async else ast.FunctionDef, self._original.co_qualname, body, arguments
         )
@@ -66,21 +68,23 @@ class Assembler:
     def _compile(self, functions: list[ast.stmt], cells: Sequence[str]) -> list[CodeType]:
         original, owner = self._original, f"____{self._definition.owner}"
         # A name that is declared global is its own qualified name, which those of inner functions then begin with.
-        holder = _define(ast.ClassDef, owner, [ast.Global([original.co_qualname]), *functions])
+        inside: list[ast.stmt] = [ast.Global([original.co_qualname])]
+        holder = _define(ast.ClassDef, owner, inside)
         bindings = [ast.Assign([ast.Name(name, ast.Store())], ast.Constant(None)) for name in cells]
         nothing = ast.arguments([], [], None, [], [], None, [])
         outer = _define(ast.FunctionDef, "outer", [ast.Global([owner]), *bindings, holder], nothing)
+        module = ast.fix_missing_locations(ast.Module([outer], []))
+        inside += functions
         for index, function in enumerate(functions):
             # Python merges code objects that are equal, and those of one flow may differ in nothing else.
             function.lineno = function.end_lineno = index + 1
             function.col_offset = function.end_col_offset = 0
-        module = ast.fix_missing_locations(ast.Module([outer], []))
         flags = original.co_flags & __future__.annotations.compiler_flag
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # They were shown when the function itself was compiled.
             code = compile(module, original.co_filename, "exec", flags, dont_inherit=True)
-        inside = next(inner_code(next(inner_code(code))))
-        return [one.replace(co_name=original.co_name) for one in inner_code(inside)]
+        compiled = inner_code(next(inner_code(next(inner_code(code)))))
+        return [one.replace(co_name=original.co_name) for one in compiled]
 
 
 def inner_code(code: CodeType) -> Iterator[CodeType]:

@@ -13,7 +13,8 @@ A call's result has the number of the block that follows it, which is its *point
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+import sys
+from collections.abc import Container, Sequence
 from copy import copy, deepcopy
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -28,6 +29,9 @@ _HIDDEN = {"A": ACTIVATION, "T": TEMPORARIES, "P": POINT}
 # These read the frame that calls them.
 INTROSPECTION = frozenset({"locals", "vars", "dir", "eval"})
 
+# Whether Python runs a comprehension in the frame of its function.
+_IS_INLINED = sys.version_info >= (3, 12)
+
 Label = ast.Constant
 
 
@@ -36,22 +40,24 @@ def quote(text: str, at: ast.AST, **holes: Any) -> list[ast.stmt]:
 
     `A`, `T` and `P` are the activation, its temporaries and the point.
     """
+    place = {name: getattr(at, name) for name in ("lineno", "col_offset", "end_lineno", "end_col_offset")}
 
     def fill(node: Any) -> Any:
-        if isinstance(node, list):
-            parts = (fill(part) for part in node)
-            return [one for part in parts for one in (part if isinstance(part, list) else [part])]
-        if not isinstance(node, ast.AST):
-            return node
-        if isinstance(node, ast.Expr) and isinstance(given := holes.get(getattr(node.value, "id", "")), list):
-            return given
-        if isinstance(node, ast.Name) and node.id in holes:
+        kind = type(node)
+        if kind is list:
+            made = []
+            for part in node:
+                given = holes.get(getattr(part.value, "id", "")) if type(part) is ast.Expr else None
+                made += given if type(given) is list else [fill(part)]
+            return made
+        if kind is ast.Name and node.id in holes:
             given = holes[node.id]
-            return given if isinstance(given, ast.AST) else ast.copy_location(ast.Constant(given), at)
-        made = type(node)(**{field: fill(value) for field, value in ast.iter_fields(node)})
-        if isinstance(made, ast.Name):
-            made.id = _HIDDEN[made.id]
-        return ast.copy_location(made, at)
+            return given if isinstance(given, ast.AST) else ast.Constant(given, **place)
+        if kind is ast.Name:
+            return ast.Name(_HIDDEN[node.id], node.ctx, **place)
+        if not isinstance(node, ast.AST) or not node._fields:
+            return node
+        return kind(*[fill(getattr(node, field)) for field in node._fields], **(place if node._attributes else {}))
 
     filled: list[ast.stmt] = fill(_parsed(text))
     return filled
@@ -75,7 +81,7 @@ def is_laid_out(node: Comprehension) -> bool:
     for part in ast.walk(node):
         if part in first:
             continue
-        if isinstance(part, ast.Name) and part.id in INTROSPECTION:
+        if isinstance(part, ast.Name) and (part.id in INTROSPECTION or (part.id == "super" and not _IS_INLINED)):
             return False
         if isinstance(part, ast.comprehension) and part.is_async:
             return False
@@ -183,10 +189,17 @@ class Blocks:
             case ast.Lambda():
                 return _replaced(node, args=_with_defaults(node.args, self._operands(defaults(node.args))))
             case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
-                first, *others = node.generators
+                first = node.generators[0]
                 if isinstance(node, Comprehension) and len(calls(node)) > len(calls(first.iter)) and is_laid_out(node):
                     return self._comprehension(node)
-                return _replaced(node, generators=[_replaced(first, iter=self.value(first.iter)), *others])
+                items = self.value(first.iter)
+                if isinstance(node, Comprehension) and _IS_INLINED:
+                    node = deepcopy(node)
+                    for call in calls(node):
+                        if getattr(call.func, "id", None) == "super" and not call.args:
+                            call.func = expression("A.in_frame(func)", call, func=call.func)
+                first, *others = node.generators
+                return _replaced(node, generators=[_replaced(first, iter=items), *others])
         return self._with_operands(node)
 
     def _add(self, statement: ast.stmt) -> None:
@@ -229,9 +242,16 @@ class Blocks:
                 return _replaced(node, value=text, conversion=-1, format_spec=None)
         return self._take(self._keep(node), node)
 
-    def _operands(self, nodes: Sequence[ast.expr]) -> list[ast.expr]:
+    def _operands(self, nodes: Sequence[ast.expr], mappings: Container[ast.expr] = ()) -> list[ast.expr]:
+        """Those that are `mappings` stand after `**`, and are unpacked where they stand."""
         last = max((index for index, node in enumerate(nodes) if calls(node)), default=0)
-        return [self._spill(self.value(node)) if i < last else self.value(node) for i, node in enumerate(nodes)]
+        left = []
+        for index, node in enumerate(nodes):
+            value = self.value(node)
+            if index < last:
+                value = self._spill(ast.copy_location(ast.Dict([None], [value]), node) if node in mappings else value)
+            left.append(value)
+        return left
 
     def _with_operands(self, node: N) -> N:
         """For syntax that evaluates its parts in the order of its fields."""
@@ -246,13 +266,10 @@ class Blocks:
         return _replaced(node, **fields)
 
     def _call(self, call: ast.Call, awaited: ast.Await | None) -> ast.expr:
-        # Python unpacks a lone `*args` only as it calls, and a `**mapping` where it stands.
+        # Python unpacks a lone `*args` only as it calls.
         lone = call.args[0] if len(call.args) == 1 and isinstance(call.args[0], ast.Starred) else None
-        values = [
-            _merged(one.value) if one.arg is None and calls(*call.keywords[index + 1 :]) else one.value
-            for index, one in enumerate(call.keywords)
-        ]
-        func, *rest = self._operands([call.func, *([lone.value] if lone else call.args), *values])
+        parts = [call.func, *([lone.value] if lone else call.args), *(one.value for one in call.keywords)]
+        func, *rest = self._operands(parts, [one.value for one in call.keywords if one.arg is None])
         args = [_replaced(lone, value=rest[0])] if lone else rest[: len(call.args)]
         keywords = [_replaced(one, value=value) for one, value in zip(call.keywords, rest[len(args) :], strict=True)]
         point = len(self._blocks)
@@ -266,10 +283,9 @@ class Blocks:
         return self._take(point, call)
 
     def _dict(self, node: ast.Dict) -> ast.expr:
-        parts: list[ast.expr] = []
-        for key, value in zip(node.keys, node.values, strict=True):
-            parts += [_merged(value)] if key is None else [key, value]
-        left = iter(self._operands(parts))
+        items = list(zip(node.keys, node.values, strict=True))
+        parts = [part for item in items for part in item if part is not None]
+        left = iter(self._operands(parts, [value for key, value in items if key is None]))
         pairs = [(key and next(left), next(left)) for key in node.keys]
         return _replaced(node, keys=[key for key, _ in pairs], values=[value for _, value in pairs])
 
@@ -335,9 +351,10 @@ class Blocks:
         own = {name: self._fresh() for one in node.generators for name, _ in bound_names(ast.walk(one.target))}
         node = _Renaming(own).visit(node)
         result, done = self._fresh(), Label(None)
-        again = done
+        again, spent = done, list(own.values())
         for index, one in enumerate(node.generators):
             iterator = self._keep(expression("A.cursor(x)", one.iter, x=self.value(one.iter) if index else items))
+            spent.append(iterator)
             if not index:
                 empty = {ast.ListComp: "[]", ast.SetComp: "{*()}", ast.DictComp: "{}"}[type(node)]
                 self._keep(expression(empty, node), result)
@@ -356,6 +373,7 @@ class Blocks:
             self.emit(add, node, result=result, item=item)
         self._blocks[-1] += self._jump(again, node)
         self._begin(done)
+        self.emit("A.drop(*keys)", node, keys=tuple(spent))
         return self._take(result, node)
 
     def _assign(self, target: ast.expr, key: int) -> None:
@@ -429,10 +447,6 @@ def _replaced(node: N, **fields: Any) -> N:
     for field, value in fields.items():
         setattr(made, field, value)
     return made
-
-
-def _merged(mapping: ast.expr) -> ast.expr:
-    return ast.copy_location(ast.Dict([None], [mapping]), mapping)
 
 
 def _with_defaults(arguments: ast.arguments, values: list[ast.expr]) -> ast.arguments:

@@ -24,6 +24,15 @@ from dataflow.graph.builder import GraphBuilder, Loose
 
 _JUMPS = ("break", "continue", "return", "raise")
 _LONGEST_KEY = 60
+_MENDING_UNBOUND = """
+try: body
+except:
+    try: A.raise_if_unbound()
+    except:
+        A.retrace()
+        raise
+    raise
+"""
 # The statements that are more than a part of one node.
 _CONTROL = (
     *(ast.If, ast.While, ast.For, ast.AsyncFor, ast.Try, ast.TryStar, ast.With, ast.AsyncWith, ast.Match),
@@ -367,7 +376,12 @@ class _InPlace(ast.NodeTransformer):
             node.func = expression("A.in_frame(func)", node, func=self.visit(node.func))
             return node
         is_scope = isinstance(node, ast.Lambda | ast.GeneratorExp | ast.ClassDef | Def)
-        return node if is_scope else self.generic_visit(node)
+        if is_scope:
+            return node
+        self.generic_visit(node)
+        if isinstance(node, ast.ExceptHandler | ast.Try | ast.TryStar | ast.With | ast.AsyncWith):
+            node.body = quote(_MENDING_UNBOUND, node, body=node.body)
+        return node
 
 
 def _does_nothing(statement: ast.stmt) -> bool:

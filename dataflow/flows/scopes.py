@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import chain
 
 from dataflow.graph.statements import AccessPath
 
@@ -13,14 +15,17 @@ Comprehension = ast.ListComp | ast.SetComp | ast.DictComp
 
 def evaluated(*roots: ast.AST) -> Iterator[ast.AST]:
     """Yield the nodes that run when `roots` do, each after its parts. Comprehensions do; function bodies do not."""
-    stack: list[tuple[ast.AST, bool]] = [(root, False) for root in reversed(roots)]
+    return chain.from_iterable(map(_evaluated, roots))
+
+
+@lru_cache(maxsize=1024)
+def _evaluated(root: ast.AST) -> list[ast.AST]:
+    found, stack = [], [root]
     while stack:
-        node, is_done = stack.pop()
-        if is_done:
-            yield node
-        else:
-            stack.append((node, True))
-            stack += [(part, False) for part in reversed(_eager_parts(node))]
+        found.append(node := stack.pop())
+        if not isinstance(node, ast.Name | ast.Constant):
+            stack += _eager_parts(node)
+    return found[::-1]
 
 
 def _eager_parts(node: ast.AST) -> list[ast.AST]:

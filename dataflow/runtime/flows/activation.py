@@ -17,6 +17,7 @@ from dataflow.graph.statements import Enter, Routine, Statement
 from dataflow.runtime.flows.arguments import Args
 from dataflow.runtime.flows.asking import CannotPause, ask, question_of
 from dataflow.runtime.flows.blocks import Block, Cursor, Manager, Pending, is_positioned, iterator_of
+from dataflow.runtime.signals import reraise
 
 _UNBOUND_FREE = "cannot access free variable"
 _CANNOT_PAUSE = (
@@ -225,10 +226,26 @@ class Activation:
         is_here = type(error) is NameError and trace is not None and trace.tb_next is None
         if not is_here or not str(error).startswith(_UNBOUND_FREE) or getattr(error, "name", None) not in self.cells:
             return error
+        if sys.version_info < (3, 12) and any(type(one) is Cursor for one in self.temporaries.values()):
+            return error  # Until then a comprehension is a function, to which they are free too.
         name = getattr(error, "name", None)
         unbound = UnboundLocalError(f"cannot access local variable '{name}' where it is not associated with a value")
         unbound.__context__ = error.__context__
         return unbound.with_traceback(trace)
+
+    def raise_if_unbound(self) -> None:
+        if (error := self.caught()) is not sys.exception():
+            self.temporaries[0] = error, error.__traceback__
+            reraise(error)
+
+    def retrace(self) -> None:
+        """Take out of that error's traceback the frames that raised it."""
+        error, trace = self.temporaries.pop(0)
+        error.__traceback__ = trace
+
+    def drop(self, *keys: int) -> None:
+        for key in keys:
+            self.temporaries.pop(key, None)
 
     def leave(self, why: str, value: Any) -> None:
         self.leaving = Pending(why, value)
