@@ -140,7 +140,7 @@ class Journal(Observer):
         trail.operator = token.at.node.label if op in (OPERATE, INVOKE) else trail.operator
 
     def failed(self, token: Token, error: BaseException, seconds: float) -> None:
-        self._note(token, None, seconds)
+        self._note(token, None, seconds).has_worked |= token.at.is_step
 
     async def settle(self, token: Token, changed: bool, engine: Engine) -> None:
         if changed or self._is_time(token):
