@@ -36,7 +36,9 @@ class Assembler:
 
     def binder(self) -> CodeType:
         names = ast.Tuple([ast.Name(name, ast.Load()) for name in self.parameters], ast.Load())
-        return self._compile([self._function(_bare(self._definition.syntax.args), [ast.fix_missing_locations(ast.Return(names))])], ())[0]
+        return self._compile(
+            [self._function(_bare(self._definition.syntax.args), [ast.fix_missing_locations(ast.Return(names))])], ()
+        )[0]
 
     def statements(self, bodies: Sequence[list[ast.stmt]]) -> list[CodeType]:
         """Return code for each body. It returns what it would raise, since a coroutine cannot raise `StopIteration`."""

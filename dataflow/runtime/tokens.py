@@ -244,7 +244,7 @@ class Token:
 def visible(at: Station, value: Any) -> Any:
     if type(value) is not Activation:
         return value
-    statement = statement_at(at)
+    statement = value.statement or statement_at(at)
     return value.bound(value.live(statement) if statement else ())
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import TYPE_CHECKING, Any, Self, SupportsIndex, TypeVar
 from weakref import ref
@@ -22,6 +22,19 @@ def _touching_all(method: Callable[..., Any]) -> Any:
         return method(self, *args, **options)
 
     return touching
+
+
+class Indexed:
+    """Has `iter` or `reversed` go through a sequence by index, with an iterator that can say where it stands."""
+
+    def __init__(self, items: Sequence[Any]) -> None:
+        self.items = items
+
+    def __getitem__(self, index: int) -> Any:
+        return self.items[index]
+
+    def __len__(self) -> int:
+        return len(self.items)
 
 
 class TrackedList(list[T]):
@@ -85,10 +98,7 @@ class TrackedList(list[T]):
 
         def __reversed__(self):
             # A search from the end seldom goes far.
-            index = len(self) - 1
-            while 0 <= index < len(self):
-                yield self[index]
-                index -= 1
+            return reversed(Indexed(self))
 
         def __add__(self, other):
             return [*self, *other] if isinstance(other, list) else NotImplemented

@@ -122,6 +122,20 @@ def test_a_pause_inside_a_pipeline_that_is_a_resource(stepwise):
     assert stepwise(work, "q", answers="ab") == "ab"
 
 
+def test_a_context_that_is_kept(store):
+    @df.flow
+    def work():
+        for _ in "a":
+            context = df.context()
+        key = context.key
+        df.ask("?")
+        context.spend(2)
+        return context.i, context.key == key
+
+    run = df.resume(work, df.run(work, store=store), answer=0)
+    assert (run.value, run.cost) == ((0, True), 2)
+
+
 def test_a_resource_takes_a_sync_factory():
     async def connect():
         pass
@@ -160,6 +174,7 @@ def test_functions_modules_and_iterators(stepwise):
         lambda: collections.deque("abc"),
         lambda: reversed(range(3)),
         lambda: reversed((1, 2, 3)),
+        lambda: reversed(df.TrackedList("abc")),
         lambda: enumerate(zip("abc", reversed([1, 2, 3]), itertools.count(0.5), strict=False), 1),
     ],
 )
@@ -342,7 +357,11 @@ def test_a_run_outlasts_an_edit(module, store, old, new, result):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("    return decorate", "    print(draft)\n    return decorate", r"flow `f` has changed.*\n  added: .*f/print\(\)"),
+        (
+            "    return decorate",
+            "    print(draft)\n    return decorate",
+            r"flow `f` has changed.*\n  added: .*f/print\(\)",
+        ),
         ("decorate(draft)", "decorate(draft * unused)", "now reads `unused`, which the run does not hold"),
         ("draft += df", "draft = task + draft + df", "whose form has changed|now reads"),
         ('f"<{text}>"', "text + task", "the function `f.<locals>.decorate`"),

@@ -59,6 +59,7 @@ class Activation:
     """A statement that is suspended goes on from `point`, with its `temporaries`; it waits for `callee`.
 
     Attributes:
+        statement: The one that it has come to last, if any since it was made or loaded.
         suspensions: How often the statement has been suspended, which tells its questions apart.
         leaving: How control is leaving, between a jump and the block that it comes to.
         inherited: The exception that the flow's caller is handling.
@@ -68,7 +69,7 @@ class Activation:
 
     __slots__ = (
         *("_closure", "blocks", "callee", "can_pause", "cells", "function", "inherited", "leaving", "missing"),
-        *("origin", "point", "routine", "suspensions", "temporaries"),
+        *("origin", "point", "routine", "statement", "suspensions", "temporaries"),
     )
 
     def __init__(self, origin: Callee, cells: Mapping[str, CellType] | None = None) -> None:
@@ -82,6 +83,7 @@ class Activation:
         self.blocks: list[Block] = []
         self.temporaries: dict[int, Any] = {}
         self.point = self.suspensions = 0
+        self.statement: Statement | None = None
         self.callee: Any = None
         self.leaving: Pending | None = None
         self.inherited: BaseException | None = None
@@ -138,6 +140,7 @@ class Activation:
         """Close and open blocks for the next statement."""
         if self.temporaries or self.suspensions:
             self.temporaries, self.point, self.suspensions, self.callee = {}, 0, 0, None
+        self.statement = statement
         self.close(statement.depth - statement.opens)
         if statement.opens:
             self.blocks.append(self.leaving or Pending("next"))
@@ -152,14 +155,14 @@ class Activation:
     def save(self) -> Callable[[], None]:
         """Return what puts the activation back as it is now. The objects in it are not copied."""
         values, blocks, temporaries = self.bound(), list(self.blocks), dict(self.temporaries)
-        progress = self.point, self.suspensions, self.callee
+        progress = self.statement, self.point, self.suspensions, self.callee
 
         def restore() -> None:
             for name in self.cells.keys() - values.keys():
                 self.unbind(name)
             self.assign(values)
             self.blocks, self.temporaries, self.leaving = list(blocks), dict(temporaries), None
-            self.point, self.suspensions, self.callee = progress
+            self.statement, self.point, self.suspensions, self.callee = progress
 
         return restore
 

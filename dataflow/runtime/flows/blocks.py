@@ -10,6 +10,8 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
+from dataflow.store.tracked import Indexed
+
 # The iterators over sequences. Each says where it stands, in `__reduce__`.
 _POSITIONED = {
     *(type(iter(one)) for one in ([0], (0,), "", "é", b"", bytearray(), range(0), range(2**64), deque([0]))),
@@ -71,23 +73,14 @@ class Pending(Block):
         self.is_fatal = is_fatal
 
 
-class _Indexed:
-    """Gives `iter` a sequence to go through by index, which is all that `Sequence.__iter__` does."""
-
-    def __init__(self, items: Sequence[Any]) -> None:
-        self.items = items
-
-    def __getitem__(self, index: int) -> Any:
-        return self.items[index]
-
-
 def iterator_of(items: Any) -> Any:
-    return iter(_Indexed(items) if getattr(type(items), "__iter__", None) is Sequence.__iter__ else items)
+    """`Sequence.__iter__` only goes by index, but in a generator, which could not be stored."""
+    return iter(Indexed(items) if getattr(type(items), "__iter__", None) is Sequence.__iter__ else items)
 
 
 def sequence_of(held: Any) -> Any:
     """Return what an iterator's `__reduce__` means by an argument."""
-    return held.items if type(held) is _Indexed else held
+    return held.items if type(held) is Indexed else held
 
 
 def is_positioned(iterator: Any) -> bool:
@@ -101,4 +94,4 @@ def is_positioned(iterator: Any) -> bool:
     return kind in _POSITIONED
 
 
-_BY_INDEX = type(iter(_Indexed(())))
+_BY_INDEX = type(iter(Indexed(())))

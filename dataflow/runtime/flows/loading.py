@@ -21,6 +21,7 @@ from dataflow.runtime.flows.addresses import MISSING, Address, Surroundings, spe
 from dataflow.runtime.flows.asking import ask
 from dataflow.runtime.flows.blocks import Block, Cursor, Pending, iterator_of
 from dataflow.runtime.flows.closures import namesakes
+from dataflow.runtime.flows.contexts import KeptContext
 from dataflow.runtime.flows.resources import Recipe
 from dataflow.runtime.flows.saving import DEAD, RAISED, STORED
 from dataflow.runtime.program import Program, describe
@@ -86,6 +87,7 @@ class Loader:
             places = decode(tree[_CALLS], {}) if len(tree) > _CALLS else []
             self._calls = stacks[branch] = [*callers, first, *(_Call(node, digest) for node, *_, digest in places)]
             found[branch] = decode(tree, self._codec, external=self._build)
+            self._program(len(self._calls) - 1)
         return found
 
     def _program(self, level: int, calls: Sequence[_Call] = ()) -> Program:
@@ -154,6 +156,9 @@ class Loader:
 
     def _load_subject(self, value: Any, line: int) -> Block:
         return Block(value, line)
+
+    def _load_context(self, *fields: Any) -> KeptContext:
+        return KeptContext(*fields)
 
     def _load_ask(self) -> Any:
         return ask

@@ -18,11 +18,13 @@ from typing import Any, NamedTuple, get_args, get_origin
 from dataflow.errors import CodecError
 from dataflow.graph.callees import Compiled
 from dataflow.graph.statements import Enter
+from dataflow.runtime.current import Context
 from dataflow.runtime.flows.activation import Activation
 from dataflow.runtime.flows.addresses import SCALARS, Address, Surroundings, attribute
 from dataflow.runtime.flows.asking import ask
 from dataflow.runtime.flows.blocks import Block, Cursor, Pending, sequence_of
 from dataflow.runtime.flows.closures import namesakes
+from dataflow.runtime.flows.contexts import KeptContext
 from dataflow.runtime.flows.resources import Recipe
 from dataflow.runtime.program import statement_at
 from dataflow.runtime.tokens import Site, Token
@@ -180,6 +182,8 @@ class Saver:
             return ["pending", value.why, value.value, value.name]
         if type(value) is Cursor or type(value) is Block:
             return ["cursor" if type(value) is Cursor else "subject", value.value, value.line]
+        if type(value) is Context or type(value) is KeptContext:
+            return ["context", value.i, dict(value.loops), value.branch, value.run_id, value.key]
         if type(value) is _Text:
             return _resource(value.recipe)
         return ["ask"] if value is ask else None
