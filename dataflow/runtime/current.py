@@ -14,6 +14,7 @@ from dataflow.runtime.budget import require_amount
 from dataflow.runtime.execution import Execution
 from dataflow.runtime.flows.resources import Recipe, Resources
 from dataflow.runtime.names import ByLoop
+from dataflow.runtime.program import STATEMENT
 from dataflow.runtime.tokens import Token
 
 P = ParamSpec("P")
@@ -25,13 +26,15 @@ CURRENT: ContextVar[tuple[Execution, Token]] = ContextVar("dataflow.token")
 class Context:
     """One visit to one node. It goes on describing that visit if it is kept, or handed to a thread."""
 
-    __slots__ = ("_execution", "_live", "_token")
+    __slots__ = ("_execution", "_key", "_live", "_token")
 
     def __init__(self, execution: Execution, token: Token) -> None:
         self._execution = execution
         self._live = token
         self._token = copy(token)
         self._token.counters = dict(token.counters)
+        # In a flow the key also rests on the locals, which the copy shares.
+        self._key = token.key() if token.site is not None or token.at.op == STATEMENT else None
 
     @property
     def i(self) -> int | None:
@@ -55,7 +58,7 @@ class Context:
     @property
     def key(self) -> str:
         """An idempotency key: unique to this node, branch, iteration and run; the same on a retry or a resume."""
-        return self._token.key()
+        return self._key or self._token.key()
 
     def emit(self, value: Any) -> None:
         """Put a value on the stream, if the run has one, and on those of the runs around it."""

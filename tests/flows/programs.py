@@ -97,7 +97,8 @@ class Writer:
 
     def module(self):
         lines = ["G = 0", "class Base:", "    def base(self, v): return h('base', v + 1)", "class Agent(Base):"]
-        for self.index in range(self.count):
+        for index in range(self.count):
+            self.index = index
             head = f"{'async ' * self.is_async}def f{self.index}(self, a, xs=(), *rest, b=2, **named):"
             start = ["global G", "xs = xs or [a, 1]", f"ys = {self.pick('xs', '[3]')}", "g = lambda v=0: a + v"]
             start += [f"{name} = 1" for name in NUMBERS[2:] if self.chance(0.95)]

@@ -27,7 +27,7 @@ def test_counters(run):
     @df.flow
     def outer():
         assert df.context().i is None
-        for row in "ab":
+        for row in "ab":  # noqa: B007
             while True:
                 inner()
                 if df.context().i == 1:
@@ -140,7 +140,7 @@ def test_an_async_flow_may_await_a_question():
         return await df.aresume(asks, await df.aresume(asks, await df.arun(asks), answer=1), answer=2)
 
     assert asyncio.run(main()).value == 3
-    with pytest.raises(df.AsyncError, match="the flow 'asks' .* is async"):
+    with pytest.raises(df.AsyncError, match=r"the flow 'asks' .* is async"):
         df.run(asks)
 
 
@@ -278,6 +278,7 @@ def test_a_failed_run_is_resumed_at_the_step_that_raised(is_stored, store):
                 return inner(text)
             except ConnectionError:
                 raise
+        return None
 
     (failed,) = df.run_many(outer, ["a"], store=store if is_stored else None, share=True)
     assert (failed.status, failed.stopped_at) == ("failed", ("outer/for/try/return(inner)",))

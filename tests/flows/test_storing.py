@@ -283,6 +283,7 @@ def test_a_retry_loop_resumes_inside_its_handler_if_the_error_can_be_kept(store,
                 last = problem
                 calls.append("wait")
                 report(str(sys.exception()))
+        return None
 
     with pytest.raises(SystemExit):
         df.run(retry, store=store, run_id="r")
@@ -298,7 +299,7 @@ def test_a_question_cannot_wait_on_an_error_that_cannot_be_kept(store):
         except openai.APIError:
             df.ask("again?")
 
-    with pytest.raises(df.CodecError, match="handles.*in `work`"):
+    with pytest.raises(df.CodecError, match=r"handles.*in `work`"):
         df.run(work, store=store)
 
 

@@ -154,6 +154,9 @@ class Loader:
     def _load_cursor(self, iterator: Any, line: int) -> Cursor:
         return Cursor(iterator, line)
 
+    def _load_range(self, start: int, stop: int, step: int, line: int) -> Cursor:
+        return Cursor(iter(range(start, stop, step)), line)
+
     def _load_subject(self, value: Any, line: int) -> Block:
         return Block(value, line)
 

@@ -40,6 +40,7 @@ STORED, UNBOUND, DEAD = "v", "u", "-"
 # The key that an exception's parts are kept under, by which a fault in one of them is known.
 RAISED = "<raised>"
 _SHARED = (list, dict, set)
+_RANGE_ITERATOR: Any = type(iter(range(0)))
 
 
 class Postponed(Exception):
@@ -82,6 +83,7 @@ class Saver:
             while True:
                 self.pinned.clear()
                 self.pinned.update({key: partial(_resource, recipe) for key, recipe in self._recipes.items()})
+                self.pinned.update({id(level.activation): partial(self._locals, level) for level in self._levels})
                 self._visible, self._left_out = [], set()
                 for level in self._levels:
                     if token.floor is not None and level.site.depth <= token.floor.depth:
@@ -104,8 +106,6 @@ class Saver:
 
     def _describer(self, value: Any) -> Callable[[], Parts] | None:
         kind = type(value)
-        if kind is Activation:
-            return partial(self._locals, value)
         if kind is CellType:
             return partial(self._cell, value)
         if isinstance(value, BaseException):
@@ -138,8 +138,9 @@ class Saver:
         has_self = origin.is_method and id(origin.args[0]) in self.pinned
         return level.surroundings.mentioned(path for path in paths if has_self or path[0] not in routine.parameters)
 
-    def _locals(self, activation: Activation) -> Parts:
-        level = next(level for level in self._levels if level.activation is activation)
+    def _locals(self, level: _Level) -> Parts:
+        activation = level.activation
+        self.pinned.update({id(block): partial(_block, block) for block in activation.blocks})
         if not any(level is seen for seen in self._visible):
             self._reveal(level)
         statement = statement_at(level.site.at)
@@ -178,10 +179,8 @@ class Saver:
         return ["cell"]
 
     def _ours(self, value: Any) -> Parts | None:
-        if type(value) is Pending:
-            return ["pending", value.why, value.value, value.name]
-        if type(value) is Cursor or type(value) is Block:
-            return ["cursor" if type(value) is Cursor else "subject", value.value, value.line]
+        if type(value) is Cursor:  # That of a comprehension.
+            return _block(value)
         if type(value) is Context or type(value) is KeptContext:
             return ["context", value.i, dict(value.loops), value.branch, value.run_id, value.key]
         if type(value) is _Text:
@@ -234,6 +233,16 @@ class _Text:
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
+
+
+def _block(block: Block) -> Parts:
+    if type(block) is Pending:
+        return ["pending", block.why, block.value, block.name]
+    if type(block) is Cursor and type(block.value) is _RANGE_ITERATOR:  # The commonest, so it has the least parts.
+        _, (numbers,), index = block.value.__reduce__()
+        left = numbers[index:]
+        return ["range", left.start, left.stop, left.step, block.line]
+    return ["cursor" if type(block) is Cursor else "subject", block.value, block.line]
 
 
 def _resource(recipe: Recipe) -> Parts:
