@@ -9,7 +9,6 @@ import threading
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-import httpx
 import openai
 import pytest
 
@@ -253,8 +252,8 @@ def test_the_state_of_objects_that_a_flow_names_is_stored(store):
 
 
 def rate_limited():
-    response = httpx.Response(429, request=httpx.Request("POST", "http://127.0.0.1/"))
-    return openai.RateLimitError("slow down", response=response, body=None)
+    """It holds the request, which has no stored form."""
+    return openai.APIError("slow down", request=Client(), body=None)
 
 
 @pytest.mark.parametrize(("error", "repeated"), [(lambda: OSError(5, "down"), []), (rate_limited, ["model", "wait"])])
