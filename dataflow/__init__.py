@@ -75,10 +75,10 @@ if TYPE_CHECKING:
         Visit,
         ask,
         context,
+        metered,
         resource,
         watch,
     )
-    from dataflow.runtime.metering.clients import metered
     from dataflow.store import RunInfo
     from dataflow.store.tracked import TrackedList
 else:  # A type checker that saw this would accept any name.
@@ -93,8 +93,7 @@ else:  # A type checker that saw this would accept any name.
         "flows.decorator": "Flow flow",
         "graph": "Edge Graph Loop Node Position",
         "render.diagram": "Diagram",
-        "runtime": "Args Budget Context Event LoopResult Run Tracing Visit ask context resource watch",
-        "runtime.metering.clients": "metered",
+        "runtime": "Args Budget Context Event LoopResult Run Tracing Visit ask context metered resource watch",
         "store": "RunInfo",
         "store.tracked": "TrackedList",
     }

@@ -16,6 +16,7 @@ from dataflow.runtime.events import Event
 from dataflow.runtime.flows.arguments import Args
 from dataflow.runtime.flows.asking import ask
 from dataflow.runtime.jobs import call
+from dataflow.runtime.metering.clients import metered
 from dataflow.runtime.observers import Observer
 from dataflow.runtime.results import LoopResult, Run, Visit
 from dataflow.runtime.tracing import Tracing
@@ -34,6 +35,7 @@ __all__ = [
     "ask",
     "call",
     "context",
+    "metered",
     "resource",
     "watch",
 ]

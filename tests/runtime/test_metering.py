@@ -3,6 +3,8 @@
 import asyncio
 import gzip
 import json
+import subprocess
+import sys
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -275,6 +277,16 @@ def metered_as_a_factory(options):
 @pytest.mark.parametrize("p", [metered_after, metered_within, metered_as_a_factory])
 def test_a_resource_is_still_metered_after_a_resume(p, server, store):
     assert df.resume(p, df.run(p, server.options, store=store), answer=None).cost == pytest.approx(PRICE)
+
+
+def test_a_metered_resource_is_made_again_in_a_new_process(server, store):
+    paused = df.run(metered_after, server.options, store=store)
+    script = f"""
+import dataflow as df
+from tests.runtime.test_metering import metered_after
+assert df.resume(metered_after, {paused.id!r}, store={str(store)!r}, answer=None).tokens == 100_000
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_the_operators_of_a_batch_may_hold_a_client(client):
