@@ -86,7 +86,7 @@ def is_laid_out(node: Comprehension) -> bool:
         if isinstance(part, ast.comprehension) and part.is_async:
             return False
         if part is not node and isinstance(part, ast.Lambda | ast.GeneratorExp | Comprehension):
-            inside = set(ast.walk(part))
+            inside = set(ast.walk(part.body if isinstance(part, ast.Lambda) else part))
             if isinstance(part, ast.GeneratorExp):
                 inside -= set(ast.walk(part.generators[0].iter))
             if isinstance(part, Comprehension):  # It is over before the next item, so it may read them.

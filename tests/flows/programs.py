@@ -134,8 +134,13 @@ class Writer:
         def e():
             return self.number(depth - 1, walrus=walrus)
 
+        def inner():
+            return self.number(depth - 1, walrus=False)
+
+        v = f"v{self.tag()}"
+
         def items():
-            return self.pick(*LISTS, "range(2)", f"[{self.number(depth - 1, walrus=False)}, 1]")
+            return self.pick(*LISTS, "range(2)", f"[{inner()}, 1]")
 
         forms = [
             *[lambda: f"h({self.tag()}, {e()})"] * 4,
@@ -150,8 +155,9 @@ class Writer:
             lambda: f"h({self.tag()}, [*{self.pick(*LISTS)}, {self.grow()}, {e()}])[-1]",
             lambda: f"len(h({self.tag()}, {{{e()}: {e()}, **named, 7: {e()}}}))",
             lambda: f"len({self.pick(*LISTS)}[{e()}:{e()}])",
-            lambda: f"sum([{e()} + v for v in {items()}[:2] if {e()}])",
-            lambda: f"len({{v: {self.number(depth - 1, walrus=False)} for v in {items()}[:2] for c in range(v % 3)}})",
+            lambda: f"sum([{inner()} + {v} for {v} in {items()}[:2] if {inner()}])",
+            lambda: f"len({{{v}: {inner()} for {v} in {items()}[:2] for c in range({v} % 3)}})",
+            lambda: f"[(b := {v}) for {v} in range(1 + h({self.tag()}, 1))][0]" if walrus else "b",
             lambda: f"sum(h({self.tag()}, v + b) for v in {items()}[:2])",
             lambda: f"g({e()})",
             lambda: f"(lambda v={e()}: v + b)()",

@@ -9,7 +9,6 @@ import threading
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-import openai
 import pytest
 
 import dataflow as df
@@ -253,7 +252,9 @@ def test_the_state_of_objects_that_a_flow_names_is_stored(store):
 
 def rate_limited():
     """It holds the request, which has no stored form."""
-    return openai.APIError("slow down", request=Client(), body=None)
+    error = ConnectionError("slow down")
+    error.request = Client()
+    return error
 
 
 @pytest.mark.parametrize(("error", "repeated"), [(lambda: OSError(5, "down"), []), (rate_limited, ["model", "wait"])])
@@ -295,7 +296,7 @@ def test_a_question_cannot_wait_on_an_error_that_cannot_be_kept(store):
     def work():
         try:
             raise rate_limited()
-        except openai.APIError:
+        except ConnectionError:
             df.ask("again?")
 
     with pytest.raises(df.CodecError, match=r"handles.*in `work`"):
