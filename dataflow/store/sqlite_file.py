@@ -140,7 +140,7 @@ class File:
         if self._connection is not None and self.writes:
             # The last to leave may be a reader, which does not fold the log into the file.
             with suppress(sqlite3.Error, OSError), self._locks.writing():
-                self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+                self._connection.executescript("PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE)")
         self._disconnect()
         _LEFT[self._path] = _stamp(self._path)
 

@@ -81,6 +81,9 @@ def leave(path, state):
     elif state == "with no log":
         with closing(sqlite3.connect(path)) as connection:
             connection.execute("PRAGMA journal_mode = DELETE")
+    elif state == "with an empty log":
+        with closing(sqlite3.connect(f"file:{path}?mode=ro", uri=True)) as connection:
+            connection.execute("PRAGMA user_version")
     elif state.startswith("crashed"):
         crash_after_a_run(path)
         if state == "crashed, with no index":
@@ -116,7 +119,9 @@ def reader(path, tmp_path):
         yield ask
 
 
-@pytest.mark.parametrize("state", ["old", "migrated", "with no log", "crashed", "crashed, with no index"])
+@pytest.mark.parametrize(
+    "state", ["old", "migrated", "with no log", "with an empty log", "crashed", "crashed, with no index"]
+)
 @pytest.mark.parametrize(("file_mode", "folder_mode"), [(0o444, 0o555), (0o444, 0o777), (0o666, 0o555)])
 def test_a_read_only_file_or_folder_is_read_and_left_as_it_is(folder, tmp_path, state, file_mode, folder_mode):
     leave(path := folder / "runs.db", state)
@@ -196,6 +201,7 @@ def test_the_file_alone_has_every_run_though_a_reader_was_the_last_to_leave(fold
         watcher.stdout.readline()
         df.run(abs, 1, store=path, run_id="r")
     watcher.communicate(b"\n")
+    assert os.path.getsize(f"{path}-wal") == 0
     assert [info.id for info in df.list_runs(shutil.copy(path, tmp_path))] == ["r"]
 
 
