@@ -24,7 +24,7 @@ class Checker:
         self._model_calls = tuple(model_calls)
 
     def check(self, graph: Graph, *, operators: bool = True) -> Report:
-        """With `operators`, a live pipeline's loops are followed by those in the code that it runs."""
+        """With `operators`, a live graph's loops are followed by those in the code that it runs."""
         if isinstance(graph.context, StateModel):
             from dataflow.analysis.checking.state_graphs.checking import check_state_graph
 
@@ -34,6 +34,7 @@ class Checker:
 
             project = self._names.project if self._names else graph.context.module.project
             return check_function(graph, project, self._model_calls)
+        from dataflow.analysis.checking.flows import check_flow, is_a_flow
         from dataflow.analysis.checking.pipelines import check_pipeline
         from dataflow.analysis.lower.pipelines import callables
 
@@ -41,7 +42,10 @@ class Checker:
         if self._names is not None:
             return check_pipeline(graph, self._names.project, reader, self._model_calls)
         reader.load(callables(graph))
-        own = check_pipeline(graph, reader.project, reader, self._model_calls)
+        if is_a_flow(graph):
+            own = check_flow(graph, reader, self._model_calls)
+        else:
+            own = check_pipeline(graph, reader.project, reader, self._model_calls)
         if not operators:
             return own
         from dataflow.analysis.checking.operators import check_operators

@@ -36,6 +36,7 @@ class LoopReport:
     """The verdict on one loop. `cycle` holds the ids of the graph's nodes that the witness passes.
 
     `limit` is the test of a count, a clock or a budget that an `unknown` loop's exit depends on, as it is written.
+    `keyword` is that of a flow's loop.
     """
 
     name: str
@@ -52,6 +53,7 @@ class LoopReport:
     role: Role = "data"
     limit: str | None = ""
     remedy: Remedy | None = field(default=None, repr=False)
+    keyword: str = field(default="", repr=False)
 
 
 @dataclass(frozen=True)
@@ -120,4 +122,5 @@ class Report:
 
 def _public(fields: list[tuple[str, Any]]) -> dict[str, Any]:
     """Leave out what only pictures, rules, fixes and the text format use."""
-    return {name: value for name, value in fields if name not in ("by_default", "cycle", "label", "limit", "remedy")}
+    private = ("by_default", "cycle", "keyword", "label", "limit", "remedy")
+    return {name: value for name, value in fields if name not in private}

@@ -1,4 +1,4 @@
-"""Bound the loops of a pipeline, a graph, or the files under a path."""
+"""Bound the loops of a flow, a pipeline, a graph, or the files under a path."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def check(target: object, *, cache: bool = True, max_calls: int | None = None) -> Report:
-    """Return the verdict on each loop of a pipeline, a `Graph`, a file or a folder.
+    """Return the verdict on each loop of a flow, a pipeline, a `Graph`, a file or a folder.
 
     No operator or guard is called, and no file is imported or run. `[tool.dataflow]` and `# dataflow: ignore`
     comments hold as they do on the command line. The results for a file or folder are kept in the user's cache
@@ -50,8 +50,10 @@ def check_graph(graph: Graph, names: Names | None = None, *, max_calls: int | No
 def _ceilings(graph: Graph, names: Names | None, settings: Settings, checked: Report) -> list[Ceiling]:
     """Return the ceiling of a function or a pipeline, whether or not anything calls it."""
     from dataflow.analysis.ceilings.listing import Ceilings
+    from dataflow.analysis.checking.flows import NO_SOURCE, is_a_flow, source_of
     from dataflow.analysis.lower.pipelines import callables
     from dataflow.analysis.lower.python import code_of
+    from dataflow.analysis.report import Ceiling
     from dataflow.api.scan.scanner import graph_reader
     from dataflow.graph.channels import StateModel
     from dataflow.syntax.live import LiveReader
@@ -71,6 +73,8 @@ def _ceilings(graph: Graph, names: Names | None, settings: Settings, checked: Re
     else:
         reader = LiveReader()
         reader.load(callables(graph))
+        if is_a_flow(graph) and graph.position and (context := source_of(graph, reader)) is None:
+            return [Ceiling(graph.name, *graph.position[:2], None, NO_SOURCE)]
         ceilings = Ceilings(reader.project, model_calls, reader=reader, runners=runners)
     ceilings.bounds.learn(checked.loops)
     found = ceilings.of_function(code_of(context)) if isinstance(context, Scope) else ceilings.of_pipeline(graph)

@@ -1,4 +1,4 @@
-"""Draw a pipeline, a graph, or what the files under a path hold."""
+"""Draw a flow, a pipeline, a graph, or what the files under a path hold."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def draw(
     fold: bool = True,
     name: str | None = None,
 ) -> Diagram:
-    """Return the diagram of a pipeline, a `Graph`, or a file or folder, which is read and never run.
+    """Return the diagram of a flow, a pipeline, a `Graph`, or a file or folder, which is read and never run.
 
     Args:
         run: A run of this pipeline, whose counts, times and stopping place to show.
@@ -30,7 +30,7 @@ def draw(
         legend: Add a key to the shapes and lines.
         check: Head each loop with its verdict. No operator or guard is called for it. By default this is
             done unless the graph has more than 30 loops or 2,000 nodes.
-        fold: Fold a plain function down to its loops, exits and calls.
+        fold: Fold a plain function down to its loops, exits and calls, and a flow down to its own statements.
         name: Of the graphs and functions under a path, draw only those of this name.
     """
     from dataflow.api.subjects import live_subject, nothing_to_draw, read_subjects

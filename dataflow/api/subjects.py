@@ -12,8 +12,9 @@ from dataflow.api.checking import check_graph
 from dataflow.api.compiling import as_graph
 from dataflow.errors import DrawValueError, PipelineTypeError, did_you_mean
 from dataflow.graph import Graph
+from dataflow.render.flows import is_flow
 from dataflow.render.folding import is_function
-from dataflow.render.notes import Alert, Ceiling, Subject, Trace, Verdict
+from dataflow.render.notes import NO_EDGE, Alert, Ceiling, Subject, Trace, Verdict, Visit
 from dataflow.runtime import Run
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ _ESCAPES = ("defeated-cap", "no-cap", "no-exit", "unbounded-loop")
 
 
 def live_subject(target: object, *, run: Run | None, check: bool | None, name: str | None) -> Subject:
-    """Return the graph of a pipeline in memory, with its verdicts and what `run` did."""
+    """Return the graph of a flow or a pipeline in memory, with its verdicts and what `run` did."""
     if name is not None:
         raise DrawValueError("a name chooses among the graphs under a path, and this target is one graph.")
     graph = as_graph(target)
@@ -70,7 +71,7 @@ def nothing_to_draw(path: str) -> DrawValueError:
 
 def _report(graph: Graph, names: Names | None = None) -> Report:
     """Check a function, or else a graph's wiring alone: its operators' own loops have no place in its picture."""
-    if is_function(graph):
+    if is_function(graph) or is_flow(graph):
         return check_graph(graph, names)
     from dataflow.analysis import Checker
     from dataflow.api.scan.finishing import finish
@@ -83,7 +84,8 @@ def _report(graph: Graph, names: Names | None = None) -> Report:
 
 def _with_report(subject: Subject, report: Report) -> Subject:
     ceiling = next((Ceiling(one.calls, one.reason, one.by_default) for one in report.ceilings), None)
-    return subject._replace(verdicts=dict(_verdicts(report)), ceiling=ceiling, calls=report.calls)
+    verdicts = dict(_verdicts(report, subject.graph))
+    return subject._replace(verdicts=verdicts, ceiling=ceiling, calls=report.calls)
 
 
 def _is_checked(subject: Subject, check: bool | None) -> bool:
@@ -103,13 +105,14 @@ def _named(graphs: list[Graph], name: str, path: str) -> list[Graph]:
     return found
 
 
-def _verdicts(report: Report) -> Iterator[tuple[str, Verdict]]:
+def _verdicts(report: Report, graph: Graph) -> Iterator[tuple[str, Verdict]]:
     alerts: dict[object, list[Alert]] = {}
     for finding in report.findings:
         if finding.rule not in ("unreachable-node", "too-many-calls"):
             alert = Alert(finding.rule, finding.severity, finding.message, finding.help)
             alerts.setdefault((finding.path, finding.cell, finding.line), []).append(alert)
-    for loop in report.loops:
+    # The graph's own loops come first. One in the code that it calls may have the same name.
+    for loop in reversed([loop for loop in report.loops if loop.name in graph.loops]):
         here = alerts.get((loop.path, loop.cell, loop.line), [])
         mine = [alert for alert in here if loop.verdict != "bounded" or alert.rule not in _ESCAPES]
         witness = [(remark.path, remark.line, remark.message) for remark in loop.witness]
@@ -122,7 +125,12 @@ def _trace(graph: Graph, run: Run) -> Trace:
         raise PipelineTypeError(
             f"run= takes what `dataflow.run` or `dataflow.load_run` returns, not {reprlib.repr(run)}"
         )
-    fits = len(run.edge_counts) == len(graph.edges) and set(run.loops) == set(graph.loops)
+    fits = len(run.edge_counts) == len(graph.edges) and set(run.loops) >= set(graph.loops)
     if not fits or not all(node in graph.nodes for node in (*run.node_seconds, *run.stopped_at)):
         raise DrawValueError(f"run {run.id!r} was made by a pipeline of another structure than {graph.name!r}.")
-    return Trace(run.status, run.edge_counts, run.node_seconds, run.stopped_at, lambda: run.steps)
+
+    def visits() -> list[Visit]:
+        """The edges of a flow or a pipeline that was called are numbered in its own graph."""
+        return [one if one.node in graph.nodes or one.edge is None else one._replace(edge=NO_EDGE) for one in run.steps]
+
+    return Trace(run.status, run.edge_counts, run.node_seconds, run.stopped_at, visits)

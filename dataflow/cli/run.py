@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from dataflow.api.batches import DEFAULT_WORKERS, BatchOptions
+from dataflow.cli.arguments import read_arguments
 from dataflow.cli.driving import Driver, Driving, driving_options
 from dataflow.cli.mistakes import Mistake
 from dataflow.cli.values import read_json
@@ -13,6 +14,7 @@ from dataflow.cli.values import read_json
 @click.command()
 @click.argument("target")
 @click.option("--input", "given", metavar="JSON", help="The value of x: JSON, @FILE, or - for standard input.")
+@click.option("--args", metavar="JSON", help="A flow's arguments: an object of keywords, or an array. Also @FILE or -.")
 @click.option("--inputs", metavar="FILE", help="Run once for each line of a JSON Lines file; - is standard input.")
 @click.option("--store", metavar="STORE", help="Commit every step to this file or postgresql:// address.")
 @click.option("--run-id", metavar="ID", help="Name the run, or the batch.")
@@ -28,6 +30,7 @@ from dataflow.cli.values import read_json
 def run(
     target: str,
     given: str | None,
+    args: str | None,
     inputs: str | None,
     store: str | None,
     run_id: str | None,
@@ -36,23 +39,26 @@ def run(
     share: bool,
     **options: Any,
 ) -> None:
-    """Run a pipeline, and print its result as JSON.
+    """Run a flow or a pipeline, and print its result as JSON.
 
-    TARGET is FILE.py:NAME or MODULE:NAME. Progress, and whatever the pipeline prints, goes to stderr.
-    In a terminal, the question of an Ask is put to you.
+    TARGET is FILE.py:NAME or MODULE:NAME. Progress, and whatever the target prints, goes to stderr.
+    In a terminal, each question is put to you.
 
     With --inputs there is a line of JSON for each input, in their order. With --store too, the same
     command again skips what is done and resumes the rest.
     """
     driving = Driving(**options)
+    sources = [flag for flag, text in {"--args": args, "--input": given, "--inputs": inputs}.items() if text is not None]
+    if len(sources) > 1:
+        raise Mistake(f"give {sources[0]} or {sources[1]}, not both.")
     if inputs is None:
         if workers is not None or scheduler is not None or share:
             raise Mistake("--workers, --scheduler and --share are for a batch. Give --inputs FILE.jsonl.")
         x = None if given is None else read_json(given, "--input")
+        if args is not None:
+            x = read_arguments(args, target)
         Driver(target, store, driving).start(x, run_id)
         return
-    if given is not None:
-        raise Mistake("give --input or --inputs, not both.")
     from dataflow.cli.batch import run_batch
 
     batch = BatchOptions(

@@ -14,6 +14,7 @@ from typing import Any
 import dataflow
 from dataflow.cli.mistakes import Mistake
 from dataflow.errors import did_you_mean
+from dataflow.graph.callees import is_flow
 
 
 def resolve(target: str) -> Path | Any:
@@ -21,12 +22,12 @@ def resolve(target: str) -> Path | Any:
     if os.path.lexists(target):
         return Path(target)
     if not _names_an_object(target):
-        raise Mistake(f"{target}: no such file or folder. A pipeline is named as FILE.py:NAME or MODULE:NAME.")
+        raise Mistake(f"{target}: no such file or folder. A flow or a pipeline is named as FILE.py:NAME or MODULE:NAME.")
     return load(target)
 
 
 def load(target: str) -> Any:
-    """Import the pipeline, graph or operator that `FILE.py:NAME` or `MODULE:NAME` names."""
+    """Import the flow, pipeline, graph or operator that `FILE.py:NAME` or `MODULE:NAME` names."""
     if not _names_an_object(target):
         raise Mistake(f"{target} names no pipeline. Write FILE.py:NAME or MODULE:NAME.")
     place, _, name = target.rpartition(":")
@@ -58,7 +59,7 @@ def user_traceback(error: BaseException) -> str:
 
 
 def _is_pipeline(value: object) -> bool:
-    return isinstance(value, dataflow.PipelineBase | dataflow.Graph)
+    return isinstance(value, dataflow.PipelineBase | dataflow.Graph) or is_flow(value)
 
 
 def _names_an_object(target: str) -> bool:

@@ -6,6 +6,8 @@ from typing import Any
 from dataflow.graph import Edge, Graph, Kind, Loop, Node
 from dataflow.graph.actions import Attempt, Call, Cap, Conclude, Split, placeholder
 from dataflow.graph.channels import Decide
+from dataflow.graph.statements import Statement
+from dataflow.render.flows import has_its_own_i
 from dataflow.render.folding import Folded
 from dataflow.render.notes import Ceiling, Subject, Verdict
 from dataflow.render.scene import Lines, Role, Tone
@@ -46,6 +48,7 @@ class Captions:
     def __init__(self, graph: Graph, reader: LiveReader) -> None:
         self.graph = graph
         self.reader = reader
+        self.counter = "pass" if has_its_own_i(graph) else "i"  # No variable can be called `pass`.
         # A counter that belongs to no loop is called what the node that tests it calls it.
         self.limits = {
             node.action.counter: node.label.removesuffix(f" < {node.action.limit}")
@@ -64,6 +67,8 @@ class Captions:
             text = self._guard(node, action.func) if isinstance(action.func, Known) else text
         elif isinstance(action, Folded):
             role = "guard" if action.decides else "code"
+        elif isinstance(action, Statement):
+            role = "aside" if action.is_implied else "code" if role == "operator" else role
         elif isinstance(action, steps.Recur):
             role = "operator"
         elif isinstance(action, Attempt):
@@ -101,7 +106,7 @@ class Captions:
         several = sum(name in self.graph.loops for name in edge.counters) > 1
         for name, change in edge.counters.items():
             if name in self.graph.loops:
-                text = "i := 0" if change == "reset" else "i := i + 1"
+                text = f"{self.counter} := {0 if change == 'reset' else f'{self.counter} + 1'}"
                 yield f"{text} ({self._loop_name(self.graph.loops[name])})" if several else text
             else:
                 yield self.limits.get(name, name) + (" := 0" if change == "reset" else " += 1")

@@ -10,6 +10,7 @@ from dataflow.graph import Graph
 Remark = tuple[str, int, str]
 # A node's id, the open counters, the branch, the index of the edge taken (if one was), and seconds.
 Visit = tuple[str, Mapping[str, int], Sequence[int], int | None, float]
+NO_EDGE = -1  # In a visit: the edge is none of those that are drawn.
 
 
 class Alert(NamedTuple):

@@ -160,13 +160,14 @@ const slider = byId("position");
 function go(index) {
   if (!steps[index]) return;
   const [node, counters, branch, edge, seconds] = steps[index];
-  const { skipped, status } = facts.run;
+  const { counter, skipped, status } = facts.run;
   const isLast = index === steps.length - 1;
   slider.value = index;
   byId("previous").disabled = index === 0;
   byId("next").disabled = isLast;
   mark("current", [node, `edge-${edge}`]);
-  reveal(node);
+  // A flow or a pipeline that was called has no box of its own.
+  if (node in facts.nodes) reveal(node);
   const notes = [
     `step ${skipped + index + 1} of ${skipped + steps.length}`,
     branch.length && `branch ${branch.join(".")}`,
@@ -176,8 +177,8 @@ function go(index) {
   ];
   byId("step").replaceChildren(
     make("p", "faint", notes.filter(Boolean).join(", ")),
-    make("h3", "", facts.nodes[node].label),
-    ...counters.map(([loop, count]) => make("div", "counter", `${loop}: `, make("b", "", `i = ${count}`))),
+    make("h3", "", facts.nodes[node]?.label ?? node),
+    ...counters.map(([loop, count]) => make("div", "counter", `${loop}: `, make("b", "", `${counter} = ${count}`))),
   );
 }
 

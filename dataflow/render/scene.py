@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from dataflow.graph import Node, Position
-from dataflow.render.notes import Verdict
+from dataflow.render.notes import Trace, Verdict
 
 # A latch is never shown: it is where a loop's back-edges gather while an image is laid out.
 Role = Literal["latch", "start", "end", "operator", "code", "aside", "guard", "break", "switch", "fork", "join", "ask"]
@@ -65,6 +65,8 @@ class Scene:
     arrows: list[Arrow] = field(default_factory=list)
     frames: dict[str, Frame] = field(default_factory=dict)
     has_ceiling: bool = False  # The title gives one.
+    trace: Trace | None = None  # The run that it shows, by its own boxes and arrows.
+    counter: str = "i"  # What a loop's counter is called.
 
     def include(self, other: "Scene") -> None:
         """Add another scene, whose ids differ from this one's."""

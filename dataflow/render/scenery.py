@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from dataflow.graph import Graph, On
 from dataflow.render.captions import MILLISECOND, Captions, duration, heading
+from dataflow.render.flows import is_flow, tidy
 from dataflow.render.folding import Folded, fold, is_function
 from dataflow.render.notes import Subject, Trace
 from dataflow.render.reach import reachable
@@ -13,7 +14,7 @@ from dataflow.syntax.live import LiveReader
 
 
 def compose(subjects: Sequence[Subject], reader: LiveReader, folded: bool = True) -> Scene:
-    """Return the scene of one graph, with the graph's own ids, or of several side by side."""
+    """Return the scene of one graph, or of several side by side."""
     if len(subjects) == 1:
         return _scene(subjects[0], reader, folded)
     whole = Scene()
@@ -26,20 +27,27 @@ def compose(subjects: Sequence[Subject], reader: LiveReader, folded: bool = True
 
 
 def _scene(subject: Subject, reader: LiveReader, folded: bool, group: str | None = None) -> Scene:
-    whole, verdicts, trace = subject.graph, subject.verdicts, subject.trace
-    graph, witnesses = whole, witnesses_by_edge(whole, verdicts)
-    if folded and is_function(whole):
-        graph, witnesses = fold(whole, witnesses, subject.listed)
+    witnesses = witnesses_by_edge(subject.graph, subject.verdicts)
+    numbers = {node: f"n{index}" for index, node in enumerate(subject.graph.nodes)}
+    if folded and is_flow(subject.graph):
+        subject, witnesses = tidy(subject, witnesses)
+    graph, verdicts, trace = subject.graph, subject.verdicts, subject.trace
+    if folded and is_function(graph):
+        graph, witnesses = fold(graph, witnesses, subject.listed)
     captions = Captions(graph, reader)
     prefix = group or ""
+    # A flow's ids are made of its author's words, which no format takes as they are.
+    ids = {node: prefix + (numbers[node] if is_flow(graph) else node) for node in graph.nodes}
     frames: dict[str | None, str | None] = {None: group}
-    scene = Scene(heading(subject), has_ceiling=subject.ceiling is not None)
+    scene = Scene(heading(subject), has_ceiling=subject.ceiling is not None, counter=captions.counter)
+    if trace is not None:
+        scene.trace = trace._replace(visits=lambda: [(ids.get(one[0], one[0]), *one[1:]) for one in trace.visits()])
 
     for index, loop in enumerate(graph.loops.values()):
         frame = frames[loop.name] = f"{prefix}loop{index}"
         verdict = verdicts.get(loop.name)
         tone, lines = captions.loop(loop, verdict)
-        header = prefix + loop.header
+        header = ids[loop.header]
         scene.frames[frame] = Frame(frame, lines, tone, frames[loop.parent], header, loop.name, loop.position, verdict)
 
     alarming = {name for name, verdict in verdicts.items() if verdict.alarms}
@@ -52,8 +60,8 @@ def _scene(subject: Subject, reader: LiveReader, folded: bool, group: str | None
         if is_alarming:
             on_alarm.update((edge.source, edge.target))
         arrow = Arrow(
-            prefix + edge.source,
-            prefix + edge.target,
+            ids[edge.source],
+            ids[edge.target],
             captions.edge(edge) + ((f"\N{MULTIPLICATION SIGN}{count}",) if is_counted else ()),
             repeats=None if edge.repeats is None else frames[edge.repeats],
             leaves=frames[edge.leaves[-1]] if edge.leaves else None,
@@ -74,7 +82,7 @@ def _scene(subject: Subject, reader: LiveReader, folded: bool, group: str | None
         elif idle:
             lines += ("(never reached)",)
         nodes = node.action.nodes if isinstance(node.action, Folded) else (node,)
-        box = Box(prefix + node.id, role, lines, frames[node.loop], nodes, node.id in on_alarm, idle, stopped, caption)
+        box = Box(ids[node.id], role, lines, frames[node.loop], nodes, node.id in on_alarm, idle, stopped, caption)
         scene.boxes[box.id] = box
     return scene
 

@@ -20,16 +20,17 @@ def graphs_in(
 ) -> Iterator[Graph]:
     """Yield a graph for each function, class body or module that has a `while` statement of its own, or is `wanted`.
 
-    That has each one's recursive calls, if any. Then yield a graph for each outermost pipeline and each `StateGraph`
+    A flow is always wanted. `wanted` has each one's recursive calls, if any. Then yield
+    a graph for each outermost pipeline and each `StateGraph`
     that the file wires.
     """
-    if wanted or module.outline.has_while:
+    if wanted or module.flows or module.outline.has_while:
         from dataflow.syntax.flow import flow_graph, recursive_flow_graph
 
-        for scope in module.scope.descendants("" if wanted else "while"):
+        for scope in module.scope.descendants("" if wanted or module.flows else "while"):
             if calls := wanted.get(scope):
                 yield recursive_flow_graph(scope, calls)
-            elif scope in wanted or any(isinstance(statement, ast.While) for statement in scope.statements):
+            elif scope in wanted or scope.node in module.flows or any(isinstance(statement, ast.While) for statement in scope.statements):
                 yield flow_graph(scope)
     if building_words(module):
         from dataflow.source.builds import built_graphs

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from dataflow.graph import Graph, Kind, On
+from dataflow.graph import Graph, Kind, On, Position
 from dataflow.graph.builder import GraphBuilder, Loose
+from dataflow.graph.model import Origin
 from dataflow.syntax import steps
 from dataflow.syntax.modules import Scope, per_scope
 from dataflow.syntax.trees import Def
@@ -148,11 +149,11 @@ class _Flow:
         source, position = self.module.source, self.module.position(statement)
         step: object
         if isinstance(statement, ast.While):
-            name = self.builder.open_loop(f"{self.scope.qualname}/while", position, "while")
+            name = self.open_loop("while", position)
             label, step = f"while {source(statement.test)}", steps.Test(statement.test, statement)
         else:
             edges = [Loose(self.add(Kind.OPERATOR, source(statement.iter), steps.Iterate(statement), statement, edges))]
-            name = self.builder.open_loop(f"{self.scope.qualname}/for", position, "for")
+            name = self.open_loop("for", position)
             label, step = f"for {source(statement.target)} in {source(statement.iter)}", steps.Advance(statement)
         inside, done = self.fork(label, step, statement, edges)
         header = inside[0].source
@@ -163,6 +164,11 @@ class _Flow:
         self.builder.connect(inside + trap.edges("continue"), header, repeats=name)
         self.builder.close_loop(name, header, [header])
         return self.block(statement.orelse, done) + trap.edges("break")
+
+    def open_loop(self, keyword: Origin, position: Position) -> str:
+        if name := self.module.flows.get(self.scope.node, {}).get(position.line):
+            return self.builder.open_loop(name, position, "flow")
+        return self.builder.open_loop(f"{self.scope.qualname}/{keyword}", position, keyword)
 
     def try_(self, statement: ast.Try | ast.TryStar, edges: list[Loose]) -> list[Loose]:
         if not statement.handlers:

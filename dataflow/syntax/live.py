@@ -19,6 +19,7 @@ from dataclasses import replace
 from typing import Any, cast
 
 from dataflow.errors import SourceError
+from dataflow.graph.callees import Compiled
 from dataflow.syntax.known import (
     Constant,
     External,
@@ -63,6 +64,7 @@ class LiveReader:
         """Read the package of this callable, even if it is installed: libraries are otherwise unseen code."""
         while type(value) in (functools.partial, types.MethodType):
             value = value.func if type(value) is functools.partial else value.__func__
+        value = as_written(value)
         name = value.__module__ if type(value) is types.FunctionType else type(value).__module__
         package = str(name).partition(".")[0]
         if package == "dataflow":  # A default guard is read, but not the whole library behind it.
@@ -81,7 +83,10 @@ class LiveReader:
                 continue
             seen.add(id(value))
             kind = type(value)
-            if kind in (types.FunctionType, _CACHE):
+            if issubclass(kind, Compiled):
+                self.describe(value)
+                queue.append(as_written(value))
+            elif kind in (types.FunctionType, _CACHE):
                 if not isinstance(known := self.describe(value), Function):
                     continue
                 if known.live is not value:
@@ -97,9 +102,9 @@ class LiveReader:
                 self._note(value.__self__, "method", None, value.__name__)
             elif kind is functools.partial:
                 queue += (value.func, *value.args, *value.keywords.values())
-                if type(value.func) is types.FunctionType:
-                    positional = zip(value.func.__code__.co_varnames, value.args, strict=False)
-                    self._note_arguments(value.func.__code__, {**dict(positional), **value.keywords})
+                if type(func := as_written(value.func)) is types.FunctionType:
+                    positional = zip(func.__code__.co_varnames, value.args, strict=False)
+                    self._note_arguments(func.__code__, {**dict(positional), **value.keywords})
             elif kind is types.GeneratorType and value.gi_frame:
                 self._note_arguments(value.gi_code, value.gi_frame.f_locals)
             elif kind is types.ModuleType or issubclass(kind, type):
@@ -115,7 +120,7 @@ class LiveReader:
                     self._note(held, "attr", None, name)
 
     def _note(self, held: object, kind: str, scope: Scope | None, name: str) -> None:
-        self._names.setdefault(id(held), []).append((kind, scope, name))
+        self._names.setdefault(id(as_written(held)), []).append((kind, scope, name))
         if kind in ("var", "attr"):
             self._values.setdefault(name, {})[id(held)] = held
 
@@ -129,6 +134,7 @@ class LiveReader:
             return None
         for held in vars(cls).values():
             held = held.fget if type(held) is property else held.__func__ if type(held) in _METHODS else held
+            held = as_written(held)
             if type(held) is not types.FunctionType or not held.__qualname__.startswith(cls.__qualname__):
                 continue
             scope = self.scope_of(held.__code__) if held.__globals__.get("__name__") == cls.__module__ else None
@@ -170,6 +176,8 @@ class LiveReader:
             return _member(value, namesakes.setdefault(kind, len(namesakes)))
         if kind is tuple and len(value) <= 100 and all(type(item) in _PLAIN for item in value):
             return Constant(value)
+        if issubclass(kind, Compiled):
+            return self._flow(value)
         if kind is types.MethodType:
             return Method(self.describe(value.__func__), self.describe(value.__self__))
         if kind is functools.partial:
@@ -189,6 +197,14 @@ class LiveReader:
         if issubclass(kind, type) and self._is_library(value.__module__):
             return External(f"{value.__module__}.{value.__qualname__}")
         return (kind is _CACHE and self._wrapped(value, "functools.lru_cache")) or Live(value)
+
+    def _flow(self, flow: Compiled) -> Known:
+        """Return a flow's function. Its file may not show that it is one, as a notebook's cell does not."""
+        known = self.describe(as_written(flow))
+        if isinstance(known, Function):
+            names = {loop.position.line: name for name, loop in flow._graph.loops.items() if loop.position}
+            known.scope.module.flows[known.scope.node] = names
+        return known
 
     def _wrapped(self, wrapper: object, decorator: str) -> Function | None:
         """Return the visible function under a library's decorator, as its source would describe it."""
@@ -220,7 +236,8 @@ class LiveReader:
             return Method(self.describe(found.__func__), Live(cls))
         if type(found) is property:
             return Property(self.describe(found.fget), found.fset and self.describe(found.fset))
-        if type(found) not in (types.FunctionType, types.MethodDescriptorType) and hasattr(type(found), "__get__"):
+        kind = type(as_written(found))
+        if kind not in (types.FunctionType, types.MethodDescriptorType) and hasattr(kind, "__get__"):
             return Property(Live(found), Live(found))
         return self.describe(found)
 
@@ -282,6 +299,11 @@ class LiveReader:
                 column = max((column or 0 for _, _, column, _ in code.co_positions()), default=0)
                 return _scope_at(module.scope, max(twins, key=lambda at: (at[1] <= column, at)))
         return None
+
+
+def as_written(value: Any) -> Any:
+    """Return the function that a flow was compiled from, and anything else as it is."""
+    return value.__wrapped__ if issubclass(type(value), Compiled) else value
 
 
 def is_installed(path: str) -> bool:

@@ -25,6 +25,7 @@ from dataflow.syntax.index import Index, index_of, key
 from dataflow.syntax.questions import Question, Recorder
 from dataflow.syntax.scopes import LexicalScope
 from dataflow.syntax.trees import ACCESSORS, CONSTRUCTORS, Def, ScopeNode, last_name, statements, targets
+from dataflow.syntax.unwrapping import Flows, unwrap
 
 T = TypeVar("T")
 
@@ -104,13 +105,33 @@ class Module:
 
     @property
     def tree(self) -> ast.Module:
-        self.note_use()
+        self._unwrap()
         return self._tree
 
     @property
     def scope(self) -> Scope:
-        self.note_use()
+        self._unwrap()
         return self._scope
+
+    @property
+    def flows(self) -> Flows:
+        """The functions that are flows. In the tree they have no decorator to say so."""
+        self._unwrap()
+        return self._unwrapped[0]
+
+    def _unwrap(self) -> None:
+        self.note_use()
+        self.project.recorder.asked.update(self._unwrapped[1])
+
+    @cached_property
+    def _unwrapped(self) -> tuple[Flows, tuple[Question, ...]]:
+        """An outline is made without this, as it may take other files to tell whose decorator one is."""
+
+        def find(importer: Module, name: str, level: int) -> Scope | None:
+            found = self.project.find(importer, name, level)
+            return found and found._scope
+
+        return self.project.recorder.record(unwrap, self._scope, find)
 
     @property
     def outline(self) -> Outline:
@@ -165,7 +186,7 @@ class Module:
 
     @cached_property
     def _outline(self) -> Outline:
-        return _outline(self._scope)
+        return _outline(self._scope, self._tree)
 
     def _weigh(self, size: int) -> None:
         self.project.loaded.add(self, size)
@@ -179,7 +200,7 @@ class Module:
         """Free the text and the tree, which are loaded again on demand. None of its scopes may be in use."""
         if "_scope" in vars(self):
             self._scope.dismantle()
-        for name in ("_text", "_lines", "_tree", "_scope"):
+        for name in ("_text", "_lines", "_tree", "_scope", "_unwrapped"):
             self.__dict__.pop(name, None)
         self.project.loaded.remove(self)
 
@@ -518,8 +539,8 @@ def _import_path(module: Module) -> tuple[str, ...]:
     return module.parts[:-1] if module.parts[-1] == "__init__" else module.parts
 
 
-def _outline(top: Scope) -> Outline:
-    tree, text = top.module.tree, top.text
+def _outline(top: Scope, tree: ast.Module) -> Outline:
+    text = top.text
     methods: set[str] = set()
     properties: set[str] = set()
     bases: set[str] = set()

@@ -37,7 +37,8 @@ def skeleton_of(tree: ast.Module, text: str) -> Skeleton:
     for function in _outermost(tree):
         first, last = function.body[0], function.end_lineno or 0
         alone = not lines[first.lineno - 1][: first.col_offset].strip(" \t") and not lines[last - 1].endswith("\\")
-        if alone and last > first.lineno and not getattr(first, "decorator_list", None):
+        # A definition may begin above its own line, with a decorator.
+        if alone and last > first.lineno and not hasattr(first, "decorator_list"):
             bodies[first.lineno] = last
     return Skeleton(_checksum(text), bodies)
 

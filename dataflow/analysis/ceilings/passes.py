@@ -28,6 +28,7 @@ from dataflow.analysis.ir.cfg import control_flow
 from dataflow.analysis.ir.chains import is_prim
 from dataflow.analysis.ir.ops import ORDERINGS
 from dataflow.analysis.logic.solver import solving
+from dataflow.analysis.lower.python import name_in_a_flow
 from dataflow.analysis.report import LoopReport, Verdict
 from dataflow.syntax.modules import Module
 from dataflow.syntax.trees import last_name
@@ -73,7 +74,7 @@ class Bounds:
         """Return an endless cost if a loop that repeats an instruction has been shown not to end, and else 0."""
         loop, found = site.block.loop, ZERO
         while loop is not None:
-            claim = self._reported(loop.name, _blame(loop))
+            claim = self._reported(name_in_a_flow(loop) or loop.name, _blame(loop))
             if claim and claim.verdict in _REFUTED and site.block in control_flow(site.code).repeating(loop):
                 found = _unbounded(_blame(loop), claim.verdict)
             loop = loop.parent
@@ -92,7 +93,7 @@ class Bounds:
         entries = control_flow(code).entries[loop.header.number]
         if len(entries) != 1:
             return Passes(_unbounded(blame, "unknown"))
-        entry, claim = entries[0].source.end, self._reported(loop.name, blame)
+        entry, claim = entries[0].source.end, self._reported(name_in_a_flow(loop) or loop.name, blame)
         if loop.origin != "while":
             is_told = claim is not None and claim.bound is not None
             most = self._cost(claim, entry, blame) if claim and is_told else _unnumbered(blame)

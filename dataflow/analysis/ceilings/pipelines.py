@@ -56,7 +56,13 @@ class Pipelines:
             builders = [None]
         elif not all(name.endswith("pipeline") for name in names):
             is_called = all(name.endswith(("()", "__call__")) for name in names)
-            builders = self._builders(call.args[0] if is_called else call.args[1] if call.data[:1] == ("",) else None)
+            target = call.args[0] if is_called else call.args[1] if call.data[:1] == ("",) else None
+            if target and all(one.kind in ("function", "method") for one in self._tracer.resolver.things(target)):
+                # A flow, or any other function, is called once. Nothing of it is repeated by a resume.
+                others = [one for one in call.args[2:] if one in self._reach.holders]
+                if not others:
+                    return self._summaries.call(call, self._summaries.formula_of(target), ANY_ARGUMENTS)
+            builders = self._builders(target)
         graphs = [self._built_by(builder) if builder else [] for builder in builders]
         if not graphs or not all(graphs):
             return endless(f"`{name_of(call)}`", call.position, "runs a pipeline whose runs cannot be counted")

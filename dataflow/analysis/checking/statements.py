@@ -13,14 +13,15 @@ from dataflow.analysis.checking.deciding import Decision, decide_loop, decide_re
 from dataflow.analysis.checking.examined import Statement
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.frameworks.schema import Library
-from dataflow.analysis.ir import Loop
+from dataflow.analysis.ir import Code, Loop
 from dataflow.analysis.logic.solver import solving
-from dataflow.analysis.lower.python import code_of
+from dataflow.analysis.lower.python import code_of, name_in_a_flow
 from dataflow.analysis.report import Report
 from dataflow.analysis.roles import Recursion, Roles
 from dataflow.analysis.rules import RULES, Subject
 from dataflow.analysis.verdicts import Outcome
 from dataflow.graph import Graph
+from dataflow.syntax.live import LiveReader
 from dataflow.syntax.modules import Module, Project, Scope
 
 _APART = "code outside its own package leaves its cap alone"
@@ -51,16 +52,18 @@ def check_module(
     near = (
         Program(project.package_of(module), home=module) if project.has_more_units_than(limits.LARGE_PROJECT) else None
     )
-    listed, parts = roles.listed(module), []
+    listed, parts = loops_in(module, roles), []
     if libraries:
         from dataflow.analysis.checking.frameworks import LibraryCheck
 
         theirs = LibraryCheck(program, module, libraries)
-        listed = [loop for loop in listed if not (isinstance(loop, Loop) and theirs.stands_for(loop))]
+        listed = {one: listed[one] for one in listed if not (isinstance(one, Loop) and theirs.stands_for(one))}
         parts.append(Checked(theirs.report(), theirs.is_faulty))
     parts += [
-        _check(program, roles, loop)[0] if near is None or _matters(roles, loop) else _check_within(near, roles, loop)
-        for loop in listed
+        check_loop(program, roles, loop, warns=warns)[0]
+        if near is None or _matters(roles, loop)
+        else _check_within(near, roles, loop, warns)
+        for loop, warns in listed.items()
     ]
     for done in filter(None, (program, near)):
         done.dismantle()
@@ -70,18 +73,45 @@ def check_module(
     return Checked(Report(loops, findings, errors), any(part.is_faulty for part in parts))
 
 
-@deep_stack()
+def loops_in(module: Module, roles: Roles) -> dict[Loop | Recursion, bool]:
+    """Return the loops to report in source order, and whether the rules apply to each.
+
+    Every loop of a flow gets a verdict, but being a flow earns a function no finding.
+    """
+    found = dict.fromkeys(roles.listed(module), True)
+    for line in (line for names in module.flows.values() for line in names):
+        for loop in filter(name_in_a_flow, code_of(module.scope.around(line)).body.loops):
+            found.setdefault(loop, False)
+    return dict(sorted(found.items(), key=lambda pair: _syntax_of(pair[0]).node.lineno))
+
+
+def code_around(loop: Loop | Recursion) -> Code:
+    return loop.header.code if isinstance(loop, Loop) else loop.code
+
+
+def _syntax_of(loop: Loop | Recursion) -> Loop | Code:
+    return loop if isinstance(loop, Loop) else loop.code
+
+
 def check_function(graph: Graph, project: Project, model_calls: Iterable[str] = ()) -> Report:
-    """Check the listed loops of a function's own graph, and say which of its nodes each witness passes."""
+    """Check the graph of a function that was read from a file."""
     assert isinstance(graph.context, Scope)
-    program = Program(project, home=graph.context.module)
+    return check_code(code_of(graph.context), graph, project, model_calls)
+
+
+@deep_stack()
+def check_code(
+    code: Code, graph: Graph, project: Project, model_calls: Iterable[str] = (), reader: LiveReader | None = None
+) -> Report:
+    """Check a function's own loops, and say which nodes of its graph each witness passes."""
+    assert code.module is not None
+    program = Program(project, reader, home=code.module)
     roles, loops, findings = Roles(program, model_calls), [], []
-    code = code_of(graph.context)
-    for loop in roles.listed(graph.context.module):
-        if (loop.header.code if isinstance(loop, Loop) else loop.code) is code:
-            (report, _), examined = _check(program, roles, loop)
+    for loop, warns in loops_in(code.module, roles).items():
+        if code_around(loop) is code:
+            (report, _), examined = check_loop(program, roles, loop, warns=warns)
             lines = {step.position.line for block in examined.taken for step in block.instructions if step.position}
-            inside = (node for node in graph.nodes.values() if examined.name in graph.enclosing(node.loop))
+            inside = (node for node in graph.nodes.values() if report.loops[0].name in graph.enclosing(node.loop))
             cycle = [node.id for node in inside if node.position and node.position.line in lines]
             loops += [replace(one, cycle=cycle) for one in report.loops]
             findings += report.findings
@@ -92,9 +122,9 @@ def _matters(roles: Roles, loop: Loop | Recursion) -> bool:
     return roles.role(loop) in ("agent", "retry")
 
 
-def _check_within(package: Program, roles: Roles, loop: Loop | Recursion) -> Checked:
+def _check_within(package: Program, roles: Roles, loop: Loop | Recursion, warns: bool) -> Checked:
     """Check a loop as if the rest of the project were a library, and have a proof say so."""
-    checked, _ = _check(package, roles, loop)
+    checked, _ = check_loop(package, roles, loop, warns=warns)
     loops = [
         replace(one, assumes=[*one.assumes, _APART]) if one.verdict in ("bounded", "conditional", "timed") else one
         for one in checked.report.loops
@@ -103,19 +133,22 @@ def _check_within(package: Program, roles: Roles, loop: Loop | Recursion) -> Che
 
 
 @solving()
-def _check(program: Program, roles: Roles, loop: Loop | Recursion) -> tuple[Checked, Statement]:
+def check_loop(program: Program, roles: Roles, loop: Loop | Recursion, *, warns: bool) -> tuple[Checked, Statement]:
     if isinstance(loop, Loop):
         decision = decide_loop(program, loop.header.code, loop, matters=lambda: _matters(roles, loop))
     else:
         decision = decide_recursion(program, loop.code, loop.cycle)
     try:
-        return _reported(Statement(loop, decision, roles), decision)
+        return _reported(Statement(loop, decision, roles), decision, warns)
     except Exception as error:
         outcome = Outcome("unknown", obstacle=f"its analysis failed, through a fault in dataflow: {error!r}")
-        return _reported(Statement(loop, decision := Decision(outcome, None, True), roles), decision)
+        return _reported(Statement(loop, decision := Decision(outcome, None, True), roles), decision, warns)
 
 
-def _reported(examined: Statement, decision: Decision) -> tuple[Checked, Statement]:
+def _reported(examined: Statement, decision: Decision, warns: bool) -> tuple[Checked, Statement]:
     subject = Subject([examined])
-    findings = [finding for rule in RULES.values() for finding in rule.check(subject)]
-    return Checked(Report([examined.report], findings), decision.is_faulty), examined
+    findings = [finding for rule in RULES.values() for finding in rule.check(subject)] if warns else []
+    report = examined.report
+    if isinstance(examined.loop, Loop) and (name := name_in_a_flow(examined.loop)):
+        report = replace(report, name=name, origin="flow", keyword=report.origin)
+    return Checked(Report([report], findings), decision.is_faulty), examined

@@ -5,6 +5,7 @@ A function that has no row here may do anything to its arguments, and keep them.
 
 from __future__ import annotations
 
+import re
 from enum import Enum, auto
 from functools import cache
 
@@ -85,6 +86,16 @@ _EFFECTS = {
     **_rows(Effect.UNKNOWN, logging="setLogRecordFactory LoggerAdapter"),
 }
 
+# Those of dataflow's own callables that make and run no pipeline. A person's answer is as free as a model's.
+_OURS = {
+    **dict.fromkeys(("context", "check", "draw", "spend"), Effect.READS),
+    **dict.fromkeys(("flow", "metered"), Effect.SAME),
+    **dict.fromkeys(("resource", "Args"), Effect.UNKNOWN),
+    **dict.fromkeys(("ask", "watch"), Effect.UNSEEN),
+}
+# A name in memory has the path of its file in it.
+_OUR_NAME = re.compile(r"dataflow\.(?:\w+\.)*(\w+)")
+
 # The methods of builtin containers, by what they do with their receiver and their arguments.
 GROWING = frozenset("append appendleft add insert extend extendleft".split())
 SHRINKING = frozenset("pop popleft popitem remove discard clear".split())
@@ -152,8 +163,7 @@ def effect_of(name: str) -> Effect:
         return _EFFECTS[name]
     module, _, rest = name.partition(".")
     if module == "dataflow":
-        only_reads = name.rpartition(".")[2] in ("context", "check", "draw", "spend", "watch")
-        return Effect.READS if only_reads else Effect.PIPELINE
+        return _effect_of_ours(name)
     if not is_standard(name):
         return Effect.UNSEEN
     if module == "builtins" and rest.endswith(("Error", "Exception", "Warning", "Iteration", "Interrupt", "Exit")):
@@ -163,6 +173,14 @@ def effect_of(name: str) -> Effect:
     owners = (module, name.rpartition(".")[0].removesuffix("()"), name.partition("()")[0])
     is_plain = not name.startswith(("builtins.bytearray", "builtins.type")) and not name.endswith("into")
     return Effect.READS if is_plain and any(_EFFECTS.get(o) is Effect.READS for o in owners) else Effect.UNKNOWN
+
+
+def _effect_of_ours(name: str) -> Effect:
+    first = _OUR_NAME.match(name)
+    if first is None or (effect := _OURS.get(first[1], Effect.READS)) is Effect.READS:
+        return Effect.READS if _OURS.get(name.rpartition(".")[2]) is Effect.READS else Effect.PIPELINE
+    # What such a function gives is none of dataflow's.
+    return effect if first[0] == name or effect is Effect.UNSEEN else Effect.UNKNOWN
 
 
 def effect_on(name: str, position: int) -> Effect:
@@ -235,7 +253,7 @@ def runs_a_state_graph(name: str) -> bool:
 
 def runs_a_pipeline(name: str) -> bool:
     """Whether one of dataflow's callables runs a pipeline, and does not just build one."""
-    return name.endswith(("()", "run", "stream", "resume", "run_many", "pipeline", "__call__"))
+    return name.endswith(("()", "run", "stream", "resume", "_many", "pipeline", "__call__"))
 
 
 def lets_exceptions_through(manager: str) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from dataflow.analysis.ir import Code, Op
+from dataflow.analysis.ir import Code, Loop, Op
 from dataflow.analysis.ir.builder import Builder
 from dataflow.analysis.ir.chains import per_code
 from dataflow.analysis.ir.ops import Body, Parameter
@@ -32,6 +32,14 @@ def code_of(scope: Scope) -> Code:
     parent = code_of(scope.parent)
     # If it is not among them, it stands where nothing is evaluated, as a lambda in an annotation does.
     return _children_by_node(parent).get(scope.node) or _define(scope.node, parent, Enclosing({}))
+
+
+def name_in_a_flow(loop: Loop) -> str | None:
+    """Return the name that a flow's graph has for a `while` or a `for` of its own."""
+    code = loop.header.code
+    if code.module is None or loop.origin == "comprehension":
+        return None
+    return code.module.flows.get(code.node, {}).get(loop.node.lineno)
 
 
 @per_code

@@ -15,7 +15,7 @@ from dataflow.analysis.reach.objects import held, is_a
 from dataflow.analysis.reach.values import NOTHING, Arguments, Bound, Frame, Made, Value, Values, union
 from dataflow.graph.shapes import Structured
 from dataflow.syntax.known import Function, Live
-from dataflow.syntax.live import LiveReader, is_installed, own_attributes
+from dataflow.syntax.live import LiveReader, as_written, is_installed, own_attributes
 
 RESULT = "<result>"
 
@@ -113,11 +113,12 @@ class Calls:
         """Return the frame of a function whose source is read."""
         if isinstance(callee, Frame):
             return callee
-        if not is_a(callee, types.FunctionType) or _package(callee.value) == "dataflow":
+        function = as_written(callee.value)
+        if type(function) is not types.FunctionType or _package(function) == "dataflow":
             return None
         known = self._reader.describe(callee.value)
-        if isinstance(known, Function) and known.live is callee.value:
-            return Frame(code_of(known.scope), callee)
+        if isinstance(known, Function) and known.live is function:
+            return Frame(code_of(known.scope), Live(function))
         return None
 
     def _method(self, method: Bound, given: Arguments) -> Values:

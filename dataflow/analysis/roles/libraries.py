@@ -82,7 +82,7 @@ PROMPTS = {
     "readchar": "read*",
     "langgraph": "*interrupt",
     "streamlit": "chat_input",
-    "dataflow": "ask",
+    "dataflow": "ask *.ask",
 }
 
 

@@ -29,7 +29,7 @@ from dataflow.syntax.trees import walk
 def may_hold_loops(module: Module) -> bool:
     """Whether `Roles.listed` may find anything. It reads this file's outline, and nothing else."""
     index = module.outline.names
-    if index.whiles or any(calls for _, _, _, calls, _, _ in index.fors):
+    if index.whiles or any(calls or "flow" in module.outline.words for _, _, _, calls, _, _ in index.fors):
         return True
     sketch = Sketch(module.project)
     for name in (name for rows in index.functions.values() for row in rows for name in names_in(row[2])):

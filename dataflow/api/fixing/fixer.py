@@ -241,7 +241,7 @@ class _FileFixer:
             yield pipeline_cap(layout, start, self._cap, self._names(layout.nodes_at(line)[:1]))
         elif remedy := next((one.remedy for one in self._first.loops[line] if one.remedy), None):
             yield from setting_patches(layout, remedy, self._cap, self.edits)
-        elif report.origin in ("while", "for") and loop is not None:
+        elif report.origin in ("while", "for", "flow") and loop is not None:
             if finding.rule == "defeated-cap":
                 yield from mends(layout, loop, finding.message)
             unit = "attempts" if report.role == "retry" else "turns"
@@ -275,7 +275,7 @@ def _reason(error: Exception) -> str:
 def _is_endless(loop: LoopReport) -> bool:
     """Whether it goes round by itself, with nothing that looks like a cap."""
     is_uncapped = loop.verdict in ("unbounded", "infinite") or (loop.verdict == "unknown" and not loop.limit)
-    return is_uncapped and loop.origin == "while" and loop.role in ("agent", "retry", "poll")
+    return is_uncapped and "while" in (loop.origin, loop.keyword) and loop.role in ("agent", "retry", "poll")
 
 
 def _spare_other_files(trials: Trials, listing: Listing, report: Report, fixers: list[_FileFixer]) -> None:

@@ -166,7 +166,7 @@ def _agent_loops(report: Report, every_loop: bool) -> str:
         lines = [f"{place(loop)}: {loop.name}: {_what_holds(loop)}" for loop in sorted(listed, key=_loosest_first)]
         listing = _listing("Agent and retry loops, and what holds each:", lines, every_loop)
         return f"{listing}\nAlso {besides}." if retries else listing
-    if report.ceilings or any(loop.role != "retry" and loop.origin != "while" for loop in report.loops):
+    if report.ceilings or any(loop.role != "retry" and loop.origin not in ("while", "flow") for loop in report.loops):
         return f"No agent loop was found{f'; {besides}' if retries else ''}."
     return (
         f"No agent loop or model call was found{f'; {besides}' if retries else ''}."

@@ -238,14 +238,17 @@ def follow_callbacks(search: Search, call: Instruction, hold: Hold, *, certain: 
 def _into_pipeline(search: Search, call: Instruction, hold: Hold) -> None:
     """What is handed to dataflow is a part of a pipeline, or its input."""
     graph = search.context.graph
+    is_run = any(map(library.runs_a_pipeline, search.context.targets(call).externals))
     if search.is_code or hold.form is not Form.ITSELF:
+        if is_run:  # A flow is run as it is, with no pipeline round it.
+            search.found.runs[call] = None
         search.forth(call, WRAPPED)
         # A method such as `topology.add` puts it into its receiver.
         is_added = is_attribute(call.args[0]) and any("()" in name for name in search.context.targets(call).externals)
         if is_added and search.resolver.things(call.args[0].args[0]) != ANYTHING:
             search.back(call.args[0].args[0], WRAPPED)
         return
-    if not any(map(library.runs_a_pipeline, search.context.targets(call).externals)):
+    if not is_run:
         return  # An operator or a setting. What an operator's code does with it is followed from there.
     search.found.runs[call] = None
     search.forth(call, hold)
