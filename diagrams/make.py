@@ -15,8 +15,8 @@ GALLERY = HERE / "gallery"
 READ = ("agentscope_agents", "langgraph_agent", "plain_function", "recursion")
 
 
-def load(path: Path) -> object:
-    return runpy.run_path(str(path))["pipeline"]
+def load(path: Path, name: str = "pipeline") -> object:
+    return runpy.run_path(str(path))[name]
 
 
 def diagrams() -> Iterator[tuple[str, dataflow.Diagram]]:
@@ -28,9 +28,11 @@ def diagrams() -> Iterator[tuple[str, dataflow.Diagram]]:
                 yield path.stem, dataflow.draw(path)
             elif "\npipeline = " in path.read_text(encoding="utf-8"):
                 yield path.stem, dataflow.draw(load(path))
+        yield "refund_agent", dataflow.draw(load(EXAMPLES / "refund_agent.py", "support"))
         yield "legend", dataflow.draw(load(EXAMPLES / "writer_critic.py"), legend=True)
     finally:
         sys.path.remove(str(EXAMPLES))
+    yield "refine", dataflow.draw(load(GALLERY / "refine.py", "refine"))
     yield "left_to_right", dataflow.draw(load(GALLERY / "chinese_names.py"), direction="LR")
 
     book = load(GALLERY / "triple_nest.py")

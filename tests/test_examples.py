@@ -179,3 +179,46 @@ def test_the_approval_program_is_short_and_its_calls_are_bounded():
     code = Path(APPROVAL).read_text(encoding="utf-8").split('"""')[2]
     assert len([line for line in code.splitlines() if line.strip()]) < 25
     assert dataflow.check(example("approval")).calls == {"writer": 2 * 3 * 3, "review": 2 * 3 * 3 * 2}
+
+
+REFUND_AGENT = EXAMPLES / "refund_agent.py"
+
+
+def refund_agent(tmp_path, command, *options):
+    line = [sys.executable, *COMMAND, command, f"{REFUND_AGENT}:support", *options, "--store", "runs.db"]
+    return subprocess.run(line, cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    ("answer", "result"), [("yes", "Order B2 is refunded."), ("no", "A person refused the refund.")]
+)
+def test_the_refund_agent_retries_pauses_and_goes_on_in_a_new_process(endpoint, tmp_path, answer, result):
+    endpoint.replies = [None, tool_call("refund", '{"order": "B2"}'), {"content": "Done."}]
+    paused = refund_agent(tmp_path, "run", "--args", '{"request": "Refund B2."}', "--run-id", "b2")
+    assert 'Refund {"order": "B2"}?' in paused.stderr and len(endpoint.requests) == 2, paused.stderr
+    done = refund_agent(tmp_path, "resume", "b2", "--answer", answer)
+    assert (done.stdout, len(endpoint.requests)) == ('"Done."\n', 3), done.stderr
+    asked, called, told = endpoint.requests[-1]["messages"]
+    assert (asked["content"], called["tool_calls"][0]["id"]) == ("Refund B2.", "c1")
+    assert told == {"role": "tool", "tool_call_id": "c1", "content": result}
+
+
+def test_the_refund_agent_gives_up_after_three_failures(endpoint, tmp_path):
+    endpoint.replies = [None]
+    failed = refund_agent(tmp_path, "run", "--input", '"Refund B2."')
+    assert (failed.returncode, len(endpoint.requests)) == (1, 3) and "BadRequestError" in failed.stderr
+
+
+def test_the_refund_agent_needs_no_model(tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    paused = refund_agent(tmp_path, "run", "--input", '"Refund order A17."', "--run-id", "a17")
+    assert "scripted model" in paused.stderr and "time.sleep" in paused.stderr
+    assert refund_agent(tmp_path, "resume", "a17", "--answer", "yes").stdout == '"Order A17 is refunded."\n'
+
+
+def test_the_refund_agent_is_short_and_has_a_ceiling():
+    assert len(REFUND_AGENT.read_text(encoding="utf-8").splitlines()) < 50
+    for target in (load(f"{REFUND_AGENT}:support"), REFUND_AGENT):
+        report = dataflow.check(target)
+        assert [loop.bound for loop in report.loops[:2]] == ["turns", 3] and report.ok
+        assert [(one.function, one.calls) for one in report.ceilings] == [("support", "3 * turns")]

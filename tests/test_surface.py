@@ -150,7 +150,7 @@ COMMANDS = {
     "draw": "TARGET -o/--output= --format=dot|mmd|svg|png|pdf|html --name= --direction=TB|LR|BT|RL --legend "
     "--check/--no-check --no-fold --store= --run-id=",
     "explain": "[RULE] --all",
-    "run": f"TARGET --input= --inputs= --store= --run-id= --workers= --scheduler= --share {DRIVING}",
+    "run": f"TARGET --input= --args= --inputs= --store= --run-id= --workers= --scheduler= --share {DRIVING}",
     "resume": f"TARGET RUN_ID --store= --answer= --answers= {DRIVING}",
     "runs": "[ACTION=list|show|delete] [RUN_IDS]... --store= --format=text|json",
 }

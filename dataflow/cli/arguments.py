@@ -1,6 +1,7 @@
-"""`--args`: the arguments of a flow, as JSON."""
+"""The input of one run: `--input`, or a flow's `--args`."""
 
 import inspect
+from typing import Any
 
 import dataflow
 from dataflow.api.compiling import as_graph
@@ -10,21 +11,38 @@ from dataflow.cli.values import read_json
 from dataflow.graph.statements import Enter
 
 
-def read_arguments(given: str, target: str) -> dataflow.Args:
-    """Return the arguments, once they are known to fit the target: a mistake must not leave a failed run behind."""
-    value = read_json(given, "--args")
-    if not isinstance(value, dict | list):
-        raise Mistake("--args takes an object of keyword arguments, or an array of positional ones. For one, --input.")
-    args = dataflow.Args(**value) if isinstance(value, dict) else dataflow.Args(*value)
+def read_input(target: str, given: str | None, args: str | None) -> Any:
+    """Return what to run a target on, once that is known to fit its parameters."""
+    x = _read_args(args) if args is not None else None if given is None else read_json(given, "--input")
     graph = as_graph(targets.load(target))
     start = graph.nodes[graph.start].action
     if not isinstance(start, Enter):
-        raise Mistake(f"--args is for a flow, and {target} is none: it takes one value. Give that with --input.")
+        if args is not None:
+            raise Mistake(f"--args is for a flow, and {target} is none: it takes one value. Give that with --input.")
+        return x
     signature = inspect.signature(start.func)
+    if args is not None:
+        fault, subject, mend = _misfit(signature, x), "--args does not fit", ""
+    else:
+        fault = _misfit(signature, dataflow.Args(x)) if x is not None or _misfit(signature, dataflow.Args()) else ""
+        subject, mend = "cannot call", " Give its arguments with --args JSON."
+    if fault:
+        bare = inspect.Signature([one.replace(annotation=one.empty) for one in signature.parameters.values()])
+        raise Mistake(f"{subject} {graph.name}{bare}: {fault}.{mend}")
+    return x
+
+
+def _read_args(given: str) -> dataflow.Args:
+    value = read_json(given, "--args")
+    if not isinstance(value, dict | list):
+        raise Mistake("--args takes an object of keyword arguments, or an array. Give a lone argument with --input.")
+    return dataflow.Args(**value) if isinstance(value, dict) else dataflow.Args(*value)
+
+
+def _misfit(signature: inspect.Signature, args: dataflow.Args) -> str:
     try:
         signature.bind_partial(*args.args, **args.kwargs)  # A misspelt name says more than the one that it leaves out.
         signature.bind(*args.args, **args.kwargs)
     except TypeError as error:
-        bare = [one.replace(annotation=one.empty) for one in signature.parameters.values()]
-        raise Mistake(f"--args does not fit {graph.name}{inspect.Signature(bare)}: {error}.") from None
-    return args
+        return str(error)
+    return ""

@@ -5,10 +5,9 @@ from typing import Any
 import click
 
 from dataflow.api.batches import DEFAULT_WORKERS, BatchOptions
-from dataflow.cli.arguments import read_arguments
+from dataflow.cli.arguments import read_input
 from dataflow.cli.driving import Driver, Driving, driving_options
 from dataflow.cli.mistakes import Mistake
-from dataflow.cli.values import read_json
 
 
 @click.command()
@@ -48,15 +47,15 @@ def run(
     command again skips what is done and resumes the rest.
     """
     driving = Driving(**options)
-    sources = [flag for flag, text in {"--args": args, "--input": given, "--inputs": inputs}.items() if text is not None]
+    sources = [
+        flag for flag, text in {"--args": args, "--input": given, "--inputs": inputs}.items() if text is not None
+    ]
     if len(sources) > 1:
         raise Mistake(f"give {sources[0]} or {sources[1]}, not both.")
     if inputs is None:
         if workers is not None or scheduler is not None or share:
             raise Mistake("--workers, --scheduler and --share are for a batch. Give --inputs FILE.jsonl.")
-        x = None if given is None else read_json(given, "--input")
-        if args is not None:
-            x = read_arguments(args, target)
+        x = read_input(target, given, args)
         Driver(target, store, driving).start(x, run_id)
         return
     from dataflow.cli.batch import run_batch

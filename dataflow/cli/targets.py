@@ -22,7 +22,9 @@ def resolve(target: str) -> Path | Any:
     if os.path.lexists(target):
         return Path(target)
     if not _names_an_object(target):
-        raise Mistake(f"{target}: no such file or folder. A flow or a pipeline is named as FILE.py:NAME or MODULE:NAME.")
+        raise Mistake(
+            f"{target}: no such file or folder. A flow or a pipeline is named as FILE.py:NAME or MODULE:NAME."
+        )
     return load(target)
 
 

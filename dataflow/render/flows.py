@@ -78,6 +78,10 @@ class _Tidier:
     def out_of(self, name: str) -> list[_Path]:
         return [path for path in self.paths if path.edge.source == name]
 
+    def is_only_way(self, path: _Path) -> bool:
+        """Whether nothing else enters the node that a path leads to. A back-edge comes from within."""
+        return not path.edge.back and all(one is path or one.edge.back for one in self.into(path.edge.target))
+
     def bypass(self, node: Node) -> None:
         """Lead the edges into an implied node to where they go on, unless that would hide which goes where."""
         into, out = self.into(node.id), self.out_of(node.id)
@@ -112,7 +116,7 @@ class _Tidier:
         onward = ways["next"]
         passed = sum(path.taken for path, why in zip(into, reasons, strict=True) if why == "next")
         raises = any(path.edge.on is On.RAISE and len(self.out_of(path.edge.source)) == 1 for path in into)
-        is_needed = len(self.into(onward.edge.target)) == 1 and onward.edge.target != self.graph.end
+        is_needed = self.is_only_way(onward) and onward.edge.target != self.graph.end
         swallows = onward.taken > passed or ("next" not in reasons and raises and is_needed)
         for path, why in zip(into, reasons, strict=True):
             if why == "raise" and swallows:
@@ -144,7 +148,7 @@ class _Tidier:
             if path.edge.on is On.RAISE:
                 raised.setdefault(path.edge.target, []).append(path)
         ways = Counter(path.edge.source for path in self.paths if path.edge.on is not On.RAISE)
-        entered = {path.edge.target for path in self.paths if path.edge.on is not On.RAISE}
+        entered = {path.edge.target for path in self.paths if path.edge.on is not On.RAISE and not path.edge.back}
         shown: dict[tuple[int, ...], _Path | None] = {}
         for target, paths in raised.items():
             possible = [path for path in paths if ways[path.edge.source] and not path.taken and not path.witnesses]
@@ -161,7 +165,7 @@ class _Tidier:
         for path in list(self.paths):
             edge = path.edge
             is_impossible = edge.on is On.FALSE and _CANNOT_FAIL.fullmatch(self.nodes[edge.source].label)
-            if is_impossible and len(self.into(edge.target)) > 1:
+            if is_impossible and not self.is_only_way(path):
                 self.paths.remove(path)
 
     def join_sequences(self, order: list[str], apart: set[str]) -> None:
@@ -226,7 +230,10 @@ def _crossed(into: list[_Path], out: list[_Path]) -> list[_Path] | None:
 
 def _joined(first: _Path, second: _Path, taken: int, *, labelled: bool = False) -> _Path:
     one, other = first.edge, second.edge
-    labels = [one.label or "raises" * (other.on is On.RAISE), f"after {other.key}" if labelled and other.key in _JUMPS else ""]
+    labels = [
+        one.label or "raises" * (other.on is On.RAISE),
+        f"after {other.key}" if labelled and other.key in _JUMPS else "",
+    ]
     edge = one._replace(
         target=other.target,
         on=On.RAISE if other.on is On.RAISE else one.on,

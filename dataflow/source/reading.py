@@ -30,7 +30,11 @@ def graphs_in(
         for scope in module.scope.descendants("" if wanted or module.flows else "while"):
             if calls := wanted.get(scope):
                 yield recursive_flow_graph(scope, calls)
-            elif scope in wanted or scope.node in module.flows or any(isinstance(statement, ast.While) for statement in scope.statements):
+            elif (
+                scope in wanted
+                or scope.node in module.flows
+                or any(isinstance(statement, ast.While) for statement in scope.statements)
+            ):
                 yield flow_graph(scope)
     if building_words(module):
         from dataflow.source.builds import built_graphs

@@ -106,10 +106,28 @@ def test_a_flow_whose_file_has_changed_is_unknown(load, write):
     assert "has changed" in report.loops[0].reason and calls(report) == {"refine": None}
 
 
+def test_a_loop_over_a_retrying_object_has_that_objects_verdict(load):
+    module = load("""
+        @dataflow.flow
+        def patient():
+            from tenacity import Retrying, stop_after_attempt
+
+            for attempt in Retrying(stop=stop_after_attempt(4)):
+                with attempt:
+                    OpenAI().chat.completions.create(model="m", messages=[])
+    """)
+    report = dataflow.check(module.patient)
+    assert verdicts(report) == [("patient/attempt", "flow", "bounded", 4)]
+    assert (report.findings, calls(report)) == ([], {"patient": 4})
+
+
 def test_a_cell_that_imports_nothing_itself(monkeypatch):
     text = "@flow\ndef f(x):\n    for turn in range(3):\n        x = g(x)\n    while ask(x):\n        pass\n"
     space = {"flow": dataflow.flow, "ask": dataflow.ask, "__name__": "__main__"}
-    for name, cell in {"<cell 1>": "@flow\ndef g(x):\n    for k in range(2):\n        pass\n", "<cell 2>": text}.items():
+    for name, cell in {
+        "<cell 1>": "@flow\ndef g(x):\n    for k in range(2):\n        pass\n",
+        "<cell 2>": text,
+    }.items():
         monkeypatch.setitem(linecache.cache, name, (len(cell), None, cell.splitlines(True), name))
         exec(compile(cell, name, "exec"), space)
     report = dataflow.check(space["f"])
@@ -194,7 +212,7 @@ TRAPS = {
     "a factory is spread": "while BOX.n < 3:\n        BOX.n += 1\n        dataflow.resource(*[reset])",
     "a run resets the count": "while BOX.n < 3:\n        BOX.n += 1\n        dataflow.run(reset)",
     "a resource is an alias": "b = dataflow.resource(lambda: BOX)\n    while BOX.n < 3:\n        BOX.n += 1; b.n = 0",
-    "arguments hold the list": "s = []\n    while len(s) < 3:\n        s.append(1); dataflow.run(wipe, dataflow.Args(s))",
+    "Args holds the list": "s = []\n    while len(s) < 3:\n        s.append(1); dataflow.run(wipe, dataflow.Args(s))",
     "watching ends nothing": "while True:\n        dataflow.watch(1)",
 }
 TRAPPED = """

@@ -103,3 +103,17 @@ def test_a_dark_page_gets_dark_paper_and_light_ink(show):
     fill = "(element) => getComputedStyle(element).fill"
     assert page.locator("#stage .graph > polygon").evaluate(fill) == "rgb(13, 17, 23)"
     assert page.locator("#n2 text").evaluate(fill) == "rgb(230, 237, 243)"
+
+
+def test_a_step_in_a_flow_that_was_called_is_shown_by_its_id(show, tmp_path):
+    @df.flow
+    def inner(x):
+        return str(x)
+
+    pipeline = df.SequentialPipeline([inner])
+    run = df.run(pipeline, 1, store=tmp_path / "runs.db")
+    page, seen = show(df.draw(pipeline, run=run)), []
+    for _ in run.steps:
+        seen.append(page.inner_text("#step h3"))
+        page.keyboard.press("ArrowRight")
+    assert "inner/return(str)" in seen

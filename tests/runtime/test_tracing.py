@@ -176,3 +176,27 @@ def test_a_batch_that_asks_for_no_extra_loads_none():
     script = "import sys, dataflow; dataflow.run_many(abs, [1]); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"opentelemetry", "distributed", "cloudpickle", "psycopg", "rich"} & set(loaded)
+
+
+def test_a_flow_has_a_span_for_each_pass_and_step():
+    @df.flow
+    def inner(x):
+        return abs(x)
+
+    @df.flow
+    def outer(x):
+        for turn in [1, 2]:
+            x = round(x + turn)
+        return inner(x)
+
+    traces = Traces()
+    assert df.run(outer, 0, observers=traces.observers).value == 3
+    assert sorted(set(traces.paths())) == [
+        "run outer",
+        "run outer > pass outer/turn0",
+        "run outer > pass outer/turn0 > x = round(x + turn)0",
+        "run outer > pass outer/turn1",
+        "run outer > pass outer/turn1 > x = round(x + turn)1",
+        "run outer > return abs(x)",
+        "run outer > return inner(x)",
+    ]

@@ -39,7 +39,8 @@ def check_flow(graph: Graph, reader: LiveReader, model_calls: Iterable[str] = ()
     found = check_code(code_of(scope), graph, reader.project, model_calls, reader) if scope else Report()
     decided = {loop.name: loop for loop in found.loops}
     loops = [
-        decided.get(name) or LoopReport(name, *(loop.position or Position("", 0))[:2], "flow", "unknown", None, NO_SOURCE)
+        decided.get(name)
+        or LoopReport(name, *(loop.position or Position("", 0))[:2], "flow", "unknown", None, NO_SOURCE)
         for name, loop in graph.loops.items()
     ]
     return replace(found, loops=loops + [loop for loop in found.loops if loop.origin != "flow"])

@@ -36,8 +36,10 @@ class LibraryCheck:
         """Whether a `for` only goes through the attempts of a retrying object, which is listed in its place."""
         return loop.origin == "for" and bool(self._loops.walked_by(loop))
 
-    def report(self) -> Report:
-        loops = map(self._read, self._loops.sites.in_file(self._module))
+    def report(self, within: Loop | None = None) -> Report:
+        """Return the file's loops, or only those that stand for one `for`."""
+        sites = self._loops.walked_by(within) if within else self._loops.sites.in_file(self._module)
+        loops = map(self._read, sites)
         subject = Subject([LibraryRun(loop) for loop in loops if loop.cap.kind != "unlisted"])
         findings = [finding for rule in RULES.values() for finding in rule.check(subject)]
         errors = [FileError(*error) for one in self._loops.versions.values() for error in one.errors.items()]

@@ -108,7 +108,12 @@ def check_code(
     program = Program(project, reader, home=code.module)
     roles, loops, findings = Roles(program, model_calls), [], []
     for loop, warns in loops_in(code.module, roles).items():
-        if code_around(loop) is code:
+        if code_around(loop) is not code:
+            continue
+        if isinstance(loop, Loop) and (theirs := _retries_of_a_flow(program, loop)):
+            loops += theirs.loops
+            findings += theirs.findings
+        else:
             (report, _), examined = check_loop(program, roles, loop, warns=warns)
             lines = {step.position.line for block in examined.taken for step in block.instructions if step.position}
             inside = (node for node in graph.nodes.values() if report.loops[0].name in graph.enclosing(node.loop))
@@ -116,6 +121,20 @@ def check_code(
             loops += [replace(one, cycle=cycle) for one in report.loops]
             findings += report.findings
     return Report(loops, findings)
+
+
+def _retries_of_a_flow(program: Program, loop: Loop) -> Report | None:
+    """Return the verdict on a flow's `for` that goes through the attempts of one retrying object: the object's."""
+    from dataflow.analysis.checking.frameworks import LibraryCheck
+    from dataflow.analysis.frameworks.presence import libraries_for
+
+    module, name = loop.header.code.module, name_in_a_flow(loop)
+    if module is None or name is None or not (libraries := libraries_for(module, program.uses.project, ())):
+        return None
+    theirs = LibraryCheck(program, module, libraries)
+    if not theirs.stands_for(loop) or len((found := theirs.report(loop)).loops) != 1:
+        return None
+    return replace(found, loops=[replace(found.loops[0], name=name, origin="flow", keyword="for")])
 
 
 def _matters(roles: Roles, loop: Loop | Recursion) -> bool:

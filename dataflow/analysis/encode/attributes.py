@@ -350,6 +350,11 @@ def _counter(e: Encoding, site: Site) -> Value:
     loop = outer.block.loop if outer else None
     codes = (one.frame.code for one in site.chain())
     # A flow on the way has loops of its own.
-    if outer is None or loop is None or loop.counter is None or any(c.module and c.node in c.module.flows for c in codes):
+    if (
+        outer is None
+        or loop is None
+        or loop.counter is None
+        or any(c.module and c.node in c.module.flows for c in codes)
+    ):
         return e.widened(site)
     return e.variable(loop.counter, outer)

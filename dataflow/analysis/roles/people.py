@@ -60,7 +60,9 @@ class People:
         if self._is_a_prompt(function.module, name):
             return True
         # In a notebook, the import is in another cell.
-        if name.rpartition(".")[2] == "ask" and any(map(libraries.is_a_prompt, self._program.calls.targets(call).externals)):
+        if name.rpartition(".")[2] == "ask" and any(
+            map(libraries.is_a_prompt, self._program.calls.targets(call).externals)
+        ):
             return True
         for value in handed(call):
             given = name_of(value)
