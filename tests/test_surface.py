@@ -114,7 +114,7 @@ INTERNAL = {
     "Node": "action",
     "Edge": "on key repeats leaves exit",
     "Loop": "tests origin",
-    "LoopReport": "cycle limit remedy",
+    "LoopReport": "cycle keyword limit remedy",
     "Ceiling": "by_default",
     "Finding": "label",
 }

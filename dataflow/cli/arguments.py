@@ -21,7 +21,7 @@ def read_input(target: str, given: str | None, args: str | None) -> Any:
             raise Mistake(f"--args is for a flow, and {target} is none: it takes one value. Give that with --input.")
         return x
     signature = inspect.signature(start.func)
-    if args is not None:
+    if isinstance(x, dataflow.Args):
         fault, subject, mend = _misfit(signature, x), "--args does not fit", ""
     else:
         fault = _misfit(signature, dataflow.Args(x)) if x is not None or _misfit(signature, dataflow.Args()) else ""

@@ -259,7 +259,7 @@ def _carried_over(trace: Trace, paths: list[_Path], box_of: Callable[[str], str]
     for name, spent in trace.node_seconds.items():
         seconds[box_of(name)] = seconds.get(box_of(name), 0) + spent
     starts = {path.parts[0]: index for index, path in enumerate(paths)}
-    routes = {path.parts: index for index, path in enumerate(paths)}
+    routes: dict[tuple[int | None, ...], int] = {path.parts: index for index, path in enumerate(paths)}
 
     def visits() -> Iterator[Visit]:
         steps = trace.visits()

@@ -129,7 +129,7 @@ class Module:
 
         def find(importer: Module, name: str, level: int) -> Scope | None:
             found = self.project.find(importer, name, level)
-            return found and found._scope
+            return found._scope if found else None
 
         return self.project.recorder.record(unwrap, self._scope, find)
 
