@@ -242,6 +242,29 @@ def test_a_trap_is_not_proved(load, body):
         assert loop.verdict in ("unknown", "unbounded", "infinite")
 
 
+@pytest.mark.parametrize(("limit", "verdict"), [("4", "bounded"), ("float('inf')", "conditional")])
+def test_a_limit_is_followed_through_the_arguments_of_a_run(write, limit, verdict):
+    text = "@dataflow.flow\ndef f(limit):\n    n = 0\n    while n < limit:\n        n += 1\n"
+    (loop,) = dataflow.check(write(f"{text}dataflow.run(f, dataflow.Args(limit={limit}))")).loops
+    assert loop.verdict == verdict
+
+
+def test_a_model_call_that_is_handed_over_in_arguments_is_counted_or_has_no_ceiling(write):
+    text = """
+        def complete():
+            OpenAI().chat.completions.create(model="m", messages=[])
+
+        @dataflow.flow
+        def repeat(work):
+            for _ in range(9):
+                work()
+
+        def main():
+            dataflow.run(repeat, dataflow.Args(complete))
+    """
+    assert calls(dataflow.check(write(text)))["main"] is None
+
+
 PLAIN = """
 def ask_model(text):
     return OpenAI().chat.completions.create(model="m", messages=[text])

@@ -90,7 +90,8 @@ _EFFECTS = {
 _OURS = {
     **dict.fromkeys(("context", "check", "draw", "spend"), Effect.READS),
     **dict.fromkeys(("flow", "metered"), Effect.SAME),
-    **dict.fromkeys(("resource", "Args"), Effect.UNKNOWN),
+    "Args": Effect.PASSES,
+    "resource": Effect.UNKNOWN,  # Where it is not seen to be dataflow's until names are resolved.
     **dict.fromkeys(("ask", "watch"), Effect.UNSEEN),
 }
 # A name in memory has the path of its file in it.
