@@ -143,7 +143,7 @@ AGENT = """
 class Agent:
     def __init__(self):
         self.turns = 0
-        self.client = dataflow.metered(OpenAI())
+        self.client = OpenAI()
 
     @dataflow.flow
     def step(self):
@@ -160,13 +160,15 @@ class Agent:
 
 def test_a_method_is_proved_through_the_flow_that_it_calls(load, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "unused")
-    report = dataflow.check(load(AGENT.replace("dataflow.metered", "")).Agent().solve)
+    report = dataflow.check(load(AGENT).Agent().solve)
     assert verdicts(report) == [("Agent.solve/while", "flow", "bounded", None)]
     assert calls(report) == {"Agent.solve": "max(0, 6 - self.turns)"}
 
 
-def test_a_metered_client_is_the_client(write):
-    assert calls(dataflow.check(write(AGENT))) == {"Agent.solve": "max(0, 6 - self.turns)"}
+@pytest.mark.parametrize("options", ["", ", prices={'m': (1, 2)}"])
+def test_a_metered_client_is_the_client(write, options):
+    text = f"make = dataflow.metered(OpenAI(){options}).responses.parse\ndef f():\n    make(); make()\n"
+    assert calls(dataflow.check(write(text))) == {"f": 2}
 
 
 def test_a_flow_that_is_an_operator_is_seen_through(load):

@@ -63,8 +63,8 @@ def result_of_primitive(resolver: Resolving, value: Instruction) -> Things:
 
 def result_of_library(resolver: Resolving, name: str, call: Instruction) -> Things:
     args, effect = call.args[1:], library.effect_of(name)
-    if effect is Effect.SAME and args and not call.data[-1]:
-        return resolver.things(args[-1])
+    if effect is Effect.SAME and (given := given_back(name, call)):
+        return resolver.things(given)
     if name in _DESCRIPTORS:
         return _descriptors(resolver, name, call)
     if args and (found := _looked_up(resolver, name, args)):
@@ -76,6 +76,13 @@ def result_of_library(resolver: Resolving, name: str, call: Instruction) -> Thin
         # A decorator of a class gives the class back, for all that can be told.
         return union([[result], resolver.things(args[0]) if len(args) == 1 and _is_a_class(args[0]) else ()])
     return (result,) if library.makes_its_result(name) else ANYTHING
+
+
+def given_back(name: str, call: Instruction) -> Instruction | None:
+    """Return the argument that a call with `Effect.SAME` gives. The keywords of dataflow's own are only settings."""
+    if name.startswith("dataflow.") and call.data[:1] == ("",):
+        return call.args[1]
+    return call.args[-1] if call.data[-1:] == ("",) else None
 
 
 def _descriptors(resolver: Resolving, name: str, call: Instruction) -> Things:
