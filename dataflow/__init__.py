@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from dataflow.api.batches import run_many, stream_many
     from dataflow.api.checking import check
     from dataflow.api.drawing import draw
+    from dataflow.api.remote import cancel_run, watch_run
     from dataflow.api.running import aresume, arun, astream, resume, run, stream
     from dataflow.api.stored import delete_run, list_runs, load_run
     from dataflow.flows.decorator import Flow, flow
@@ -88,6 +89,7 @@ else:  # A type checker that saw this would accept any name.
         "api.batches": "run_many stream_many",
         "api.checking": "check",
         "api.drawing": "draw",
+        "api.remote": "cancel_run watch_run",
         "api.running": "aresume arun astream resume run stream",
         "api.stored": "delete_run list_runs load_run",
         "flows.decorator": "Flow flow",
@@ -179,6 +181,7 @@ __all__ = [
     "arun",
     "ask",
     "astream",
+    "cancel_run",
     "check",
     "context",
     "delete_run",
@@ -199,5 +202,6 @@ __all__ = [
     "stream_many",
     "switchpipeline",
     "watch",
+    "watch_run",
     "whilelooppipeline",
 ]

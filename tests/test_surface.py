@@ -21,9 +21,10 @@ from tests.projects import BOUNDED, DEFEATED, command, write
 
 DOCS = Path(__file__).parent.parent / "docs"
 
-RUN = "budget=, codec=, observers=, run_id=, store="
-RESUME = "answer=, answers=, budget=, codec=, observers=, store="
-BATCH = "awaits=, budget=, client=, codec=, observers=, progress=, run_id=, share=, store=, workers="
+RUN = "budget=, codec=, deps=, metadata=, observers=, run_id=, store="
+STREAM = "answer=, answers=, budget=, codec=, deps=, metadata=, observers=, resume=, run_id=, store="
+RESUME = "answer=, answers=, budget=, codec=, deps=, observers=, store="
+BATCH = "awaits=, budget=, client=, codec=, deps=, metadata=, observers=, progress=, run_id=, share=, store=, workers="
 FUNCTION_FORMS = {
     "sequentialpipeline": "operators, x=None",
     "ifelsepipeline": "condition_func, if_body_operators, else_body_operators=placeholder, x=None",
@@ -55,10 +56,13 @@ SIGNATURES = {
     **FUNCTION_FORMS,
     **CLASSIC,
     **FURTHER,
-    **dict.fromkeys(["run", "arun", "stream", "astream"], f"pipeline, x=None, *, {RUN}"),
+    **dict.fromkeys(["run", "arun"], f"pipeline, x=None, *, {RUN}"),
+    **dict.fromkeys(["stream", "astream"], f"pipeline, x=None, *, {STREAM}"),
     **dict.fromkeys(["resume", "aresume"], f"pipeline, run, *, {RESUME}"),
     **dict.fromkeys(["run_many", "stream_many"], f"pipeline, inputs, *, {BATCH}"),
-    "list_runs": "store",
+    "list_runs": "store, *, status=None, metadata=None, limit=None",
+    "cancel_run": "run_id, *, store",
+    "watch_run": "run_id, *, store",
     "load_run": "pipeline, run_id, *, store, codec=None",
     "delete_run": "run_id, *, store",
     "context": "",
@@ -99,7 +103,7 @@ RESULTS = {
     "Visit": "node counters branch edge seconds",
     "RunInfo": "id name status created updated metadata",
     "Event": "kind node node_id loops branch value",
-    "Context": "i loops branch run_id key emit spend",
+    "Context": "i loops branch run_id key deps emit spend",
     "Diagram": "dot mermaid svg html render save",
     "Report": "loops findings errors calls ceilings ok version to_dict",
     "LoopReport": "name path line cell origin role verdict bound reason assumes witness",
@@ -143,16 +147,20 @@ ERRORS = {
     "NoGraphvizError": "DrawError RuntimeError",
     "MissingExtraError": "DataflowError ImportError",
 }
-DRIVING = "--max-steps= --max-seconds= --max-cost= --max-tokens= --budget-per=call|run --async --trace -q/--quiet"
+DRIVING = (
+    "--max-steps= --max-seconds= --max-cost= --max-tokens= --budget-per=call|run --deps= --async --trace -q/--quiet"
+)
 COMMANDS = {
     "check": "[TARGETS]... --format=text|json|sarif|github --all --fail-on=note|warning|error|never --force-exclude "
     "-j/--jobs= --no-cache --max-calls= --fix --diff --cap= --baseline= --write-baseline=",
     "draw": "TARGET -o/--output= --format=dot|mmd|svg|png|pdf|html --name= --direction=TB|LR|BT|RL --legend "
     "--check/--no-check --no-fold --store= --run-id=",
     "explain": "[RULE] --all",
-    "run": f"TARGET --input= --args= --inputs= --store= --run-id= --workers= --scheduler= --share {DRIVING}",
+    "run": "TARGET --input= --args= --inputs= --store= --run-id= --metadata= --workers= --scheduler= "
+    f"--share {DRIVING}",
     "resume": f"TARGET RUN_ID --store= --answer= --answers= {DRIVING}",
-    "runs": "[ACTION=list|show|delete] [RUN_IDS]... --store= --format=text|json",
+    "runs": "[ACTION=list|show|delete|cancel|watch] [RUN_IDS]... --store= --format=text|json "
+    "--status= --metadata= --limit=",
 }
 NAMES = {"START", "END", "TrackedList", *(name for name in SIGNATURES if "." not in name), *RESULTS, *ERRORS}
 

@@ -16,15 +16,21 @@ class Options(TypedDict, total=False):
     store: str | os.PathLike[str] | None
     codec: Mapping[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] | None
     observers: Sequence[Observer]
+    deps: Any
 
 
 class RunOptions(Options, total=False):
     run_id: str | None
+    metadata: Mapping[str, Any] | None
 
 
 class ResumeOptions(Options, total=False):
     answer: Any
     answers: Mapping[str, Any] | None
+
+
+class StreamOptions(RunOptions, ResumeOptions, total=False):
+    resume: Run | str | None
 
 
 def run(pipeline: object, x: Any = None, **options: Unpack[RunOptions]) -> Run:
@@ -36,6 +42,8 @@ def run(pipeline: object, x: Any = None, **options: Unpack[RunOptions]) -> Run:
         run_id: Names the run. It is random by default, and must be new to the store.
         codec: `{Class: (encode, decode)}`, for values that a store has no form for.
         observers: `[Tracing()]` gives spans to OpenTelemetry.
+        metadata: Labels that `list_runs` finds a stored run by.
+        deps: What `context().deps` gives: clients, connections and secrets. It is never stored.
     """
     return jobs.checked(jobs.attempt(_starting(pipeline, x, options)))
 
@@ -50,7 +58,7 @@ async def arun(pipeline: object, x: Any = None, **options: Unpack[RunOptions]) -
 def resume(pipeline: object, run: Run | str, **options: Unpack[ResumeOptions]) -> Run:
     """Go on with a `Run`, or with the run of that id in `store`. A finished run is returned as it is.
 
-    It takes the options of `run`, less `run_id`. A `budget` replaces the one that the run has kept.
+    It takes the options of `run`, less `run_id` and `metadata`. A `budget` replaces the one that the run has kept.
 
     Args:
         answer: The answer, when there is one question.
@@ -66,14 +74,29 @@ async def aresume(pipeline: object, run: Run | str, **options: Unpack[ResumeOpti
     return jobs.checked(await attempt(_resuming(pipeline, run, options)))
 
 
-def stream(pipeline: object, x: Any = None, **options: Unpack[RunOptions]) -> Generator[Event, None, None]:
-    """As `run`, yielding events. The run goes no faster than they are taken, and stops if the stream is dropped."""
-    return streams.stream(_starting(pipeline, x, options))
+def stream(pipeline: object, x: Any = None, **options: Unpack[StreamOptions]) -> Generator[Event, None, None]:
+    """As `run`, yielding events. The run goes no faster than they are taken, and stops if the stream is dropped.
+
+    With `resume=`, a `Run` or a run's id, it is as `resume`, and takes that function's options.
+    """
+    return streams.stream(_streaming(pipeline, x, options))
 
 
-def astream(pipeline: object, x: Any = None, **options: Unpack[RunOptions]) -> AsyncGenerator[Event, None]:
+def astream(pipeline: object, x: Any = None, **options: Unpack[StreamOptions]) -> AsyncGenerator[Event, None]:
     """As `stream`, in the way of `arun`."""
-    return streams.astream(_starting(pipeline, x, options))
+    return streams.astream(_streaming(pipeline, x, options))
+
+
+def _streaming(pipeline: object, x: Any, options: StreamOptions) -> jobs.Job:
+    refuse_unknown(options, StreamOptions.__optional_keys__)
+    given: Any = dict(options)
+    earlier = given.pop("resume", None)
+    misplaced = sorted(given.keys() - (RunOptions if earlier is None else ResumeOptions).__optional_keys__)
+    if earlier is None and misplaced:
+        raise PipelineTypeError(f"{misplaced[0]}= is for a run that goes on. Say which with resume=.")
+    if earlier is not None and (misplaced or x is not None):
+        raise PipelineTypeError(f"{[*misplaced, 'x'][0]} is for a new run, and resume= goes on with an old one.")
+    return _starting(pipeline, x, given) if earlier is None else _resuming(pipeline, earlier, given)
 
 
 def _starting(pipeline: object, x: Any, options: RunOptions) -> jobs.Job:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from contextlib import closing
 from typing import Any
 
@@ -11,10 +12,19 @@ from dataflow.runtime import Run
 from dataflow.store import RunInfo, open_store
 
 
-def list_runs(store: str | os.PathLike[str]) -> list[RunInfo]:
-    """Return the id, name, status and times of every run in a store, oldest first."""
+def list_runs(
+    store: str | os.PathLike[str],
+    *,
+    status: str | None = None,
+    metadata: Mapping[str, Any] | None = None,
+    limit: int | None = None,
+) -> list[RunInfo]:
+    """Return the runs of a store that have this status and each pair of this metadata, oldest first.
+
+    `limit` keeps the newest of them.
+    """
     with closing(open_store(store)) as opened:
-        return opened.runs()
+        return opened.runs(status=status, metadata=metadata, limit=limit)
 
 
 def load_run(pipeline: object, run_id: str, *, store: str | os.PathLike[str], codec: Any = None) -> Run:

@@ -35,6 +35,7 @@ _OPTIONS = [
         show_default=True,
         help="Whether those limits are for this command, or are kept with the run and hold across resumes.",
     ),
+    click.option("--deps", metavar="TARGET", help="The object that `context().deps` gives, as FILE.py:NAME."),
     click.option("--async", "awaits", is_flag=True, help="Use an event loop, though no operator looks async."),
     click.option("--trace", is_flag=True, help="Give spans to the global OpenTelemetry tracer provider."),
     click.option("-q", "--quiet", is_flag=True, help="Show no progress."),
@@ -56,6 +57,7 @@ class Driving(NamedTuple):
     max_cost: float | None
     max_tokens: int | None
     budget_per: Literal["call", "run"]
+    deps: str | None
     awaits: bool
     trace: bool
     quiet: bool
@@ -67,6 +69,9 @@ class Driving(NamedTuple):
         if self.budget_per == "run":
             raise Mistake("--budget-per run needs a limit: --max-steps, --max-seconds, --max-cost or --max-tokens.")
         return None
+
+    def dependencies(self) -> Any:
+        return None if self.deps is None else targets.load_object(self.deps)
 
     def tracers(self) -> list[dataflow.Tracing]:
         return [dataflow.Tracing()] if self.trace else []
@@ -81,6 +86,7 @@ class Driver:
         self._progress = Progress(driving.quiet, names_run=store is not None)
         self._observers = [self._progress, *driving.tracers()]
         self._graph = as_graph(targets.load(target))
+        self._deps = driving.dependencies()
         self._termination = click.get_current_context().with_resource(Termination())
         self._runner = None
         if driving.awaits or Program(self._graph).looks_async():
@@ -89,8 +95,8 @@ class Driver:
             # One loop for every call: the target's clients stay bound to it across a pause.
             self._runner = click.get_current_context().with_resource(asyncio.Runner())
 
-    def start(self, x: Any, run_id: str | None) -> None:
-        run = self._call(dataflow.run, dataflow.arun, x, run_id=run_id)
+    def start(self, x: Any, run_id: str | None, metadata: Any) -> None:
+        run = self._call(dataflow.run, dataflow.arun, x, run_id=run_id, metadata=metadata)
         if x is None and run.value is None and "'NoneType'" in str(run.error):
             click.echo("x is None. To start with a value, give --input JSON.", err=True)
         self._see_through(run)
@@ -101,7 +107,7 @@ class Driver:
     def _call(
         self, plain: Callable[..., Any], awaited: Callable[..., Any], subject: Any, **options: Any
     ) -> dataflow.Run:
-        options.update(store=self._store, budget=self._budget, observers=self._observers)
+        options.update(store=self._store, budget=self._budget, observers=self._observers, deps=self._deps)
         try:
             with redirect_stdout(sys.stderr), self._progress.showing():
                 run: dataflow.Run | None = (
@@ -155,6 +161,8 @@ class Driver:
             click.echo(f"question {key}: {to_text(question, sys.stderr)}", err=True)
         if run.status == "failed":
             self._leave(run, "failed", 1)
+        elif run.stop_reason == "cancelled":
+            self._leave(run, "was cancelled", 0)
         elif run.status == "stopped":
             if self._progress.is_budget_kept and self._store is not None:
                 advice = f"--max-{run.stop_reason} N --budget-per run"

@@ -8,6 +8,7 @@ from dataflow.api.batches import DEFAULT_WORKERS, BatchOptions
 from dataflow.cli.arguments import read_input
 from dataflow.cli.driving import Driver, Driving, driving_options
 from dataflow.cli.mistakes import Mistake
+from dataflow.cli.values import read_json
 
 
 @click.command()
@@ -17,6 +18,7 @@ from dataflow.cli.mistakes import Mistake
 @click.option("--inputs", metavar="FILE", help="Run once for each line of a JSON Lines file; - is standard input.")
 @click.option("--store", metavar="STORE", help="Commit every step to this file or postgresql:// address.")
 @click.option("--run-id", metavar="ID", help="Name the run, or the batch.")
+@click.option("--metadata", metavar="JSON", help="Labels to find the run by: a JSON object, or @FILE.")
 @click.option(
     "--workers",
     type=click.IntRange(1),
@@ -33,6 +35,7 @@ def run(
     inputs: str | None,
     store: str | None,
     run_id: str | None,
+    metadata: str | None,
     workers: int | None,
     scheduler: str | None,
     share: bool,
@@ -52,11 +55,12 @@ def run(
     ]
     if len(sources) > 1:
         raise Mistake(f"give {sources[0]} or {sources[1]}, not both.")
+    labels = None if metadata is None else read_json(metadata, "--metadata")
     if inputs is None:
         if workers is not None or scheduler is not None or share:
             raise Mistake("--workers, --scheduler and --share are for a batch. Give --inputs FILE.jsonl.")
         x = read_input(target, given, args)
-        Driver(target, store, driving).start(x, run_id)
+        Driver(target, store, driving).start(x, run_id, labels)
         return
     from dataflow.cli.batch import run_batch
 
@@ -69,5 +73,7 @@ def run(
         awaits=driving.awaits,
         budget=driving.budget(),
         observers=driving.tracers(),
+        metadata=labels,
+        deps=driving.dependencies(),
     )
     run_batch(target, inputs, batch, quiet=driving.quiet)

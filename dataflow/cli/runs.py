@@ -2,44 +2,58 @@
 
 import sys
 from datetime import datetime
+from typing import Any
 
 import click
 
 import dataflow
 from dataflow.cli.mistakes import Mistake
 from dataflow.cli.progress import position
-from dataflow.cli.values import to_json, to_text
+from dataflow.cli.values import read_json, to_json, to_text
 from dataflow.store.addresses import shown
 
 
 @click.command()
-@click.argument("action", type=click.Choice(["list", "show", "delete"]), default="list")
+@click.argument("action", type=click.Choice(["list", "show", "delete", "cancel", "watch"]), default="list")
 @click.argument("run_ids", metavar="[RUN_ID]...", nargs=-1)
 @click.option("--store", metavar="STORE", required=True, help="The store to look in.")
 @click.option("--format", "style", type=click.Choice(["text", "json"]), default="text", show_default=True)
-def runs(action: str, run_ids: tuple[str, ...], store: str, style: str) -> None:
-    """List stored runs, show their steps, or delete them.
+@click.option("--status", metavar="STATUS", help="List only the runs that have this status.")
+@click.option("--metadata", metavar="JSON", help="List only the runs that have each pair of this object.")
+@click.option("--limit", type=click.IntRange(0), metavar="N", help="List only the newest N.")
+def runs(action: str, run_ids: tuple[str, ...], store: str, style: str, **filters: Any) -> None:
+    """List stored runs, show or watch their steps, cancel them, or delete them.
 
     A run is done, paused, stopped, failed, running, or interrupted: its process died, and it can be resumed.
     """
     if (action == "list") == bool(run_ids):
         raise Mistake(f"write `dataflow runs {'show' if run_ids else action} RUN_ID --store {shown(store)}`.")
     if action == "list":
-        _list(store, style)
+        _list(store, style, filters)
+    elif given := [name for name, value in filters.items() if value is not None]:
+        raise Mistake(f"--{given[0]} is for `dataflow runs list`.")
     for run_id in run_ids:
         if action == "show":
             _show(store, run_id, style)
+        elif action == "watch":
+            _watch(store, run_id, style)
+        elif action == "cancel":
+            is_running = dataflow.cancel_run(run_id, store=store)
+            outcome = "stops after its steps in flight" if is_running else "is not running"
+            click.echo(f"run {run_id} {outcome}", err=True)
         else:
             dataflow.delete_run(run_id, store=store)
             click.echo(f"deleted run {run_id}", err=True)
 
 
-def _list(store: str, style: str) -> None:
-    found = dataflow.list_runs(store)
+def _list(store: str, style: str, filters: dict[str, Any]) -> None:
+    if filters["metadata"] is not None:
+        filters["metadata"] = read_json(filters["metadata"], "--metadata")
+    found = dataflow.list_runs(store, **filters)
     if style == "json":
         click.echo(to_json([info._asdict() for info in found]))
     elif not found:
-        click.echo(f"{shown(store)} has no runs", err=True)
+        click.echo(f"{shown(store)} has no {'such ' * any(one is not None for one in filters.values())}runs", err=True)
     else:
         rows = [(info.id, info.status, info.name, _time(info.created), _time(info.updated)) for info in found]
         _table([("ID", "STATUS", "PIPELINE", "STARTED", "STATUS SINCE"), *rows])
@@ -73,6 +87,19 @@ def _show(store: str, run_id: str, style: str) -> None:
         click.echo(f"question {key}: {to_text(question, sys.stdout)}")
     if error is not None:
         click.echo(error)
+
+
+def _watch(store: str, run_id: str, style: str) -> None:
+    from dataflow.runtime.history import read_history
+
+    labels: dict[str, str] = {}
+    for step in dataflow.watch_run(run_id, store=store):
+        if step.node not in labels:  # The run has gone into another flow.
+            labels = read_history(store, run_id).labels
+        label = labels[step.node]
+        line = position(label, step.counters, step.branch) + (" raised" if step.edge is None else "")
+        click.echo(to_json({**step._asdict(), "label": label}, sys.stdout) if style == "json" else line)
+    click.echo(f"run {run_id} is {read_history(store, run_id).info.status}", err=True)
 
 
 def _table(rows: list[tuple[str, ...]]) -> None:

@@ -30,8 +30,15 @@ def resolve(target: str) -> Path | Any:
 
 def load(target: str) -> Any:
     """Import the flow, pipeline, graph or operator that `FILE.py:NAME` or `MODULE:NAME` names."""
+    found = load_object(target, "pipeline")
+    if not callable(found) and not _is_pipeline(found):
+        raise Mistake(f"{target} is of type {type(found).__name__}, not a pipeline.")
+    return found
+
+
+def load_object(target: str, kind: str = "object") -> Any:
     if not _names_an_object(target):
-        raise Mistake(f"{target} names no pipeline. Write FILE.py:NAME or MODULE:NAME.")
+        raise Mistake(f"{target} names no {kind}. Write FILE.py:NAME or MODULE:NAME.")
     place, _, name = target.rpartition(":")
     with redirect_stdout(sys.stderr):  # What a program prints as it is imported is no part of a command's output.
         found: Any = _import(place)
@@ -41,8 +48,6 @@ def load(target: str) -> Any:
             hint = did_you_mean(part, dir(found)) or (f" It has {', '.join(known)}." if known else "")
             raise Mistake(f"{place} has no {name!r}.{hint}")
         found = getattr(found, part)
-    if not callable(found) and not _is_pipeline(found):
-        raise Mistake(f"{target} is of type {type(found).__name__}, not a pipeline.")
     return found
 
 

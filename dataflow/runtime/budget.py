@@ -47,6 +47,7 @@ class Meter:
 
     Attributes:
         reason: Why the call is stopping, once something has been refused.
+        is_cancelled: Someone has asked for the run to stop, which leaves it nothing to spend.
         fault: Why its budget cannot be kept, which fails the run.
     """
 
@@ -54,6 +55,7 @@ class Meter:
         self.budget = budget
         self.earlier = Usage()
         self.reason: StopReason | None = None
+        self.is_cancelled = False
         self.fault: RunError | None = None
         self._steps = self._tokens = 0
         self._cost = 0.0
@@ -93,6 +95,8 @@ class Meter:
     def used_up(self, *, of_steps: bool = False) -> StopReason | None:
         """Return which limit has been reached, if any."""
         budget = self.budget
+        if self.is_cancelled:
+            return "cancelled"
         if budget is None:
             return None
         used = self._counted()

@@ -60,6 +60,11 @@ class Context:
         """An idempotency key: unique to this node, branch, iteration and run; the same on a retry or a resume."""
         return self._key or self._token.key()
 
+    @property
+    def deps(self) -> Any:
+        """What this call of `run` or `resume` was given as `deps`; or else, what the run around it was."""
+        return self._token.run.deps
+
     def emit(self, value: Any) -> None:
         """Put a value on the stream, if the run has one, and on those of the runs around it."""
         for execution, token in self._execution.chain(self._live):

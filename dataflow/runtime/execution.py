@@ -120,8 +120,10 @@ class Execution:
         meter = self.run.meter
         if self.engine.stopping and (self.can_pause or self.engine.interruption is not None):
             raise Halt("stopped")
-        if meter.budget is not None and meter.seconds_left() <= 0:
-            meter.reason = meter.reason or "seconds"
+        # A flow that has no step left may finish, but a loop that calls nothing must not go on for ever.
+        is_cancelled = meter.is_cancelled and token.at.node.loop is not None
+        if is_cancelled or (meter.budget is not None and meter.seconds_left() <= 0):
+            meter.reason = meter.reason or ("cancelled" if is_cancelled else "seconds")
             raise Halt("stopped")
 
     def require_budget(self, token: Token) -> None:

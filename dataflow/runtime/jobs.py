@@ -45,6 +45,8 @@ class Job:
     run_id: str | None = None
     codec: Any = None
     observers: Sequence[Observer] = ()
+    metadata: Mapping[str, Any] | None = None
+    deps: Any = None
     resumes: bool = False
     earlier: Run | None = None
     answer: Any = Missing.ANSWER
@@ -61,6 +63,10 @@ class Job:
             raise PipelineValueError(f"a run's id must be printable and not empty, unlike {self.run_id!r}")
         if self.resumes and self.store is None and self.earlier is None:
             raise ResumeError(f"to resume run {self.run_id!r} by its id, give the store= that it was started with")
+        if self.metadata is not None:
+            from dataflow.store.metadata import encode
+
+            encode(self.metadata)  # Refused alike with a store and without.
         self.store = pinned(self.store)
 
 
@@ -97,8 +103,14 @@ def call_flow(flow: Compiled, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
 
 def start_call(graph: Graph, x: Any, engine: Engine) -> tuple[Execution, Token]:
     state = RunState(graph)
+    state.deps = _deps_around()
     execution = Execution(state, engine, bare=True, caller=CURRENT.get(None))
     return execution, Token(state, state.program.stations[graph.start], x)
+
+
+def _deps_around() -> Any:
+    current = CURRENT.get(None)
+    return None if current is None else current[1].run.deps
 
 
 def finish_call(execution: Execution, root: Token) -> Any:
@@ -137,6 +149,7 @@ async def perform(job: Job, engine: Engine) -> Run:
     # The journal comes first, so that no other observer hears of what could still be lost.
     observers = [*([] if journal is None else [journal]), *job.observers]
     state = RunState(job.graph, job.run_id, job.budget)
+    state.deps = _deps_around() if job.deps is None else job.deps
     execution = Execution(state, engine, observers, caller=CURRENT.get(None))
     execution.watched |= job.resumes  # The run may bring a budget with it.
     if not engine.is_async:
@@ -163,7 +176,7 @@ async def perform(job: Job, engine: Engine) -> Run:
 async def _begin(job: Job, state: RunState, engine: Engine, journal: Journal | None) -> Token:
     root = Token(state, state.program.stations[job.graph.start], _input(job.graph, job.x))
     if journal is not None:
-        await engine.block(partial(journal.create, root))
+        await engine.block(partial(journal.create, root, job.metadata))
     return root
 
 

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
 from functools import partial
+from time import monotonic
 from typing import Any
 
 from dataflow.errors import CodecError, StoreError
@@ -36,6 +37,8 @@ from dataflow.store.log import NO_LIMITS, RUN_VERSION, Entry, Header, Limits, Re
 
 # A flow's loop that calls nothing is committed after this many visits, so that they do not fill the memory.
 _LONGEST_TRAIL = 10_000
+# Each commit learns whether the run was cancelled. After this many seconds without one, the store is asked.
+_LONGEST_SILENCE = 1.0
 _LARGEST = 2**63 - 1  # Of the integers in a record.
 
 
@@ -73,8 +76,9 @@ class Journal(Observer):
         self._lock = threading.RLock()  # `state_dict()`, or a finalizer, may report spending during a commit.
         self._sound = True
         self._fault: StoreError | None = None
+        self._heard = monotonic()
 
-    def create(self, root: Token) -> None:
+    def create(self, root: Token, metadata: Mapping[str, Any] | None) -> None:
         """Add a new run, unless its input cannot be stored."""
         run, graph = root.run, root.run.graph
         self._keepers = find_keepers(run.program)
@@ -82,7 +86,7 @@ class Journal(Observer):
         entry.limits = None if run.meter.lasting_budget is None else _limits(run.meter.lasting_budget)
         store = open_store(self._place, create=True)
         self._closing.callback(store.close)
-        self._lease = store.create(run.id, graph.name, pack(header), pack(entry))
+        self._lease = store.create(run.id, graph.name, pack(header), pack(entry), metadata=metadata)
         self._closing.callback(self._lease.release)
         self._sound = True
 
@@ -112,7 +116,7 @@ class Journal(Observer):
         """Commit the answers, which also shuts out any earlier owner."""
         entry, limits = self._certain_entry(run, answered, ()), _limits(run.meter.lasting_budget)
         entry.limits = None if limits == self._stored.limits else limits
-        self._lease.append(pack(entry), status="running")
+        self._hear(run, self._lease.append(pack(entry), status="running"))
         self._sound = True
 
     def spent(self, run: RunState) -> None:
@@ -122,7 +126,7 @@ class Journal(Observer):
                 return
             self._sound = False
             try:
-                self._lease.append(pack(_totals(run.meter)), durable=False)
+                self._hear(run, self._lease.append(pack(_totals(run.meter)), durable=False))
             except StoreError as error:
                 self._fault = error
             else:
@@ -138,6 +142,8 @@ class Journal(Observer):
         trail.is_due |= op in (DECIDE, SELECT, CONSTRUCT)
         trail.has_worked |= op == CONSTRUCT
         trail.operator = token.at.node.label if op in (OPERATE, INVOKE) else trail.operator
+        if op == STATEMENT and arc.edge.repeats is not None and monotonic() - self._heard > _LONGEST_SILENCE:
+            self._listen(token.run)  # A loop in a block that is one step never settles.
 
     def failed(self, token: Token, error: BaseException, seconds: float) -> None:
         self._note(token, None, seconds).has_worked |= token.at.is_step
@@ -149,6 +155,8 @@ class Journal(Observer):
             except StoreError as error:
                 token.run.store_errors.append(error)
                 raise
+        if monotonic() - self._heard > _LONGEST_SILENCE:
+            await engine.block(partial(self._listen, token.run))
 
     def finish(self, run: Run, meter: Meter) -> None:
         """Commit how the call ended."""
@@ -166,6 +174,15 @@ class Journal(Observer):
         with self._lock:
             self._sound = False
             self._closing.close()
+
+    def _listen(self, run: RunState) -> None:
+        self._heard = monotonic()
+        with suppress(StoreError):  # The next commit reports it.
+            self._hear(run, self._lease.is_cancelled())
+
+    def _hear(self, run: RunState, is_cancelled: bool) -> None:
+        self._heard = monotonic()
+        run.meter.is_cancelled |= is_cancelled
 
     def _is_time(self, token: Token) -> bool:
         """Return whether a token is to be committed now. Caps, and statements that call nothing, can be done again."""
@@ -201,7 +218,7 @@ class Journal(Observer):
                 return
             entry.visits, token.is_unsaved = trail.rows, False
             try:
-                self._lease.append(pack(entry), durable=changed or trail.has_worked)
+                self._hear(token.run, self._lease.append(pack(entry), durable=changed or trail.has_worked))
             except StoreError as error:
                 self._fault = error
                 raise

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from typing import Any
 
 from dataflow.errors import StoreError
 from dataflow.graph import Graph
@@ -26,6 +27,7 @@ class RunState:
         self.store_errors: list[StoreError] = []
         self.interrupted: set[object] = set()
         self.is_over = False
+        self.deps: Any = None
         self.resources = Resources()
         self._flows: dict[Routine, Program] = {}
         if type(enter := graph.nodes[graph.start].action) is Enter:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -151,6 +151,23 @@ def visits(store: Store, run_id: str) -> list[Row]:
     """Return the visits of a run in the order of commit."""
     with _understanding(run_id):
         return [row for entry in _open(store, run_id)[1] for row in entry.visits]
+
+
+def follow(store: Store, run_id: str, pause: Callable[[], object]) -> Iterator[Row]:
+    """Yield the visits of a run as they are committed, for as long as it has an owner. `pause` waits between looks."""
+    with _understanding(run_id):
+        _open(store, run_id)
+    sequence, is_running = 1, True
+    while is_running:
+        is_running = store.info(run_id).status == "running"  # Before the read, so that the last commits are not missed.
+        start = sequence
+        for record in store.read(run_id, start=start):
+            sequence += 1
+            with _understanding(run_id):
+                rows = _unpack(record).visits
+            yield from rows
+        if is_running and sequence == start:
+            pause()
 
 
 def _open(store: Store, run_id: str) -> tuple[Header, Iterator[Entry]]:

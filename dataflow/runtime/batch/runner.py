@@ -6,7 +6,7 @@ import asyncio
 import hashlib
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from time import monotonic
@@ -47,6 +47,8 @@ class Batch:
     observers: Sequence[Observer] = ()
     share: bool | Sequence[object] = ()
     awaits: bool = False
+    metadata: Mapping[str, Any] | None = None
+    deps: Any = None
 
     def __post_init__(self) -> None:
         self.store = self.job(self.graph, self.name, None).store  # A job checks its options.
@@ -58,7 +60,7 @@ class Batch:
             self.name = _digest(fingerprint((self.graph.name, *structure_of(self.graph)), None))[:8]
 
     def job(self, graph: Graph, run_id: str | None, x: Any) -> Job:
-        return Job(graph, x, self.budget, self.store, run_id, self.codec, self.observers)
+        return Job(graph, x, self.budget, self.store, run_id, self.codec, self.observers, self.metadata, self.deps)
 
     def run_id(self, index: int, x: Any) -> str:
         """A stored run is named after its input too, so an input that was edited never gets the old one's result."""
@@ -85,7 +87,7 @@ class Runner:
     def __init__(self, batch: Batch) -> None:
         self.batch = batch
         share = batch.share
-        self._copier = None if share is True else Copier(batch.graph, [*(share or ()), *batch.observers])
+        self._copier = None if share is True else Copier(batch.graph, [*(share or ()), *batch.observers, batch.deps])
         self._stops: set[Callable[[], object]] = set()
         self._stopping = threading.Event()
         self._closing = ExitStack()

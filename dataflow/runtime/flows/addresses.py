@@ -41,15 +41,7 @@ class Surroundings:
 
     def at(self, address: Address, *, runs_code: bool = False) -> Any:
         """Return the object at an address, or `MISSING`."""
-        found = self._root(address[0], runs_code)
-        for step in address[1:]:
-            if found is MISSING:
-                break
-            if type(step) is tuple:
-                found = _item(found, step[0])
-            else:
-                found = getattr(found, step, MISSING) if runs_code else attribute(found, step)
-        return found
+        return follow(self._root(address[0], runs_code), address[1:], runs_code=runs_code)
 
     def mentioned(self, paths: Iterable[AccessPath]) -> Iterator[tuple[Address, Any]]:
         """Yield each object along some of the flow's paths."""
@@ -107,6 +99,23 @@ class Surroundings:
         return MISSING
 
 
+def follow(found: Any, steps: Address, *, runs_code: bool = False) -> Any:
+    for step in steps:
+        if found is MISSING:
+            break
+        if type(step) is tuple:
+            found = _item(found, step[0])
+        else:
+            found = getattr(found, step, MISSING) if runs_code else attribute(found, step)
+    return found
+
+
+def with_parts(value: Any) -> Iterator[tuple[Address, Any]]:
+    """Yield an object, and those that it holds itself, each with the steps to it."""
+    yield (), value
+    yield from (((step,), part) for step, part in islice(_parts(value), _MOST_OBJECTS))
+
+
 def spelled(address: Address) -> str:
     """
     >>> spelled(("TOOLS", ("search",), "client"))
@@ -143,7 +152,7 @@ def _own(value: Any) -> Any:
 def _item(holder: Any, key: Any) -> Any:
     if issubclass(type(holder), dict):
         return dict.get(holder, key, MISSING)
-    is_there = type(holder) in (list, tuple) and type(key) is int and key < len(holder)
+    is_there = isinstance(holder, list | tuple) and type(key) is int and key < len(holder)
     return holder[key] if is_there else MISSING
 
 
@@ -151,7 +160,9 @@ def _parts(value: Any) -> Iterator[tuple[Any, Any]]:
     kind = type(value)
     if issubclass(kind, dict):
         yield from (((key,), item) for key, item in list(dict.items(value)) if type(key) in (str, int))
-    elif kind in (list, tuple):
+    elif issubclass(kind, list | tuple):
         yield from (((index,), item) for index, item in enumerate(value))
     elif not issubclass(kind, type | ModuleType | FunctionType | Compiled):
         yield from list(_own(value).items())
+        slots = (name for base in kind.__mro__ for name, one in vars(base).items() if type(one) is MemberDescriptorType)
+        yield from ((name, attribute(value, name)) for name in slots if not name.startswith("__"))

@@ -17,7 +17,7 @@ from dataflow.errors import CodecError, ResumeError
 from dataflow.graph.callees import Callee, Compiled, callee_of
 from dataflow.runtime.dumps import Dump, Structures, called_by, link
 from dataflow.runtime.flows.activation import Activation
-from dataflow.runtime.flows.addresses import MISSING, Address, Surroundings, spelled
+from dataflow.runtime.flows.addresses import MISSING, Address, Surroundings, follow, spelled
 from dataflow.runtime.flows.asking import ask
 from dataflow.runtime.flows.blocks import Block, Cursor, Pending, iterator_of
 from dataflow.runtime.flows.closures import namesakes
@@ -178,6 +178,17 @@ class Loader:
         found = around.at(address)
         is_lost = address[0] not in around.routine.imports and around.at(address[:1]) is MISSING
         return found if found is not MISSING else find() if self._runs_code or is_lost else Unmade(name, find)
+
+    def _load_deps(self, steps: Address) -> Any:
+        name = spelled(("deps", *steps))
+
+        def find() -> Any:
+            found = MISSING if self._run.deps is None else follow(self._run.deps, steps, runs_code=True)
+            if found is MISSING:
+                raise ResumeError(f"the run holds `context().{name}`, which is never stored. Give deps= again.")
+            return found
+
+        return find() if self._runs_code else Unmade(name, find)
 
     def _load_shared(self, level: int, address: Address, stored: Any) -> Any:
         """Be one object with a global or an attribute again, if that loses nothing."""

@@ -20,7 +20,7 @@ from dataflow.graph.callees import Compiled
 from dataflow.graph.statements import Enter
 from dataflow.runtime.current import Context
 from dataflow.runtime.flows.activation import Activation
-from dataflow.runtime.flows.addresses import SCALARS, Address, Surroundings, attribute
+from dataflow.runtime.flows.addresses import SCALARS, Address, Surroundings, attribute, with_parts
 from dataflow.runtime.flows.asking import ask
 from dataflow.runtime.flows.blocks import Block, Cursor, Pending, sequence_of
 from dataflow.runtime.flows.closures import namesakes
@@ -79,9 +79,11 @@ class Saver:
         graph = token.run.graph
         self._is_of_a_flow = bool(flows) or type(graph.nodes[graph.start].action) is Enter
         self._recipes = token.run.resources.recipes.copy() if flows else {}
+        deps = [(steps, one) for steps, one in with_parts(token.run.deps) if type(one) not in SCALARS] if flows else []
         try:
             while True:
                 self.pinned.clear()
+                self.pinned.update({id(one): partial(list, ("deps", steps)) for steps, one in deps})
                 self.pinned.update({key: partial(_resource, recipe) for key, recipe in self._recipes.items()})
                 self.pinned.update({id(level.activation): partial(self._locals, level) for level in self._levels})
                 self._visible, self._left_out = [], set()
