@@ -51,6 +51,7 @@ def tidy(subject: Subject, witnesses: Sequence[frozenset[str]]) -> tuple[Subject
     for name in order:
         if _is_implied(graph.nodes[name]):
             tidier.bypass(graph.nodes[name])
+    tidier.join_exceptions()
     tidier.thin_exceptions()
     tidier.drop_failures_of_wildcards()
     if len(tidier.nodes) > 2 * SCREENFUL:
@@ -81,6 +82,9 @@ class _Tidier:
     def is_only_way(self, path: _Path) -> bool:
         """Whether nothing else enters the node that a path leads to. A back-edge comes from within."""
         return not path.edge.back and all(one is path or one.edge.back for one in self.into(path.edge.target))
+
+    def only_raises(self, name: str) -> bool:
+        return all(path.edge.on is On.RAISE for path in self.out_of(name))
 
     def bypass(self, node: Node) -> None:
         """Lead the edges into an implied node to where they go on, unless that would hide which goes where."""
@@ -115,7 +119,7 @@ class _Tidier:
         # A manager is taken to let exceptions through, unless nothing else gets past it or the run shows otherwise.
         onward = ways["next"]
         passed = sum(path.taken for path, why in zip(into, reasons, strict=True) if why == "next")
-        raises = any(path.edge.on is On.RAISE and len(self.out_of(path.edge.source)) == 1 for path in into)
+        raises = any(self.only_raises(path.edge.source) for path in into)
         is_needed = self.is_only_way(onward) and onward.edge.target != self.graph.end
         swallows = onward.taken > passed or ("next" not in reasons and raises and is_needed)
         for path, why in zip(into, reasons, strict=True):
@@ -127,7 +131,7 @@ class _Tidier:
                 through.append(_joined(path, ways[why], path.taken))
             elif why != "raise":
                 return None
-            elif path.taken or len(self.out_of(path.edge.source)) == 1:
+            elif path.taken or self.only_raises(path.edge.source):
                 leaves = tuple(self.graph.enclosing(self.nodes[path.edge.source].loop))
                 through.append(path._replace(edge=path.edge._replace(target=self.graph.end, leaves=leaves)))
         return None if is_needed and not swallows and "next" not in reasons else through
@@ -140,6 +144,15 @@ class _Tidier:
             return "next"
         word = _word(self.graph.nodes[edge.source])
         return edge.key or (word if word in _JUMPS else "")
+
+    def join_exceptions(self) -> None:
+        """The last statement of a `finally` clause may raise, or pass on what was raised, by one edge."""
+        joined: dict[object, _Path] = {}
+        for path in self.paths:
+            key = (*path.edge[:2], path.edge.repeats) if path.edge.on is On.RAISE else id(path)
+            twin = joined.get(key)
+            joined[key] = twin._replace(taken=twin.taken + path.taken) if twin else path
+        self.paths = list(joined.values())
 
     def thin_exceptions(self) -> None:
         """Keep the exceptions that a `raise`, a run or a witness shows, and else one into each handler."""

@@ -150,6 +150,12 @@ def define(tmp_path, bodies):
     return [space[f"f{n}"] for n in range(len(bodies))]
 
 
+def test_a_finally_clause_that_can_only_pass_an_exception_on(tmp_path):
+    (flow,) = define(tmp_path, ["with x:\n    try:\n        raise KeyError\n    finally:\n        x()\n"])
+    diagram = df.draw(flow)
+    assert len(diagram._scene.arrows) == 5 and ("x()", "raises", "end") in arrows(diagram)
+
+
 def test_a_long_flow_shares_boxes_but_not_where_it_stopped(tmp_path):
     (flow,) = define(tmp_path, ["".join(f"x({n})\n" for n in range(60))])
     boxes = list(df.draw(flow)._scene.boxes.values())[1:-1]
