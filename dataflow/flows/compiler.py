@@ -22,8 +22,6 @@ from dataflow.graph import Graph
 from dataflow.graph.statements import AccessPath, Enter, Routine, Statement
 from dataflow.runtime.flows.asking import ask
 
-_COMPREHENSIONS = ("<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>")
-
 
 def compile_function(func: FunctionType) -> Graph:
     """Return a function's graph. Its start has yet to be told which flow it begins."""
@@ -127,9 +125,10 @@ class _Compiler:
             found |= _free_in(part, self._locals, self.assembler.parameters[:1]) - written
             if isinstance(part, ast.Assign):
                 written |= self._locals(target.id for target in part.targets if isinstance(target, ast.Name))
-        # A function that is only defined reads its free variables later: a checkpoint that holds it adds them.
-        running = [inner for inner in inner_code(code) if draft.is_step or inner.co_name in _COMPREHENSIONS]
-        return self.variables.intersection([*found, *(name for inner in running for name in inner.co_freevars)])
+        # An inner function reads its free variables later too: a checkpoint that holds it adds them.
+        return self.variables.intersection(
+            [*found, *(name for inner in inner_code(code) for name in inner.co_freevars)]
+        )
 
     def _paths(self, syntax: Iterable[ast.AST]) -> tuple[AccessPath, ...]:
         """Return the longest paths that begin outside the function, or at what may be its `self`."""

@@ -97,9 +97,15 @@ class _Lowering:
         self.depth -= blocks
         del self.path[len(self.path) - bool(word) :]
 
+    def target_of(self, why: str) -> _Target:
+        return next(target for target in reversed(self.targets) if why in target.takes)
+
     def jump(self, why: str, edges: list[Loose]) -> None:
-        target = next(target for target in reversed(self.targets) if why in target.takes)
-        target.edges.setdefault(why, []).extend(edge._replace(exit="break") for edge in edges)
+        self.target_of(why).edges.setdefault(why, []).extend(edge._replace(exit="break") for edge in edges)
+
+    def is_remembered(self, why: str) -> bool:
+        """Return whether a jump from here is still under way at its next node. One that has reached its loop is over."""
+        return why != "next" and self.target_of(why).takes == _JUMPS
 
     def add(
         self,
@@ -180,7 +186,7 @@ class _Lowering:
         why, code = type(statement).__name__.lower(), Blocks()
         if isinstance(statement, ast.Raise):
             code.statement(statement)
-        else:
+        elif self.is_remembered(why):
             value = code.value(statement.value) if isinstance(statement, ast.Return) and statement.value else None
             code.emit("A.leave(why, value)", statement, why=why, value=value)
         node = self.add(edges, why, self.text(statement), statement, code, [statement], ends=why == "raise")
@@ -280,10 +286,14 @@ class _Lowering:
         code = Blocks()
         (whole,) = quote("try: raise\nexcept* A: pass", handlers[0])
         assert isinstance(whole, ast.TryStar)
-        whole.handlers = [_InPlace().visit(deepcopy(handler)) for handler in handlers]
-        code.emit("whole", handlers[0], whole=[whole])
+        whole.handlers = deepcopy(handlers)
+        for call in calls(*whole.handlers):
+            if not call.args and not call.keywords:
+                call.func = expression("A.in_frame(func)", call, func=call.func)
+        whole.handlers = [_InPlace().visit(handler) for handler in whole.handlers]
+        code.emit("A.hold_on()\nwhole", handlers[0], whole=[whole])
         label = "\n".join(f"except* {self.text(handler.type)}: …" for handler in handlers if handler.type)
-        return [Loose(self.add(raised, "except*", label, handlers[0], code, handlers, opens=True))]
+        return [Loose(self.add(raised, "except*", label, handlers[0], code, handlers, opens=True, is_step=True))]
 
     def finally_(self, statement: ast.Try | ast.TryStar, edges: list[Loose]) -> list[Loose]:
         with self.taking(*_JUMPS) as target:
@@ -292,7 +302,7 @@ class _Lowering:
         if not ways:
             return []
         at, code = statement.finalbody[0], Blocks()
-        code.emit("if A.blocks[-1].why == 'raise': raise\nreturn A.go_on()", statement.finalbody[-1])
+        code.emit("if A.blocks[-1].why == 'raise': raise", statement.finalbody[-1])
         with self.inside("", 1):
             arriving = [edge for found in ways.values() for edge in found]
             node = self.add(arriving, "finally", "finally", at, Blocks(), opens=True, is_implied=True)
@@ -321,7 +331,7 @@ class _Lowering:
             edges = self.with_(statement, items[1:], edges)
         ways = {"next": edges, **target.edges}
         text = "await A.exit_async()" if is_async else "A.exit()"
-        leave.emit(f"if not {text}: raise\nreturn A.go_on()", statement)
+        leave.emit(f"if not {text}: raise", statement)
         with self.inside("", 2):
             arriving = [edge for found in ways.values() for edge in found]
             return self.go_on(arriving, list(ways), "end of with", manager, leave, opens=True)
@@ -331,6 +341,7 @@ class _Lowering:
     ) -> list[Loose]:
         """Add the node that leaves a block in whichever of `ways` control was leaving it."""
         ways = [why for why in ways if why != "raise"]
+        code.emit("return A.go_on(remembered)", at, remembered=tuple(filter(self.is_remembered, ways)))
         kind = Kind.SWITCH if len(ways) > 1 else Kind.OPERATOR
         word = label.replace(" ", "-")
         node = self.add(edges, word, label, at, code, kind=kind, opens=opens, is_implied=True, ends=not ways)
@@ -372,11 +383,7 @@ class _InPlace(ast.NodeTransformer):
             return ast.copy_location(ast.Pass(), node)
         if isinstance(node, ast.AnnAssign) and node.value is not None:
             node = ast.copy_location(ast.Assign([node.target], node.value), node)
-        if isinstance(node, ast.Call) and not node.args and not node.keywords:
-            node.func = expression("A.in_frame(func)", node, func=self.visit(node.func))
-            return node
-        is_scope = isinstance(node, ast.Lambda | ast.GeneratorExp | ast.ClassDef | Def)
-        if is_scope:
+        if isinstance(node, ast.expr | ast.ClassDef | Def):
             return node
         self.generic_visit(node)
         if isinstance(node, ast.ExceptHandler | ast.Try | ast.TryStar | ast.With | ast.AsyncWith):

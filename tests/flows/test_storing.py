@@ -409,3 +409,50 @@ def test_a_resume_in_a_new_process_runs_nothing_again(tmp_path):
     assert python("app.py").split() == ["pass"] * 300
     script = "import app, dataflow; print(dataflow.resume(app.work, 'r', store='runs.db', answer='yes').value)"
     assert python("-c", script).split() == ["yes", "wave"]
+
+
+def test_a_local_is_live_for_a_function_that_is_defined_later(stepwise):
+    @df.flow
+    def work():
+        word = shout("a")
+        shout("b")
+        later = lambda: word  # noqa: E731
+        return later()
+
+    assert stepwise(work) == "A"
+
+
+def test_a_break_is_over_when_it_has_left_its_loop(stepwise):
+    @df.flow
+    def work():
+        seen = []
+        for row in "ab":
+            try:
+                while True:
+                    with threading.Lock():
+                        break
+                if row == "c":
+                    break
+                while True:
+                    break
+            finally:
+                seen.append(row)
+        return seen
+
+    assert work() == stepwise(work) == ["a", "b"]
+
+
+def test_the_clauses_of_an_exception_group_are_one_step(stepwise):
+    @df.flow
+    def inner():
+        return shout("a") + shout("b")
+
+    @df.flow
+    def work():
+        try:
+            raise ExceptionGroup("both", [KeyError()])
+        except* KeyError:
+            found = inner()
+        return found
+
+    assert stepwise(work) == "AB"

@@ -253,11 +253,15 @@ class Activation:
     def leave(self, why: str, value: Any) -> None:
         self.leaving = Pending(why, value)
 
-    def go_on(self) -> str:
-        """Leave the innermost block as control was leaving when it was opened."""
+    def hold_on(self) -> None:
+        """Make all that the statement calls a part of its one step."""
+        self.blocks.append(Block(None, holds=True))
+
+    def go_on(self, remembered: tuple[str, ...]) -> str:
+        """Leave the innermost block as control was leaving when it was opened. Only some ways matter further on."""
         block = self.blocks[-1]
         assert isinstance(block, Pending)
-        self.leaving = block
+        self.leaving = block if block.why in remembered else None
         return block.why
 
     def handle(self, kind: Any, name: str | None) -> bool:
