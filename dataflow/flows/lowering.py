@@ -104,7 +104,7 @@ class _Lowering:
         self.target_of(why).edges.setdefault(why, []).extend(edge._replace(exit="break") for edge in edges)
 
     def is_remembered(self, why: str) -> bool:
-        """Return whether a jump from here is still under way at its next node. One that has reached its loop is over."""
+        """Return whether a jump from here is still under way at its next node. At its loop it is over."""
         return why != "next" and self.target_of(why).takes == _JUMPS
 
     def add(
