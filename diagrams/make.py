@@ -1,7 +1,9 @@
 """Draw the examples and the gallery into this folder: `make diagrams`."""
 
 import runpy
+import shutil
 import sys
+import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -19,13 +21,20 @@ def load(path: Path, name: str = "pipeline") -> object:
     return runpy.run_path(str(path))[name]
 
 
+def read(path: Path) -> dataflow.Diagram:
+    """Draw a file as in a user's project. Here, `import dataflow` would have the whole library read with it."""
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copy(EXAMPLES / "chat_model.py", folder)
+        return dataflow.draw(shutil.copy(path, folder))
+
+
 def diagrams() -> Iterator[tuple[str, dataflow.Diagram]]:
     """Yield each diagram with the stem of its files."""
     sys.path.insert(0, str(EXAMPLES))
     try:
         for path in sorted([*EXAMPLES.glob("*.py"), *GALLERY.glob("*.py")]):
             if path.stem in READ:
-                yield path.stem, dataflow.draw(path)
+                yield path.stem, read(path)
             elif "\npipeline = " in path.read_text(encoding="utf-8"):
                 yield path.stem, dataflow.draw(load(path))
         yield "refund_agent", dataflow.draw(load(EXAMPLES / "refund_agent.py", "support"))

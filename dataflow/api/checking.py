@@ -43,11 +43,11 @@ def check_graph(graph: Graph, names: Names | None = None, *, max_calls: int | No
 
     settings = SettingsFinder().of(graph.position.path if graph.position else os.curdir)
     report = Checker(names, model_calls=settings.model_calls).check(graph)
-    report = replace(report, ceilings=_ceilings(graph, names, settings, report))
+    report = replace(report, ceilings=graph_ceilings(graph, names, settings, report))
     return finish(report, lambda _: settings, live=names is None, max_calls=max_calls)
 
 
-def _ceilings(graph: Graph, names: Names | None, settings: Settings, checked: Report) -> list[Ceiling]:
+def graph_ceilings(graph: Graph, names: Names | None, settings: Settings, checked: Report) -> list[Ceiling]:
     """Return the ceiling of a function or a pipeline, whether or not anything calls it."""
     from dataflow.analysis.ceilings.listing import Ceilings
     from dataflow.analysis.checking.flows import NO_SOURCE, is_a_flow, source_of

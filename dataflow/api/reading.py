@@ -27,7 +27,7 @@ class Reading(NamedTuple):
     listed: dict[Graph, frozenset[str]]
 
 
-def read(paths: Iterable[str | os.PathLike[str]]) -> Reading:
+def read(paths: Iterable[str | os.PathLike[str]], *, as_called: bool = False) -> Reading:
     """Read the files that a check would. One that cannot be read becomes an error, and stops nothing."""
     listing = list_files(os.fspath(path) for path in paths)
     scanner = Scanner()
@@ -43,7 +43,8 @@ def read(paths: Iterable[str | os.PathLike[str]]) -> Reading:
             try:
                 errors += cell_errors(module)
                 listed = listed_in(module, scanner.project.around(module), listing.checked[path].model_calls)
-                for graph in graphs_in(module, names, {scope: one.calls for scope, one in listed.items()}):
+                wanted = {scope: one.calls for scope, one in listed.items()}
+                for graph in graphs_in(module, names, wanted, as_called=as_called):
                     graphs.setdefault(path, []).append(graph)
                     if isinstance(graph.context, Scope) and graph.context in listed:
                         driving[graph] = _loops_at(graph, listed[graph.context].lines)

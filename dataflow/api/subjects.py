@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 import reprlib
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from dataflow.analysis.report import FileError, Report
-from dataflow.api.checking import check_graph
+from dataflow.api.checking import check_graph, graph_ceilings
 from dataflow.api.compiling import as_graph
 from dataflow.errors import DrawValueError, PipelineTypeError, did_you_mean
 from dataflow.graph import Graph
+from dataflow.render import limits
 from dataflow.render.flows import is_flow
 from dataflow.render.folding import is_function
 from dataflow.render.notes import NO_EDGE, Alert, Ceiling, Subject, Trace, Verdict, Visit
@@ -20,10 +22,6 @@ from dataflow.runtime import Run
 if TYPE_CHECKING:
     from dataflow.api.scan.scanning import Progress
     from dataflow.syntax.names import Names
-
-# Proving takes far longer than drawing, so a larger graph gets verdicts only on request.
-MAX_CHECKED_LOOPS = 30
-MAX_CHECKED_NODES = 2000
 
 # These say that a loop may not end, so they are never about a bounded one that shares its line.
 _ESCAPES = ("defeated-cap", "no-cap", "no-exit", "unbounded-loop")
@@ -35,8 +33,7 @@ def live_subject(target: object, *, run: Run | None, check: bool | None, name: s
         raise DrawValueError("a name chooses among the graphs under a path, and this target is one graph.")
     graph = as_graph(target)
     trace = None if run is None else _trace(graph, run)
-    subject = Subject(graph, trace=trace)
-    return _with_report(subject, _report(graph)) if _is_checked(subject, check) else subject
+    return _checked(Subject(graph, trace=trace), check)
 
 
 def read_subjects(
@@ -46,7 +43,7 @@ def read_subjects(
     from dataflow.api.reading import read
     from dataflow.api.scan.scanner import file_error
 
-    names, by_file, errors, listed = read([path])
+    names, by_file, errors, listed = read([path], as_called=True)
     graphs = [graph for found in by_file.values() for graph in found]
     if name is not None and graphs:
         graphs = _named(graphs, name, path)
@@ -54,7 +51,7 @@ def read_subjects(
     for graph in graphs:
         subject = Subject(graph, listed=listed.get(graph, frozenset()))
         try:
-            subject = _with_report(subject, _report(graph, names)) if _is_checked(subject, check) else subject
+            subject = _checked(subject, check, names)
         except Exception as error:  # As in a scan, one file does not stop the rest.
             errors.append(file_error(graph.position.path if graph.position else path, error))
         subjects.append(subject)
@@ -79,21 +76,20 @@ def _report(graph: Graph, names: Names | None = None) -> Report:
 
     settings = SettingsFinder().of(graph.position.path if graph.position else os.curdir)
     report = Checker(names, model_calls=settings.model_calls).check(graph, operators=False)
+    report = replace(report, ceilings=graph_ceilings(graph, names, settings, report))
     return finish(report, lambda _: settings, live=names is None)
 
 
-def _with_report(subject: Subject, report: Report) -> Subject:
-    ceiling = next((Ceiling(one.calls, one.reason, one.by_default) for one in report.ceilings), None)
-    verdicts = dict(_verdicts(report, subject.graph))
-    return subject._replace(verdicts=verdicts, ceiling=ceiling, calls=report.calls)
-
-
-def _is_checked(subject: Subject, check: bool | None) -> bool:
+def _checked(subject: Subject, check: bool | None, names: Names | None = None) -> Subject:
     graph = subject.graph
     loops = len(subject.listed) + sum(loop.origin != "for" for loop in graph.loops.values())
-    if check is None:
-        check = loops <= MAX_CHECKED_LOOPS and len(graph.nodes) <= MAX_CHECKED_NODES
-    return check and loops > 0
+    if check is False or not loops:
+        return subject
+    if check is None and (loops > limits.CHECKED_LOOPS or len(graph.nodes) > limits.CHECKED_NODES):
+        return subject._replace(caveat="too large to check by default: --check or check=True adds verdicts")
+    report = _report(graph, names)
+    ceiling = next((Ceiling(one.calls, one.reason, one.by_default) for one in report.ceilings), None)
+    return subject._replace(verdicts=dict(_verdicts(report, graph)), ceiling=ceiling, calls=report.calls)
 
 
 def _named(graphs: list[Graph], name: str, path: str) -> list[Graph]:

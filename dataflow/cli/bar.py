@@ -1,8 +1,9 @@
-"""Show on stderr how far a scan of files has come."""
+"""Show on stderr how far a scan of files has come, or what else is taking long."""
 
 from __future__ import annotations
 
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,6 +15,20 @@ if TYPE_CHECKING:
 
 # A scan that is over sooner shows no progress.
 QUIET_SECONDS = 1.0
+# Work that cannot count its progress is announced after this long.
+SLOW_SECONDS = 3.0
+
+
+@contextmanager
+def notice_if_slow(message: str) -> Iterator[None]:
+    """Say once what is happening, if it goes on for long."""
+    timer = threading.Timer(SLOW_SECONDS, print, [message], {"file": sys.stderr, "flush": True})
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 import dataflow
-from dataflow.cli.bar import scan_bar
+from dataflow.cli.bar import notice_if_slow, scan_bar
 from dataflow.cli.mistakes import Mistake
 from dataflow.cli.targets import resolve
 from dataflow.render.formats import DIRECTIONS, FORMATS, format_of
@@ -71,7 +71,8 @@ def draw(
     found = resolve(target)
     if not isinstance(found, Path):
         run = None if store is None or run_id is None else dataflow.load_run(found, run_id, store=store)
-        subjects, failures = [live_subject(found, run=run, check=check, name=name)], []
+        with notice_if_slow("Checking the loops. --no-check leaves their verdicts out."):
+            subjects, failures = [live_subject(found, run=run, check=check, name=name)], []
     elif store is not None:
         raise Mistake(f"a run is drawn on its pipeline. Name it as {target}:NAME.")
     else:
@@ -112,9 +113,12 @@ def _write_one(subjects: list[Subject], target: str, output: str | None, style: 
     if not subjects:
         raise Mistake(f"{nothing_to_draw(target)} To import a pipeline, write FILE.py:NAME.")
     diagram = dataflow.Diagram(subjects, **look)
-    if output is not None:
-        click.echo(f"Drew {diagram.save(output)}", err=True)
-    elif style in ("png", "pdf") and sys.stdout.isatty():
+    if output is None and style in ("png", "pdf") and sys.stdout.isatty():
         raise Mistake(f"{style} is not for a terminal. Add -o FILE.{style}.")
+    nodes = sum(len(subject.graph.nodes) for subject in subjects)
+    with notice_if_slow(f"Laying out a graph of {nodes:,} nodes. The formats dot and mmd need no layout."):
+        drawn = diagram.render(style) if output is None else diagram.save(output)
+    if output is None:
+        click.echo(drawn, nl=False)
     else:
-        click.echo(diagram.render(style), nl=False)
+        click.echo(f"Drew {drawn!s}", err=True)

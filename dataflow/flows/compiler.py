@@ -66,7 +66,7 @@ class _Compiler:
             midway = later & self._locals(early)
             action = Statement(
                 *(codes[node], draft.is_step, draft.depth, draft.opens, live[node], bound[node] - live[node], midway),
-                *(self._paths(draft.syntax), draft.shape, draft.is_implied),
+                *(self._paths(draft.syntax), draft.shape, draft.is_implied, draft.keyword),
             )
             nodes[node] = nodes[node]._replace(action=action)
         nodes[graph.start] = nodes[graph.start]._replace(action=Enter(None, self._routine(name, list(codes.values()))))

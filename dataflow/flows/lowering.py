@@ -52,6 +52,7 @@ class Draft:
     opens: bool
     shape: str
     is_implied: bool
+    keyword: str
 
 
 @dataclass
@@ -129,7 +130,8 @@ class _Lowering:
         if len(names) > _LONGEST_KEY:
             names = f"{names[: _LONGEST_KEY - 9]}~{zlib.crc32(names.encode()):08x}"
         key = "/".join([*self.path, f"{word}({names})" if word else f"{names}()" if names else "(...)"])
-        draft = Draft(code.body(at), syntax, binds, is_step or acts(*syntax), self.depth, opens, code.shape, is_implied)
+        is_step = is_step or acts(*syntax)
+        draft = Draft(code.body(at), syntax, binds, is_step, self.depth, opens, code.shape, is_implied, word)
         kind = Kind.ASK if any(map(self.is_ask, called)) else kind
         node = self.builder.add(kind, label, draft, self.definition.position(at), key)
         self.builder.connect(edges, node)

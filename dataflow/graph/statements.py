@@ -61,6 +61,7 @@ class Statement(NamedTuple):
         paths: Those of `Routine.paths` that it reads.
         shape: Changes whenever the numbers of its temporaries and its points of return do.
         is_implied: It stands for no words of the user's, as the end of a `with` block does.
+        keyword: What kind of statement it is, such as `for` or `end-of-with`. A simple statement has none.
     """
 
     code: CodeType
@@ -73,3 +74,4 @@ class Statement(NamedTuple):
     paths: tuple[AccessPath, ...]
     shape: str
     is_implied: bool
+    keyword: str

@@ -1,15 +1,16 @@
 """The words on nodes, edges and loops."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from dataflow.graph import Edge, Graph, Kind, Loop, Node
 from dataflow.graph.actions import Attempt, Call, Cap, Conclude, Split, placeholder
 from dataflow.graph.channels import Decide
+from dataflow.graph.gaps import gaps_of
 from dataflow.graph.statements import Statement
-from dataflow.render.flows import has_its_own_i
+from dataflow.render.counters import counter_names
 from dataflow.render.folding import Folded
 from dataflow.render.notes import Ceiling, Subject, Verdict
+from dataflow.render.pipelines import Region
 from dataflow.render.scene import Lines, Role, Tone
 from dataflow.render.text import clip, wrap
 from dataflow.syntax import steps
@@ -39,6 +40,8 @@ _LONGEST_GUARD = 240
 _HEADING_WIDTH = 26
 _TITLE_WIDTH = 60
 _LONGEST_CEILING = 120
+# A `for` and an `except` test nothing that is true or false.
+_OUTCOMES = {"for": {"true": "each", "false": "done"}, "except": {"true": "caught", "false": "another error"}}
 _WRITTEN = ("while", "for", "recursion")
 
 
@@ -47,24 +50,18 @@ class Captions:
 
     def __init__(self, graph: Graph, reader: LiveReader) -> None:
         self.graph = graph
-        self.reader = reader
-        self.counter = "pass" if has_its_own_i(graph) else "i"  # No variable can be called `pass`.
-        # A counter that belongs to no loop is called what the node that tests it calls it.
-        self.limits = {
-            node.action.counter: node.label.removesuffix(f" < {node.action.limit}")
-            for node in graph.nodes.values()
-            if isinstance(node.action, Cap) and node.action.counter not in graph.loops
-        }
+        guards = ((node.id, _guard_source(node, reader)) for node in graph.nodes.values())
+        self.sources = {name: source for name, source in guards if source is not None}
+        self.counters = counter_names(graph, self.sources, reader)
 
     def node(self, node: Node) -> tuple[Role, Lines]:
         action, role, text = node.action, _ROLES[node.kind], node.label
-        if isinstance(action, Call):
-            if role in ("guard", "break", "switch"):
-                text = self._guard(node, action.func)
-            elif action.func is placeholder:
-                role = "aside"
-        elif isinstance(action, Decide):
-            text = self._guard(node, action.func) if isinstance(action.func, Known) else text
+        if isinstance(action, Call | Decide) and role in ("guard", "break", "switch"):
+            text = self._guard(node)
+        elif isinstance(action, Call) and action.func is placeholder:
+            role = "aside"
+        elif isinstance(action, Cap):
+            text = f"{self.counters[action.counter]} < {action.limit}"
         elif isinstance(action, Folded):
             role = "guard" if action.decides else "code"
         elif isinstance(action, Statement):
@@ -80,7 +77,9 @@ class Captions:
         return role, wrap(text)
 
     def edge(self, edge: Edge) -> Lines:
-        lines = wrap(edge.label, 36) if edge.label else ()
+        outcome, colon, rest = edge.label.partition(":")
+        label = _OUTCOMES.get(_keyword(self.graph.nodes[edge.source]), {}).get(outcome, outcome) + colon + rest
+        lines = wrap(label, 36) if label else ()
         if edge.counters:
             lines += tuple(line for change in self._changes(edge) for line in wrap(change))
         return lines
@@ -95,21 +94,23 @@ class Captions:
             return "danger", (*lines, *dict.fromkeys(f"⚠ {alert.rule}" for alert in verdict.alarms))
         return _TONES.get(verdict.verdict, "unknown"), lines
 
-    def _guard(self, node: Node, func: Any) -> str:
-        source = source_text(func, self.reader)
+    def _guard(self, node: Node) -> str:
+        source = self.sources.get(node.id)
         text = node.label if source is None else clip(source, _LONGEST_GUARD)
         if source is not None and node.label not in ("<lambda>", source) and not node.label.startswith("_"):
             text = f"{node.label}:\n{text}"
         return f"break if {text}" if node.kind is Kind.BREAK else text
 
     def _changes(self, edge: Edge) -> Iterator[str]:
-        several = sum(name in self.graph.loops for name in edge.counters) > 1
-        for name, change in edge.counters.items():
-            if name in self.graph.loops:
-                text = f"{self.counter} := {0 if change == 'reset' else f'{self.counter} + 1'}"
-                yield f"{text} ({self._loop_name(self.graph.loops[name])})" if several else text
+        shown = {counter: self.counters[counter] for counter in edge.counters if counter in self.counters}
+        for counter, name in shown.items():
+            is_reset = edge.counters[counter] == "reset"
+            if counter not in self.graph.loops:
+                yield name + (" := 0" if is_reset else " += 1")
             else:
-                yield self.limits.get(name, name) + (" := 0" if change == "reset" else " += 1")
+                text = f"{name} := {0 if is_reset else f'{name} + 1'}"
+                is_ambiguous = list(shown.values()).count(name) > 1
+                yield f"{text} ({self._loop_name(self.graph.loops[counter])})" if is_ambiguous else text
 
     def _loop_name(self, loop: Loop) -> str:
         if loop.origin in _WRITTEN and loop.position:
@@ -118,16 +119,38 @@ class Captions:
         return loop.name.removeprefix(f"{loop.parent}/") if len(loop.name) > _HEADING_WIDTH else loop.name
 
 
+def _guard_source(node: Node, reader: LiveReader) -> str | None:
+    action = node.action
+    is_guard = isinstance(action, Call) and node.kind in (Kind.CONDITION, Kind.BREAK, Kind.SWITCH)
+    if is_guard or (isinstance(action, Decide) and isinstance(action.func, Known)):
+        return source_text(action.func, reader)  # type: ignore[attr-defined]
+    return None
+
+
+def _keyword(node: Node) -> str:
+    action = node.action
+    if isinstance(action, Folded) and action.decides:
+        action = action.nodes[0].action
+    return action.keyword if isinstance(action, Statement) else "for" if isinstance(action, steps.Advance) else ""
+
+
+def step_lines(region: Region) -> tuple[Lines, Lines]:
+    """Return the name of a `Step`, if it has one, and its policy with the retries that a run made."""
+    opener = region.opener
+    policy = _settings(opener.action, "retries", "timeout")
+    retried = (f"retried \N{MULTIPLICATION SIGN}{region.retried}",) if region.retried else ()
+    return () if opener.label == "step" else wrap(opener.label), (wrap(policy) if policy else ()) + retried
+
+
 def heading(subject: Subject) -> Lines:
-    """Return a graph's name, with the most model calls that it can make, or else the most calls of its operators."""
-    text, calls = subject.graph.name, subject.calls
+    """Return a graph's name with the most model calls that it can make, and what the picture lacks."""
+    text = subject.graph.name
     if subject.trace is not None:
         text += f" (run {subject.trace.status})"
     elif subject.ceiling is not None:
         text += f": {ceiling_text(subject.ceiling)}"
-    elif calls and None not in calls.values():
-        text += f": at most {_counted(sum(filter(None, calls.values())), 'operator call')}"
-    return wrap(text, _TITLE_WIDTH)
+    gaps = [f"not read in full: {gap.message}" for gap in gaps_of(subject.graph)[:1]]
+    return tuple(line for part in (text, *gaps, *filter(None, [subject.caveat])) for line in wrap(part, _TITLE_WIDTH))
 
 
 def ceiling_text(ceiling: Ceiling) -> str:
@@ -160,6 +183,11 @@ def duration(seconds: float) -> str:
 
 
 def _with_settings(label: str, action: object, *names: str) -> str:
+    settings = _settings(action, *names)
+    return f"{label}\n{settings}" if settings else label
+
+
+def _settings(action: object, *names: str) -> str:
     settings = []
     for name in names:
         value = getattr(action, name)
@@ -167,4 +195,4 @@ def _with_settings(label: str, action: object, *names: str) -> str:
         if value:
             is_shown = not isinstance(value, Known) or type(value).__str__ is not object.__str__
             settings.append(f"{name}={value if is_shown else '…'}")
-    return f"{label}\n{', '.join(settings)}" if settings else label
+    return ", ".join(settings)

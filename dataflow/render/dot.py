@@ -33,7 +33,8 @@ _SHAPES: dict[Role, Attributes] = {
 }
 # How much wider than its text a shape with slanted sides is: for one line, and for more.
 _SLANTS = {"guard": (1.2, 1.32), "break": (1.1, 1.25), "fork": (1.4, 1.55), "join": (1.4, 1.55), "ask": (1.35, 1.6)}
-_BORDERS = {"danger": ("", "2.5"), "caution": ("", "1.6"), "unknown": (",dashed", "1"), "group": (",dotted", "1")}
+_BORDERS = {"danger": ("", "2.5"), "caution": ("", "1.6"), "unknown": (",dashed", "1")}
+_BORDERS |= dict.fromkeys(("step", "group"), (",dotted", "1"))
 _MARGIN = "28"
 _SPINE_WEIGHT = "300"  # Graphviz would bend a lighter edge to make a frame narrower.
 _POINTS_PER_COLUMN = 7
@@ -47,12 +48,14 @@ class Draft(NamedTuple):
         is_guided: Add invisible edges, which keep the main flow straight past the foot of a loop.
         skips_arms: Lead the main flow past a step that only one of a loop's exits takes.
         is_reversed: List the edges backwards.
+        passes: The most passes for each node that Graphviz may spend on straightening, or 0 for no limit.
     """
 
     room: float = 1
     is_guided: bool = True
     skips_arms: bool = False
     is_reversed: bool = False
+    passes: float = 0
 
 
 class Pins(NamedTuple):
@@ -71,6 +74,8 @@ def write_draft(scene: Scene, direction: str, draft: Draft) -> str:
     """Return DOT that is to be laid out for an image. Each part has an id."""
     root, ranks = _root(scene, direction), rank(scene, draft.skips_arms)
     root.graph_attr.update(nodesep=f"{0.35 * draft.room:.2f}", ranksep=f"{0.3 * draft.room:.2f}")
+    if draft.passes:
+        root.graph_attr.update(nslimit=f"{draft.passes:.2f}")
     _write(scene, root, ranks, lambda name: {"id": name}, draft.is_reversed)
     joined = {(arrow.source, arrow.target) for arrow in scene.arrows}
     for pair in ranks.spine.items():
@@ -83,7 +88,7 @@ def write_pinned(scene: Scene, pins: Pins, direction: str) -> str:
     """Return DOT that needs no layout."""
     root = _root(scene, direction)
     root.graph_attr.update(pins.root)
-    _write(scene, root, Ranks(list(scene.boxes), {}, {}), lambda name: {"id": name, **pins.parts[name]})
+    _write(scene, root, Ranks(list(scene.boxes), {}, {}, {}), lambda name: {"id": name, **pins.parts[name]})
     return str(root.source)
 
 

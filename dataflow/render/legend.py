@@ -17,22 +17,22 @@ def legend(with_run: bool) -> Scene:
         Box("keybreak", "break", ("break test",), "keyproved"),
         Box("keyagent", "operator", ("operator",), "keydanger", alarming=True),
         Box("keyswitch", "switch", ("switch",), "keydanger", alarming=True),
-        Box("keyaside", "aside", ("bookkeeping",), "key"),
+        Box("keystep", "operator", ("a Step", "retries=2"), "key"),
     ]
     arrows = [
         Arrow("keyfork", "keyask"),
         Arrow("keyask", "keyjoin"),
-        Arrow("keyjoin", "keyguard", ("i := 0 starts the count",)),
+        Arrow("keyjoin", "keyguard", ("i := 0 starts a counter", "that the guard reads")),
         Arrow("keyguard", "keybreak", ("outcome",)),
         Arrow("keybreak", "keyguard", ("back-edge",), repeats="keyproved"),
         Arrow("keybreak", "keyagent", ("exit",), leaves="keyproved"),
         Arrow("keyagent", "keyswitch", ("witness: the path", "that can repeat"), alarming=True),
         Arrow("keyswitch", "keyagent", repeats="keydanger", alarming=True),
-        Arrow("keyswitch", "keyaside", ("exception",), leaves="keydanger", raises=True),
+        Arrow("keyswitch", "keystep", ("exception",), leaves="keydanger", raises=True),
     ]
     if with_run:
         boxes.append(Box("keystop", "operator", ("time spent", "■ the run is here"), "key", stopped=True))
         boxes.append(Box("keyidle", "operator", ("not reached",), "key", idle=True))
-        arrows.append(Arrow("keyaside", "keystop", ("\N{MULTIPLICATION SIGN}3: taken three times",)))
+        arrows.append(Arrow("keystep", "keystop", ("\N{MULTIPLICATION SIGN}3: taken three times",)))
         arrows.append(Arrow("keystop", "keyidle", ("\N{MULTIPLICATION SIGN}0: not taken",), idle=True))
     return Scene((), {box.id: box for box in boxes}, arrows, {frame.id: frame for frame in frames})

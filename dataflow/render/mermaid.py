@@ -19,6 +19,7 @@ _BRACKETS: dict[Role, tuple[str, str]] = {
     "join": ("[\\", "/]"),
     "ask": ("[/", "/]"),
 }
+_DASHES = {"unknown": ",stroke-dasharray:5 4", "group": ",stroke-dasharray:5 4", "step": ",stroke-dasharray:2 3"}
 # A label passes through Mermaid's lexer, Markdown and HTML. These would mean something to one of them.
 _SPECIAL = re.compile(
     r"""["#$%&*;<>@\\`{|}~]
@@ -90,7 +91,7 @@ def _styles(scene: Scene) -> Iterator[str]:
         yield f"  class {','.join(names)} look{index}"
     for frame in scene.frames.values():
         stroke = theme.TONES[frame.tone].stroke
-        dashes = ",stroke-dasharray:5 4" if frame.tone in ("unknown", "group") else ""
+        dashes = _DASHES.get(frame.tone, "")
         width = 3 if frame.tone == "danger" else 1.5
         yield f"  style {frame.id} fill:{stroke}14,stroke:{stroke},stroke-width:{width}px{dashes}"
     links: dict[str, list[str]] = {}

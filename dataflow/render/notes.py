@@ -65,6 +65,7 @@ class Subject(NamedTuple):
     """A graph to draw, with the verdicts on its loops by name.
 
     `listed` names a function's `for` loops that drive a model or a retry. `calls` has the most calls of each operator.
+    `caveat` says why there are no verdicts, if some were expected.
     """
 
     graph: Graph
@@ -73,3 +74,4 @@ class Subject(NamedTuple):
     listed: frozenset[str] = frozenset()
     ceiling: Ceiling | None = None
     calls: Mapping[str, int | None] = MappingProxyType({})
+    caveat: str = ""

@@ -160,7 +160,7 @@ const slider = byId("position");
 function go(index) {
   if (!steps[index]) return;
   const [node, counters, branch, edge, seconds] = steps[index];
-  const { counter, skipped, status } = facts.run;
+  const { names, skipped, status } = facts.run;
   const isLast = index === steps.length - 1;
   slider.value = index;
   byId("previous").disabled = index === 0;
@@ -178,7 +178,7 @@ function go(index) {
   byId("step").replaceChildren(
     make("p", "faint", notes.filter(Boolean).join(", ")),
     make("h3", "", facts.nodes[node]?.label ?? node),
-    ...counters.map(([loop, count]) => make("div", "counter", `${loop}: `, make("b", "", `${counter} = ${count}`))),
+    ...counters.map(([loop, count]) => make("div", "counter", `${loop}: `, make("b", "", `${Object.hasOwn(names, loop) ? names[loop] : "pass"} = ${count}`))),
   );
 }
 

@@ -49,7 +49,7 @@ def write_page(scene: Scene, svg: str, subjects: Sequence[Subject], reader: Live
         "nodes": {name: _node(box, excerpts, only.calls if only else {}) for name, box in scene.boxes.items()},
         "edges": [[arrow.source, arrow.target, sorted(arrow.witnesses)] for arrow in scene.arrows],
         "loops": {name: _loop(frame, excerpts) for name, frame in scene.frames.items() if frame.name},
-        "run": _run(scene.trace, scene.counter) if scene.trace else None,
+        "run": _run(scene.trace, scene.counters) if scene.trace else None,
     }
     title = " ".join(scene.title) or f"{len(subjects)} graphs"
     # With no `<` in it, nothing that a user wrote can close the element.
@@ -107,10 +107,10 @@ def _loop(frame: Frame, excerpts: Excerpts) -> dict[str, Any]:
     }
 
 
-def _run(trace: Trace, counter: str) -> dict[str, Any]:
+def _run(trace: Trace, counters: Mapping[str, str]) -> dict[str, Any]:
     visits = trace.visits()
     steps = [
-        [node, list(counters.items()), list(branch), edge, round(seconds, 4)]
-        for node, counters, branch, edge, seconds in visits[-MAX_STEPS:]
+        [node, list(counts.items()), list(branch), edge, round(seconds, 4)]
+        for node, counts, branch, edge, seconds in visits[-MAX_STEPS:]
     ]
-    return {"status": trace.status, "counter": counter, "skipped": len(visits) - len(steps), "steps": steps}
+    return {"status": trace.status, "names": counters, "skipped": len(visits) - len(steps), "steps": steps}

@@ -8,7 +8,7 @@ from dataflow.render.notes import Trace, Verdict
 
 # A latch is never shown: it is where a loop's back-edges gather while an image is laid out.
 Role = Literal["latch", "start", "end", "operator", "code", "aside", "guard", "break", "switch", "fork", "join", "ask"]
-Tone = Literal["plain", "proved", "caution", "danger", "unknown", "group"]
+Tone = Literal["plain", "proved", "caution", "danger", "unknown", "step", "group"]
 Lines = tuple[str, ...]
 
 
@@ -44,7 +44,7 @@ class Arrow(NamedTuple):
 
 
 class Frame(NamedTuple):
-    """A loop, or a group around one of several graphs."""
+    """A loop, a `Step` of several nodes, or a group around one of several graphs."""
 
     id: str
     lines: Lines
@@ -66,7 +66,7 @@ class Scene:
     frames: dict[str, Frame] = field(default_factory=dict)
     has_ceiling: bool = False  # The title gives one.
     trace: Trace | None = None  # The run that it shows, by its own boxes and arrows.
-    counter: str = "i"  # What a loop's counter is called.
+    counters: dict[str, str] = field(default_factory=dict)  # The name of each counter that the edges show.
 
     def include(self, other: "Scene") -> None:
         """Add another scene, whose ids differ from this one's."""

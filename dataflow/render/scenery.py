@@ -7,8 +7,10 @@ from dataflow.render.captions import MILLISECOND, Captions, duration, heading
 from dataflow.render.flows import is_flow, tidy
 from dataflow.render.folding import Folded, fold, is_function
 from dataflow.render.notes import Subject, Trace
+from dataflow.render.pipelines import Region, simplify_pipeline
 from dataflow.render.reach import reachable
 from dataflow.render.scene import Arrow, Box, Frame, Lines, Role, Scene
+from dataflow.render.steps import add_steps
 from dataflow.render.witnesses import witnesses_by_edge
 from dataflow.syntax.live import LiveReader
 
@@ -29,8 +31,11 @@ def compose(subjects: Sequence[Subject], reader: LiveReader, folded: bool = True
 def _scene(subject: Subject, reader: LiveReader, folded: bool, group: str | None = None) -> Scene:
     witnesses = witnesses_by_edge(subject.graph, subject.verdicts)
     numbers = {node: f"n{index}" for index, node in enumerate(subject.graph.nodes)}
+    regions: list[Region] = []
     if folded and is_flow(subject.graph):
         subject, witnesses = tidy(subject, witnesses)
+    elif folded:
+        subject, witnesses, regions = simplify_pipeline(subject, witnesses)
     graph, verdicts, trace = subject.graph, subject.verdicts, subject.trace
     if folded and is_function(graph):
         graph, witnesses = fold(graph, witnesses, subject.listed)
@@ -39,7 +44,7 @@ def _scene(subject: Subject, reader: LiveReader, folded: bool, group: str | None
     # A flow's ids are made of its author's words, which no format takes as they are.
     ids = {node: prefix + (numbers[node] if is_flow(graph) else node) for node in graph.nodes}
     frames: dict[str | None, str | None] = {None: group}
-    scene = Scene(heading(subject), has_ceiling=subject.ceiling is not None, counter=captions.counter)
+    scene = Scene(heading(subject), has_ceiling=subject.ceiling is not None, counters=captions.counters)
     if trace is not None:
         scene.trace = trace._replace(visits=lambda: [(ids.get(one[0], one[0]), *one[1:]) for one in trace.visits()])
 
@@ -84,6 +89,7 @@ def _scene(subject: Subject, reader: LiveReader, folded: bool, group: str | None
         nodes = node.action.nodes if isinstance(node.action, Folded) else (node,)
         box = Box(ids[node.id], role, lines, frames[node.loop], nodes, node.id in on_alarm, idle, stopped, caption)
         scene.boxes[box.id] = box
+    add_steps(scene, regions, ids, frames)
     return scene
 
 

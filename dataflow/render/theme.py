@@ -41,6 +41,7 @@ TONES: dict[Tone, Paint] = {
     "proved": Paint("#1a7f37", "#f0fbf3"),
     "caution": Paint("#9a6700", "#fffbe6"),
     "danger": Paint(RED, "#fff5f4"),
+    "step": Paint(_OPERATOR.stroke, PAPER),
     "group": Paint(FAINT, PAPER),
 }
 _DARK = {

@@ -36,14 +36,18 @@ _MAX_LEVELS = 3
 _Root = tuple[Scope, Scope | None]
 
 
-def built_graphs(module: Module, names: Names) -> Iterator[Graph]:
-    """Yield the graph of each pipeline and `StateGraph` that a file wires. One that fails is only a gap."""
+def built_graphs(module: Module, names: Names, *, as_called: bool = False) -> Iterator[Graph]:
+    """Yield the graph of each pipeline and `StateGraph` that a file wires. One that fails is only a gap.
+
+    A proof must hold for any caller of a helper. With `as_called`, which is for pictures, a helper's pipelines are
+    those that the file's own calls build, and its parameters do not show as operators.
+    """
     words = building_words(module)
     if not words:
         return
     session = _Session(module, names, words)
     try:
-        products = session.products_of_module()
+        products = session.products_of_module(as_called)
     except Exception as error:
         # What was built so far may lack edges or calls, so none of it can be proved.
         module.project.forget()
@@ -86,7 +90,7 @@ class _Session:
         words |= {s.name for s in module.scope.descendants() if s.is_class and not words.isdisjoint(_bases(s))}
         self.wiring = [s for s in self.scopes if any(w in s.text for w in words) and self.called(s) & words]
 
-    def products_of_module(self) -> list[Product]:
+    def products_of_module(self, as_called: bool) -> list[Product]:
         self.ev.execute(self.module.scope)
         users = self._users()
         inner = {name for scope in users for name in self.called(scope) if name != scope.name}
@@ -94,7 +98,8 @@ class _Session:
             if not self.ev.entered[scope]:
                 self._run(scope)
         for scope in self.wiring:
-            self._generalise(scope)
+            if not (as_called and self._builds_pipelines(scope)):
+                self._generalise(scope)
         for scope in self.wiring:
             self._complete(scope)
         for scope in self.wiring:
@@ -109,6 +114,9 @@ class _Session:
                 if kept is not product:
                     kept.absorb(product)
         return sorted(found.values(), key=lambda product: product.anchor)
+
+    def _builds_pipelines(self, scope: Scope) -> bool:
+        return all(isinstance(product, pipelines.Pipeline) for product in self.products if scope in product.makers)
 
     def _users(self) -> list[Scope]:
         """Return the file's functions that wire or change a graph, lead to that, or may call a compiled one."""

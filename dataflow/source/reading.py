@@ -16,13 +16,16 @@ if TYPE_CHECKING:
 
 
 def graphs_in(
-    module: Module, names: Names, wanted: Mapping[Scope, Mapping[ast.AST, str]] = MappingProxyType({})
+    module: Module,
+    names: Names,
+    wanted: Mapping[Scope, Mapping[ast.AST, str]] = MappingProxyType({}),
+    *,
+    as_called: bool = False,
 ) -> Iterator[Graph]:
     """Yield a graph for each function, class body or module that has a `while` statement of its own, or is `wanted`.
 
-    A flow is always wanted. `wanted` has each one's recursive calls, if any. Then yield
-    a graph for each outermost pipeline and each `StateGraph`
-    that the file wires.
+    A flow is always wanted. `wanted` has each one's recursive calls, if any. Then yield a graph for each outermost
+    pipeline and each `StateGraph` that the file wires, as `built_graphs` does.
     """
     if wanted or module.flows or module.outline.has_while:
         from dataflow.syntax.flow import flow_graph, recursive_flow_graph
@@ -39,4 +42,4 @@ def graphs_in(
     if building_words(module):
         from dataflow.source.builds import built_graphs
 
-        yield from built_graphs(module, names)
+        yield from built_graphs(module, names, as_called=as_called)

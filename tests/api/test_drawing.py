@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import dataflow as df
-from dataflow.api import subjects
+from dataflow.render import limits
 from tests.render.tools import Agent, refine, write
 
 AGENTS = """
@@ -61,12 +61,32 @@ def test_a_run_must_be_of_this_pipeline():
 
 
 def test_a_large_graph_gets_verdicts_only_on_request(monkeypatch):
-    monkeypatch.setattr(subjects, "MAX_CHECKED_LOOPS", 1)
+    monkeypatch.setattr(limits, "CHECKED_LOOPS", 1)
     pipeline = df.SequentialPipeline([refine(), refine()])
-    assert "at most" not in df.draw(pipeline).dot
+    assert "at most" not in df.draw(pipeline).dot and "too large to check by default" in df.draw(pipeline).dot
     assert df.draw(pipeline, check=True).dot.count("at most 5") == 2
 
 
 def test_a_langgraph_router_shows_its_source():
     dot = df.draw(Path(__file__).parents[2] / "diagrams/gallery/langgraph_agent.py").dot
     assert "after_agent:" in dot and "wants_tool" in dot
+
+
+def test_a_helper_is_drawn_as_it_is_called(project):
+    text = """
+        from dataflow import ForLoopPipeline, SequentialPipeline
+
+        def logged(body):
+            return SequentialPipeline([body, print])
+
+        first = logged(ForLoopPipeline(str, 2))
+        second = SequentialPipeline([logged(repr), len])
+    """
+    graphs = [subject.graph for subject in df.draw(write(project, "a.py", text))._subjects]
+    operators = [[node.label for node in graph.nodes.values() if node.kind == "operator"] for graph in graphs]
+    assert operators == [["str", "print"], ["repr", "print", "len"]]
+
+
+def test_a_pipeline_that_cannot_be_read_says_so(project):
+    text = "from dataflow import SwitchPipeline\nfrom elsewhere import CASES\nroute = SwitchPipeline(str, CASES)\n"
+    assert "not read in full: the keys of this mapping are not known" in df.draw(write(project, "a.py", text)).dot

@@ -1,10 +1,11 @@
 import re
+import threading
 from urllib.parse import unquote
 
 import pytest
 from click.testing import CliRunner
 
-from dataflow.cli import main
+from dataflow.cli import bar, main
 from tests.render.tools import write
 
 PIPELINE = """
@@ -72,3 +73,13 @@ def test_mistakes(project, arguments, message):
     write(project, "empty.py", "")
     result = dataflow("draw", *arguments)
     assert result.exit_code == 2 and message in result.stderr
+
+
+def test_a_slow_layout_is_announced(project, monkeypatch):
+    said = threading.Event()
+    monkeypatch.setattr(bar, "SLOW_SECONDS", 0)
+    monkeypatch.setattr(bar, "print", lambda *text, **how: (print(*text, **how), said.set()), raising=False)
+    monkeypatch.setattr("dataflow.Diagram.render", lambda *_: b"drawn" * said.wait(60))
+    write(project, "a.py", COUNT.format("go"))
+    result = dataflow("draw", "a.py", "--format", "svg")
+    assert result.stdout == "drawn" and result.stderr.startswith("Laying out a graph of 5 nodes.")

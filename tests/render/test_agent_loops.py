@@ -134,9 +134,9 @@ def test_a_ceiling_stays_text(format):
     assert "blink" in (text := diagram.render(format).decode()) and "<blink>" not in text
 
 
-def test_a_pipelines_heading_adds_up_its_operators_calls():
-    inner = dataflow.ForLoopPipeline([str, repr], 3)
-    diagram = dataflow.draw(dataflow.ForLoopPipeline(inner, 2, name="twice"))
-    assert "twice: at most 12 operator calls" in diagram.dot
+def test_a_pipelines_heading_gives_its_model_calls_as_a_check_does():
+    text = "import dataflow\ndef ask(llm):\n    return llm.invoke(1)\n"
+    diagram = drawn(text + "twice = dataflow.ForLoopPipeline(dataflow.ForLoopPipeline([ask, repr], 3), 2)\n")
+    assert diagram._scene.title == ("twice: at most 6 model calls",)
     assert '"calls":6' in diagram.html
-    assert "operator call" not in dataflow.draw(dataflow.WhileLoopPipeline(inner, lambda i, x: x)).dot
+    assert dataflow.draw(dataflow.ForLoopPipeline(repr, 2, name="free"))._scene.title == ("free",)

@@ -14,7 +14,7 @@ from tests.runtime.programs import Program
 @pytest.mark.parametrize("seed", range(25))
 def test_graphviz_reads_back_the_graphs_own_nodes_edges_and_loops(seed):
     graph = Program(seed, constructs=True, depth=2).pipeline.compile()
-    nodes, clusters, edges = parse_dot(df.draw(graph, check=False).dot)
+    nodes, clusters, edges = parse_dot(df.draw(graph, check=False, fold=False).dot)
     assert set(nodes) == set(graph.nodes)
     assert Counter((e["tail"], e["head"], e.get("style") == "dashed") for e in edges) == graph_edges(graph)
     assert len(clusters) == len(graph.loops)

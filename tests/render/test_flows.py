@@ -72,13 +72,13 @@ def test_a_retry_loop():
     diagram, header = df.draw(retry), "for attempt in range(3)"
     printing, working = 'print("<b>asking</b>", end="")', "reply = work(replies[attempt])"
     assert arrows(diagram) == {
-        ("start", "i := 0", header),
+        ("start", "", header),
         (header, "each", printing),
         (printing, "", working),
         (printing, "this or a later step raises", "except TimeoutError"),
         (working, "", "break"),
         ("except TimeoutError", "caught", "continue"),
-        ("continue", "i := i + 1", header),
+        ("continue", "", header),
         ("break", "", "return df.ask(reply)"),
         (header, "done", "return df.ask(reply)"),
         ("return df.ask(reply)", "", "end"),
@@ -92,12 +92,12 @@ def test_a_retry_loop():
 def test_the_ends_of_blocks_are_folded_and_the_authors_i_is_left_alone():
     assert arrows(df.draw(blocks)) == {
         ("start", "", "i = 0"),
-        ("i = 0", "pass := 0", "while i < 5"),
+        ("i = 0", "", "while i < 5"),
         ("while i < 5", "true", "with nullcontext()"),
         ("with nullcontext()", "", "if not items[i]"),
         ("if not items[i]", "true", "break"),
         ("if not items[i]", "false", "i += 1"),
-        ("i += 1", "pass := pass + 1", "while i < 5"),
+        ("i += 1", "", "while i < 5"),
         ("break", "", "finally"),
         ("while i < 5", "false", "finally"),
         ("finally", "", "work(i)"),

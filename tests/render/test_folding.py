@@ -101,13 +101,13 @@ def test_jumps_and_handlers_are_written_on_edges(tmp_path):
     """
     _, edges = picture(tmp_path, source, check=False)
     assert edges == {
-        ("start", "i := 0", "while True"),
+        ("start", "", "while True"),
         ("while True", "true", "reply = model()"),
         ("reply = model()", "except TimeoutError", "wait()"),
-        ("wait()", "continue / i := i + 1", "while True"),
+        ("wait()", "continue", "while True"),
         ("reply = model()", "", "if reply"),
         ("if reply", "true: break", "end"),
-        ("if reply", "false / i := i + 1", "while True"),
+        ("if reply", "false", "while True"),
     }
     assert len(picture(tmp_path, source, check=False, fold=False)[1]) > len(edges)
 
@@ -126,7 +126,7 @@ def test_the_witness_survives_folding(tmp_path):
     assert [arrow.lines for arrow in scene.arrows if arrow.alarming] == [
         ("true",),
         (),
-        ("true: continue", "i := i + 1"),
+        ("true: continue",),
     ]
 
 

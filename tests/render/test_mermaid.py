@@ -9,13 +9,13 @@ from tests.runtime.programs import Program
 def test_edges_are_the_graphs():
     for seed in range(30):
         graph = Program(seed, constructs=True).pipeline.compile()
-        assert mermaid_edges(df.draw(graph, check=False).mermaid) == graph_edges(graph), seed
+        assert mermaid_edges(df.draw(graph, check=False, fold=False).mermaid) == graph_edges(graph), seed
 
 
 def test_mermaid_itself_reads_back_the_edges(mermaid):
     for seed in range(25):
         graph = Program(seed, constructs=True, depth=2).pipeline.compile()
-        assert Counter(map(tuple, mermaid(df.draw(graph, check=False).mermaid))) == graph_edges(graph), seed
+        assert Counter(map(tuple, mermaid(df.draw(graph, check=False, fold=False).mermaid))) == graph_edges(graph), seed
 
 
 def test_mermaid_shows_names_as_typed(mermaid):

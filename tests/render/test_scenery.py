@@ -61,16 +61,31 @@ def test_a_named_guard_shows_its_name_and_its_source_if_that_is_one_expression()
     assert {"short:\nx > 1", "break if long", "i < 3"} <= set(texts(scene_of(pipeline, check=False)))
 
 
-def test_counters_are_told_apart_where_an_edge_changes_several():
+def labels(pipeline):
+    return {arrow.lines for arrow in scene_of(pipeline, check=False).arrows}
+
+
+def test_a_counter_is_shown_only_if_a_test_reads_it():
     team = df.Topology()
     team.add("work", df.ForLoopPipeline(Agent("a"), 2, name="inner"))
     team.edge(df.START, "work")
     team.route("work", bool, {True: "work", False: df.END})
-    labels = {arrow.lines for arrow in scene_of(team, check=False).arrows}
-    assert ("True", "i := i + 1 (work)", "i := 0 (inner)") in labels
+    assert ("True", "i := 0") in labels(team)
     team.limit("work", 3)
-    labels = {arrow.lines for arrow in scene_of(team, check=False).arrows}
-    assert ("runs of work := 0", "i := 0") in labels
+    assert ("runs of work := 0",) in labels(team)
+    assert labels(df.WhileLoopPipeline(Agent("a"), lambda i, x: x["i"] or x.i)) == {(), ("true",), ("false",)}
+
+
+def test_a_counter_has_the_name_that_its_guard_gives_it():
+    pipeline = df.WhileLoopPipeline(Agent("a"), lambda turn, i: turn < i, max_loop=9)
+    assert {("turn := 0",), ("turn := turn + 1",)} <= labels(pipeline)
+    assert "turn < 9" in texts(scene_of(pipeline, check=False))
+
+
+def test_a_counter_is_called_pass_where_i_means_something_else():
+    pipeline = df.ForLoopPipeline(Agent("a"), 3, lambda i: i > 10)
+    assert {("pass := 0",), ("false", "pass := pass + 1")} <= labels(pipeline)
+    assert {"pass < 3", "break if i > 10"} <= set(texts(scene_of(pipeline, check=False)))
 
 
 def test_a_run_shows_counts_times_and_where_it_stopped():

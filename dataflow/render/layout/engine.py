@@ -6,8 +6,7 @@ import subprocess
 import sys
 
 from dataflow.errors import DrawError, NoGraphvizError
-
-TIMEOUT = 120
+from dataflow.render.limits import GRAPHVIZ_SECONDS
 
 # In a process of its own, like `dot`, so that a crash or an endless layout cannot take the caller with it.
 _PYGRAPHVIZ = """
@@ -29,19 +28,22 @@ def require_graphviz() -> str | None:
     return program
 
 
-def run_graphviz(source: str, kind: str, pinned: bool = False) -> bytes:
+def run_graphviz(source: str, kind: str, pinned: bool = False, dpi: int | None = None) -> bytes:
     """Lay DOT out, unless it is `pinned` already, and return it in one of Graphviz's output formats."""
     program = require_graphviz()
     layout = "nop2" if pinned else "dot"
-    options = ["-Gdpi=144"] if kind == "png" else []
+    options = [f"-Gdpi={dpi}"] if dpi else []
     command = (
         [program, f"-T{kind}", f"-K{layout}"] if program else [sys.executable, "-P", "-c", _PYGRAPHVIZ, kind, layout]
     )
     try:
-        done = subprocess.run([*command, *options], input=source.encode(), capture_output=True, timeout=TIMEOUT)
+        done = subprocess.run(
+            [*command, *options], input=source.encode(), capture_output=True, timeout=GRAPHVIZ_SECONDS
+        )
     except subprocess.TimeoutExpired:
         raise DrawError(
-            f"Graphviz found no layout in {TIMEOUT} seconds, which is the limit. Draw a part, or save .dot or .mmd."
+            f"Graphviz found no layout in {GRAPHVIZ_SECONDS} seconds, which is the limit. "
+            "Draw a part, or save .dot or .mmd."
         ) from None
     except OSError as error:
         raise DrawError(f"{command[0]} could not be started: {error.strerror}") from None

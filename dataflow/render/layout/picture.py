@@ -4,18 +4,15 @@ import re
 from collections.abc import Iterator
 
 from dataflow.errors import DrawError
-from dataflow.render import theme
+from dataflow.render import limits, theme
 from dataflow.render.dot import Draft, write_draft, write_pinned
+from dataflow.render.layout.connectors import rows_passed, with_connectors
 from dataflow.render.layout.engine import run_graphviz
 from dataflow.render.layout.faults import Faults
 from dataflow.render.layout.plan import Plan, read_plan
 from dataflow.render.layout.routing import Router, latch_of
 from dataflow.render.layout.squeezing import squeeze
 from dataflow.render.scene import Arrow, Box, Scene
-
-MAX_BOXES = 5000
-# Routing takes time with the square of the size. Past this, Graphviz's own routes stand.
-MAX_ROUTED_ARROWS = 150
 
 # Whether a latch is joined to its header, and how to draft: in the order in which they are tried.
 _DRAFTS = [
@@ -28,27 +25,42 @@ _DRAFTS = [
 ]
 # The most arrows to route for one picture, over all its drafts.
 _EFFORT = 120
+# Shared among the nodes of a large picture: each pass of Graphviz's network simplex takes time with their number.
+_SIMPLEX_EFFORT = 1_000_000
+_ADVICE = "Draw a part, or save .dot or .mmd."
+_PADDING = 29  # In points, both sides together.
 
 
 class Picture:
     """A scene with its places chosen, so that every image of it is the same. `faults` is None if not counted."""
 
     def __init__(self, scene: Scene, direction: str) -> None:
-        if len(scene.boxes) > MAX_BOXES:
+        if len(scene.boxes) > limits.IMAGE_NODES:
             raise DrawError(
-                f"the diagram has {len(scene.boxes):,} nodes, and an image holds at most {MAX_BOXES:,}. "
-                "Draw a part, or save .dot or .mmd."
+                f"the diagram has {len(scene.boxes):,} nodes, and an image holds at most {limits.IMAGE_NODES:,}. "
+                + _ADVICE
             )
-        best = _best_plan(scene, direction) if len(scene.arrows) <= MAX_ROUTED_ARROWS else None
+        best = _best_plan(scene, direction) if len(scene.arrows) <= limits.ROUTED_EDGES else None
         self.faults = None if best is None else best[0]
         self._source = (
-            write_draft(scene, direction, Draft())
-            if best is None
-            else write_pinned(scene, best[1].pins(scene), direction)
+            _graphviz_layout(scene, direction) if best is None else write_pinned(scene, best[1].pins(scene), direction)
         )
 
     def image(self, kind: str) -> bytes:
-        return run_graphviz(self._source, kind, pinned=self.faults is not None)
+        return run_graphviz(self._source, kind, pinned=True, dpi=self._resolution() if kind == "png" else None)
+
+    def _resolution(self) -> int:
+        """Return the finest resolution at which a bitmap can hold the picture."""
+        bounds = re.search(r'^\t+(?:graph \[)?(?:.* )?bb="0,0,([\d.e+]+),([\d.e+]+)"', self._source, re.MULTILINE)
+        assert bounds is not None
+        for dpi in limits.PNG_RESOLUTIONS:
+            width, height = (round((float(side) + _PADDING) * dpi / 72) for side in bounds.groups())
+            if max(width, height) <= limits.PNG_SIDE and width * height <= limits.PNG_PIXELS:
+                return dpi
+        raise DrawError(
+            f"to be readable, this PNG would be {width:,} by {height:,} pixels. The limit is {limits.PNG_SIDE:,} a "
+            f"side and {limits.PNG_PIXELS:,} in all. Save .svg or .html, which can be zoomed, or draw a part."
+        )
 
     def svg(self) -> str:
         text = self.image("svg").decode()
@@ -57,6 +69,22 @@ class Picture:
         # The spaces around a label keep it off its edge, and a browser would drop them.
         style = f".dataflow text{{white-space:pre}}{theme.dark_style()}"
         return f'{opening} class="dataflow" xml:space="preserve">\n<style>{style}</style>{rest}'
+
+
+def _graphviz_layout(scene: Scene, direction: str) -> str:
+    """Return DOT with Graphviz's own places and routes, for a scene that is too large to route here."""
+    lengths = rows_passed(scene)
+    if sum(lengths) > limits.ROWS_PASSED or max(lengths, default=0) > limits.LONGEST_EDGE:
+        scene = with_connectors(scene)
+    passed = sum(rows_passed(scene))
+    if passed > limits.MOST_ROWS_PASSED:
+        raise DrawError(
+            f"the diagram is too tangled to lay out: its edges go past {passed:,} rows of nodes in all, "
+            f"and the limit is {limits.MOST_ROWS_PASSED:,}. {_ADVICE}"
+        )
+    boxes = len(scene.boxes)
+    passes = max(_SIMPLEX_EFFORT / (boxes + passed) / boxes, 0.01)
+    return run_graphviz(write_draft(scene, direction, Draft(passes=passes)), "dot").decode()
 
 
 def _best_plan(scene: Scene, direction: str) -> tuple[Faults, Plan] | None:

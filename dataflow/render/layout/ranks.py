@@ -13,11 +13,13 @@ class Ranks(NamedTuple):
         order: The boxes, each after those that lead to it.
         spans: The fewest ranks that an arrow crosses, by its index, where that is more than one.
         spine: The box that follows each box of a main flow, with or without an arrow between them.
+        depth: The row of each box, from 0.
     """
 
     order: list[str]
     spans: dict[int, int]
     spine: dict[str, str]
+    depth: dict[str, int]
 
 
 def rank(scene: Scene, skips_arms: bool = False) -> Ranks:
@@ -62,4 +64,4 @@ def rank(scene: Scene, skips_arms: bool = False) -> Ranks:
     for name in reversed(order):
         if name in above and (name in spine or scene.boxes[name].role == "end"):
             spine[above[name]] = name
-    return Ranks(order, spans, spine)
+    return Ranks(order, spans, spine, depth)

@@ -1,14 +1,17 @@
+import re
 from itertools import pairwise
 
 import pytest
 
 import dataflow as df
+from dataflow.errors import DrawError
+from dataflow.render import limits
 from dataflow.render.layout.faults import Inspector
 from dataflow.render.layout.geometry import Rect, clash, segments
-from dataflow.render.layout.picture import MAX_ROUTED_ARROWS, _best_plan
+from dataflow.render.layout.picture import _best_plan
 from dataflow.render.scenery import compose
 from dataflow.syntax.live import LiveReader
-from tests.render.tools import Agent, refine, svg_labels
+from tests.render.tools import Agent, refine, svg_labels, write
 from tests.runtime.programs import Program
 
 
@@ -52,7 +55,47 @@ def test_lines_cross_run_together_or_only_touch():
 
 
 def test_a_large_graph_keeps_graphvizs_routes_and_shows_no_guide():
-    pipeline = df.SequentialPipeline([refine() for _ in range(MAX_ROUTED_ARROWS // 4 + 1)])
+    pipeline = df.SequentialPipeline([refine() for _ in range(limits.ROUTED_EDGES // 4 + 1)])
     diagram = df.draw(pipeline, check=False)
     assert diagram._picture.faults is None
     assert len(svg_labels(diagram.svg, "edge")) == len(pipeline.compile().edges)
+
+
+@pytest.mark.parametrize(("jump", "words"), [("continue", "back to while x.go()"), ("break", "on to end")])
+def test_the_long_edges_of_a_large_loop_end_in_connectors(tmp_path, jump, words):
+    branches = "".join(f"        if x.test{n}():\n            x.act{n}()\n            {jump}\n" for n in range(300))
+    diagram = df.draw(write(tmp_path, "a.py", f"def f(x):\n    while x.go():\n{branches}"), fold=False, check=False)
+    labels = svg_labels(diagram.svg, "node")
+    assert {f"if x.test{n}()" for n in range(300)} <= set(labels)
+    assert labels.count(words) > 290
+    assert len(svg_labels(diagram.svg, "edge")) == len(diagram._scene.arrows)
+    assert words not in diagram.dot
+
+
+def test_a_tangle_is_refused_before_graphviz_starts(monkeypatch):
+    monkeypatch.setattr("dataflow.render.layout.picture.run_graphviz", None)
+    pipeline = Agent("core")
+    for _ in range(80):
+        pipeline = df.ForLoopPipeline([pipeline, Agent("after")], 2)
+    with pytest.raises(DrawError, match=r"too tangled .* the limit is 5,000"):
+        df.draw(pipeline, check=False).render("svg")
+
+
+@pytest.mark.parametrize("steps", [3, 160])
+def test_a_png_is_never_smaller_than_its_svg(monkeypatch, steps):
+    diagram = df.draw(df.SequentialPipeline([Agent("a")] * steps))
+    points = int(re.search(r'height="(\d+)pt"', diagram.svg)[1])
+
+    def height(limit):
+        monkeypatch.setattr(limits, "PNG_SIDE", limit)
+        return int.from_bytes(diagram.render("png")[20:24])
+
+    assert height(3 * points) == pytest.approx(points * 2, abs=3)
+    assert height(int(1.5 * points)) == pytest.approx(points * 4 / 3, abs=3)
+    with pytest.raises(DrawError, match=r"to be readable, this PNG would be .* Save \.svg"):
+        height(points)
+
+
+def test_a_png_of_520_steps_is_refused():
+    with pytest.raises(DrawError, match="32,767 a side"):
+        df.draw(df.SequentialPipeline([Agent("a")] * 520)).render("png")
