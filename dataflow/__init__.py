@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from dataflow.api.drawing import draw
     from dataflow.api.remote import cancel_run, watch_run
     from dataflow.api.running import aresume, arun, astream, resume, run, stream
-    from dataflow.api.stored import delete_run, list_runs, load_run
+    from dataflow.api.stored import delete_run, fork_run, list_runs, load_run
     from dataflow.flows.decorator import Flow, flow
     from dataflow.graph import Edge, Graph, Loop, Node, Position
     from dataflow.pipelines import (
@@ -73,6 +73,7 @@ if TYPE_CHECKING:
         LoopResult,
         Run,
         Tracing,
+        Upgrade,
         Visit,
         ask,
         context,
@@ -91,11 +92,11 @@ else:  # A type checker that saw this would accept any name.
         "api.drawing": "draw",
         "api.remote": "cancel_run watch_run",
         "api.running": "aresume arun astream resume run stream",
-        "api.stored": "delete_run list_runs load_run",
+        "api.stored": "delete_run fork_run list_runs load_run",
         "flows.decorator": "Flow flow",
         "graph": "Edge Graph Loop Node Position",
         "render.diagram": "Diagram",
-        "runtime": "Args Budget Context Event LoopResult Run Tracing Visit ask context metered resource watch",
+        "runtime": "Args Budget Context Event LoopResult Run Tracing Upgrade Visit ask context metered resource watch",
         "store": "RunInfo",
         "store.tracked": "TrackedList",
     }
@@ -175,6 +176,7 @@ __all__ = [
     "Tracing",
     "TrackedList",
     "UnknownRunError",
+    "Upgrade",
     "Visit",
     "WhileLoopPipeline",
     "aresume",
@@ -187,6 +189,7 @@ __all__ = [
     "delete_run",
     "draw",
     "flow",
+    "fork_run",
     "forlooppipeline",
     "ifelsepipeline",
     "list_runs",

@@ -22,8 +22,8 @@ from tests.projects import BOUNDED, DEFEATED, command, write
 DOCS = Path(__file__).parent.parent / "docs"
 
 RUN = "budget=, codec=, deps=, metadata=, observers=, run_id=, store="
-STREAM = "answer=, answers=, budget=, codec=, deps=, metadata=, observers=, resume=, run_id=, store="
-RESUME = "answer=, answers=, budget=, codec=, deps=, observers=, store="
+STREAM = "answer=, answers=, budget=, codec=, deps=, metadata=, observers=, resume=, run_id=, store=, upgrade="
+RESUME = "answer=, answers=, budget=, codec=, deps=, observers=, store=, upgrade="
 BATCH = "awaits=, budget=, client=, codec=, deps=, metadata=, observers=, progress=, run_id=, share=, store=, workers="
 FUNCTION_FORMS = {
     "sequentialpipeline": "operators, x=None",
@@ -63,6 +63,9 @@ SIGNATURES = {
     "list_runs": "store, *, status=None, metadata=None, limit=None",
     "cancel_run": "run_id, *, store",
     "watch_run": "run_id, *, store",
+    "Upgrade": "renamed=<factory>, migrate=None",
+    "fork_run": "pipeline, run_id, *, at, store, value=<Missing.VALUE: 'no value'>, new_id=None, codec=None, "
+    "upgrade=None",
     "load_run": "pipeline, run_id, *, store, codec=None",
     "delete_run": "run_id, *, store",
     "context": "",
@@ -158,9 +161,9 @@ COMMANDS = {
     "explain": "[RULE] --all",
     "run": "TARGET --input= --args= --inputs= --store= --run-id= --metadata= --workers= --scheduler= "
     f"--share {DRIVING}",
-    "resume": f"TARGET RUN_ID --store= --answer= --answers= {DRIVING}",
-    "runs": "[ACTION=list|show|delete|cancel|watch] [RUN_IDS]... --store= --format=text|json "
-    "--status= --metadata= --limit=",
+    "resume": f"TARGET RUN_ID --store= --answer= --answers= --upgrade --renamed= --migrate= {DRIVING}",
+    "runs": "[ACTION=list|show|delete|cancel|watch|verify|fork] [RUN_IDS]... --store= --format=text|json "
+    "--status= --metadata= --limit= --at= --value= --new-id= --upgrade --renamed= --migrate=",
 }
 NAMES = {"START", "END", "TrackedList", *(name for name in SIGNATURES if "." not in name), *RESULTS, *ERRORS}
 
@@ -349,4 +352,4 @@ flow = df.SequentialPipeline([invert, df.IfElsePipeline(lambda x: x < 0, df.Ask(
     info |= {"tokens": 0, "stop_reason": None}
     assert shown == info | {"cost": 2.0, "error": None, "questions": {}, "stopped_at": [], "steps": Any(list)}
     step = {"node": TEXT, "label": "invert", "counters": {}, "branch": [], "edge": Any(int), "seconds": SECONDS}
-    assert shown["steps"][1] == step
+    assert shown["steps"][1] == step | {"change": [TEXT]}

@@ -8,7 +8,7 @@ from typing import Any, TypedDict, Unpack
 
 from dataflow.api.compiling import as_graph
 from dataflow.errors import PipelineTypeError
-from dataflow.runtime import Budget, Event, Observer, Run, jobs, streams
+from dataflow.runtime import Budget, Event, Observer, Run, Upgrade, jobs, streams
 
 
 class Options(TypedDict, total=False):
@@ -27,6 +27,7 @@ class RunOptions(Options, total=False):
 class ResumeOptions(Options, total=False):
     answer: Any
     answers: Mapping[str, Any] | None
+    upgrade: Upgrade | bool | None
 
 
 class StreamOptions(RunOptions, ResumeOptions, total=False):
@@ -63,6 +64,7 @@ def resume(pipeline: object, run: Run | str, **options: Unpack[ResumeOptions]) -
     Args:
         answer: The answer, when there is one question.
         answers: Answers by the keys of `run.questions`.
+        upgrade: `True`, or an `Upgrade`, to go on though the structure has changed.
     """
     return jobs.checked(jobs.attempt(_resuming(pipeline, run, options)))
 

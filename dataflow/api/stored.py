@@ -1,4 +1,4 @@
-"""Look at stored runs, and delete them. None of these runs anything."""
+"""Look at stored runs, fork them and delete them. None of these takes a step."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from contextlib import closing
 from typing import Any
 
 from dataflow.api.compiling import as_graph
-from dataflow.runtime import Run
+from dataflow.runtime import Run, Upgrade
+from dataflow.runtime.resuming import Missing
 from dataflow.store import RunInfo, open_store
 
 
@@ -30,12 +31,41 @@ def list_runs(
 def load_run(pipeline: object, run_id: str, *, store: str | os.PathLike[str], codec: Any = None) -> Run:
     """Return a stored run as it was last committed, with its `steps`. The pipeline must have the run's structure.
 
+    With `None` for the pipeline no code is needed, and text stands in for what cannot be rebuilt.
     A run that is still going, or whose process died, has the status "stopped". The `error` of a failed
     one is a `RunError` with the text of the original.
     """
     from dataflow.runtime.history import read_run
 
-    return read_run(as_graph(pipeline), store, run_id, codec)
+    return read_run(None if pipeline is None else as_graph(pipeline), store, run_id, codec)
+
+
+def fork_run(
+    pipeline: object,
+    run_id: str,
+    *,
+    at: int,
+    store: str | os.PathLike[str],
+    value: Any = Missing.VALUE,
+    new_id: str | None = None,
+    codec: Any = None,
+    upgrade: Upgrade | bool | None = None,
+) -> Run:
+    """Return a new stopped run that stands where a stored one stood after the visit `steps[at]`.
+
+    Args:
+        value: What it has in place of `value_at(at)`.
+        new_id: Its id, which is random by default.
+        upgrade: As for `resume`, if the structure has changed since that visit.
+    """
+    from dataflow.runtime.forking import fork
+    from dataflow.runtime.jobs import require_id
+    from dataflow.runtime.upgrading import as_upgrade
+
+    require_id(new_id)
+    graph = as_graph(pipeline)
+    new_id = fork(graph, store, run_id, at, value, new_id, codec, as_upgrade(upgrade))
+    return load_run(graph, new_id, store=store, codec=codec)
 
 
 def delete_run(run_id: str, *, store: str | os.PathLike[str]) -> None:

@@ -129,4 +129,9 @@ def _trace(graph: Graph, run: Run) -> Trace:
         """The edges of a flow or a pipeline that was called are numbered in its own graph."""
         return [one if one.node in graph.nodes or one.edge is None else one._replace(edge=NO_EDGE) for one in run.steps]
 
-    return Trace(run.status, run.edge_counts, run.node_seconds, run.stopped_at, visits)
+    def changes() -> list[list[str]]:
+        from dataflow.runtime.history import read_changes
+
+        return [] if run.store is None else read_changes(run.store, run.id)
+
+    return Trace(run.status, run.edge_counts, run.node_seconds, run.stopped_at, visits, changes)

@@ -7,6 +7,7 @@ import click
 
 from dataflow.cli.driving import Driver, Driving, driving_options
 from dataflow.cli.mistakes import Mistake
+from dataflow.cli.upgrades import read_upgrade, upgrade_options
 from dataflow.cli.values import read_json
 
 
@@ -16,6 +17,7 @@ from dataflow.cli.values import read_json
 @click.option("--store", metavar="STORE", required=True, help="The store that holds the run.")
 @click.option("--answer", metavar="ANSWER", help="The answer to its one question: JSON, or else taken as text.")
 @click.option("--answers", metavar="JSON", help="Answers by question key: a JSON object, or @FILE.")
+@upgrade_options
 @driving_options
 def resume(target: str, run_id: str, store: str, answer: str | None, answers: str | None, **options: Any) -> None:
     """Continue a stored run, and print its result as JSON.
@@ -24,7 +26,7 @@ def resume(target: str, run_id: str, store: str, answer: str | None, answers: st
     """
     if answer is not None and answers is not None:
         raise Mistake("give --answer or --answers, not both.")
-    given: dict[str, Any] = {}
+    given: dict[str, Any] = {"upgrade": read_upgrade(options)}
     if answers is not None:
         given["answers"] = read_json(answers, "--answers")
     if answer is not None:

@@ -1,5 +1,6 @@
 """`dataflow runs`."""
 
+import shlex
 import sys
 from datetime import datetime
 from typing import Any
@@ -7,31 +8,59 @@ from typing import Any
 import click
 
 import dataflow
+from dataflow.api.compiling import as_graph
+from dataflow.cli import targets
 from dataflow.cli.mistakes import Mistake
 from dataflow.cli.progress import position
+from dataflow.cli.upgrades import read_upgrade, upgrade_options
 from dataflow.cli.values import read_json, to_json, to_text
 from dataflow.store.addresses import shown
 
+_ACTIONS = ["list", "show", "delete", "cancel", "watch", "verify", "fork"]
+# The actions that take each option, where not all do.
+_TAKERS = {
+    **dict.fromkeys(["status", "metadata", "limit"], ("list",)),
+    **dict.fromkeys(["at", "value", "new_id"], ("fork",)),
+    **dict.fromkeys(["upgrade", "renamed", "migrate"], ("verify", "fork")),
+}
+_PROSPECTS = {
+    "resumes": "resumes as it is",
+    "upgrade": "resumes with upgrade",
+    "refused": "would not resume",
+    "other": "is of another pipeline",
+}
+
 
 @click.command()
-@click.argument("action", type=click.Choice(["list", "show", "delete", "cancel", "watch"]), default="list")
-@click.argument("run_ids", metavar="[RUN_ID]...", nargs=-1)
+@click.argument("action", type=click.Choice(_ACTIONS), default="list")
+@click.argument("run_ids", metavar="[TARGET] [RUN_ID]...", nargs=-1)
 @click.option("--store", metavar="STORE", required=True, help="The store to look in.")
 @click.option("--format", "style", type=click.Choice(["text", "json"]), default="text", show_default=True)
 @click.option("--status", metavar="STATUS", help="List only the runs that have this status.")
 @click.option("--metadata", metavar="JSON", help="List only the runs that have each pair of this object.")
 @click.option("--limit", type=click.IntRange(0), metavar="N", help="List only the newest N.")
-def runs(action: str, run_ids: tuple[str, ...], store: str, style: str, **filters: Any) -> None:
+@click.option("--at", type=int, metavar="N", help="Fork after this visit, as `runs show` numbers them.")
+@click.option("--value", metavar="JSON", help="The fork's value, in place of the one that it had: JSON, or @FILE.")
+@click.option("--new-id", metavar="ID", help="The fork's id. It is random by default.")
+@upgrade_options
+def runs(action: str, run_ids: tuple[str, ...], store: str, style: str, **options: Any) -> None:
     """List stored runs, show or watch their steps, cancel them, or delete them.
 
     A run is done, paused, stopped, failed, running, or interrupted: its process died, and it can be resumed.
+
+    `verify TARGET` tells which unfinished runs would resume under that code, and exits with 1 if any would not.
+    `fork TARGET RUN_ID --at N` makes a new stopped run from an earlier visit.
     """
+    for name, value in options.items():
+        if value is not None and value is not False and value != () and action not in _TAKERS[name]:
+            raise Mistake(f"--{name.replace('_', '-')} is for `dataflow runs {'` and `'.join(_TAKERS[name])}`.")
+    if action in ("verify", "fork"):
+        (_verify if action == "verify" else _fork)(store, run_ids, style, options)
+        return
     if (action == "list") == bool(run_ids):
         raise Mistake(f"write `dataflow runs {'show' if run_ids else action} RUN_ID --store {shown(store)}`.")
     if action == "list":
-        _list(store, style, filters)
-    elif given := [name for name, value in filters.items() if value is not None]:
-        raise Mistake(f"--{given[0]} is for `dataflow runs list`.")
+        _list(store, style, {name: options[name] for name in ("status", "metadata", "limit")})
     for run_id in run_ids:
         if action == "show":
             _show(store, run_id, style)
@@ -59,13 +88,47 @@ def _list(store: str, style: str, filters: dict[str, Any]) -> None:
         _table([("ID", "STATUS", "PIPELINE", "STARTED", "STATUS SINCE"), *rows])
 
 
+def _verify(store: str, words: tuple[str, ...], style: str, options: dict[str, Any]) -> None:
+    from dataflow.runtime.verifying import verify
+
+    if not words:
+        raise Mistake(f"write `dataflow runs verify FILE.py:NAME --store {shown(store)}`.")
+    graph = as_graph(targets.load(words[0]))
+    found = list(verify(graph, store, read_upgrade(options) or dataflow.Upgrade(), words[1:]))
+    verdicts = [one.verdict for one in found]
+    if style == "json":
+        click.echo(to_json([{**info._asdict(), "verdict": verdict, "reason": why} for info, verdict, why in found]))
+    else:
+        for info, verdict, why in found:
+            click.echo(f"{info.id} ({info.name}, {info.status}) {_PROSPECTS[verdict]}" + (f": {why}" if why else ""))
+        counts = [f"{text}: {verdicts.count(verdict)}" for verdict, text in _PROSPECTS.items() if verdict in verdicts]
+        click.echo("; ".join(counts) or f"{shown(store)} has no unfinished runs", err=True)
+    if "refused" in verdicts:
+        raise SystemExit(1)
+
+
+def _fork(store: str, words: tuple[str, ...], style: str, options: dict[str, Any]) -> None:
+    if len(words) != 2 or options["at"] is None:
+        raise Mistake(f"write `dataflow runs fork FILE.py:NAME RUN_ID --at N --store {shown(store)}`.")
+    target, run_id = words
+    pipeline = targets.load(target)
+    given = {"at": options["at"], "new_id": options["new_id"], "upgrade": read_upgrade(options)}
+    if options["value"] is not None:
+        given["value"] = read_json(options["value"], "--value")
+    run = dataflow.fork_run(pipeline, run_id, store=store, **given)
+    click.echo(to_json({"id": run.id}) if style == "json" else run.id)
+    click.echo(f"To go on: {shlex.join(['dataflow', 'resume', target, run.id, '--store', shown(store)])}", err=True)
+
+
 def _show(store: str, run_id: str, style: str) -> None:
-    from dataflow.runtime.history import read_history, read_questions
+    from dataflow.runtime.history import read_changes, read_history, read_questions
 
     info, labels, steps, stopped_at, cost, error, tokens, stop_reason = read_history(store, run_id)
     questions = read_questions(store, run_id)
+    # The run may have gone on since its steps were read.
+    changed = list(zip(steps, read_changes(store, run_id), strict=False))
     if style == "json":
-        listed = [{**step._asdict(), "label": labels[step.node]} for step in steps]
+        listed = [{**step._asdict(), "label": labels[step.node], "change": lines} for step, lines in changed]
         state = {"cost": cost, "error": error, "questions": questions, "stopped_at": stopped_at}
         state |= {"tokens": tokens, "stop_reason": stop_reason}
         click.echo(to_json({**info._asdict(), **state, "steps": listed}, sys.stdout))
@@ -79,10 +142,11 @@ def _show(store: str, run_id: str, style: str) -> None:
             str(number),
             f"{step.seconds:.3f}",
             position(labels[step.node], step.counters, step.branch) + (" raised" if step.edge is None else ""),
+            "; ".join(lines),
         )
-        for number, step in enumerate(steps, 1)
+        for number, (step, lines) in enumerate(changed)
     ]
-    _table([("STEP", "SECONDS", "NODE"), *rows])
+    _table([("STEP", "SECONDS", "NODE", "CHANGE"), *rows])
     for key, question in questions.items():
         click.echo(f"question {key}: {to_text(question, sys.stdout)}")
     if error is not None:

@@ -44,13 +44,14 @@ class Verdict(NamedTuple):
 
 
 class Trace(NamedTuple):
-    """What one run did. `edge_counts` follows `graph.edges`; `visits` is called only for a page."""
+    """What one run did. `edge_counts` follows `graph.edges`; `visits` and their `changes` are called for a page."""
 
     status: str
     edge_counts: Sequence[int]
     node_seconds: Mapping[str, float]
     stopped_at: Sequence[str] = ()
     visits: Callable[[], Sequence[Visit]] = tuple
+    changes: Callable[[], Sequence[Sequence[str]]] = tuple
 
 
 class Ceiling(NamedTuple):

@@ -160,7 +160,7 @@ const slider = byId("position");
 function go(index) {
   if (!steps[index]) return;
   const [node, counters, branch, edge, seconds] = steps[index];
-  const { names, skipped, status } = facts.run;
+  const { changes, names, skipped, status } = facts.run;
   const isLast = index === steps.length - 1;
   slider.value = index;
   byId("previous").disabled = index === 0;
@@ -180,6 +180,8 @@ function go(index) {
     make("h3", "", facts.nodes[node]?.label ?? node),
     ...counters.map(([loop, count]) => make("div", "counter", `${loop}: `, make("b", "", `${Object.hasOwn(names, loop) ? names[loop] : "pass"} = ${count}`))),
   );
+  const lines = (changes[index] ?? []).map((line) => make("div", "", line));
+  byId("change").replaceChildren(...titled(`Change, to value_at(${skipped + index})`, ...lines));
 }
 
 slider.max = steps.length - 1;

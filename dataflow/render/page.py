@@ -35,6 +35,7 @@ _BODY = """\
 <button id="next" aria-label="Next step">&rarr;</button>
 </div>
 <div id="step" aria-live="polite"></div>
+<div id="change" aria-live="polite"></div>
 </section>
 <section id="loops"></section>
 <section id="details" aria-live="polite"></section>
@@ -113,4 +114,6 @@ def _run(trace: Trace, counters: Mapping[str, str]) -> dict[str, Any]:
         [node, list(counts.items()), list(branch), edge, round(seconds, 4)]
         for node, counts, branch, edge, seconds in visits[-MAX_STEPS:]
     ]
-    return {"status": trace.status, "names": counters, "skipped": len(visits) - len(steps), "steps": steps}
+    skipped = len(visits) - len(steps)
+    changes = trace.changes()[skipped : len(visits)]
+    return {"status": trace.status, "names": counters, "skipped": skipped, "steps": steps, "changes": changes}

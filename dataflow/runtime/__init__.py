@@ -8,6 +8,9 @@
 - Stopping: a `budget`, which `metering` holds model clients to, and the `keyboard`.
 - Watching: `observers`, which are the `journal` of a store, the `events` of `streams`, and `tracing` with its `spans`.
 - Going on later: `resuming` from `dumps`, on the same `structure` and with operators' `states`. `history` only reads.
+- Going on otherwise: `upgrading` by a `matching` of nodes, with the same `keys`; `editing` a value, which `handouts`
+  notice. `verifying` rehearses that.
+- Going back: the `timeline` of values, their `changes`, and `forking`.
 """
 
 from dataflow.runtime.budget import Budget
@@ -20,6 +23,7 @@ from dataflow.runtime.metering.clients import metered
 from dataflow.runtime.observers import Observer
 from dataflow.runtime.results import LoopResult, Run, Visit
 from dataflow.runtime.tracing import Tracing
+from dataflow.runtime.upgrading import Upgrade
 from dataflow.runtime.watching import watch
 
 __all__ = [
@@ -31,6 +35,7 @@ __all__ = [
     "Observer",
     "Run",
     "Tracing",
+    "Upgrade",
     "Visit",
     "ask",
     "call",

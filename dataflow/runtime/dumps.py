@@ -1,8 +1,8 @@
 """Turn tokens into plain lists and back: that is what an unfinished `Run` holds, and what a store keeps.
 
 A dump is `[values, fan, asked, node, counters, ended, frames]`, for the outermost graph that the token has a place in.
-Inside a call, or where it asks in a flow, it goes on with `calls, key`: the `[node, counters, frames, digest]` of each
-graph that was called, and the key of the question. What was called is found again in its caller.
+Inside a call, or where it asks in a flow or after an upgrade, it goes on with `calls, key`: the `[node, counters,
+frames, digest]` of each graph that was called, and the key of the question. What was called is found in its caller.
 A token that has stall histories has those two, and then `histories`: its own, and those that each frame began with.
 """
 
@@ -22,6 +22,8 @@ from dataflow.runtime.structure import Structure, digest_of, require_same
 from dataflow.runtime.tokens import Branch, Fan, Frame, Site, Token
 
 Dump = list[Any]
+# Where the tree of a dump has these.
+VALUES, NODE, FRAMES, CALLS = 1, 4, 7, 8
 # The structures of the graphs that were called, by digest.
 Structures = Mapping[str, Structure]
 
@@ -45,7 +47,8 @@ def dump(token: Token) -> Dump:
     (node, counters, frames), *calls = places
     dumped = [values, fan, token.asked, node, counters, token.ended, frames]
     histories = [token.histories, *(frame.histories for site in sites for frame in site.frames)]
-    if calls or any(histories) or (token.asked and (token.site is not None or token.at.op == STATEMENT)):
+    has_own_key = token.site is not None or token.at.op == STATEMENT or token.run.keys.upgrades
+    if calls or any(histories) or (token.asked and has_own_key):
         calls = [[*place, digest_of(site.at.program.graph)] for place, site in zip(calls, sites[1:], strict=True)]
         dumped += [calls, token.key() if token.asked else None]
     if any(histories):
@@ -89,7 +92,7 @@ def called_by(at: Station, value: Any) -> Callee:
     if callee is None:
         raise ResumeError(
             f"the run stands inside a flow or a pipeline that {describe(at.node)} called, and that now calls {func!r}. "
-            "Resume with the code as it was, or start a new run."
+            "Keep that call until the run has left it."
         )
     return callee
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -13,21 +13,24 @@ from dataflow.errors import PipelineTypeError, PipelineValueError, ResumeError, 
 from dataflow.graph import Graph
 from dataflow.graph.callees import Callee, Compiled, callee_of
 from dataflow.graph.statements import Enter
+from dataflow.runtime import editing
 from dataflow.runtime.budget import Budget
 from dataflow.runtime.current import CURRENT
 from dataflow.runtime.engines import Engine, InlineEngine, SyncEngine, drive
 from dataflow.runtime.execution import Execution
-from dataflow.runtime.flows.activation import activate, activate_on
+from dataflow.runtime.flows.activation import Activation, activate, activate_on
+from dataflow.runtime.handouts import Handout, StoredHandout
 from dataflow.runtime.keyboard import stopping_on_ctrl_c
 from dataflow.runtime.observers import Observer
 from dataflow.runtime.program import STATEMENT
 from dataflow.runtime.results import Run, add_note, summarise
-from dataflow.runtime.resuming import Bookmark, Missing, match_answers, require_locals
+from dataflow.runtime.resuming import Bookmark, Missing, match_answers
 from dataflow.runtime.run_state import RunState
 from dataflow.runtime.signals import Interrupt, reraise
-from dataflow.runtime.states import find_keepers
+from dataflow.runtime.states import carry_over, find_keepers
 from dataflow.runtime.tokens import Token
 from dataflow.runtime.traversal import traverse
+from dataflow.runtime.upgrading import Upgrade, as_upgrade
 from dataflow.store import pinned
 
 if TYPE_CHECKING:
@@ -51,16 +54,15 @@ class Job:
     earlier: Run | None = None
     answer: Any = Missing.ANSWER
     answers: Mapping[str, Any] | None = None
+    upgrade: Upgrade | bool | None = None
 
     def __post_init__(self) -> None:
         if self.budget is not None and not isinstance(self.budget, Budget):
             raise PipelineTypeError(f"budget must be a dataflow.Budget(steps=, seconds=, cost=), not {self.budget!r}")
         if not isinstance(self.observers, Sequence) or not all(isinstance(each, Observer) for each in self.observers):
             raise PipelineTypeError(f"observers must be a list, such as [dataflow.Tracing()], not {self.observers!r}")
-        if self.run_id is not None and not isinstance(self.run_id, str):
-            raise PipelineTypeError(f"a run's id is a string, not {self.run_id!r}")
-        if self.run_id is not None and not (self.run_id and self.run_id.isprintable()):
-            raise PipelineValueError(f"a run's id must be printable and not empty, unlike {self.run_id!r}")
+        require_id(self.run_id)
+        as_upgrade(self.upgrade)
         if self.resumes and self.store is None and self.earlier is None:
             raise ResumeError(f"to resume run {self.run_id!r} by its id, give the store= that it was started with")
         if self.metadata is not None:
@@ -68,6 +70,13 @@ class Job:
 
             encode(self.metadata)  # Refused alike with a store and without.
         self.store = pinned(self.store)
+
+
+def require_id(run_id: object) -> None:
+    if run_id is not None and not isinstance(run_id, str):
+        raise PipelineTypeError(f"a run's id is a string, not {run_id!r}")
+    if run_id is not None and not (run_id and run_id.isprintable()):
+        raise PipelineValueError(f"a run's id must be printable and not empty, unlike {run_id!r}")
 
 
 def call(graph: Graph, x: Any = None) -> Any:
@@ -158,6 +167,8 @@ async def perform(job: Job, engine: Engine) -> Run:
         root = await (_take_up if job.resumes else _begin)(job, state, engine, journal)
         if root.status == "done":
             run = job.earlier if job.earlier is not None and journal is None else summarise(root)
+            if journal is not None:
+                run._handout = StoredHandout(None, False, job.codec or {}, 0)
         else:
             with execution:
                 run = await _proceed(job, execution, root, journal)
@@ -194,41 +205,92 @@ def _input(graph: Graph, x: Any) -> Any:
 
 
 async def _take_up(job: Job, state: RunState, engine: Engine, journal: Journal | None) -> Token:
+    """Return the root token of a run that goes on. If anything is refused, the run is left as it was."""
+    earlier, upgrade = job.earlier, as_upgrade(job.upgrade)
+    handout = None if earlier is None else earlier._handout
+    if earlier is None or handout is None or earlier.status == "done" or not handout.is_edited(earlier.value):
+        handout = None
     if journal is not None:
-        bookmark: Bookmark | None = await engine.block(partial(journal.load, state))
-    else:
-        assert job.earlier is not None
-        bookmark = job.earlier._bookmark
-    # Only a finished run has no bookmark.
-    root = Token(state, state.program.stations[job.graph.end], None) if bookmark is None else bookmark.open(state)
-    if bookmark is None or bookmark.status == "done":
+        bookmark = await engine.block(partial(_load, state, journal, upgrade, handout))
+    elif earlier is None or earlier._bookmark is None:  # Only a finished run has no bookmark.
+        root = Token(state, state.program.stations[job.graph.end], None)
         root.status = "done"
         return root
-    for site in (site for token in root.family() for site in token.sites(token.floor)):
-        require_locals(site.at, site.value)
+    else:
+        earlier._bookmark.require_untaken(state.id)
+        bookmark = earlier._bookmark.upgraded(state, upgrade)
+    root = bookmark.open(state)
+    if bookmark.status == "done":
+        root.status = "done"
+        return root
+    if handout is None and (upgrade is None or upgrade.migrate is None):
+        editing.require_locals(root)
     answered = match_answers(root, job.answer, job.answers)
-    if (
-        job.earlier is not None
-        and job.answer is not Missing.ANSWER
-        and answered[0][0].key() not in job.earlier.questions
-    ):
+    if earlier is not None and job.answer is not Missing.ANSWER and answered[0][0].key() not in earlier.questions:
         raise ResumeError(f"the question of this Run of {state.id!r} was answered already, and it now asks another")
     if journal is not None:
-        await engine.block(partial(journal.load_states, state))
+        await engine.block(partial(journal.load_states, state, bookmark.upgrader))
         if bookmark.is_provisional:
-            root = journal.reload(state).open(state)
+            bookmark = journal.bookmark(state, upgrade, runs_code=True)
+            root = bookmark.open(state)
             answered = match_answers(root, job.answer, job.answers)
-    for token, answer in answered:
-        token.asked[1:] = [answer]
-    if journal is None:
-        bookmark.take(state.id)
-        if bookmark.states:
-            for name, keeper in find_keepers(state.program).items():
-                if name in bookmark.states:
-                    keeper.load(bookmark.states[name])
-    else:
-        await engine.block(partial(journal.take_up, state, [token for token, _ in answered]))
+    upgrader = bookmark.upgrader
+    with ExitStack() as undo:
+        for site in root.all_sites():
+            editing.protect_locals(site.value, undo)
+        if earlier is not None and handout is not None:
+            handout.apply(root, earlier.value, {} if upgrader is None else upgrader.held)
+        migration = None if upgrader is None else editing.migrate_once(root, upgrader, undo)
+        editing.require_locals(root)
+        for token, answer in answered:
+            token.asked[1:] = [answer]
+        if journal is not None:
+            is_new = handout is not None or migration is not None or (upgrader is not None and upgrader.has_changed)
+            changed = list(root.family()) if is_new else [token for token, _ in answered]
+            await engine.block(partial(journal.take_up, state, changed, upgrader, migration))
+        elif earlier is not None and earlier._bookmark is not None:
+            keepers, states = find_keepers(state.program) if bookmark.states else {}, bookmark.states or {}
+            names = carry_over(states, keepers, upgrader)
+            earlier._bookmark.take(state.id)
+            for old, new in names.items():
+                keepers[new].load(states[old])
+        undo.pop_all()
     return root
+
+
+def _load(state: RunState, journal: Journal, upgrade: Upgrade | None, edited: Handout | None) -> Bookmark:
+    from dataflow.runtime.journal import spending_of
+
+    stored = journal.load(state)
+    if isinstance(edited, StoredHandout):
+        if edited.is_only_shown:
+            raise ResumeError(
+                f"the value of this Run of {state.id!r} was edited, but it was read without its code. "
+                "Make the edit on what load_run(pipeline, ...) returns."
+            )
+        if stored.moved_at >= edited.length or stored.info.status == "done":
+            raise ResumeError(
+                f"the value of this Run of {state.id!r} was edited, but the stored run has moved on since. "
+                "Make the edit on what load_run returns now, or resume by the run's id to go on without it."
+            )
+        if edited.bookmark is not None:
+            usage, budget = spending_of(stored)
+            return replace(edited.bookmark, usage=usage, budget=budget).upgraded(state, upgrade)
+    return journal.bookmark(state, upgrade)
+
+
+def _hand_out(job: Job, run: Run, root: Token, journal: Journal | None) -> None:
+    """Note the value of a `Run` as it is now, so that its resume can tell an edit."""
+    are_locals, earlier = type(root.sites()[0].value) is Activation, job.earlier
+    if journal is None:
+        run._handout = Handout(run.value, are_locals)
+    elif run.status == "done":
+        run._handout = StoredHandout(None, False, job.codec or {}, 0)
+    else:
+        live = replace(Bookmark.of(root, run.status), resources=root.run.resources)
+        run._handout = StoredHandout(run.value, are_locals, job.codec or {}, journal.length, live)
+    if earlier is not None and earlier._handout is not None:
+        earlier._handout.renew(earlier.value)
 
 
 async def _proceed(job: Job, execution: Execution, root: Token, journal: Journal | None) -> Run:
@@ -254,6 +316,7 @@ async def _proceed(job: Job, execution: Execution, root: Token, journal: Journal
     except StoreError as error:
         run.status, run.error, run.stop_reason = "failed", error, None
     finally:
+        _hand_out(job, run, root, journal)
         for observer in execution.observers:
             observer.ended(run)
     return run

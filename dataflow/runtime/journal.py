@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
+from itertools import islice
 from time import monotonic
 from typing import Any
 
@@ -20,20 +21,22 @@ from dataflow.runtime.dumps import called_graphs, dump
 from dataflow.runtime.engines import Engine
 from dataflow.runtime.flows.loading import Loader
 from dataflow.runtime.flows.saving import Postponed, Saver, explain
+from dataflow.runtime.keys import Keys
 from dataflow.runtime.observers import Observer
 from dataflow.runtime.program import CONSTRUCT, DECIDE, INVOKE, OPERATE, SELECT, STATEMENT, Arc, Program
 from dataflow.runtime.results import Run
 from dataflow.runtime.resuming import Bookmark
 from dataflow.runtime.run_state import RunState
-from dataflow.runtime.states import Keeper, find_keepers
+from dataflow.runtime.states import Keeper, carry_over, find_keepers
 from dataflow.runtime.structure import Structure, require_same, structure_of
 from dataflow.runtime.tokens import Branch, Token
-from dataflow.store import Lease, open_store
+from dataflow.runtime.upgrading import Upgrade, Upgrader
+from dataflow.store import Lease, Store, open_store
 from dataflow.store.addresses import error_text
 from dataflow.store.codec import Encoder, Tree, Unstorable, decode, require_codec
 from dataflow.store.delta import diff
 from dataflow.store.forms import Codec
-from dataflow.store.log import NO_LIMITS, RUN_VERSION, Entry, Header, Limits, Replay, Row, Trees, pack, replay
+from dataflow.store.log import NO_LIMITS, RUN_VERSION, Change, Entry, Header, Limits, Replay, Row, Trees, pack, replay
 
 # A flow's loop that calls nothing is committed after this many visits, so that they do not fill the memory.
 _LONGEST_TRAIL = 10_000
@@ -64,6 +67,7 @@ class Journal(Observer):
         self._place = place
         self._codec = require_codec(codec)
         self._closing = ExitStack()
+        self._store: Store
         self._lease: Lease
         self._keepers: dict[str, Keeper] = {}
         self._trees = Trees()
@@ -90,34 +94,69 @@ class Journal(Observer):
         self._closing.callback(self._lease.release)
         self._sound = True
 
-    def load(self, run: RunState) -> Bookmark:
-        """Own a stored run and return where it stands. Nothing is written, and no operator touched."""
+    def load(self, run: RunState) -> Replay:
+        """Own a stored run and return it. Nothing is written, and no operator touched."""
         store = open_store(self._place)
         self._closing.callback(store.close)
         if store.info(run.id).status != "done":  # Anyone may read a finished run.
             self._lease = store.acquire(run.id)
             self._closing.callback(self._lease.release)
-        self._stored = stored = replay(store, run.id)
-        self._trees, self._states, self._called = stored.trees, stored.states, set(stored.called)
-        return bookmark_of(stored, run, self._codec)
+        return self._adopt(replay(store, run.id))
 
-    def load_states(self, run: RunState) -> None:
+    def load_earlier(self, run: RunState, length: int, upgrade: Upgrade | None) -> Bookmark:
+        """Return where a run stood when it had `length` records, without owning it."""
+        self._store = open_store(self._place)
+        self._closing.callback(self._store.close)
+        self._adopt(replay(self._store, run.id, length))
+        self._keepers = find_keepers(run.program)
+        return self.bookmark(run, upgrade, runs_code=True)
+
+    def bookmark(self, run: RunState, upgrade: Upgrade | None, *, runs_code: bool = False) -> Bookmark:
+        """If it `runs_code`, resources are made, and objects found where the operators' states have put them."""
+        return bookmark_of(self._stored, run, self._codec, upgrade, runs_code=runs_code)
+
+    def load_states(self, run: RunState, upgrader: Upgrader | None) -> None:
         """Give operators their state back."""
         self._keepers = find_keepers(run.program)
-        states = {name: decode(tree, self._codec) for name, tree in self._states.items() if name in self._keepers}
+        names = carry_over(self._states, self._keepers, upgrader)
+        states = {new: decode(self._states[old], self._codec) for old, new in names.items()}
         for name, state in states.items():
             self._keepers[name].load(state)
 
-    def reload(self, run: RunState) -> Bookmark:
-        """As `load`, with the resources made and with objects found where the operators' states have put them."""
-        return bookmark_of(self._stored, run, self._codec, runs_code=True)
-
-    def take_up(self, run: RunState, answered: list[Token]) -> None:
-        """Commit the answers, which also shuts out any earlier owner."""
-        entry, limits = self._certain_entry(run, answered, ()), _limits(run.meter.lasting_budget)
+    def take_up(self, run: RunState, changed: list[Token], upgrader: Upgrader | None, migration: str | None) -> None:
+        """Commit the answers, edits and upgrade all at once, which also shuts out any earlier owner."""
+        entry, limits = self._opening(run, changed, upgrader, migration), _limits(run.meter.lasting_budget)
         entry.limits = None if limits == self._stored.limits else limits
         self._hear(run, self._lease.append(pack(entry), status="running"))
         self._sound = True
+
+    def create_fork(self, root: Token, at: Sequence[str], upgrader: Upgrader | None, migration: str | None) -> None:
+        """Add a stopped run that has the records that were loaded, and then these tokens."""
+        run, source = root.run, self._stored.info
+        entry = self._opening(run, list(root.family()), upgrader, migration)
+        entry.outcome = "stopped", list(at), None
+        records = [*islice(self._store.read(source.id), self._stored.length), pack(entry)]
+        self._store.create(run.id, run.graph.name, *records, status="stopped", metadata=source.metadata).release()
+
+    @property
+    def length(self) -> int:
+        """How many records the run has."""
+        return self._lease.sequence
+
+    def _adopt(self, stored: Replay) -> Replay:
+        self._stored = stored
+        self._trees, self._states, self._called = stored.trees, stored.states, set(stored.called)
+        return stored
+
+    def _opening(self, run: RunState, tokens: list[Token], upgrader: Upgrader | None, migration: str | None) -> Entry:
+        change = None
+        if upgrader is not None and upgrader.has_changed:
+            change = _change(run, upgrader, carry_over(self._states, self._keepers, upgrader))
+            self._trees, self._states = Trees(), {new: self._states[old] for old, new in change.states.items()}
+            self._called = set()  # So that its labels come after those of the graphs that it had.
+        entry = self._certain_entry(run, tokens, ())
+        entry.change, entry.migration = change, migration
+        return entry
 
     def spent(self, run: RunState) -> None:
         """Commit the totals, without a wait for the disk. If that fails, so does the step's own commit."""
@@ -280,18 +319,49 @@ class Journal(Observer):
             raise problem.error(f"{keeper.label}.state_dict()") from problem.__cause__
 
 
-def bookmark_of(stored: Replay, run: RunState, codec: Codec, *, runs_code: bool = False) -> Bookmark:
+def bookmark_of(
+    stored: Replay, run: RunState, codec: Codec, upgrade: Upgrade | None = None, *, runs_code: bool = False
+) -> Bookmark:
     """Return where a stored run stands, with its values rebuilt. Only if it `runs_code` are resources made."""
-    structure = Structure(stored.header.nodes, stored.header.edges)
-    require_same(structure, run.graph, run.id)
-    called = {digest: Structure(header.nodes, header.edges) for digest, header in stored.called.items()}
-    loader = Loader(run, codec, called, runs_code=runs_code)
-    usage = Usage(stored.steps, stored.seconds, stored.cost, stored.tokens)
-    budget = None if stored.limits == NO_LIMITS else Budget(*stored.limits, per="run")
-    tallies = usage, budget, stored.edge_counts, stored.node_seconds
-    bookmark = Bookmark(structure, loader.dumps(stored.trees), called, stored.info.status, *tallies)
+    structure, keys = stored_structure(stored.header), Keys(*stored.changes[-1].keys) if stored.changes else Keys()
+    if upgrade is None:
+        require_same(structure, run.graph, run.id)
+    called = {digest: stored_structure(header) for digest, header in stored.called.items()}
+    upgrader = None if upgrade is None else Upgrader(upgrade, run, structure, called, keys)
+    loader = Loader(run, codec, called, upgrader, runs_code=runs_code)
+    tallies = *spending_of(stored), stored.edge_counts, stored.node_seconds
+    dumps = loader.dumps(stored.trees)
+    bookmark = Bookmark(structure, dumps, called, stored.info.status, *tallies, keys, stored.migrations)
     bookmark.is_provisional = loader.has_externals and not runs_code
-    return bookmark
+    return bookmark.upgraded(run, upgrade, upgrader)
+
+
+def spending_of(stored: Replay) -> tuple[Usage, Budget | None]:
+    usage = Usage(stored.steps, stored.seconds, stored.cost, stored.tokens)
+    return usage, None if stored.limits == NO_LIMITS else Budget(*stored.limits, per="run")
+
+
+def stored_structure(header: Header) -> Structure:
+    return Structure(header.nodes, header.edges, dict(zip(header.nodes, header.labels.values(), strict=True)))
+
+
+def _change(run: RunState, upgrader: Upgrader, states: dict[str, str]) -> Change:
+    count, names, kept = run.keys
+    keys = count, {digest: dict(nodes) for digest, nodes in names.items()}, dict(kept)
+    change = Change(run.graph.name, _header(run.program), {}, {}, {}, states, keys)
+    for matching, program in upgrader.matchings.values():
+        if matching.is_same:
+            continue
+        old, prefix = matching.old.structure, program.node_prefix
+        for node, label in old.labels.items():
+            change.nodes[prefix + node] = prefix + matching.nodes.get(node, f"{node}~was{count}"), {}
+            if node not in matching.nodes:
+                change.labels[change.nodes[prefix + node][0]] = label
+        for before, now in matching.edges.items():
+            change.nodes[prefix + old.edges[before][0]][1][before] = now
+        prefix = program.loop_prefix
+        change.counters |= {prefix + before: prefix + now for before, now in matching.counters.items() if before != now}
+    return change
 
 
 def _totals(meter: Meter) -> Entry:
@@ -309,4 +379,4 @@ def _limits(budget: Budget | None) -> Limits:
 
 def _header(program: Program) -> Header:
     labels = {station.id: station.node.label for station in program.stations.values()}
-    return Header(RUN_VERSION, *structure_of(program.graph), labels)
+    return Header(RUN_VERSION, *structure_of(program.graph)[:2], labels)

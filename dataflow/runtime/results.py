@@ -9,7 +9,9 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from dataflow.errors import RunError
 from dataflow.runtime.budget import StopReason
+from dataflow.runtime.handouts import Handout, StoredHandout
 from dataflow.runtime.names import ByLoop
 from dataflow.runtime.program import describe
 from dataflow.runtime.resuming import Bookmark
@@ -29,7 +31,7 @@ class Visit(NamedTuple):
 
     `counters` has the `i` of each open loop, by path. `edge` is the index in `graph.edges` of the edge
     that the token left by, or `None` if the node raised. The nodes of a flow or a pipeline that was called are not in
-    the run's graph: their `edge` is an index in their own.
+    the run's graph: their `edge` is an index in their own. An edge that an upgrade has removed is -1.
     """
 
     node: str
@@ -70,6 +72,7 @@ class Run:
     tokens: int = 0
     stop_reason: StopReason | None = None
     _bookmark: Bookmark | None = None
+    _handout: Handout | None = None
 
     @property
     def steps(self) -> Sequence[Visit]:
@@ -80,6 +83,20 @@ class Run:
 
         with closing(open_store(self.store)) as store:
             return [Visit(*row) for row in log.visits(store, self.id)]
+
+    def value_at(self, n: int) -> Any:
+        """Return the value just after the visit `steps[n]` of a stored run. Visit 0 is the start, and has the input.
+
+        In a branch that is the branch's value, and in a flow a dict of its live locals.
+        """
+        if self.store is None:
+            raise RunError(f"run {self.id!r} has no store, so its earlier values are gone. Run it with store=.")
+        from dataflow.runtime.timeline import moment_at, value_of
+        from dataflow.store import open_store
+
+        given = self._handout if isinstance(self._handout, StoredHandout) else StoredHandout(None, False, {}, 0)
+        with closing(open_store(self.store)) as store:
+            return value_of(moment_at(store, self.id, n), given.codec, to_show=given.is_only_shown)
 
     def __repr__(self) -> str:
         detail = self.error if self.status == "failed" else self.questions if self.status == "paused" else self.value
@@ -107,7 +124,7 @@ def summarise(root: Token) -> Run:
         tokens=usage.tokens,
         edge_counts=tuple([arc.taken for arc in program.arcs]),
         node_seconds={node: station.seconds for node, station in program.stations.items() if station.seconds},
-        stopped_at=() if root.status == "done" else _stopped_at(tokens),
+        stopped_at=() if root.status == "done" else stopped_at(tokens),
     )
 
 
@@ -137,6 +154,6 @@ def innermost(unfinished: Mapping[Branch, str]) -> list[str]:
     return list(dict.fromkeys(node for branch, node in unfinished.items() if branch not in parents))
 
 
-def _stopped_at(tokens: list[Token]) -> tuple[str, ...]:
+def stopped_at(tokens: list[Token]) -> tuple[str, ...]:
     unfinished = [token for token in tokens if token.home is None or token.at is not token.home.join]
     return tuple(innermost({token.branch: token.sites()[0].at.node.id for token in unfinished}))

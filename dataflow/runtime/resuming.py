@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any
 
 from dataflow.errors import ResumeError
 from dataflow.runtime.budget import Budget, Usage
 from dataflow.runtime.dumps import Dump, Structures, called_graphs, dump, restore
-from dataflow.runtime.flows.activation import Activation
-from dataflow.runtime.program import Station, statement_at
+from dataflow.runtime.flows.resources import Resources
+from dataflow.runtime.keys import Keys
 from dataflow.runtime.run_state import RunState
 from dataflow.runtime.structure import Structure, require_same, structure_of
 from dataflow.runtime.tokens import Branch, Token
+from dataflow.runtime.upgrading import Upgrade, Upgrader
 
 
 class Missing(Enum):
-    """The default of `answer=`, since `None` is an answer."""
+    """The defaults of `answer=` and `value=`, since `None` may be either."""
 
     ANSWER = "no answer"
+    VALUE = "no value"
 
 
 @dataclass
@@ -29,6 +31,7 @@ class Bookmark:
     """Where a run stands, and its tallies so far. A run from a batch also has its own operators' `states`.
 
     `called` has the structures of the graphs that it is inside. In one that `is_provisional`, resources are not made.
+    One that was moved to changed code has its `upgrader`.
     """
 
     structure: Structure
@@ -39,6 +42,10 @@ class Bookmark:
     budget: Budget | None
     edge_counts: Sequence[int]
     node_seconds: Mapping[str, float]
+    keys: Keys = field(default_factory=Keys)
+    migrations: frozenset[str] = frozenset()
+    resources: Resources | None = None
+    upgrader: Upgrader | None = None
     taken: bool = False
     states: Mapping[str, Any] | None = None
     is_provisional: bool = False
@@ -59,12 +66,25 @@ class Bookmark:
             run.meter.lasting_budget,
             [arc.taken for arc in program.arcs],
             {node: station.seconds for node, station in program.stations.items()},
+            run.keys,
+            run.migrations,
         )
+
+    def upgraded(self, run: RunState, upgrade: Upgrade | None, upgrader: Upgrader | None = None) -> Bookmark:
+        """Return the same place in the graph of `run`. A loader has begun the work if it gives its `upgrader`."""
+        if upgrade is None:
+            return self
+        upgrader = upgrader or Upgrader(upgrade, run, self.structure, self.called, self.keys)
+        dumps, called, keys = upgrader.move(self.dumps)
+        counts, seconds = upgrader.tallies(self.edge_counts, self.node_seconds)
+        moved = replace(self, structure=structure_of(run.graph), dumps=dumps, called=called, keys=keys)
+        return replace(moved, edge_counts=counts, node_seconds=seconds, upgrader=upgrader)
 
     def open(self, run: RunState) -> Token:
         """Return the root token, on the program of `run`."""
         require_same(self.structure, run.graph, run.id)
         run.meter.take_up(self.usage, self.budget)
+        run.keys, run.migrations, run.resources = self.keys, self.migrations, self.resources or run.resources
         for arc, count in zip(run.program.arcs, self.edge_counts, strict=True):
             arc.taken = count
         for node, seconds in self.node_seconds.items():
@@ -77,26 +97,18 @@ class Bookmark:
                     frame.failures = 0
         return root
 
+    def require_untaken(self, run_id: str) -> None:
+        if self.taken:
+            raise ResumeError(f"this Run of {run_id!r} was resumed already. Resume the Run that that call returns.")
+
     def take(self, run_id: str) -> None:
         """Become the one caller that goes on from here: values are not copied, so there is no second."""
         with _TAKING:
-            if self.taken:
-                raise ResumeError(f"this Run of {run_id!r} was resumed already. Resume the Run that that call returns.")
+            self.require_untaken(run_id)
             self.taken = True
 
 
 _TAKING = threading.Lock()
-
-
-def require_locals(at: Station, value: Any) -> None:
-    """Raise if a flow has been changed to read a local that its checkpoint does not have."""
-    statement = statement_at(at) if type(value) is Activation else None
-    if statement is not None and (missing := sorted(value.missing & statement.live)):
-        names = ", ".join(f"`{name}`" for name in missing)
-        raise ResumeError(
-            f"from {at.node.position} on, `{value.routine.name}` now reads {names}, "
-            "which the run does not hold. Resume with the code as it was, or start a new run."
-        )
 
 
 def match_answers(root: Token, answer: Any, answers: Mapping[str, Any] | None) -> list[tuple[Token, Any]]:

@@ -13,6 +13,7 @@ from dataflow.runtime.budget import Budget, Meter
 from dataflow.runtime.flows.activation import routine_of
 from dataflow.runtime.flows.resources import Resources
 from dataflow.runtime.generators import refuse_generators
+from dataflow.runtime.keys import Keys
 from dataflow.runtime.program import Program, Station
 
 
@@ -29,6 +30,8 @@ class RunState:
         self.is_over = False
         self.deps: Any = None
         self.resources = Resources()
+        self.keys = Keys()
+        self.migrations: frozenset[str] = frozenset()  # Those applied since its code last changed.
         self._flows: dict[Routine, Program] = {}
         if type(enter := graph.nodes[graph.start].action) is Enter:
             self._flows[enter.routine] = self.program

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from types import MethodType, ModuleType
 from typing import Any, NamedTuple
@@ -10,15 +11,17 @@ from typing import Any, NamedTuple
 from dataflow.graph.callees import Compiled, callee_of
 from dataflow.runtime.flows.addresses import Surroundings, spelled
 from dataflow.runtime.program import Program
+from dataflow.runtime.upgrading import Upgrader
 
 
 class Keeper(NamedTuple):
-    """The means to save and restore one object. `nodes` are those that call it."""
+    """The means to save and restore one object. `nodes` call it, each by some of the `paths`."""
 
     label: str
     save: Callable[[], Any]
     load: Callable[[Any], Any]
     nodes: set[str]
+    paths: set[str]
 
 
 def find_keepers(program: Program) -> dict[str, Keeper]:
@@ -33,9 +36,49 @@ def find_keepers(program: Program) -> dict[str, Keeper]:
                 name = node.id + path
                 while name in keepers:
                     name += "'"
-                by_owner[id(owner)] = keepers[name] = Keeper(path.strip("/") or node.label, *methods, set())
+                by_owner[id(owner)] = keepers[name] = Keeper(path.strip("/") or node.label, *methods, set(), set())
             by_owner[id(owner)].nodes.add(node.id)
+            by_owner[id(owner)].paths.add(path)
     return keepers
+
+
+def carry_over(names: Iterable[str], keepers: Mapping[str, Keeper], upgrader: Upgrader | None) -> dict[str, str]:
+    """Return the keeper's name for each saved state that still has one."""
+    if upgrader is None or not upgrader.has_changed:
+        return {name: name for name in names if name in keepers}
+    matching, renamed = upgrader.root, upgrader.upgrade.renamed
+    old, carried, orphans = matching.old, {}, []
+    for name in names:
+        bare = name.rstrip("'")
+        node = old.start if old.is_flow else bare.partition("/")[0]
+        path = re.sub(r"\w+", lambda word: renamed.get(word[0], word[0]), bare.removeprefix(node))
+        if node not in old.nodes:  # It is the state of a flow that had another name.
+            continue
+        nodes = (
+            {matching.nodes[node]}
+            if node in matching.nodes
+            else {other for other in matching.new.nodes if matching.new.name(other) == old.name(node)}
+        )
+        found = [new for new, keeper in keepers.items() if keeper.nodes & nodes and path in keeper.paths]
+        # The functions of one node, such as a step's input and output, go by their order.
+        found = found[len(name) - len(bare) :][:1] if node in matching.nodes else found
+        if len(found) > 1 or (found and found[0] in carried.values()):
+            upgrader.refuse(
+                f"it is ambiguous which operator the saved state of {old.describe(node)} belongs to",
+                f"Give each its own name, or say which with Upgrade(renamed={{{node!r}: {min(nodes)!r}}}).",
+            )
+        if found:
+            carried[name] = found[0]
+        elif node not in matching.nodes:
+            orphans.append(node)
+    # An object that was there before had a state, and it was saved under a node that has gone.
+    for name, keeper in keepers.items():
+        if orphans and name not in carried.values() and not keeper.nodes.isdisjoint(matching.nodes.values()):
+            upgrader.refuse(
+                f"{old.describe(orphans[0])} is gone, and its saved state may be that of {keeper.label!r}",
+                "Keep that node until the run has ended.",
+            )
+    return carried
 
 
 def _owners(func: Any, path: str, seen: set[tuple[int, int]]) -> Iterator[tuple[str, Any]]:

@@ -17,16 +17,29 @@ from dataflow.graph.statements import Enter, Statement
 
 
 class Structure(NamedTuple):
-    """`nodes` has by id a role, a name and a loop. An edge is its source, its target, its outcome and a case's key."""
+    """`nodes` has by id a role, a name and a loop. An edge is its source, its target, its outcome and a case's key.
+
+    The `labels` may differ in a plain resume. An upgrade goes by them.
+    """
 
     nodes: dict[str, tuple[str, str, str | None]]
     edges: list[tuple[str, str, str, str]]
+    labels: dict[str, str]
+
+    def is_like(self, other: Structure) -> bool:
+        return self[:2] == other[:2]
+
+    def digest(self) -> str:
+        from hashlib import sha256
+
+        return sha256(ascii(self[:2]).encode()).hexdigest()[:12]
 
 
 def structure_of(graph: Graph) -> Structure:
     return Structure(
         {node.id: (*_role_and_name(node), node.loop) for node in graph.nodes.values()},
         [(edge.source, edge.target, edge.on.value, edge.label if edge.on is On.CASE else "") for edge in graph.edges],
+        {node.id: node.label for node in graph.nodes.values()},
     )
 
 
@@ -36,16 +49,14 @@ _DIGESTS: WeakKeyDictionary[Graph, str] = WeakKeyDictionary()
 def digest_of(graph: Graph) -> str:
     """Return a short name for a graph's structure."""
     if graph not in _DIGESTS:
-        from hashlib import sha256
-
-        _DIGESTS[graph] = sha256(ascii(tuple(structure_of(graph))).encode()).hexdigest()[:12]
+        _DIGESTS[graph] = structure_of(graph).digest()
     return _DIGESTS[graph]
 
 
 def require_same(before: Structure, graph: Graph, run_id: str) -> None:
     """Raise `ResumeError`, with what differs, unless `graph` has the structure that the run began with."""
     now = structure_of(graph)
-    if now == before:
+    if now.is_like(before):
         return
     changes = _differences(_node_lines(before), _node_lines(now)) or _differences(_edge_lines(before), _edge_lines(now))
     if len(changes) > 10:
@@ -56,7 +67,7 @@ def require_same(before: Structure, graph: Graph, run_id: str) -> None:
     raise ResumeError(
         f"the structure of {subject} has changed since run {run_id!r} began:\n"
         + "".join(f"  {change}\n" for change in changes)
-        + f"Resume with the structure as it was ({free} may differ), or start a new run."
+        + f"Resume with upgrade=True (--upgrade), or with the structure as it was ({free} may differ)."
     )
 
 

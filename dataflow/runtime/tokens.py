@@ -6,7 +6,7 @@ that has started. A token inside a flow or a pipeline that was called has a `Sit
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from math import inf
 from time import monotonic
 from typing import Any, NamedTuple
@@ -14,10 +14,12 @@ from typing import Any, NamedTuple
 from dataflow.errors import StepTimeoutError
 from dataflow.graph import Edge
 from dataflow.runtime.flows.activation import Activation
+from dataflow.runtime.keys import Keys, Place
 from dataflow.runtime.program import Program, Station, statement_at
 from dataflow.runtime.run_state import RunState
 from dataflow.runtime.signals import Status
 from dataflow.runtime.stalls import Histories
+from dataflow.runtime.structure import digest_of
 
 Branch = tuple[int, ...]
 
@@ -69,11 +71,11 @@ class Site(NamedTuple):
     depth: int
     loops: dict[str, int]
 
-    def key(self) -> str:
-        passes = [count for name, count in self.counters.items() if name in self.at.program.graph.loops]
-        key = place_key(self.at.node.id, passes)
-        is_midway = type(self.value) is Activation and self.value.suspensions
-        return f"{key}:c{self.value.suspensions}" if is_midway else key
+    def place(self, keys: Keys) -> Place:
+        graph, node = self.at.program.graph, self.at.node.id
+        passes = [count for name, count in self.counters.items() if name in graph.loops]
+        suspensions = self.value.suspensions if type(self.value) is Activation else 0
+        return Place(keys.name(digest_of(graph), node) if keys.names else node, passes, suspensions)
 
 
 class Mark:
@@ -229,7 +231,12 @@ class Token:
         return loop is not None and self.at.node.id in loop.tests
 
     def key(self) -> str:
-        return visit_key(self.run.id, ">".join(site.key() for site in self.sites()), self.branch)
+        keys = self.run.keys
+        return f"{self.run.id}:{keys.of([site.place(keys) for site in self.sites()], self.branch)}"
+
+    def all_sites(self) -> list[Site]:
+        """Return the places of this token and of all its branches, each once."""
+        return [site for token in self.family() for site in token.sites(token.floor)]
 
     def family(self) -> Iterator[Token]:
         """Yield this token and all its branches, each before its own, in branch order."""
@@ -246,14 +253,3 @@ def visible(at: Station, value: Any) -> Any:
         return value
     statement = value.statement or statement_at(at)
     return value.bound(value.live(statement) if statement else ())
-
-
-def place_key(node: str, passes: Iterable[int]) -> str:
-    i = ".".join(map(str, passes))
-    return node + (i and f":i{i}")
-
-
-def visit_key(run_id: str, place: str, branch: Branch) -> str:
-    """Return a name for a visit. Without its back-edges a graph is acyclic, so no other has it."""
-    b = ".".join(map(str, branch))
-    return f"{run_id}:{place}" + (b and f":b{b}")

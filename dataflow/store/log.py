@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import NamedTuple
 
 import msgspec
@@ -25,6 +26,8 @@ Row = tuple[str, dict[str, int], Branch, int | None, float]
 # The steps, seconds, cost and tokens that a whole run may use.
 Limits = tuple[int | None, float | None, float | None, int | None]
 NO_LIMITS: Limits = (None, None, None, None)
+# In a visit: the edge that it took was removed by an upgrade.
+GONE = -1
 
 
 class Header(msgspec.Struct, array_like=True):
@@ -42,13 +45,39 @@ class _AnyHeader(msgspec.Struct, array_like=True):
     version: int
 
 
+class Change(msgspec.Struct, array_like=True):
+    """An upgrade: the run's name and graph from here on. The entry that has it begins every token afresh.
+
+    `nodes` has, for each node of a graph that changed, its new id and the new indices of the edges that leave it. One
+    that is gone gets an id that no graph has, and is in `labels`. `states` has the new name of each state that is kept.
+    `keys` are the fields of `runtime.keys.Keys`.
+    """
+
+    name: str
+    header: Header
+    nodes: dict[str, tuple[str, dict[int, int]]]
+    labels: dict[str, str]
+    counters: dict[str, str]
+    states: dict[str, str]
+    keys: tuple[int, dict[str, dict[str, str]], dict[str, str]]
+
+    def moved(self, row: Row) -> Row:
+        """Return a visit in the terms of the new graph."""
+        node, counters, branch, edge, seconds = row
+        if node in self.nodes:
+            node, edges = self.nodes[node]
+            edge = None if edge is None else edges.get(edge, GONE)
+        return node, {self.counters.get(name, name): i for name, i in counters.items()}, branch, edge, seconds
+
+
 class Entry(msgspec.Struct, array_like=True, omit_defaults=True):
     """One commit.
 
     Each of `moves` patches the token of a branch, and closes the branches below it; a branch's first
     patch is to its parent. `states` patches operators' states. The last entry of a call has an `outcome`.
     `called` has by digest the graphs that tokens have gone into for the first time. `cost` and `usage` (steps,
-    seconds and tokens) are the run's totals so far. `limits` replaces the run's budget.
+    seconds and tokens) are the run's totals so far. `limits` replaces the run's budget. `migration` names one that the
+    moves have applied.
     """
 
     moves: list[tuple[Branch, Patch]] = []
@@ -60,6 +89,8 @@ class Entry(msgspec.Struct, array_like=True, omit_defaults=True):
     usage: tuple[int, float, int] | None = None
     limits: Limits | None = None
     stop_reason: str | None = None
+    change: Change | None = None
+    migration: str | None = None
 
 
 class Trees(dict[Branch, Tree]):
@@ -86,7 +117,11 @@ class Trees(dict[Branch, Tree]):
 
 
 class Replay(NamedTuple):
-    """A stored run, as far as it was committed. `stopped_at` is `None` unless its last call ended in good order."""
+    """A stored run, as far as it was committed. `stopped_at` is `None` unless its last call ended in good order.
+
+    It has `length` records, of which number `moved_at` was the last to move a token. `changes` are its upgrades, and
+    `migrations` those since the last.
+    """
 
     info: RunInfo
     header: Header
@@ -103,24 +138,43 @@ class Replay(NamedTuple):
     tokens: int
     limits: Limits
     stop_reason: str | None
+    length: int
+    moved_at: int
+    changes: list[Change]
+    migrations: frozenset[str]
+
+    @property
+    def name(self) -> str:
+        return self.changes[-1].name if self.changes else self.info.name
 
 
 pack = msgspec.msgpack.encode
 _unpack = msgspec.msgpack.Decoder(Entry).decode
 
 
-def replay(store: Store, run_id: str) -> Replay:
-    """Add up the entries of a run."""
+def replay(store: Store, run_id: str, length: int | None = None) -> Replay:
+    """Add up the entries of a run or, as a stopped run, those among its first `length` records."""
     info = store.info(run_id)
     trees, entry = Trees(), Entry()
     states: dict[str, Tree] = {}
     taken: Counter[int | None] = Counter()
+    changes: list[Change] = []
+    migrations: set[str] = set()
+    sequence = moved_at = 0
     seconds: dict[str, float] = {}
     called: dict[str, Header] = {}
     steps, elapsed, tokens, limits = 0, 0.0, 0, NO_LIMITS
-    with _understanding(run_id):
-        header, entries = _open(store, run_id)
-        for entry in entries:
+    with understanding(run_id):
+        header, entries = open_run(store, run_id)
+        for sequence, entry in enumerate(islice(entries, length and length - 1), 1):
+            if (change := entry.change) is not None:
+                changes.append(change)
+                taken, seconds = _carried_over(change, header, taken, seconds)
+                states = {new: states[old] for old, new in change.states.items()}
+                header, trees, migrations = change.header, Trees(), set()
+            if entry.migration is not None:
+                migrations.add(entry.migration)
+            moved_at = sequence if entry.moves else moved_at
             called.update(entry.called)
             for branch, patch in entry.moves:
                 trees.move(branch, apply(trees.base(branch), patch, draft=True))
@@ -136,6 +190,8 @@ def replay(store: Store, run_id: str) -> Replay:
             limits = entry.limits or limits
         finish(trees)
         finish(states)
+    if length is not None:
+        info, entry = info._replace(status="stopped"), Entry(cost=entry.cost, outcome=("stopped", [], None))
     status, stopped_at, error = entry.outcome or (info.status, None, None)
     if info.status not in ("running", "interrupted") and (entry.outcome is None or status != info.status):
         if store.info(run_id) == info:
@@ -143,34 +199,52 @@ def replay(store: Store, run_id: str) -> Replay:
         status = "running" if entry.outcome is None else status  # It was resumed after `info` was read.
     counts = tuple(taken[index] for index in range(len(header.edges)))
     info = info._replace(status=status)
-    budgeting = steps, elapsed, tokens, limits, entry.stop_reason
-    return Replay(info, header, trees, states, counts, seconds, entry.cost, stopped_at, error, called, *budgeting)
+    rest = steps, elapsed, tokens, limits, entry.stop_reason, sequence + 1, moved_at, changes, frozenset(migrations)
+    return Replay(info, header, trees, states, counts, seconds, entry.cost, stopped_at, error, called, *rest)
+
+
+def _carried_over(
+    change: Change, before: Header, taken: Counter[int | None], seconds: dict[str, float]
+) -> tuple[Counter[int | None], dict[str, float]]:
+    counts: Counter[int | None] = Counter()
+    for index, (source, *_) in enumerate(before.edges):
+        counts[change.moved((source, {}, (), index, 0.0))[3]] += taken[index]
+    moved = {change.moved((node, {}, (), None, 0.0))[0]: spent for node, spent in seconds.items()}
+    return counts, {node: spent for node, spent in moved.items() if node in change.header.nodes}
 
 
 def visits(store: Store, run_id: str) -> list[Row]:
-    """Return the visits of a run in the order of commit."""
-    with _understanding(run_id):
-        return [row for entry in _open(store, run_id)[1] for row in entry.visits]
+    """Return the visits of a run in the order of commit, in the terms of its latest graph."""
+    rows: list[Row] = []
+    with understanding(run_id):
+        for entry in open_run(store, run_id)[1]:
+            if entry.change is not None:
+                rows = list(map(entry.change.moved, rows))
+            rows += entry.visits
+    return rows
 
 
 def follow(store: Store, run_id: str, pause: Callable[[], object]) -> Iterator[Row]:
     """Yield the visits of a run as they are committed, for as long as it has an owner. `pause` waits between looks."""
-    with _understanding(run_id):
-        _open(store, run_id)
+    with understanding(run_id):
+        open_run(store, run_id)
     sequence, is_running = 1, True
     while is_running:
         is_running = store.info(run_id).status == "running"  # Before the read, so that the last commits are not missed.
         start = sequence
-        for record in store.read(run_id, start=start):
-            sequence += 1
-            with _understanding(run_id):
-                rows = _unpack(record).visits
-            yield from rows
+        rows: list[Row] = []
+        with understanding(run_id):
+            for entry in map(_unpack, store.read(run_id, start=start)):
+                sequence += 1
+                if entry.change is not None:
+                    rows = list(map(entry.change.moved, rows))
+                rows += entry.visits
+        yield from rows
         if is_running and sequence == start:
             pause()
 
 
-def _open(store: Store, run_id: str) -> tuple[Header, Iterator[Entry]]:
+def open_run(store: Store, run_id: str) -> tuple[Header, Iterator[Entry]]:
     records = store.read(run_id)
     first = next(records)
     require_version(f"run {run_id!r}", msgspec.msgpack.decode(first, type=_AnyHeader).version, RUN_VERSION)
@@ -178,7 +252,7 @@ def _open(store: Store, run_id: str) -> tuple[Header, Iterator[Entry]]:
 
 
 @contextmanager
-def _understanding(run_id: str) -> Iterator[None]:
+def understanding(run_id: str) -> Iterator[None]:
     try:
         yield
     except StoreError:

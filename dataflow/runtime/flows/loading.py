@@ -15,7 +15,7 @@ from typing import Any
 
 from dataflow.errors import CodecError, ResumeError
 from dataflow.graph.callees import Callee, Compiled, callee_of
-from dataflow.runtime.dumps import Dump, Structures, called_by, link
+from dataflow.runtime.dumps import CALLS, NODE, Dump, Structures, called_by, link
 from dataflow.runtime.flows.activation import Activation
 from dataflow.runtime.flows.addresses import MISSING, Address, Surroundings, follow, spelled
 from dataflow.runtime.flows.asking import ask
@@ -24,9 +24,10 @@ from dataflow.runtime.flows.closures import namesakes
 from dataflow.runtime.flows.contexts import KeptContext
 from dataflow.runtime.flows.resources import Recipe
 from dataflow.runtime.flows.saving import DEAD, RAISED, STORED
-from dataflow.runtime.program import Program, describe
+from dataflow.runtime.program import Program, Station, describe
 from dataflow.runtime.run_state import RunState
 from dataflow.runtime.tokens import Branch
+from dataflow.runtime.upgrading import Upgrader
 from dataflow.store import generics
 from dataflow.store.classes import loaded
 from dataflow.store.codec import Tree, decode
@@ -37,8 +38,6 @@ _ITERATORS: dict[str, Callable[..., Any]] = {
     **{maker.__name__: maker for maker in (type(iter(deque([0]))), type(reversed(deque([0]))))},
     "iter": lambda *given: iterator_of(*given) if len(given) == 1 else iter(*given),
 }
-# Where a dump's tree has its node, and its calls.
-_NODE, _CALLS = 4, 8
 
 
 class Unmade:
@@ -65,9 +64,16 @@ class _Call:
 
 
 class Loader:
-    """Decodes the tokens of one run. Only if it `runs_code` does it make resources, import, or read a property."""
+    """Decodes the tokens of one run. Only if it `runs_code` does it make resources, import, or read a property.
 
-    def __init__(self, run: RunState, codec: Codec, structures: Structures, *, runs_code: bool = False) -> None:
+    With an `upgrader`, values are rebuilt for the code as it is, while the dumps still name the nodes as they were.
+    """
+
+    def __init__(
+        self, run: RunState, codec: Codec, structures: Structures, upgrader: Upgrader | None, *, runs_code: bool = False
+    ) -> None:
+        self._upgrader = upgrader
+        self._renamed = {} if upgrader is None else upgrader.upgrade.renamed
         self._run, self._codec, self._structures, self._runs_code = run, codec, structures, runs_code
         self._calls: list[_Call] = []
         self.has_externals = False
@@ -79,12 +85,12 @@ class Loader:
             if branch:
                 *callers, forked = stacks[branch[:-1]]
                 first = _Call(
-                    tree[_NODE], forked.digest, forked.callee, self._program(len(callers), stacks[branch[:-1]])
+                    tree[NODE], forked.digest, forked.callee, self._program(len(callers), stacks[branch[:-1]])
                 )
             else:
                 func = getattr(self._run.graph.nodes[self._run.graph.start].action, "func", None)
-                callers, first = [], _Call(tree[_NODE], None, callee_of(func), self._run.program)
-            places = decode(tree[_CALLS], {}) if len(tree) > _CALLS else []
+                callers, first = [], _Call(tree[NODE], None, callee_of(func), self._run.program)
+            places = decode(tree[CALLS], {}) if len(tree) > CALLS else []
             self._calls = stacks[branch] = [*callers, first, *(_Call(node, digest) for node, *_, digest in places)]
             found[branch] = decode(tree, self._codec, external=self._build)
             self._program(len(self._calls) - 1)
@@ -95,13 +101,25 @@ class Loader:
         call = calls[level]
         if call.program is None:
             caller = calls[level - 1]
-            at = self._program(level - 1, calls).stations[caller.node]
+            at = self._station(caller, self._program(level - 1, calls))
             if caller.activation is not None and type(caller.activation.callee) is Unmade:
                 caller.activation.callee = caller.activation.callee.make()
             call.callee = called_by(at, caller.activation)
             assert call.digest is not None
-            call.program = link(self._run, at, call.callee, call.digest, self._structures)
+            if self._upgrader is None:
+                call.program = link(self._run, at, call.callee, call.digest, self._structures)
+            else:
+                call.program = self._run.link(call.callee, at)
+                self._station(call, call.program)
         return call.program
+
+    def _station(self, call: _Call, program: Program) -> Station:
+        if self._upgrader is None:
+            return program.stations[call.node]
+        return self._upgrader.station(call.digest, program, call.node)
+
+    def _rename(self, name: Any) -> Any:
+        return self._renamed.get(name, name) if type(name) is str else name
 
     def _callee(self, level: int) -> Callee:
         self._program(level)
@@ -126,7 +144,9 @@ class Loader:
         activation.assign({name: values[name] for name in activation.cells if held.get(name) == STORED})
         activation.missing = {name for name in activation.cells if held.get(name, DEAD) == DEAD}
         activation.blocks = blocks
-        at = self._program(level).stations[call.node]
+        if self._upgrader is not None:
+            self._upgrader.held[id(activation)] = {name: values[name] for name in values if held[name] == STORED}
+        at = self._station(call, self._program(level))
         if progress is not None:
             shape, activation.point, activation.suspensions, activation.temporaries, activation.callee = progress
             if shape != at.action.shape:
@@ -167,7 +187,10 @@ class Loader:
         return ask
 
     def _load_address(self, level: int, address: Address) -> Any:
-        around, name = Surroundings(self._callee(level)), spelled(address)
+        around = Surroundings(self._callee(level))
+        if around.at(renamed := tuple(map(self._rename, address))) is not MISSING:
+            address = renamed
+        name = spelled(address)
 
         def find() -> Any:
             found = around.at(address, runs_code=True)
@@ -218,7 +241,8 @@ class Loader:
         return sys.modules[name]
 
     def _load_name(self, name: str) -> Any:
-        if (found := loaded(name)) is None:
+        module, _, path = self._rename(name).partition(":")
+        if (found := loaded(f"{module}:{'.'.join(map(self._rename, path.split('.')))}") or loaded(name)) is None:
             raise CodecError(f"the run holds {name}, and nothing of that name is loaded. Import its module first.")
         return found
 
@@ -240,6 +264,7 @@ class Loader:
     def _load_method(self, owner: Any, home: str | None, name: str) -> Any:
         if type(owner) is Unmade:
             return Unmade(f"{name} of {owner!r}", lambda: self._load_method(owner.make(), home, name))
+        name = self._rename(name) if hasattr(type(owner), self._rename(name)) else name
         for base in type(owner).__mro__:
             if base.__qualname__ == home and name in vars(base):
                 return vars(base)[name].__get__(owner, type(owner))
@@ -276,7 +301,7 @@ class Loader:
         self, home: str, maker: Any, name: str, index: int, count: int, cells: dict[str, CellType], *rest: Any
     ) -> FunctionType:
         maker = self._callee(maker).target if home == "flow" else maker
-        same_name = namesakes(maker, name)
+        same_name = namesakes(maker, ".".join(map(self._rename, name.split(".")))) or namesakes(maker, name)
         if len(same_name) != count or not cells.keys() >= set(same_name[index].co_freevars):
             raise _changed(
                 f"it holds the function `{name}`, which is gone, has a new namesake, or uses other variables"
@@ -309,4 +334,7 @@ def _made(value: Any) -> Any:
 
 
 def _changed(fault: str) -> ResumeError:
-    return ResumeError(f"the run does not fit the code: {fault}. Resume with the code as it was, or start a new run.")
+    return ResumeError(
+        f"the run does not fit the code: {fault}. Resume with that part as it was or, if it only has another name, "
+        "with upgrade=Upgrade(renamed={old: new})."
+    )
