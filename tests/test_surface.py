@@ -101,7 +101,7 @@ RESULTS = {
     "Loop": "name header parent position",
     "Position": "path line column",
     "Run": "id status value loops questions error cost tokens stop_reason edge_counts node_seconds stopped_at "
-    "steps store",
+    "steps store value_at",
     "LoopResult": "iterations exit",
     "Visit": "node counters branch edge seconds",
     "RunInfo": "id name status created updated metadata",

@@ -8,8 +8,7 @@ from itertools import islice
 from typing import Any
 
 from dataflow.errors import CodecError
-from dataflow.runtime.flows.loading import shown
-from dataflow.runtime.flows.saving import STORED
+from dataflow.runtime.flows.descriptions import STORED, shown
 from dataflow.runtime.timeline import moments
 from dataflow.store import Store
 from dataflow.store.codec import Tree, decode
@@ -22,7 +21,7 @@ _NOTHING: Any = object()
 
 
 def changes(store: Store, run_id: str) -> list[list[str]]:
-    """Return the lines for each of `run.steps`. Visits that share a commit have their change on the last that made it."""
+    """Return the lines for each of `run.steps`. Of visits that share a commit, the last to work has the change."""
     found: list[list[str]] = []
     latest: dict[tuple[tuple[int, ...], int], Tree] = {}
     for moment in moments(store, run_id):

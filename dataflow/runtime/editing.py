@@ -20,6 +20,11 @@ from dataflow.runtime.tokens import Site, Token, visible
 from dataflow.runtime.upgrading import Upgrader, migration_name
 
 
+def is_same(one: Any, other: Any) -> bool:
+    """Return whether two values are one. A number or a text does not stay one object through a store or a pickle."""
+    return one is other or (type(one) in SCALARS and type(other) is type(one) and one == other)
+
+
 def _lacking(site: Site) -> list[str]:
     """Return the locals that a flow has been changed to read, and that its checkpoint does not have."""
     statement = statement_at(site.at) if type(site.value) is Activation else None
@@ -41,7 +46,7 @@ def set_value(token: Token, depth: int, value: Any, subject: str) -> None:
     site = token.sites()[depth]
     if type(site.value) is Activation:
         set_locals(site.value, visible(site.at, site.value), value, subject)
-    elif depth < token.depth and not any(frame.kept is site.value for frame in site.frames):
+    elif depth < token.depth:
         raise ResumeError(
             f"{subject} would be lost: the run is inside the flow {site.at.node.label!r}, whose result replaces it. "
             "Change the flow's locals with upgrade=Upgrade(migrate=...)."
@@ -113,8 +118,7 @@ def _replace(token: Token, site: Site, old: Any, new: Any) -> None:
     """Put `new` wherever the token holds `old` in one graph: a step's retry starts from what it was given."""
 
     def swapped(value: Any) -> Any:
-        is_old = value is old or (type(old) in SCALARS and type(value) is type(old) and value == old)
-        return new if is_old else value
+        return new if is_same(value, old) else value
 
     for frame in site.frames:
         frame.kept, frame.given = swapped(frame.kept), swapped(frame.given)

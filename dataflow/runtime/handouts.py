@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from dataflow.runtime.editing import set_locals, set_value
+from dataflow.runtime.editing import is_same, set_locals, set_value
 from dataflow.runtime.flows.activation import Activation
 from dataflow.runtime.resuming import Bookmark
 from dataflow.runtime.tokens import Token
@@ -48,7 +48,7 @@ class Handout:
         return part
 
     def _differs(self, name: Any, mark: Any) -> bool:
-        return name not in self._marks or mark is not self._marks[name]
+        return name not in self._marks or not is_same(mark, self._marks[name])
 
 
 class StoredHandout(Handout):
@@ -81,9 +81,6 @@ class StoredHandout(Handout):
             return sha256(pack(Encoder(self.codec, _ByName()).encode(part))).digest()
         except Unstorable as problem:
             return problem.fault
-
-    def _differs(self, name: Any, mark: Any) -> bool:
-        return name not in self._marks or mark != self._marks[name]
 
 
 class _ByName:

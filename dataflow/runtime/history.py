@@ -12,7 +12,7 @@ from dataflow.runtime.budget import StopReason
 from dataflow.runtime.changes import changes
 from dataflow.runtime.dumps import Dump
 from dataflow.runtime.flows.activation import Activation
-from dataflow.runtime.flows.loading import shown
+from dataflow.runtime.flows.descriptions import shown
 from dataflow.runtime.handouts import StoredHandout
 from dataflow.runtime.journal import bookmark_of
 from dataflow.runtime.keys import Keys, Place
@@ -44,7 +44,7 @@ def read_history(place: object, run_id: str) -> History:
         stored = log.replay(store, run_id)
         steps = [Visit(*row) for row in log.visits(store, run_id)]
     stopped_at = _standing(stored) if stored.stopped_at is None else stored.stopped_at
-    graphs = [*stored.called.values(), *stored.changes, stored.header]
+    graphs: list[log.Header | log.Change] = [*stored.called.values(), *stored.changes, stored.header]
     labels = {node: label for graph in graphs for node, label in graph.labels.items()}
     # A pipeline that several statements call has its labels under the first of them.
     labels = {step.node: step.node for step in steps} | labels

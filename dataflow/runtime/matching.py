@@ -45,8 +45,12 @@ class Side:
                 opened += (node,)
             elif role in CLOSERS:
                 self.closers[opened[-1]], opened = node, opened[:-1]
+        self._names = {node: self._name(node) for node in self.nodes}
 
     def name(self, node: str) -> tuple[str, str]:
+        return self._names[node]
+
+    def _name(self, node: str) -> tuple[str, str]:
         role, name, _ = self.nodes[node]
         if role in _COUNTING:
             return role, self.stem(name)
@@ -71,15 +75,23 @@ class Side:
 
     def neighbours(self, node: str, known: Mapping[str, str], *, ahead: bool) -> frozenset[tuple[str, str]]:
         """Return the nearest `known` nodes on each way from a node, or to it with the outcome that leads here."""
-        links, found, seen, queue = self.forward if ahead else self.backward, set(), {node}, [node]
+        links = self.forward if ahead else self.backward
+        gap = self._gap(node, known, links)
+        return frozenset((known[other], outcome) for each in gap for other, outcome in links[each] if other in known)
+
+    def rivals(self, node: str, known: Mapping[str, str]) -> int:
+        """Count the namesakes that no `known` node sets apart from a node."""
+        gap = self._gap(node, known, self.forward) | self._gap(node, known, self.backward)
+        return sum(self.name(other) == self.name(node) for other in gap)
+
+    def _gap(self, node: str, known: Mapping[str, str], links: Mapping[str, list[tuple[str, str]]]) -> set[str]:
+        seen, queue = {node}, [node]
         for each in queue:
-            for other, outcome in links[each]:
-                if other in known:
-                    found.add((known[other], outcome))
-                elif other not in seen:
+            for other, _ in links[each]:
+                if other not in known and other not in seen:
                     seen.add(other)
                     queue.append(other)
-        return frozenset(found)
+        return seen
 
     def branches(self, fork: str) -> list[set[str]]:
         """Return the nodes of each branch of a fork."""
@@ -114,11 +126,19 @@ def _statement_name(key: str, renamed: Mapping[str, str]) -> str:
     return re.sub(r"[\w.]+", lambda found: renamed.get(found[0], found[0]), key)
 
 
+def _has_shifted(old: Structure, new: Structure) -> bool:
+    """Return whether a statement's text is now that of a namesake, as when one is added and a later one removed."""
+    edited = [
+        node for node, (role, _, _) in old.nodes.items() if role == "statement" and old.labels[node] != new.labels[node]
+    ]
+    return not {old.labels[node] for node in edited}.isdisjoint(new.labels[node] for node in edited)
+
+
 class Matching:
     """`nodes` has the new id of each old node that is certain. `renamed` may also map one id to another."""
 
     def __init__(self, old: Structure, new: Structure, renamed: Mapping[str, str]) -> None:
-        self.is_same = old.is_like(new)
+        self.is_same = old.is_like(new) and not _has_shifted(old, new)
         self.old, self.new = Side(old, {} if self.is_same else renamed), Side(new, {})
         self.nodes = {node: node for node in old.nodes} if self.is_same else {}
         if not self.is_same:
@@ -159,23 +179,23 @@ class Matching:
             return None if _NAMELESS.fullmatch(side.name(node)[1]) else side.name(node)
 
         def by_text(side: Side, node: str) -> Hashable:
-            return (side.name(node), side.scope(node), side.structure.labels[node]) if side.is_flow else None
+            return (side.name(node), side.structure.labels[node]) if side.is_flow else None
 
-        def by_scope(side: Side, node: str) -> Hashable:
-            return by_name(side, node) and (side.name(node), side.scope(node))
+        def by_nested_text(side: Side, node: str) -> Hashable:
+            return by_text(side, node) and (by_text(side, node), side.scope(node))
 
-        def by_part(side: Side, node: str) -> Hashable:
-            """A loop has one condition and one break, whatever their functions are called."""
-            role, _, loop = side.nodes[node]
-            leaves = any(side.nodes[target][2] != loop for target, _ in side.forward[node])
-            return (role, side.scope(node)) if role in ("condition", "break") and leaves else None
+        def by_loop(side: Side, node: str) -> Hashable:
+            return (side.name(node), side.scope(node)) if by_name(side, node) and side.nodes[node][2] else None
 
-        self._pair(by_name)
-        self._pair(by_text)
-        self._pair(by_scope)
+        def by_break(side: Side, node: str) -> Hashable:
+            """A loop has one, whatever its function is called."""
+            return side.scope(node) if side.nodes[node][0] == "break" else None
+
+        for key in by_name, by_text, by_nested_text, by_loop:
+            self._pair(key)
         while self._pair(self._between()) or self._pair_lone() or self._pair(self._between(), in_order=True):
             pass
-        self._pair(by_part)
+        self._pair(by_break)
 
     def _known(self) -> dict[Side, Mapping[str, str]]:
         return {self.old: dict(self.nodes), self.new: {node: node for node in self.nodes.values()}}
@@ -184,6 +204,7 @@ class Matching:
         known = self._known()
         return lambda side, node: (
             side.name(node),
+            side.rivals(node, known[side]),
             side.neighbours(node, known[side], ahead=False),
             side.neighbours(node, known[side], ahead=True),
         )

@@ -47,7 +47,8 @@ def carry_over(names: Iterable[str], keepers: Mapping[str, Keeper], upgrader: Up
     if upgrader is None or not upgrader.has_changed:
         return {name: name for name in names if name in keepers}
     matching, renamed = upgrader.root, upgrader.upgrade.renamed
-    old, carried, orphans = matching.old, {}, []
+    carried: dict[str, str] = {}
+    old, orphans = matching.old, []
     for name in names:
         bare = name.rstrip("'")
         node = old.start if old.is_flow else bare.partition("/")[0]

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from dataflow.errors import PipelineTypeError, PipelineValueError, RunError
 from dataflow.runtime.dumps import CALLS, FRAMES, VALUES
-from dataflow.runtime.flows.loading import shown
+from dataflow.runtime.flows.descriptions import shown
 from dataflow.store import Store, log
 from dataflow.store.codec import Tree, decode
 from dataflow.store.delta import apply

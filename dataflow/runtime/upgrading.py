@@ -100,8 +100,11 @@ class Upgrader:
     def station(self, digest: str | None, program: Program, node: str) -> Station:
         """Return where a node is now."""
         matching = self._matching(digest, program)
-        if node in matching.nodes:
-            return program.stations[matching.nodes[node]]
+        if node not in matching.nodes:
+            self._refuse_lost(matching, program, node)
+        return program.stations[matching.nodes[node]]
+
+    def _refuse_lost(self, matching: Matching, program: Program, node: str) -> NoReturn:
         opener = next((one for one, closer in matching.old.closers.items() if closer == node), node)
         place, (_, name) = matching.old.describe(opener), matching.old.name(opener)
         if found := matching.namesakes(opener):
@@ -170,7 +173,8 @@ class Upgrader:
         places: list[Dump] = []
         values = []
         callee = callee_of(getattr(program.graph.nodes[program.graph.start].action, "func", None))
-        for depth, (at, opened, steps, called) in enumerate([[node, counters, frames, digest], *calls]):
+        levels: list[Dump] = [[node, counters, frames, digest], *calls]
+        for depth, (at, opened, steps, called) in enumerate(levels):
             if depth:
                 callee = called_by(stack[-1].at, values[-1])
                 program = self._run.link(callee, stack[-1].at)

@@ -117,3 +117,17 @@ def test_a_step_in_a_flow_that_was_called_is_shown_by_its_id(show, tmp_path):
         seen.append(page.inner_text("#step h3"))
         page.keyboard.press("ArrowRight")
     assert "inner/return(str)" in seen
+
+
+def test_each_step_shows_its_change_as_text(show, tmp_path):
+    def reply(x):
+        return {**x, "reply": "</script><img src=x>"}
+
+    run = df.run(df.SequentialPipeline([reply, len]), {"n": 1}, store=tmp_path / "runs.db")
+    pipeline = df.SequentialPipeline([dict, reply, len])
+    page, seen = show(df.draw(pipeline, run=df.fork_run(pipeline, run.id, at=2, store=run.store, upgrade=True))), []
+    for _ in run.steps:
+        seen += page.locator("#change div").all_inner_texts()
+        page.keyboard.press("ArrowRight")
+    assert seen == ["x = {'n': 1}", "x['reply'] = '</script><img src=x>'", "x = 2"]
+    assert page.locator("img").count() == 0

@@ -20,9 +20,7 @@ from tests.store.pinned.writing import FOLDER, dump, write_runs
 RELEASES = sorted({path.name.partition(".")[0] for path in FOLDER.glob("*.sql")})
 KEY = "paused:n9:i1.1:b1.0"
 # The kinds of value that are newer than the latest dump. The next dump holds them, and empties this.
-UNPINNED = {"Pattern", "alias", "sentinel", "subclass", "tracked", "url"} | {
-    f"IPv{version}{kind}" for version in (4, 6) for kind in ("Address", "Network", "Interface")
-}
+UNPINNED: set[str] = set()
 BATCH_ID = "32c3634e-0-a45b47c3de0c4c57"
 
 
@@ -59,7 +57,7 @@ def test_the_pinned_runs_hold_every_kind_of_value_and_of_patch(tmp_path):
 
 
 def test_the_runs_are_listed(store):
-    assert [tuple(info) for info in df.list_runs(store) if info.id != "stalling"] == [
+    assert [tuple(info) for info in df.list_runs(store)][:8] == [
         ("values", "keep", "paused", 1.25, 1.5),
         ("paused", "outer", "paused", 2.25, 2.5),
         ("failed", "team", "failed", 3.25, 3.5),
@@ -83,6 +81,7 @@ def test_a_run_is_shown_without_its_pipeline(store):
         "branch": [],
         "edge": None,
         "seconds": 0.5,
+        "change": [],
     }
 
 
@@ -141,6 +140,48 @@ def test_stall_histories_go_on(release, place):
         df.resume(programs.stalling(), "stalling", store=store)
     assert "iteration 4 of loop 'stalls'" in caught.value.__notes__[0]
     assert df.load_run(programs.stalling(), "stalling", store=store).loops["watched/for"].iterations == 2
+
+
+def test_every_unfinished_run_goes_on_under_changed_code(store):
+    def changed(pipeline):
+        return df.SequentialPipeline([lambda x: 1 / 0, df.ForLoopPipeline(repr, 0), pipeline, lambda x: ("new", x)])
+
+    def upgraded(pipeline, run_id, **options):
+        with pytest.raises(df.ResumeError, match="upgrade=True"):
+            df.resume(changed(pipeline), run_id, store=store, **options)
+        run = df.resume(changed(pipeline), run_id, store=store, upgrade=True, **options)
+        loaded = df.load_run(changed(pipeline), run_id, store=store, codec=programs.CODEC)
+        assert (run.status, run.value[0], loaded.edge_counts) == ("done", "new", run.edge_counts)
+        return run.value[1]
+
+    assert repr(upgraded(programs.keep(), "values", answer=None, codec=programs.CODEC)) == repr(programs.values())
+    agent = programs.Agent()
+    assert upgraded(programs.nested(agent), "paused", answers={KEY: "!"}) == ["awwww", "bwwww!", "cwwww"]
+    assert len(agent.memory) == 12
+    assert upgraded(programs.team(fails=False), "failed") == ("write", "review") * 3
+    for run_id in "stopped", "died":
+        agent = programs.Agent()
+        assert (upgraded(programs.chat(agent), run_id), agent.memory) == ("www", ["", "w", "ww"])
+    assert upgraded(programs.shapes(), "shapes") == [0, 1, 2]
+    assert {info.status for info in df.list_runs(store)[:8]} == {"done"}
+
+
+@pytest.mark.parametrize("release", RELEASES[1:])
+def test_later_values_flows_upgrades_and_forks_go_on(release, place):
+    store = restore(release, place)
+    run = df.resume(programs.keep(), "later values", store=store, answer=None)
+    assert repr(run.value) == repr(programs.later_values())
+    assert list(map(type, run.value)) == list(map(type, programs.later_values()))
+
+    assert df.resume(programs.guarded, "flow", store=store, answer="yes").value == ["a!", "down", "yes", "b", 7]
+
+    agent = programs.Agent()
+    run = df.resume(programs.deployed(agent, 2), "upgraded", store=store, answers={"upgraded:n3:i0": "?"})
+    assert (run.value, agent.memory, list(run.questions)) == ("W?w", ["", "W?"], ["upgraded:n3:i1"])
+    assert df.load_run(None, "upgraded", store=store).questions == run.questions
+
+    agent = programs.Agent()
+    assert (df.resume(programs.chat(agent), "fork", store=store).value, agent.memory) == ("fww", ["", "f", "fw"])
 
 
 def test_a_batch_finds_its_runs_and_adds_to_them(store):

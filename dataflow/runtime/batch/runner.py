@@ -57,7 +57,7 @@ class Batch:
         if self.name is None and self.store is None:
             self.name = os.urandom(6).hex()
         elif self.name is None:
-            self.name = _digest(fingerprint((self.graph.name, *structure_of(self.graph)), None))[:8]
+            self.name = _digest(fingerprint((self.graph.name, *structure_of(self.graph)[:2]), None))[:8]
 
     def job(self, graph: Graph, run_id: str | None, x: Any) -> Job:
         return Job(graph, x, self.budget, self.store, run_id, self.codec, self.observers, self.metadata, self.deps)

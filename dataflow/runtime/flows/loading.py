@@ -22,8 +22,8 @@ from dataflow.runtime.flows.asking import ask
 from dataflow.runtime.flows.blocks import Block, Cursor, Pending, iterator_of
 from dataflow.runtime.flows.closures import namesakes
 from dataflow.runtime.flows.contexts import KeptContext
+from dataflow.runtime.flows.descriptions import DEAD, RAISED, STORED
 from dataflow.runtime.flows.resources import Recipe
-from dataflow.runtime.flows.saving import DEAD, RAISED, STORED
 from dataflow.runtime.program import Program, Station, describe
 from dataflow.runtime.run_state import RunState
 from dataflow.runtime.tokens import Branch
@@ -311,22 +311,6 @@ class Loader:
         func.__name__, func.__qualname__, func.__doc__, func.__defaults__, func.__kwdefaults__ = rest[:5]
         func.__annotations__, func.__dict__ = rest[5:]
         return func
-
-
-def shown(parts: list[Any]) -> Any:
-    """Return what stands for a description where there is no code to load it with. Locals are a dict."""
-    match parts:
-        case ["locals", _, values, states, *_]:
-            return {name: value for (name, value), state in zip(values.items(), states, strict=True) if state == STORED}
-        case ["shared", _, _, value]:
-            return value
-        case ["address", _, address]:
-            return f"<{spelled(address)}>"
-        case ["exception", held]:
-            return f"{held[RAISED][0]}{held[RAISED][1]}"
-        case ["name" | "class" | "module", name] | ["closure", _, _, name, *_]:
-            return f"<{name}>"
-    return f"<{parts[0]}>"
 
 
 def _made(value: Any) -> Any:

@@ -25,6 +25,7 @@ from dataflow.runtime.flows.asking import ask
 from dataflow.runtime.flows.blocks import Block, Cursor, Pending, sequence_of
 from dataflow.runtime.flows.closures import namesakes
 from dataflow.runtime.flows.contexts import KeptContext
+from dataflow.runtime.flows.descriptions import DEAD, RAISED, STORED, UNBOUND
 from dataflow.runtime.flows.resources import Recipe
 from dataflow.runtime.program import statement_at
 from dataflow.runtime.tokens import Site, Token
@@ -35,10 +36,6 @@ from dataflow.store.forms import Codec
 
 Parts = list[Any]
 
-# What the checkpoint has of each local.
-STORED, UNBOUND, DEAD = "v", "u", "-"
-# The key that an exception's parts are kept under, by which a fault in one of them is known.
-RAISED = "<raised>"
 _SHARED = (list, dict, set)
 _RANGE_ITERATOR: Any = type(iter(range(0)))
 

@@ -5,13 +5,15 @@ The dumps name these operators and classes. Add to this file, and change nothing
 
 import datetime as dt
 import enum
+import ipaddress
+import re
 from collections import Counter, OrderedDict, defaultdict, deque
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import PosixPath, PurePosixPath, PureWindowsPath
 from types import SimpleNamespace
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
@@ -186,3 +188,65 @@ def stalling():
     """After its nudge, a loop with a stall history calls a flow that has one too, inside a step."""
     body = df.IfElsePipeline(lambda x: len(x) == 5, df.Step(watched), lambda x: [*x, "act"])
     return df.ForLoopPipeline(body, 9, stall=df.Stall(key=lambda x: x[-1], then=lambda x: [*x, "nudge"]), name="stalls")
+
+
+T = TypeVar("T")
+
+
+class Page(pydantic.BaseModel, Generic[T]):
+    items: list[T]
+
+
+class Name(str):
+    pass
+
+
+class Names(list):
+    pass
+
+
+def later_values():
+    """The types that the first release could not store."""
+    addresses = [
+        make(text)
+        for make in (ipaddress.ip_address, ipaddress.ip_network, ipaddress.ip_interface)
+        for text in ("127.0.0.1", "::1")
+    ]
+    models = [pydantic.HttpUrl("https://example.com/a"), Page[int](items=[1]), Page[int], Review.model_construct()]
+    return [
+        re.compile("a+", re.I),
+        *addresses,
+        list[int],
+        ...,
+        Name("n"),
+        Names([1]),
+        df.TrackedList(range(20)),
+        *models,
+    ]
+
+
+@df.flow
+def confirm(question):
+    return df.ask(question)
+
+
+@df.flow
+def guarded(words):
+    """It pauses in a call inside a handler, with a closure, an iterator, a resource and an exception."""
+    handle, rest, mark = df.resource(Handle, 7), iter(words), "!"
+
+    def shout(word):
+        return word + mark
+
+    first = next(rest)
+    try:
+        raise Outage("down")
+    except Outage as error:
+        answer = confirm(first)
+        return [shout(first), str(error), answer, next(rest), handle.number]
+
+
+def deployed(agent, release):
+    """The second release has a node more before its loop, and one in it."""
+    body = [agent.reply, df.Ask(str, lambda x, answer: x + answer), *[str] * (release - 1)]
+    return df.SequentialPipeline([*[repr] * (release - 1), df.ForLoopPipeline(body, 2, name="turns")])

@@ -35,6 +35,13 @@ def write_runs(place):
         df.run_many(len, programs.BATCH, store=place, progress=False)
         df.run(programs.shapes(), -3, store=place, run_id="shapes", budget=df.Budget(steps=2))
         df.run(programs.stalling(), [], store=place, run_id="stalling", budget=df.Budget(steps=8))
+        df.run(programs.keep(), programs.later_values(), store=place, run_id="later values")
+        df.run(programs.guarded, ["a", "b"], store=place, run_id="flow")
+        df.run(programs.deployed(programs.Agent(), 1), "", store=place, run_id="upgraded")
+        df.resume(
+            programs.deployed(programs.Agent(), 2), "upgraded", store=place, upgrade=df.Upgrade(migrate=str.upper)
+        )
+        df.fork_run(programs.chat(programs.Agent()), "stopped", at=2, store=place, value="f", new_id="fork")
 
 
 def dump(place):
