@@ -47,7 +47,7 @@ class Piece(NamedTuple):
 
 
 class GraphBuilder:
-    """Collects nodes, loops and edges. New nodes go into the loop that `self.loop` names."""
+    """Collects nodes, loops and edges. New nodes go into the loop that `self.loop` names, and its `vertex`."""
 
     def __init__(self, name: str, position: Position | None = None, *, prefix: str | None = None) -> None:
         """Nodes are numbered, unless there is a `prefix`: then each has that and its `key` for its id."""
@@ -56,6 +56,8 @@ class GraphBuilder:
         self.name = name
         self.position = position
         self.loop: str | None = None
+        self.vertex: str | None = None
+        self._vertices: dict[str, str] = {}
         self.nodes: dict[str, Node] = {}
         self._edges: list[Edge] = []
         self._loops: dict[str, Loop] = {}
@@ -79,6 +81,8 @@ class GraphBuilder:
             self._keys[node] += 1
             node += f"#{self._keys[node]}" if self._keys[node] > 1 else ""
         self.nodes[node] = Node(node, kind, label, action, position, self.loop)
+        if self.vertex is not None:
+            self._vertices[node] = self.vertex
         return node
 
     def unique(self, path: str) -> str:
@@ -133,7 +137,9 @@ class GraphBuilder:
         end = self.add(Kind.END, "end", position=self.position)
         self.connect(exits, end)
         nodes, loops = MappingProxyType(self.nodes), MappingProxyType(self._loops)
-        graph = Graph(self.name, nodes, tuple(self._edges), loops, self.start, end, self.position, context)
+        graph = Graph(
+            self.name, nodes, tuple(self._edges), loops, self.start, end, self.position, context, self._vertices
+        )
         check_invariants(graph)
         return graph
 

@@ -7,7 +7,7 @@ construct: an edge into a loop resets the loop's counter, a back-edge steps it, 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from types import MappingProxyType
@@ -117,6 +117,7 @@ class Graph:
 
     `loops` lists outer loops before inner ones. `context` is whatever the graph's code needs in order
     to be understood (its module, its state's schema); a graph that has one was read, and cannot run.
+    `_vertices` has, for each node of a topology, the name under which its body was added.
     """
 
     name: str
@@ -127,6 +128,7 @@ class Graph:
     end: str
     position: Position | None = None
     context: object = None
+    _vertices: Mapping[str, str] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         sizes = f"{len(self.nodes)} nodes, {len(self.edges)} edges, {len(self.loops)} loops"

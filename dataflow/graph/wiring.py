@@ -26,7 +26,7 @@ _START, _END = _Stop(Terminal.START), _Stop(Terminal.END)
 def lower_wiring(builder: GraphBuilder, shape: Wiring, place: Place) -> Lowering:
     links = list(_links(shape))
     stops = [_START, *(stop for name in shape.bodies for stop in _stops(shape, name)), _END]
-    outside = builder.loop
+    outside, vertex = builder.loop, builder.vertex
     loops = WiredLoops(builder, stops, links, lambda header: place.child(str(header.name)), place.position, "pipeline")
 
     pieces: dict[_Stop, Piece] = {}
@@ -43,7 +43,7 @@ def lower_wiring(builder: GraphBuilder, shape: Wiring, place: Place) -> Lowering
     else:
         entry = _arrival(shape, first.target)
     for name, body in shape.bodies.items():
-        stop = _Stop(name)
+        stop, builder.vertex = _Stop(name), name
         if (limit := shape.limits.get(name)) is not None:
             gate = _Stop(name, gate=True)
             builder.loop = loops.home(gate)
@@ -71,7 +71,7 @@ def lower_wiring(builder: GraphBuilder, shape: Wiring, place: Place) -> Lowering
             builder.enter(edges, pieces[target], loops.repeated_by(source, target))
     for header, loop in loops.names.items():
         builder.close_loop(loop, pieces[header].entry, tests.get(header, ()))
-    builder.loop = outside
+    builder.loop, builder.vertex = outside, vertex
     return Piece(pieces[entry].entry, exits, (*limits, *pieces[entry].resets))
 
 

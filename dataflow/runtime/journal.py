@@ -342,7 +342,8 @@ def spending_of(stored: Replay) -> tuple[Usage, Budget | None]:
 
 
 def stored_structure(header: Header) -> Structure:
-    return Structure(header.nodes, header.edges, dict(zip(header.nodes, header.labels.values(), strict=True)))
+    labels = dict(zip(header.nodes, header.labels.values(), strict=True))  # A called pipeline's have a prefix.
+    return Structure(header.nodes, header.edges, labels, header.vertices)
 
 
 def _change(run: RunState, upgrader: Upgrader, states: dict[str, str]) -> Change:
@@ -379,4 +380,5 @@ def _limits(budget: Budget | None) -> Limits:
 
 def _header(program: Program) -> Header:
     labels = {station.id: station.node.label for station in program.stations.values()}
-    return Header(RUN_VERSION, *structure_of(program.graph)[:2], labels)
+    nodes, edges, _, vertices = structure_of(program.graph)
+    return Header(RUN_VERSION, nodes, edges, labels, vertices)

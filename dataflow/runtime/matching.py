@@ -8,7 +8,7 @@ left unmatched.
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cached_property
 
@@ -24,8 +24,11 @@ _NAMELESS = re.compile(r"<lambda>|\(\.\.\.\)|[\w*-]+\[\]")
 class Side:
     """One of the two graphs, with its names as the other would have them."""
 
-    def __init__(self, structure: Structure, renamed: Mapping[str, str]) -> None:
+    def __init__(self, structure: Structure, renamed: Mapping[str, str], other: Structure) -> None:
         self.structure, self.nodes, self._renamed = structure, structure.nodes, renamed
+        # Format 1 has no vertices.
+        self.vertices = {node: renamed.get(name, name) for node, name in structure.vertices.items() if other.vertices}
+        self._sizes = Counter((self.nodes[node][0], name) for node, name in self.vertices.items())
         self.start, *_, self.end = self.nodes
         self.is_flow = self.start.endswith("/(start)")
         self.limits = {name for role, name, loop in self.nodes.values() if role == "cap" and name != loop}
@@ -57,7 +60,13 @@ class Side:
         if role == "statement":
             return role, _statement_name(self._path(node)[-1], self._renamed)
         label = "" if role in ("start", "end", *CLOSERS) else self.structure.labels[node]
-        return role, self._renamed.get(label, label)
+        label = self._renamed.get(label, label)
+        return role, f"{self.vertices[node]}: {label}" if node in self.vertices else label
+
+    def sole_name(self, node: str) -> tuple[str, str] | None:
+        """Return the name of a topology's vertex, with the role, if it has only this node in that role."""
+        name = self.nodes[node][0], self.vertices.get(node, "")
+        return name if self._sizes[name] == 1 else None
 
     def stem(self, counter: str) -> str:
         """Return a counter's own name, which outlasts a change to what is around it."""
@@ -109,6 +118,7 @@ class Side:
         role, name, loop = self.nodes[node]
         label = name if role in _COUNTING else self.structure.labels[node]
         named = f"{'the cap of' if role == 'cap' else f'the {role}'} {label!r}"
+        named += f" of {self.structure.vertices[node]!r}" if node in self.structure.vertices else ""
         return f"{named} ({node})" + (f" in loop {loop!r}" if loop else "")
 
     def _path(self, node: str) -> list[str]:
@@ -127,11 +137,11 @@ def _statement_name(key: str, renamed: Mapping[str, str]) -> str:
 
 
 def _has_shifted(old: Structure, new: Structure) -> bool:
-    """Return whether a statement's text is now that of a namesake, as when one is added and a later one removed."""
-    edited = [
-        node for node, (role, _, _) in old.nodes.items() if role == "statement" and old.labels[node] != new.labels[node]
-    ]
-    return not {old.labels[node] for node in edited}.isdisjoint(new.labels[node] for node in edited)
+    """Return whether a statement or a vertex has taken another's id, as when one is added and a later one removed."""
+    before, now = ({node: (side.labels[node], side.vertices.get(node)) for node in side.nodes} for side in (old, new))
+    named = [node for node, (role, _, _) in old.nodes.items() if role == "statement" or node in old.vertices]
+    edited = [node for node in named if before[node] != now[node]]
+    return not {before[node] for node in edited}.isdisjoint(now[node] for node in edited)
 
 
 class Matching:
@@ -139,7 +149,7 @@ class Matching:
 
     def __init__(self, old: Structure, new: Structure, renamed: Mapping[str, str]) -> None:
         self.is_same = old.is_like(new) and not _has_shifted(old, new)
-        self.old, self.new = Side(old, {} if self.is_same else renamed), Side(new, {})
+        self.old, self.new = Side(old, {} if self.is_same else renamed, new), Side(new, {}, old)
         self.nodes = {node: node for node in old.nodes} if self.is_same else {}
         if not self.is_same:
             self.nodes = {self.old.start: self.new.start, self.old.end: self.new.end}
@@ -191,7 +201,7 @@ class Matching:
             """A loop has one, whatever its function is called."""
             return side.scope(node) if side.nodes[node][0] == "break" else None
 
-        for key in by_name, by_text, by_nested_text, by_loop:
+        for key in by_name, Side.sole_name, by_text, by_nested_text, by_loop:
             self._pair(key)
         while self._pair(self._between()) or self._pair_lone() or self._pair(self._between(), in_order=True):
             pass

@@ -19,12 +19,13 @@ from dataflow.graph.statements import Enter, Statement
 class Structure(NamedTuple):
     """`nodes` has by id a role, a name and a loop. An edge is its source, its target, its outcome and a case's key.
 
-    The `labels` may differ in a plain resume. An upgrade goes by them.
+    The `labels`, and the names of a topology's `vertices`, may differ in a plain resume. An upgrade goes by them.
     """
 
     nodes: dict[str, tuple[str, str, str | None]]
     edges: list[tuple[str, str, str, str]]
     labels: dict[str, str]
+    vertices: dict[str, str]
 
     def is_like(self, other: Structure) -> bool:
         return self[:2] == other[:2]
@@ -40,6 +41,7 @@ def structure_of(graph: Graph) -> Structure:
         {node.id: (*_role_and_name(node), node.loop) for node in graph.nodes.values()},
         [(edge.source, edge.target, edge.on.value, edge.label if edge.on is On.CASE else "") for edge in graph.edges],
         {node.id: node.label for node in graph.nodes.values()},
+        dict(graph._vertices),
     )
 
 

@@ -106,14 +106,15 @@ class Upgrader:
 
     def _refuse_lost(self, matching: Matching, program: Program, node: str) -> NoReturn:
         opener = next((one for one, closer in matching.old.closers.items() if closer == node), node)
-        place, (_, name) = matching.old.describe(opener), matching.old.name(opener)
+        place, structure = matching.old.describe(opener), matching.old.structure
         if found := matching.namesakes(opener):
             listing = ", ".join(f"{one!r} ({program.stations[one].node.position})" for one in found[:5])
             self.refuse(
                 f"it stands at {place}, and it is ambiguous whether that is now {listing}",
                 f"Say which with Upgrade(renamed={{{opener!r}: {found[0]!r}}}).",
             )
-        old = opener if matching.old.is_flow else name
+        role, name, _ = structure.nodes[opener]
+        old = structure.vertices.get(opener) or (name if role in ("statement", "cap") else structure.labels[opener])
         self.refuse(
             f"it stands at {place}, which {program.graph.name!r} no longer has",
             f"Keep it until the run has passed it, or give Upgrade(renamed={{{old!r}: ...}}).",

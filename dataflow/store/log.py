@@ -30,13 +30,14 @@ NO_LIMITS: Limits = (None, None, None, None)
 GONE = -1
 
 
-class Header(msgspec.Struct, array_like=True):
-    """The structure of the graph that the run began on (see `runtime.structure`), and the label of each node."""
+class Header(msgspec.Struct, array_like=True, omit_defaults=True):
+    """The structure of the graph that the run began on (see `runtime.structure`), and the names of its nodes."""
 
     version: int
     nodes: dict[str, tuple[str, str, str | None]]
     edges: list[tuple[str, str, str, str]]
     labels: dict[str, str]
+    vertices: dict[str, str] = {}
 
 
 class _AnyHeader(msgspec.Struct, array_like=True):

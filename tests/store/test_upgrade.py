@@ -135,6 +135,24 @@ def test_a_limit_is_added_and_then_kept(where):
     assert df.resume(team(b, limit=2), run, answer=3).value == ["a", 1, "a", 2, "b", "a", 3]
 
 
+def test_the_lambdas_of_a_topology_go_by_their_names(where):
+    def chain(*names):
+        made = df.Topology()
+        for name in names:
+            made.add(name, lambda x, name=name: [*x, name])
+        for source, target in zip([df.START, *names], [*names, df.END], strict=True):
+            made.edge(source, target)
+        return made
+
+    def stopped():
+        return df.run(chain("p", "q", "r"), [], store=where, budget=df.Budget(steps=1))
+
+    assert df.resume(chain("o", "p", "q", "s", "r"), stopped(), upgrade=True).value == ["p", "q", "s", "r"]
+    assert df.resume(chain("o", "p", "q"), stopped(), upgrade=True).value == ["p", "q"]
+    refused(chain("p", "z", "r", "s"), run := stopped(), "of 'q'.*renamed={'q'")
+    assert df.resume(chain("p", "z", "r", "s"), run, upgrade=Upgrade({"q": "z"})).value == ["p", "z", "r", "s"]
+
+
 def test_a_fork_gains_a_branch_in_front(where):
     run = df.run(df.ParallelPipeline([a, [b, ask()]]), [], store=where)
     refused(df.ParallelPipeline([c, [b, ask()], d]), run, "the operator 'a'")
