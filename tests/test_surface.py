@@ -122,7 +122,7 @@ INTERNAL = {
     "Edge": "on key repeats leaves exit",
     "Loop": "tests origin",
     "LoopReport": "cycle keyword limit remedy",
-    "Ceiling": "by_default",
+    "Ceiling": "by_default reaches",
     "Finding": "label",
 }
 ERRORS = {

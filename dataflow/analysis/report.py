@@ -77,6 +77,7 @@ class Ceiling:
     """The most model calls that one call of a function can make: a number, or Python source over its settings.
 
     Where `calls` is None, `reason` says what is to blame. `by_default` is its value with each setting at its default.
+    `reaches` has the path and line of each function between it and a model, itself too. A top level's line is 0.
     """
 
     function: str
@@ -86,6 +87,7 @@ class Ceiling:
     reason: str = ""
     cell: int | None = None
     by_default: int | None = None
+    reaches: tuple[tuple[str, int], ...] = field(default=(), repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -122,5 +124,5 @@ class Report:
 
 def _public(fields: list[tuple[str, Any]]) -> dict[str, Any]:
     """Leave out what only pictures, rules, fixes and the text format use."""
-    private = ("by_default", "cycle", "keyword", "label", "limit", "remedy")
+    private = ("by_default", "cycle", "keyword", "label", "limit", "reaches", "remedy")
     return {name: value for name, value in fields if name not in private}

@@ -8,6 +8,7 @@ from dataflow.analysis.checking.drawn import listed_in
 from dataflow.analysis.report import FileError
 from dataflow.api.scan.collecting import collecting_seldom
 from dataflow.api.scan.scanner import Scanner, cell_errors, file_error
+from dataflow.api.scan.scanning import Progress
 from dataflow.api.scan.survey import list_files, survey
 from dataflow.graph import Graph
 from dataflow.source.reading import graphs_in
@@ -27,7 +28,9 @@ class Reading(NamedTuple):
     listed: dict[Graph, frozenset[str]]
 
 
-def read(paths: Iterable[str | os.PathLike[str]], *, as_called: bool = False) -> Reading:
+def read(
+    paths: Iterable[str | os.PathLike[str]], *, as_called: bool = False, progress: Progress | None = None
+) -> Reading:
     """Read the files that a check would. One that cannot be read becomes an error, and stops nothing."""
     listing = list_files(os.fspath(path) for path in paths)
     scanner = Scanner()
@@ -37,7 +40,9 @@ def read(paths: Iterable[str | os.PathLike[str]], *, as_called: bool = False) ->
     with collecting_seldom():
         outlines, errors = survey(listing, lambda paths: map(scanner.outline, paths))
         scanner.adopt(outlines)
-        for path, module in scanner.project.modules.items():
+        for done, (path, module) in enumerate(scanner.project.modules.items(), 1):
+            if progress:
+                progress("Finding graphs", done, len(outlines))
             if path not in listing.checked:
                 continue
             try:

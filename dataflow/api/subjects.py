@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from dataflow.analysis.report import FileError, Report
+from dataflow.analysis.report import Ceiling as ReportedCeiling
+from dataflow.analysis.report import FileError, Finding, LoopReport, Report
 from dataflow.api.checking import check_graph, graph_ceilings
 from dataflow.api.compiling import as_graph
 from dataflow.errors import DrawValueError, PipelineTypeError, did_you_mean
@@ -33,7 +34,7 @@ def live_subject(target: object, *, run: Run | None, check: bool | None, name: s
         raise DrawValueError("a name chooses among the graphs under a path, and this target is one graph.")
     graph = as_graph(target)
     trace = None if run is None else _trace(graph, run)
-    return _checked(Subject(graph, trace=trace), check)
+    return annotate(Subject(graph, trace=trace), check)
 
 
 def read_subjects(
@@ -43,7 +44,7 @@ def read_subjects(
     from dataflow.api.reading import read
     from dataflow.api.scan.scanner import file_error
 
-    names, by_file, errors, listed = read([path], as_called=True)
+    names, by_file, errors, listed = read([path], as_called=True, progress=progress)
     graphs = [graph for found in by_file.values() for graph in found]
     if name is not None and graphs:
         graphs = _named(graphs, name, path)
@@ -51,7 +52,7 @@ def read_subjects(
     for graph in graphs:
         subject = Subject(graph, listed=listed.get(graph, frozenset()))
         try:
-            subject = _checked(subject, check, names)
+            subject = annotate(subject, check, names)
         except Exception as error:  # As in a scan, one file does not stop the rest.
             errors.append(file_error(graph.position.path if graph.position else path, error))
         subjects.append(subject)
@@ -80,7 +81,8 @@ def _report(graph: Graph, names: Names | None = None) -> Report:
     return finish(report, lambda _: settings, live=names is None)
 
 
-def _checked(subject: Subject, check: bool | None, names: Names | None = None) -> Subject:
+def annotate(subject: Subject, check: bool | None, names: Names | None = None) -> Subject:
+    """Return a graph with its verdicts and its ceiling, if `check` or its size allows."""
     graph = subject.graph
     loops = len(subject.listed) + sum(loop.origin != "for" for loop in graph.loops.values())
     if check is False or not loops:
@@ -88,7 +90,7 @@ def _checked(subject: Subject, check: bool | None, names: Names | None = None) -
     if check is None and (loops > limits.CHECKED_LOOPS or len(graph.nodes) > limits.CHECKED_NODES):
         return subject._replace(caveat="too large to check by default: --check or check=True adds verdicts")
     report = _report(graph, names)
-    ceiling = next((Ceiling(one.calls, one.reason, one.by_default) for one in report.ceilings), None)
+    ceiling = next(map(as_ceiling, report.ceilings), None)
     return subject._replace(verdicts=dict(_verdicts(report, graph)), ceiling=ceiling, calls=report.calls)
 
 
@@ -102,18 +104,36 @@ def _named(graphs: list[Graph], name: str, path: str) -> list[Graph]:
 
 
 def _verdicts(report: Report, graph: Graph) -> Iterator[tuple[str, Verdict]]:
-    alerts: dict[object, list[Alert]] = {}
+    # The graph's own loops come first. One in the code that it calls may have the same name.
+    for loop, findings in reversed(list(zip(report.loops, findings_by_loop(report), strict=True))):
+        if loop.name in graph.loops:
+            yield loop.name, as_verdict(loop, findings)
+
+
+def findings_by_loop(report: Report) -> Iterator[list[Finding]]:
+    """Yield the findings about each loop of a report."""
+    at: dict[object, list[Finding]] = {}
     for finding in report.findings:
         if finding.rule not in ("unreachable-node", "too-many-calls"):
-            alert = Alert(finding.rule, finding.severity, finding.message, finding.help)
-            alerts.setdefault((finding.path, finding.cell, finding.line), []).append(alert)
-    # The graph's own loops come first. One in the code that it calls may have the same name.
-    for loop in reversed([loop for loop in report.loops if loop.name in graph.loops]):
-        here = alerts.get((loop.path, loop.cell, loop.line), [])
-        mine = [alert for alert in here if loop.verdict != "bounded" or alert.rule not in _ESCAPES]
-        witness = [(remark.path, remark.line, remark.message) for remark in loop.witness]
-        place = "" if loop.cell is None else f"cell {loop.cell}, line {loop.line}"
-        yield loop.name, Verdict(loop.verdict, loop.bound, loop.reason, loop.assumes, witness, loop.cycle, mine, place)
+            at.setdefault((finding.path, finding.cell, finding.line), []).append(finding)
+    for loop in report.loops:
+        here = at.get((loop.path, loop.cell, loop.line), [])
+        yield [finding for finding in here if loop.verdict != "bounded" or finding.rule not in _ESCAPES]
+
+
+def as_verdict(loop: LoopReport, findings: list[Finding]) -> Verdict:
+    witness = [(remark.path, remark.line, remark.message) for remark in loop.witness]
+    place = "" if loop.cell is None else f"cell {loop.cell}, line {loop.line}"
+    alerts = list(map(as_alert, findings))
+    return Verdict(loop.verdict, loop.bound, loop.reason, loop.assumes, witness, loop.cycle, alerts, place)
+
+
+def as_alert(finding: Finding) -> Alert:
+    return Alert(finding.rule, finding.severity, finding.message, finding.help)
+
+
+def as_ceiling(ceiling: ReportedCeiling) -> Ceiling:
+    return Ceiling(ceiling.calls, ceiling.reason, ceiling.by_default)
 
 
 def _trace(graph: Graph, run: Run) -> Trace:

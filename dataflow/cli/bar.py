@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -32,10 +32,11 @@ def notice_if_slow(message: str) -> Iterator[None]:
 
 
 @contextmanager
-def scan_bar() -> Iterator[Progress | None]:
-    """Show a bar on a terminal, once the scan has proved to be long."""
+def scan_bar(notice: str = "") -> Iterator[Progress | None]:
+    """Show a bar on a terminal, once the scan has proved to be long. Anywhere else, give the `notice`."""
     if not sys.stderr.isatty():
-        yield None
+        with notice_if_slow(notice) if notice else nullcontext():
+            yield None
         return
     due = time.monotonic() + QUIET_SECONDS
     with ExitStack() as stack:

@@ -60,6 +60,7 @@ def draw(
     """Draw the loops of TARGET, each with its verdict.
 
     A file or folder is read and never run; FILE.py:NAME or MODULE:NAME is imported. Without -o, DOT goes to stdout.
+    A folder drawn to one .html file is a map of the project: its entry points, loops and findings.
     """
     from dataflow.api.subjects import live_subject, read_subjects
 
@@ -69,6 +70,11 @@ def draw(
     if output is not None and not to_folder and style not in (None, format_of(Path(output))):
         raise Mistake(f"--format {style} does not fit the ending of {output}. Leave it out: the ending decides.")
     found = resolve(target)
+    look["fold"] = not no_fold
+    is_page = not to_folder and (format_of(Path(output)) if output else style) == "html"
+    if is_page and isinstance(found, Path) and found.is_dir() and not (name or store or check is False):
+        _write_map(target, output, look)
+        return
     if not isinstance(found, Path):
         run = None if store is None or run_id is None else dataflow.load_run(found, run_id, store=store)
         with notice_if_slow("Checking the loops. --no-check leaves their verdicts out."):
@@ -80,7 +86,6 @@ def draw(
             subjects, errors = read_subjects(target, check=check, name=name, progress=progress)
         failures = [f"{error.path}: {error.message}" for error in errors]
 
-    look["fold"] = not no_fold
     if subjects or not failures:
         if output is not None and to_folder:
             failures += _write_folder(subjects, target, Path(output), style or "svg", look)
@@ -94,6 +99,25 @@ def _is_folder(output: str, target: str) -> bool:
     if os.path.isdir(output) or output.endswith(("/", os.sep)):
         return True
     return not Path(output).suffix and os.path.exists(target)
+
+
+def _write_map(folder: str, output: str | None, look: dict[str, Any]) -> None:
+    from dataflow.api.project_map import map_project
+    from dataflow.render.files import write_file
+    from dataflow.render.layout.engine import require_graphviz
+    from dataflow.render.map_page import write_map
+
+    require_graphviz()
+    with scan_bar(f"Checking and drawing {folder}. A large project takes minutes.") as progress:
+        project = map_project(folder, progress)
+        page = write_map(project, progress, **look).encode()
+    if output is None:
+        click.echo(page, nl=False)
+    else:
+        write_file(Path(output), page)
+        click.echo(f"Drew {output}", err=True)
+    if project.errors:
+        raise Mistake("\n".join(project.errors))
 
 
 def _write_folder(subjects: list[Subject], target: str, folder: Path, style: str, look: dict[str, Any]) -> list[str]:

@@ -90,9 +90,7 @@ class Captions:
         if verdict is None:
             return "plain", lines
         lines += wrap(verdict_text(verdict), _HEADING_WIDTH)
-        if verdict.alarms:
-            return "danger", (*lines, *dict.fromkeys(f"⚠ {alert.rule}" for alert in verdict.alarms))
-        return _TONES.get(verdict.verdict, "unknown"), lines
+        return verdict_tone(verdict), (*lines, *dict.fromkeys(f"⚠ {alert.rule}" for alert in verdict.alarms))
 
     def _guard(self, node: Node) -> str:
         source = self.sources.get(node.id)
@@ -164,6 +162,10 @@ def ceiling_text(ceiling: Ceiling) -> str:
 
 def _counted(count: int | str, noun: str) -> str:
     return f"{clip(str(count), _LONGEST_CEILING)} {noun}{'s' * (count != 1)}"
+
+
+def verdict_tone(verdict: Verdict) -> Tone:
+    return "danger" if verdict.alarms else _TONES.get(verdict.verdict, "unknown")
 
 
 def verdict_text(verdict: Verdict) -> str:

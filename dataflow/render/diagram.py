@@ -15,6 +15,7 @@ from dataflow.render.layout.picture import Picture
 from dataflow.render.legend import legend as legend_scene
 from dataflow.render.mermaid import write_mermaid
 from dataflow.render.notes import Subject
+from dataflow.render.page import Page, make_page
 from dataflow.render.scene import Scene
 from dataflow.render.scenery import compose
 from dataflow.syntax.live import LiveReader
@@ -55,9 +56,7 @@ class Diagram:
     @cached_property
     def html(self) -> str:
         """The diagram as one interactive page that loads nothing. This needs Graphviz."""
-        from dataflow.render.page import write_page
-
-        return write_page(self._scene, self.svg, self._subjects, self._reader)
+        return self._page.html()
 
     def render(self, format: str) -> bytes:
         """Return the diagram in a format, which is named as its file ending is."""
@@ -89,6 +88,10 @@ class Diagram:
         if self._legend:
             scene.include(legend_scene(with_run=any(subject.trace for subject in self._subjects)))
         return scene
+
+    @cached_property
+    def _page(self) -> Page:
+        return make_page(self._scene, self.svg, self._subjects, self._reader)
 
     @cached_property
     def _picture(self) -> Picture:

@@ -81,6 +81,13 @@ class Excerpts:
         return known.scope if isinstance(known, Function) else None
 
 
+def around(scope: Scope, line: int) -> Excerpt | None:
+    """Return the function or file that holds a line: all of it, or as much as is shown on each side of the line."""
+    whole = _numbers(scope.node) if scope.parent else range(1, len(scope.module.lines) + 1)
+    first = max(min(line - MAX_LINES // 4, whole.stop - MAX_LINES), whole.start)
+    return _excerpt(scope.module, range(first, min(first + MAX_LINES, whole.stop)))
+
+
 def _numbers(node: ast.AST) -> range:
     first = getattr(node, "lineno", 1)
     return range(first, (getattr(node, "end_lineno", None) or first) + 1)

@@ -18,6 +18,9 @@ IMAGE_NODES = 5000
 # A last resort, for a graph that is within the limits above and still hard.
 GRAPHVIZ_SECONDS = 60
 
+# Each takes about a tenth of a second and 20 KB. Those of findings, agent loops and entry points come first.
+MAP_PICTURES = 500
+
 # Cairo paints no longer side than this. Graphviz would shrink the picture to fit, however small its text became.
 PNG_SIDE = 32_767
 PNG_PIXELS = 100_000_000  # 400 MB while it is painted.

@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping, Sequence
 from html import escape
 from importlib import resources
-from typing import Any
+from typing import Any, NamedTuple
 
 from dataflow.render.captions import verdict_text
 from dataflow.render.excerpts import Excerpt, Excerpts
@@ -40,10 +40,20 @@ _BODY = """\
 <section id="loops"></section>
 <section id="details" aria-live="polite"></section>
 </aside>
-<script id="facts" type="application/json">{facts}</script>"""
+{facts}"""
 
 
-def write_page(scene: Scene, svg: str, subjects: Sequence[Subject], reader: LiveReader) -> str:
+class Page(NamedTuple):
+    """The page of a diagram, less its style and its script."""
+
+    title: str
+    body: str
+
+    def html(self) -> str:
+        return document(self.title, self.body, asset("page.js"))
+
+
+def make_page(scene: Scene, svg: str, subjects: Sequence[Subject], reader: LiveReader) -> Page:
     excerpts = Excerpts(subjects, reader)
     only = subjects[0] if len(subjects) == 1 else None
     facts = {
@@ -53,21 +63,26 @@ def write_page(scene: Scene, svg: str, subjects: Sequence[Subject], reader: Live
         "run": _run(scene.trace, scene.counters) if scene.trace else None,
     }
     title = " ".join(scene.title) or f"{len(subjects)} graphs"
+    reason = f"\n<p>{escape(only.ceiling.reason)}</p>" if only and only.ceiling and only.ceiling.reason else ""
+    return Page(title, _BODY.format(svg=svg, title=escape(title), reason=reason, facts=json_script("facts", facts)))
+
+
+def json_script(name: str, facts: Mapping[str, Any]) -> str:
     # With no `<` in it, nothing that a user wrote can close the element.
     data = json.dumps(facts, separators=(",", ":")).replace("<", "\\u003c")
-    reason = f"\n<p>{escape(only.ceiling.reason)}</p>" if only and only.ceiling and only.ceiling.reason else ""
-    return document(title, _BODY.format(svg=svg, title=escape(title), reason=reason, facts=data), _asset("page.js"))
+    return f'<script id="{name}" type="application/json">{data}</script>'
 
 
-def document(title: str, body: str, script: str = "") -> str:
-    """Return a page that is forbidden to load anything, or to run any script but this one."""
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
+def document(title: str, body: str, script: str = "", *, style: str = "", framed_script: str = "") -> str:
+    """Return a page that is forbidden to load anything, or to run any script but its own and that of its frames."""
+    digests = (hashlib.sha256(text.encode()).digest() for text in (script, framed_script) if text)
+    allowed = " ".join(f"'sha256-{base64.b64encode(digest).decode()}'" for digest in digests) or "'none'"
+    policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src {allowed}"
     return printable(
         '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
-        f"<title>{escape(title)}</title>\n<style>\n{_asset('page.css')}</style>\n</head>\n<body>\n{body}\n"
+        f"<title>{escape(title)}</title>\n<style>\n{asset('page.css')}{style}</style>\n</head>\n<body>\n{body}\n"
         + (f"<script>{script}</script>\n" if script else "")
         + "</body>\n</html>\n"
     )
@@ -79,7 +94,7 @@ def shown_path(path: str, root: str = "") -> str:
     return full.removeprefix(base) if full.startswith(base) else os.path.basename(path)
 
 
-def _asset(name: str) -> str:
+def asset(name: str) -> str:
     return resources.files("dataflow.render").joinpath(name).read_text(encoding="utf-8")
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Container, Iterable
+from dataclasses import replace
 from functools import cached_property
 
 from dataflow.analysis.ceilings.costs import Atom, Cost, Count, count, endless, of_atom
@@ -84,7 +85,12 @@ class Ceilings:
                 return all(caller.kind == "module" for caller in others)
             return code.kind == "module" or (isinstance(code.node, ast.Lambda) and not others and code not in beyond)
 
-        return [ceiling for code, ceiling in found.items() if ceiling is not None and is_an_entry(code)]
+        callees: dict[Code, list[Code]] = {}
+        for code in codes:
+            for caller in self._reach.callers_of(code):
+                callees.setdefault(caller, []).append(code)
+        entries = ((code, ceiling) for code, ceiling in found.items() if ceiling is not None and is_an_entry(code))
+        return [replace(ceiling, reaches=_reached(code, callees)) for code, ceiling in entries]
 
     @deep_stack()
     def of_function(self, code: Code) -> Ceiling | None:
@@ -127,6 +133,14 @@ class Ceilings:
     def dismantle(self) -> None:
         self.bounds.dismantle()
         self._program.dismantle()
+
+
+def _reached(entry: Code, callees: dict[Code, list[Code]]) -> tuple[tuple[str, int], ...]:
+    queue, seen = [entry], {entry}
+    for code in queue:
+        queue += (fresh := [callee for callee in callees.get(code, ()) if callee not in seen])
+        seen.update(fresh)
+    return tuple((code.module.path, getattr(code.node, "lineno", 0)) for code in queue if code.module)
 
 
 def _place(code: Code, reach: Reach | None = None) -> tuple[str, int, int]:
