@@ -14,10 +14,10 @@ from collections import defaultdict
 from corpus import read_labels, unpack
 from measuring import table
 
-from dataflow.analysis.ceilings.listing import Ceilings
+from dataflow.analysis.ceilings.entry_points import Ceilings
 from dataflow.analysis.lower.python import code_of
+from dataflow.api.scan.first_pass import list_files, survey
 from dataflow.api.scan.scanner import Scanner, graph_reader
-from dataflow.api.scan.survey import list_files, survey
 
 WRITTEN = {"while", "for", "recursion"}
 

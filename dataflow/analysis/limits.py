@@ -15,12 +15,12 @@ LARGE_PROJECT = 15_000
 UNITS_PER_NAME = 150
 # Steps in following one object. A parser's list of tokens takes hundreds; what takes more has gone everywhere.
 FLOW_STEPS = 1_500
-# Further steps once the object is lost. What they find can only make a reason or a witness better.
-STEPS_WHEN_LOST = 100
-# The same in a hasty search, which only has to find the plain ways.
-HASTY_FLOW_STEPS = 200
+# Further steps once the object has escaped. What they find can only make a reason or a witness better.
+STEPS_AFTER_ESCAPE = 100
+# The same in a fast search, which only has to find the plain ways.
+FAST_FLOW_STEPS = 200
 # Functions that such a search opens for one name.
-HASTY_UNITS_PER_NAME = 30
+FAST_UNITS_PER_NAME = 30
 # Steps in finding only where a value comes from. One that is plain takes a few dozen.
 ORIGIN_STEPS = 400
 # The same for the object of a `getattr` or the like. Each attribute that is followed asks this of each of them.
@@ -34,13 +34,13 @@ INSTANCE_STEPS = 400
 # Flows that wait on other flows, as when an object is handed to a callback that is itself a parameter.
 FLOW_NESTING = 4
 # Containers within containers whose keys are told apart.
-HOLDER_DEPTH = 3
+ACCESS_PATH_DEPTH = 3
 # Functions from which a write can be reached. If more can, it may happen at any time.
 CALLERS = 300
 # Steps in following all of those functions.
 CALLER_STEPS = 10_000
-# The number of functions in a hasty search, which leaves the rest out.
-HASTY_CALLERS = 20
+# The number of functions in a fast search, which leaves the rest out.
+FAST_CALLERS = 20
 # Functions above a loop's own that are searched for the start of a thread or a task that runs it.
 STARTERS = 6
 # Functions above it that are searched for a way by which it calls itself. Cycles in real packages have under ten.
@@ -88,7 +88,7 @@ MODEL_DEPTH = 8
 # Calls between a loop and the prompt at which it waits for a person.
 PERSON_DEPTH = 3
 # Definitions that a method of an unknown object is looked for in. A name that more have says nothing.
-NAMESAKES = 25
+SAME_NAME_DEFINITIONS = 25
 # Values that are searched for the path of a request. A URL is put together in a few steps.
 URL_STEPS = 60
 # Values that are searched for the count behind one test. An exit that rests on a helper's result takes about a hundred.
@@ -119,7 +119,7 @@ SOLVER_WORK = 1_500_000
 # The share of a search that in real functions succeeds soon or never.
 BRIEF_WORK = 200_000
 # The share for making a bound neater, which gains no verdict.
-TIDYING_WORK = 100_000
+SIMPLIFYING_WORK = 100_000
 # The share of one question to z3, so that a hard one is dropped before it takes all the rest.
 QUERY_WORK = 200_000
 # z3's recent models that are tried on a new question. Trying one takes a tenth of a search.
@@ -162,18 +162,18 @@ SETTINGS = 6
 LASSOS = ((0, 1), (1, 1), (1, 2), (3, 1), (8, 1), (8, 2), (6, 3), (20, 1))
 # Candidates for a witness of one shape. Each one that fails rules out others like it.
 WITNESS_TRIES = 3
-# Candidates spoiled by what is not understood, after which a longer witness is unlikely to do better.
-SPOILED_WITNESSES = 4
+# Candidates refuted by what is not understood, after which a longer witness is unlikely to do better.
+REFUTED_WITNESSES = 4
 # The size of a setting that a witness may pick, so that a huge cap does not look like none.
 WITNESS_SETTING = 10_000
 # Steps in following a function that calls a model. A helper that is called from hundreds of places takes a thousand.
-SPENDER_STEPS = 3_000
+CALLABLE_FLOW_STEPS = 3_000
 # Such searches that wait on others, as when a function is returned by one that is returned.
-SPENDER_NESTING = 5
+CALLABLE_FLOW_NESTING = 5
 # Steps, in all of a project's searches, that rest on a name alone. An application takes a few thousand.
 GUESSED_STEPS = 20_000
 # Functions that lead to a model only by a guess, and whose callers are found, nearest first. An application has dozens.
-GUESSED_SPENDERS = 200
+GUESSED_MODEL_CALLERS = 200
 # Parts of the formula for one setting. Nobody could read a longer one.
 FORMULA_SIZE = 80
 # Polynomials of which a ceiling is the greatest. More are merged into one that is above them all.

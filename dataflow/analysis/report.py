@@ -24,7 +24,7 @@ class Remark:
 
 @dataclass(frozen=True)
 class Remedy:
-    """How to cap a library's loop: its row's `mend`, and the spans of its call and of a constant that is no cap."""
+    """How to cap a library's loop: its row's `fix`, and the spans of its call and of a constant that is no cap."""
 
     template: str
     call: tuple[int, int, int, int]

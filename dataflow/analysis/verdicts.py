@@ -16,7 +16,7 @@ from dataflow.analysis.proof.system import Theory
 from dataflow.analysis.proof.termination import Proof, by_clock, by_ranking, by_unrolling, prove
 from dataflow.analysis.report import Verdict
 from dataflow.analysis.witness.exits import never_leaves
-from dataflow.analysis.witness.recurrence import Witness, any_pass, find_witness
+from dataflow.analysis.witness.recurrent_sets import Witness, any_pass, find_witness
 
 _OUT_OF_WORK = "the solver used up its share of work"
 
@@ -42,7 +42,7 @@ Way = Callable[[Solver, Relation], Outcome | None]
 
 
 def decide(relation: Relation, *, brief: Container[Way] = (), more: Iterable[Way] = ()) -> Outcome:
-    """Try every way, the best verdict first, with `more` ways to a proof. Unrolling is dear and seldom works."""
+    """Try every way, the best verdict first, with `more` ways to a proof. Unrolling is costly and seldom works."""
     return first_of(relation, ranked, timed, conditional, *more, infinite, unbounded, finite, brief=brief)
 
 

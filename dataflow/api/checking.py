@@ -29,8 +29,8 @@ def check(target: object, *, cache: bool = True, max_calls: int | None = None) -
         from dataflow.api.compiling import as_graph
 
         return check_graph(as_graph(target), max_calls=max_calls)
+    from dataflow.api.scan.first_pass import list_files
     from dataflow.api.scan.scanning import scan
-    from dataflow.api.scan.survey import list_files
 
     return scan(list_files([os.fsdecode(target)]), cache=cache, max_calls=max_calls)
 
@@ -38,7 +38,7 @@ def check(target: object, *, cache: bool = True, max_calls: int | None = None) -
 def check_graph(graph: Graph, names: Names | None = None, *, max_calls: int | None = None) -> Report:
     """Check a graph that was read with `names`, or else a live one, under its file's settings and comments."""
     from dataflow.analysis import Checker
-    from dataflow.api.scan.finishing import finish
+    from dataflow.api.scan.postprocessing import finish
     from dataflow.api.scan.settings import SettingsFinder
 
     settings = SettingsFinder().of(graph.position.path if graph.position else os.curdir)
@@ -49,7 +49,7 @@ def check_graph(graph: Graph, names: Names | None = None, *, max_calls: int | No
 
 def graph_ceilings(graph: Graph, names: Names | None, settings: Settings, checked: Report) -> list[Ceiling]:
     """Return the ceiling of a function or a pipeline, whether or not anything calls it."""
-    from dataflow.analysis.ceilings.listing import Ceilings
+    from dataflow.analysis.ceilings.entry_points import Ceilings
     from dataflow.analysis.checking.flows import NO_SOURCE, is_a_flow, source_of
     from dataflow.analysis.lower.pipelines import callables
     from dataflow.analysis.lower.python import code_of

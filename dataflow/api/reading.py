@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from dataflow.analysis.checking.drawn import listed_in
+from dataflow.analysis.checking.listed_loops import listed_in
 from dataflow.analysis.report import FileError
-from dataflow.api.scan.collecting import collecting_seldom
+from dataflow.api.scan.first_pass import list_files, survey
+from dataflow.api.scan.garbage_collection import collecting_seldom
 from dataflow.api.scan.scanner import Scanner, cell_errors, file_error
 from dataflow.api.scan.scanning import Progress
-from dataflow.api.scan.survey import list_files, survey
 from dataflow.graph import Graph
 from dataflow.source.reading import graphs_in
 from dataflow.syntax.modules import Scope

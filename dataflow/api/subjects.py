@@ -72,7 +72,7 @@ def _report(graph: Graph, names: Names | None = None) -> Report:
     if is_function(graph) or is_flow(graph):
         return check_graph(graph, names)
     from dataflow.analysis import Checker
-    from dataflow.api.scan.finishing import finish
+    from dataflow.api.scan.postprocessing import finish
     from dataflow.api.scan.settings import SettingsFinder
 
     settings = SettingsFinder().of(graph.position.path if graph.position else os.curdir)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import click
 
 import dataflow
-from dataflow.api.scan.collecting import collecting_seldom
+from dataflow.api.scan.garbage_collection import collecting_seldom
 from dataflow.cli.bar import scan_bar
 from dataflow.cli.targets import resolve
 
@@ -80,9 +80,9 @@ def check(
 
     Exit status: 0 fine, 1 a finding, 2 wrong usage or a file that could not be checked.
     """
+    from dataflow.api.scan.first_pass import list_files
     from dataflow.api.scan.scanner import merged
     from dataflow.api.scan.scanning import scan
-    from dataflow.api.scan.survey import list_files
     from dataflow.cli.formats import notices
 
     _refuse_conflicts(form, fix, diff, cap, write_baseline)

@@ -28,7 +28,7 @@ def graphs_in(
     pipeline and each `StateGraph` that the file wires, as `built_graphs` does.
     """
     if wanted or module.flows or module.outline.has_while:
-        from dataflow.syntax.flow import flow_graph, recursive_flow_graph
+        from dataflow.syntax.control_flow import flow_graph, recursive_flow_graph
 
         for scope in module.scope.descendants("" if wanted or module.flows else "while"):
             if calls := wanted.get(scope):

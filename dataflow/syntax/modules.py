@@ -20,9 +20,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from dataflow.errors import SourceError
 from dataflow.graph import Position
-from dataflow.syntax import files, skeletons
+from dataflow.syntax import files, lazy_parsing
 from dataflow.syntax.index import Index, index_of, key
-from dataflow.syntax.questions import Question, Recorder
+from dataflow.syntax.queries import Query, Recorder
 from dataflow.syntax.scopes import LexicalScope
 from dataflow.syntax.trees import ACCESSORS, CONSTRUCTORS, Def, ScopeNode, last_name, statements, targets
 from dataflow.syntax.unwrapping import Flows, unwrap
@@ -73,7 +73,7 @@ class Outline(NamedTuple):
     has_while: bool
     # What its imports may name, with a leading dot for each level: `from .a import b` gives `.a.b`.
     imports: tuple[str, ...]
-    skeleton: skeletons.Skeleton
+    skeleton: lazy_parsing.Skeleton
     names: Index
 
 
@@ -124,7 +124,7 @@ class Module:
         self.project.recorder.asked.update(self._unwrapped[1])
 
     @cached_property
-    def _unwrapped(self) -> tuple[Flows, tuple[Question, ...]]:
+    def _unwrapped(self) -> tuple[Flows, tuple[Query, ...]]:
         """An outline is made without this, as it may take other files to tell whose decorator one is."""
 
         def find(importer: Module, name: str, level: int) -> Scope | None:
@@ -175,7 +175,7 @@ class Module:
     @cached_property
     def _tree(self) -> ast.Module:
         if "_outline" in vars(self):
-            return skeletons.parse(self._text, self._lines, self.path, self._outline.skeleton, self._weigh)
+            return lazy_parsing.parse(self._text, self._lines, self.path, self._outline.skeleton, self._weigh)
         tree = files.parse(self._text, self.path)
         self._weigh(len(self._text))
         return tree
@@ -417,9 +417,9 @@ class Project:
             found.note_use()
         return found
 
-    def answer(self, question: Question) -> object:
+    def answer(self, query: Query) -> object:
         """Answer a recorded question in plain data. Raise `LookupError` if its file is gone, or has changed in use."""
-        name, *asked = question
+        name, *asked = query
         part = self.around(first := self._modules[name.removeprefix(_PACKAGE)]) if name else self
         part = part.package_of(first) if name.startswith(_PACKAGE) else part
         match asked:
@@ -448,10 +448,10 @@ class Project:
             case ["find", path, dotted, level]:
                 found = part.find(self._modules[path], dotted, level)
                 return found and found.path
-        raise LookupError(question)
+        raise LookupError(query)
 
-    def _note(self, *question: object) -> None:
-        self.recorder.asked.add((self._name, *question))
+    def _note(self, *query: object) -> None:
+        self.recorder.asked.add((self._name, *query))
 
     def _index(self, field: str) -> dict[str, list[Module]]:
         if field not in self._indexes:
@@ -474,7 +474,7 @@ class Project:
             found = [m for m in found if self._is_root(_import_path(m)[: -len(parts)], importer, parts[0])]
         if not found or (_is_this_library(found[0]) and not _is_this_library(importer)):
             return None
-        return found[0] if len(found) == 1 else max(found, key=lambda m: _nearness(m, importer))
+        return found[0] if len(found) == 1 else max(found, key=lambda m: _shared_prefix(m, importer))
 
     def _is_root(self, folder: tuple[str, ...], importer: Module, top: str) -> bool:
         if folder not in self._packages:
@@ -531,7 +531,7 @@ def _connected(project: Project) -> list[list[Module]]:
     return list(groups.values())
 
 
-def _nearness(left: Module, right: Module) -> int:
+def _shared_prefix(left: Module, right: Module) -> int:
     return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(left.parts, right.parts, strict=False)))
 
 
@@ -589,7 +589,7 @@ def _outline(top: Scope, tree: ast.Module) -> Outline:
     if "setattr(" in text:
         other.update(_SET_BY_NAME.findall(text))
     named = {*top.bindings, *("*" if has_global else ())}
-    skeleton = skeletons.skeleton_of(tree, text)
+    skeleton = lazy_parsing.skeleton_of(tree, text)
     return Outline(
         Words(text), methods, properties, bases, own, other, named, has_while, tuple(imports), skeleton, index_of(tree)
     )

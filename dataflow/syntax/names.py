@@ -224,13 +224,13 @@ class Names:
             return self._starred(name, owner)
         found = [self._binding(name, binding, scope, captured) for scope, binding in places]
         if owner.parent is None:
-            found += self._underneath(name, owner)
+            found += self._shadowed(name, owner)
         if len(found) == 1 or not any(found):
             return found[0]
         unknown = Expression(ast.Name(name, ast.Load(), lineno=1, col_offset=0), owner)
         return either(option or unknown for option in found)
 
-    def _underneath(self, name: str, top: Scope) -> list[Known | None]:
+    def _shadowed(self, name: str, top: Scope) -> list[Known | None]:
         """Return what else a module's name may be: what a later `import *` brings, or a builtin not yet hidden."""
         nodes = [binding.node for binding in top.bindings.get(name, ())]
         last = max((getattr(node, "lineno", 0) for node in nodes), default=0)

@@ -54,34 +54,38 @@ class _Names:
         found = self._of(node, scope, _MOST_ALIASES, dotted(node).rpartition(".")[2] == public)
         return isinstance(found, str) and found.startswith("dataflow.") and found.endswith(f".{public}")
 
-    def _of(self, node: ast.AST | None, scope: _Scope, depth: int, abroad: bool) -> _Scope | str | None:
+    def _of(self, node: ast.AST | None, scope: _Scope, depth: int, follow_imports: bool) -> _Scope | str | None:
         if isinstance(node, ast.Attribute):
-            return self._member(self._of(node.value, scope, depth, abroad), node.attr, depth)
-        return self._variable(scope.owner(node.id), node.id, depth, abroad) if isinstance(node, ast.Name) else None
+            return self._member(self._of(node.value, scope, depth, follow_imports), node.attr, depth)
+        return (
+            self._variable(scope.owner(node.id), node.id, depth, follow_imports) if isinstance(node, ast.Name) else None
+        )
 
     def _member(self, owner: _Scope | str | None, name: str, depth: int) -> _Scope | str | None:
         if owner is None or isinstance(owner, str):
             return owner and f"{owner}.{name}"
         return self._variable(owner, name, depth, True)
 
-    def _variable(self, owner: _Scope, name: str, depth: int, abroad: bool) -> _Scope | str | None:
+    def _variable(self, owner: _Scope, name: str, depth: int, follow_imports: bool) -> _Scope | str | None:
         bindings = owner.bindings.get(name) or owner.bindings.get("*", [])
-        found = {self._bound(owner, name, one, depth - 1, abroad) for one in bindings if depth}
+        found = {self._bound(owner, name, one, depth - 1, follow_imports) for one in bindings if depth}
         return found.pop() if len(found) == 1 and None not in found and name not in owner.rebound else None
 
-    def _bound(self, scope: _Scope, name: str, binding: Binding, depth: int, abroad: bool) -> _Scope | str | None:
+    def _bound(
+        self, scope: _Scope, name: str, binding: Binding, depth: int, follow_imports: bool
+    ) -> _Scope | str | None:
         statement, value = binding
         if not isinstance(value, ast.alias):
-            return self._of(value, scope, depth, abroad)
+            return self._of(value, scope, depth, follow_imports)
         if isinstance(statement, ast.ImportFrom):
             taken = name if value.name == "*" else value.name
-            module = self._module(scope, statement.module or "", statement.level, abroad or taken == "flow")
+            module = self._module(scope, statement.module or "", statement.level, follow_imports or taken == "flow")
             return self._member(module, taken, depth)
-        return self._module(scope, value.name if value.asname else name, 0, abroad)
+        return self._module(scope, value.name if value.asname else name, 0, follow_imports)
 
-    def _module(self, scope: _Scope, name: str, level: int, abroad: bool) -> _Scope | str | None:
+    def _module(self, scope: _Scope, name: str, level: int, follow_imports: bool) -> _Scope | str | None:
         is_ours = not level and name.partition(".")[0] == "dataflow"
-        own = self._find(scope.module, name, level) if abroad or is_ours else None
+        own = self._find(scope.module, name, level) if follow_imports or is_ours else None
         return own or (name if is_ours else None)
 
 

@@ -16,7 +16,7 @@ TINY = {
     "UNITS_PER_NAME": 1,
     "FLOW_STEPS": 5,
     "INSTANCE_STEPS": 2,
-    "HOLDER_DEPTH": 1,
+    "ACCESS_PATH_DEPTH": 1,
     "CALLERS": 1,
     "CALLER_STEPS": 3,
     "REENTRY_CALLERS": 1,

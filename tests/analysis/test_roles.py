@@ -5,8 +5,8 @@ import pytest
 
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.roles import Recursion, Roles, may_hold_loops
-from dataflow.analysis.roles.components import cycles
-from dataflow.api.scan.packing import pack, unpack
+from dataflow.analysis.roles.scc import cycles
+from dataflow.api.scan.serialization import pack, unpack
 from dataflow.syntax import known
 from dataflow.syntax.index import index_of
 from dataflow.syntax.modules import Module, Project

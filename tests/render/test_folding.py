@@ -7,7 +7,7 @@ import dataflow as df
 from dataflow.graph import On
 from dataflow.render.folding import SCREENFUL, fold
 from dataflow.render.scenery import compose
-from dataflow.syntax.flow import flow_graph
+from dataflow.syntax.control_flow import flow_graph
 from dataflow.syntax.live import LiveReader
 from dataflow.syntax.modules import Module, Project
 from dataflow.syntax.steps import Leave

@@ -21,7 +21,7 @@ def closure(code: Code) -> Formula:
     return make("closure", code, *(Formula("param", one, source=one) for one in outer_parameters(code)))
 
 
-def stranger(code: Code) -> Formula:
+def foreign_closure(code: Code) -> Formula:
     """Return a function that some other call of those around it has made."""
     return make("closure", code, *(UNKNOWN for _ in outer_parameters(code)))
 

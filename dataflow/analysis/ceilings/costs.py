@@ -161,13 +161,13 @@ def repeated(passes: Cost, whole: Cost, last: Cost) -> Cost:
     if (fewer := passes.less_one()) is not None:
         return fewer * whole + last
     # With no pass there is no last one, so the last is counted as a whole pass and what it has beyond that.
-    dearer = [other for other in last.options if not Cost([other]) <= whole]
-    beyond = ((one, _combined(other, one, int.__sub__)) for one in whole.options for other in dearer)
+    costlier = [other for other in last.options if not Cost([other]) <= whole]
+    beyond = ((one, _combined(other, one, int.__sub__)) for one in whole.options for other in costlier)
     return passes * whole | greatest(passes * Cost([one]) + Cost([more]) for one, more in beyond)
 
 
 def count(formula: Formula, blame: Blame) -> Cost:
-    """Return a settled formula as a count, or as more than that where only a part of it is known."""
+    """Return a guard-free formula as a count, or as more than that where only a part of it is known."""
     return greatest(_count(one, blame) for one in alternatives(formula))
 
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from dataflow.analysis.ceilings.call_graph import ModelCallGraph
+from dataflow.analysis.ceilings.callable_flow import library_names
 from dataflow.analysis.ceilings.costs import Blame, Cost, constant, count, endless, greatest
-from dataflow.analysis.ceilings.following import library_names
+from dataflow.analysis.ceilings.entry_values import EntryValues
 from dataflow.analysis.ceilings.formulas import apply, const
-from dataflow.analysis.ceilings.reach import Reach
-from dataflow.analysis.ceilings.settling import Settler
 from dataflow.analysis.ceilings.values import Values
 from dataflow.analysis.facts.classes import class_of
 from dataflow.analysis.facts.program import Program
@@ -18,7 +18,7 @@ from dataflow.analysis.frameworks.schema import Library
 from dataflow.analysis.ir import Code, Instruction, Loop, Op
 from dataflow.analysis.ir.chains import decorations
 from dataflow.analysis.roles.libraries import serves_models
-from dataflow.analysis.roles.passes import name_of
+from dataflow.analysis.roles.loop_bodies import name_of
 
 if TYPE_CHECKING:
     from dataflow.analysis.frameworks.caps import Passes
@@ -34,9 +34,14 @@ _FAULTS = {
 
 class LibraryCosts:
     def __init__(
-        self, program: Program, libraries: Sequence[Library], reach: Reach, values: Values, settler: Settler
+        self,
+        program: Program,
+        libraries: Sequence[Library],
+        call_graph: ModelCallGraph,
+        values: Values,
+        entry_values: EntryValues,
     ) -> None:
-        self._program, self._reach, self._values, self._settler = program, reach, values, settler
+        self._program, self._call_graph, self._values, self._entry_values = program, call_graph, values, entry_values
         self._loops: LibraryLoops | None = None
         if libraries:
             from dataflow.analysis.frameworks import loops
@@ -99,7 +104,7 @@ class LibraryCosts:
             return constant(passes.number)
         if passes.expression.code is not home or not passes.counts_zero:
             return endless(blame.subject, blame.position, "has a bound that is not known before the call")
-        setting = self._settler.settle(self._values.of(passes.expression))
+        setting = self._entry_values.discharge(self._values.of(passes.expression))
         # Whatever its cap, a library may make the first pass.
         return count(apply("add", setting, const(passes.number)) if passes.number else setting, blame) | constant(1)
 
@@ -111,7 +116,7 @@ class LibraryCosts:
         """Whether a framework may be given code that calls a model. Which of its agents gets that is not followed."""
         assert self._loops is not None
         resolver = self._program.resolver
-        for code, sites in self._reach.sites.items():
+        for code, sites in self._call_graph.sites.items():
             cls = class_of(code)
             names = [str(base.of) for base in resolver.classes.unseen_bases(cls)] if cls else []
             handing = (step for step, site in sites.items() if site.handed and step.op is Op.CALL)

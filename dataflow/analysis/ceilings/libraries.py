@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from dataflow.analysis.facts import library
 from dataflow.analysis.facts.library import Effect
-from dataflow.analysis.roles.spelling import is_an_act, spelt, words
+from dataflow.analysis.roles.name_hints import is_an_act, spelt, words
 
 # Decorators whose result calls the function at most once, by package or by name.
 _TRANSPARENT = """

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from dataflow.analysis.ceilings.formulas import INFINITY, UNKNOWN, Formula, apply, const
 from dataflow.analysis.ceilings.values import Values
+from dataflow.analysis.facts.abstract_values import ANYTHING, AbstractValues, union
 from dataflow.analysis.facts.resolver import Resolver
-from dataflow.analysis.facts.things import ANYTHING, Things, union
 from dataflow.analysis.ir import Code, Instruction, Op, Variable
 from dataflow.analysis.lower.expressions import OPERATORS
 from dataflow.analysis.lower.symbols import global_variable
@@ -21,7 +21,7 @@ _FUNCTIONS = ("min", "max", "int", "abs")
 class _Named(NamedTuple):
     formula: Formula
     source: Instruction | None = None
-    things: Things = ANYTHING
+    avals: AbstractValues = ANYTHING
 
 
 class Parser:
@@ -62,13 +62,13 @@ class Parser:
         match node:
             case ast.Name(name):
                 variable = _variable(at.code, name)
-                things = self._resolver.things(source) if source else self._resolver.variable(variable)
+                avals = self._resolver.abstract_values(source) if source else self._resolver.variable(variable)
                 parameter = (one for one in at.code.body.parameters if one.data.name == name)
-                return _Named(values.variable(variable, at.block, at.index), source or next(parameter, None), things)
+                return _Named(values.variable(variable, at.block, at.index), source or next(parameter, None), avals)
             case ast.Attribute(value, name) if not name.startswith("__"):
                 owner = self._named(value)
-                things = union(self._resolver.attribute(thing, name) for thing in owner.things if thing.kind != "const")
-                return _Named(values.attribute(owner.formula, name, owner.source, owner.things, at), source, things)
+                avals = union(self._resolver.attribute(aval, name) for aval in owner.avals if aval.kind != "const")
+                return _Named(values.attribute(owner.formula, name, owner.source, owner.avals, at), source, avals)
             case ast.Subscript(value, ast.Constant(str(key))) if (owner := self._named(value)).source:
                 return _Named(values.item(owner.formula, key, owner.source, at), source)
             case ast.Call() if source is not None and source.block.loop is at.block.loop:

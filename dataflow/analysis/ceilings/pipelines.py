@@ -4,26 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from dataflow.analysis.ceilings import libraries, seeds
-from dataflow.analysis.ceilings.binding import stranger
+from dataflow.analysis.ceilings import libraries, model_uses
+from dataflow.analysis.ceilings.binding import foreign_closure
+from dataflow.analysis.ceilings.call_graph import ModelCallGraph
+from dataflow.analysis.ceilings.callable_flow import library_names
 from dataflow.analysis.ceilings.costs import ONE, ZERO, Cost, constant, endless, greatest
-from dataflow.analysis.ceilings.following import library_names
 from dataflow.analysis.ceilings.formulas import ANY_ARGUMENTS, UNKNOWN, arguments
-from dataflow.analysis.ceilings.passes import Bounds
-from dataflow.analysis.ceilings.reach import Reach
+from dataflow.analysis.ceilings.loop_bounds import LoopBounds
 from dataflow.analysis.ceilings.summaries import Summaries
 from dataflow.analysis.checking.pipelines import check_pipeline
 from dataflow.analysis.cost.counting import count_charges
 from dataflow.analysis.facts import library
 from dataflow.analysis.facts.calls import Targets
-from dataflow.analysis.facts.flow import Tracer
+from dataflow.analysis.facts.points_to import PointsTo
 from dataflow.analysis.ir import Instruction, Op
 from dataflow.analysis.ir.chains import is_attribute
 from dataflow.analysis.lower.pipelines import callables_of
 from dataflow.analysis.roles.libraries import calls_a_model
+from dataflow.analysis.roles.loop_bodies import name_of
 from dataflow.analysis.roles.models import Models
-from dataflow.analysis.roles.passes import name_of
-from dataflow.analysis.roles.spelling import Callee, callee_named
+from dataflow.analysis.roles.name_hints import Callee, callee_named
 from dataflow.graph import Graph, Node, Position, actions
 from dataflow.graph.channels import StateModel
 from dataflow.graph.gaps import gaps_of
@@ -36,30 +36,38 @@ GraphReader = Callable[[Module], Iterable[Graph]]
 
 class Pipelines:
     def __init__(
-        self, tracer: Tracer, models: Models, reach: Reach, summaries: Summaries, bounds: Bounds, read: GraphReader
+        self,
+        points_to: PointsTo,
+        models: Models,
+        call_graph: ModelCallGraph,
+        summaries: Summaries,
+        bounds: LoopBounds,
+        read: GraphReader,
     ) -> None:
-        self._tracer, self._models, self._reach, self._summaries, self._bounds = (
-            tracer,
+        self._points_to, self._models, self._call_graph, self._summaries, self._bounds = (
+            points_to,
             models,
-            reach,
+            call_graph,
             summaries,
             bounds,
         )
-        self._read, self._memory = read, tracer.resolver.memory
+        self._read, self._memory = read, points_to.resolver.memory
         self._graphs: dict[Module, list[Graph]] = {}
 
     def run_by(self, call: Instruction) -> Cost:
         """Return the cost of a call that runs a pipeline which seen code builds."""
-        names = library_names(self._tracer.resolver, call.args[0])
+        names = library_names(self._points_to.resolver, call.args[0])
         builders: list[Instruction | None] = [call]
         if any(name.endswith("_many") for name in names):
             builders = [None]
         elif not all(name.endswith("pipeline") for name in names):
             is_called = all(name.endswith(("()", "__call__")) for name in names)
             target = call.args[0] if is_called else call.args[1] if call.data[:1] == ("",) else None
-            if target and all(one.kind in ("function", "method") for one in self._tracer.resolver.things(target)):
+            if target and all(
+                one.kind in ("function", "method") for one in self._points_to.resolver.abstract_values(target)
+            ):
                 # A flow, or any other function, is called once. Nothing of it is repeated by a resume.
-                others = [one for one in call.args[2:] if one in self._reach.holders]
+                others = [one for one in call.args[2:] if one in self._call_graph.holders]
                 if not others:
                     return self._summaries.call(call, self._summaries.formula_of(target), ANY_ARGUMENTS)
             builders = self._builders(target)
@@ -69,12 +77,12 @@ class Pipelines:
         return greatest(self.cost(graph, call) for found in graphs for graph in found)
 
     def _builders(self, value: Instruction | None, seen: tuple[Instruction, ...] = ()) -> list[Instruction | None]:
-        flow = self._tracer.origins(value) if value else None
+        flow = self._points_to.origins(value) if value else None
         if flow is None or flow.overflowed:
             return [None]
         found: list[Instruction | None] = []
         for origin in (one for one in flow.origins if one.op is not Op.CONST and one not in seen):
-            names = library_names(self._tracer.resolver, origin.args[0]) if origin.op is Op.CALL else []
+            names = library_names(self._points_to.resolver, origin.args[0]) if origin.op is Op.CALL else []
             if not names or not all(map(library.builds_a_pipeline, names)):
                 found.append(None)
             elif "()." in names[0] and is_attribute(origin.args[0]):  # As `topology.add` does, it gives its object.
@@ -108,7 +116,7 @@ class Pipelines:
     def _loop_bounds(self, graph: Graph) -> dict[str, int | None]:
         places = {name: (*(loop.position or Position("", 0))[:2], name) for name, loop in graph.loops.items()}
         if not all(self._bounds.reported(*place) for place in places.values()):
-            self._bounds.learn(check_pipeline(graph, self._tracer.resolver.uses.project, self._memory.reader).loops)
+            self._bounds.learn(check_pipeline(graph, self._points_to.resolver.uses.project, self._memory.reader).loops)
         found: dict[str, int | None] = {}
         for name, place in places.items():
             loops = self._bounds.reported(*place)
@@ -145,19 +153,19 @@ class Pipelines:
                 )
             case known.Expression():
                 values = list(self._memory.instructions(func))
-                if any(value in self._reach.holders for value in values):
+                if any(value in self._call_graph.holders for value in values):
                     return greatest(
                         self._summaries.call(site, self._summaries.formula_of(one), ANY_ARGUMENTS) for one in values
                     )
-                if any(seeds.is_a_model(value, self._models) for value in values):
+                if any(model_uses.is_a_model(value, self._models) for value in values):
                     return _unseen(str(func), node)
         targets = Targets()
-        self._tracer.calls.add(targets, self._memory.things(func))
+        self._points_to.calls.add(targets, self._memory.abstract_values(func))
         passed = 2 if not isinstance(node.action, actions.Call) or node.action.counter else 1
         found = ZERO
         for code, bound in targets.functions:
             given = arguments([("", UNKNOWN)] * (passed + count + bound)) if count < _ANY else ANY_ARGUMENTS
-            found |= self._summaries.enter(site, stranger(code), given)
+            found |= self._summaries.enter(site, foreign_closure(code), given)
         models = (name for name in targets.externals if calls_a_model(name) or callee_named(name) is Callee.MODEL)
         return found | greatest(_unseen(name, node) for name in models)
 

@@ -7,7 +7,9 @@ from dataclasses import replace
 
 from dataflow.analysis import limits
 from dataflow.analysis.ceilings import libraries
-from dataflow.analysis.ceilings.binding import bind, closure, stranger
+from dataflow.analysis.ceilings.binding import bind, closure, foreign_closure
+from dataflow.analysis.ceilings.call_graph import CallableRef, ModelCallGraph, Site
+from dataflow.analysis.ceilings.callable_flow import library_names
 from dataflow.analysis.ceilings.costs import (
     ONE,
     ZERO,
@@ -22,7 +24,7 @@ from dataflow.analysis.ceilings.costs import (
     greatest,
     of_atom,
 )
-from dataflow.analysis.ceilings.following import library_names
+from dataflow.analysis.ceilings.entry_values import EntryValues
 from dataflow.analysis.ceilings.formulas import (
     ANY_ARGUMENTS,
     NO_ARGUMENTS,
@@ -34,19 +36,17 @@ from dataflow.analysis.ceilings.formulas import (
     prefixed,
     substitute,
 )
-from dataflow.analysis.ceilings.passes import Bounds
-from dataflow.analysis.ceilings.paths import dearest_path
-from dataflow.analysis.ceilings.reach import Held, Reach, Site
+from dataflow.analysis.ceilings.longest_path import longest_path
+from dataflow.analysis.ceilings.loop_bounds import LoopBounds
 from dataflow.analysis.ceilings.recurrences import Recurrence
-from dataflow.analysis.ceilings.settling import Settler
 from dataflow.analysis.ceilings.values import Values
 from dataflow.analysis.facts.classes import class_of, decorators
-from dataflow.analysis.facts.flow import Tracer
+from dataflow.analysis.facts.points_to import PointsTo
 from dataflow.analysis.ir import Code, Instruction, Op
 from dataflow.analysis.ir.cfg import control_flow
 from dataflow.analysis.ir.chains import decorations, is_attribute, users
 from dataflow.analysis.roles.callees import is_a_stub
-from dataflow.analysis.roles.passes import name_of
+from dataflow.analysis.roles.loop_bodies import name_of
 
 _CALLABLES = ("closure", "partial", "wrapped")
 
@@ -56,8 +56,21 @@ class Summaries:
 
     run_pipeline: Callable[[Instruction], Cost]
 
-    def __init__(self, tracer: Tracer, reach: Reach, values: Values, settler: Settler, bounds: Bounds) -> None:
-        self._tracer, self._reach, self._values, self._settler, self._bounds = tracer, reach, values, settler, bounds
+    def __init__(
+        self,
+        points_to: PointsTo,
+        call_graph: ModelCallGraph,
+        values: Values,
+        entry_values: EntryValues,
+        bounds: LoopBounds,
+    ) -> None:
+        self._points_to, self._call_graph, self._values, self._entry_values, self._bounds = (
+            points_to,
+            call_graph,
+            values,
+            entry_values,
+            bounds,
+        )
         self._known: dict[Code, Cost] = {}
         self._stack: list[Code] = []
         self._callees: dict[Code, dict[Code, None]] = {}
@@ -76,7 +89,7 @@ class Summaries:
         return self._known[code]
 
     def _summarise(self, code: Code) -> Cost:
-        sites = self._reach.sites.get(code, {})
+        sites = self._call_graph.sites.get(code, {})
         costs = {step: self._at(step, sites[step]) for step in sorted(sites, key=lambda step: step.order)}
         is_live = control_flow(code).is_live
         costs = {step: cost for step, cost in costs.items() if cost and is_live[step.block.number]}
@@ -87,25 +100,25 @@ class Summaries:
             return found
         if faults := [self._fault(step, cost.endless) for step, cost in costs.items() if cost.endless]:
             return of_atom(min(faults, key=lambda fault: fault.is_guess))
-        recurrence = Recurrence(code, dearest_path(code, costs, self._bounds.of_loop))
+        recurrence = Recurrence(code, longest_path(code, costs, self._bounds.of_loop))
         if not recurrence.calls:
             return recurrence.cost
         if not recurrence.own:
             return ZERO
         costly = [step.block for step, cost in costs.items() if Recurrence(code, cost).own]
         sites_again = (atom.site for atom in recurrence.calls)
-        is_plain = all(site.op is Op.CALL and self._tracer.calls.targets(site).is_certain for site in sites_again)
+        is_plain = all(site.op is Op.CALL and self._points_to.calls.targets(site).is_certain for site in sites_again)
         levels = self._bounds.of_recursion(code, self._cycle(code), costly, is_plain=is_plain)
         changed = recurrence.changed_parameters(self._values.of)
         early = {step: cost for step, cost in costs.items() if step.block not in levels.late}
-        last = dearest_path(code, early, self._bounds.of_loop) if levels.late else recurrence.cost
+        last = longest_path(code, early, self._bounds.of_loop) if levels.late else recurrence.cost
         each, deepest = (
             Recurrence(code, self._put_in(one, changed.get, code, sparing=code)) for one in (recurrence.cost, last)
         )
         return each.solved(levels.most, deepest.own)
 
     def _fault(self, step: Instruction, found: Endless) -> Endless:
-        return replace(found, is_guess=True) if self._reach.is_a_guess(step) else found
+        return replace(found, is_guess=True) if self._call_graph.is_a_guess(step) else found
 
     def _cycle(self, head: Code) -> frozenset[Code]:
         found = [head]
@@ -125,8 +138,8 @@ class Summaries:
             found |= self._model_call(step, is_seen=site.is_call)
         owner = self._values.of(step.args[0]) if site.accessors and step.op is not Op.CALL else UNKNOWN
         given = prefixed(owner, ANY_ARGUMENTS if step.op is not Op.LOAD else NO_ARGUMENTS)
-        found += greatest(self.enter(step, stranger(code), given) for code in site.accessors)
-        found += sum((self.enter(step, stranger(code), ANY_ARGUMENTS) for code in site.factories), ZERO)
+        found += greatest(self.enter(step, foreign_closure(code), given) for code in site.accessors)
+        found += sum((self.enter(step, foreign_closure(code), ANY_ARGUMENTS) for code in site.factories), ZERO)
         if site.handed:
             found += self._handing(step, site.handed)
         if site.implied is not None:
@@ -135,33 +148,35 @@ class Summaries:
         return found
 
     def _model_call(self, call: Instruction, *, is_seen: bool) -> Cost:
-        targets = self._tracer.calls.targets(call)
+        targets = self._points_to.calls.targets(call)
         codes = [code for code, _ in targets.functions]
-        if is_seen and targets.is_certain and all(code in self._reach.sites or is_a_stub(code) for code in codes):
+        if is_seen and targets.is_certain and all(code in self._call_graph.sites or is_a_stub(code) for code in codes):
             return ZERO
         if (run := self._bounds.theirs.of_run(call)) is not None:
             return run
         if libraries.is_a_batch(name_of(call)) and not is_seen:
             inputs = call.args[1] if call.data[:1] in (("",), ("inputs",)) else None
             length = self._values.length(self._values.of(inputs), inputs, call) if inputs else UNKNOWN
-            return count(self._settler.settle(length), Blame(_quoted(call), call.position)) * self._one(call.args[0])
+            return count(self._entry_values.discharge(length), Blame(_quoted(call), call.position)) * self._one(
+                call.args[0]
+            )
         return self._one(call.args[0], is_seen=is_seen)
 
     def _one(self, callee: Instruction, *, is_seen: bool = False) -> Cost:
-        names = library_names(self._tracer.resolver, callee)
+        names = library_names(self._points_to.resolver, callee)
         if libraries.runs_an_agent("" if is_seen else name_of(callee), names) or self._bounds.theirs.is_a_runner(names):
             return endless(_quoted(callee), callee.position, "runs an agent whose own calls cannot be seen")
         return ONE
 
-    def _handing(self, call: Instruction, handed: list[Held]) -> Cost:
-        names = library_names(self._tracer.resolver, call.args[0])
+    def _handing(self, call: Instruction, handed: list[CallableRef]) -> Cost:
+        names = library_names(self._points_to.resolver, call.args[0])
         if libraries.runs_a_pipeline(names):
             return self.run_pipeline(call)
         given = list(zip(call.data, call.args[1:], strict=True))
-        holders = [value for _, value in given if value in self._reach.holders]
+        holders = [value for _, value in given if value in self._call_graph.holders]
         if len(holders) == 1 and (attempts := self._bounds.theirs.of_caller(call)) is not None:
             return attempts * self.call(call, self._values.of(holders[0]), ANY_ARGUMENTS)
-        if once := libraries.calls_once(names, self._tracer.calls.targets(call).method):
+        if once := libraries.calls_once(names, self._points_to.calls.targets(call).method):
             place, keyword, is_followed = once
             for index, (role, value) in enumerate(given):
                 if holders == [value] and (role == keyword or (index == place and not any(call.data[: index + 1]))):
@@ -181,9 +196,9 @@ class Summaries:
     def call(self, site: Instruction, callee: Formula, given: Formula) -> Cost:
         """Return the cost of calling a value. It is pending while that is a parameter."""
         if callee.kind == "global" or (callee.kind == "attribute" and callee.args[0].kind == "object"):
-            held = self._reach.holders.get(callee.source or site, {})
-            if any(one.form == "wrapper" or _has_a_maker(one) for one in held) or _is_stored(callee, held):
-                value = self._settler.fixed_value(self._settler.settle(callee))
+            refs = self._call_graph.holders.get(callee.source or site, {})
+            if any(one.form == "wrapper" or _has_a_maker(one) for one in refs) or _is_stored(callee, refs):
+                value = self._entry_values.fixed_value(self._entry_values.discharge(callee))
                 callee = value if value.kind in (*_CALLABLES, "param") else callee
         match callee.kind:
             case "param":
@@ -202,43 +217,45 @@ class Summaries:
                 return self.call(site, callee.args[0], arguments(kept + pairs(given)) if is_exact else ANY_ARGUMENTS)
             case "wrapped":
                 return self._under(callee.data) * self.call(site, callee.args[0], ANY_ARGUMENTS)
-        return self.call_whatever_it_holds(site, callee, given)
+        return self.call_indirectly(site, callee, given)
 
-    def call_whatever_it_holds(self, site: Instruction, callee: Formula, given: Formula) -> Cost:
+    def call_indirectly(self, site: Instruction, callee: Formula, given: Formula) -> Cost:
         sources = [callee.source] if callee.source is not None else site.args
         steps: dict[str, Cost] = {}
         for source in sources:
-            for held in self._reach.holders.get(source, ()):
+            for refs in self._call_graph.holders.get(source, ()):
                 # A class's constructors all run.
-                step = held.name.rpartition(".")[2] if held.form == "class" else ""
-                steps[step] = steps.get(step, ZERO) | self._call_held(site, source, held, callee, given)
+                step = refs.name.rpartition(".")[2] if refs.form == "class" else ""
+                steps[step] = steps.get(step, ZERO) | self._call_ref(site, source, refs, callee, given)
                 if self._depth and steps[step].endless:
                     return steps[step]
         return steps.pop("", ZERO) | sum(steps.values(), ZERO)
 
-    def _call_held(self, site: Instruction, source: Instruction, held: Held, callee: Formula, given: Formula) -> Cost:
-        code = held.spender
-        if held.form == "wrapper":
-            return endless(_quoted(site), site.position, f"may call `{held.name}` any number of times")
+    def _call_ref(
+        self, site: Instruction, source: Instruction, refs: CallableRef, callee: Formula, given: Formula
+    ) -> Cost:
+        code = refs.model_caller
+        if refs.form == "wrapper":
+            return endless(_quoted(site), site.position, f"may call `{refs.name}` any number of times")
         if isinstance(code, Instruction):
-            is_plain = not libraries.is_a_batch(held.name)
+            is_plain = not libraries.is_a_batch(refs.name)
             return self._one(code) if is_plain else endless(_quoted(site), site.position, "sends a batch")
-        if held.form == "class":
-            targets = self._tracer.calls.of_callee(source)
+        if refs.form == "class":
+            targets = self._points_to.calls.of_callee(source)
             if targets.is_certain and all(other is not code for other, _ in targets.functions):
                 return ZERO
             made = self._values.of(site) if site.args[0] is source and site.code in self._stack[-1:] else UNKNOWN
             given = prefixed(made, given if code.name in ("__init__", "__new__") else ANY_ARGUMENTS)
-        elif held.form == "instance":
+        elif refs.form == "instance":
             given = prefixed(callee, given)
         elif class_of(code):
             given = self._with_receiver(code, source, callee, given)
-        return self.enter(site, stranger(code), given, is_sure=(source, code) in self._reach.sure)
+        return self.enter(site, foreign_closure(code), given, is_sure=(source, code) in self._call_graph.sure)
 
     def _with_receiver(self, method: Code, source: Instruction, callee: Formula, given: Formula) -> Formula:
         if callee.kind != "attribute" or callee.data != method.name or not is_attribute(source):
             return ANY_ARGUMENTS
-        on_class = [thing.kind == "class" for thing in self._tracer.resolver.things(source.args[0])]
+        on_class = [aval.kind == "class" for aval in self._points_to.resolver.abstract_values(source.args[0])]
         if not any(on_class) or "classmethod" in decorators(method):
             return prefixed(callee.args[0], given)
         return given if all(on_class) else ANY_ARGUMENTS
@@ -248,7 +265,7 @@ class Summaries:
         code: Code = function.data
         if function.kind != "closure" or self._depth >= limits.MODEL_DEPTH or self._steps > limits.CALLBACKS:
             return endless(_quoted(site), site.position, "goes through too many callbacks to follow")
-        if code not in self._reach.sites:
+        if code not in self._call_graph.sites:
             return ZERO
         for caller in self._stack[-1:]:
             self._callees.setdefault(caller, {})[code] = None
@@ -280,7 +297,7 @@ class Summaries:
     ) -> Cost:
         def replaced(atom: Atom) -> Cost:
             if isinstance(atom, Count):
-                return count(self._settler.settle(substitute(atom.formula, value_of, at)), atom.blame)
+                return count(self._entry_values.discharge(substitute(atom.formula, value_of, at)), atom.blame)
             if isinstance(atom, Pending) and not (sparing and atom.callee.data is sparing):
                 return self.call(atom.site, *(substitute(one, value_of, at) for one in (atom.callee, atom.arguments)))
             return of_atom(atom)
@@ -312,7 +329,7 @@ class Summaries:
         def replaced(atom: Atom) -> Cost:
             if not isinstance(atom, Pending):
                 return of_atom(atom)
-            call = self.call_whatever_it_holds if atom.callee.kind == "param" else self.call
+            call = self.call_indirectly if atom.callee.kind == "param" else self.call
             return call(atom.site, atom.callee, atom.arguments)
 
         for _ in range(limits.MODEL_DEPTH):
@@ -331,14 +348,14 @@ def _role(parameter: Instruction) -> str:
     return kind if "*" in kind else parameter.data.name if kind == "keyword" else ""
 
 
-def _has_a_maker(held: Held) -> bool:
+def _has_a_maker(refs: CallableRef) -> bool:
     """Whether a function is made by a call of another, whose parameters it may use."""
-    code = held.spender
+    code = refs.model_caller
     return isinstance(code, Code) and bool(closure(code).args)
 
 
-def _is_stored(callee: Formula, held: dict[Held, None]) -> bool:
-    return callee.kind == "attribute" and any(one.name.rpartition(".")[2] != callee.data for one in held)
+def _is_stored(callee: Formula, refs: dict[CallableRef, None]) -> bool:
+    return callee.kind == "attribute" and any(one.name.rpartition(".")[2] != callee.data for one in refs)
 
 
 def _quoted(step: Instruction) -> str:

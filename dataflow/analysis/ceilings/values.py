@@ -1,4 +1,4 @@
-"""The formula for what an instruction gives. What it reads from memory is taken on trust, until it is settled."""
+"""The formula for what an instruction gives. What it reads from memory is guarded, until that is discharged."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from dataflow.analysis import limits
 from dataflow.analysis.ceilings import libraries
-from dataflow.analysis.ceilings.binding import bind, closure, stranger
+from dataflow.analysis.ceilings.binding import bind, closure, foreign_closure
 from dataflow.analysis.ceilings.formulas import (
     INFINITY,
     NONE,
@@ -22,11 +22,11 @@ from dataflow.analysis.ceilings.formulas import (
     substitute,
     unknown,
 )
-from dataflow.analysis.ceilings.variables import Definitions
+from dataflow.analysis.ceilings.reaching_definitions import Definitions
+from dataflow.analysis.facts.abstract_values import AbstractValues, constant, external
 from dataflow.analysis.facts.classes import decorators, is_receiver, receiver_of
 from dataflow.analysis.facts.library import Effect, effect_of
 from dataflow.analysis.facts.program import Program
-from dataflow.analysis.facts.things import Things, constant, external
 from dataflow.analysis.facts.writers import LENGTH, Field, Place
 from dataflow.analysis.ir import ITEM, Block, Code, Instruction, Op, Storage, Variable
 from dataflow.analysis.ir.cfg import may_follow
@@ -75,7 +75,9 @@ class Values:
             case Op.LOAD if data is ITEM:
                 return self._item(value, args[0], args[1])
             case Op.LOAD:
-                return self.attribute(self.of(args[0]), data, args[0], self._resolver.things(args[0]), value, value)
+                return self.attribute(
+                    self.of(args[0]), data, args[0], self._resolver.abstract_values(args[0]), value, value
+                )
             case Op.NEW:
                 return self._display(value)
             case Op.PRIM if data == "truth":
@@ -105,7 +107,7 @@ class Values:
     def _global(self, variable: Variable, at: Instruction, source: Instruction | None) -> Formula:
         if not self._program.uses.assignments(variable):
             imports = self._resolver.star_imports_of(variable)
-            modules = [thing.of for one in imports for thing in self._resolver.things(one.args[0])]
+            modules = [aval.of for one in imports for aval in self._resolver.abstract_values(one.args[0])]
             if len(modules) != 1:
                 return UNKNOWN
             variable = self._resolver.global_variable(modules[0], variable.name)
@@ -128,27 +130,27 @@ class Values:
         owner: Formula,
         name: str,
         holder: Instruction | None,
-        things: Things,
+        avals: AbstractValues,
         at: Instruction,
         source: Instruction | None = None,
     ) -> Formula:
-        """Return an attribute as it is read `at` a point. `holder` gives the object, which is one of `things`."""
-        things = tuple(thing for thing in things if thing != constant(None))
-        if len(things) == 1 and things[0].kind == "module":
-            return self._global(self._resolver.global_variable(things[0].of, name), at, source)
-        if things == (external("math"),) and name == "inf":
+        """Return an attribute as it is read `at` a point. `holder` gives the object, which is one of `avals`."""
+        avals = tuple(aval for aval in avals if aval != constant(None))
+        if len(avals) == 1 and avals[0].kind == "module":
+            return self._global(self._resolver.global_variable(avals[0].of, name), at, source)
+        if avals == (external("math"),) and name == "inf":
             return INFINITY
-        if (defined := self._defined(owner, name, things, at)) is not None:
+        if (defined := self._defined(owner, name, avals, at)) is not None:
             return defined
-        place = Place(Field("attribute", name), holder, things)
+        place = Place(Field("attribute", name), holder, avals)
         return make("attribute", name, owner, guards=(at,), place=place, source=source)
 
-    def _defined(self, owner: Formula, name: str, things: Things, at: Instruction) -> Formula | None:
+    def _defined(self, owner: Formula, name: str, avals: AbstractValues, at: Instruction) -> Formula | None:
         """Return a decorated method or the value of a property, if the name is one in each class that there may be."""
         resolver, found = self._resolver, []
-        if not things or any(thing.kind != "instance" for thing in things):
+        if not avals or any(aval.kind != "instance" for aval in avals):
             return None
-        members = dict.fromkeys(member for thing in things for member in resolver.definitions(thing, name))
+        members = dict.fromkeys(member for aval in avals for member in resolver.definitions(aval, name))
         for member in members:
             stores = self._program.uses.assignments(member)
             if not stores or not all(isinstance(store.node, Def) for store in stores):
@@ -157,12 +159,12 @@ class Values:
             if function is None or not (named := decorators(function)):
                 return None
             if named == ["property"]:
-                found.append(self._returned(stranger(function), first, at))
+                found.append(self._returned(foreign_closure(function), first, at))
             elif stores[1:] or not {"property", "cached_property", "classmethod", "staticmethod"}.isdisjoint(named):
                 return None
             else:
                 found.append(make("partial", None, self.of(stores[0].args[0]), first))
-        return either(found) if found and not resolver.stored(things, name) else None
+        return either(found) if found and not resolver.stored(avals, name) else None
 
     def _item(self, load: Instruction, container: Instruction, key: Instruction, *default: Formula) -> Formula:
         if is_prim(key, "slice"):
@@ -178,11 +180,13 @@ class Values:
         return replace(self.item(self.of(container), key.data, container, load, *default), source=load)
 
     def item(self, owner: Formula, key: str, holder: Instruction, at: Instruction, *default: Formula) -> Formula:
-        place = Place(Field("item", key), holder, self._resolver.things(holder))
+        place = Place(Field("item", key), holder, self._resolver.abstract_values(holder))
         return make("item", None, owner, const(key), *default, guards=(at,), place=place)
 
     def length(self, owner: Formula, holder: Instruction, at: Instruction) -> Formula:
-        return make("len", None, owner, guards=(at,), place=Place(LENGTH, holder, self._resolver.things(holder)))
+        return make(
+            "len", None, owner, guards=(at,), place=Place(LENGTH, holder, self._resolver.abstract_values(holder))
+        )
 
     def _no_longer(self, iterable: Instruction, at: Instruction, *, is_fixed: bool = True) -> Formula:
         return make("sized", is_fixed, self.length(self.of(iterable), iterable, at), source=at)
@@ -201,9 +205,9 @@ class Values:
         callee, given = call.args[0], call.args[1:]
         if is_receiver(call) and (receiver := receiver_of(call.code)):
             return self.of(receiver)  # It is `super()`.
-        things = tuple(thing for thing in self._resolver.things(callee) if thing.kind != "const")
-        if things and all(thing.kind == "external" for thing in things):
-            names = [thing.of for thing in things]
+        avals = tuple(aval for aval in self._resolver.abstract_values(callee) if aval.kind != "const")
+        if avals and all(aval.kind == "external" for aval in avals):
+            names = [aval.of for aval in avals]
             if len(names) == 1 and (found := self._of_a_library(names[0], call)) is not None:
                 return found
             if call.data == ("",) and all(map(libraries.is_transparent, names)):
@@ -212,25 +216,25 @@ class Values:
                     return self.of(given[0])
             if call.data == ("",) and is_a_decorator(call) and callee.node is call.node:
                 return make("wrapped", call, self.of(given[0]))
-        if is_attribute(callee) and not any(call.data) and not any(t.kind in ("method", "function") for t in things):
+        if is_attribute(callee) and not any(call.data) and not any(t.kind in ("method", "function") for t in avals):
             if callee.data == "get" and len(given) in (1, 2):
                 return self._item(call, callee.args[0], given[0], self.of(given[1]) if given[1:] else NONE)
             if callee.data in _VIEWS and not given:
                 return self._no_longer(callee.args[0], call)
-        if len(things) == 1 and things[0].kind == "class" and things[0].detail:
-            return make("object", things[0].of, self.arguments(call), source=call)
-        if not things or any(thing.kind not in ("function", "method") for thing in things):
+        if len(avals) == 1 and avals[0].kind == "class" and avals[0].detail:
+            return make("object", avals[0].of, self.arguments(call), source=call)
+        if not avals or any(aval.kind not in ("function", "method") for aval in avals):
             return UNKNOWN
         function, passed = self.of(callee), self.arguments(call)
         made = function.args if function.kind == "either" else (function,)
         if all(one.kind == "closure" for one in made):
             return either(self._returned(one, passed, call) for one in made)
-        if len(things) > 1:
+        if len(avals) > 1:
             return UNKNOWN
-        if things[0].kind == "method":
-            is_own = is_attribute(callee) and callee.data == things[0].of.name
+        if avals[0].kind == "method":
+            is_own = is_attribute(callee) and callee.data == avals[0].of.name
             passed = prefixed(self.of(callee.args[0]) if is_own else UNKNOWN, passed)
-        return self._returned(stranger(things[0].of), passed, call)
+        return self._returned(foreign_closure(avals[0].of), passed, call)
 
     def _returned(self, function: Formula, given: Formula, at: Instruction) -> Formula:
         code: Code = function.data

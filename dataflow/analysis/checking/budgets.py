@@ -7,15 +7,15 @@ from dataclasses import replace
 from fractions import Fraction
 
 from dataflow.analysis.encode.frames import Site
-from dataflow.analysis.encode.gates import guard
 from dataflow.analysis.encode.loops import Cycle
+from dataflow.analysis.encode.path_conditions import guard
 from dataflow.analysis.encode.values import amount, tag
 from dataflow.analysis.logic.relation import Relation, is_number, variables
 from dataflow.analysis.logic.solver import Solver
 from dataflow.analysis.logic.terms import TRUE, Term, and_, implies, le, number
 from dataflow.analysis.proof.conditions import find_condition
 from dataflow.analysis.reasons import quote
-from dataflow.analysis.roles.spelling import names_a_cost, names_money
+from dataflow.analysis.roles.name_hints import names_a_cost, names_money
 from dataflow.analysis.verdicts import Outcome, under
 
 # Less than any reply costs, and more than a sum of floats is rounded by.

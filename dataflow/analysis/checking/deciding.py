@@ -11,11 +11,11 @@ from dataflow.analysis import limits
 from dataflow.analysis.checking.budgets import budgeted
 from dataflow.analysis.cost.expressions import Bound
 from dataflow.analysis.encode.encoder import Encoder
-from dataflow.analysis.encode.encoding import Lessons, Restart, TooLarge
+from dataflow.analysis.encode.encoding import Refinements, Restart, TooLarge
 from dataflow.analysis.encode.recursion import Recursion
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.facts.summaries import may_be_a_cap
-from dataflow.analysis.facts.uses import TooCommon, TooFar
+from dataflow.analysis.facts.uses import OutOfReadingSteps, TooCommon
 from dataflow.analysis.ir import Code, Loop, Op
 from dataflow.analysis.ir.chains import is_prim
 from dataflow.analysis.ir.ops import ORDERINGS
@@ -47,7 +47,7 @@ def decide_loop(program: Program, code: Code, loop: Loop, *, matters: Callable[[
         if not _is_worth_a_closer_look(program, loop, quick):
             return quick
         attempt = partial(attempt, brief=True)
-        closer = _surviving(lambda: attempt(prove_bounded, hasty=True))
+        closer = _surviving(lambda: attempt(prove_bounded, fast=True))
         is_better = _quality(closer) < _quality(quick)
         return min(quick, _surviving(lambda: attempt(prove_bounded)), key=_quality) if is_better else quick
 
@@ -69,8 +69,8 @@ def decide_recursion(program: Program, code: Code, cycle: Collection[Code]) -> D
 
 def _quickly(attempt: Callable[..., Decision]) -> Decision | None:
     """Return a proof that opens no call, if there is one."""
-    found = attempt(prove_bounded, deep=False, hasty=True)
-    if found.outcome.proof is not None and found.encoder is not None and found.encoder.has_hurried:
+    found = attempt(prove_bounded, deep=False, fast=True)
+    if found.outcome.proof is not None and found.encoder is not None and found.encoder.used_fast_search:
         found = attempt(prove_bounded, deep=False)
     return found if found.outcome.proof is not None else None
 
@@ -78,10 +78,10 @@ def _quickly(attempt: Callable[..., Decision]) -> Decision | None:
 def _closely(attempt: Callable[..., Decision], brief: tuple[Way, ...], more: tuple[Way, ...] = ()) -> Decision:
     """Most loops have no proof even on a kind reading of who writes what, and are spared the thorough one."""
     judge = partial(decide, brief=brief, more=more)
-    hasty = attempt(judge, hasty=True)
-    assert hasty.encoder is not None
-    needs_more = hasty.outcome.proof is not None or hasty.outcome.verdict == "infinite" or hasty.encoder.is_unsure
-    return attempt(judge) if hasty.encoder.has_hurried and needs_more else hasty
+    fast = attempt(judge, fast=True)
+    assert fast.encoder is not None
+    needs_more = fast.outcome.proof is not None or fast.outcome.verdict == "infinite" or fast.encoder.is_unsure
+    return attempt(judge) if fast.encoder.used_fast_search and needs_more else fast
 
 
 def _in_calls(outcome: Outcome, branching: int | None) -> Outcome:
@@ -98,12 +98,12 @@ def _in_calls(outcome: Outcome, branching: int | None) -> Outcome:
 
 def encoded(program: Program, code: Code, ask: Callable[[Encoder], T]) -> T:
     """Return what `ask` finds from an encoding of a whole graph."""
-    lessons = Lessons()
+    refinements = Refinements()
     for _ in range(limits.RESTARTS):
-        encoder = Encoder(program, code, None, lessons, deep=True)
+        encoder = Encoder(program, code, None, refinements, deep=True)
         try:
             found = ask(encoder)
-            encoder.settle()
+            encoder.check_guesses()
         except Restart:
             continue
         if program.uses.is_cut_short:
@@ -119,20 +119,20 @@ def _attempt(
     judge: Callable[[Relation], Outcome],
     *,
     deep: bool = True,
-    hasty: bool = False,
+    fast: bool = False,
     brief: bool = False,
     cycle: Collection[Code] = (),
 ) -> Decision:
-    lessons = Lessons()
+    refinements = Refinements()
     for _ in range(limits.RESTARTS):
-        encoder = Encoder(program, code, loop, lessons, deep=deep, hasty=hasty, cycle=cycle)
+        encoder = Encoder(program, code, loop, refinements, deep=deep, fast=fast, cycle=cycle)
         if brief:
             encoder.be_brief()
         try:
             relation = encoder.relation(encoder.root, loop)
-            encoder.settle(relation)
+            encoder.check_guesses(relation)
             outcome = judge(relation)
-            encoder.settle()
+            encoder.check_guesses()
         except Restart:
             continue
         if program.uses.is_cut_short:
@@ -145,7 +145,7 @@ def _surviving(work: Callable[[], Decision]) -> Decision:
     """Whatever goes wrong costs one loop its verdict, and no more."""
     try:
         return work()
-    except (TooLarge, TooCommon, TooFar):
+    except (TooLarge, TooCommon, OutOfReadingSteps):
         return Decision(Outcome("unknown", obstacle="what it depends on is too large to follow"))
     except Exception as error:
         return Decision(Outcome("unknown", obstacle=fault(error)), None, True)

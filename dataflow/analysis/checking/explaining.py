@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from dataflow.analysis.encode.encoder import Encoder
 from dataflow.analysis.encode.frames import Site, end_of
-from dataflow.analysis.encode.gates import ways_out
 from dataflow.analysis.encode.loops import Cycle
+from dataflow.analysis.encode.path_conditions import ways_out
 from dataflow.analysis.encode.recursion import Recursion
 from dataflow.analysis.encode.values import Head, Symbol, arms
 from dataflow.analysis.ir import Block, Instruction, Op
@@ -19,7 +19,7 @@ from dataflow.analysis.logic.terms import not_, subterms
 from dataflow.analysis.proof.system import everything
 from dataflow.analysis.reasons import no_limit_found, quote, remark
 from dataflow.analysis.report import Remark
-from dataflow.analysis.witness.recurrence import Witness
+from dataflow.analysis.witness.recurrent_sets import Witness
 from dataflow.graph import Kind, Position, actions
 from dataflow.syntax.live import source_text
 
@@ -170,7 +170,9 @@ def _guard(encoder: Encoder, end: Instruction, outcome: bool) -> Iterator[Remark
         return
     if (func := getattr(node.action, "func", None)) is not None:
         known = encoder.resolver.memory.reader.describe(func)
-        codes = [thing.of for thing in encoder.resolver.memory.things(known) if thing.kind in ("function", "method")]
+        codes = [
+            aval.of for aval in encoder.resolver.memory.abstract_values(known) if aval.kind in ("function", "method")
+        ]
         text = source_text(known) or text
         position = codes[0].module.position(codes[0].node) if codes else position
     if node.kind is not Kind.SWITCH:

@@ -15,9 +15,9 @@ from dataflow.analysis.frameworks.sites import Site
 from dataflow.analysis.ir import Instruction, Loop
 from dataflow.analysis.reasons import remark
 from dataflow.analysis.report import FileError, LoopReport, Remark, Remedy, Report, Role, Verdict
-from dataflow.analysis.roles.passes import name_of
+from dataflow.analysis.roles.loop_bodies import name_of
 from dataflow.analysis.rules import RULES, Subject
-from dataflow.analysis.rules.subject import Examined, Restraint
+from dataflow.analysis.rules.subject import ApparentLimit, CheckedLoop
 from dataflow.analysis.verdicts import Outcome
 from dataflow.errors import fault
 from dataflow.syntax.modules import Module
@@ -53,7 +53,7 @@ class LibraryCheck:
             return LibraryLoop(site, Cap("unknown", fault(error)))
 
 
-class LibraryRun(Examined):
+class LibraryRun(CheckedLoop):
     def __init__(self, loop: LibraryLoop) -> None:
         self._site, self._cap = site, cap = loop.site, loop.cap
         verdict = "conditional" if cap.holds and cap.conditions else _VERDICTS.get(cap.kind, "unknown")
@@ -78,16 +78,16 @@ class LibraryRun(Examined):
         return self.origin == "retry"
 
     @cached_property
-    def is_attended(self) -> bool:
+    def waits_for_input(self) -> bool:
         return self._cap.kind == "person"
 
     @cached_property
     def role(self) -> Role:
-        return "interactive" if self.is_attended else "retry" if self.retries else "agent"
+        return "interactive" if self.waits_for_input else "retry" if self.retries else "agent"
 
     @cached_property
-    def restraint(self) -> Restraint:
-        return Restraint("" if self.missing_cap else None, remarks=self.witness)
+    def apparent_limit(self) -> ApparentLimit:
+        return ApparentLimit("" if self.missing_cap else None, remarks=self.witness)
 
     @cached_property
     def witness(self) -> list[Remark]:
@@ -101,10 +101,10 @@ class LibraryRun(Examined):
         return f"{lack}: {self._cap.reason}" if self._cap.reason else lack
 
     @property
-    def mend(self) -> str:
-        if not (mend := self._site.row.example):
+    def fix(self) -> str:
+        if not (fix := self._site.row.example):
             return self._site.row.advice
-        return f"add `{mend}`" if mend.startswith(".") else f"give it a cap, such as `{mend}`"
+        return f"add `{fix}`" if fix.startswith(".") else f"give it a cap, such as `{fix}`"
 
     @cached_property
     def report(self) -> LoopReport:
@@ -113,7 +113,7 @@ class LibraryRun(Examined):
         if self._cap.kind == "none" or self.outcome.off_by_default:
             call, switch = self._site.call, self._cap.switch
             is_here = switch is not None and switch.code.module is call.code.module
-            remedy = Remedy(self._site.row.mend, _span(call), _span(switch) if switch and is_here else None)
+            remedy = Remedy(self._site.row.fix, _span(call), _span(switch) if switch and is_here else None)
         return replace(super().report, reason=reason, remedy=remedy)
 
 

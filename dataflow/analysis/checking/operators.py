@@ -10,7 +10,7 @@ from dataflow.analysis.checking.statements import check_loop, code_around, deep_
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.lower.pipelines import callables, lower_graph
 from dataflow.analysis.lower.python import code_of
-from dataflow.analysis.reach import reached_from
+from dataflow.analysis.reachability import reached_from
 from dataflow.analysis.report import FileError, Report
 from dataflow.analysis.roles import Roles
 from dataflow.graph import Graph

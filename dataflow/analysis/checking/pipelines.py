@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterable
 from functools import cache, cached_property, partial
 from itertools import chain
 
-from dataflow.analysis.checking.attendance import Attendance
+from dataflow.analysis.checking.checked_loops import EncodedLoop
 from dataflow.analysis.checking.deciding import Decision, decide_loop, encoded
-from dataflow.analysis.checking.examined import Encoded
+from dataflow.analysis.checking.human_input import HumanInput
+from dataflow.analysis.checking.pipeline_limits import limit_of
 from dataflow.analysis.checking.statements import deep_stack
-from dataflow.analysis.checking.wired_limits import limit_of
 from dataflow.analysis.cost.counting import count_calls
 from dataflow.analysis.encode.encoder import Encoder
 from dataflow.analysis.encode.frames import Site
-from dataflow.analysis.encode.gates import block_completes, ways_out
+from dataflow.analysis.encode.path_conditions import block_completes, ways_out
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.ir import Block, Code, Op
 from dataflow.analysis.logic.solver import solving
@@ -23,7 +23,7 @@ from dataflow.analysis.lower.pipelines import lower_graph
 from dataflow.analysis.report import LoopReport, Report
 from dataflow.analysis.roles import Roles
 from dataflow.analysis.rules import RULES, Subject
-from dataflow.analysis.rules.subject import Restraint
+from dataflow.analysis.rules.subject import ApparentLimit
 from dataflow.analysis.rules.unreachable_node import reads_a_setting
 from dataflow.analysis.verdicts import Outcome
 from dataflow.graph import Graph, Kind, Loop, Node, actions
@@ -36,14 +36,14 @@ from dataflow.syntax.modules import Project
 _DEEP_COPY = "`__deepcopy__` gives a branch nothing of the original"
 
 
-class Wired(Encoded):
+class PipelineLoop(EncodedLoop):
     """A loop of a pipeline. Any operator counts as an agent."""
 
     def __init__(
-        self, graph: Graph, loop: Loop, decision: Decision, attendance: Attendance, limit: Callable[[], str | None]
+        self, graph: Graph, loop: Loop, decision: Decision, human_input: HumanInput, limit: Callable[[], str | None]
     ) -> None:
         super().__init__(loop.name, loop.origin, loop.position, decision)
-        self.graph, self.loop, self.attendance = graph, loop, attendance
+        self.graph, self.loop, self.human_input = graph, loop, human_input
         self.has_tests, self._limit, self._is_faulty = bool(loop.tests), limit, decision.is_faulty
 
     @cached_property
@@ -63,16 +63,16 @@ class Wired(Encoded):
     @cached_property
     def agent(self) -> str | None:
         operators = [node for node in self.nodes if node.kind is Kind.OPERATOR]
-        working = (node for node in operators if _does_work(node) and not self.attendance.is_a_person(node))
+        working = (node for node in operators if _does_work(node) and not self.human_input.is_a_person(node))
         return next((node.label for node in chain(working, operators)), None)
 
     @cached_property
-    def is_attended(self) -> bool:
-        return self.attendance.of(self.loop)
+    def waits_for_input(self) -> bool:
+        return self.human_input.of(self.loop)
 
     @cached_property
-    def restraint(self) -> Restraint:
-        return Restraint(self._limit() if self.outcome.verdict == "unknown" and not self._is_faulty else None)
+    def apparent_limit(self) -> ApparentLimit:
+        return ApparentLimit(self._limit() if self.outcome.verdict == "unknown" and not self._is_faulty else None)
 
 
 @deep_stack()
@@ -93,9 +93,11 @@ def check_pipeline(graph: Graph, project: Project, reader: LiveReader, model_cal
         decision.outcome.assumes += [_DEEP_COPY] if decision.outcome.proof else []
     outcomes = {name: decision.outcome for name, decision in decisions.items()}
     people = cache(partial(_is_a_person, roles, reader, graph))
-    attendance = Attendance(graph, reached, outcomes, lambda node: people(node.id))
+    human_input = HumanInput(graph, reached, outcomes, lambda node: people(node.id))
     limits = {loop.name: partial(limit_of, program, roles, graph, loop) for loop in code.body.loops}
-    loops = [Wired(graph, loop, decisions[name], attendance, limits[name]) for name, loop in graph.loops.items()]
+    loops = [
+        PipelineLoop(graph, loop, decisions[name], human_input, limits[name]) for name, loop in graph.loops.items()
+    ]
     subject = Subject(loops, graph, reached, partial(_guard_reads_a_setting, reader))
     findings = [finding for rule in RULES.values() for finding in rule.check(subject)]
     bounds = {n: o.bound if o.verdict == "bounded" and isinstance(o.bound, int) else None for n, o in outcomes.items()}

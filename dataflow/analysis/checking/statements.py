@@ -9,8 +9,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from dataflow.analysis import limits
+from dataflow.analysis.checking.checked_loops import StatementLoop
 from dataflow.analysis.checking.deciding import Decision, decide_loop, decide_recursion
-from dataflow.analysis.checking.examined import Statement
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.frameworks.schema import Library
 from dataflow.analysis.ir import Code, Loop
@@ -126,7 +126,7 @@ def check_code(
 def _retries_of_a_flow(program: Program, loop: Loop) -> Report | None:
     """Return the verdict on a flow's `for` that goes through the attempts of one retrying object: the object's."""
     from dataflow.analysis.checking.frameworks import LibraryCheck
-    from dataflow.analysis.frameworks.presence import libraries_for
+    from dataflow.analysis.frameworks.detection import libraries_for
 
     module, name = loop.header.code.module, name_in_a_flow(loop)
     if module is None or name is None or not (libraries := libraries_for(module, program.uses.project, ())):
@@ -152,19 +152,19 @@ def _check_within(package: Program, roles: Roles, loop: Loop | Recursion, warns:
 
 
 @solving()
-def check_loop(program: Program, roles: Roles, loop: Loop | Recursion, *, warns: bool) -> tuple[Checked, Statement]:
+def check_loop(program: Program, roles: Roles, loop: Loop | Recursion, *, warns: bool) -> tuple[Checked, StatementLoop]:
     if isinstance(loop, Loop):
         decision = decide_loop(program, loop.header.code, loop, matters=lambda: _matters(roles, loop))
     else:
         decision = decide_recursion(program, loop.code, loop.cycle)
     try:
-        return _reported(Statement(loop, decision, roles), decision, warns)
+        return _reported(StatementLoop(loop, decision, roles), decision, warns)
     except Exception as error:
         outcome = Outcome("unknown", obstacle=f"its analysis failed, through a fault in dataflow: {error!r}")
-        return _reported(Statement(loop, decision := Decision(outcome, None, True), roles), decision, warns)
+        return _reported(StatementLoop(loop, decision := Decision(outcome, None, True), roles), decision, warns)
 
 
-def _reported(examined: Statement, decision: Decision, warns: bool) -> tuple[Checked, Statement]:
+def _reported(examined: StatementLoop, decision: Decision, warns: bool) -> tuple[Checked, StatementLoop]:
     subject = Subject([examined])
     findings = [finding for rule in RULES.values() for finding in rule.check(subject)] if warns else []
     report = examined.report

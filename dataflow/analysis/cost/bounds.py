@@ -182,5 +182,5 @@ class _Counter:
         with suppress(OutOfWork):
             # A solver of its own, as a neater bound is not worth the work that finding one may need.
             is_constrained = set(variables([term])) <= set(variables([known]))
-            return is_constrained and Solver(limits.TIDYING_WORK).valid(known, le(number(floor), term))
+            return is_constrained and Solver(limits.SIMPLIFYING_WORK).valid(known, le(number(floor), term))
         return False

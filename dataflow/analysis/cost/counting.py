@@ -1,6 +1,6 @@
 """The most calls of each operator in one run.
 
-Two bounds are worked out and the lower is taken: the dearest path through the graph, and the sum over an
+Two bounds are worked out and the lower is taken: the costliest path through the graph, and the sum over an
 operator's nodes of the bounds of the loops and limits around them.
 """
 
@@ -114,11 +114,11 @@ class _Counter:
         # Branches all run, so each is counted on from wherever the one before it got to.
         branches: dict[str, str] = {}
         for item in self.regions.order[name]:
-            doors = self.regions.entries[item.name] if isinstance(item, Loop) else [item]
-            arrivals = [counts for door in doors for counts in inbox.pop(door, ())]
+            entry_nodes = self.regions.entries[item.name] if isinstance(item, Loop) else [item]
+            arrivals = [counts for entry_node in entry_nodes for counts in inbox.pop(entry_node, ())]
             if not arrivals:
                 continue
-            if join := next((branches[door] for door in doors if door in branches), None):
+            if join := next((branches[entry_node] for entry_node in entry_nodes if entry_node in branches), None):
                 arrivals += [*map(dict, inbox.get(join, ())), *(dict(c) for edge, c in leaving if edge is None)]
             if isinstance(item, Loop):
                 outcomes = self._loop(item, _greatest(arrivals))
@@ -144,19 +144,19 @@ class _Counter:
         return [(edge, counts if edge is ways[-1] else dict(counts)) for edge in ways]
 
     def _loop(self, loop: Loop, before: Counts) -> list[tuple[Edge | None, Counts]]:
-        doors = self.regions.entries[loop.name]
-        passes = self.bounds.get(loop.name, math.inf) + (len(doors) > 1)
-        ways = self.region(loop, doors)
-        lap = _greatest([counts for edge, counts in ways if edge and edge.repeats == loop.name])
-        found: list[tuple[Edge | None, Counts]] = [(None, _plus(dict(before), lap, passes))]
+        entry_nodes = self.regions.entries[loop.name]
+        passes = self.bounds.get(loop.name, math.inf) + (len(entry_nodes) > 1)
+        ways = self.region(loop, entry_nodes)
+        iteration = _greatest([counts for edge, counts in ways if edge and edge.repeats == loop.name])
+        found: list[tuple[Edge | None, Counts]] = [(None, _plus(dict(before), iteration, passes))]
         for edge, counts in ways:
             if edge is not None and edge.source in loop.tests and edge.repeats != loop.name:
-                found.append((edge, _plus(_plus(dict(before), lap, passes), counts)))
+                found.append((edge, _plus(_plus(dict(before), iteration, passes), counts)))
             elif passes and (edge is None or edge.repeats != loop.name):
-                found.append((edge, _plus(_plus(dict(before), lap, passes - 1), counts)))
+                found.append((edge, _plus(_plus(dict(before), iteration, passes - 1), counts)))
         if not loop.tests and passes < math.inf:
             # The last pass of a bounded cycle does not come round.
-            found[0] = None, _plus(dict(before), lap, max(0, passes - 1))
+            found[0] = None, _plus(dict(before), iteration, max(0, passes - 1))
         return found
 
     def _behind(self, gate: Node) -> Iterator[str]:

@@ -28,7 +28,7 @@ from dataflow.analysis.encode.values import (
     types,
     unknown,
 )
-from dataflow.analysis.facts.things import ANYTHING, builtin
+from dataflow.analysis.facts.abstract_values import ANYTHING, builtin
 from dataflow.analysis.facts.writers import LENGTH
 from dataflow.analysis.ir.ops import IN_PLACE
 from dataflow.analysis.logic.relation import (
@@ -71,7 +71,7 @@ def arithmetic(e: Encoding, site: Site) -> Value:
         return _joined(e, site, left, right)
     if not (may_be_a_number(check(e, left)) and may_be_a_number(check(e, right))):
         found = e.derived(site, (left, right))
-        found.shape = found.shape._replace(is_odd=shape_of(left).is_odd or shape_of(right).is_odd)
+        found.shape = found.shape._replace(is_irregular=shape_of(left).is_irregular or shape_of(right).is_irregular)
         found.is_checked = True
         return found
     if name in ("add", "sub") and type(right) is not Const:
@@ -98,7 +98,7 @@ def arithmetic(e: Encoding, site: Site) -> Value:
     if infinite is FALSE:
         return result
     odd = e.symbol(Role.WIDENED, site, step, (builtin("float"),))
-    odd.shape, odd.is_checked = Shape(frozenset({"float"}), is_odd=True), True
+    odd.shape, odd.is_checked = Shape(frozenset({"float"}), is_irregular=True), True
     stays = name == "add" or (name == "sub" and is_infinite(right) is FALSE)
     return choice(infinite, INFINITY if stays else odd, result)
 
@@ -177,7 +177,7 @@ def _nonlinear(e: Encoding, site: Site, name: str, left: Value, right: Value) ->
     if is_infinite(left) is not FALSE or is_infinite(right) is not FALSE or name == "pow":
         found = e.widened(site, e.obstacles[var])
         found.shape, found.is_checked = (
-            Shape(None, Sort.REAL, is_odd=name != "pow" or is_infinite(left) is not FALSE),
+            Shape(None, Sort.REAL, is_irregular=name != "pow" or is_infinite(left) is not FALSE),
             True,
         )
         return found
@@ -208,6 +208,6 @@ def negative(e: Encoding, site: Site) -> Value:
     value = check(e, e.operand(site, 0))
     if not may_be_a_number(value) or is_infinite(value) is not FALSE or site.instruction.data == "invert":
         found = e.widened(site)
-        found.shape, found.is_checked = Shape(is_odd=True), True
+        found.shape, found.is_checked = Shape(is_irregular=True), True
         return found
     return from_term(scale(amount(value), -1 if site.instruction.data == "neg" else 1))

@@ -10,7 +10,7 @@ from dataflow.analysis.encode.arguments import Arguments, arguments
 from dataflow.analysis.encode.attributes import classes_of, implementations
 from dataflow.analysis.encode.encoding import Callee, Encoding, among
 from dataflow.analysis.encode.frames import Frame, Site, site_of
-from dataflow.analysis.encode.gates import endings, merge
+from dataflow.analysis.encode.path_conditions import endings, merge
 from dataflow.analysis.encode.records import initial_attribute
 from dataflow.analysis.encode.values import (
     Bound,
@@ -25,10 +25,10 @@ from dataflow.analysis.encode.values import (
     arms,
     project,
 )
-from dataflow.analysis.encode.variables import class_thing
+from dataflow.analysis.encode.variables import abstract_class
+from dataflow.analysis.facts.abstract_values import AbstractValue, builtin
 from dataflow.analysis.facts.classes import decorators, members
 from dataflow.analysis.facts.library import PASSIVE_BASES
-from dataflow.analysis.facts.things import Thing, builtin
 from dataflow.analysis.ir import Instruction, Op
 from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim, users
 from dataflow.analysis.logic.relation import Role
@@ -107,7 +107,7 @@ def _open_one(e: Encoding, site: Site, callee: Value, given: Arguments) -> list[
     if type(callee) is Function:
         frame = _frame(e, site, callee, given)
         return None if frame is None else [Callee(frame, lambda: TRUE)]
-    if (cls := class_thing(callee)) is not None:
+    if (cls := abstract_class(callee)) is not None:
         made = instance(e, site, cls, given)
         name = "__init__" if e.program.classes.defines(cls, "__init__") else "__post_init__"
         if made is None or e.program.classes.defines(cls, "model_post_init", "__attrs_post_init__"):
@@ -119,36 +119,36 @@ def _open_one(e: Encoding, site: Site, callee: Value, given: Arguments) -> list[
             return None  # A decorator may have given it a constructor of its own.
         found = _open_one(e, site, e.attribute(made, name, site), given if name == "__init__" else Arguments())
         return found and [one._replace(result=made) for one in found]
-    if isinstance(callee, Symbol) and all(thing.kind == "instance" for thing in classes_of(e, callee)):
+    if isinstance(callee, Symbol) and all(aval.kind == "instance" for aval in classes_of(e, callee)):
         method = e.attribute(callee, "__call__", site)
         return _open(e, site, method, given) if not any(isinstance(arm, Symbol) for arm in arms(method)) else None
-    if isinstance(callee, Symbol) and len(callee.things) == 1 and callee.things[0].kind == "function":
-        return _open_one(e, site, Function(callee.things[0].of), given)
+    if isinstance(callee, Symbol) and len(callee.avals) == 1 and callee.avals[0].kind == "function":
+        return _open_one(e, site, Function(callee.avals[0].of), given)
     return None
 
 
 def _special(e: Encoding, site: Site, index: int, name: str) -> list[Callee] | None:
     owner = e.operand(site, index)
-    things = classes_of(e, owner) if isinstance(owner, Symbol) else ()
-    if not things or not all(thing.kind == "instance" and e.program.classes.defines(thing, name) for thing in things):
+    avals = classes_of(e, owner) if isinstance(owner, Symbol) else ()
+    if not avals or not all(aval.kind == "instance" and e.program.classes.defines(aval, name) for aval in avals):
         return None
     return _open(e, site, e.attribute(owner, name, site), Arguments())
 
 
 def _accessors(e: Encoding, site: Site) -> list[Callee] | None:
     step, owner = site.instruction, e.operand(site, 0)
-    things = classes_of(e, owner) if isinstance(owner, Symbol) else ()
-    if not things or not all(thing.kind == "instance" for thing in things):
+    avals = classes_of(e, owner) if isinstance(owner, Symbol) else ()
+    if not avals or not all(aval.kind == "instance" for aval in avals):
         return None
     kind, found = "getter" if step.op is Op.LOAD else "setter", []
     given = Arguments([lambda: owner, *(e.thunk(site.frame, arg) for arg in step.args[1:])])
     if not all(
-        e.resolver.definitions(Thing("instance", cls, True), step.data)
-        for one in things
+        e.resolver.definitions(AbstractValue("instance", cls, True), step.data)
+        for one in avals
         for cls in e.program.classes.of(one)
-    ) and e.resolver.stored(things, step.data):
+    ) and e.resolver.stored(avals, step.data):
         return None
-    for member in implementations(e, things, step.data):
+    for member in implementations(e, avals, step.data):
         accessors = e.resolver.member(member)
         codes = [
             one.of for one in accessors if one.kind == kind and (kind == "getter" or len(one.of.body.parameters) == 2)
@@ -232,7 +232,7 @@ def returned(e: Encoding, found: Sequence[Callee]) -> Value | None:
     return among(found, leaf)
 
 
-def instance(e: Encoding, site: Site, cls: Thing, given: Arguments) -> Symbol | None:
+def instance(e: Encoding, site: Site, cls: AbstractValue, given: Arguments) -> Symbol | None:
     """Return the object that a call of a class makes, if that is a new one of that very class."""
     classes = e.program.classes
     bases = [str(base.of) for base in classes.unseen_bases(cls.of)]
@@ -245,7 +245,7 @@ def instance(e: Encoding, site: Site, cls: Thing, given: Arguments) -> Symbol | 
         return None
 
     def make() -> Symbol:
-        found = e.symbol(Role.WIDENED, site, site.instruction, (Thing("instance", cls.of, True),))
+        found = e.symbol(Role.WIDENED, site, site.instruction, (AbstractValue("instance", cls.of, True),))
         found.is_fresh = not site.frame.static
         is_as_written = all(base.startswith(PASSIVE_BASES) for base in bases) and not _has_another_constructor(e, cls)
         if _is_a_node(e, site):  # A snapshot. What its class may change has been left unknown.
@@ -260,9 +260,11 @@ def instance(e: Encoding, site: Site, cls: Thing, given: Arguments) -> Symbol | 
     return e.once(("instance", site, cls), make)
 
 
-def _has_another_constructor(e: Encoding, cls: Thing) -> bool:
+def _has_another_constructor(e: Encoding, cls: AbstractValue) -> bool:
     stores = e.program.uses.stores("__init__")
-    return any(e.program.classes.may_meet(e.resolver.things(one.receiver), (cls,)) for one in stores if one.receiver)
+    return any(
+        e.program.classes.may_meet(e.resolver.abstract_values(one.receiver), (cls,)) for one in stores if one.receiver
+    )
 
 
 def method_name(call: Instruction) -> str:

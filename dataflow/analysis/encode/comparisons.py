@@ -29,7 +29,7 @@ from dataflow.analysis.encode.values import (
     shape_of,
     tag,
 )
-from dataflow.analysis.facts.things import Things, builtin
+from dataflow.analysis.facts.abstract_values import AbstractValues, builtin
 from dataflow.analysis.ir import Op
 from dataflow.analysis.ir.chains import users
 from dataflow.analysis.logic.relation import (
@@ -57,8 +57,8 @@ from dataflow.syntax.known import Member
 
 def below(e: Encoding, left: Value, right: Value, site: Site, *, strict: bool) -> Term:
     if not (may_be_a_number(check(e, left)) and may_be_a_number(check(e, right))):
-        is_odd = shape_of(left).is_odd or shape_of(right).is_odd
-        return e.flag(site) if is_odd else opinion(e, site, ("below", strict), left, right)
+        is_irregular = shape_of(left).is_irregular or shape_of(right).is_irregular
+        return e.flag(site) if is_irregular else uninterpreted(e, site, ("below", strict), left, right)
     finite = (lt if strict else le)(amount(left), amount(right))
     return ite(is_infinite(right), not_(is_infinite(left)) if strict else TRUE, and_(not_(is_infinite(left)), finite))
 
@@ -79,13 +79,13 @@ def equal(e: Encoding, left: Value, right: Value, site: Site) -> Term:
     if type(left) is Const and type(right) is not Const:
         left, right = right, left
     if type(right) is Const and (right.value is None or type(right.value) in (str, Member)):
-        has_own = any(isinstance(arm, Symbol) and _has_operators(e, arm.things) for arm in arms(left))
+        has_own = any(isinstance(arm, Symbol) and _has_operators(e, arm.avals) for arm in arms(left))
         if has_own or (type(right.value) is Member and any(type(arm) is Number for arm in arms(left))):
             return e.flag(site)
         if right.value == "" and is_surely(left, "str"):
             return eq(length(e, left, site), ZERO)
         return eq(tag(left), tag(right))
-    if shape_of(check(e, left)).is_odd or shape_of(check(e, right)).is_odd:
+    if shape_of(check(e, left)).is_irregular or shape_of(check(e, right)).is_irregular:
         return e.flag(site)
     numbers = and_(is_number(tag(left)), is_number(tag(right)), e.flag(site) if e.has_durations else TRUE)
     if is_only(left, *NUMERIC) or is_only(right, *NUMERIC):
@@ -94,15 +94,15 @@ def equal(e: Encoding, left: Value, right: Value, site: Site) -> Term:
         return ite(
             numbers, eq(amount(left), amount(right)), and_(eq(tag(left), tag(right)), _same_if_other(e, left, site))
         )
-    return ite(numbers, eq(amount(left), amount(right)), opinion(e, site, "equal", left, right))
+    return ite(numbers, eq(amount(left), amount(right)), uninterpreted(e, site, "equal", left, right))
 
 
 def _same_if_other(e: Encoding, value: Value, site: Site) -> Term:
     return or_(not_(eq(tag(value), OTHER_TAG)), e.flag(site))
 
 
-def _has_operators(e: Encoding, things: Things) -> bool:
-    return any(thing.kind == "instance" and e.program.classes.defines(thing, "__eq__", "__ne__") for thing in things)
+def _has_operators(e: Encoding, avals: AbstractValues) -> bool:
+    return any(aval.kind == "instance" and e.program.classes.defines(aval, "__eq__", "__ne__") for aval in avals)
 
 
 def identical(e: Encoding, left: Value, right: Value, site: Site) -> Term:
@@ -129,7 +129,7 @@ def identical(e: Encoding, left: Value, right: Value, site: Site) -> Term:
         ):
             return FALSE
         # Two values of one tag may yet be two objects.
-        return and_(eq(tag(arm), tag(right)), opinion(e, site, "is", arm, right))
+        return and_(eq(tag(arm), tag(right)), uninterpreted(e, site, "is", arm, right))
 
     return project(left, leaf)
 
@@ -146,12 +146,12 @@ def contains(e: Encoding, item: Value, container: Value, site: Site) -> Term:
     if field is not None and (is_only(container, "dict") or is_used_as_a_dict(source, field.key)):
         return not_(eq(tag(e.read(container, field, site, site.instruction)), ABSENT_TAG))
     is_used_up = any(
-        type(arm) is Stream or any(t.kind == "deferred" for t in getattr(arm, "things", ())) for arm in arms(container)
+        type(arm) is Stream or any(t.kind == "deferred" for t in getattr(arm, "avals", ())) for arm in arms(container)
     )
-    return e.flag(site) if is_used_up else opinion(e, site, "in", item, container)
+    return e.flag(site) if is_used_up else uninterpreted(e, site, "in", item, container)
 
 
-def opinion(e: Encoding, site: Site, question: Hashable, *values: Value, is_pure: bool = False) -> Term:
+def uninterpreted(e: Encoding, site: Site, question: Hashable, *values: Value, is_pure: bool = False) -> Term:
     """Return a Boolean that some values decide. It is the same when asked again, if nothing may have changed them."""
     keys: tuple[Any, ...] = tuple(
         (type(value.value), value.value) if type(value) is Const else value for value in values
@@ -162,9 +162,9 @@ def opinion(e: Encoding, site: Site, question: Hashable, *values: Value, is_pure
     def make() -> Symbol:
         found = e.derived(site, values, (builtin("bool"),))
         for index, value in enumerate(values) if is_fixed else ():
-            for condition, twin in value.twins if isinstance(value, Symbol) else ():
-                other = e.recall(("opinion", question, (*keys[:index], twin, *keys[index + 1 :]), None))
-                found.twins += [(condition, other)] if other else []
+            for condition, alias in value.aliases if isinstance(value, Symbol) else ():
+                other = e.recall(("uninterpreted", question, (*keys[:index], alias, *keys[index + 1 :]), None))
+                found.aliases += [(condition, other)] if other else []
         return found
 
-    return is_set(e.once(("opinion", question, keys, when), make))
+    return is_set(e.once(("uninterpreted", question, keys, when), make))

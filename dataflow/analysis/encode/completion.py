@@ -9,8 +9,8 @@ from dataflow.analysis.encode.arithmetic import length
 from dataflow.analysis.encode.calls import awaited_call, method_name
 from dataflow.analysis.encode.encoding import Callee, Encoding
 from dataflow.analysis.encode.frames import Frame, Site
-from dataflow.analysis.encode.gates import reaches
 from dataflow.analysis.encode.numbers import may_be_a_number
+from dataflow.analysis.encode.path_conditions import reaches
 from dataflow.analysis.encode.values import (
     amount,
     is_only,
@@ -60,7 +60,9 @@ def completes(e: Encoding, site: Site) -> Term:
 def _operator_completes(e: Encoding, site: Site) -> Term:
     """An operator of the project's own may raise at a cap."""
     step = site.instruction
-    owners = (thing for operand in step.args[:1] for thing in e.resolver.things(operand) if thing.kind == "instance")
+    owners = (
+        aval for operand in step.args[:1] for aval in e.resolver.abstract_values(operand) if aval.kind == "instance"
+    )
     methods = (
         one.of
         for owner in owners
@@ -81,7 +83,7 @@ def functions_run(e: Encoding, step: Instruction) -> list[Code]:
     if type(step.data) is not str or step.op not in (Op.LOAD, Op.STORE):
         return []
     kind = "getter" if step.op is Op.LOAD else "setter"
-    owners = [thing for thing in e.resolver.things(step.args[0]) if thing.kind == "instance"]
+    owners = [aval for aval in e.resolver.abstract_values(step.args[0]) if aval.kind == "instance"]
     return [one.of for owner in owners for one in e.resolver.lookup_code(owner, step.data) if one.kind == kind]
 
 

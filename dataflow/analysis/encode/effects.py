@@ -25,8 +25,8 @@ from dataflow.analysis.encode.values import (
     unknown,
 )
 from dataflow.analysis.facts import library
+from dataflow.analysis.facts.abstract_values import ANYTHING, AbstractValue, is_standard, types_of
 from dataflow.analysis.facts.interference import Interference
-from dataflow.analysis.facts.things import ANYTHING, Thing, is_standard, types_of
 from dataflow.analysis.facts.writers import LENGTH, Change, Field, Place
 from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Storage, Variable
 from dataflow.analysis.ir.chains import base_of, is_attribute, is_prim, per_code, users
@@ -61,9 +61,9 @@ class Effects:
     def writers_in(self, code: Code) -> Iterator[Instruction]:
         yield from self._by_code.get(code, ())
         if self.interference.is_given and self.field.kind in ("item", "length") and code is self.e.root.code:
-            yield from filter(self._may_be_to_a_namesake, _mutations(code))
+            yield from filter(self._may_write_an_alias, _mutations(code))
 
-    def _may_be_to_a_namesake(self, step: Instruction) -> bool:
+    def _may_write_an_alias(self, step: Instruction) -> bool:
         """Whether a write in the loop is to another container that the caller gave, and may have given twice."""
         target, container = self.e.target, _container(step)
         if step in self.interference.at or (target is not None and step.block not in target):
@@ -74,9 +74,9 @@ class Effects:
         elif self.field.kind == "item" and step.op is Op.CALL and step.args[0].data in library.GROWING:
             return False
         root = base_of(container)
-        things = self.e.resolver.things(root)
+        avals = self.e.resolver.abstract_values(root)
         return type(root.data) is Variable and (
-            root is not container or any(t.kind == "param" or t.detail == "declared" for t in things)
+            root is not container or any(t.kind == "param" or t.detail == "declared" for t in avals)
         )
 
     def is_written_by(self, step: Instruction) -> bool:
@@ -104,7 +104,7 @@ class Effects:
         )
 
     def is_worth_opening(self, site: Site) -> bool:
-        return self.is_counted or self.e.can_afford(site)
+        return self.is_counted or self.e.may_inline(site)
 
     def is_put_off(self, step: Instruction) -> bool:
         """Whether a call only makes a generator or a coroutine."""
@@ -118,7 +118,7 @@ class Effects:
         source = self.holder.source if isinstance(self.holder, Symbol) else None
         if source is None or step.op is not Op.CALL or getattr(step.args[0].data, "name", "") != COPIES:
             return False
-        flow = self.e.tracer.aliases(source)
+        flow = self.e.points_to.aliases(source)
         return flow.is_complete and not flow.is_shared
 
     def opaque(self, site: Site, before: Before, *, is_new: bool) -> Value | None:
@@ -209,7 +209,9 @@ class Effects:
             return False
         owner = self.e.operand(site, 0)
         is_global = variable.storage is Storage.GLOBAL
-        return is_global and isinstance(owner, Symbol) and owner.things == (Thing("module", variable.owner.module),)
+        return (
+            is_global and isinstance(owner, Symbol) and owner.avals == (AbstractValue("module", variable.owner.module),)
+        )
 
     def _receiver(self, step: Instruction) -> Instruction | None:
         """Return the object that an instruction writes, if there is a rule for how."""
@@ -241,13 +243,13 @@ class Effects:
             return False
         if self.field.kind != "attribute":
             return None
-        if not self.e.program.classes.may_meet(value.things, holder.things):
+        if not self.e.program.classes.may_meet(value.avals, holder.avals):
             return False
         return False if self.e.interferences.writers.may_be(receiver, self.place) is False else None
 
     def _is_an_instance(self, value: Value) -> bool:
         """A store to a class shows through in each instance that has no such attribute of its own."""
-        return isinstance(value, Symbol) and all(thing.kind not in ("class", "module") for thing in value.things)
+        return isinstance(value, Symbol) and all(aval.kind not in ("class", "module") for aval in value.avals)
 
     def _written(self, site: Site, before: Before) -> Value | None:
         """Return what the field holds after an instruction writes the object, or None if there is no rule."""
@@ -341,10 +343,10 @@ class Effects:
         """Whether it is a list or a dict, and none of their kin, which treat a missing key or an update otherwise."""
         if is_only(self.holder, "list", "dict") and self.holder.is_fresh:
             return True
-        made = self.e.tracer.aliases(self.holder.source).origins if self.holder.source else ()
-        things = (*self.holder.things, *(thing for origin in made for thing in self.e.resolver.things(origin)))
+        made = self.e.points_to.aliases(self.holder.source).origins if self.holder.source else ()
+        avals = (*self.holder.avals, *(aval for origin in made for aval in self.e.resolver.abstract_values(origin)))
         return not any(
-            str(thing.of).startswith(("collections.", "typing.Counter", "typing.DefaultDict")) for thing in things
+            str(aval.of).startswith(("collections.", "typing.Counter", "typing.DefaultDict")) for aval in avals
         )
 
     @cached_property
@@ -354,16 +356,16 @@ class Effects:
             return True
         if self.holder.source is None:
             return False
-        flow = self.e.tracer.aliases(self.holder.source)
+        flow = self.e.points_to.aliases(self.holder.source)
         is_given_deque = flow.is_given and is_only(self.holder, "deque") and not flow.origins
         return not is_given_deque and all(map(self._has_no_cap, flow.origins))
 
     def _has_no_cap(self, origin: Instruction) -> bool:
-        things = self.e.resolver.things(origin)
+        avals = self.e.resolver.abstract_values(origin)
         if origin.op is Op.CALL and self.e.program.calls.targets(origin).externals == ["collections.deque"]:
             return origin.data in ((), ("",))
-        is_unseen = all(thing.kind == "external" and not is_standard(thing.of) for thing in things)
-        return is_unseen or (types_of(things) or {""}) <= {"list", "NoneType"} or is_prim(origin, "add", "iadd", "mul")
+        is_unseen = all(aval.kind == "external" and not is_standard(aval.of) for aval in avals)
+        return is_unseen or (types_of(avals) or {""}) <= {"list", "NoneType"} or is_prim(origin, "add", "iadd", "mul")
 
     def _resized(self, site: Site, before: Before, least: int, most: int) -> Value | None:
         old = before()

@@ -20,7 +20,7 @@ from dataflow.analysis.encode import (
     truthiness,
     variables,
 )
-from dataflow.analysis.encode.encoding import Callee, Encoding, Lessons, Restart
+from dataflow.analysis.encode.encoding import Callee, Encoding, Refinements, Restart
 from dataflow.analysis.encode.frames import Frame, Site, end_of, site_of
 from dataflow.analysis.encode.loops import Cycle, LoopRelation
 from dataflow.analysis.encode.memory import Memory
@@ -39,10 +39,10 @@ from dataflow.analysis.encode.values import (
     is_set,
     shape_of,
 )
+from dataflow.analysis.facts.abstract_values import ANYTHING, builtin
 from dataflow.analysis.facts.classes import is_receiver
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.facts.summaries import may_be_a_cap
-from dataflow.analysis.facts.things import ANYTHING, builtin
 from dataflow.analysis.facts.writers import LENGTH, Field
 from dataflow.analysis.ir import ITEM, Block, Code, Instruction, Loop, Op, Variable
 from dataflow.analysis.ir.cfg import raiser
@@ -66,20 +66,20 @@ class Encoder(Encoding):
         program: Program,
         code: Code,
         target: Loop | None,
-        lessons: Lessons,
+        refinements: Refinements,
         *,
         deep: bool,
-        hasty: bool = False,
+        fast: bool = False,
         cycle: Collection[Code] = (),
     ) -> None:
-        super().__init__(program, code, target, lessons, deep=deep, hasty=hasty)
+        super().__init__(program, code, target, refinements, deep=deep, fast=fast)
         self.memory = Memory(
             self, lambda value: numbers.check(self, value), lambda relation: self._cycle(relation).following
         )
         self._cycle_codes = cycle
         self._values: dict[tuple[Frame, Instruction], Value] = {}
         self._depth = 0
-        self._settled = 0
+        self._checked_heads = 0
         self._unused: list[Head] = []
         self._kept: dict[
             Instruction, Value
@@ -99,7 +99,7 @@ class Encoder(Encoding):
             self.relations[frame, loop] = made
         return self._cycle(self.relations[frame, loop])
 
-    def settle(self, relation: Relation | None = None) -> None:
+    def check_guesses(self, relation: Relation | None = None) -> None:
         """Check that each head takes only such values as it was guessed to, and else learn that and start again."""
         is_wrong, is_done = False, False
         unused: list[Head] = []  # Those of which nothing was guessed that has been relied on.
@@ -109,21 +109,24 @@ class Encoder(Encoding):
             self.heads += [head for head in (*unused, *self._unused) if "amount" in vars(head) and not head.is_length]
             self._unused = [head for head in (*unused, *self._unused) if "amount" not in vars(head)]
             unused.clear()
-            is_done = self._settled == len(self.heads) and not self._kept
-            while self._settled < len(self.heads):
-                head = self.heads[self._settled]
-                self._settled += 1
+            is_done = self._checked_heads == len(self.heads) and not self._kept
+            while self._checked_heads < len(self.heads):
+                head = self.heads[self._checked_heads]
+                self._checked_heads += 1
                 if head.is_length or (head.shape[:2] == (None, Sort.REAL) and "amount" not in vars(head)):
                     unused.append(head)
                     continue
                 shape = head.shape.join(shape_of(numbers.check(self, head.next)))
                 if shape != head.shape:
-                    self.lessons.shapes[head.key], is_wrong = shape.join(self.lessons.shapes.get(head.key, shape)), True
+                    self.refinements.shapes[head.key], is_wrong = (
+                        shape.join(self.refinements.shapes.get(head.key, shape)),
+                        True,
+                    )
             while self._kept:
                 parameter, given = self._kept.popitem()
                 passed = self._recursion.passed(parameter)
                 if passed is not None and any(arm is not given for arm in arms(passed)):
-                    self.lessons.varying.add(parameter)
+                    self.refinements.varying.add(parameter)
                     is_wrong = True
         if is_wrong:
             raise Restart
@@ -196,7 +199,7 @@ class Encoder(Encoding):
         found.label = step.data.name
         if frame is not self.root or not self.is_recursive:
             return found
-        if step in self.lessons.varying:
+        if step in self.refinements.varying:
             return self._recursion.head(step, found)
         self._kept[step] = found
         return found
@@ -296,7 +299,7 @@ class Encoder(Encoding):
             case "debug":
                 return Truth(self.assumption("`assert` statements are run, as they are not under `python -O`"))
             case "import" | "class" | "own class":
-                return variables.of_things(self, self.resolver.things(step), step)
+                return variables.of_abstract_values(self, self.resolver.abstract_values(step), step)
             case "concat":
                 parts = tuple(self.value(site.frame, part) for part in step.args)
                 return arithmetic.sized(self, site, "str", lambda: self._total(parts, site), parts)

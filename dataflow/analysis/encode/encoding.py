@@ -22,11 +22,11 @@ from dataflow.analysis.encode.values import (
     choice,
     unknown,
 )
-from dataflow.analysis.facts.flow import Tracer
+from dataflow.analysis.facts.abstract_values import ANYTHING, AbstractValue, AbstractValues, is_standard, types_of
 from dataflow.analysis.facts.interference import Interferences
+from dataflow.analysis.facts.points_to import PointsTo
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.facts.summaries import data_slice, is_a_count
-from dataflow.analysis.facts.things import ANYTHING, Thing, Things, is_standard, types_of
 from dataflow.analysis.facts.uses import Reflection
 from dataflow.analysis.facts.writers import Field, Place
 from dataflow.analysis.ir import Block, Code, Instruction, Loop, Op, Variable
@@ -44,11 +44,11 @@ class TooLarge(Exception):
 
 
 class Restart(Exception):
-    """A guess about a place that a loop changes was wrong. The `Lessons` now have a safer one."""
+    """A guess about a place that a loop changes was wrong. The `Refinements` now have a safer one."""
 
 
 @dataclass
-class Lessons:
+class Refinements:
     """What earlier encodings of one loop found out."""
 
     shapes: dict[Hashable, Shape] = field(default_factory=dict)
@@ -90,23 +90,30 @@ class Encoding(ABC):
     """`target` is the loop of `root` that is in hand, or None if that is the function's recursion.
 
     Unless it is `deep`, it opens no call, and of the heap looks only at what is ordered or counted.
-    If it is `hasty`, so are its searches, and what a witness would take for false is left out. It shows whether a
+    If it is `fast`, so are its searches, and what a witness would take for false is left out. It shows whether a
     proof is worth looking for, and gives witnesses.
     """
 
     def __init__(
-        self, program: Program, code: Code, target: Loop | None, lessons: Lessons, *, deep: bool, hasty: bool = False
+        self,
+        program: Program,
+        code: Code,
+        target: Loop | None,
+        refinements: Refinements,
+        *,
+        deep: bool,
+        fast: bool = False,
     ) -> None:
-        self.program, self.resolver, self.target, self.lessons, self.deep = (
+        self.program, self.resolver, self.target, self.refinements, self.deep = (
             program,
             program.resolver,
             target,
-            lessons,
+            refinements,
             deep,
         )
-        self.is_hasty = hasty
-        self._tracer = program.hasty_tracer if hasty else program.tracer
-        self.has_hurried = False  # It rests on what a hasty search found.
+        self.is_fast = fast
+        self._points_to = program.fast_points_to if fast else program.points_to
+        self.used_fast_search = False  # It rests on what a fast search found.
         self.is_unsure = False  # That search may have missed a step of a counter.
         self.root = Frame(code)
         self.is_recursive = target is None and code.kind != "graph"
@@ -185,13 +192,13 @@ class Encoding(ABC):
     def relation(self, frame: Frame, loop: Loop | None) -> Relation: ...
 
     @property
-    def tracer(self) -> Tracer:
-        self.has_hurried |= self._tracer.is_hasty
-        return self._tracer
+    def points_to(self) -> PointsTo:
+        self.used_fast_search |= self._points_to.is_fast
+        return self._points_to
 
     @property
     def interferences(self) -> Interferences:
-        return self.program.interferences(self.root.code, self.tracer)
+        return self.program.interferences(self.root.code, self.points_to)
 
     def place(self, field: Field, owner: Symbol) -> Place:
         """Return an object's field, as the facts are asked about it."""
@@ -201,7 +208,7 @@ class Encoding(ABC):
         is_here = source is not None and source.code is self.root.code and source.code.kind == "function"
         is_given = source is None or source.op is Op.PARAM or is_attribute(source)
         return Place(
-            field, source, owner.things, loop if is_here and not is_given and field.kind != "attribute" else None
+            field, source, owner.avals, loop if is_here and not is_given and field.kind != "attribute" else None
         )
 
     def once(self, key: Hashable, work: Callable[[], T]) -> T:
@@ -223,7 +230,7 @@ class Encoding(ABC):
         """Take the smaller share of work."""
         self._share = limits.BRIEF_ENCODING_STEPS + limits.BRIEF_STEPS_PER_BLOCK * self._blocks
 
-    def can_afford(self, site: Site) -> bool:
+    def may_inline(self, site: Site) -> bool:
         """Whether to open a call that shows no sign of a count. A pipeline's own parts always are."""
         if site.frame.static or site.frame.code.kind == "graph" or ("callees", site) in self._memo:
             return True
@@ -266,8 +273,8 @@ class Encoding(ABC):
         return site is not None and site.is_in(self.root, self.target)
 
     def flag(self, site: Site | None, role: Role = Role.WIDENED, why: str = "") -> Term:
-        if role is Role.LIKELY and self.is_hasty:
-            self.has_hurried = True
+        if role is Role.LIKELY and self.is_fast:
+            self.used_fast_search = True
             return FALSE
         var = unknown("", Sort.BOOL, role, site)
         if why:
@@ -282,13 +289,15 @@ class Encoding(ABC):
         use = f"`{reflection.word}` at {reflection.access.instruction.position}"
         self.once("doubt", lambda: self.notes.setdefault(f"untraced reflection, such as {use}, leaves its cap alone"))
 
-    def symbol(self, role: Role, site: Site | None, source: Instruction | None, things: Things | None = None) -> Symbol:
+    def symbol(
+        self, role: Role, site: Site | None, source: Instruction | None, avals: AbstractValues | None = None
+    ) -> Symbol:
         """Return a new unknown value. What it may be is taken from its source, unless that is given."""
-        if things is None:
-            things = self.resolver.things(source) if source else ANYTHING
+        if avals is None:
+            avals = self.resolver.abstract_values(source) if source else ANYTHING
         if site is not None and site.frame.static:
             role, site = Role.GIVEN, None
-        return Symbol(role, site, source, things, shape_for(things, role))
+        return Symbol(role, site, source, avals, shape_for(avals, role))
 
     def widened(self, site: Site, why: str = "") -> Symbol:
         """Return the result of an instruction that is not understood."""
@@ -297,9 +306,9 @@ class Encoding(ABC):
             self.obstacles[found] = why
         return found
 
-    def derived(self, site: Site, causes: Sequence[Value], things: Things | None = None) -> Symbol:
+    def derived(self, site: Site, causes: Sequence[Value], avals: AbstractValues | None = None) -> Symbol:
         """Return the result of a computation that is not followed: as free as the freest of its operands."""
-        found = self.symbol(Role.WIDENED, site, site.instruction, things)
+        found = self.symbol(Role.WIDENED, site, site.instruction, avals)
         found.causes = causes
         return found
 
@@ -308,28 +317,28 @@ class Encoding(ABC):
         closure = self.static_frame(code.parent) if code.parent else None
         return self.once(("frame", code), lambda: Frame(code, None, closure, static=True))
 
-    def static(self, thing: Thing, source: Instruction | None = None) -> Value:
+    def static(self, aval: AbstractValue, source: Instruction | None = None) -> Value:
         """Return the one value for a constant, a top-level function, a class, a module or something of a library's."""
 
         def make() -> Value:
-            if thing.kind == "const":
-                return Const(thing.of)
-            if thing.kind == "function":
-                return Function(thing.of)
-            found = Symbol(Role.GIVEN, None, None, (thing,), Shape(None, Sort.PRESUMED))
-            found.label = thing.of if thing.kind == "external" else getattr(thing.of, "name", "")
+            if aval.kind == "const":
+                return Const(aval.of)
+            if aval.kind == "function":
+                return Function(aval.of)
+            found = Symbol(Role.GIVEN, None, None, (aval,), Shape(None, Sort.PRESUMED))
+            found.label = aval.of if aval.kind == "external" else getattr(aval.of, "name", "")
             found.is_checked = True
-            if thing.kind == "external":
+            if aval.kind == "external":
                 found.source = source
-                self.library_values += [found] if source and source.op is Op.LOAD and not is_standard(thing.of) else []
+                self.library_values += [found] if source and source.op is Op.LOAD and not is_standard(aval.of) else []
             return found
 
-        return self.once(("static", thing), make)
+        return self.once(("static", aval), make)
 
 
-def shape_for(things: Things, role: Role) -> Shape:
+def shape_for(avals: AbstractValues, role: Role) -> Shape:
     """What a caller gives is taken for an integer, and a proof that needs that says so. An answer may be any number."""
-    types = types_of(things)
+    types = types_of(avals)
     is_whole = types is not None and "float" not in types and bool(types & NUMERIC)
     sort = Sort.INT if is_whole else Sort.PRESUMED if role is Role.GIVEN and "float" not in (types or ()) else Sort.REAL
     if role is Role.GIVEN and types is not None and (types & NUMERIC or types == {"NoneType"}):

@@ -22,7 +22,7 @@ from dataflow.analysis.encode.values import (
     tag,
     types,
 )
-from dataflow.analysis.facts.things import builtin, types_of, union
+from dataflow.analysis.facts.abstract_values import builtin, types_of, union
 from dataflow.analysis.facts.writers import LENGTH, Change, Field
 from dataflow.analysis.ir import Instruction, Op
 from dataflow.analysis.ir.chains import is_prim, users
@@ -74,8 +74,8 @@ def _is_a_sequence(e: Encoding, value: Value, source: Instruction, *, is_target:
         return False
     if types(value) is not None:
         return is_only(value, "list", "tuple", "str", "NoneType")
-    flow = e.tracer.origins(source)
-    made = union(map(e.resolver.things, flow.origins))
+    flow = e.points_to.origins(source)
+    made = union(map(e.resolver.abstract_values, flow.origins))
     is_listed = not made or (types_of(made) or {""}) <= {"list", "tuple", "str", "NoneType"}
     return flow.is_complete and is_listed and (is_used_as_a_container(source) or (bool(made) and not flow.is_given))
 
@@ -109,12 +109,12 @@ def subscript(e: Encoding, site: Site) -> Value:
         # One index gives one item, if nothing changes the items.
         same = e.once(("subscripts", owner), list[tuple[Term, Symbol]])
         if same and _keeps_its_items(e, owner):
-            found.twins = [(eq(amount(key), index), twin) for index, twin in same[-_TWINS:]]
+            found.aliases = [(eq(amount(key), index), alias) for index, alias in same[-_ALIASES:]]
         same.append((amount(key), found))
     return found
 
 
-_TWINS = 8
+_ALIASES = 8
 
 
 def _keeps_its_items(e: Encoding, owner: Symbol) -> bool:
@@ -127,7 +127,7 @@ def _keeps_its_items(e: Encoding, owner: Symbol) -> bool:
 def _slice(e: Encoding, site: Site, owner: Value, bounds: Instruction) -> Value:
     kinds = (types(owner) or frozenset()) - {"NoneType", "_Absent"}
     start, stop, step = (e.value(site.frame, part) for part in bounds.args)
-    is_plain = all(not any(t.kind == "instance" for t in arm.things) for arm in arms(owner) if isinstance(arm, Symbol))
+    is_plain = all(not any(t.kind == "instance" for t in arm.avals) for arm in arms(owner) if isinstance(arm, Symbol))
     if type(step) is not Const or step.value is not None or not is_plain or site.frame.static:
         return e.derived(site, (owner,))
 
@@ -148,7 +148,7 @@ def _slice(e: Encoding, site: Site, owner: Value, bounds: Instruction) -> Value:
 
     found = sized(e, site, next(iter(kinds)) if len(kinds) == 1 else "list", size, (owner,))
     if len(kinds) != 1:
-        found.things, found.shape = e.resolver.things(site.instruction), found.shape._replace(types=None)
+        found.avals, found.shape = e.resolver.abstract_values(site.instruction), found.shape._replace(types=None)
     return found
 
 
@@ -159,6 +159,6 @@ def unpacked(e: Encoding, site: Site) -> Value:
     parts = [e.derived(site, (value,)) for _ in range(count)]
     loads = {load.args[1].data: load for load in users(site.instruction) if load.op is Op.LOAD}
     for index, part in enumerate(parts):
-        part.source, part.things = loads[index], e.resolver.things(loads[index])
+        part.source, part.avals = loads[index], e.resolver.abstract_values(loads[index])
         part.shape = part.shape._replace(types=None)
     return Items([lambda part=part: part for part in parts])

@@ -8,9 +8,9 @@ from functools import cached_property
 from dataflow.analysis import limits
 from dataflow.analysis.encode.encoding import Encoding
 from dataflow.analysis.encode.frames import Frame, Site, end_of
-from dataflow.analysis.encode.gates import guard, merge, reaches
 from dataflow.analysis.encode.memory import Memory
 from dataflow.analysis.encode.naming import Naming
+from dataflow.analysis.encode.path_conditions import guard, merge, reaches
 from dataflow.analysis.encode.values import HeadVariable, Unknown, Value, amount, is_outside, unknown
 from dataflow.analysis.facts.calls import Targets
 from dataflow.analysis.facts.library import GROWING, Effect, effect_of
@@ -262,8 +262,8 @@ def _is_worth_knowing(branch: Instruction, read: set[Hashable]) -> bool:
     steps = list(branch.args)
     for step in steps:
         steps += step.args
-        is_dear = step.op is Op.CALL and str(step.args[0].data) not in ("len", "isinstance")
-        if is_dear or len(steps) > limits.SMALL_FUNCTION:
+        is_expensive = step.op is Op.CALL and str(step.args[0].data) not in ("len", "isinstance")
+        if is_expensive or len(steps) > limits.SMALL_FUNCTION:
             return False
     names = (getattr(step.data, "name", step.data) for step in steps if step.op is Op.LOAD)
     return any(is_prim(step, "next") for step in steps) or not read.isdisjoint(names)

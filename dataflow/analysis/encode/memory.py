@@ -10,10 +10,11 @@ from collections.abc import Callable, Hashable
 from functools import cached_property
 
 from dataflow.analysis import limits
+from dataflow.analysis.encode.concurrent_writers import ConcurrentWriters
 from dataflow.analysis.encode.effects import Effects
 from dataflow.analysis.encode.encoding import Encoding, Location, among, shape_for
 from dataflow.analysis.encode.frames import Frame, Site, end_of, site_of
-from dataflow.analysis.encode.gates import endings, merge
+from dataflow.analysis.encode.path_conditions import endings, merge
 from dataflow.analysis.encode.values import (
     Const,
     Head,
@@ -30,9 +31,8 @@ from dataflow.analysis.encode.values import (
     shape_of,
     unknown,
 )
-from dataflow.analysis.encode.volatility import Volatility
+from dataflow.analysis.facts.abstract_values import ANYTHING, builtin
 from dataflow.analysis.facts.interference import Interference
-from dataflow.analysis.facts.things import ANYTHING, builtin
 from dataflow.analysis.facts.writers import LENGTH, Change, Field, Place
 from dataflow.analysis.ir import ITEM, Block, Code, Instruction, Loop, Op, Storage, Variable
 from dataflow.analysis.ir.cfg import Edge, control_flow, raiser
@@ -49,7 +49,7 @@ class Memory:
         self, e: Encoding, check: Callable[[Value], Value], following: Callable[[Relation], Following]
     ) -> None:
         self.e, self.check, self.following = e, check, following
-        self.volatility = Volatility(e)
+        self.concurrent_writers = ConcurrentWriters(e)
         self._readers: dict[Location, Reader] = {}
 
     def reader(self, location: Location, source: Instruction) -> Reader:
@@ -106,7 +106,7 @@ class Reader:
         variable = self.field.key if isinstance(self.field.key, Variable) else None
         self.variable = variable
         self.is_local = variable is not None and variable.storage in (Storage.LOCAL, Storage.MEMBER)
-        self.birth = self.object.site if self.object else self.holder.caller if self.holder else None
+        self.allocation_site = self.object.site if self.object else self.holder.caller if self.holder else None
         self._entries: dict[tuple[Frame, Block], Value | None] = {}
         self._afters: dict[Site, Value | None] = {}
         self._writers: dict[Frame, tuple[list[tuple[int, int]], list[Instruction]]] = {}
@@ -145,7 +145,7 @@ class Reader:
         if self._is_new(site):
             return self.initial
         stored = self.before(site) or self.initial
-        return self.memory.volatility.applied(stored, site, self.effects)
+        return self.memory.concurrent_writers.applied(stored, site, self.effects)
 
     def _is_new(self, site: Site) -> bool:
         """Whether the object was got in this very block, and only loads have run since."""
@@ -170,7 +170,7 @@ class Reader:
     def _walk(self, site: Site) -> Value | None:
         frame, block, index = site
         # A snapshot is taken before the instruction at its site, so its object is there already.
-        if site == self.birth and self.object is not None and (not index or site.instruction is block.end):
+        if site == self.allocation_site and self.object is not None and (not index or site.instruction is block.end):
             return self.initial
         orders, writers = self._writers_in(frame)
         place = bisect_left(orders, (block.number, index)) - 1
@@ -192,7 +192,7 @@ class Reader:
 
     def _made_in(self, frame: Frame) -> Site | None:
         """Return the instruction of a call by which the object came to be."""
-        made = self.birth.within(frame) if self.birth else None
+        made = self.allocation_site.within(frame) if self.allocation_site else None
         return made if made is not None and made.index >= 0 else None
 
     def after(self, site: Site) -> Value | None:
@@ -209,7 +209,7 @@ class Reader:
         if made is not None and made.time > site.time:
             return None
         is_constructed = (
-            self.object is not None and self.object.is_fresh and [t.kind for t in self.object.things] == ["instance"]
+            self.object is not None and self.object.is_fresh and [t.kind for t in self.object.avals] == ["instance"]
         )
         if self.object is not None and self.object.site == site and not is_constructed:
             return self.initial
@@ -300,7 +300,7 @@ class Reader:
     def _stops_at(self, frame: Frame, loop: Loop) -> bool:
         """Whether other code may have run before the loop in hand, though none does within it."""
         is_target = frame is self.e.root and loop is self.e.target and not self.is_local
-        return is_target and self.memory.volatility.is_spared(self.interference)
+        return is_target and self.memory.concurrent_writers.runs_only_before_loop(self.interference)
 
     def _outside(self, frame: Frame, loop: Loop) -> Site:
         return end_of(frame, control_flow(frame.code).dominator[loop.header.number] or frame.code.blocks[0])
@@ -310,7 +310,7 @@ class Reader:
             return True
         orders, writers = self._writers_in(frame)
         inside = writers[bisect_left(orders, (loop.header.number, 0)) : bisect_left(orders, (loop.last + 1, 0))]
-        if not inside or (self.birth and self.birth.is_in(frame, loop)):
+        if not inside or (self.allocation_site and self.allocation_site.is_in(frame, loop)):
             return False
         repeating = self.e.once(("repeating", loop), lambda: set(control_flow(frame.code).repeating(loop)))
         return any(step.block in repeating for step in inside)
@@ -419,19 +419,19 @@ class Reader:
         key = (self._key(), tuple(point.block for point in site.chain()))
         head = Head(relation, site, key, entry, following)
         head.source, head.label, head.is_length = self.source, self.label, self.field == LENGTH
-        head.things = (builtin("int"),) if head.is_length else self.e.resolver.things(self.source) or ANYTHING
-        head.lags = (
+        head.avals = (builtin("int"),) if head.is_length else self.e.resolver.abstract_values(self.source) or ANYTHING
+        head.may_be_stale = (
             head.is_length
             and not (self.object and self.object.is_immutable)
             and bool(self.interference.anytime | self.interference.paused)
         )
         head.shape = shape_of(entry) if is_bound else Shape()
-        if key in self.e.lessons.shapes:
-            head.shape = head.shape.join(self.e.lessons.shapes[key])
+        if key in self.e.refinements.shapes:
+            head.shape = head.shape.join(self.e.refinements.shapes[key])
         elif self._takes_an_answer(site):
             head.shape = head.shape.join(Shape())
         elif not head.is_length and head.shape.types is not None and not head.shape.types & {"int", "float", "_Absent"}:
-            expected = shape_for(head.things, Role.WIDENED)
+            expected = shape_for(head.avals, Role.WIDENED)
             is_own = self.is_local and (expected.types is None) and not head.shape.types <= {"NoneType"}
             head.shape = (
                 head.shape

@@ -62,13 +62,13 @@ class Naming:
             return spelt(owner, location.field) if (owner := self._object(holder)) and not is_new else ""
         if holder is self.head.frame:
             stores = (step for step in accesses(code).get(variable, ()) if step.op is Op.STORE)
-            is_in_sight = any(store.block.number < self.head.block.number for store in islice(stores, 1))
-            is_in_sight |= variable.storage is Storage.CELL
+            is_visible = any(store.block.number < self.head.block.number for store in islice(stores, 1))
+            is_visible |= variable.storage is Storage.CELL
         else:
-            is_in_sight = (holder is None or holder.static) and (source.code is code or code.kind == "graph")
-            if is_in_sight and variable.owner.top is not source.code.top:
+            is_visible = (holder is None or holder.static) and (source.code is code or code.kind == "graph")
+            if is_visible and variable.owner.top is not source.code.top:
                 return as_written(variable, source)
-        return variable.name if is_in_sight and variable.name.isidentifier() else ""
+        return variable.name if is_visible and variable.name.isidentifier() else ""
 
     def _learn(self, value: Value, name: str) -> None:
         if type(value) is Head and value.site == self.head:
@@ -100,8 +100,8 @@ class Naming:
             is_number = (types(value) or NUMERIC) & NUMERIC and not (type(value) is Head and value.site == self.head)
             if is_number and type(value) is not Const:
                 found.setdefault(self.rewrite(amount(value)), name)
-        for thing in self.e.library_values:
-            found.setdefault(self.rewrite(amount(thing)), thing.label)
+        for aval in self.e.library_values:
+            found.setdefault(self.rewrite(amount(aval)), aval.label)
         for operand in self._in_header():
             term = self.rewrite(amount(self.e.value(self.head.frame, operand)))
             if term.op != "const" and spell(term, found) is None and _is_pure(operand):
@@ -122,7 +122,7 @@ class Naming:
             symbols = [arm for arm in arms(value) if isinstance(arm, Symbol)]
             is_one = len(symbols) == 1 and symbols[0].source is not None
             defaults = (
-                defaults_of(self.e.program, self.e.tracer, symbols[0].source) if is_one and symbols[0].source else []
+                defaults_of(self.e.program, self.e.points_to, symbols[0].source) if is_one and symbols[0].source else []
             )
             # A pipeline's `x` is data that its operators fill in, and no setting.
             is_data = self.head.frame.code.kind == "graph" and name.startswith(("x[", "x.", "input[", "input."))

@@ -17,7 +17,7 @@ from dataflow.analysis.encode.values import (
     project,
     shape_of,
 )
-from dataflow.analysis.facts.things import external
+from dataflow.analysis.facts.abstract_values import external
 from dataflow.analysis.ir import Op
 from dataflow.analysis.ir.chains import is_prim
 from dataflow.analysis.logic.relation import (
@@ -54,10 +54,10 @@ def check(e: Encoding, value: Value) -> Value:
         if type(arm) is Symbol and not arm.is_checked:
             arm.is_checked = True
             is_number = arm.shape.types is None or "float" in arm.shape.types
-            is_answer = arm.role is Role.OUTSIDE and not any(thing.kind == "instance" for thing in arm.things)
+            is_answer = arm.role is Role.OUTSIDE and not any(aval.kind == "instance" for aval in arm.avals)
             if is_number and arm.source is not None and not is_answer:
                 infinite, odd = _specials(e, arm)
-                arm.shape = arm.shape._replace(may_be_infinite=infinite, is_odd=odd or arm.shape.is_odd)
+                arm.shape = arm.shape._replace(may_be_infinite=infinite, is_irregular=odd or arm.shape.is_irregular)
     return value
 
 
@@ -72,25 +72,26 @@ def _specials(e: Encoding, symbol: Symbol) -> tuple[bool, bool]:
             or any(project.units("defines", name) for name in _OPERATORS)
         ),
     )
-    origins = e.tracer.origins(symbol.source).origins if is_possible else ()
-    things = [*symbol.things, *(thing for origin in origins for thing in e.resolver.things(origin))]
-    values = [thing.of for thing in things if thing.kind == "const" and type(thing.of) is float]
+    origins = e.points_to.origins(symbol.source).origins if is_possible else ()
+    avals = [*symbol.avals, *(aval for origin in origins for aval in e.resolver.abstract_values(origin))]
+    values = [aval.of for aval in avals if aval.kind == "const" and type(aval.of) is float]
     values += [
-        found.value
-        for thing in things
-        if thing.kind == "external" and type(found := special_constant(thing.of)) is Const
+        found.value for aval in avals if aval.kind == "external" and type(found := special_constant(aval.of)) is Const
     ]
     for origin in origins:
-        if origin.op is Op.CALL and e.resolver.things(origin.args[0]) == (external("builtins.float"),):
+        if origin.op is Op.CALL and e.resolver.abstract_values(origin.args[0]) == (external("builtins.float"),):
             values += [
                 parse_float(arg.data) or 0.0 for arg in origin.args[1:] if arg.op is Op.CONST and type(arg.data) is str
             ]
-        elif is_prim(origin, "neg") and special_constant(str(e.resolver.things(origin.args[0])[0].of)) is INFINITY:
+        elif (
+            is_prim(origin, "neg")
+            and special_constant(str(e.resolver.abstract_values(origin.args[0])[0].of)) is INFINITY
+        ):
             values.append(-math.inf)
-    has_operators = any(thing.kind == "instance" and classes.defines(thing, *_OPERATORS) for thing in things)
-    is_decimal = any(thing.kind == "external" and thing.of.startswith(("decimal.", "fractions.")) for thing in things)
-    is_odd = any(value != value or value == -math.inf for value in values)
-    return math.inf in values, has_operators or is_decimal or is_odd
+    has_operators = any(aval.kind == "instance" and classes.defines(aval, *_OPERATORS) for aval in avals)
+    is_decimal = any(aval.kind == "external" and aval.of.startswith(("decimal.", "fractions.")) for aval in avals)
+    is_irregular = any(value != value or value == -math.inf for value in values)
+    return math.inf in values, has_operators or is_decimal or is_irregular
 
 
 def parse_float(text: str) -> float | None:
@@ -117,4 +118,4 @@ def may_be_a_number(value: Value) -> bool:
     is_other = found.types is not None and (
         not found.types & NUMERIC or bool(found.types - NUMERIC - {"NoneType", "_Absent", "str"})
     )
-    return plain and not found.is_odd and not is_member and not is_other
+    return plain and not found.is_irregular and not is_member and not is_other

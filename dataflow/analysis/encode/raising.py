@@ -27,9 +27,9 @@ from dataflow.analysis.encode.values import (
     types,
 )
 from dataflow.analysis.facts import library
+from dataflow.analysis.facts.abstract_values import AbstractValue, AbstractValues, is_open, union
 from dataflow.analysis.facts.classes import is_receiver, statement_of
 from dataflow.analysis.facts.summaries import data_slice, is_deliberate
-from dataflow.analysis.facts.things import Thing, Things, is_open, union
 from dataflow.analysis.ir import ITEM, Instruction, Op, Variable
 from dataflow.analysis.ir.cfg import control_flow
 from dataflow.analysis.ir.chains import is_prim, named, users
@@ -51,16 +51,16 @@ def raises(e: Encoding, site: Site) -> Term:
     if step.op is Op.RAISE:
         return TRUE
     on_purpose = not_(e.completes(site)) if step.op in (Op.CALL, Op.LOAD, Op.SUSPEND, Op.STORE) else FALSE
-    return or_(on_purpose, by_accident(e, site))
+    return or_(on_purpose, raises_unexpectedly(e, site))
 
 
-def _by_accident(e: Encoding, site: Site) -> Term:
+def _raises_unexpectedly(e: Encoding, site: Site) -> Term:
     step = site.instruction
     if step.op is Op.CALL or step.op is Op.SUSPEND:
         return _call_raises(e, site)
     if _is_expected(step) and not is_outside(e.operand(site, 0)):
         return and_(not_(_is_safe(e, site)), e.flag(site, Role.WIDENED))
-    if e.is_hasty and (step.op is not Op.PRIM or not e.deep or step.data == "truth"):
+    if e.is_fast and (step.op is not Op.PRIM or not e.deep or step.data == "truth"):
         return e.flag(site, Role.LIKELY)
     ahead = _next_event(e, step)
     if ahead == "the same":
@@ -162,7 +162,7 @@ def _call_raises(e: Encoding, site: Site) -> Term:
         return e.flag(site, Role.OUTSIDE)
     targets = e.program.calls.targets(call)
     is_small = all(len(code.instructions) <= limits.SMALL_FUNCTION for code, _ in targets.functions)
-    found = e.callees(site) if targets.is_certain and is_small and e.can_afford(site) else None
+    found = e.callees(site) if targets.is_certain and is_small and e.may_inline(site) else None
     if found and not any(_may_fail(e, callee.frame) for callee in found):
         return FALSE
     sources = (one for one in islice(data_slice([call]), limits.SMALL_FUNCTION) if one.op is Op.CALL)
@@ -215,13 +215,15 @@ def _may_fail(e: Encoding, frame: Frame) -> bool:
         if block.end.op is Op.RAISE:
             if not (is_capped and is_deliberate(block.end)):
                 return True
-        elif any(by_accident(e, site_of(frame, step)) is not FALSE for step in block.instructions if step.may_raise):
+        elif any(
+            raises_unexpectedly(e, site_of(frame, step)) is not FALSE for step in block.instructions if step.may_raise
+        ):
             return True
     return False
 
 
-def by_accident(e: Encoding, site: Site) -> Term:
-    return e.once(("accident", site), lambda: _by_accident(e, site))
+def raises_unexpectedly(e: Encoding, site: Site) -> Term:
+    return e.once(("unexpected", site), lambda: _raises_unexpectedly(e, site))
 
 
 def _is_a_container(e: Encoding, value: Value) -> bool:
@@ -236,7 +238,7 @@ def _may_be_given_none(e: Encoding, value: Value) -> bool:
     if source is None or is_receiver(source):
         return False
     return any(
-        origin.op is Op.CONST and not isinstance(origin.data, Known) for origin in e.tracer.origins(source).origins
+        origin.op is Op.CONST and not isinstance(origin.data, Known) for origin in e.points_to.origins(source).origins
     )
 
 
@@ -266,8 +268,10 @@ def _is_a_number(e: Encoding, value: Value, source: Instruction) -> Term:
         if not _is_given(arm, *NUMERIC) or arm.source is None:
             return is_number(tag(arm))
         # It is a number, unless seen code may make it something else.
-        made = (thing for origin in e.tracer.origins(arm.source).origins for thing in e.resolver.things(origin))
-        is_other = any(thing.kind == "const" and not isinstance(thing.of, int | float) for thing in made)
+        made = (
+            aval for origin in e.points_to.origins(arm.source).origins for aval in e.resolver.abstract_values(origin)
+        )
+        is_other = any(aval.kind == "const" and not isinstance(aval.of, int | float) for aval in made)
         return is_number(tag(arm)) if is_other else TRUE
 
     return project(value, leaf)
@@ -290,10 +294,10 @@ def _is_safe(e: Encoding, site: Site) -> Term:
             return and_(boolean(step.args[1].data), _is_a_number(e, e.operand(site, 0), step.args[0]))
         if name in ("truth", "eq", "ne", "format", "matches"):
             is_plain = name != "format" or (step.args[2].op is Op.CONST and not step.args[2].data)
-            things = (thing for arg in step.args for thing in _may_be(e, arg))
+            avals = (aval for arg in step.args for aval in _may_be(e, arg))
             hooks = ("__bool__", "__len__", "__eq__", "__ne__", "__format__", "__str__", "__repr__")
             return boolean(
-                is_plain and not any(t.kind == "instance" and e.program.classes.defines(t, *hooks) for t in things)
+                is_plain and not any(t.kind == "instance" and e.program.classes.defines(t, *hooks) for t in avals)
             )
         if name in ("iter", "next"):
             source = step.args[0] if name == "iter" else next(iter(step.args[0].args), step.args[0])
@@ -312,10 +316,10 @@ def _is_safe(e: Encoding, site: Site) -> Term:
     return _has_attribute(e, site)
 
 
-def _may_be(e: Encoding, value: Instruction) -> Things:
+def _may_be(e: Encoding, value: Instruction) -> AbstractValues:
     """Return what a value may be. For a parameter or the like, that includes what seen code gives."""
-    things = e.resolver.things(value)
-    return union([things, e.tracer.made(e.tracer.origins(value))]) if is_open(things) else things
+    avals = e.resolver.abstract_values(value)
+    return union([avals, e.points_to.made(e.points_to.origins(value))]) if is_open(avals) else avals
 
 
 def _has_item(e: Encoding, site: Site) -> Term:
@@ -329,7 +333,7 @@ def _has_item(e: Encoding, site: Site) -> Term:
     field = field_for(e.operand(site, 1))
     if field is None or not isinstance(field.key, str):
         return boolean(step.op is Op.LOAD and is_prim(step.args[0], "unpack"))
-    has_own = any(thing.kind == "instance" for thing in _may_be(e, step.args[0]))
+    has_own = any(aval.kind == "instance" for aval in _may_be(e, step.args[0]))
     if has_own or not all(
         is_surely(arm, "dict") or (_is_given(arm, "dict") and not _may_be_given_none(e, arm)) for arm in arms(owner)
     ):
@@ -359,21 +363,19 @@ def _is_just_before(first: Instruction, second: Instruction) -> bool:
 def _has_attribute(e: Encoding, site: Site) -> Term:
     """No handler is entered because an attribute was never set; but None has none, and an answer may be anything."""
     step, classes = site.instruction, e.program.classes
-    things = e.resolver.things(step.args[0])
-    if all(
-        thing.kind in ("module", "class") or (thing.kind == "external" and "()" not in thing.of) for thing in things
-    ):
+    avals = e.resolver.abstract_values(step.args[0])
+    if all(aval.kind in ("module", "class") or (aval.kind == "external" and "()" not in aval.of) for aval in avals):
         return TRUE
     if functions_run(e, step):
         found = e.callees(site)
         return boolean(found is not None and not any(_may_fail(e, callee.frame) for callee in found))
-    for thing in _may_be(e, step.args[0]):
-        if thing.kind == "instance" and (
-            classes.defines(thing, "__getattribute__", "__setattr__") or _is_frozen(e, thing, step)
+    for aval in _may_be(e, step.args[0]):
+        if aval.kind == "instance" and (
+            classes.defines(aval, "__getattribute__", "__setattr__") or _is_frozen(e, aval, step)
         ):
             return FALSE
-        if thing.kind == "instance" and any(
-            one.kind in ("getter", "descriptor") for one in e.resolver.lookup(thing, step.data)
+        if aval.kind == "instance" and any(
+            one.kind in ("getter", "descriptor") for one in e.resolver.lookup(aval, step.data)
         ):
             return FALSE
 
@@ -383,7 +385,7 @@ def _has_attribute(e: Encoding, site: Site) -> Term:
     def leaf(arm: Value) -> Term:
         if not isinstance(arm, Symbol) or arm.role is Role.OUTSIDE or arm.causes:
             return FALSE
-        is_typed = any(thing.kind == "instance" for thing in arm.things)
+        is_typed = any(aval.kind == "instance" for aval in arm.avals)
         if not (_is_given(arm) or is_typed):
             return FALSE
         return TRUE if arm.is_fresh or not _may_be_given_none(e, arm) else not_(eq(tag(arm), NONE_TAG))
@@ -391,9 +393,9 @@ def _has_attribute(e: Encoding, site: Site) -> Term:
     return project(e.operand(site, 0), leaf)
 
 
-def _is_frozen(e: Encoding, thing: Thing, step: Instruction) -> bool:
+def _is_frozen(e: Encoding, aval: AbstractValue, step: Instruction) -> bool:
     for cls in (
-        (one for sub in e.program.classes.of(thing) for one in e.program.classes.order(sub))
+        (one for sub in e.program.classes.of(aval) for one in e.program.classes.order(sub))
         if step.op is Op.STORE
         else ()
     ):

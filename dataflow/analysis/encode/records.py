@@ -10,8 +10,8 @@ from dataflow.analysis.encode.attributes import class_constant
 from dataflow.analysis.encode.encoding import Encoding
 from dataflow.analysis.encode.frames import Site
 from dataflow.analysis.encode.values import Const, Value
+from dataflow.analysis.facts.abstract_values import AbstractValue, is_open
 from dataflow.analysis.facts.classes import decorators, members, statement_of
-from dataflow.analysis.facts.things import Thing, is_open
 from dataflow.analysis.ir import Code, Op
 from dataflow.analysis.ir.chains import users
 from dataflow.syntax.trees import dotted
@@ -21,7 +21,7 @@ _PLAIN_OPTIONS = frozenset({"frozen", "slots", "eq", "order", "repr"})
 _NO_FIELDS = (".ClassVar", ".KW_ONLY", ".InitVar")
 
 
-def initial_attribute(e: Encoding, site: Site, cls: Thing, given: Arguments, name: str) -> Value | None:
+def initial_attribute(e: Encoding, site: Site, cls: AbstractValue, given: Arguments, name: str) -> Value | None:
     """Return what a class's body, or the constructor that a library makes for it, surely puts in an attribute."""
     classes = e.program.classes
     order = classes.order(cls.of)
@@ -44,7 +44,7 @@ def initial_attribute(e: Encoding, site: Site, cls: Thing, given: Arguments, nam
     return default if type(default) is Const else None
 
 
-def _field(e: Encoding, site: Site, cls: Thing, given: Arguments, name: str, *, has_base: bool) -> Value | None:
+def _field(e: Encoding, site: Site, cls: AbstractValue, given: Arguments, name: str, *, has_base: bool) -> Value | None:
     classes = e.program.classes
     order = classes.order(cls.of)
     if name in given.keywords:
@@ -71,7 +71,7 @@ def _is_a_dataclass(e: Encoding, cls: Code) -> bool:
     if len(decorators(cls)) != 1 or call.op is not Op.CALL:
         return False
     maker = call.args[0].args[0] if call.args[0].op is Op.CALL else call.args[0]
-    return all(thing.kind == "external" and thing.of in _DATACLASS for thing in e.resolver.things(maker))
+    return all(aval.kind == "external" and aval.of in _DATACLASS for aval in e.resolver.abstract_values(maker))
 
 
 def _has_plain_options(cls: Code) -> bool:
@@ -86,8 +86,8 @@ def _is_a_field(e: Encoding, cls: Code, name: str) -> bool:
         path = str(head.value).partition("[")[0].partition("|")[0].strip()
     else:
         path = dotted(head.value if isinstance(head, ast.Subscript) else head)
-    things = e.resolver.named(path.split("."), cls) if path and not isinstance(head, ast.BinOp) else ()
-    return not is_open(things) and not any(str(thing.of).endswith(_NO_FIELDS) for thing in things)
+    avals = e.resolver.named(path.split("."), cls) if path and not isinstance(head, ast.BinOp) else ()
+    return not is_open(avals) and not any(str(aval.of).endswith(_NO_FIELDS) for aval in avals)
 
 
 def _positional_fields(e: Encoding, cls: Code) -> Iterator[str]:

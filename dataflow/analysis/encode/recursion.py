@@ -10,12 +10,12 @@ from dataflow.analysis import limits
 from dataflow.analysis.encode import calls
 from dataflow.analysis.encode.encoding import Encoding
 from dataflow.analysis.encode.frames import Frame, Site, site_of
-from dataflow.analysis.encode.gates import guard
 from dataflow.analysis.encode.loops import Cycle
 from dataflow.analysis.encode.memory import Memory
+from dataflow.analysis.encode.path_conditions import guard
 from dataflow.analysis.encode.values import Head, Value, choice, shape_of
+from dataflow.analysis.facts.abstract_values import AbstractValue
 from dataflow.analysis.facts.classes import class_of
-from dataflow.analysis.facts.things import Thing
 from dataflow.analysis.ir import Code, Instruction, Op
 from dataflow.analysis.ir.cfg import control_flow, may_follow
 from dataflow.analysis.ir.chains import is_prim, users
@@ -91,8 +91,8 @@ class Recursion(Cycle):
     def _leads_back(self, step: Instruction, seen: set[Code]) -> bool:
         """Whether an instruction may call the root. A method's name alone does not show that: its receiver must."""
         e = self.e
-        if e.is_hasty:  # One way back is enough for a witness.
-            e.has_hurried = True
+        if e.is_fast:  # One way back is enough for a witness.
+            e.used_fast_search = True
             return False
         reentries = e.interferences.reentries
         if reentries.may_reenter:
@@ -100,25 +100,30 @@ class Recursion(Cycle):
         if step not in reentries.at or (step.op is Op.SUSPEND and step.data == "yield"):
             return False
         call = calls.awaited_call(step) or step
-        targets = e.tracer.targets(call) if call.op is Op.CALL else None
+        targets = e.points_to.targets(call) if call.op is Op.CALL else None
         if targets is None or targets.is_indirect:
             return True
         # A library that is handed a generator or a function runs that.
-        handed = [thing for operand in call.args[1:] for thing in e.resolver.things(operand)]
+        handed = [aval for operand in call.args[1:] for aval in e.resolver.abstract_values(operand)]
         if not targets.functions and not (handed and all(t.kind in ("deferred", "function", "method") for t in handed)):
             return True
-        codes = [code for code, _ in targets.functions] or [thing.of for thing in handed]
+        codes = [code for code, _ in targets.functions] or [aval.of for aval in handed]
         codes = [code for code in codes if code not in seen]
         if targets.guessed and targets.method:
-            flow = e.tracer.origins(call.args[0].args[0])
+            flow = e.points_to.origins(call.args[0].args[0])
             made = tuple(
-                thing for origin in flow.origins for thing in e.resolver.things(origin) if thing.kind == "instance"
+                aval
+                for origin in flow.origins
+                for aval in e.resolver.abstract_values(origin)
+                if aval.kind == "instance"
             )
             owners = ((code, class_of(code)) for code in codes)
             codes = [
                 code
                 for code, cls in owners
-                if flow.lost or cls is None or e.program.classes.may_meet(made, (Thing("instance", cls, False),))
+                if flow.escapes
+                or cls is None
+                or e.program.classes.may_meet(made, (AbstractValue("instance", cls, False),))
             ]
         seen.update(codes)
         return any(
@@ -154,8 +159,8 @@ class Recursion(Cycle):
     def head(self, parameter: Instruction, entry: Value) -> Head:
         e = self.e
         head = Head(self, self.site, parameter, self.memory.check(entry), lambda head: self.passed(parameter) or head)
-        head.source, head.label, head.things = parameter, parameter.data.name, e.resolver.things(parameter)
-        head.shape = shape_of(entry).join(e.lessons.shapes.get(parameter, shape_of(entry)))
+        head.source, head.label, head.avals = parameter, parameter.data.name, e.resolver.abstract_values(parameter)
+        head.shape = shape_of(entry).join(e.refinements.shapes.get(parameter, shape_of(entry)))
         e.heads.append(head)
         return head
 

@@ -11,12 +11,12 @@ from dataflow.analysis.encode.encoding import Encoding
 from dataflow.analysis.encode.frames import Frame, Site
 from dataflow.analysis.encode.models import FUNCTIONS, METHODS, Call
 from dataflow.analysis.encode.values import Const, Symbol, Truth, Value, arms, is_outside
-from dataflow.analysis.encode.variables import class_thing
+from dataflow.analysis.encode.variables import abstract_class
 from dataflow.analysis.facts import library
+from dataflow.analysis.facts.abstract_values import ANYTHING, builtin, is_open, is_standard, may_be_seen
 from dataflow.analysis.facts.calls import Targets
-from dataflow.analysis.facts.flow.tracing import UNSEEN
+from dataflow.analysis.facts.points_to.queries import UNSEEN
 from dataflow.analysis.facts.summaries import data_slice, is_abstract
-from dataflow.analysis.facts.things import ANYTHING, builtin, is_open, is_standard, may_be_seen
 from dataflow.analysis.ir import Code, Instruction, Op, Variable
 from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim, per_code, returns, users
 from dataflow.analysis.logic.relation import Role
@@ -36,7 +36,7 @@ def result_of_call(e: Encoding, site: Site) -> Value:
         return value
     if method_name(call) in _EXITS and (value := _swallows(e, site, targets)):
         return value
-    if targets.classes and not targets.externals and (cls := class_thing(e.operand(site, 0))):
+    if targets.classes and not targets.externals and (cls := abstract_class(e.operand(site, 0))):
         given = arguments(e, site.frame, call)
         if (made := instance(e, site, cls, given)) is not None:
             return made
@@ -54,7 +54,7 @@ def result_of_await(e: Encoding, site: Site) -> Value:
         return value
     awaited = e.operand(site, 0)
     is_coroutine = any(
-        thing.kind == "deferred" for arm in arms(awaited) if isinstance(arm, Symbol) for thing in arm.things
+        aval.kind == "deferred" for arm in arms(awaited) if isinstance(arm, Symbol) for aval in arm.avals
     )
     if site.frame.code.kind == "graph" and not is_coroutine:
         return awaited
@@ -78,10 +78,10 @@ def _modelled(e: Encoding, site: Site, name: str, receiver: Instruction | None) 
 def _is_builtin(e: Encoding, site: Site, targets: Targets) -> bool:
     """Whether a method that a builtin type has is surely that one."""
     receiver = site.instruction.args[0].args[0]
-    things = e.resolver.things(receiver)
+    avals = e.resolver.abstract_values(receiver)
     if any(
-        thing.kind == "external" and may_be_seen(thing) and thing.detail == "declared" and not is_standard(thing.of)
-        for thing in things
+        aval.kind == "external" and may_be_seen(aval) and aval.detail == "declared" and not is_standard(aval.of)
+        for aval in avals
     ):
         return False
     if not targets.functions and not targets.is_indirect:
@@ -90,19 +90,19 @@ def _is_builtin(e: Encoding, site: Site, targets: Targets) -> bool:
         return False
     value = e.value(site.frame, receiver)
     if all(
-        not isinstance(arm, Symbol) or (arm.is_fresh and arm.things[0].kind == "external") or is_outside(arm)
+        not isinstance(arm, Symbol) or (arm.is_fresh and arm.avals[0].kind == "external") or is_outside(arm)
         for arm in arms(value)
     ):
         return True
-    flow = e.tracer.origins(receiver)
+    flow = e.points_to.origins(receiver)
     return flow.is_complete and not any(
-        t.kind == "instance" for origin in flow.origins for t in e.resolver.things(origin)
+        t.kind == "instance" for origin in flow.origins for t in e.resolver.abstract_values(origin)
     )
 
 
 def _through_a_variable(e: Encoding, site: Site) -> Value | None:
     """A clock may be a parameter or an attribute, so that tests can give their own."""
-    targets = e.tracer.targets(site.instruction)
+    targets = e.points_to.targets(site.instruction)
     clocks = [name for name in targets.externals if name != UNSEEN]
     if not clocks or targets.functions or targets.is_indirect or not set(clocks) <= library.CLOCKS:
         return None
@@ -113,20 +113,15 @@ def _through_a_variable(e: Encoding, site: Site) -> Value | None:
 def _swallows(e: Encoding, site: Site, targets: Targets) -> Value | None:
     """Return whether a context manager takes an exception, where the manager is not a class of the project."""
     manager = site.instruction.args[0].args[0]
-    things = e.resolver.things(manager)
-    if manager.op is Op.CALL and is_open(things):
-        things = e.resolver.things(manager.args[0])
-    names = [str(thing.of) for thing in things if thing.kind == "external"]
-    if len(names) == len(things) and all(map(library.lets_exceptions_through, names)):
+    avals = e.resolver.abstract_values(manager)
+    if manager.op is Op.CALL and is_open(avals):
+        avals = e.resolver.abstract_values(manager.args[0])
+    names = [str(aval.of) for aval in avals if aval.kind == "external"]
+    if len(names) == len(avals) and all(map(library.lets_exceptions_through, names)):
         return Const(False)
     if names and all(name.startswith("contextlib.suppress") for name in names):
         return e.symbol(Role.OUTSIDE, site, site.instruction, (builtin("bool"),))
-    if (
-        names
-        and len(names) == len(things)
-        and all("contextmanager" in name for name in names)
-        and manager.op is Op.CALL
-    ):
+    if names and len(names) == len(avals) and all("contextmanager" in name for name in names) and manager.op is Op.CALL:
         generators = _wrapped(e, manager.args[0])
         if generators and not any(map(_catches, generators)):
             return Const(False)
@@ -139,7 +134,7 @@ def _swallows(e: Encoding, site: Site, targets: Targets) -> Value | None:
 
 def _wrapped(e: Encoding, callee: Instruction) -> list[Code]:
     """Return the generators that a function made by `contextmanager` may stand for."""
-    flow = e.tracer.origins(callee)
+    flow = e.points_to.origins(callee)
     codes = [origin.data for origin in flow.origins if origin.op is Op.CLOSURE]
     return codes if not flow.overflowed else []
 
@@ -176,7 +171,7 @@ def _opened(e: Encoding, site: Site, call: Instruction) -> Value | None:
     is_an_operator = site.frame.code.kind == "graph" and not summaries.is_answer(call)
     passes_on_state = size <= 5 * limits.SMALL_FUNCTION and any(map(summaries.passes_on_state, codes))
     is_worthwhile = size <= limits.SMALL_FUNCTION or is_an_operator or passes_on_state
-    return e.result(site) if is_worthwhile and e.can_afford(site) else None
+    return e.result(site) if is_worthwhile and e.may_inline(site) else None
 
 
 def _gives_an_update(e: Encoding, site: Site) -> bool:
@@ -218,9 +213,9 @@ def unopened(e: Encoding, site: Site, call: Instruction) -> Value:
     targets = e.program.calls.targets(call)
     if targets.is_indirect and e.deep:
         callee = e.value(frame, call.args[0])
-        named = [thing for arm in arms(callee) if isinstance(arm, Symbol) for thing in arm.things]
-        is_unseen = bool(named) and all(thing.kind == "external" and library.is_outside(thing.of) for thing in named)
-        targets = Targets(externals=[UNSEEN]) if is_unseen else e.tracer.targets(call)
+        named = [aval for arm in arms(callee) if isinstance(arm, Symbol) for aval in arm.avals]
+        is_unseen = bool(named) and all(aval.kind == "external" and library.is_outside(aval.of) for aval in named)
+        targets = Targets(externals=[UNSEEN]) if is_unseen else e.points_to.targets(call)
     codes = [code for code, _ in targets.functions]
     if frame.code.kind == "graph" and not codes:
         if call.node.kind is Kind.OPERATOR or call.node.kind in (Kind.ASK, Kind.JOIN, Kind.FORK):
@@ -233,7 +228,7 @@ def unopened(e: Encoding, site: Site, call: Instruction) -> Value:
         return e.widened(site, why)
     is_client = targets.method and any(
         t.kind == "external" and not is_standard(t.of) and t.detail == "declared"
-        for t in e.resolver.things(call.args[0].args[0])
+        for t in e.resolver.abstract_values(call.args[0].args[0])
     )
     if (
         is_client
@@ -251,7 +246,7 @@ def _is_standard(e: Encoding, call: Instruction) -> bool:
     """Whether a method's receiver turns out to be the standard library's, such as a counter or an iterator."""
     if not e.deep:
         return False
-    value = e.tracer.targets(call)
+    value = e.points_to.targets(call)
     return (value.is_indirect and not value.functions) or any(
         is_standard(name) and not library.is_outside(name) for name in value.externals
     )

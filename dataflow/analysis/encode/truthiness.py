@@ -24,7 +24,7 @@ from dataflow.analysis.encode.values import (
     is_surely,
     project,
 )
-from dataflow.analysis.facts.things import may_be_seen
+from dataflow.analysis.facts.abstract_values import may_be_seen
 from dataflow.analysis.ir import Op
 from dataflow.analysis.logic.relation import (
     ABSENT_TAG,
@@ -88,11 +88,11 @@ def _truth(e: Encoding, value: Value, site: Site) -> Term:
 
 def _truth_of_object(e: Encoding, value: Symbol, site: Site) -> Term:
     classes = e.program.classes
-    instances = [thing for thing in value.things if thing.kind == "instance"]
-    if any(classes.defines(thing, "__bool__", "__len__") for thing in instances):
+    instances = [aval for aval in value.avals if aval.kind == "instance"]
+    if any(classes.defines(aval, "__bool__", "__len__") for aval in instances):
         given = e.result(site) if site.instruction.op is Op.PRIM else None
         return e.truth(given, site) if given else e.flag(site)
-    if not any(may_be_seen(thing) or thing.kind == "external" for thing in value.things):
+    if not any(may_be_seen(aval) or aval.kind == "external" for aval in value.avals):
         is_builtin = any(
             str(base.of).startswith(("builtins.", "collections."))
             for one in instances
@@ -101,7 +101,7 @@ def _truth_of_object(e: Encoding, value: Symbol, site: Site) -> Term:
         return e.flag(site) if is_builtin else TRUE
     is_settled = type(value) is Symbol and not e.is_in_target(value.site)
     # A node and its router often test the same answer, and a proof may need them to agree.
-    if e.deep and (is_settled or (e.is_of_a_state_graph and not e.is_hasty)):
+    if e.deep and (is_settled or (e.is_of_a_state_graph and not e.is_fast)):
         return lt(ZERO, length(e, value, site))
     # It is not worth a search for who may empty an answer within the pass: a proof allows for it, a witness need not.
     e.has_skipped |= is_settled

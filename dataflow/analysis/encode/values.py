@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from dataflow.analysis.encode.frames import Frame, Site
-from dataflow.analysis.facts.things import ANYTHING, IMMUTABLE, Things
+from dataflow.analysis.facts.abstract_values import ANYTHING, IMMUTABLE, AbstractValues
 from dataflow.analysis.facts.writers import Field
 from dataflow.analysis.ir import Code, Instruction
 from dataflow.analysis.logic.relation import (
@@ -116,12 +116,12 @@ class Shape(NamedTuple):
     types: Types = None
     sort: Sort = Sort.REAL
     may_be_infinite: bool = False
-    is_odd: bool = False  # It may be NaN or minus infinity, or have operators of its own.
+    is_irregular: bool = False  # It may be NaN or minus infinity, or have operators of its own.
 
     def join(self, other: Shape) -> Shape:
         types = None if self.types is None or other.types is None else self.types | other.types
         infinite = self.may_be_infinite or other.may_be_infinite
-        return Shape(types, max(self.sort, other.sort), infinite, self.is_odd or other.is_odd)
+        return Shape(types, max(self.sort, other.sort), infinite, self.is_irregular or other.is_irregular)
 
 
 class Unknown(Var):
@@ -153,15 +153,15 @@ class Symbol(Value):
         role: Role,
         site: Site | None,
         source: Instruction | None = None,
-        things: Things = ANYTHING,
+        avals: AbstractValues = ANYTHING,
         shape: Shape = Shape(),  # noqa: B008
         label: str = "",
     ) -> None:
-        self.role, self.site, self.source, self.things, self.shape, self.label = (
+        self.role, self.site, self.source, self.avals, self.shape, self.label = (
             role,
             site,
             source,
-            things,
+            avals,
             shape,
             label,
         )
@@ -173,7 +173,7 @@ class Symbol(Value):
         self.note = ""
         self.initial: Callable[[Field], Value | None] | None = None
         self.fields: dict[Field, Value] = {}
-        self.twins: list[tuple[Term, Symbol]] = []  # It is each of these, under a condition.
+        self.aliases: list[tuple[Term, Symbol]] = []  # It is each of these, under a condition.
 
     def __repr__(self) -> str:
         return f"<Symbol {self.label or self.source}>"
@@ -221,8 +221,8 @@ class Symbol(Value):
         return self._tie(var, "size")
 
     def _tie(self, var: Unknown, aspect: str) -> Term:
-        for condition, twin in self.twins:
-            var.facts = and_(var.facts, implies(condition, eq(var, getattr(twin, aspect))))
+        for condition, alias in self.aliases:
+            var.facts = and_(var.facts, implies(condition, eq(var, getattr(alias, aspect))))
         return var
 
 
@@ -256,7 +256,7 @@ class Head(Symbol):
         self.is_checked = True
         self.is_length = False
         self.is_pending = False  # `next` is being worked out, so it must not be asked for.
-        self.lags = False  # Other code may have added to it, so it may stand below what the place holds.
+        self.may_be_stale = False  # Other code may have added to it, so it may stand below what the place holds.
         self.depth = 0  # How many fields it is from a variable of the loop.
 
     @cached_property
@@ -274,7 +274,7 @@ class Head(Symbol):
         var.of = tag if aspect == "type" else is_set if is_truth else amount
         is_plain = aspect == "value" and self.shape.types is not None and self.shape.types <= NUMERIC
         var.aspect = "len" if self.is_length else None if is_plain else aspect
-        var.facts = le(ZERO, var) if self.is_length and not self.lags else TRUE
+        var.facts = le(ZERO, var) if self.is_length and not self.may_be_stale else TRUE
         return var
 
     @cached_property

@@ -11,7 +11,7 @@ from dataflow.analysis.encode.frames import Frame, Site
 from dataflow.analysis.encode.memory import Memory
 from dataflow.analysis.encode.numbers import special_constant
 from dataflow.analysis.encode.values import ABSENT, Bound, Const, Function, Shape, Symbol, Value, choice
-from dataflow.analysis.facts.things import ANYTHING, Thing, Things
+from dataflow.analysis.facts.abstract_values import ANYTHING, AbstractValue, AbstractValues
 from dataflow.analysis.facts.writers import LENGTH, Field, Place
 from dataflow.analysis.ir import Code, Instruction, Op, Storage, Variable
 from dataflow.analysis.ir.chains import base_of
@@ -48,7 +48,7 @@ def load_variable(e: Encoding, memory: Memory, variable: Variable, site: Site) -
     elif stores:
         value = e.value(holder or e.static_frame(variable.owner), stores[0].args[0])
     else:
-        value = e.once(("unbound", variable), lambda: of_things(e, e.resolver.variable(variable), step))
+        value = e.once(("unbound", variable), lambda: of_abstract_values(e, e.resolver.variable(variable), step))
     if isinstance(value, Symbol) and not value.label:
         value.label = variable.name
     is_near = frame is e.root or (frame.caller and frame.caller.frame is e.root and e.root.code.kind == "graph")
@@ -80,7 +80,9 @@ def _settled_stores(
         is_own = all(store.code is variable.owner and store.data is variable for store in stores)
         is_once = len(stores) < 2 and all(store.op is Op.STORE and store.block.loop is None for store in stores)
         is_once &= not (stores and e.resolver.may_be_builtin(variable))
-        for reflection in list(writes.doubts)[:1] if any(s.args and s.args[0].op is Op.CONST for s in stores) else ():
+        for reflection in (
+            list(writes.reflective_uses)[:1] if any(s.args and s.args[0].op is Op.CONST for s in stores) else ()
+        ):
             e.doubt(reflection)
         return stores if is_own and (is_once or is_described) and not writes.unbounded else None
 
@@ -91,7 +93,7 @@ def _may_be_other_code(e: Encoding, variable: Variable) -> bool:
     """Whether reflection may put something else in the place of a function or a class."""
 
     def work() -> bool:
-        is_code = any(thing.kind in ("function", "class") for thing in e.resolver.variable(variable))
+        is_code = any(aval.kind in ("function", "class") for aval in e.resolver.variable(variable))
         return is_code and not e.interferences.writers.of(Place(Field("variable", variable))).are_all_by(variable)
 
     return e.once(("replaced", variable), work)
@@ -103,11 +105,11 @@ def _enclosing(code: Code | None) -> Iterator[Code]:
         code = code.parent
 
 
-def of_things(e: Encoding, things: Things, source: Instruction) -> Value:
-    if len(things) == 1 and things[0].kind == "external" and (special := special_constant(things[0].of)):
+def of_abstract_values(e: Encoding, avals: AbstractValues, source: Instruction) -> Value:
+    if len(avals) == 1 and avals[0].kind == "external" and (special := special_constant(avals[0].of)):
         return special
-    is_one = len(things) == 1 and (things[0].kind in ("class", "module", "external") and "()" not in str(things[0].of))
-    return e.static(things[0], source) if is_one else e.symbol(Role.GIVEN, None, source, things)
+    is_one = len(avals) == 1 and (avals[0].kind in ("class", "module", "external") and "()" not in str(avals[0].of))
+    return e.static(avals[0], source) if is_one else e.symbol(Role.GIVEN, None, source, avals)
 
 
 def holder_of(e: Encoding, frame: Frame, variable: Variable) -> Frame | None:
@@ -174,20 +176,20 @@ def _described(e: Encoding, value: known.Known, source: Instruction) -> Value:
         case known.Expression():
             return _expression(e, value, source)
         case known.External() | known.Class() | known.Namespace():
-            return of_things(e, e.resolver.memory.things(value), source)
+            return of_abstract_values(e, e.resolver.memory.abstract_values(value), source)
     origin = source if source.data is value else Instruction(Op.CONST, (source,), value, source.node, source.block, -1)
-    things = e.resolver.memory.things(value)
-    if len(things) == 1 and things[0].kind in ("class", "module"):
-        return e.static(things[0], source)
-    symbol = e.symbol(Role.GIVEN, None, origin, things)
+    avals = e.resolver.memory.abstract_values(value)
+    if len(avals) == 1 and avals[0].kind in ("class", "module"):
+        return e.static(avals[0], source)
+    symbol = e.symbol(Role.GIVEN, None, origin, avals)
     if isinstance(value, known.Instance) and e.is_of_a_state_graph:
         symbol.label = e.named[symbol] = "self"
     if isinstance(value, known.Live):
         symbol.is_live = symbol.is_checked = True
-        is_odd = hasattr(type(value.value), "__sub__") or (
+        is_irregular = hasattr(type(value.value), "__sub__") or (
             hasattr(type(value.value), "__add__") and not symbol.shape.types
         )
-        symbol.shape = Shape(symbol.shape.types, Sort.REAL, is_odd=is_odd and not symbol.shape.types)
+        symbol.shape = Shape(symbol.shape.types, Sort.REAL, is_irregular=is_irregular and not symbol.shape.types)
         symbol.initial = lambda field: _live_field(e, value.value, field, origin)
     return symbol
 
@@ -234,7 +236,7 @@ def _live_field(e: Encoding, held: object, field: Field, source: Instruction) ->
     return e.described(found, Instruction(Op.LOAD, operands, place, source.node, source.block, -1))
 
 
-def class_thing(value: Value) -> Thing | None:
+def abstract_class(value: Value) -> AbstractValue | None:
     """Return the class that a value surely is."""
-    things = value.things if type(value) is Symbol else ()
-    return things[0] if len(things) == 1 and things[0].kind == "class" else None
+    avals = value.avals if type(value) is Symbol else ()
+    return avals[0] if len(avals) == 1 and avals[0].kind == "class" else None

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from dataflow.analysis.facts.abstract_values import ANY, AbstractValue, AbstractValues, constant, may_be_seen, type_name
 from dataflow.analysis.facts.classes import class_of, members
 from dataflow.analysis.facts.resolver import Resolver
-from dataflow.analysis.facts.things import ANY, Thing, Things, constant, may_be_seen, type_name
 from dataflow.analysis.facts.uses import TooCommon
 from dataflow.analysis.ir import Code, Instruction
 from dataflow.analysis.ir.chains import is_attribute
@@ -19,7 +19,7 @@ class Targets:
     """Each function comes with the number of its parameters that are bound already."""
 
     functions: dict[tuple[Code, int], None] = field(default_factory=dict)
-    classes: list[Thing] = field(default_factory=list)
+    classes: list[AbstractValue] = field(default_factory=list)
     externals: list[str] = field(default_factory=list)
     method: str = ""  # It may be this method of a builtin container, or of an object whose class is not seen.
     guessed: bool = False  # Some of `functions` are there for their name alone.
@@ -35,7 +35,7 @@ class Calls:
     def __init__(self, resolver: Resolver) -> None:
         self._resolver = resolver
         self._targets: dict[Instruction, Targets] = {}
-        self._methods: dict[str, list[Thing]] = {}
+        self._methods: dict[str, list[AbstractValue]] = {}
 
     def targets(self, call: Instruction) -> Targets:
         if call not in self._targets:
@@ -45,15 +45,17 @@ class Calls:
     def of_callee(self, callee: Instruction) -> Targets:
         resolver, found = self._resolver, Targets()
         if not is_attribute(callee):
-            self.add(found, resolver.things(callee))
+            self.add(found, resolver.abstract_values(callee))
             return found
-        owners = resolver.things(callee.args[0])
+        owners = resolver.abstract_values(callee.args[0])
         vague = [owner for owner in owners if may_be_seen(owner) or type_name(owner) or owner.kind == "deferred"]
         if len(vague) < len(owners):
             known = [owner for owner in owners if owner not in vague]
             self.add(
                 found,
-                (t for o in known for t in resolver.attribute(o, callee.data)) if vague else resolver.things(callee),
+                (t for o in known for t in resolver.attribute(o, callee.data))
+                if vague
+                else resolver.abstract_values(callee),
             )
         if vague and vague != [constant(None)]:
             found.method = callee.data
@@ -61,7 +63,7 @@ class Calls:
             self._guess(found, tuple(vague), callee.data)
         return found
 
-    def _guess(self, found: Targets, owners: Things, name: str) -> None:
+    def _guess(self, found: Targets, owners: AbstractValues, name: str) -> None:
         """Add every method and stored callable of that name which the objects may have."""
         resolver, count = self._resolver, len(found.functions)
         try:
@@ -76,19 +78,19 @@ class Calls:
                 elif member.kind != "const":
                     found.is_indirect = True
         stored = resolver.stored(owners, name)
-        self.add(found, (Thing("function", one.of) if one.kind == "static" else one for one in stored))
+        self.add(found, (AbstractValue("function", one.of) if one.kind == "static" else one for one in stored))
         found.guessed |= len(found.functions) > count
 
-    def definers(self, name: str) -> list[Thing]:
+    def definers(self, name: str) -> list[AbstractValue]:
         """Return an instance of each class that has a `def` of that name."""
         if name not in self._methods:
             codes = self._resolver.uses.codes("defines", name)
             self._methods[name] = [
-                Thing("instance", c, False) for c in codes if c.kind == "class" and name in members(c)
+                AbstractValue("instance", c, False) for c in codes if c.kind == "class" and name in members(c)
             ]
         return self._methods[name]
 
-    def add(self, found: Targets, callees: Iterable[Thing]) -> None:
+    def add(self, found: Targets, callees: Iterable[AbstractValue]) -> None:
         resolver = self._resolver
         for callee in callees:
             if callee.kind in ("function", "method"):
@@ -103,13 +105,15 @@ class Calls:
                 self._add_members(found, callee, "__call__")
             elif callee.kind == "instance":
                 bases = resolver.classes.unseen_bases(callee.of)
-                self.add(found, [Thing("external", f"{b.of}()") if b.kind == "external" else ANY for b in bases])
+                self.add(
+                    found, [AbstractValue("external", f"{b.of}()") if b.kind == "external" else ANY for b in bases]
+                )
             elif callee.kind == "external":
                 found.externals.append(callee.of)
             elif callee.kind != "const":
                 found.is_indirect = True
 
-    def _add_members(self, found: Targets, owner: Thing, name: str) -> None:
+    def _add_members(self, found: Targets, owner: AbstractValue, name: str) -> None:
         for variable in self._resolver.definitions(owner, name):
             for member in self._resolver.member(variable):
                 if member.kind == "function":

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from dataflow.analysis import limits
-from dataflow.analysis.facts.things import Thing, Things, external, is_open, may_be_seen
+from dataflow.analysis.facts.abstract_values import AbstractValue, AbstractValues, external, is_open, may_be_seen
 from dataflow.analysis.facts.uses import Uses, codes_of, file_reflections
 from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Variable
 from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim, named, per_code, users
@@ -19,7 +19,7 @@ from dataflow.syntax.trees import CONSTRUCTORS, last_name
 # Bases that add nothing which an analysis could miss.
 T = TypeVar("T")
 
-OF_A_CLASS = frozenset({"instance", "class", "super"})  # The kinds of thing whose attributes a class gives.
+OF_A_CLASS = frozenset({"instance", "class", "super"})  # The kinds of value whose attributes a class gives.
 _PLAIN_BASES = frozenset(map(external, ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol")))
 # These store only what was stored under that name already, or is being.
 _FORWARDERS = ("__setattr__", "__setstate__")
@@ -29,16 +29,16 @@ _CLASS_MAKERS = (external("builtins.type"), external("types.new_class"))
 class Classes:
     """`resolve` says what an instruction may stand for."""
 
-    def __init__(self, uses: Uses, resolve: Callable[[Instruction], Things]) -> None:
+    def __init__(self, uses: Uses, resolve: Callable[[Instruction], AbstractValues]) -> None:
         self._uses, self._resolve = uses, resolve
-        self._bases: dict[Code, list[Things]] = {}
+        self._bases: dict[Code, list[AbstractValues]] = {}
         self._orders: dict[Code, list[Code]] = {}
         self._children: dict[Code, list[Code]] = {}
         self._subclasses: dict[Code, list[Code]] = {}
         self._families: dict[Code, dict[Code, None]] = {}
         self._mixed: dict[Code, bool] = {}
         self._open: set[tuple[int, Code]] = set()
-        self._stood_in: set[tuple[int, Code]] = set()
+        self._used_provisionally: set[tuple[int, Code]] = set()
         self._provisional: list[tuple[dict[Code, Any], Code]] = []
         self._extended: set[Code] = set()
 
@@ -47,7 +47,7 @@ class Classes:
         key = id(table), cls
         if cls in table:
             if key in self._open:
-                self._stood_in.add(key)
+                self._used_provisionally.add(key)
             return table[cls]
         self._uses.spend()
         table[cls] = meanwhile
@@ -57,26 +57,26 @@ class Classes:
         finally:
             del table[cls]
             self._open.remove(key)
-            if key in self._stood_in:
-                self._stood_in.remove(key)
+            if key in self._used_provisionally:
+                self._used_provisionally.remove(key)
                 while self._provisional:
                     other, one = self._provisional.pop()
                     del other[one]
         table[cls] = found
-        if self._stood_in:
+        if self._used_provisionally:
             self._provisional.append((table, cls))
         return found
 
-    def bases(self, cls: Code) -> list[Things]:
+    def bases(self, cls: Code) -> list[AbstractValues]:
         return self._once(self._bases, cls, [], self._find_bases)
 
-    def _find_bases(self, cls: Code) -> list[Things]:
+    def _find_bases(self, cls: Code) -> list[AbstractValues]:
         given = statement_of(cls).args[1]
         return list(map(self._base, given.args)) if given.op is Op.NEW else [self._resolve(given)]
 
-    def _base(self, base: Instruction) -> Things:
+    def _base(self, base: Instruction) -> AbstractValues:
         while base.op is Op.LOAD and base.data is ITEM and not is_open(self._resolve(base.args[0])):
-            if any(thing.kind != "class" and "()" in str(thing.of) for thing in self._resolve(base.args[0])):
+            if any(aval.kind != "class" and "()" in str(aval.of) for aval in self._resolve(base.args[0])):
                 break
             base = base.args[0]  # A generic class, given its parameters.
         return self._resolve(base)
@@ -86,7 +86,7 @@ class Classes:
         return (not self._open and self._orders.get(cls)) or self._once(self._orders, cls, [cls], self._linearize)
 
     def _linearize(self, cls: Code) -> list[Code]:
-        parents = [thing.of for base in self.bases(cls) for thing in base if thing.kind == "class"]
+        parents = [aval.of for base in self.bases(cls) for aval in base if aval.kind == "class"]
         lines = [list(self.order(parent)) for parent in parents if parent is not cls] + [parents]
         found = [cls]
         while lines := [rest for line in lines if (rest := [one for one in line if one not in found])]:
@@ -94,9 +94,9 @@ class Classes:
             found.append(next(heads, lines[0][0]))
         return found
 
-    def unseen_bases(self, cls: Code) -> list[Thing]:
-        things = (thing for ancestor in self.order(cls) for base in self.bases(ancestor) for thing in base)
-        return [thing for thing in things if thing.kind != "class" and thing not in _PLAIN_BASES]
+    def unseen_bases(self, cls: Code) -> list[AbstractValue]:
+        avals = (aval for ancestor in self.order(cls) for base in self.bases(ancestor) for aval in base)
+        return [aval for aval in avals if aval.kind != "class" and aval not in _PLAIN_BASES]
 
     def is_uncertain(self, cls: Code) -> bool:
         """Whether a base may be one of several, or anything."""
@@ -104,7 +104,7 @@ class Classes:
 
     def is_structural(self, cls: Code) -> bool:
         """Whether an annotation that names it says nothing of an object's class."""
-        names = (str(thing.of) for base in self.bases(cls) for thing in base if thing.kind == "external")
+        names = (str(aval.of) for base in self.bases(cls) for aval in base if aval.kind == "external")
         return any(name.endswith((".Protocol", ".TypedDict")) for name in names)
 
     def is_a_typed_dict(self, cls: Code) -> bool:
@@ -135,23 +135,23 @@ class Classes:
     def _gather(self, cls: Code) -> dict[Code, None]:
         return dict.fromkeys(one for sub in self.subclasses(cls) for one in self.order(sub))
 
-    def of(self, thing: Thing) -> list[Code]:
+    def of(self, aval: AbstractValue) -> list[Code]:
         """Return the classes that a class or an instance may have."""
-        return [thing.of] if thing.detail else self.subclasses(thing.of)
+        return [aval.of] if aval.detail else self.subclasses(aval.of)
 
-    def defines(self, thing: Thing, *names: str) -> bool:
-        return any(not members(cls).keys().isdisjoint(names) for cls in self.relatives(thing))
+    def defines(self, aval: AbstractValue, *names: str) -> bool:
+        return any(not members(cls).keys().isdisjoint(names) for cls in self.relatives(aval))
 
-    def relatives(self, thing: Thing) -> Iterable[Code]:
+    def relatives(self, aval: AbstractValue) -> Iterable[Code]:
         """Return the classes in which an attribute of a class or an instance may be looked up."""
-        return self.order(thing.of) if thing.detail else self.family(thing.of)
+        return self.order(aval.of) if aval.detail else self.family(aval.of)
 
     def metaclasses(self, cls: Code) -> list[Code]:
         """Return the seen classes that a class's own statement gives as keywords, with their ancestors."""
-        things = (thing for given in statement_of(cls).args[2].args[1::2] for thing in self._resolve(given))
-        return [one for thing in things if thing.kind == "class" for one in self.order(thing.of)]
+        avals = (aval for given in statement_of(cls).args[2].args[1::2] for aval in self._resolve(given))
+        return [one for aval in avals if aval.kind == "class" for one in self.order(aval.of)]
 
-    def may_meet(self, left: Things, right: Things) -> bool:
+    def may_meet(self, left: AbstractValues, right: AbstractValues) -> bool:
         """Whether an attribute that is stored on one value may be loaded from another."""
         for a in left:
             for b in right:
@@ -167,13 +167,13 @@ class Classes:
         orders = (order for sub in self.subclasses(cls) if cls in (order := self.order(sub)))
         return any(is_open(base) for order in orders for one in order for base in self.bases(one))
 
-    def _share_a_subclass(self, a: Thing, b: Thing) -> bool:
+    def _share_a_subclass(self, a: AbstractValue, b: AbstractValue) -> bool:
         """It spares the search for the subclasses of `a`, as one `b` is compared with many."""
         if a.kind not in OF_A_CLASS or b.kind not in OF_A_CLASS or a.detail or b.detail:
             return False
         return a.of in self.family(b.of) or (self.is_mixed_with_any(b.of) and b.of in self.family(a.of))
 
-    def _meets(self, a: Thing, b: Thing) -> bool:
+    def _meets(self, a: AbstractValue, b: AbstractValue) -> bool:
         if a.kind in ("any", "param"):
             return b.kind != "const" and not (b.kind == "external" and b.of.startswith("builtins."))
         if a.kind in OF_A_CLASS and b.kind in OF_A_CLASS:
@@ -193,8 +193,8 @@ class Classes:
         return [other for other in others if self._may_inherit(other, cls)]
 
     def _may_inherit(self, child: Code, parent: Code) -> bool:
-        things = (thing for base in self.bases(child) for thing in base)
-        return any(thing.kind in ("any", "param") or (thing.kind == "class" and thing.of is parent) for thing in things)
+        avals = (aval for base in self.bases(child) for aval in base)
+        return any(aval.kind in ("any", "param") or (aval.kind == "class" and aval.of is parent) for aval in avals)
 
     def _candidates(self, cls: Code) -> Iterator[Code]:
         """Yield the classes that have this one among their bases, under any name."""
@@ -226,7 +226,7 @@ class Classes:
 
     def _is_extended(self, load: Instruction) -> bool:
         calls = (call for bases in users(load) if bases.op is Op.NEW for call in users(bases) if call.op is Op.CALL)
-        return any(thing in _CLASS_MAKERS for call in calls for thing in self._resolve(call.args[0]))
+        return any(aval in _CLASS_MAKERS for call in calls for aval in self._resolve(call.args[0]))
 
 
 @per_code

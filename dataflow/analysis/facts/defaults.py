@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 
+from dataflow.analysis.facts.abstract_values import external
 from dataflow.analysis.facts.calls import bindings
-from dataflow.analysis.facts.flow import Flow, Tracer
+from dataflow.analysis.facts.points_to import PointsTo, ValueFlow
 from dataflow.analysis.facts.program import Program
-from dataflow.analysis.facts.things import external
 from dataflow.analysis.ir import Instruction, Op, Storage, Variable
 from dataflow.analysis.ir.cfg import control_flow
 from dataflow.analysis.ir.chains import is_attribute, is_prim, tested, users
@@ -23,7 +23,7 @@ def is_no_limit(value: object) -> bool:
     return type(value) in (int, float) and value in (math.inf, MAXSIZE)
 
 
-def defaults_of(program: Program, tracer: Tracer, value: Instruction, *, every: bool = False) -> list[object]:
+def defaults_of(program: Program, points_to: PointsTo, value: Instruction, *, every: bool = False) -> list[object]:
     """Return the constants that may reach a value as the default of a parameter, a field, an attribute or a lookup.
 
     With `every`, return those that may reach it in any way.
@@ -31,13 +31,13 @@ def defaults_of(program: Program, tracer: Tracer, value: Instruction, *, every: 
     found: list[object] = []
     queue = [value]
     for current in queue:
-        flow = tracer.origins(current)
+        flow = points_to.origins(current)
         for origin in dict.fromkeys([current, *flow.origins, *(one for one in flow.sources if one.op is Op.CALL)]):
             if (inner := _converted(origin)) is not None:
                 queue += [] if inner in queue else [inner]
             elif (fallback := _fallback(origin)) is not None:
                 found += [None] if fallback is origin else _constants(program, fallback)
-            elif every or any(_gives_a_default(program, tracer, flow, origin, user) for user in users(origin)):
+            elif every or any(_gives_a_default(program, points_to, flow, origin, user) for user in users(origin)):
                 found += _constants(program, origin)
     return list(dict.fromkeys(found))
 
@@ -57,7 +57,9 @@ def _fallback(call: Instruction) -> Instruction | None:
     return call.args[2] if call.args[2:] else call
 
 
-def _gives_a_default(program: Program, tracer: Tracer, flow: Flow, value: Instruction, user: Instruction) -> bool:
+def _gives_a_default(
+    program: Program, points_to: PointsTo, flow: ValueFlow, value: Instruction, user: Instruction
+) -> bool:
     if user.op is Op.STORE:
         is_variable = type(user.data) is Variable
         is_member = is_variable and user.data.storage is Storage.MEMBER
@@ -70,14 +72,15 @@ def _gives_a_default(program: Program, tracer: Tracer, flow: Flow, value: Instru
     if user.op is Op.CLOSURE:
         taken = (one for one in user.data.body.parameters if one.data.default is not None)
         return any(
-            not _is_always_given(program, tracer, one) and not (value.data is None and _is_replaced(program, flow, one))
+            not _is_always_given(program, points_to, one)
+            and not (value.data is None and _is_replaced(program, flow, one))
             for one in taken
             if user.args[one.data.default] is value
         )
     return user.op is Op.CALL and (user.code.kind == "class" or "default" in user.data)
 
 
-def _is_replaced(program: Program, flow: Flow, parameter: Instruction) -> bool:
+def _is_replaced(program: Program, flow: ValueFlow, parameter: Instruction) -> bool:
     """Whether a function puts another value in place of a parameter that is `None`, and that value is a limit."""
     code = parameter.code
     for branch in (block for block in code.blocks if block.end.op is Op.BRANCH):
@@ -93,12 +96,12 @@ def _is_replaced(program: Program, flow: Flow, parameter: Instruction) -> bool:
     return False
 
 
-def _is_always_given(program: Program, tracer: Tracer, parameter: Instruction) -> bool:
+def _is_always_given(program: Program, points_to: PointsTo, parameter: Instruction) -> bool:
     """Whether a function is private, and each call of it has an argument for a parameter."""
     code = parameter.code
     if not code.name.startswith("_") or code.name.endswith("__"):
         return False
-    calls = [call for call in tracer.callers(code).calls if call.op is Op.CALL]
+    calls = [call for call in points_to.callers(code).calls if call.op is Op.CALL]
     return bool(calls) and all(
         any(
             taker is parameter and not is_spread
@@ -109,17 +112,17 @@ def _is_always_given(program: Program, tracer: Tracer, parameter: Instruction) -
 
 
 def _constants(program: Program, origin: Instruction) -> list[object]:
-    things = program.resolver.things(origin)
+    avals = program.resolver.abstract_values(origin)
     if is_prim(origin, "neg") and type(origin.args[0].data) is int:
         return [-origin.args[0].data]
     if origin.op is Op.CALL and origin.args[1:]:
         first = origin.args[1 + origin.data.index("default")] if "default" in origin.data else origin.args[1]
-        if program.resolver.things(origin.args[0]) == (external("builtins.float"),):
+        if program.resolver.abstract_values(origin.args[0]) == (external("builtins.float"),):
             return [math.inf] if _parsed(first.data) == math.inf else []
         is_field = origin.code.kind == "class" and ("default" in origin.data or origin.data[0] == "")
         return _constants(program, first) if is_field else []
-    found = [thing.of for thing in things if thing.kind == "const" and type(thing.of) is not tuple]
-    named = [NO_LIMITS[thing.of] for thing in things if thing.kind == "external" and thing.of in NO_LIMITS]
+    found = [aval.of for aval in avals if aval.kind == "const" and type(aval.of) is not tuple]
+    named = [NO_LIMITS[aval.of] for aval in avals if aval.kind == "external" and aval.of in NO_LIMITS]
     return [*map(_parsed, found), *named]
 
 

@@ -12,11 +12,11 @@ from functools import cached_property
 
 from dataflow.analysis import limits
 from dataflow.analysis.facts.classes import is_constructor, is_receiver, receiver_of
-from dataflow.analysis.facts.flow import Flow, Tracer
-from dataflow.analysis.facts.flow.channels import only_wires
-from dataflow.analysis.facts.implicit import ImplicitCalls
+from dataflow.analysis.facts.implicit_calls import ImplicitCalls
 from dataflow.analysis.facts.library import Effect, effect_of
 from dataflow.analysis.facts.lifetimes import Lifetime
+from dataflow.analysis.facts.points_to import PointsTo, ValueFlow
+from dataflow.analysis.facts.points_to.channels import only_wires
 from dataflow.analysis.facts.uses import Reflection, TooCommon
 from dataflow.analysis.facts.writers import Change, Field, Place, Write, Writers
 from dataflow.analysis.ir import Code, Instruction, Op, Storage, Variable
@@ -33,9 +33,9 @@ class Interference:
     anytime: Change = Change.NONE  # Wherever other code may run.
     paused: Change = Change.NONE  # While the function is suspended.
     is_threaded: bool = False  # `anytime` holds between any two instructions.
-    culprit: Code | Instruction | None = None  # Why `anytime` or `paused` is set.
+    cause: Code | Instruction | None = None  # Why `anytime` or `paused` is set.
     handed: dict[Instruction, None] = field(default_factory=dict)
-    doubts: dict[Reflection, None] = field(default_factory=dict)
+    reflective_uses: dict[Reflection, None] = field(default_factory=dict)
     is_given: bool = False
     is_partial: bool = False  # A search stopped early.
     has_other_writers: bool = False  # Code that the function does not run may write it.
@@ -45,10 +45,10 @@ class Interference:
 class Interferences:
     """The answers for one function, the `root`. It is taken not to be started again by code that cannot be seen."""
 
-    def __init__(self, tracer: Tracer, root: Code) -> None:
-        self._tracer, self._resolver, self._root = tracer, tracer.resolver, root
-        self.writers = Writers(tracer)
-        self._implicit = ImplicitCalls(tracer, root)
+    def __init__(self, points_to: PointsTo, root: Code) -> None:
+        self._points_to, self._resolver, self._root = points_to, points_to.resolver, root
+        self.writers = Writers(points_to)
+        self._implicit = ImplicitCalls(points_to, root)
         self._known: dict[Place, Interference] = {}
 
     def of(self, place: Place) -> Interference:
@@ -57,16 +57,16 @@ class Interferences:
             found = Interference(
                 anytime=writes.unbounded,
                 is_threaded=bool(writes.unbounded),
-                culprit=writes.cause,
+                cause=writes.cause,
                 handed=writes.handed,
-                doubts=writes.doubts,
+                reflective_uses=writes.reflective_uses,
                 is_given=writes.is_given,
                 is_partial=writes.is_partial,
             )
             for write in writes.found:
                 found.direct[write.instruction] = found.direct.get(write.instruction, Change.NONE) | write.change
             outside = self._close(found, place, writes.found)
-            if outside and found.anytime != Change.ANY and not self._tracer.is_hasty:
+            if outside and found.anytime != Change.ANY and not self._points_to.is_fast:
                 self._meanwhile(found, outside)
             self._known[place] = found
         return self._known[place]
@@ -75,7 +75,7 @@ class Interferences:
     def reentries(self) -> Interference:
         """The instructions that may call the root, on the same object if it is a method."""
         found, receiver = Interference(), receiver_of(self._root)
-        place = Place(_ENTRY, receiver, self._resolver.things(receiver) if receiver else ())
+        place = Place(_ENTRY, receiver, self._resolver.abstract_values(receiver) if receiver else ())
         start = self._root.instructions[0]
         self._close(found, place, [Write(start, Change.ANY, receiver is not None)])
         del found.at[start]
@@ -83,24 +83,24 @@ class Interferences:
 
     @cached_property
     def _lifetime(self) -> Lifetime:
-        return Lifetime(self._tracer, self._root)
+        return Lifetime(self._points_to, self._root)
 
     def _close(self, found: Interference, place: Place, writes: list[Write]) -> dict[Instruction, Change]:
         """Add each call that may reach a write. Return those that do so other than by way of the root."""
         queue = [(write, False) for write in writes]
         seen: dict[tuple[Code, bool, bool], Change] = {}
         outside: dict[Instruction, Change] = {}
-        last_step = self._tracer.steps + limits.CALLER_STEPS
+        last_step = self._points_to.steps + limits.CALLER_STEPS
         for (instruction, change, is_own), via_root in queue:
             code = instruction.code
             found.at[instruction] = found.at.get(instruction, Change.NONE) | change
             via_root |= code is self._root
             if isinstance(code, StateGraphCode) and instruction in code.concurrent and not self._is_private(place):
                 found.anytime, found.is_threaded = found.anytime | change, True
-                found.culprit = found.culprit or instruction
-            if _is_hopeless(found) and not self._tracer.is_hasty:
+                found.cause = found.cause or instruction
+            if _is_saturated(found) and not self._points_to.is_fast:
                 continue
-            if via_root and self._tracer.is_hasty and place.field != _ENTRY:
+            if via_root and self._points_to.is_fast and place.field != _ENTRY:
                 continue
             if self._is_another_call(instruction, place):
                 continue
@@ -111,11 +111,11 @@ class Interferences:
             before = seen.get((code, is_own, via_root), Change.NONE)
             if change & ~before:
                 seen[code, is_own, via_root] = change = before | change
-                if self._tracer.is_hasty and place.field != _ENTRY and len(seen) > limits.HASTY_CALLERS:
+                if self._points_to.is_fast and place.field != _ENTRY and len(seen) > limits.FAST_CALLERS:
                     found.is_partial = True
                 elif via_root and place.field != _ENTRY and sum(via for _, _, via in seen) > limits.REENTRY_CALLERS:
                     found.may_reenter = True
-                elif len(seen) > limits.CALLERS or (self._tracer.steps > last_step and not via_root):
+                elif len(seen) > limits.CALLERS or (self._points_to.steps > last_step and not via_root):
                     found.may_reenter |= via_root
                     self._expose(found, change, code, via_root)
                 else:
@@ -127,10 +127,10 @@ class Interferences:
         root = self._root
         if not isinstance(root, StateGraphCode) or place.source is None or place.source in root.retried:
             return False
-        flow = self._tracer.aliases(place.source)
-        is_in_sight = (flow.is_complete or self._tracer.is_hasty) and not (flow.is_shared or flow.is_given)
+        flow = self._points_to.aliases(place.source)
+        is_visible = (flow.is_complete or self._points_to.is_fast) and not (flow.is_shared or flow.is_given)
         is_made_there = place.source.code is root and place.source.op is Op.CALL
-        return (is_in_sight or is_made_there) and root.channel_loads.isdisjoint(flow.aliases)
+        return (is_visible or is_made_there) and root.channel_loads.isdisjoint(flow.aliases)
 
     def _is_another_call(self, write: Instruction, place: Place) -> bool:
         """Whether a write is to the root's own variable or container, of which another call of it has another."""
@@ -138,13 +138,13 @@ class Interferences:
         if write.code is not root or root.parent is None:
             return False
         if place.source is not None and place.field.kind in ("item", "length"):
-            flow = self._tracer.aliases_until(place.source, place.until)
-            is_in_sight = flow.is_complete and not (flow.is_shared or flow.wrappers or (flow.is_given and flow.handed))
-            return is_in_sight and root not in flow.entered
+            flow = self._points_to.aliases_until(place.source, place.until)
+            is_visible = flow.is_complete and not (flow.is_shared or flow.wrappers or (flow.is_given and flow.handed))
+            return is_visible and root not in flow.entered
         if getattr(variable, "owner", None) is not root:
             return False
         # A closure that came from elsewhere may be that of an earlier call.
-        return write.op is not Op.CALL or not self._tracer.calls.targets(write).is_indirect
+        return write.op is not Op.CALL or not self._points_to.calls.targets(write).is_indirect
 
     def _is_other(self, instruction: Instruction, place: Place, is_own: bool) -> bool:
         """Whether a store is surely to another object."""
@@ -159,7 +159,7 @@ class Interferences:
             found.has_other_writers |= not via_root
             is_loaded = code is self._root.top or getattr(place.field.key, "owner", None) is code
             try:
-                sites = () if is_loaded or via_root or self._tracer.is_hasty else self._imports(code)
+                sites = () if is_loaded or via_root or self._points_to.is_fast else self._imports(code)
                 yield from ((Write(site, change), via_root) for site in sites)
             except TooCommon:
                 self._expose(found, change, code, via_root)
@@ -170,15 +170,15 @@ class Interferences:
         is_its_cell = isinstance(variable, Variable) and variable.storage is Storage.CELL and variable.owner is code
         if is_its_cell and not code.is_deferred and code is not self._root:
             return  # Another call of it has another variable.
-        flow = self._tracer.callers(code)
+        flow = self._points_to.callers(code)
         found.is_partial |= flow.overflowed and not via_root
         found.may_reenter |= flow.overflowed and via_root
-        found.doubts |= {} if via_root else flow.doubts
+        found.reflective_uses |= {} if via_root else flow.reflective_uses
         # A decorator calls no constructor on an object that exists, and no operator on a run's own value.
         is_an_operator = self._root.kind == "graph" and place.field.kind in ("item", "length")
         is_an_operator = is_an_operator and any(call.code is self._root for call in flow.calls)
         spares_decorators = is_an_operator or (is_own and is_constructor(code))
-        escapes = [site for site in (*flow.lost, *flow.handed) if not (spares_decorators and is_a_decorator(site))]
+        escapes = [site for site in (*flow.escapes, *flow.handed) if not (spares_decorators and is_a_decorator(site))]
         is_private = self._is_private(place) and not is_own
         if is_private:
             escapes = [site for site in escapes if self._may_get_at(place, site, code, flow)]
@@ -187,7 +187,7 @@ class Interferences:
         is_implicit = not (is_private and flow.calls) and (
             self._implicit.is_implicit(code, is_own) or self._implicit.is_a_callback(code, flow)
         )
-        if (is_implicit and not is_listed) or (flow.overflowed and not self._tracer.is_hasty) or escapes:
+        if (is_implicit and not is_listed) or (flow.overflowed and not self._points_to.is_fast) or escapes:
             self._expose(found, change, code, via_root, flow)
         for site in [*unnamed, *escapes] if via_root else unnamed:
             yield Write(site, change), via_root
@@ -201,24 +201,24 @@ class Interferences:
                 stays_own = receiver is not None and is_receiver(receiver)
                 yield Write(site, change, stays_own), via_root or self._runs_the_root(site)
 
-    def _may_get_at(self, place: Place, site: Instruction, code: Code, callers: Flow) -> bool:
+    def _may_get_at(self, place: Place, site: Instruction, code: Code, callers: ValueFlow) -> bool:
         """Whether unseen code that is handed a function can run it on an object that only one node's call has."""
         assert place.source is not None
         is_a_coroutine = code.is_deferred and any(operand in callers.wrappers for operand in site.args)
         is_handed_more = sum(operand.op is not Op.CONST for operand in site.args[1:]) > 1
-        flow = self._tracer.aliases(place.source)
+        flow = self._points_to.aliases(place.source)
         is_handed_both = is_handed_more and site in flow.handed and code in flow.entered
         return (is_a_coroutine or is_handed_both) and not only_wires(site)
 
     def _runs_the_root(self, site: Instruction) -> bool:
-        names = self._tracer.calls.targets(site).externals if site.op is Op.CALL else []
+        names = self._points_to.calls.targets(site).externals if site.op is Op.CALL else []
         return self._root.kind == "graph" and any(effect_of(name) is Effect.PIPELINE for name in names)
 
     def _expose(
-        self, found: Interference, change: Change, code: Code, via_root: bool, flow: Flow | None = None
+        self, found: Interference, change: Change, code: Code, via_root: bool, flow: ValueFlow | None = None
     ) -> None:
         if not via_root:
-            found.culprit = found.culprit if found.anytime == Change.ANY else code
+            found.cause = found.cause if found.anytime == Change.ANY else code
             found.anytime |= change
             found.is_threaded |= flow is None or not flow.is_complete or code.name.startswith("__")
 
@@ -241,10 +241,10 @@ class Interferences:
                 is_thread = any(span.is_threaded for span in spans)
                 found.paused |= change
                 found.anytime |= change if is_thread else Change.NONE
-                found.culprit = found.culprit or code
+                found.cause = found.cause or code
 
 
-def _is_hopeless(found: Interference) -> bool:
+def _is_saturated(found: Interference) -> bool:
     """Whether more writers would change nothing. A witness still looks at how a flag is set."""
     if found.anytime != Change.ANY or not found.is_threaded:
         return False

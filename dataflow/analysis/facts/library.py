@@ -9,7 +9,7 @@ import re
 from enum import Enum, auto
 from functools import cache
 
-from dataflow.analysis.facts.things import CONTAINERS, IMMUTABLE, is_standard
+from dataflow.analysis.facts.abstract_values import CONTAINERS, IMMUTABLE, is_standard
 
 
 class Effect(Enum):

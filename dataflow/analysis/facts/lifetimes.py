@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from dataflow.analysis import limits
-from dataflow.analysis.facts.flow import Tracer
+from dataflow.analysis.facts.points_to import PointsTo
 from dataflow.analysis.ir import Code, Instruction, Op
 from dataflow.analysis.ir.chains import is_a_decorator
 
@@ -44,8 +44,8 @@ class _Caller(NamedTuple):
 class Lifetime:
     """`is_kept` says that the root's generator is stored, so that any code may run between two of its steps."""
 
-    def __init__(self, tracer: Tracer, root: Code) -> None:
-        self._tracer = tracer
+    def __init__(self, points_to: PointsTo, root: Code) -> None:
+        self._points_to = points_to
         self.spans: dict[Code, list[Span]] = {}
         self.is_kept = False
         queue = [_Caller(root, root.is_deferred)]
@@ -57,10 +57,10 @@ class Lifetime:
     def _visit(self, caller: _Caller) -> Iterator[_Caller]:
         """Note the spans around the uses of a function, and yield the functions that have those."""
         code, suspends = caller.code, caller.suspends
-        flow = self._tracer.callers(code)
-        is_out_of_sight = not flow.is_complete and not code.is_async
-        self.is_kept |= suspends and (flow.is_kept or is_out_of_sight or _is_an_iterator(code))
-        spawns = [site for site in (*flow.lost, *flow.handed) if not is_a_decorator(site)]
+        flow = self._points_to.callers(code)
+        is_untracked = not flow.is_complete and not code.is_async
+        self.is_kept |= suspends and (flow.is_kept or is_untracked or _is_an_iterator(code))
+        spawns = [site for site in (*flow.escapes, *flow.handed) if not is_a_decorator(site)]
         calls = [site for site in (*flow.calls, *flow.runs) if suspends or not self._is_guessed(site)]
         uses = [(site, True, caller.is_threaded or not code.is_deferred) for site in spawns]
         uses += [(site, caller.is_outlived, caller.is_threaded) for site in calls]
@@ -73,7 +73,7 @@ class Lifetime:
             yield _Caller(site.code, suspends and site.code.is_deferred, is_outlived, is_threaded)
 
     def _is_guessed(self, site: Instruction) -> bool:
-        return site.op is Op.CALL and self._tracer.calls.targets(site).guessed
+        return site.op is Op.CALL and self._points_to.calls.targets(site).guessed
 
 
 def _is_an_iterator(code: Code) -> bool:

@@ -8,15 +8,11 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from dataflow.analysis import limits
 from dataflow.analysis.facts import library
-from dataflow.analysis.facts.classes import Classes, class_of, decorators, members, names_set_on_self
-from dataflow.analysis.facts.library import Effect
-from dataflow.analysis.facts.library_results import result_of_library, result_of_primitive
-from dataflow.analysis.facts.memory import Memory
-from dataflow.analysis.facts.things import (
+from dataflow.analysis.facts.abstract_values import (
     ANY,
     ANYTHING,
-    Thing,
-    Things,
+    AbstractValue,
+    AbstractValues,
     builtin,
     constant,
     external,
@@ -25,7 +21,11 @@ from dataflow.analysis.facts.things import (
     types_of,
     union,
 )
-from dataflow.analysis.facts.touches import Touches
+from dataflow.analysis.facts.attribute_accesses import AttributeAccesses
+from dataflow.analysis.facts.classes import Classes, class_of, decorators, members, names_set_on_self
+from dataflow.analysis.facts.known_values import KnownValues
+from dataflow.analysis.facts.library import Effect
+from dataflow.analysis.facts.library_results import result_of_library, result_of_primitive
 from dataflow.analysis.facts.uses import Uses, is_only_called, star_imports
 from dataflow.analysis.ir import ITEM, Code, Instruction, Op, Storage, Variable
 from dataflow.analysis.ir.cfg import control_flow
@@ -45,25 +45,25 @@ class Resolver:
     def __init__(self, uses: Uses, reader: LiveReader, classes: Classes | None = None) -> None:
         self.uses = uses
         # Bases are asked for deep within other questions, where they would come out as anything.
-        self.classes: Classes = classes or Classes(uses, lambda base: of_bases.things(base))
+        self.classes: Classes = classes or Classes(uses, lambda base: of_bases.abstract_values(base))
         of_bases = self if classes else Resolver(uses, reader, self.classes)
-        self.touches = Touches(uses, self.classes)
-        self.memory = Memory(reader, self.things)
-        self._known: dict[Hashable, Things] = {}
+        self.attribute_accesses = AttributeAccesses(uses, self.classes)
+        self.memory = KnownValues(reader, self.abstract_values)
+        self._known: dict[Hashable, AbstractValues] = {}
         self._depth = 0
-        self._replaced: dict[Things, list[Instruction | None]] = {}
+        self._replaced: dict[AbstractValues, list[Instruction | None]] = {}
         self._is_listing = False
 
-    def things(self, value: Instruction) -> Things:
-        return self._known.get(value) or self._once(value, lambda: self._things(value))
+    def abstract_values(self, value: Instruction) -> AbstractValues:
+        return self._known.get(value) or self._once(value, lambda: self._abstract_values(value))
 
-    def variable(self, variable: Variable) -> Things:
+    def variable(self, variable: Variable) -> AbstractValues:
         return self._known.get(variable) or self._once(variable, lambda: self._variable(variable))
 
-    def attribute(self, owner: Thing, name: str) -> Things:
+    def attribute(self, owner: AbstractValue, name: str) -> AbstractValues:
         return self._known.get((owner, name)) or self._once((owner, name), lambda: self._attribute(owner, name))
 
-    def _once(self, key: Hashable, work: Callable[[], Things]) -> Things:
+    def _once(self, key: Hashable, work: Callable[[], AbstractValues]) -> AbstractValues:
         """A value that depends on itself may be anything."""
         if key in self._known:
             return self._known[key]
@@ -81,99 +81,101 @@ class Resolver:
         self._known[key] = found
         return found
 
-    def _things(self, value: Instruction) -> Things:
+    def _abstract_values(self, value: Instruction) -> AbstractValues:
         op, data = value.op, value.data
         if op is Op.LOAD and type(data) is Variable:
             return self.variable(data)
         if op is Op.LOAD and data is ITEM:
             if self._is_own_module(value):
-                return (Thing("module", value.code.module),)
-            types = types_of(self.things(value.args[0]))
+                return (AbstractValue("module", value.code.module),)
+            types = types_of(self.abstract_values(value.args[0]))
             is_slice = is_prim(value.args[1], "slice")
             return union([map(builtin, sorted(types))]) if types and (is_slice or types == {"str"}) else ANYTHING
         if op is Op.LOAD:
-            owners = [thing for thing in self.things(value.args[0]) if thing != constant(None)]
+            owners = [aval for aval in self.abstract_values(value.args[0]) if aval != constant(None)]
             return union(self._load(owner, value) for owner in owners) or ANYTHING
         if op is Op.CONST:
             if isinstance(data, Known):
-                return self.memory.things(data)
+                return self.memory.abstract_values(data)
             return (external(f"builtins.{data.__name__}") if isinstance(data, type) else constant(data),)
         if op is Op.CALL:
-            return union(self._result(callee, value) for callee in self.things(value.args[0]))
+            return union(self._result(callee, value) for callee in self.abstract_values(value.args[0]))
         if op is Op.PARAM:
             return self._parameter(value)
         if op is Op.CLOSURE:
-            return (Thing("function", data),)
+            return (AbstractValue("function", data),)
         if op is Op.NEW:
             return (builtin(data),)
         if op is Op.SUSPEND and data == "await":
-            return union(self._awaited(thing) for thing in self.things(value.args[0]))
+            return union(self._awaited(aval) for aval in self.abstract_values(value.args[0]))
         return self._primitive(value) if op is Op.PRIM else ANYTHING
 
     def _is_own_module(self, item: Instruction) -> bool:
         """Whether a subscript is `sys.modules[__name__]`."""
         table, key = item.args
         is_own_name = type(key.data) is Variable and key.data.name == "__name__" and not self.uses.assignments(key.data)
-        return is_own_name and self.things(table) == (external("sys.modules"),)
+        return is_own_name and self.abstract_values(table) == (external("sys.modules"),)
 
-    def _primitive(self, value: Instruction) -> Things:
+    def _primitive(self, value: Instruction) -> AbstractValues:
         name, args = value.data, value.args
         if name == "import":
             return self.imported(value.code, args[0].data, args[1].data)
         if name == "class":
-            return (Thing("class", args[0].args[0].data, True),)
+            return (AbstractValue("class", args[0].args[0].data, True),)
         if name == "own class":
             code: Code | None = value.code.parent
             while code is not None and code.kind != "class":
                 code = code.parent
-            return (Thing("class", code, True),) if code else ANYTHING
+            return (AbstractValue("class", code, True),) if code else ANYTHING
         return result_of_primitive(self, value)
 
-    def imported(self, importer: Code, name: str, level: int) -> Things:
+    def imported(self, importer: Code, name: str, level: int) -> AbstractValues:
         assert importer.module is not None
         module = self.uses.project.find(importer.module, name, level)
-        return (Thing("module", module) if module else external(library.canonical("." * level + name)),)
+        return (AbstractValue("module", module) if module else external(library.canonical("." * level + name)),)
 
-    def _parameter(self, given: Instruction) -> Things:
+    def _parameter(self, given: Instruction) -> AbstractValues:
         code, parameter = given.code, given.data
         if parameter.kind in ("*", "**"):
             return (builtin("tuple" if parameter.kind == "*" else "dict"),)
         if (cls := class_of(code)) and given is code.body.parameters[0]:
             is_class = "classmethod" in decorators(code) or code.name in ("__new__", "__init_subclass__")
-            return (Thing("class" if is_class else "instance", cls, False),)
+            return (AbstractValue("class" if is_class else "instance", cls, False),)
         declared = self.declared(parameter.annotation, code)
-        return union([declared, [constant(None)]]) if declared else (Thing("param", given),)
+        return union([declared, [constant(None)]]) if declared else (AbstractValue("param", given),)
 
-    def declared(self, annotation: ast.expr | None, code: Code) -> Things:
+    def declared(self, annotation: ast.expr | None, code: Code) -> AbstractValues:
         """Return the instances that an annotation allows, or nothing if it allows anything."""
-        found: list[Thing] = []
+        found: list[AbstractValue] = []
         for path in named_types(annotation) if annotation else ():
-            for thing in self.named(path or ("",), code):
-                if thing.kind == "class" and not self.classes.is_structural(thing.of):
-                    found.append(Thing("instance", thing.of, False))
-                elif thing.kind == "external" and not thing.of.endswith(_SAYS_NOTHING):
-                    found.append(Thing("external", f"{_ALIASES.get(thing.of, thing.of)}()", "declared"))
+            for aval in self.named(path or ("",), code):
+                if aval.kind == "class" and not self.classes.is_structural(aval.of):
+                    found.append(AbstractValue("instance", aval.of, False))
+                elif aval.kind == "external" and not aval.of.endswith(_SAYS_NOTHING):
+                    found.append(AbstractValue("external", f"{_ALIASES.get(aval.of, aval.of)}()", "declared"))
                 else:
                     return ()
         return tuple(found)
 
-    def named(self, path: Sequence[str], code: Code) -> Things:
+    def named(self, path: Sequence[str], code: Code) -> AbstractValues:
         """Return what a dotted name in an annotation stands for."""
         first, scope = path[0], code.parent
         while scope is not None and not (scope.kind == "function" and first in scope.variables):
             scope = scope.parent
-        things = self.variable(scope.variables[first] if scope else global_variable(code, first))
+        avals = self.variable(scope.variables[first] if scope else global_variable(code, first))
         for name in path[1:]:
-            things = union(self.attribute(thing, name) for thing in things)
-        return things
+            avals = union(self.attribute(aval, name) for aval in avals)
+        return avals
 
-    def _variable(self, variable: Variable) -> Things:
+    def _variable(self, variable: Variable) -> AbstractValues:
         stores = [store for store in self.uses.assignments(variable) if store.op is Op.STORE]
         # A module that is in memory has been run.
         now = self.memory.of_global(variable)
-        found = union([now, *(self.things(s.args[0]) for s in stores if not now or s.code is not variable.owner)])
+        found = union(
+            [now, *(self.abstract_values(s.args[0]) for s in stores if not now or s.code is not variable.owner)]
+        )
         if is_open(found) and (declared := self._declared_in(variable.owner, variable.name)):
-            found = union([declared, (thing for thing in found if not is_open((thing,)))])
+            found = union([declared, (aval for aval in found if not is_open((aval,)))])
         if variable.storage is Storage.GLOBAL:
             found = union([found, *self._global_elsewhere(variable)])
             if self.may_be_builtin(variable):
@@ -187,27 +189,29 @@ class Resolver:
     def _is_bound(self, variable: Variable) -> bool:
         return bool(self.uses.assignments(variable)) or hasattr(builtins, variable.name)
 
-    def _declared_in(self, code: Code, name: str) -> Things:
+    def _declared_in(self, code: Code, name: str) -> AbstractValues:
         return self.declared(code.body.annotations.get(name), code)
 
-    def _global_elsewhere(self, variable: Variable) -> Iterator[Things]:
+    def _global_elsewhere(self, variable: Variable) -> Iterator[AbstractValues]:
         """Yield what star imports, other files and reflection may put into a module's variable."""
         top, name = variable.owner, variable.name
-        for source in union(map(self.things, star_imports(top))):
+        for source in union(map(self.abstract_values, star_imports(top))):
             if source.kind == "module" and self.binds(source.of, name):
                 yield self.attribute(source, name)
             elif source.kind == "external" and not self._is_bound(variable):
                 yield (external(f"{source.of}.{name}"),)
-        owners = (Thing("module", top.module),)
-        for store in self.touches.stores(name, owners):
+        owners = (AbstractValue("module", top.module),)
+        for store in self.attribute_accesses.stores(name, owners):
             assert store.receiver is not None
-            if store.value and self.classes.may_meet(self.things(store.receiver), owners):
-                yield self.things(store.value)
+            if store.value and self.classes.may_meet(self.abstract_values(store.receiver), owners):
+                yield self.abstract_values(store.value)
 
     def star_imports_of(self, variable: Variable) -> list[Instruction]:
         """Return the imports of all of a module that bind a variable."""
         sources = star_imports(variable.owner) if variable.storage is Storage.GLOBAL else []
-        modules = ((value, thing.of) for value in sources for thing in self.things(value) if thing.kind == "module")
+        modules = (
+            (value, aval.of) for value in sources for aval in self.abstract_values(value) if aval.kind == "module"
+        )
         return [users(value)[0] for value, module in modules if self.binds(module, variable.name)]
 
     def may_be_builtin(self, variable: Variable) -> bool:
@@ -232,10 +236,10 @@ class Resolver:
         top = code_of(module.scope)
         if self.uses.assignments(global_variable(top, name)):
             return True
-        sources = (thing for value in star_imports(top) for thing in self.things(value) if thing.kind == "module")
+        sources = (aval for value in star_imports(top) for aval in self.abstract_values(value) if aval.kind == "module")
         return any(one.of not in seen and self.binds(one.of, name, (*seen, module)) for one in sources)
 
-    def _load(self, owner: Thing, load: Instruction) -> Things:
+    def _load(self, owner: AbstractValue, load: Instruction) -> AbstractValues:
         source = load.args[0]
         if owner.kind == "external" and "()" not in owner.of and load.code.module is not None:
             # A folder with no `__init__.py` is a package too.
@@ -247,22 +251,26 @@ class Resolver:
             return self._of_a_library(owner, load.data)
         if owner.kind == "module" and (own := load.code.module) and owner.of is own and is_prim(source, "import"):
             return self._submodule(own, load.data) or ANYTHING
-        if owner.kind == "module" and is_prim(source, "import") and self._is_a_namesake(owner.of, source, load.data):
+        if (
+            owner.kind == "module"
+            and is_prim(source, "import")
+            and self._shares_a_library_name(owner.of, source, load.data)
+        ):
             return (external(f"{source.args[0].data}.{load.data}"),)
         return self.attribute(owner, load.data)
 
-    def _is_a_namesake(self, module: Module, importing: Instruction, name: str) -> bool:
+    def _shares_a_library_name(self, module: Module, importing: Instruction, name: str) -> bool:
         """Whether an import means a library, though a module of the importer's own package has that name too."""
         importer, (dotted, level, _) = importing.code.module, (arg.data for arg in importing.args)
         if importer is None or level or not self.uses.project.is_beside(importer, dotted.partition(".")[0]):
             return False
         return not (self.binds(module, name) or self.binds(module, "__getattr__") or self._submodule(module, name))
 
-    def _submodule(self, package: Module, name: str) -> Things:
+    def _submodule(self, package: Module, name: str) -> AbstractValues:
         inner = self.uses.project.find(package, name, 1) if package.parts[-1] == "__init__" else None
-        return (Thing("module", inner),) if inner else ()
+        return (AbstractValue("module", inner),) if inner else ()
 
-    def _attribute(self, owner: Thing, name: str) -> Things:
+    def _attribute(self, owner: AbstractValue, name: str) -> AbstractValues:
         if owner.kind == "module":
             variable, inner = global_variable(code_of(owner.of.scope), name), self._submodule(owner.of, name)
             return union([self.variable(variable) if self.binds(owner.of, name) or not inner else (), inner])
@@ -275,32 +283,32 @@ class Resolver:
         if owner.kind not in ("class", "instance", "super"):
             return ANYTHING
         if name == "__class__":
-            return (Thing("class", owner.of, owner.detail),)
+            return (AbstractValue("class", owner.of, owner.detail),)
         found = union(self._bound(member, owner) for member in self.lookup(owner, name))
         if is_open(found) or not found:
             ancestors = [one for cls in self.classes.of(owner) for one in self.classes.order(cls)]
             declared = union(self._declared_in(cls, name) for cls in ancestors)
             if declared and not self.lookup_code(owner, name):
-                return union([declared, (thing for thing in found if not is_open((thing,))), [constant(None)]])
+                return union([declared, (aval for aval in found if not is_open((aval,))), [constant(None)]])
         return found or ANYTHING
 
-    def _of_a_library(self, owner: Thing, name: str) -> Things:
+    def _of_a_library(self, owner: AbstractValue, name: str) -> AbstractValues:
         base = owner.of if owner.kind == "external" else f"builtins.{type_name(owner)}()"
         if "()" in base and name.startswith("_") and not name.startswith("__"):
             return ANYTHING
         patches = () if "()" in base else self.stored((owner,), name, certain=True)
-        return union([[Thing("external", f"{base}.{name}", owner.detail and "declared")], patches])
+        return union([[AbstractValue("external", f"{base}.{name}", owner.detail and "declared")], patches])
 
-    def lookup(self, owner: Thing, name: str) -> Things:
+    def lookup(self, owner: AbstractValue, name: str) -> AbstractValues:
         """Return all that a class or an instance may have under a name, before it is bound."""
         return self._once((owner, name, "unbound"), lambda: self._lookup(owner, name))
 
-    def lookup_code(self, owner: Thing, name: str) -> list[Thing]:
+    def lookup_code(self, owner: AbstractValue, name: str) -> list[AbstractValue]:
         """Return the methods and accessors among those."""
         kinds = ("function", "static", "classmethod", "getter", "setter", "descriptor")
-        return [thing for thing in self.lookup(owner, name) if thing.kind in kinds]
+        return [aval for aval in self.lookup(owner, name) if aval.kind in kinds]
 
-    def _lookup(self, owner: Thing, name: str) -> Things:
+    def _lookup(self, owner: AbstractValue, name: str) -> AbstractValues:
         parts = [self.member(variable) for variable in self.definitions(owner, name)]
         classes = self.classes.of(owner)
         if self.classes.is_extended_unseen(owner.of) and not owner.detail:
@@ -312,14 +320,14 @@ class Resolver:
             parts += [ANYTHING] if self.classes.defines(owner, "__getattr__") else []
         return union([*parts, stored, self.memory.under(name) if stored or not parts else ()])
 
-    def member(self, variable: Variable) -> Things:
+    def member(self, variable: Variable) -> AbstractValues:
         """Return what a class's body leaves in a member."""
         stores = [store for store in self.uses.assignments(variable) if store.op is Op.STORE]
         values = [store.args[0] for store in stores if not _is_an_overload(store.args[0])]
         given = ANYTHING if variable.name in variable.owner.body.annotations else ()
-        return union([*map(self.things, values), given])
+        return union([*map(self.abstract_values, values), given])
 
-    def definitions(self, owner: Thing, name: str) -> list[Variable]:
+    def definitions(self, owner: AbstractValue, name: str) -> list[Variable]:
         """Return the members of classes that a lookup may find."""
         found: dict[Variable, None] = {}
         for cls in self.classes.of(owner):
@@ -333,27 +341,28 @@ class Resolver:
                         break
         return list(found)
 
-    def stored(self, owners: Things, name: str, *, certain: bool = False) -> Things:
-        """Return what is assigned to an attribute of some things. With `certain`, only where it is plainly they."""
-        found: list[Thing] = []
-        for store in self.touches.stores(name, owners):
+    def stored(self, owners: AbstractValues, name: str, *, certain: bool = False) -> AbstractValues:
+        """Return what is assigned to an attribute of some values. With `certain`, only where it is plainly they."""
+        found: list[AbstractValue] = []
+        for store in self.attribute_accesses.stores(name, owners):
             assert store.receiver is not None
-            receivers = self.things(store.receiver)
+            receivers = self.abstract_values(store.receiver)
             meets = not set(owners).isdisjoint(receivers) if certain else self.classes.may_meet(receivers, owners)
             if store.value is not None and meets:
-                values = self.things(store.value)
+                values = self.abstract_values(store.value)
                 declared = self._declared_in(store.instruction.code, f".{name}") if is_open(values) else ()
                 on_class = all(receiver.kind == "class" for receiver in receivers)
                 # A function that an instance holds is not bound.
                 found += declared or [
-                    Thing("static", one.of) if one.kind == "function" and not on_class else one for one in values
+                    AbstractValue("static", one.of) if one.kind == "function" and not on_class else one
+                    for one in values
                 ]
                 found += [ANY] if is_open(receivers) and any(one.kind == "function" for one in values) else []
         if not certain and self._may_be_replaced(owners, name):
             found.append(ANY)
-        return union([(ANY if thing.kind == "param" else thing for thing in found)])
+        return union([(ANY if aval.kind == "param" else aval for aval in found)])
 
-    def _may_be_replaced(self, owners: Things, name: str) -> bool:
+    def _may_be_replaced(self, owners: AbstractValues, name: str) -> bool:
         """Whether code that does not spell an attribute's name may put something else in its place."""
         if owners not in self._replaced:
             keys = self._replacements(owners)
@@ -365,17 +374,21 @@ class Resolver:
             self._replaced[owners] = keys
         return any(self.may_name(key, name) for key in self._replaced[owners])
 
-    def _replacements(self, owners: Things) -> list[Instruction | None]:
-        """Return the computed names under which some things may be given a function, and None if their class is set."""
+    def _replacements(self, owners: AbstractValues) -> list[Instruction | None]:
+        """Return the computed names under which some values may be given a function, and None if their class is set."""
         found = [(store.receiver, store.name) for store in self.uses.stores("__class__") if store.receiver]
         is_inner, self._is_listing = self._is_listing, True
         try:
-            for _, _, (_, receiver, value, name) in self.touches.reflections(("store",), owners):
-                if receiver and value and any(thing.kind in ("function", "method") for thing in self.things(value)):
+            for _, _, (_, receiver, value, name) in self.attribute_accesses.reflections(("store",), owners):
+                if (
+                    receiver
+                    and value
+                    and any(aval.kind in ("function", "method") for aval in self.abstract_values(value))
+                ):
                     found.append((receiver, name))
         finally:
             self._is_listing = is_inner
-        return [key for at, key in found if self.classes.may_meet(self.things(at), owners)]
+        return [key for at, key in found if self.classes.may_meet(self.abstract_values(at), owners)]
 
     def _computed_names(self, cls: Code) -> Iterator[Instruction | None]:
         """Yield the names under which a class's own methods, or its metaclass, store by reflection."""
@@ -395,54 +408,56 @@ class Resolver:
                 part.data if part.op is Op.CONST and type(part.data) is str else "" for part in (first, last)
             )
             return name.startswith(prefix) and name.endswith(suffix)
-        return any(thing.kind != "const" or name in _parts(str(thing.of)) for thing in self.things(computed))
+        return any(aval.kind != "const" or name in _parts(str(aval.of)) for aval in self.abstract_values(computed))
 
-    def _bound(self, member: Thing, owner: Thing) -> Things:
+    def _bound(self, member: AbstractValue, owner: AbstractValue) -> AbstractValues:
         kind = member.kind
         if kind == "classmethod" or (kind == "function" and owner.kind != "class"):
-            return (Thing("method", member.of),)
+            return (AbstractValue("method", member.of),)
         if kind == "static":
-            return (Thing("function", member.of),)
+            return (AbstractValue("function", member.of),)
         if kind == "getter" and owner.kind != "class":
             return self._returned(member.of, None)
         if kind == "descriptor" or (kind == "instance" and self.classes.defines(member, "__get__")):
             return ANYTHING
         return () if kind == "setter" and owner.kind != "class" else (member,)
 
-    def _result(self, callee: Thing, call: Instruction) -> Things:
+    def _result(self, callee: AbstractValue, call: Instruction) -> AbstractValues:
         if callee.kind in ("function", "method"):
             if callee.of.kind == "class":
                 return ANYTHING
-            return (Thing("deferred", callee.of),) if callee.of.is_deferred else self._returned(callee.of, call)
+            return (AbstractValue("deferred", callee.of),) if callee.of.is_deferred else self._returned(callee.of, call)
         if callee.kind == "class" and self.classes.is_a_typed_dict(callee.of):
             return (builtin("dict"),)
         if callee.kind == "class":
             return (
-                ANYTHING if self.classes.defines(callee, "__new__") else (Thing("instance", callee.of, callee.detail),)
+                ANYTHING
+                if self.classes.defines(callee, "__new__")
+                else (AbstractValue("instance", callee.of, callee.detail),)
             )
         if callee.kind == "external":
             return result_of_library(self, callee.of, call)
         return () if callee == constant(None) else ANYTHING
 
-    def _returned(self, code: Code, call: Instruction | None) -> Things:
-        found = self._once((code, "returns"), lambda: union(map(self.things, returns(code))))
-        if any(thing.kind == "any" for thing in found) and (
+    def _returned(self, code: Code, call: Instruction | None) -> AbstractValues:
+        found = self._once((code, "returns"), lambda: union(map(self.abstract_values, returns(code))))
+        if any(aval.kind == "any" for aval in found) and (
             declared := self.declared(getattr(code.node, "returns", None), code)
         ):
-            return union([declared, (thing for thing in found if not is_open((thing,)))])
+            return union([declared, (aval for aval in found if not is_open((aval,)))])
         # A decorator that returns what it was given stands for that very function.
         is_plain = call is not None and call.data == ("",) and code.body.parameters and not class_of(code)
-        given = Thing("param", code.body.parameters[0]) if is_plain else None
+        given = AbstractValue("param", code.body.parameters[0]) if is_plain else None
         return union(
-            self.things(call.args[1]) if call and thing == given else (ANY if thing.kind == "param" else thing,)
-            for thing in found
+            self.abstract_values(call.args[1]) if call and aval == given else (ANY if aval.kind == "param" else aval,)
+            for aval in found
         )
 
-    def _awaited(self, thing: Thing) -> Things:
-        if thing.kind == "deferred":
-            return self._returned(thing.of, None)
-        is_unseen = thing.kind == "external" and library.effect_of(thing.of) is Effect.UNSEEN
-        return (external(f"{thing.of}.__await__()"),) if is_unseen else ANYTHING
+    def _awaited(self, aval: AbstractValue) -> AbstractValues:
+        if aval.kind == "deferred":
+            return self._returned(aval.of, None)
+        is_unseen = aval.kind == "external" and library.effect_of(aval.of) is Effect.UNSEEN
+        return (external(f"{aval.of}.__await__()"),) if is_unseen else ANYTHING
 
 
 def _parts(text: str) -> list[str]:

@@ -107,7 +107,7 @@ class Summaries:
         if targets.method and targets.method not in library.READING | library.MUTATING:
             return True
         if targets.is_indirect and not targets.functions:
-            return all(thing.kind == "param" for thing in self._resolver.things(call.args[0])) or is_attribute(
+            return all(aval.kind == "param" for aval in self._resolver.abstract_values(call.args[0])) or is_attribute(
                 call.args[0]
             )
         return depth >= 0 and not targets.classes and any(self.answers(code, depth) for code, _ in targets.functions)
@@ -130,8 +130,8 @@ class Summaries:
         return self._callees[code]
 
     def _plain(self, call: Instruction) -> Iterator[Code]:
-        things = self._resolver.things(call.args[0])
-        return (thing.of for thing in things if thing.kind in ("function", "method") and thing.of.kind == "function")
+        avals = self._resolver.abstract_values(call.args[0])
+        return (aval.of for aval in avals if aval.kind in ("function", "method") and aval.of.kind == "function")
 
     def _deciders(self, code: Code, values: list[Instruction], *, branches: bool = True) -> Iterator[Code]:
         """Yield the functions and properties that some values, or its branches, are computed from."""
@@ -140,7 +140,7 @@ class Summaries:
             if step.op is Op.CALL:
                 yield from self._plain(step)
             elif is_attribute(step):
-                for owner in self._resolver.things(step.args[0]):
+                for owner in self._resolver.abstract_values(step.args[0]):
                     members = self._resolver.lookup_code(owner, step.data) if owner.kind == "instance" else ()
                     yield from (member.of for member in members if member.kind == "getter")
 
@@ -170,16 +170,22 @@ class Summaries:
             )
             stores = resolver.uses.assignments(place) if is_shared else []
             return any(store.op is Op.STORE and is_prim(store.args[-1], *steps) for store in stores)
-        written = resolver.touches.stores(place, resolver.things(load.args[0]))
+        written = resolver.attribute_accesses.stores(place, resolver.abstract_values(load.args[0]))
         found = (store for store in written if store.value and is_prim(store.value, *steps))
         return any(
-            resolver.classes.may_meet(resolver.things(one.instruction.args[0]), resolver.things(load.args[0]))
+            resolver.classes.may_meet(
+                resolver.abstract_values(one.instruction.args[0]), resolver.abstract_values(load.args[0])
+            )
             for one in found
         )
 
     def _exits(self, code: Code) -> list[Block]:
         calls = (step for step in code.instructions if step.op is Op.CALL and str(step.args[0].data).endswith("exit"))
-        return [call.block for call in calls if any(t.of in library.EXITS for t in self._resolver.things(call.args[0]))]
+        return [
+            call.block
+            for call in calls
+            if any(t.of in library.EXITS for t in self._resolver.abstract_values(call.args[0]))
+        ]
 
     def _once(self, key: Hashable, work: Callable[[], bool]) -> bool:
         if key not in self._known:

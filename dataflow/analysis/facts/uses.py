@@ -51,7 +51,7 @@ class TooCommon(Exception):
     """More functions use a name than are worth opening."""
 
 
-class TooFar(Exception):
+class OutOfReadingSteps(Exception):
     """A loop has used up its share of the work of reading the project."""
 
 
@@ -81,7 +81,7 @@ class Uses:
     def spend(self) -> None:
         self.steps += 1
         if self.steps > self._last_step:
-            raise TooFar
+            raise OutOfReadingSteps
 
     def units(self, table: str, name: str) -> Sequence[Unit]:
         if (table, name) not in self._units:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from dataflow.analysis.facts.abstract_values import external
 from dataflow.analysis.facts.classes import is_receiver
-from dataflow.analysis.facts.flow import Flow
 from dataflow.analysis.facts.library import GROWING, MUTATING, REORDERING
+from dataflow.analysis.facts.points_to import ValueFlow
 from dataflow.analysis.facts.program import Program
-from dataflow.analysis.facts.things import external
-from dataflow.analysis.frameworks.definitions import between, dominates
+from dataflow.analysis.frameworks.reaching_definitions import between, dominates
 from dataflow.analysis.frameworks.values import (
     ABSENT,
     UNKNOWN,
@@ -62,24 +62,26 @@ class Contents:
         found = self.argument(made, record.frame, name, positional)
         if not any(map(self._program.uses.count, (name, "setattr", *_RECORD_COPIES))):
             return found
-        flow = self._program.tracer.onward(made)
+        flow = self._program.points_to.onward(made)
         for step, value in sorted(self._assignments(record, name, flow), key=lambda pair: pair[0].order):
             frame = record.frame if step.code is made.code else ()
             new = coming_from(self._found(value, frame, step), Source.PASSED) if value else [UNKNOWN]
             found = new if self._is_prompt(made, step, flow) else [*found, *new]
         return distinct(found)
 
-    def _assignments(self, record: Value, name: str, flow: Flow) -> Iterator[tuple[Instruction, Instruction | None]]:
+    def _assignments(
+        self, record: Value, name: str, flow: ValueFlow
+    ) -> Iterator[tuple[Instruction, Instruction | None]]:
         resolver, owners = self._program.resolver, (external(f"{record.data}()"),)
-        for step, receiver, value, _ in resolver.touches.stores(name, owners):
+        for step, receiver, value, _ in resolver.attribute_accesses.stores(name, owners):
             assert receiver is not None and record.at is not None
-            things = resolver.things(receiver)
+            avals = resolver.abstract_values(receiver)
             # A decorator leaves its own object in an attribute of the function, as `retry` does.
-            is_inside = any(thing.kind == "external" and thing.of.startswith(f"{record.data}()()") for thing in things)
+            is_inside = any(aval.kind == "external" and aval.of.startswith(f"{record.data}()()") for aval in avals)
             is_own = (
                 is_receiver(receiver) and is_receiver(record.at.args[0].args[0]) if record.at.args[0].args else False
             )
-            is_possible = (is_own or not flow.is_complete) and resolver.classes.may_meet(things, owners)
+            is_possible = (is_own or not flow.is_complete) and resolver.classes.may_meet(avals, owners)
             if receiver in flow.aliases or is_inside or is_possible:
                 yield step, value
         for alias in flow.aliases:
@@ -93,7 +95,7 @@ class Contents:
                         if any(self._items(update, (), name, call) != [ABSENT] for update in updates):
                             yield call, None
                 elif step.op is Op.CALL and step.args[1:2] == (alias,):
-                    callees = resolver.things(step.args[0])
+                    callees = resolver.abstract_values(step.args[0])
                     is_a_copy = callees in ((external("dataclasses.replace"),), (external("copy.replace"),))
                     is_a_store = callees == (external("builtins.setattr"),)
                     is_computed = is_a_store and any(key.op is not Op.CONST for key in step.args[2:3])
@@ -205,7 +207,7 @@ class Contents:
         """Yield what may change a container before it is read, and whether it surely does. None may be anything."""
         if list(users(made)) == [reader]:
             return
-        flow = self._program.tracer.onward(made)
+        flow = self._program.points_to.onward(made)
         is_near = made.code is reader.code and (made.code.kind == "module" or not flow.is_shared)
         steps = {step: alias for alias in flow.aliases for step in _changing(alias)}
         for step in sorted(steps, key=lambda one: (one.code is not made.code, one.order)):
@@ -217,10 +219,10 @@ class Contents:
             is_it = steps[step] is made or [one.at for one in self._follow(steps[step], ())] == [made]
             yield step, is_it and ((is_here and dominates(step, reader)) or self._is_prompt(made, step, flow))
         # The library's own calls only read it, though the search may not know them for the library's.
-        if flow.overflowed or not all(_is_like(step, reader) for step in flow.lost):
+        if flow.overflowed or not all(_is_like(step, reader) for step in flow.escapes):
             yield None, False
 
-    def _is_prompt(self, made: Instruction, step: Instruction, flow: Flow) -> bool:
+    def _is_prompt(self, made: Instruction, step: Instruction, flow: ValueFlow) -> bool:
         """Whether a change surely follows the making of an object, before anything can use that."""
         steps = between(made, step)
         if steps is None:

@@ -9,16 +9,16 @@ from graphlib import CycleError, TopologicalSorter
 
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.facts.uses import TooCommon
+from dataflow.analysis.frameworks.caller_limits import caller_limit_on
+from dataflow.analysis.frameworks.cap_reader import CapReader
 from dataflow.analysis.frameworks.caps import Cap
 from dataflow.analysis.frameworks.contents import is_a_list
-from dataflow.analysis.frameworks.following import Follower
-from dataflow.analysis.frameworks.paths import Paths
-from dataflow.analysis.frameworks.reading import Reading
 from dataflow.analysis.frameworks.schema import EachRun, FirstMet, Library
+from dataflow.analysis.frameworks.setting_paths import Paths
 from dataflow.analysis.frameworks.sites import Site, Sites, method_calls
+from dataflow.analysis.frameworks.value_tracing import ValueTracer
 from dataflow.analysis.frameworks.values import Source, Value
 from dataflow.analysis.frameworks.versions import Versions
-from dataflow.analysis.frameworks.watches import watch_on
 from dataflow.analysis.ir import Instruction, Loop, Op
 from dataflow.analysis.ir.chains import is_attribute, is_prim
 
@@ -53,7 +53,7 @@ class LibraryLoops:
     def makers(self, value: Instruction) -> list[Site]:
         """Return the sites whose result a value is, or none if it may be something else."""
         try:
-            made = [one for one in Follower(self._program).values(value) if not one.is_none]
+            made = [one for one in ValueTracer(self._program).values(value) if not one.is_none]
         except TooCommon:
             return []
         found = [site for one in made if one.kind == "object" and one.at and (site := self.sites.at(one.at))]
@@ -69,7 +69,7 @@ class LibraryLoops:
 
     def _originals(self, value: Instruction) -> list[Site]:
         """The same as `makers`, but through the methods that give a copy."""
-        made = Follower(self._program).values(value)
+        made = ValueTracer(self._program).values(value)
         copy = made[0].at if len(made) == 1 and made[0].kind == "object" and "()." in made[0].data else None
         return self._originals(copy.args[0].args[0]) if copy and is_attribute(copy.args[0]) else self.makers(value)
 
@@ -86,23 +86,23 @@ class LibraryLoops:
         if module.path not in self.versions:
             self.versions[module.path] = Versions(module)
         versions = self.versions[module.path]
-        reading = Reading(self._program, self.sites, site, versions, view="any")
-        cap, off = reading.cap(), ""
-        releases = reading.releases
-        if reading.follower.met_a_setting and cap.kind not in ("none", "unlisted"):
-            reading = Reading(self._program, self.sites, site, versions, view="callers")
-            seen = reading.cap()
+        reader = CapReader(self._program, self.sites, site, versions, view="any")
+        cap, off = reader.cap(), ""
+        releases = reader.releases
+        if reader.tracer.met_a_setting and cap.kind not in ("none", "unlisted"):
+            reader = CapReader(self._program, self.sites, site, versions, view="callers")
+            seen = reader.cap()
             if seen.kind not in ("none", "unlisted"):
-                by_default = Reading(self._program, self.sites, site, versions, view="defaults").cap()
+                by_default = CapReader(self._program, self.sites, site, versions, view="defaults").cap()
                 seen = replace(by_default, source=Source.DEFAULT) if by_default.kind == "none" else seen
             cap, off = _with_callers(cap, seen)
-        if cap.kind != "unlisted" and site.row.edges and (unwired := _without_a_cycle(reading, site)):
+        if cap.kind != "unlisted" and site.row.edges and (unwired := _without_a_cycle(reader, site)):
             cap, off = (unwired, "") if unwired.kind == "unlisted" or cap.kind == "none" else (cap, off)
         if cap.kind == "none" or off:
             if excuse := self._excuse(site):
                 cap, off = cap if off else Cap("unknown", excuse), ""
             elif not off:
-                cap = replace(cap, remarks=(*cap.remarks, *self._look_alikes(reading, site)))
+                cap = replace(cap, remarks=(*cap.remarks, *self._look_alikes(reader, site)))
         own = [versions.of(site.library.distribution).said] if site.library.release else []
         return LibraryLoop(site, cap, off, tuple(dict.fromkeys([*own, *releases.values()])))
 
@@ -123,25 +123,25 @@ class LibraryLoops:
         for name in row.other_caps.split():
             if uses.count(name):
                 return f"the project uses `{name}`, which may end it"
-        paths = Paths(self._program, Follower(self._program), site)
+        paths = Paths(self._program, ValueTracer(self._program), site)
         tools = [value for path in row.tools.split() for value in paths.find(site.made, path)]
         if tools and all(self._is_empty(value, site.call) for value in tools):
             return "it is given no tools, so the model has no reason to go on"
-        starts = self.runs(site) or list(self._program.tracer.onward(site.call).handed) or [site.call]
+        starts = self.runs(site) or list(self._program.points_to.onward(site.call).handed) or [site.call]
         for calls in ([site.call], starts):
-            if all(watches := [watch_on(self._program, call) for call in calls]):
+            if all(watches := [caller_limit_on(self._program, call) for call in calls]):
                 return f"only `{watches[0]}` ends it"
         return ""
 
     def _is_empty(self, value: Value, reader: Instruction) -> bool:
         if is_a_list(value):
-            return not Follower(self._program).contents.elements(value, reader)
+            return not ValueTracer(self._program).contents.elements(value, reader)
         return value.kind == "absent" or (value.kind == "const" and not value.data)
 
-    def _look_alikes(self, reading: Reading, site: Site) -> Iterator[tuple[Instruction, str]]:
+    def _look_alikes(self, reader: CapReader, site: Site) -> Iterator[tuple[Instruction, str]]:
         runs = [Value("object", f"{site.name}().{run.args[0].data}", run) for run in self.runs(site)]
         for path, effect in site.row.look_alikes.items():
-            values = (value for subject in (site.made, *runs) for value in reading.paths.find(subject, path))
+            values = (value for subject in (site.made, *runs) for value in reader.paths.find(subject, path))
             if written := next((one.written for one in values if one.written and not one.is_none), None):
                 yield written, f"`{path.rpartition('.')[2]}` is no cap: it {effect}"
 
@@ -158,13 +158,13 @@ def _with_callers(open_cap: Cap, seen: Cap) -> tuple[Cap, str]:
     return replace(seen, conditions=(*seen.conditions, _SEEN_CALLERS)) if seen.holds else seen, ""
 
 
-def _without_a_cycle(reading: Reading, site: Site) -> Cap | None:
+def _without_a_cycle(reader: CapReader, site: Site) -> Cap | None:
     """Return what to say of a graph that is not seen to have a cycle."""
     graph: TopologicalSorter[str] = TopologicalSorter()
     is_whole = True
-    for call in reading.paths.find(site.made, site.row.edges):
+    for call in reader.paths.find(site.made, site.row.edges):
         if call.kind == "object" and call.at is not None and call.at.block.loop is None:
-            ends = [_node(call.at, name, place) for place, name in enumerate(reading.paths.positional(call))]
+            ends = [_node(call.at, name, place) for place, name in enumerate(reader.paths.positional(call))]
             if all(ends):
                 graph.add(*ends)
                 continue

@@ -45,8 +45,8 @@ def page() -> str:
 def _summary(library: Library, row: Row) -> str:
     passes = _default(row.cap)
     default = "No cap" if passes is None else f"{passes:,} {row.unit}"
-    mend = f"`{row.example}`" if row.mend else row.advice[0].upper() + row.advice[1:]
-    return f"| {library.distribution} | `{row.calls.split()[0]}` | {default} | {mend} |"
+    fix = f"`{row.example}`" if row.fix else row.advice[0].upper() + row.advice[1:]
+    return f"| {library.distribution} | `{row.calls.split()[0]}` | {default} | {fix} |"
 
 
 def _default(limit: Limit | int | None) -> int | None:

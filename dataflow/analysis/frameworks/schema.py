@@ -114,9 +114,9 @@ class Row:
     unit: str  # What a pass is called.
     cap: Limit
     at_the_cap: str = ""
-    mend: str = ""  # An argument, or a call to chain, that gives a cap of `{cap}` passes. `{steps}` is twice that.
+    fix: str = ""  # An argument, or a call to chain, that gives a cap of `{cap}` passes. `{steps}` is twice that.
     look_alikes: Mapping[str, str] = field(default_factory=dict)  # Paths that are no cap, and what each does.
-    advice: str = "stop the run from a hook, or put it under a timeout"  # With no `mend`.
+    advice: str = "stop the run from a hook, or put it under a timeout"  # With no `fix`.
     runs: str = ""  # The methods that run the call's result.
     tools: str = ""  # Paths. If nothing is at any, the model has nothing to call.
     edges: str = ""  # The path to the calls that wire a graph, which is a loop only if they make a cycle.
@@ -128,11 +128,11 @@ class Row:
 
     @property
     def example(self) -> str:
-        return mend_for(self.mend, 20)
+        return fix_for(self.fix, 20)
 
 
-def mend_for(mend: str, passes: int) -> str:
-    return mend.format(cap=passes, steps=2 * passes)
+def fix_for(fix: str, passes: int) -> str:
+    return fix.format(cap=passes, steps=2 * passes)
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from dataflow.analysis.facts.abstract_values import AbstractValue, is_open
 from dataflow.analysis.facts.program import Program
-from dataflow.analysis.facts.things import Thing, is_open
 from dataflow.analysis.facts.uses import TooCommon, codes_with, direct_call
-from dataflow.analysis.frameworks.following import Follower
-from dataflow.analysis.frameworks.presence import last_name, telling_names
+from dataflow.analysis.frameworks.detection import last_name, trigger_names
 from dataflow.analysis.frameworks.schema import Library, Row
+from dataflow.analysis.frameworks.value_tracing import ValueTracer
 from dataflow.analysis.frameworks.values import Value
 from dataflow.analysis.ir import ITEM, Code, Instruction, Op
 from dataflow.analysis.ir.chains import is_attribute, users
@@ -44,7 +44,7 @@ class Sites:
     def in_file(self, module: Module) -> list[Site]:
         """Return them in source order."""
         project = self._program.uses.project
-        names = [name for library in self._libraries for name in telling_names(module, project, library)]
+        names = [name for library in self._libraries for name in trigger_names(module, project, library)]
         index = module.outline.names
         # A name that one of these is imported as or assigned to, or a `partial` of it, stands for it.
         names += [alias for name in names for alias in index.aliases.get(name, ())]
@@ -77,30 +77,32 @@ class Sites:
         return any(is_from(library, name) for library in self._libraries if library.origin == "framework")
 
     def _callees(self, call: Instruction) -> Iterator[tuple[str, Value | None]]:
-        callee, follower = call.args[0], Follower(self._program, view="callers")
+        callee, tracer = call.args[0], ValueTracer(self._program, view="callers")
         if is_attribute(callee) and callee.data not in self._names and callee.data != "__init__":
             # It is of interest only as an object that is kept in an attribute, and run by calling it.
             is_kept = "__call__" in self._names and self._program.uses.units("stores", callee.data)
-            if not is_kept and not any(one.kind == "module" for one in self._program.resolver.things(callee.args[0])):
+            if not is_kept and not any(
+                one.kind == "module" for one in self._program.resolver.abstract_values(callee.args[0])
+            ):
                 return
-        if (names := follower.names(callee)) and "functools.partial()" not in names:
+        if (names := tracer.names(callee)) and "functools.partial()" not in names:
             yield from ((name, None) for name in names)
             return
-        things = self._program.resolver.things(callee)
-        yield from ((name, None) for thing in things for name in self._own_names(thing))
-        if not (names or is_open(things)) or (callee.op is Op.LOAD and callee.data is ITEM):
+        avals = self._program.resolver.abstract_values(callee)
+        yield from ((name, None) for aval in avals for name in self._own_names(aval))
+        if not (names or is_open(avals)) or (callee.op is Op.LOAD and callee.data is ITEM):
             return
         if is_attribute(callee) and callee.data in self._names:
-            owners = follower.values(callee.args[0])
+            owners = tracer.values(callee.args[0])
             yield from ((f"{one.data}().{callee.data}", None) for one in owners if one.kind == "object")
             return
-        for one in follower.values(callee):
+        for one in tracer.values(callee):
             if one.kind == "object" and one.data == "functools.partial" and one.at and one.at.args[1:]:
-                yield from ((name, one) for name in follower.names(one.at.args[1]))
+                yield from ((name, one) for name in tracer.names(one.at.args[1]))
             elif one.kind == "object":
                 yield f"{one.data}()", None
 
-    def _own_names(self, callee: Thing) -> Iterator[str]:
+    def _own_names(self, callee: AbstractValue) -> Iterator[str]:
         """Yield the names of a function whose source is seen, as a declared runner's may be."""
         code: Code | None = callee.of if callee.kind in ("function", "method", "class") else None
         if code is not None and code.module is not None:
@@ -135,7 +137,7 @@ class MethodCalls(NamedTuple):
 
 def method_calls(program: Program, made: Instruction) -> MethodCalls:
     """Return the calls of the methods of the object that an instruction makes."""
-    flow = program.tracer.onward(made)
+    flow = program.points_to.onward(made)
     calls, is_complete = [], flow.is_complete
     for alias in flow.aliases:
         for user in users(alias):

@@ -650,5 +650,5 @@ def declared(runner: Runner) -> Library:
     """Return a library of one row, for one of a project's own runners. It has no release."""
     call, cap, default = runner
     package, _, name = call.partition(".")
-    row = Row(name, "turns", Setting(cap, default), mend=f"{cap}={{cap}}", extra_calls=0)
+    row = Row(name, "turns", Setting(cap, default), fix=f"{cap}={{cap}}", extra_calls=0)
     return Library(package, "", package, (row,))

@@ -11,7 +11,7 @@ class Builder:
     """Adds to the current block. New blocks take `handler` and `loop`, and new instructions take `node`.
 
     `bound` has a bit for each variable that is bound on every way here, for a front end that sets them. A pass of a
-    loop may unbind those in `fragile`.
+    loop may unbind those in `maybe_deleted`.
     """
 
     def __init__(self, code: Code) -> None:
@@ -20,7 +20,7 @@ class Builder:
         self.handler: Block | None = None
         self.loop: Loop | None = None
         self.node: Any = code.node
-        self.bound = self.fragile = 0
+        self.bound = self.maybe_deleted = 0
         self._temporaries = 0
         self._open: Block | None = None
         self._first = Block(code)
@@ -113,7 +113,7 @@ class Builder:
         self.loop = loop
         self.body.loops.append(loop)
         self.start(loop.header)
-        self.bound &= ~self.fragile
+        self.bound &= ~self.maybe_deleted
         return loop
 
     def close_loop(self, loop: Loop) -> None:

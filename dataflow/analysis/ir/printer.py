@@ -23,7 +23,7 @@ class _Printer:
         used = {arg for instruction in code.instructions for arg in instruction.args}
         results = [instruction for instruction in code.instructions if instruction in used]
         self._registers = {instruction: f"r{number}" for number, instruction in enumerate(results)}
-        self._namesakes: dict[str, dict[Variable, int]] = {}
+        self._same_named: dict[str, dict[Variable, int]] = {}
 
     def lines(self) -> list[str]:
         code = self._code
@@ -66,7 +66,7 @@ class _Printer:
         if not isinstance(place, Variable):
             return f"{args[0]}[{args[1]}]" if place is ITEM else f"{args[0]}.{place}"
         text = place.name if place.storage is Storage.LOCAL else f"{place.storage.value} {place.name}"
-        namesakes = self._namesakes.setdefault(text, {})  # As a comprehension's variable may have.
+        namesakes = self._same_named.setdefault(text, {})  # As a comprehension's variable may have.
         return text + "'" * namesakes.setdefault(place, len(namesakes))
 
 

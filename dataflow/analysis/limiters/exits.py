@@ -12,13 +12,13 @@ from dataflow.analysis.facts.summaries import data_slice, is_deliberate
 from dataflow.analysis.ir import Block, Code, Instruction, Op
 from dataflow.analysis.ir.chains import accesses, is_prim, per_code, tested, users
 from dataflow.analysis.ir.ops import ORDERINGS
+from dataflow.analysis.limiters.counters import limiters_in
 from dataflow.analysis.limiters.limiter import Limiter
-from dataflow.analysis.limiters.measures import limiters_in
-from dataflow.analysis.limiters.rounds import Rounds
+from dataflow.analysis.limiters.path_search import PathSearch
 from dataflow.analysis.limiters.slices import Calls, Pass, Source
-from dataflow.analysis.limiters.supplies import Supplies
-from dataflow.analysis.roles import spelling
-from dataflow.analysis.roles.dependence import (
+from dataflow.analysis.limiters.work_lists import WorkLists
+from dataflow.analysis.roles import name_hints
+from dataflow.analysis.roles.control_dependence import (
     controllers,
     is_in_a_handler,
     is_temporary,
@@ -26,26 +26,26 @@ from dataflow.analysis.roles.dependence import (
     only_after,
     place_of,
 )
-from dataflow.analysis.roles.passes import calls_in, each_call_meets, name_of, timeouts_round
+from dataflow.analysis.roles.loop_bodies import calls_in, each_call_meets, name_of, timeouts_round
 
 _STOPS = frozenset("stop abort cancel finish terminate exit halt shutdown".split())
 _LAST_TESTS = 2
 
 
 class Exits:
-    def __init__(self, one: Pass, rounds: Rounds, supplies: Supplies) -> None:
-        self._pass, self._rounds, self._supplies = one, rounds, supplies
+    def __init__(self, one: Pass, path_search: PathSearch, work_lists: WorkLists) -> None:
+        self._pass, self._path_search, self._work_lists = one, path_search, work_lists
         self._branches = [block for block in one.blocks if block.end.op is Op.BRANCH]
-        self._exits = {block for block in self._branches if rounds.is_an_exit(block)}
+        self._exits = {block for block in self._branches if path_search.is_an_exit(block)}
         self._raising: dict[Code, list[Limiter]] = {}
 
     def limiters(self) -> Iterator[tuple[Limiter, Block]]:
         """Yield each limiter, with the block of the pass that tests it."""
         yield from ((one, self._pass.start) for one in self._timeouts())
-        yield from ((one, one.test.block) for one in self._supplies.descents())
+        yield from ((one, one.test.block) for one in self._work_lists.descents())
         for block in self._branches:
             if block in self._exits:
-                found = [*limiters_behind(self._pass, block.end.args[0]), *self._supplies.behind(block.end)]
+                found = [*limiters_behind(self._pass, block.end.args[0]), *self._work_lists.behind(block.end)]
                 yield from ((one, block) for one in found)
             elif self._leads_to_an_exit(block):
                 # What only a name shows to be a budget must end the loop outright.
@@ -60,7 +60,7 @@ class Exits:
         """Yield the limiters at which a call raises."""
         codes, inner = self._pass.callees(call), (*calls, call)
         found = (
-            [Limiter("budget", call)] if not (codes or users(call)) and spelling.tests_a_limit(name_of(call)) else []
+            [Limiter("budget", call)] if not (codes or users(call)) and name_hints.tests_a_limit(name_of(call)) else []
         )
         for code in codes if len(calls) < limits.SUMMARY_DEPTH else ():
             if code not in self._raising:
@@ -107,7 +107,7 @@ class Exits:
         if (place := place_of(store)) not in self._readers:
             return False
         others = (one for one in self._pass.steps if one.op is Op.STORE and one is not store and place_of(one) == place)
-        return self._rounds.reaches(store.block, self._readers[place], {one.block for one in others})
+        return self._path_search.reaches(store.block, self._readers[place], {one.block for one in others})
 
     def _timeouts(self) -> Iterator[Limiter]:
         """Yield a limiter for each `with asyncio.timeout(...)` or the like that stands round the loop."""
@@ -141,7 +141,7 @@ def _is_for_each_pass(within: Pass, limiter: Limiter, source: Source) -> bool:
     if limiter.kind == "budget" and size > limits.HELPER_FUNCTION and not _guards_a_raise(block):
         return False
     name = limiter.counter
-    return not (is_in_a_handler(block) or spelling.counts_failures(name) or spelling.counts_attempts(name))
+    return not (is_in_a_handler(block) or name_hints.counts_failures(name) or name_hints.counts_attempts(name))
 
 
 @per_code
@@ -161,4 +161,4 @@ def _holds_tools(store: Instruction) -> bool:
         for user in users(load):
             is_argument = user.op is Op.CALL and load in user.args[1:]
             names.append(user.data[user.args.index(load) - 1] if is_argument else name_of_place(place_of(user)))
-    return any("tools" in said or {"tool", "choice"} <= said for said in map(spelling.words, names))
+    return any("tools" in said or {"tool", "choice"} <= said for said in map(name_hints.words, names))

@@ -15,11 +15,11 @@ from dataflow.analysis.facts.summaries import data_slice
 from dataflow.analysis.ir import Block, Code, Instruction, Op, Variable
 from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim, per_code, returns, tested, users
 from dataflow.analysis.ir.ops import ARITHMETIC, IN_PLACE
+from dataflow.analysis.roles.call_graph import NameCallGraph
 from dataflow.analysis.roles.callees import decorated, functions_of, is_a_stub
-from dataflow.analysis.roles.dependence import controllers, only_after, place_of
-from dataflow.analysis.roles.passes import name_of
-from dataflow.analysis.roles.sketch import Sketch
-from dataflow.analysis.roles.spelling import is_telling
+from dataflow.analysis.roles.control_dependence import controllers, only_after, place_of
+from dataflow.analysis.roles.loop_bodies import name_of
+from dataflow.analysis.roles.name_hints import is_distinctive
 
 _NUMERIC = frozenset("len min max int float sum abs round bool".split())
 _LOGICAL = frozenset("bool any all isinstance".split())
@@ -38,8 +38,8 @@ class Source(NamedTuple):
 class Pass:
     """One pass of a loop is `blocks`. A recursion has its whole function, and comes round by the calls `again`."""
 
-    def __init__(self, program: Program, sketch: Sketch, blocks: list[Block], again: Calls = ()) -> None:
-        self.program, self._sketch, self.again = program, sketch, again
+    def __init__(self, program: Program, name_graph: NameCallGraph, blocks: list[Block], again: Calls = ()) -> None:
+        self.program, self._name_graph, self.again = program, name_graph, again
         self.blocks, self.start, self.code = blocks, blocks[0], blocks[0].code
         self.steps = [one for block in blocks for one in block.instructions]
         self._inside = set(blocks)
@@ -71,12 +71,12 @@ class Pass:
         if (codes := functions_of(self.program, call.args[0])) or call.code.module is None:
             return codes or [code for code, _ in self.program.calls.targets(call).functions]
         name = name_of(call)
-        named = self._sketch.callees(self._sketch.around(call.code), name) if is_telling(name) else []
-        return decorated(self._sketch, call.args[0]) or [one.code for one in named[: limits.INLINE_TARGETS]]
+        named = self._name_graph.callees(self._name_graph.around(call.code), name) if is_distinctive(name) else []
+        return decorated(self._name_graph, call.args[0]) or [one.code for one in named[: limits.INLINE_TARGETS]]
 
     def _getters(self, load: Instruction) -> list[Code]:
         resolver = self.program.resolver
-        owners = (owner for owner in resolver.things(load.args[0]) if owner.kind == "instance")
+        owners = (owner for owner in resolver.abstract_values(load.args[0]) if owner.kind == "instance")
         return [one.of for owner in owners for one in resolver.lookup_code(owner, load.data) if one.kind == "getter"]
 
     def arguments(self, call: Instruction, parameter: Instruction) -> list[Instruction]:
@@ -88,10 +88,12 @@ class Pass:
         resolver = self.program.resolver
         if type(load.data) is Variable:
             return [one for one in resolver.uses.assignments(load.data) if one.op is Op.STORE]
-        if is_attribute(load) and (owners := tuple(t for t in resolver.things(load.args[0]) if t.kind == "instance")):
-            found = (one.instruction for one in resolver.touches.stores(load.data, owners))
+        if is_attribute(load) and (
+            owners := tuple(t for t in resolver.abstract_values(load.args[0]) if t.kind == "instance")
+        ):
+            found = (one.instruction for one in resolver.attribute_accesses.stores(load.data, owners))
             stores = (one for one in found if one.op is Op.STORE and type(one.data) is str)
-            return [one for one in stores if resolver.classes.may_meet(resolver.things(one.args[0]), owners)]
+            return [one for one in stores if resolver.classes.may_meet(resolver.abstract_values(one.args[0]), owners)]
         codes = dict.fromkeys((self.code, load.code, *self.helpers))
         return [one for code in codes for one in heap_stores(code).get(place_of(load), ())]
 

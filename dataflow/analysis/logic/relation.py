@@ -1,7 +1,7 @@
 """A loop as a transition relation: all that proofs, witnesses and bounds know of it.
 
 An encoder subclasses `Relation`, and usually `Var`. Every attribute with a default in a class body may be assigned,
-or overridden by a `cached_property` where it is dear to work out.
+or overridden by a `cached_property` where it is costly to work out.
 """
 
 from __future__ import annotations

@@ -17,7 +17,7 @@ from dataflow.analysis.logic.inequalities import Conflict, Inequalities, TooHard
 from dataflow.analysis.logic.terms import Rational, Sort, Term, boolean, number, subterms
 
 # A term that has been given a truth value and no reason for it yet; the choices behind that; and the rest.
-_Agenda = tuple[Term, bool, int, "_Agenda"] | None
+_WorkList = tuple[Term, bool, int, "_WorkList"] | None
 
 
 @dataclass
@@ -29,7 +29,7 @@ class _Choice:
     blame: int
     truths: int
     bounds: int
-    agenda: _Agenda
+    work_list: _WorkList
 
 
 class Search:
@@ -38,7 +38,7 @@ class Search:
     def __init__(self, integers: tuple[Sort, ...], limit: int) -> None:
         self._numbers = Inequalities(integers, limit)
         self._truths: dict[Term, tuple[bool, int]] = {}
-        self._agenda: _Agenda = None
+        self._work_list: _WorkList = None
         self._choices: list[_Choice] = []
 
     @property
@@ -61,7 +61,7 @@ class Search:
             self._choices.clear()  # They refer to this search, which would then wait for the garbage collector.
 
     def _choose(self, take: Callable[[Any, int], None], options: list[Any], blame: int) -> None:
-        self._choices.append(_Choice(take, options, blame, len(self._truths), self._numbers.mark, self._agenda))
+        self._choices.append(_Choice(take, options, blame, len(self._truths), self._numbers.mark, self._work_list))
 
     def _take_next_option(self) -> None:
         choice = self._choices[-1]
@@ -77,15 +77,15 @@ class Search:
                 while len(self._truths) > choice.truths:
                     self._truths.popitem()
                 self._numbers.undo(choice.bounds)
-                self._agenda = choice.agenda
+                self._work_list = choice.work_list
                 return True
             blame = choice.blame
         return False
 
     def _advance(self) -> dict[Term, Rational] | None:
         """Work until there is a choice to make, or else return the numbers of a model."""
-        while self._agenda is not None:
-            term, truth, why, self._agenda = self._agenda
+        while self._work_list is not None:
+            term, truth, why, self._work_list = self._work_list
             if self._refute_a_part(term, why) if term.op in ("and", "ite") else self._compare(term, truth, why):
                 return None
         values = self._numbers.solve()
@@ -110,7 +110,7 @@ class Search:
             elif term.args and truth:
                 goals += [(part, True) for part in _parts(term)]
             elif term.args:
-                self._agenda = term, truth, why, self._agenda
+                self._work_list = term, truth, why, self._work_list
             elif term.op == "const" and term.data is not truth:
                 raise Conflict(why)
         self._numbers.spend(len(goals))
@@ -157,7 +157,7 @@ class Search:
                 why |= known[1]
                 parts.append((term.args[1 if known[0] else 2], weight))
             else:
-                self._agenda = atom, truth, why, self._agenda
+                self._work_list = atom, truth, why, self._work_list
                 if may_choose:
                     self._choose(partial(self._require, term.args[0]), [True, False], 0)
                 return may_choose

@@ -23,11 +23,11 @@ class Bindings:
         self.b = builder
         self._is_bound_outside = is_bound_outside
         self._bits: dict[Variable, int] = {}
-        survey = symbols.survey
-        self._unbound_here = survey.deleted | survey.caught
-        self._unbound_within = survey.unbound_within if builder.code.kind == "function" else set()
+        table = symbols.table
+        self._unbound_here = table.deleted | table.caught
+        self._unbound_within = table.unbound_within if builder.code.kind == "function" else set()
         for name in self._unbound_here:
-            builder.fragile |= self._bit(symbols.variable(name))
+            builder.maybe_deleted |= self._bit(symbols.variable(name))
 
     def load(self, variable: Variable) -> Instruction:
         b = self.b
@@ -74,7 +74,7 @@ class Bindings:
         if variable.storage is Storage.GLOBAL:
             # Assumed: a function runs once its module has bound what it reads, and no other function deletes that.
             bound |= self.b.bound
-        return bool(bound & ~self.b.fragile & self._bits.get(variable, 0))
+        return bool(bound & ~self.b.maybe_deleted & self._bits.get(variable, 0))
 
     def _bit(self, variable: Variable) -> int:
         bit = self._bits.get(variable, 0)

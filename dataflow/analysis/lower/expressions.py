@@ -9,7 +9,7 @@ from typing import Any
 from dataflow.analysis.ir import ITEM, Block, Code, Instruction, Op, Storage
 from dataflow.analysis.ir.builder import Builder
 from dataflow.analysis.lower.bindings import Bindings
-from dataflow.analysis.lower.survey import Survey
+from dataflow.analysis.lower.symbol_table import SymbolTable
 from dataflow.analysis.lower.symbols import Enclosing, Symbols
 
 OPERATORS: dict[type, str] = {
@@ -308,13 +308,13 @@ class Expressions:
         return self.mapping(list(zip(node.keys, node.values, strict=True)))
 
     def ListComp(self, node: ast.ListComp | ast.SetComp | ast.DictComp) -> Instruction:
-        b, survey = self.b, Survey(node, self.symbols.private)
+        b, table = self.b, SymbolTable(node, self.symbols.private)
         iterator = self.iterator(node.generators[0])
         # Closures made by one evaluation must not see the variables of the next, and only a call makes new cells.
-        if b.loop is not None and survey.is_captured and "super" not in survey.mentioned:
+        if b.loop is not None and table.is_captured and "super" not in table.mentioned:
             result = b.call(self.closure(node), iterator)
-            return b.emit(Op.SUSPEND, (result,), "await") if survey.awaits else result
-        with self.symbols.comprehension(survey):
+            return b.emit(Op.SUSPEND, (result,), "await") if table.awaits else result
+        with self.symbols.comprehension(table):
             return self.collect(node, iterator)
 
     SetComp = DictComp = ListComp

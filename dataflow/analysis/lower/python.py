@@ -15,7 +15,7 @@ from dataflow.analysis.ir.ops import Body, Parameter
 from dataflow.analysis.lower.bindings import Bindings
 from dataflow.analysis.lower.expressions import Expressions
 from dataflow.analysis.lower.statements import Statements
-from dataflow.analysis.lower.survey import COMPREHENSIONS, Survey
+from dataflow.analysis.lower.symbol_table import COMPREHENSIONS, SymbolTable
 from dataflow.analysis.lower.symbols import Enclosing, Symbols
 from dataflow.syntax.modules import Scope, per_scope
 
@@ -58,7 +58,7 @@ def _define(node: Any, parent: Code, enclosing: Enclosing) -> Code:
     kind = "genexpr" if isinstance(node, ast.GeneratorExp) else type(node).__name__.lower()
     name = getattr(node, "name", f"<{kind}>")
     code = Code(name, "class" if isinstance(node, ast.ClassDef) else "function", node, parent.module, parent)
-    code.is_async = Survey(node, "").awaits if isinstance(node, COMPREHENSIONS) else kind == "asyncfunctiondef"
+    code.is_async = SymbolTable(node, "").awaits if isinstance(node, COMPREHENSIONS) else kind == "asyncfunctiondef"
     code.lower = partial(_lower, enclosing)
     return code
 

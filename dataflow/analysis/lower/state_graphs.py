@@ -16,7 +16,7 @@ from dataflow.analysis.ir.builder import Builder
 from dataflow.analysis.ir.channels import Case, StateGraphCode, Write
 from dataflow.analysis.ir.ops import Body, Parameter
 from dataflow.analysis.lower.graphs import GraphLowering, call_described
-from dataflow.analysis.lower.overlaps import crowded_nodes, routers_beside, schedule_of
+from dataflow.analysis.lower.supersteps import concurrent_nodes, routers_beside, schedule_of
 from dataflow.graph import Edge, Graph, Loop, Node, On, channels
 from dataflow.graph.channels import END, AnyKey, Builtin, Channel, Decide, Overlap, Update, View, model_of, updates
 from dataflow.syntax.known import Either, Function, Known, Method, Partial, either
@@ -233,7 +233,7 @@ class _Lowering(GraphLowering):
 
         def run() -> Instruction:
             if isinstance(action.func, Graph):
-                is_followed = is_own and name not in crowded_nodes(self.graph) and self._can_follow(action)
+                is_followed = is_own and name not in concurrent_nodes(self.graph) and self._can_follow(action)
                 return self.subgraph(action, state) if is_followed else self.opaque(action.func, state)
             if isinstance(action.func, Builtin):
                 return self.prebuilt(action, state)

@@ -12,7 +12,7 @@ from typing import Any
 from dataflow.analysis.ir import Block, Instruction, Op, Storage, Variable
 from dataflow.analysis.lower.expressions import OPERATORS, Expressions
 from dataflow.analysis.lower.patterns import Patterns
-from dataflow.analysis.lower.survey import acting_annotations
+from dataflow.analysis.lower.symbol_table import acting_annotations
 
 
 @dataclass
@@ -291,9 +291,9 @@ class Statements:
         reraise_outer = self._reraise
 
         def reraise() -> None:
-            b.require(b.prim("is", b.load(final.way), b.const(len(final.onward) - 1)), calm := b.new_block())
+            b.require(b.prim("is", b.load(final.way), b.const(len(final.onward) - 1)), no_exception := b.new_block())
             b.end(Op.RAISE, (b.load(error),))
-            b.start(calm)
+            b.start(no_exception)
             reraise_outer()
 
         self._reraise = reraise
@@ -313,7 +313,7 @@ class Statements:
 
     def _enter_finally(self, final: _Finally, go_on: Callable[[], None]) -> None:
         b = self.b
-        bound = b.bound & ~b.fragile
+        bound = b.bound & ~b.maybe_deleted
 
         def resume() -> None:
             b.bound |= bound  # The other ways in do not come out here.
@@ -372,7 +372,7 @@ class Statements:
             variable = symbols.variable(clause.name)
             self.e.bindings.store(variable, error)
             # Python unbinds the name on every way out, which seldom shows.
-            if variable.storage is not Storage.LOCAL or not symbols.survey.is_confined(variable.name):
+            if variable.storage is not Storage.LOCAL or not symbols.table.is_confined(variable.name):
                 unbind = partial(self.e.bindings.unbind, variable)
                 error = self._guarded(partial(self.block, clause.body), unbind, after)
                 unbind()

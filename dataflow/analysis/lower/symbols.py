@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from dataflow.analysis.ir import Code, Storage, Variable
-from dataflow.analysis.lower.survey import Survey, mangle
+from dataflow.analysis.lower.symbol_table import SymbolTable, mangle
 
 
 class Enclosing(NamedTuple):
@@ -25,11 +25,11 @@ class Symbols:
     def __init__(self, code: Code, enclosing: Enclosing) -> None:
         self._code = code
         self._outer = enclosing.cells
-        self.survey = survey = Survey(code.node, enclosing.private)
-        self.private = survey.private
+        self.table = table = SymbolTable(code.node, enclosing.private)
+        self.private = table.private
         if code.kind != "module":
-            code.variables.update({name: self._own(name) for name in survey.own})
-        declared = {name: global_variable(code, name) for name in survey.globals}
+            code.variables.update({name: self._own(name) for name in table.own})
+        declared = {name: global_variable(code, name) for name in table.globals}
         self._visible = {**self._outer, **code.variables, **declared} if code.kind != "module" else {}
         # What a function or comprehension within sees. A class shows it nothing of its own.
         self._inherited = self._visible
@@ -57,10 +57,10 @@ class Symbols:
         return code is not None
 
     @contextmanager
-    def comprehension(self, survey: Survey) -> Iterator[None]:
+    def comprehension(self, table: SymbolTable) -> Iterator[None]:
         """Give a comprehension that is lowered in place its own variables."""
         before = self._visible, self._inherited
-        own = {name: self._local(name, survey) for name in survey.own if name != ".0"}
+        own = {name: self._local(name, table) for name in table.own if name != ".0"}
         self._visible = self._inherited = {**self._inherited, **own}
         yield
         self._visible, self._inherited = before
@@ -79,13 +79,13 @@ class Symbols:
 
     def _own(self, name: str) -> Variable:
         if self._code.kind == "function":
-            return self._local(name, self.survey)
+            return self._local(name, self.table)
         member = Variable(name, Storage.MEMBER, self._code)
         member.fallback = global_variable(self._code, name)
         return member
 
-    def _local(self, name: str, survey: Survey) -> Variable:
-        return Variable(name, Storage.CELL if name in survey.shared else Storage.LOCAL, self._code)
+    def _local(self, name: str, table: SymbolTable) -> Variable:
+        return Variable(name, Storage.CELL if name in table.shared else Storage.LOCAL, self._code)
 
 
 def global_variable(code: Code, name: str) -> Variable:

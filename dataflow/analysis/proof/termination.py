@@ -108,9 +108,11 @@ def prove(solver: Solver, relation: Relation, attempt: Attempt, given: Term = TR
             [assumed, *([var] for var in assumed if 1 < len(assumed) <= limits.DROPPED_ASSUMPTIONS)] if assumed else ()
         ):
             rest = [var for var in assumed if var not in dropped]
-            leaner = attempt(Theory(solver, rest, given), relation) if len(rest) < len(assumed) else None
-            if leaner is not None and leaner.is_simple >= proof.is_simple:
-                assumed, proof = rest, leaner
+            with_fewer_assumptions = (
+                attempt(Theory(solver, rest, given), relation) if len(rest) < len(assumed) else None
+            )
+            if with_fewer_assumptions is not None and with_fewer_assumptions.is_simple >= proof.is_simple:
+                assumed, proof = rest, with_fewer_assumptions
     except OutOfWork:
         pass
     notes = (var.note for var in proof.system.variables if var.note and var.role is not Role.ASSUMED)

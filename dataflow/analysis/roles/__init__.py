@@ -1,7 +1,7 @@
 """What a loop is for: calling a model, retrying, polling, waiting for a person, serving.
 
 These are guesses. They pick findings and what is listed, and never touch a verdict. Each question is put first to
-`sketch`, which reads outlines alone, so that little code is parsed and lowered for it.
+`call_graph`, which reads outlines alone, so that little code is parsed and lowered for it.
 """
 
 from dataflow.analysis.roles.listing import Roles, may_hold_loops

@@ -1,4 +1,4 @@
-"""The functions that a call runs, for a search that would rather miss one than take a stranger for it."""
+"""The functions that a call runs, for a search that would rather miss one than take in a wrong one."""
 
 from __future__ import annotations
 
@@ -7,17 +7,17 @@ from collections.abc import Iterator
 
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.ir import Code, Instruction, Op
-from dataflow.analysis.roles.passes import name_of
-from dataflow.analysis.roles.sketch import RECEIVERS, Sketch
+from dataflow.analysis.roles.call_graph import RECEIVERS, NameCallGraph
+from dataflow.analysis.roles.loop_bodies import name_of
 
 
-def decorated(sketch: Sketch, callee: Instruction) -> list[Code]:
+def decorated(name_graph: NameCallGraph, callee: Instruction) -> list[Code]:
     """Return the decorated functions that a name stands for. The resolver has what their decorators make of them."""
-    name, caller = name_of(callee), sketch.around(callee.code)
+    name, caller = name_of(callee), name_graph.around(callee.code)
     owner = name.rpartition(".")[0]
-    if owner and owner not in RECEIVERS and not sketch.in_full(caller.module, name):
+    if owner and owner not in RECEIVERS and not name_graph.in_full(caller.module, name):
         return []
-    codes = (function.code for function in sketch.plain_callees(caller, name))
+    codes = (function.code for function in name_graph.plain_callees(caller, name))
     return [code for code in codes if getattr(code.node, "decorator_list", None)]
 
 
@@ -34,4 +34,4 @@ def is_a_stub(code: Code) -> bool:
 
 
 def functions_of(program: Program, value: Instruction) -> list[Code]:
-    return [thing.of for thing in program.resolver.things(value) if thing.kind in ("function", "method")]
+    return [aval.of for aval in program.resolver.abstract_values(value) if aval.kind in ("function", "method")]

@@ -6,21 +6,21 @@ import ast
 from collections.abc import Iterable
 from typing import TypeGuard
 
+from dataflow.analysis.facts.abstract_values import is_standard
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.facts.summaries import data_slice
-from dataflow.analysis.facts.things import is_standard
 from dataflow.analysis.ir import Block, Code, Loop, Op
 from dataflow.analysis.ir.chains import per_code
 from dataflow.analysis.lower.python import code_of
 from dataflow.analysis.report import Role
 from dataflow.analysis.roles import retries, waiting
-from dataflow.analysis.roles.dependence import controllers, dominators
+from dataflow.analysis.roles.call_graph import RECEIVERS, Function, NameCallGraph, names_in
+from dataflow.analysis.roles.control_dependence import controllers, dominators
+from dataflow.analysis.roles.human_input import HumanPrompts, handles_a_terminal
+from dataflow.analysis.roles.loop_bodies import calls_in, can_be_left, each_pass_meets, name_of, reached, repeated
 from dataflow.analysis.roles.models import Models
-from dataflow.analysis.roles.passes import calls_in, can_be_left, each_pass_meets, name_of, reached, repeated
-from dataflow.analysis.roles.people import People, handles_a_terminal
+from dataflow.analysis.roles.name_hints import Callee, sleeps
 from dataflow.analysis.roles.recursion import Recursion, Recursions, calls_again, in_order, is_a_retry
-from dataflow.analysis.roles.sketch import RECEIVERS, Function, Sketch, names_in
-from dataflow.analysis.roles.spelling import Callee, sleeps
 from dataflow.syntax.known import Known
 from dataflow.syntax.modules import Module
 from dataflow.syntax.trees import walk
@@ -31,12 +31,12 @@ def may_hold_loops(module: Module) -> bool:
     index = module.outline.names
     if index.whiles or any(calls or "flow" in module.outline.words for _, _, _, calls, _, _ in index.fors):
         return True
-    sketch = Sketch(module.project)
+    name_graph = NameCallGraph(module.project)
     for name in (name for rows in index.functions.values() for row in rows for name in names_in(row[2])):
         owner, _, last = name.rpartition(".")
         if last in index.functions or last in index.classes or owner in RECEIVERS or "*" in index.imported:
             return True
-        if (full := sketch.in_full(module, name)) and not is_standard(full):
+        if (full := name_graph.in_full(module, name)) and not is_standard(full):
             return True
     return False
 
@@ -45,20 +45,20 @@ class Roles:
     """`model_calls` are more dotted names, or patterns for them, that count as calling a model."""
 
     def __init__(self, program: Program, model_calls: Iterable[str] = ()) -> None:
-        self.sketch = Sketch(program.uses.project)
-        self.models = Models(program, self.sketch, model_calls)
-        self._people = People(program, self.sketch, self.models)
-        self._recursions = Recursions(program, self.sketch)
+        self.name_graph = NameCallGraph(program.uses.project)
+        self.models = Models(program, self.name_graph, model_calls)
+        self._people = HumanPrompts(program, self.name_graph, self.models)
+        self._recursions = Recursions(program, self.name_graph)
         self.program = program
-        self._attended: dict[Loop | Recursion, bool] = {}
+        self._waits_for_input: dict[Loop | Recursion, bool] = {}
 
     def listed(self, module: Module) -> list[Loop | Recursion]:
         """Return in source order each `while`, and each `for` and recursion that drives a model, agent or retry."""
-        index = self.sketch.index(module)
+        index = self.name_graph.index(module)
         found: list[tuple[int, Loop | Recursion]] = [(n, loop) for n in index.whiles for loop in _loops_at(module, n)]
         for line, name, start, calls, head, is_left in index.fors:
             may_retry = retries.may_retry(head, calls, is_left)
-            if may_retry or self.models.may_call(self.sketch.function(module, name, start), calls):
+            if may_retry or self.models.may_call(self.name_graph.function(module, name, start), calls):
                 for loop in _loops_at(module, line):
                     least = Callee.TOOL if retries.repeats(loop) else Callee.MODEL
                     if (may_retry and retries.tries_again(loop)) or self.models.first(repeated(loop), least):
@@ -74,7 +74,7 @@ class Roles:
         call = self.models.first(blocks, Callee.MODEL) or self.models.first(blocks, Callee.TOOL)
         return None if call is None else name_of(call)
 
-    def is_attended(self, loop: Loop | Recursion) -> bool:
+    def waits_for_input(self, loop: Loop | Recursion) -> bool:
         """Whether each pass waits for a person, a request to serve, or whoever feeds or consumes its data."""
         if self._has_a_person(loop):
             return True
@@ -169,9 +169,9 @@ class Roles:
         return any(self.models.may_call(one, one.calls) for one in group) or self._recursions.may_retry(group)
 
     def _has_a_person(self, loop: Loop | Recursion) -> bool:
-        if loop not in self._attended:
-            self._attended[loop] = self._waits_for_a_person(loop)
-        return self._attended[loop]
+        if loop not in self._waits_for_input:
+            self._waits_for_input[loop] = self._waits_for_a_person(loop)
+        return self._waits_for_input[loop]
 
     def _waits_for_a_person(self, loop: Loop | Recursion) -> bool:
         if isinstance(loop, Recursion):

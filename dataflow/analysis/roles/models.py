@@ -7,23 +7,23 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from dataflow.analysis import limits
+from dataflow.analysis.facts.abstract_values import is_standard
 from dataflow.analysis.facts.classes import class_of, is_receiver
 from dataflow.analysis.facts.program import Program
-from dataflow.analysis.facts.things import is_standard
 from dataflow.analysis.ir import ITEM, Block, Code, Instruction, Op, Variable
 from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim, named, returns
-from dataflow.analysis.roles import libraries, turns
+from dataflow.analysis.roles import call_shapes, libraries
+from dataflow.analysis.roles.call_graph import Function, NameCallGraph, Search, names_in
 from dataflow.analysis.roles.callees import decorated, functions_of, handed, is_a_stub
-from dataflow.analysis.roles.passes import calls_in, name_of
-from dataflow.analysis.roles.sketch import Function, Search, Sketch, names_in
-from dataflow.analysis.roles.spelling import (
+from dataflow.analysis.roles.loop_bodies import calls_in, name_of
+from dataflow.analysis.roles.name_hints import (
     Callee,
     callee_named,
     is_an_act,
     is_an_agent,
+    is_distinctive,
     is_named_after,
-    is_plain_spoken,
-    is_telling,
+    is_unambiguous,
     keeps_callbacks,
     names_agents,
     spelt,
@@ -50,11 +50,11 @@ class _Traits(NamedTuple):
 class Models:
     """`model_calls` are more dotted names, or patterns for them, that count as calling a model."""
 
-    def __init__(self, program: Program, sketch: Sketch, model_calls: Iterable[str]) -> None:
-        self._program, self._sketch = program, sketch
+    def __init__(self, program: Program, name_graph: NameCallGraph, model_calls: Iterable[str]) -> None:
+        self._program, self._name_graph = program, name_graph
         self._patterns = [form for name in model_calls for form in (name, f"*.{name}")]
-        self._search = Search(sketch, self._may_be_one, limits.MODEL_DEPTH)
-        self._sending = Search(sketch, lambda _, name: _is_a_sender(name), limits.SUMMARY_DEPTH)
+        self._search = Search(name_graph, self._may_be_one, limits.MODEL_DEPTH)
+        self._sending = Search(name_graph, lambda _, name: _is_a_sender(name), limits.SUMMARY_DEPTH)
         self._suspects: dict[tuple[Module, str], bool] = {}
         self._traits: dict[Module, _Traits] = {}
         self._direct: dict[Instruction, Callee] = {}
@@ -88,12 +88,12 @@ class Models:
 
     def _is_a_turn(self, call: Instruction) -> bool:
         """Whether a call of unseen code is used as one of a model is."""
-        if not (turns.is_given_a_prompt(call) or turns.gives_a_reply(call)):
+        if not (call_shapes.is_given_a_prompt(call) or call_shapes.gives_a_reply(call)):
             return False
-        things = self._program.resolver.things(call.args[0])
-        if any(one.kind == "class" or (one.kind == "external" and is_standard(one.of)) for one in things):
+        avals = self._program.resolver.abstract_values(call.args[0])
+        if any(one.kind == "class" or (one.kind == "external" and is_standard(one.of)) for one in avals):
             return False
-        alike = self._sketch.callees(self._sketch.around(call.code), name_of(call))
+        alike = self._name_graph.callees(self._name_graph.around(call.code), name_of(call))
         return all(map(is_a_stub, functions_of(self._program, call.args[0]))) and all(is_a_stub(f.code) for f in alike)
 
     def _may_be_one(self, module: Module, name: str) -> bool:
@@ -102,7 +102,7 @@ class Models:
         return self._suspects[module, name]
 
     def _is_suspect(self, module: Module, name: str) -> bool:
-        full = self._sketch.in_full(module, name)
+        full = self._name_graph.in_full(module, name)
         owner, _, method = name.rpartition(".")
         if self._is_given(name, full) or (owner and any(one.endswith((f".{method}", "*")) for one in self._patterns)):
             return True
@@ -111,28 +111,28 @@ class Models:
             return True
         if is_standard(full):
             return False
-        if name in _TURNS and any(map(names_agents, self._sketch.index(module).classes)):
+        if name in _TURNS and any(map(names_agents, self._name_graph.index(module).classes)):
             return True
         if callee_named(name) or libraries.serves_models(full):
             return True
-        if traits.has_prompts and turns.may_take_a_turn(name):
+        if traits.has_prompts and call_shapes.may_take_a_turn(name):
             return True
         if traits.has_agents and owner.isidentifier() and owner != "self" and is_an_act(name):
             return True  # It may be one of them.
         if full:
-            return bool(owner) and method in libraries.MODEL_METHODS and is_telling(method)
-        is_object = owner in ("", "self") and method not in self._sketch.index(module).functions
+            return bool(owner) and method in libraries.MODEL_METHODS and is_distinctive(method)
+        is_object = owner in ("", "self") and method not in self._name_graph.index(module).functions
         return traits.has_a_library and (is_object or method.startswith(libraries.MODEL_METHODS))
 
     def _traits_of(self, module: Module) -> _Traits:
         if module not in self._traits:
-            index = self._sketch.index(module)
+            index = self._name_graph.index(module)
             mentions = index.mentions
             addresses = [name for name in mentions if name.endswith(("url", "URL", "endpoint", "ENDPOINT"))]
             self._traits[module] = _Traits(
                 any(map(libraries.serves_models, index.imported.values())),
                 any(name.endswith(_TEAMS) for name in mentions),
-                not turns.PROMPT_NAMES.isdisjoint(mentions) or any(map(is_an_agent, mentions)),
+                not call_shapes.PROMPT_NAMES.isdisjoint(mentions) or any(map(is_an_agent, mentions)),
                 bool(libraries.MODEL_PATHS.search(index.paths))
                 or ("model" in mentions and not _PROMPT_KEYS.isdisjoint(mentions))
                 or any(name in index.imported or _names_a_models_address(name) for name in addresses),
@@ -148,9 +148,9 @@ class Models:
     def _is_suspected(self, call: Instruction) -> bool:
         if call.code.module is None:
             return False
-        function = self._sketch.around(call.code)
+        function = self._name_graph.around(call.code)
         names = [name_of(call), *(name_of(one) for one in handed(call) if self._is_handed(one, function))]
-        return self.may_call(function, " ".join(names)) or turns.gives_a_reply(call)
+        return self.may_call(function, " ".join(names)) or call_shapes.gives_a_reply(call)
 
     def _is_handed(self, value: Instruction, function: Function) -> bool:
         if function.name and "&" not in function.calls:
@@ -161,40 +161,38 @@ class Models:
         """Whether an argument is a method that is handed over to be called, as to `asyncio.to_thread`."""
         name = name_of(value)
         is_method = is_attribute(value) and name.rpartition(".")[2].startswith(libraries.MODEL_METHODS)
-        return is_method and self._is_handed(value, self._sketch.around(value.code))
+        return is_method and self._is_handed(value, self._name_graph.around(value.code))
 
     def _callee(self, callee: Instruction) -> Callee:
         name, module = name_of(callee), callee.code.module
         assert module is not None
         if not self._may_be_one(module, name):
             return Callee.OTHER
-        full = self._sketch.in_full(module, name)
+        full = self._name_graph.in_full(module, name)
         if self._is_given(name, full):
             return Callee.MODEL
         guess = Callee.OTHER if is_standard(full) else callee_named(name)
         if guess is Callee.MODEL and name.rpartition(".")[0] not in ("", "self") and is_an_act(name):
             return guess  # Resolving it would take the most time, and change the least.
-        things = self._program.resolver.things(callee)
+        avals = self._program.resolver.abstract_values(callee)
         externals = [
-            thing.of.replace(".__await__()", "").replace(".__enter__()", "")
-            for thing in things
-            if thing.kind == "external"
+            aval.of.replace(".__await__()", "").replace(".__enter__()", "") for aval in avals if aval.kind == "external"
         ]
         if any(libraries.calls_a_model(one) or self._is_given(one.replace("()", "")) for one in externals):
             return Callee.MODEL
-        if len(externals) == len(things) and all(map(is_standard, externals)):
+        if len(externals) == len(avals) and all(map(is_standard, externals)):
             return Callee.OTHER
-        if name in _TURNS and names_agents(self._sketch.around(callee.code).owner):
+        if name in _TURNS and names_agents(self._name_graph.around(callee.code).owner):
             codes = functions_of(self._program, callee)
             return Callee.MODEL if all(map(is_a_stub, codes)) else Callee.OTHER
-        if guess and not is_plain_spoken(name) and any(thing.kind in ("function", "method") for thing in things):
+        if guess and not is_unambiguous(name) and any(aval.kind in ("function", "method") for aval in avals):
             return Callee.OTHER  # Its code is seen, and will tell.
         if not guess and is_attribute(callee) and is_an_act(name) and _is_one_of_the_agents(callee.args[0]):
             return Callee.MODEL
         if (
             not guess
             and is_attribute(callee)
-            and turns.may_take_a_turn(name)
+            and call_shapes.may_take_a_turn(name)
             and not functions_of(self._program, callee)
         ):
             return max(
@@ -214,13 +212,13 @@ class Models:
     def _is_a_request(self, call: Instruction) -> bool:
         """Whether a call sends a model's path or a model's payload, or hands them to a function that may."""
         name = name_of(call)
-        function, is_sender = self._sketch.around(call.code), _is_a_sender(name)
+        function, is_sender = self._name_graph.around(call.code), _is_a_sender(name)
         if not self._traits_of(function.module).has_a_request:
             return False
-        if not is_sender and not any(map(self._sending.reaches, self._sketch.callees(function, name))):
+        if not is_sender and not any(map(self._sending.reaches, self._name_graph.callees(function, name))):
             return False
         texts = {*call.data}
-        for value in self._ingredients(call.args[1:]):
+        for value in self._data_sources(call.args[1:]):
             if value.op is Op.CONST and type(value.data) is str:
                 if libraries.MODEL_PATHS.search(value.data) and " " not in value.data:
                     return True
@@ -231,7 +229,7 @@ class Models:
                 return True
         return is_sender and "model" in texts and not _PROMPT_KEYS.isdisjoint(texts)
 
-    def _ingredients(self, roots: Iterable[Instruction]) -> list[Instruction]:
+    def _data_sources(self, roots: Iterable[Instruction]) -> list[Instruction]:
         """Return what some values are put together from."""
         uses, found = self._program.uses, dict.fromkeys(roots)
         queue = list(found)
@@ -245,9 +243,9 @@ class Models:
                 results = (one for code in functions_of(self._program, value.args[0]) for one in returns(code))
                 parts = (*value.args[1:], *results)
             elif is_attribute(value) and _is_an_address(value.data):
-                things = self._program.resolver.things(value)
+                avals = self._program.resolver.abstract_values(value)
                 parts = [one.value for one in uses.stores(value.data) if one.instruction.code.top is value.code.top]
-                parts += [Instruction(Op.CONST, (), t.of, None, value.block, -1) for t in things if t.kind == "const"]
+                parts += [Instruction(Op.CONST, (), t.of, None, value.block, -1) for t in avals if t.kind == "const"]
             elif is_attribute(value) and value.data not in ("encode", "format"):
                 continue
             for part in parts:
@@ -258,15 +256,15 @@ class Models:
 
     def _through(self, call: Instruction, depth: int) -> Callee:
         """Return the most that the functions which a call runs reach."""
-        function, name = self._sketch.around(call.code), name_of(call)
+        function, name = self._name_graph.around(call.code), name_of(call)
         codes: list[Code] = []
         found = Callee.OTHER
-        if any(map(self._search.reaches, self._sketch.callees(function, name))):
+        if any(map(self._search.reaches, self._name_graph.callees(function, name))):
             targets = self._program.calls.targets(call)
             codes = [code for code, _ in targets.functions]
             if targets.guessed:
                 found, codes = self._by_name(name, codes, depth), functions_of(self._program, call.args[0])
-            codes += decorated(self._sketch, call.args[0]) if not targets.is_certain or len(codes) < 2 else []
+            codes += decorated(self._name_graph, call.args[0]) if not targets.is_certain or len(codes) < 2 else []
         for value in () if keeps_callbacks(name) else handed(call):
             if self._is_handed(value, function) and self.may_call(function, name_of(value)):
                 codes += functions_of(self._program, value)
@@ -279,7 +277,7 @@ class Models:
         """Return what a method of an unknown object reaches, if its name or its object's says whose it is."""
         owner, _, method = name.rpartition(".")
         fitting = [code for code in codes if code.parent and is_named_after(owner, code.parent.name)]
-        if not fitting and not is_telling(method):
+        if not fitting and not is_distinctive(method):
             return Callee.OTHER
         found = sorted(self.within(code, depth - 1) for code in fitting or codes if not is_a_stub(code))
         return found[-1 if fitting else len(found) // 2] if found else Callee.OTHER
@@ -288,7 +286,7 @@ class Models:
         """Return the most that a function's calls reach."""
         if (code, depth) not in self._within:
             found = Callee.OTHER
-            if code.module is not None and self._search.reaches(self._sketch.around(code)):
+            if code.module is not None and self._search.reaches(self._name_graph.around(code)):
                 calls = list(self._suspected(code.blocks))
                 found = max(map(self.direct, calls), default=found)
                 for call in calls:

@@ -9,12 +9,12 @@ from typing import NamedTuple
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.ir import Code, Instruction, Op, Variable
 from dataflow.analysis.ir.chains import is_attribute
+from dataflow.analysis.roles.call_graph import RECEIVERS, Function, NameCallGraph, names_in
 from dataflow.analysis.roles.callees import decorated
-from dataflow.analysis.roles.components import cycles
-from dataflow.analysis.roles.passes import calls_in, name_of, reached
+from dataflow.analysis.roles.loop_bodies import calls_in, name_of, reached
+from dataflow.analysis.roles.name_hints import counts_attempts, sleeps
 from dataflow.analysis.roles.retries import failures_in
-from dataflow.analysis.roles.sketch import RECEIVERS, Function, Sketch, names_in
-from dataflow.analysis.roles.spelling import counts_attempts, sleeps
+from dataflow.analysis.roles.scc import cycles
 from dataflow.syntax.modules import Module
 from dataflow.syntax.trees import CONSTRUCTORS, Def
 
@@ -42,13 +42,13 @@ def calls_again(code: Code, cycle: frozenset[Code]) -> list[Instruction]:
 
 
 class Recursions:
-    def __init__(self, program: Program, sketch: Sketch) -> None:
-        self._program, self._sketch = program, sketch
+    def __init__(self, program: Program, name_graph: NameCallGraph) -> None:
+        self._program, self._name_graph = program, name_graph
 
     def of(self, module: Module, may_matter: Callable[[list[Function]], bool]) -> Iterator[Recursion]:
         """Yield a file's recursive functions. A cycle of names is looked into only if it may matter."""
-        sketch = self._sketch
-        roots = [one for name in sketch.index(module).functions for one in sketch.functions(module, name)]
+        name_graph = self._name_graph
+        roots = [one for name in name_graph.index(module).functions for one in name_graph.functions(module, name)]
         for group in cycles(roots, self._named_by):
             if any(one.module is module for one in group) and may_matter(group):
                 for cycle in self._resolved(group):
@@ -56,18 +56,18 @@ class Recursions:
                     yield from (Recursion(code, frozenset(cycle)) for code in own)
 
     def _named_by(self, caller: Function) -> list[Function]:
-        return [one for name in names_in(caller.calls) for one in self._sketch.plain_callees(caller, name)]
+        return [one for name in names_in(caller.calls) for one in self._name_graph.plain_callees(caller, name)]
 
     def _resolved(self, group: list[Function]) -> Iterator[list[Code]]:
         codes = dict.fromkeys(function.code for function in group)
         members = set(group)
 
         def successors(code: Code) -> list[Code]:
-            caller, found = self._sketch.around(code), []
+            caller, found = self._name_graph.around(code), []
             for call in (one for one in code.instructions if one.op is Op.CALL):
                 if call.args[0].op is Op.CLOSURE:  # A comprehension.
                     found += [call.args[0].data] if call.args[0].data.kind == "function" else []
-                elif not members.isdisjoint(self._sketch.plain_callees(caller, name_of(call))):
+                elif not members.isdisjoint(self._name_graph.plain_callees(caller, name_of(call))):
                     found += [other for other in self._callees(call) if other in codes]
             return found
 
@@ -81,13 +81,13 @@ class Recursions:
                 return [value.data for value in values]
         if is_attribute(callee) and name_of(callee).rpartition(".")[0] not in RECEIVERS:
             # A wrapper that passes a call on to another object of its base class does not call itself.
-            owners = self._program.resolver.things(callee.args[0])
+            owners = self._program.resolver.abstract_values(callee.args[0])
             if not all(one.kind in ("module", "class") or (one.kind == "instance" and one.detail) for one in owners):
                 return []
         targets = self._program.calls.targets(call)
         found = [] if targets.guessed else [code for code, _ in targets.functions]
         is_super = name_of(callee).startswith("super.")
-        return found if is_super else found + [one for one in decorated(self._sketch, callee) if _is_wrapped(one)]
+        return found if is_super else found + [one for one in decorated(self._name_graph, callee) if _is_wrapped(one)]
 
     def may_retry(self, group: list[Function]) -> bool:
         """Whether a cycle of names has a call that is made only to try again."""
@@ -95,12 +95,12 @@ class Recursions:
         if not any(self._has_signs(one, names) for one in group):
             return False
         codes = frozenset(one.code for one in group)
-        return any(len(_smooth_calls(code, codes)) < len(calls_again(code, codes)) for code in in_order(codes))
+        return any(len(_calls_without_failure(code, codes)) < len(calls_again(code, codes)) for code in in_order(codes))
 
     def _has_signs(self, function: Function, names: set[str]) -> bool:
         if any(name.rpartition(".")[2] in names for name in names_in(function.handled)):
             return True
-        index = self._sketch.index(function.module)
+        index = self._name_graph.index(function.module)
         unit = 1 << index.lines.index(max(line for line in index.lines if line <= function.line))
         mentions = (name for name, units in index.mentions.items() if units & unit)
         return any(counts_attempts(name) or sleeps(name) or name == "status_code" for name in mentions)
@@ -110,7 +110,7 @@ def is_a_retry(cycle: frozenset[Code]) -> bool:
     """Whether each way round a cycle has a failure, a pause or a count of attempts on it."""
 
     def successors(code: Code) -> list[Code]:
-        names = {name_of(call).rpartition(".")[2] for call in _smooth_calls(code, cycle)}
+        names = {name_of(call).rpartition(".")[2] for call in _calls_without_failure(code, cycle)}
         comprehensions = [one for one in cycle if one.parent is code and not isinstance(one.node, Def)]
         return comprehensions + [one for one in cycle if names & _names_of(one)]
 
@@ -126,13 +126,13 @@ def _counts_its_attempts(code: Code, cycle: frozenset[Code]) -> bool:
     return is_counted and len(cycle) == 1 and not any(map(_is_for_each, calls))
 
 
-def _smooth_calls(code: Code, cycle: frozenset[Code]) -> list[Instruction]:
+def _calls_without_failure(code: Code, cycle: frozenset[Code]) -> list[Instruction]:
     """Return the calls within a cycle that may be made though nothing failed."""
     signs = {call.block for call in calls_in(code.blocks) if sleeps(name_of(call))}
     signs.update(one.block for one in code.instructions if _counts_an_attempt(one))
     signs.update(failures_in(code.blocks, code.node))
-    smooth = reached(code.blocks[:1], signs, None, raising=True) | ({code.blocks[0]} - signs)
-    return [call for call in calls_again(code, cycle) if call.block in smooth or _is_for_each(call)]
+    without_failure = reached(code.blocks[:1], signs, None, raising=True) | ({code.blocks[0]} - signs)
+    return [call for call in calls_again(code, cycle) if call.block in without_failure or _is_for_each(call)]
 
 
 def _names_of(code: Code) -> set[str]:

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from dataflow.analysis.ir import Block, Instruction, Loop, Op
 from dataflow.analysis.ir.chains import is_prim, users
 from dataflow.analysis.roles.libraries import BUSY
-from dataflow.analysis.roles.passes import calls_in, can_be_left, each_pass_meets, name_of, repeated
-from dataflow.analysis.roles.spelling import counts_attempts, sleeps, words
+from dataflow.analysis.roles.loop_bodies import calls_in, can_be_left, each_pass_meets, name_of, repeated
+from dataflow.analysis.roles.name_hints import counts_attempts, sleeps, words
 from dataflow.syntax.index import head_of
 from dataflow.syntax.trees import dotted, last_name, statements, targets, walk
 

@@ -6,8 +6,8 @@ import ast
 from collections.abc import Iterable
 
 from dataflow.analysis.ir import Block, Instruction, Loop
-from dataflow.analysis.roles.passes import calls_in, can_be_left, each_pass_meets, name_of
-from dataflow.analysis.roles.spelling import sleeps, words
+from dataflow.analysis.roles.loop_bodies import calls_in, can_be_left, each_pass_meets, name_of
+from dataflow.analysis.roles.name_hints import sleeps, words
 from dataflow.syntax.trees import dotted, last_name, statements, targets, walk
 
 _RECEIVES = frozenset("recv recvfrom receive accept consume dequeue blpop brpop lpop rpop xread".split())

@@ -6,7 +6,7 @@ from dataflow.analysis.rules.no_cap import no_cap
 from dataflow.analysis.rules.no_exit import no_exit
 from dataflow.analysis.rules.optional_cap import optional_cap
 from dataflow.analysis.rules.rule import Rule
-from dataflow.analysis.rules.subject import Examined, Subject
+from dataflow.analysis.rules.subject import CheckedLoop, Subject
 from dataflow.analysis.rules.too_many_calls import too_many_calls
 from dataflow.analysis.rules.unbounded_loop import unbounded_loop
 from dataflow.analysis.rules.unreachable_cap import unreachable_cap
@@ -27,4 +27,4 @@ RULES: dict[str, Rule] = {
     )
 }
 
-__all__ = ["RULES", "Examined", "Rule", "Subject"]
+__all__ = ["RULES", "CheckedLoop", "Rule", "Subject"]

@@ -30,15 +30,15 @@ with `and`, and test it with `<`, not `!=`. A loop that waits for a person or se
 @rule("error", _TEXT)
 def defeated_cap(subject: Subject) -> Iterator[Finding]:
     for loop in subject.loops:
-        if loop.cap is not None and not loop.is_attended:
+        if loop.cap is not None and not loop.waits_for_input:
             path = [remark for remark in loop.report.witness if remark.message != loop.cap.message]
             if not loop.is_statement or loop.cap.comparison.position.line != loop.report.line:
                 path.append(loop.report.witness[-1])
             label = "this loop's cap can be avoided for ever"
-            yield loop.finding("defeated-cap", "error", loop.cap.message, label, _mend(loop.cap), path)
+            yield loop.finding("defeated-cap", "error", loop.cap.message, label, _advice(loop.cap), path)
 
 
-def _mend(cap: Cap) -> str:
+def _advice(cap: Cap) -> str:
     counter = f"`{cap.counter}`"
     match cap.flaw:
         case Flaw.SKIPPED if cap.step:

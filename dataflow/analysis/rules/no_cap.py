@@ -29,13 +29,13 @@ A loop that a framework or a retry library runs is reported if its cap is left o
 def no_cap(subject: Subject) -> Iterator[Finding]:
     for loop in subject.loops:
         if loop.missing_cap:
-            yield loop.finding("no-cap", "warning", loop.missing_cap, "it has no cap", loop.mend, loop.witness)
+            yield loop.finding("no-cap", "warning", loop.missing_cap, "it has no cap", loop.fix, loop.witness)
         elif (
             loop.outcome.verdict == "unknown"
             and loop.role in ("agent", "retry")
             and loop.limit == ""
-            and not loop.is_echo
+            and not loop.is_duplicate
         ):
             doing = f"calls `{loop.agent}`" if loop.agent else "retries"
             message = f"no count, clock or budget limits how often this loop {doing}"
-            yield loop.finding("no-cap", "warning", message, "it has no cap", loop.mend, loop.restraint.remarks)
+            yield loop.finding("no-cap", "warning", message, "it has no cap", loop.fix, loop.apparent_limit.remarks)

@@ -21,7 +21,7 @@ serves requests is not reported.
 @rule("error", _TEXT)
 def no_exit(subject: Subject) -> Iterator[Finding]:
     for loop in subject.loops:
-        if loop.outcome.verdict == "infinite" and not loop.cap and loop.agent and not loop.is_attended:
+        if loop.outcome.verdict == "infinite" and not loop.cap and loop.agent and not loop.waits_for_input:
             message = f"this loop calls `{loop.agent}` and never ends"
             help = "give it an exit that it can reach, and a cap on its passes"
             yield loop.finding("no-exit", "error", message, "only an exception ends it", help, loop.report.witness)

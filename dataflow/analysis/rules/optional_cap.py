@@ -28,14 +28,14 @@ _HELP = "give the cap a default, and let callers switch it off on purpose"
 def optional_cap(subject: Subject) -> Iterator[Finding]:
     for loop in subject.loops:
         outcome = loop.outcome
-        if loop.is_unproved_spender and not loop.cap and (off := loop.restraint.off_by_default):
+        if loop.is_costly_and_unproved and not loop.cap and (off := loop.apparent_limit.off_by_default):
             message = f"`{loop.limit}` is all that limits this loop, and it is off by default"
             yield loop.finding("optional-cap", "warning", message, f"by default {off}", _HELP)
-        if outcome.verdict != "conditional" or (loop.origin == "for" and loop.restraint.is_data):
+        if outcome.verdict != "conditional" or (loop.origin == "for" and loop.apparent_limit.is_data):
             continue
         message = f"this loop is sure to end only if {' and '.join(outcome.conditions or outcome.assumes[:1])}"
-        is_spender = (loop.agent or loop.retries) and not loop.is_attended
-        if is_spender and (off := outcome.off_by_default or loop.restraint.off_by_default):
+        is_costly = (loop.agent or loop.retries) and not loop.waits_for_input
+        if is_costly and (off := outcome.off_by_default or loop.apparent_limit.off_by_default):
             yield loop.finding("optional-cap", "warning", message, f"by default {off}", _HELP)
         else:
             yield loop.finding(

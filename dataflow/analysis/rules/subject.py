@@ -15,7 +15,7 @@ from dataflow.analysis.report import Finding, LoopReport, Remark, Role, Severity
 from dataflow.analysis.verdicts import Outcome
 from dataflow.graph import Graph, Node, Position
 
-_MENDS = {
+_ADVICE = {
     "while": "count the passes and stop at a limit, as `for attempt in range(10):` does",
     "for": "count the passes and stop at a limit, or go through `range(10)`",
     "recursion": "pass on a depth that each call raises by one, and stop at a limit",
@@ -51,7 +51,7 @@ class Cap:
         return self.flaw.value.format(counter=f"`{self.counter}`")
 
 
-class Restraint(NamedTuple):
+class ApparentLimit(NamedTuple):
     """What seems to hold a loop that has no proof.
 
     `limit` is the test that does, as it is written: empty if none does, and None if that is not known.
@@ -73,8 +73,8 @@ class Cutoff(NamedTuple):
 
 
 @dataclass
-class Examined:
-    """One loop with its verdict. What is dear to find is a cached property, to be assigned or overridden."""
+class CheckedLoop:
+    """One loop with its verdict. What is costly to find is a cached property, to be assigned or overridden."""
 
     name: str
     origin: str
@@ -90,12 +90,12 @@ class Examined:
         return None
 
     @cached_property
-    def is_attended(self) -> bool:
+    def waits_for_input(self) -> bool:
         """Whether each pass waits for a person, or for a request to serve."""
         return False
 
     @cached_property
-    def is_echo(self) -> bool:
+    def is_duplicate(self) -> bool:
         """Whether another function of the same recursion is the one to warn about."""
         return False
 
@@ -106,17 +106,17 @@ class Examined:
 
     @cached_property
     def role(self) -> Role:
-        if self.is_attended:
+        if self.waits_for_input:
             return "interactive"
         return "retry" if self.retries else "agent" if self.agent else "data"
 
     @cached_property
-    def restraint(self) -> Restraint:
-        return Restraint()
+    def apparent_limit(self) -> ApparentLimit:
+        return ApparentLimit()
 
     @property
     def limit(self) -> str | None:
-        return self.restraint.limit
+        return self.apparent_limit.limit
 
     @cached_property
     def missing_cap(self) -> str:
@@ -124,10 +124,10 @@ class Examined:
         return ""
 
     @property
-    def mend(self) -> str:
+    def fix(self) -> str:
         """How to give it a cap."""
-        if self.origin in _MENDS:
-            return _MENDS[self.origin]
+        if self.origin in _ADVICE:
+            return _ADVICE[self.origin]
         return "give the loop `max_loop=`" if self.has_tests else "cap a node of the cycle with `.limit()`"
 
     @cached_property
@@ -150,7 +150,7 @@ class Examined:
         return []
 
     @property
-    def is_unproved_spender(self) -> bool:
+    def is_costly_and_unproved(self) -> bool:
         return self.outcome.verdict in ("unknown", "unbounded") and self.role in ("agent", "retry")
 
     def obstacle(self, relation: Relation) -> str:
@@ -172,7 +172,7 @@ class Examined:
             witness=self.witness,
             cycle=self.cycle,
             role=self.role,
-            limit=self.limit if self.is_unproved_spender else "",
+            limit=self.limit if self.is_costly_and_unproved else "",
         )
 
     def finding(
@@ -186,7 +186,7 @@ class Examined:
 class Subject:
     """Some loops; and unless they are a function's, their graph and the nodes of it that a run can reach."""
 
-    loops: Sequence[Examined]
+    loops: Sequence[CheckedLoop]
     graph: Graph | None = None
     reached: Set[str] = frozenset()
     reads_a_setting: Callable[[Node], bool] = lambda node: True  # Whether a node's guard does. That excuses a branch.

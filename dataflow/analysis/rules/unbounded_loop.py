@@ -27,13 +27,13 @@ requests is not reported.
 @rule("warning", _TEXT)
 def unbounded_loop(subject: Subject) -> Iterator[Finding]:
     for loop in subject.loops:
-        if loop.outcome.verdict != "unbounded" or loop.cap or not (loop.agent or loop.retries) or loop.is_attended:
+        if loop.outcome.verdict != "unbounded" or loop.cap or not (loop.agent or loop.retries) or loop.waits_for_input:
             continue
         # With a limit, the witness rests on a library that never counts, or on a source that never runs out.
-        if loop.limit or loop.is_echo or loop.missing_cap:
+        if loop.limit or loop.is_duplicate or loop.missing_cap:
             continue
         message = (
             f"nothing limits how often this loop calls `{loop.agent}`" if loop.agent else "this loop retries for ever"
         )
         label = "outside answers can keep it going"
-        yield loop.finding("unbounded-loop", "warning", message, label, loop.mend, loop.report.witness)
+        yield loop.finding("unbounded-loop", "warning", message, label, loop.fix, loop.report.witness)

@@ -26,7 +26,7 @@ Raise `recursion_limit` above the cap times the nodes of a pass, or lower the ca
 @rule("warning", _TEXT)
 def unreachable_cap(subject: Subject) -> Iterator[Finding]:
     for loop in subject.loops:
-        if (cutoff := loop.cutoff) is not None and not loop.is_attended:
+        if (cutoff := loop.cutoff) is not None and not loop.waits_for_input:
             needed = cutoff.passes * cutoff.steps_a_pass
             message = f"the recursion limit of {cutoff.steps} ends the run before this cycle's cap does"
             label = f"its {cutoff.passes} passes take {needed} steps"

@@ -11,7 +11,7 @@ from dataflow.analysis.report import Finding
 from dataflow.api.fixing.edits import Patch, Unfixable
 from dataflow.api.fixing.handlers import error_for
 from dataflow.api.fixing.layout import Block, Layout, Loop
-from dataflow.api.fixing.limits import allowances, definitions, integer, off_switches
+from dataflow.api.fixing.own_caps import allowances, definitions, integer, off_switches
 from dataflow.syntax.trees import dotted, walk
 
 

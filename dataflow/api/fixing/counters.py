@@ -4,10 +4,10 @@ import ast
 from collections.abc import Iterator
 from itertools import takewhile
 
-from dataflow.analysis.roles.spelling import words
+from dataflow.analysis.roles.name_hints import words
 from dataflow.api.fixing.edits import Edit, Patch, Point, insertion
 from dataflow.api.fixing.layout import Layout, Loop, indented
-from dataflow.api.fixing.limits import OwnCap, integer, own_caps, step_of
+from dataflow.api.fixing.own_caps import OwnCap, integer, own_caps, step_of
 from dataflow.syntax.trees import dotted, statements, targets, walk
 
 # An attempt counts whether it succeeds or not. A turn may be one of a number that must all be taken.
@@ -18,7 +18,7 @@ _LIMITS = frozenset({"max", "maximum", "limit", "cap"})
 _ORDERINGS = {("!=", True): "<", ("!=", False): ">", ("==", True): ">=", ("==", False): "<="}
 
 
-def mends(layout: Layout, loop: Loop, message: str) -> Iterator[Patch]:
+def repairs(layout: Layout, loop: Loop, message: str) -> Iterator[Patch]:
     for cap in own_caps(loop, message):
         is_plain = cap.guard is None or not cap.guard.orelse
         if is_plain and isinstance(cap.counter, ast.Name) and _is_private(layout, loop, cap.counter.id):
@@ -46,7 +46,11 @@ def _order(layout: Layout, loop: Loop, cap: OwnCap, stores: list[ast.stmt]) -> I
 
 
 def _count_every_pass(layout: Layout, loop: Loop, cap: OwnCap, stores: list[ast.stmt]) -> Iterator[Patch]:
-    if len(stores) > 1 or not _counts_passes(layout, loop, cap, stores) or _is_watched(layout, loop, cap, stores):
+    if (
+        len(stores) > 1
+        or not _counts_passes(layout, loop, cap, stores)
+        or _is_read_elsewhere(layout, loop, cap, stores)
+    ):
         return
     edits, name = [], ast.unparse(cap.counter)
     if not stores:
@@ -104,7 +108,7 @@ def _block(layout: Layout, statement: ast.stmt) -> list[ast.stmt]:
     return next(value for value in fields if isinstance(value, list) and statement in value)
 
 
-def _is_watched(layout: Layout, loop: Loop, cap: OwnCap, stores: list[ast.stmt]) -> bool:
+def _is_read_elsewhere(layout: Layout, loop: Loop, cap: OwnCap, stores: list[ast.stmt]) -> bool:
     """Whether anything but the cap can read the counter before the cap is reached."""
     scope, name = layout.scope(loop), ast.unparse(cap.counter)
     blind: list[ast.AST] = [cap.comparison, *stores]

@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, NamedTuple
 from dataflow.analysis.report import Finding, LoopReport, Report
 from dataflow.api.fingerprints import is_runaway
 from dataflow.api.fixing.caps import added_caps
-from dataflow.api.fixing.counters import mends
+from dataflow.api.fixing.counters import repairs
 from dataflow.api.fixing.documents import Document, open_document
 from dataflow.api.fixing.edits import Edit, Patch, Point, Unfixable, moved
 from dataflow.api.fixing.layout import Layout, Loop
+from dataflow.api.fixing.overlays import OverlayScanner
 from dataflow.api.fixing.pipelines import pipeline_cap
 from dataflow.api.fixing.settings import setting_patches
-from dataflow.api.fixing.standing import Standing, can_worsen, is_worse, standing
-from dataflow.api.fixing.trials import Trials
-from dataflow.api.scan.survey import Listing
+from dataflow.api.fixing.snapshots import Snapshot, can_worsen, is_worse, snapshot
+from dataflow.api.scan.first_pass import Listing
 from dataflow.errors import SourceError, fault
 from dataflow.syntax.modules import Module
 
@@ -110,13 +110,13 @@ def plan_fixes(
     if not wanted:
         return plan
 
-    trials = Trials(listing, cache=cache)
+    overlay = OverlayScanner(listing, cache=cache)
     fixers: dict[str, _FileFixer] = {}
     for done, (path, findings) in enumerate(wanted.items(), 1):
         try:
             if twin := fixers.get(os.path.realpath(path)):
                 raise Unfixable(f"its file is the same as {twin.path}")
-            fixers[os.path.realpath(path)] = fixer = _FileFixer(trials, path, findings, cap)
+            fixers[os.path.realpath(path)] = fixer = _FileFixer(overlay, path, findings, cap)
         except Exception as error:
             plan.refusals += [Refusal(finding, _reason(error)) for finding in findings]
         else:
@@ -126,7 +126,7 @@ def plan_fixes(
     # A fix in one file may have made one in another provable.
     while len(fixers) > 1 and any(fixer.fix() for fixer in fixers.values() if fixer.pending):
         pass
-    _spare_other_files(trials, listing, report, list(fixers.values()))
+    _protect_other_files(overlay, listing, report, list(fixers.values()))
     for fixer in fixers.values():
         if separately:
             fixer.keep_those_that_hold_alone()
@@ -139,14 +139,14 @@ def plan_fixes(
 class _FileFixer:
     """Tries patches on top of those that it has taken. Lines are those of the file as it was read."""
 
-    def __init__(self, trials: Trials, path: str, findings: list[Finding], cap: int) -> None:
-        if (module := trials.module(path)) is None:
+    def __init__(self, overlay: OverlayScanner, path: str, findings: list[Finding], cap: int) -> None:
+        if (module := overlay.module(path)) is None:
             raise Unfixable("the file changed while it was being checked")
         self.path = path
         self.document = open_document(module)
         self.fixes: list[Fix] = []
         self.pending = [Refusal(finding, "") for finding in findings]
-        self._trials = trials
+        self._overlay = overlay
         self._cap = cap
         self._layout = Layout(self.document)
         self._first = self._now = self._examine([])
@@ -168,7 +168,7 @@ class _FileFixer:
 
     def show(self, edits: list[Edit]) -> Module:
         """Have the rest of the project see the file with these edits."""
-        return self._trials.put(self.path, self.document.edited(edits))
+        return self._overlay.put(self.path, self.document.edited(edits))
 
     @property
     def edits(self) -> list[Edit]:
@@ -176,7 +176,7 @@ class _FileFixer:
 
     def agrees_with(self, report: Report) -> bool:
         """Whether a later check of the edited file is no worse than the one that its last fix passed."""
-        return not is_worse(self._now, self._standing(report, self.edits))
+        return not is_worse(self._now, self._snapshot(report, self.edits))
 
     def withdraw(self, fixes: list[Fix], reason: str) -> None:
         self.pending += [Refusal(fix.finding, reason) for fix in fixes]
@@ -192,19 +192,19 @@ class _FileFixer:
                 dependent.append(fix)
         self.withdraw(dependent, "its fix holds only together with another")
 
-    def _examine(self, edits: list[Edit]) -> Standing:
+    def _examine(self, edits: list[Edit]) -> Snapshot:
         try:
             draft = self.show(edits)
         except SourceError as error:
             raise Unfixable(f"with the edit, the file could not be read: {error}") from None
         if draft.text.rstrip("\n") != self.document.edited_text(edits).rstrip("\n"):
             raise Unfixable("the edit would change how the rest of the file is read")
-        return self._standing(self._trials.report(self.path)[0], edits)
+        return self._snapshot(self._overlay.report(self.path)[0], edits)
 
-    def _standing(self, report: Report, edits: list[Edit]) -> Standing:
+    def _snapshot(self, report: Report, edits: list[Edit]) -> Snapshot:
         lines = self.document.lines
         origins = {moved(line, edits, lines): line for line in range(1, len(lines) + 1)}
-        return standing(report, self.path, origins)
+        return snapshot(report, self.path, origins)
 
     def _choose(self, finding: Finding) -> Patch:
         line = self.document.line_of(finding)
@@ -222,7 +222,7 @@ class _FileFixer:
                 return patch
         raise error
 
-    def _prove(self, line: int, edits: list[Edit], before: Standing) -> Standing:
+    def _prove(self, line: int, edits: list[Edit], before: Snapshot) -> Snapshot:
         after = self._examine(edits)
         loops = after.loops.get(line, [])
         if unproved := next((loop for loop in loops if loop.verdict != "bounded"), None):
@@ -243,7 +243,7 @@ class _FileFixer:
             yield from setting_patches(layout, remedy, self._cap, self.edits)
         elif report.origin in ("while", "for", "flow") and loop is not None:
             if finding.rule == "defeated-cap":
-                yield from mends(layout, loop, finding.message)
+                yield from repairs(layout, loop, finding.message)
             unit = "attempts" if report.role == "retry" else "turns"
             endless = {at for at, others in self._now.loops.items() if any(map(_is_endless, others))}
             yield from added_caps(layout, loop, finding, self._cap, unit, self._names([loop]), endless)
@@ -278,21 +278,21 @@ def _is_endless(loop: LoopReport) -> bool:
     return is_uncapped and "while" in (loop.origin, loop.keyword) and loop.role in ("agent", "retry", "poll")
 
 
-def _spare_other_files(trials: Trials, listing: Listing, report: Report, fixers: list[_FileFixer]) -> None:
+def _protect_other_files(overlay: OverlayScanner, listing: Listing, report: Report, fixers: list[_FileFixer]) -> None:
     """Withdraw the fixes of any file that costs a loop in another its proof, or that gives it a finding."""
     edited = {fixer.path: fixer for fixer in fixers if fixer.fixes}
     paths = {loop.path for loop in report.loops if edited and loop.path in listing.checked and can_worsen(loop)}
-    for path in sorted(paths - trials.unaffected(paths)):
-        if not (edited.keys() - {path}) or trials.module(path) is None:
+    for path in sorted(paths - overlay.unaffected(paths)):
+        if not (edited.keys() - {path}) or overlay.module(path) is None:
             continue
-        checked, read = trials.report(path)
-        after = standing(checked, path)
+        checked, read = overlay.report(path)
+        after = snapshot(checked, path)
         suspects = [fixer for other, fixer in edited.items() if other != path and other in read]
         if not suspects or (edited[path].agrees_with(checked) if path in edited else _agrees(report, checked, path)):
             continue
         for fixer in suspects:
             fixer.show([])
-        is_harmed = is_worse(standing(trials.report(path)[0], path), after)
+        is_harmed = is_worse(snapshot(overlay.report(path)[0], path), after)
         for fixer in suspects:
             if is_harmed:
                 edited.pop(fixer.path).withdraw(fixer.fixes, f"a cap would make a loop in {path} worse")
@@ -304,4 +304,4 @@ def _agrees(scanned: Report, checked: Report, path: str) -> bool:
     """Whether a file is plainly no worse than the scan found it, which saves checking it without the edits."""
     loops = [loop for loop in scanned.loops if loop.path == path]
     before = Report(loops, [finding for finding in scanned.findings if finding.path == path])
-    return not any(loop.cell for loop in loops) and not is_worse(standing(before, path), standing(checked, path))
+    return not any(loop.cell for loop in loops) and not is_worse(snapshot(before, path), snapshot(checked, path))

@@ -4,13 +4,13 @@ import ast
 import re
 from collections.abc import Collection
 
-from dataflow.analysis.frameworks.schema import mend_for
+from dataflow.analysis.frameworks.schema import fix_for
 from dataflow.analysis.report import Remedy
 from dataflow.api.fixing.edits import Edit, Patch, Point, Unfixable, insertion
 from dataflow.api.fixing.layout import Layout
 from dataflow.api.fixing.pipelines import with_keywords
 
-# In a row's mend, what has to be imported is given in full.
+# In a row's fix, what has to be imported is given in full.
 _IMPORTED = re.compile(r"(?<==)([\w.]+)\.(\w+)(?=\()")
 
 
@@ -18,7 +18,7 @@ def setting_patches(layout: Layout, remedy: Remedy, most: int, made: Collection[
     """Return the ways to try. `made` are the edits of other fixes, which may have imported a name already."""
     if not remedy.template:
         raise Unfixable("no argument of this call caps its loop")
-    text = mend_for(remedy.template, most)
+    text = fix_for(remedy.template, most)
     call = _at(layout, remedy.call)
     if text.startswith("."):
         return [_chained(layout, call, text)]

@@ -1,6 +1,6 @@
 """Keep each file's outline and report from one scan to the next.
 
-An outline is good while its file has the same content, and a report while its `Basis` holds. The entries of one
+An outline is good while its file has the same content, and a report while its `Dependencies` holds. The entries of one
 source folder are stored together, so that a scan opens few files and an edit rewrites one.
 """
 
@@ -11,15 +11,15 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from dataflow.api.scan.basis import Answers, Basis
-from dataflow.api.scan.packing import pack, unpack
+from dataflow.api.scan.dependencies import Answers, Dependencies
 from dataflow.api.scan.scanner import Checked, Outlined, open_module
+from dataflow.api.scan.serialization import pack, unpack
 from dataflow.api.scan.storage import Storage
 from dataflow.api.scan.version import checker_version
 from dataflow.errors import SourceError
 from dataflow.syntax.modules import Project
 
-# The digest of a file and its packed outline, and then the settings, basis and packed report of each scope.
+# The digest of a file and its packed outline, and then the settings, dependencies and report of each scope.
 _Entry = tuple[Any, ...]
 # What a report is about: one file, or the group of files that begins with it.
 FILE, GROUP = "file", "group"
@@ -59,16 +59,16 @@ class Cache:
 
     def report(self, path: str, settings: object, answers: Answers, scope: str = FILE) -> Checked | None:
         with suppress(*_MALFORMED):
-            kept_settings, kept_basis, report = self._entries(path)[path][2][scope]
-            if kept_settings == settings and answers.hold(basis := Basis(*kept_basis)):
-                return Checked(unpack(report), basis)
+            kept_settings, kept_dependencies, report = self._entries(path)[path][2][scope]
+            if kept_settings == settings and answers.are_current(dependencies := Dependencies(*kept_dependencies)):
+                return Checked(unpack(report), dependencies)
         return None
 
     def keep_report(self, path: str, settings: object, checked: Checked, scope: str = FILE) -> None:
-        if checked.basis is not None:
+        if checked.dependencies is not None:
             with suppress(ValueError):  # It holds something that is not plain data.
                 *outlined, reports = self._entries(path)[path]
-                kept = settings, tuple(checked.basis), pack(checked.report)
+                kept = settings, tuple(checked.dependencies), pack(checked.report)
                 self._keep(path, (*outlined, {**reports, scope: kept}))
                 self._has_new_proofs |= bool(checked.report.loops or checked.report.ceilings)
 

@@ -8,8 +8,8 @@ from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from dataflow.analysis.report import FileError, LoopReport, Report
-from dataflow.api.scan.basis import Answers, Basis
-from dataflow.api.scan.collecting import Collector
+from dataflow.api.scan.dependencies import Answers, Dependencies
+from dataflow.api.scan.garbage_collection import Collector
 from dataflow.errors import DataflowError, tells_of_a_fault
 from dataflow.graph import Graph
 from dataflow.source.notebooks import Notebook
@@ -34,7 +34,7 @@ class Checked(NamedTuple):
     """A file's report, and what it rests on; or None for that, if the report is not to be kept."""
 
     report: Report
-    basis: Basis | None = None
+    dependencies: Dependencies | None = None
 
 
 class Scanner:
@@ -89,14 +89,14 @@ class Scanner:
     def _recorded(self, work: Callable[[], tuple[Report, bool]], *, to_keep: bool, spares_trees: bool) -> Checked:
         """Do some work, and note what it rests on. With `spares_trees`, the files that it read are dropped last."""
         recorder = self.project.recorder
-        (report, faulted), questions = recorder.record(work)
-        basis = self.answers.basis(questions) if to_keep and not faulted else None
+        (report, faulted), queries = recorder.record(work)
+        dependencies = self.answers.dependencies(queries) if to_keep and not faulted else None
         recorder.asked.clear()
         self.project.forget()
-        used = sorted(question[2] for question in questions if question[1] == CONTENT) if spares_trees else []
+        used = sorted(query[2] for query in queries if query[1] == CONTENT) if spares_trees else []
         self.project.loaded.trim(self._budget, filter(None, map(self._opened.get, used)))
         self._collector.pause()
-        return Checked(report, basis)
+        return Checked(report, dependencies)
 
     def _count(
         self,
@@ -106,7 +106,7 @@ class Scanner:
         runners: tuple[Runner, ...],
         loops: list[LoopReport],
     ) -> tuple[Report, bool]:
-        from dataflow.analysis.ceilings.listing import Ceilings
+        from dataflow.analysis.ceilings.entry_points import Ceilings
 
         project = self.project.around(module)
         try:
@@ -119,7 +119,7 @@ class Scanner:
 
     def _check(self, module: Module, model_calls: tuple[str, ...], runners: tuple[Runner, ...]) -> tuple[Report, bool]:
         """Return the report, and whether there was a fault, which may be one of memory and not happen again."""
-        from dataflow.analysis.frameworks.presence import libraries_for
+        from dataflow.analysis.frameworks.detection import libraries_for
         from dataflow.analysis.roles import may_hold_loops
 
         parts: list[Report] = []

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 from dataflow.analysis.report import FileError, Report
 from dataflow.api.scan.cache import GROUP, Cache
-from dataflow.api.scan.collecting import collecting_seldom
-from dataflow.api.scan.finishing import finish
+from dataflow.api.scan.first_pass import Listing, survey
+from dataflow.api.scan.garbage_collection import collecting_seldom
+from dataflow.api.scan.postprocessing import finish
 from dataflow.api.scan.scanner import Checked, Outlined, Scanner, merged
 from dataflow.api.scan.settings import Settings
-from dataflow.api.scan.survey import Listing, survey
 
 if TYPE_CHECKING:
     from dataflow.api.scan.workers import Workers
@@ -111,7 +111,7 @@ class _Passes:
         calls = [(path, *options[path], loops[path], cache is not None) for path in stale]
         for path, result in zip(stale, self._each("Counting", "count", calls, 1), strict=True):
             found[path] = Checked(Report(errors=[result])) if isinstance(result, FileError) else result
-            if cache and all(checked[one].basis for one in options[path][0]):
+            if cache and all(checked[one].dependencies for one in options[path][0]):
                 cache.keep_report(path, options[path], found[path], GROUP)
         return [one.report for one in found.values()]
 

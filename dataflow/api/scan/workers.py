@@ -18,7 +18,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from dataflow.analysis.report import FileError
-from dataflow.api.scan.collecting import collecting_seldom
+from dataflow.api.scan.garbage_collection import collecting_seldom
 from dataflow.api.scan.scanner import Scanner
 from dataflow.api.scan.version import PACKAGE_FOLDER
 

@@ -6,7 +6,7 @@ import pytest
 
 import dataflow
 from dataflow.analysis.facts.program import Program
-from dataflow.analysis.frameworks.presence import libraries_in
+from dataflow.analysis.frameworks.detection import libraries_in
 from dataflow.analysis.frameworks.sites import Sites
 from dataflow.analysis.frameworks.table import LIBRARIES
 from dataflow.syntax.modules import Module, Project

@@ -8,7 +8,7 @@ import types
 import pytest
 
 from dataflow.analysis.checking.statements import check_module
-from dataflow.analysis.frameworks.presence import libraries_in
+from dataflow.analysis.frameworks.detection import libraries_in
 from dataflow.syntax.modules import Module, Project
 
 PROGRAMS = int(os.environ.get("DATAFLOW_SETTING_PROGRAMS", 300))

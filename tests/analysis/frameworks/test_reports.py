@@ -51,8 +51,8 @@ def test_a_project_with_none_of_the_libraries_loads_no_reader_of_them():
     write({"a.py": UNBOUNDED})
     script = "import sys, dataflow; dataflow.check('.'); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split()
-    assert "dataflow.analysis.frameworks.presence" in loaded
-    assert "dataflow.analysis.frameworks.reading" not in loaded
+    assert "dataflow.analysis.frameworks.detection" in loaded
+    assert "dataflow.analysis.frameworks.cap_reader" not in loaded
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import pytest
 
 import dataflow
 from dataflow.api.fixing.fixer import plan_fixes
-from dataflow.api.scan.survey import list_files
+from dataflow.api.scan.first_pass import list_files
 from tests.projects import BOUNDED, DEFEATED, UNBOUNDED, command, notebook, write
 
 pytestmark = pytest.mark.usefixtures("project")

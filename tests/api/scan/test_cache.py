@@ -10,9 +10,9 @@ import pytest
 
 import dataflow
 from dataflow.api.scan import cache, scanner, storage, version
+from dataflow.api.scan.first_pass import list_files
 from dataflow.api.scan.scanner import Scanner
 from dataflow.api.scan.scanning import scan
-from dataflow.api.scan.survey import list_files
 from tests.projects import BOUNDED, DEFEATED, UNBOUNDED, command, notebook, verdicts, write
 
 pytestmark = pytest.mark.usefixtures("project")

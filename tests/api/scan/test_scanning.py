@@ -8,9 +8,9 @@ import pytest
 import dataflow
 from dataflow.analysis import Checker
 from dataflow.analysis.encode.encoder import Encoder
-from dataflow.api.scan import collecting, scanner, scanning, workers
+from dataflow.api.scan import garbage_collection, scanner, scanning, workers
+from dataflow.api.scan.first_pass import list_files
 from dataflow.api.scan.scanning import scan
-from dataflow.api.scan.survey import list_files
 from dataflow.syntax.files import MAX_BYTES
 from tests.projects import BOUNDED, DEFEATED, UNBOUNDED, notebook, verdicts, write
 
@@ -133,7 +133,7 @@ def test_the_report_is_the_same_however_the_work_is_split(tree, monkeypatch):
         assert scan(listing, jobs=3) == report
     monkeypatch.setattr(scanner, "TREE_BUDGET", 2000)
     assert scan(listing, jobs=1) == report
-    assert gc.get_threshold()[0] < collecting._COLLECT_AFTER
+    assert gc.get_threshold()[0] < garbage_collection._COLLECT_AFTER
 
 
 def test_the_work_is_done_here_if_no_process_can_start(tree, monkeypatch):

@@ -1,7 +1,7 @@
 """The most calls of each node of a state graph in one run.
 
 Each run of a node is set off along some edge, so the runs that flow into it bound its own. Where nodes never
-share a superstep there is one path, and the dearest path is a bound too.
+share a superstep there is one path, and the costliest path is a bound too.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from collections.abc import Mapping, Set
 from dataclasses import replace
 
 from dataflow.analysis.cost.counting import count_calls
-from dataflow.analysis.lower.overlaps import schedule_of
+from dataflow.analysis.lower.supersteps import schedule_of
 from dataflow.graph import Graph, Loop
 from dataflow.graph.channels import Decide, Gather, Overlap, Spread, StateModel, Update, updates
 from dataflow.graph.regions import regions_of
@@ -91,14 +91,14 @@ class _Flow:
                 self._visit(item)
 
     def _enter(self, loop: Loop) -> None:
-        graph, doors = self.graph, self.regions.entries[loop.name]
-        entries = sum(sum(self.arrivals[door]) for door in doors)
+        graph, entry_nodes = self.graph, self.regions.entries[loop.name]
+        entries = sum(sum(self.arrivals[entry_node]) for entry_node in entry_nodes)
         actions = [node.action for node in graph.nodes.values() if loop.name in graph.enclosing(node.loop)]
         waits = any(isinstance(action, Update) and action.deferred for action in actions)
-        passes = math.inf if waits else _number(self.bounds.get(loop.name)) + (len(doors) > 1)
-        for door in doors:
-            self.arrivals[door] = [_times(entries, passes)]
-            self.steps[door].add(-1)
+        passes = math.inf if waits else _number(self.bounds.get(loop.name)) + (len(entry_nodes) > 1)
+        for entry_node in entry_nodes:
+            self.arrivals[entry_node] = [_times(entries, passes)]
+            self.steps[entry_node].add(-1)
         forks = any(isinstance(action, Spread) or getattr(action, "several", False) for action in actions)
         self.exits[loop.name] = math.inf if forks else entries
 

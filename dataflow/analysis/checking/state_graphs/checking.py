@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import cache
 
-from dataflow.analysis.checking.attendance import Attendance
 from dataflow.analysis.checking.deciding import Decision
+from dataflow.analysis.checking.human_input import HumanInput
 from dataflow.analysis.checking.state_graphs.calls import count_node_calls
-from dataflow.analysis.checking.state_graphs.examined import StateCycle
+from dataflow.analysis.checking.state_graphs.checked_cycles import StateCycle
 from dataflow.analysis.checking.state_graphs.usage import Usage
 from dataflow.analysis.checking.state_graphs.verdicts import decide_cycles
 from dataflow.analysis.checking.statements import deep_stack
@@ -48,8 +48,8 @@ def _report(graph: Graph, usage: Usage, decisions: dict[str, Decision]) -> Repor
         return getattr(action, "pauses", False) or (is_seen and usage.asks_a_person(graph.nodes[name]))
 
     outcomes = {name: decision.outcome for name, decision in decisions.items()}
-    attendance = Attendance(graph, reached, outcomes, lambda node: is_a_person(node.id))
-    loops = [StateCycle(usage, loop, decisions[name], attendance) for name, loop in graph.loops.items()]
+    human_input = HumanInput(graph, reached, outcomes, lambda node: is_a_person(node.id))
+    loops = [StateCycle(usage, loop, decisions[name], human_input) for name, loop in graph.loops.items()]
     subject = Subject(loops, graph, reached)
     findings = [finding for rule in RULES.values() for finding in rule.check(subject)]
     proved = (loop for loop in loops if loop.outcome.verdict == "bounded")

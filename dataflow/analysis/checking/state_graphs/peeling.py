@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Set
 from typing import NamedTuple
 
-from dataflow.analysis.lower.overlaps import schedule_of
+from dataflow.analysis.lower.supersteps import schedule_of
 from dataflow.graph import Graph, Kind, Position
 from dataflow.graph.channels import updates
 from dataflow.graph.cycles import cyclic_components
@@ -18,41 +18,41 @@ from dataflow.graph.shapes import Leaf, Terminal
 
 
 class Peeled(NamedTuple):
-    """A graph that runs as the original does, in which `loop` counts the runs of the original's node `hub`."""
+    """A graph that runs as the original does, in which `loop` counts the runs of the original's node `cutpoint`."""
 
     graph: Graph
     loop: str
-    hub: str
+    cutpoint: str
 
 
 def peel(graph: Graph, loop: str) -> Peeled | None:
     """Return None unless a loop has inner loops, runs one node at a time, and has a node on all its cycles."""
     members = {node.id: node for node in graph.nodes.values() if loop in graph.enclosing(node.loop)}
-    crowded = not members.keys().isdisjoint(schedule_of(graph).overlaps)
-    if crowded or any(node.kind is Kind.JOIN for node in members.values()):
+    is_concurrent = not members.keys().isdisjoint(schedule_of(graph).overlaps)
+    if is_concurrent or any(node.kind is Kind.JOIN for node in members.values()):
         return None
     if all(node.loop == loop for node in members.values()):
         return None
-    hub = next((n for n in updates(graph) if n in members and _is_acyclic(graph, members.keys() - {n})), None)
-    if hub is None:
+    cutpoint = next((n for n in updates(graph) if n in members and _is_acyclic(graph, members.keys() - {n})), None)
+    if cutpoint is None:
         return None
 
-    # A vertex is a node, and whether it is the copy that runs before the hub is first reached.
+    # A vertex is a node, and whether it is the copy that runs before the cutpoint is first reached.
     vertices: dict[Hashable, Leaf] = {}
     links = []
     queue: list[tuple[Hashable, str, bool]] = [(Terminal.START, graph.start, False)]
     for source, name, early in queue:
         for edge in graph.outgoing[name]:
             node = graph.nodes[edge.target]
-            copied = node.id in members and node.id != hub and (early or name not in members)
+            copied = node.id in members and node.id != cutpoint and (early or name not in members)
             target: Hashable = Terminal.END if node.id == graph.end else (node.id, copied)
             if target is not Terminal.END and target not in vertices:
                 vertices[target] = Leaf(node.label, node.action, node.kind, node.position)
                 queue.append((target, node.id, copied))
             links.append(Link(source, target, edge.on, edge.key, edge.label))
     made = lower_network(graph.name, vertices, links, graph.position or Position("", 0), "langgraph", graph.context)
-    headed = (name for name, one in made.loops.items() if made.nodes[one.header].action is members[hub].action)
-    return next((Peeled(made, name, hub) for name in headed), None)
+    headed = (name for name, one in made.loops.items() if made.nodes[one.header].action is members[cutpoint].action)
+    return next((Peeled(made, name, cutpoint) for name in headed), None)
 
 
 def _is_acyclic(graph: Graph, nodes: Set[str]) -> bool:

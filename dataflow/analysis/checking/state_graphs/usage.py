@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from dataflow.analysis import limits
-from dataflow.analysis.checking.wired_limits import stepped_in
+from dataflow.analysis.checking.pipeline_limits import stepped_in
 from dataflow.analysis.facts.calls import Targets
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.facts.summaries import data_slice, is_deliberate
@@ -33,7 +33,7 @@ class Usage:
     def _with_helpers(self, parts: Iterable[Known]) -> list[Code]:
         program, targets = self.program, Targets()
         for part in parts:
-            program.calls.add(targets, program.resolver.memory.things(part))
+            program.calls.add(targets, program.resolver.memory.abstract_values(part))
         depths = {code: 0 for code, _ in targets.functions}
         found = list(depths)
         for code in found:

@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from dataflow.analysis.checking.deciding import Decision, decide_loop
+from dataflow.analysis.checking.state_graphs.apparent_limits import ApparentLimits
+from dataflow.analysis.checking.state_graphs.initial_values import usual_starts
 from dataflow.analysis.checking.state_graphs.peeling import peel
-from dataflow.analysis.checking.state_graphs.restraints import Restraints
-from dataflow.analysis.checking.state_graphs.starts import usual_starts
 from dataflow.analysis.checking.state_graphs.usage import Usage, key_read
 from dataflow.analysis.cost.expressions import at_least, plus, reported, show
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.ir.chains import is_attribute
 from dataflow.analysis.logic.terms import FALSE
-from dataflow.analysis.lower.overlaps import schedule_of
 from dataflow.analysis.lower.state_graphs import Entry, lower_state_graph
-from dataflow.analysis.roles.spelling import names_a_limit
+from dataflow.analysis.lower.supersteps import schedule_of
+from dataflow.analysis.roles.name_hints import names_a_limit
 from dataflow.analysis.verdicts import Outcome
 from dataflow.graph import Graph, Kind
 from dataflow.graph.channels import Builtin, Start, model_of, updates
@@ -56,7 +56,7 @@ class _Prover:
         if (graph, entry) not in self._lowered:
             self._lowered[graph, entry] = self._program.with_graph(lower_state_graph(graph, entry))
         program = self._lowered[graph, entry]
-        code = program.tracer.graph
+        code = program.points_to.graph
         assert code is not None
         loop = next(one for one in code.body.loops if one.name == name)
         return decide_loop(program, code, loop, matters=lambda: True)
@@ -94,7 +94,7 @@ def _coarser(graph: Graph, name: str, usage: Usage) -> Iterator[tuple[Graph, Ent
     """
     model = model_of(graph)
     counts = {key for key in model.channels if key in usage.counted}
-    if not counts or model.is_one_value or not Restraints(usage, graph, name).find().limit:
+    if not counts or model.is_one_value or not ApparentLimits(usage, graph, name).find().limit:
         return
     numbers = counts | {key for key, channel in model.channels.items() if channel.kind in ("int", "float")}
     numbers |= {key for key, channel in model.channels.items() if channel.guessed and names_a_limit(key)}
@@ -126,10 +126,10 @@ def _by_peeling(prover: _Prover, graph: Graph, name: str, found: dict[str, Decis
     outcome = decision.outcome
     if outcome.verdict not in ("bounded", "conditional") or not _comes_round(outcome):
         return {}
-    # Any other node runs at most once between two runs of the hub, and once before the first.
+    # Any other node runs at most once between two runs of the cutpoint, and once before the first.
     most = None if outcome.bound is None else plus(at_least(0, outcome.bound), 1)
-    remark = "" if outcome.conditions else f"; passes are counted at `{graph.nodes[peeled.hub].label}`"
-    bounds = {other: outcome.bound if graph.loops[other].header == peeled.hub else most for other in inner}
+    remark = "" if outcome.conditions else f"; passes are counted at `{graph.nodes[peeled.cutpoint].label}`"
+    bounds = {other: outcome.bound if graph.loops[other].header == peeled.cutpoint else most for other in inner}
     return {
         other: decision._replace(outcome=replace(outcome, bound=bound, remark=remark, has_entry_bound=False))
         for other, bound in bounds.items()

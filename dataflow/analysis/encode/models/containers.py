@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataflow.analysis.encode.arithmetic import length, sized
-from dataflow.analysis.encode.comparisons import opinion
+from dataflow.analysis.encode.comparisons import uninterpreted
 from dataflow.analysis.encode.effects import SIZED, field_for
 from dataflow.analysis.encode.models.table import FUNCTIONS, METHODS, Call, models
 from dataflow.analysis.encode.values import (
@@ -28,7 +28,7 @@ from dataflow.analysis.encode.values import (
     unknown,
 )
 from dataflow.analysis.facts import library
-from dataflow.analysis.facts.things import ANYTHING, builtin, external
+from dataflow.analysis.facts.abstract_values import ANYTHING, builtin, external
 from dataflow.analysis.facts.writers import LENGTH
 from dataflow.analysis.logic.relation import ABSENT_TAG, Role
 from dataflow.analysis.logic.terms import (
@@ -48,7 +48,7 @@ from dataflow.analysis.logic.terms import (
 def _len(c: Call) -> Value | None:
     if not c.takes(1, 1):
         return None
-    has_own = any(t.kind == "instance" for arm in arms(c.arg(0)) if isinstance(arm, Symbol) for t in arm.things)
+    has_own = any(t.kind == "instance" for arm in arms(c.arg(0)) if isinstance(arm, Symbol) for t in arm.avals)
     return (c.e.result(c.site) if has_own else None) or c.e.read(c.arg(0), LENGTH, c.site, c.site.instruction)
 
 
@@ -77,7 +77,7 @@ def _copy(c: Call) -> Value | None:
     )
     made.is_fresh = not site.frame.static
     if c.name == "copy" and source is not None and types(source) is None:
-        made.things, made.shape = ANYTHING, Shape()
+        made.avals, made.shape = ANYTHING, Shape()
 
     def initial(field: object) -> Value | None:
         if field == LENGTH and not (keywords and kind == "dict"):
@@ -165,7 +165,7 @@ def _recased(c: Call) -> Value | None:
 
 @models(METHODS, *(name for name, kind in library.TEXT_METHODS.items() if kind == "bool"))
 def _predicate(c: Call) -> Value | None:
-    return from_term(opinion(c.e, c.site, c.name, *c.args, is_pure=True))
+    return from_term(uninterpreted(c.e, c.site, c.name, *c.args, is_pure=True))
 
 
 @models(METHODS, "append", "extend", "clear", "update")

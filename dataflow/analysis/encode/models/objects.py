@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataflow.analysis.encode.comparisons import opinion
+from dataflow.analysis.encode.comparisons import uninterpreted
 from dataflow.analysis.encode.effects import SIZED
 from dataflow.analysis.encode.encoding import Encoding
 from dataflow.analysis.encode.frames import Site
@@ -21,8 +21,8 @@ from dataflow.analysis.encode.values import (
     tag,
     types,
 )
+from dataflow.analysis.facts.abstract_values import ANYTHING, AbstractValue, union
 from dataflow.analysis.facts.classes import statement_of
-from dataflow.analysis.facts.things import ANYTHING, Thing, union
 from dataflow.analysis.facts.writers import Field
 from dataflow.analysis.ir import Code, Op
 from dataflow.analysis.logic.relation import ABSENT_TAG, INF_TAG, NONE_TAG, TEXT_TAG, Role, is_number
@@ -56,7 +56,7 @@ def is_instance(e: Encoding, value: Value, wanted: Value, site: Site) -> Term:
 
 
 def _is_instance(e: Encoding, value: Value, wanted: Value, site: Site) -> Term:
-    cls = wanted.things[0] if type(wanted) is Symbol and len(wanted.things) == 1 else None
+    cls = wanted.avals[0] if type(wanted) is Symbol and len(wanted.avals) == 1 else None
     name = cls.of.removeprefix("builtins.") if cls and cls.kind == "external" else ""
     # Only a constant and what was just made have exactly the type that they are known to have.
     is_exact = type(value) in (Const, Items) or (type(value) is Symbol and value.is_fresh)
@@ -71,7 +71,7 @@ def _is_instance(e: Encoding, value: Value, wanted: Value, site: Site) -> Term:
         return FALSE
     is_possible = is_number(tag(value)) if name in ("int", "bool") else TRUE
     is_possible = not_(eq(tag(value), NONE_TAG)) if name in (*SIZED, "float") else is_possible
-    return and_(is_possible, _fixed_opinion(e, site, value, wanted))
+    return and_(is_possible, _uninterpreted_class_test(e, site, value, wanted))
 
 
 def _is_of_class(e: Encoding, value: Value, cls: Code) -> bool | None:
@@ -81,25 +81,25 @@ def _is_of_class(e: Encoding, value: Value, cls: Code) -> bool | None:
     )
     if type(value) is Const and type(value.value) is not Member:
         return False if is_nominal and not classes.unseen_bases(cls) else None
-    things = value.things if isinstance(value, Symbol) else ()
-    if len(things) != 1 or things[0].kind != "instance" or classes.is_uncertain(things[0].of):
+    avals = value.avals if isinstance(value, Symbol) else ()
+    if len(avals) != 1 or avals[0].kind != "instance" or classes.is_uncertain(avals[0].of):
         return None
-    if cls in classes.order(things[0].of):
+    if cls in classes.order(avals[0].of):
         return True
     return (
         False
-        if things[0].detail and is_nominal and "abc.ABC" not in str([classes.bases(one) for one in classes.order(cls)])
+        if avals[0].detail and is_nominal and "abc.ABC" not in str([classes.bases(one) for one in classes.order(cls)])
         else None
     )
 
 
-def _fixed_opinion(e: Encoding, site: Site, value: Value, wanted: Value) -> Term:
+def _uninterpreted_class_test(e: Encoding, site: Site, value: Value, wanted: Value) -> Term:
     """An object's class does not change, so one that is given decides the test for good."""
     if type(value) is Symbol and value.role is Role.GIVEN:
         return e.once(("is instance", value, wanted), lambda: e.flag(value.site, Role.GIVEN))
     return e.once(
         ("is instance", value, wanted, site.frame, site.block.loop),
-        lambda: opinion(e, site, "is instance", value, wanted),
+        lambda: uninterpreted(e, site, "is instance", value, wanted),
     )
 
 
@@ -130,10 +130,14 @@ def _getattr(c: Call) -> Value | None:
 @models(FUNCTIONS, "dataclasses.replace")
 def _replace(c: Call) -> Value | None:
     e, site, source = c.e, c.site, c.site.instruction.args[1]
-    flow = e.tracer.origins(source) if c.count == 1 and not site.frame.static else None
-    made = union(map(e.resolver.things, flow.origins)) if flow and (e.tracer.is_hasty or not flow.overflowed) else ()
-    records = tuple(thing for thing in made if thing.kind == "instance")
-    if not records or not all(_only_keeps_fields(e, thing) for thing in records):
+    flow = e.points_to.origins(source) if c.count == 1 and not site.frame.static else None
+    made = (
+        union(map(e.resolver.abstract_values, flow.origins))
+        if flow and (e.points_to.is_fast or not flow.overflowed)
+        else ()
+    )
+    records = tuple(aval for aval in made if aval.kind == "instance")
+    if not records or not all(_only_keeps_fields(e, aval) for aval in records):
         return None
     found = e.symbol(Role.WIDENED, site, site.instruction, union([records, ANYTHING]))
     found.is_fresh = True
@@ -147,7 +151,7 @@ def _replace(c: Call) -> Value | None:
     return found
 
 
-def _only_keeps_fields(e: Encoding, record: Thing) -> bool:
+def _only_keeps_fields(e: Encoding, record: AbstractValue) -> bool:
     classes = e.program.classes
     ancestors = [one for cls in classes.of(record) for one in classes.order(cls)]
     has_options = any("init" in step.data for one in ancestors for step in one.instructions if step.op is Op.CALL)

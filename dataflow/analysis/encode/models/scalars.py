@@ -22,7 +22,7 @@ from dataflow.analysis.encode.values import (
     unknown,
 )
 from dataflow.analysis.facts import library
-from dataflow.analysis.facts.things import builtin
+from dataflow.analysis.facts.abstract_values import builtin
 from dataflow.analysis.ir import Op
 from dataflow.analysis.ir.chains import users
 from dataflow.analysis.logic.relation import Role
@@ -93,12 +93,18 @@ def _float(c: Call) -> Value | None:
         parsed = parse_float(str(value.value))
         return None if parsed is None else Const(parsed)
     if is_only(value, *NUMERIC):
-        return value if is_infinite(check(c.e, value)) is not FALSE or shape_of(value).is_odd else Number(amount(value))
+        return (
+            value
+            if is_infinite(check(c.e, value)) is not FALSE or shape_of(value).is_irregular
+            else Number(amount(value))
+        )
     found = c.e.derived(c.site, [value], (builtin("float"),))
     texts = [parse_float(arm.value) for arm in arms(value) if type(arm) is Const and type(arm.value) is str]
     infinite = math.inf in texts or shape_of(check(c.e, value)).may_be_infinite
     found.is_checked, found.note = True, f"`{c.site.instruction.text}` is no NaN"
-    found.shape = found.shape._replace(may_be_infinite=infinite, is_odd=any(t != t or t == -math.inf for t in texts))
+    found.shape = found.shape._replace(
+        may_be_infinite=infinite, is_irregular=any(t != t or t == -math.inf for t in texts)
+    )
     return found
 
 

@@ -18,7 +18,7 @@ from dataflow.analysis.encode.values import (
     is_surely,
     tag,
 )
-from dataflow.analysis.facts.things import ANYTHING, IMMUTABLE, builtin
+from dataflow.analysis.facts.abstract_values import ANYTHING, IMMUTABLE, builtin
 from dataflow.analysis.facts.writers import Field
 from dataflow.analysis.ir.chains import is_attribute
 from dataflow.analysis.logic.relation import ABSENT_TAG, Role
@@ -35,7 +35,7 @@ def copied(e: Encoding, value: Value, site: Site) -> Value:
     def leaf(arm: Value) -> Value:
         if not isinstance(arm, Symbol) or is_surely(arm, *IMMUTABLE, "_Absent"):
             return arm
-        found = e.symbol(Role.WIDENED, site, site.instruction, arm.things)
+        found = e.symbol(Role.WIDENED, site, site.instruction, arm.avals)
         found.causes, found.label, found.shape, found.is_checked = (arm,), arm.label, arm.shape, arm.is_checked
         found.tag, found.amount = tag(arm), amount(arm)
         found.initial = lambda field: copied(e, e.read(arm, field, site, site.instruction), site)
@@ -90,15 +90,15 @@ def _model(e: Encoding, site: Site) -> Symbol | None:
     """Return a method's receiver, if that is a new instance of a seen class and the method is pydantic's own."""
     method = site.instruction.args[0]
     owner = e.value(site.frame, method.args[0])
-    if type(owner) is not Symbol or not owner.is_fresh or owner.things[0].kind != "instance":
+    if type(owner) is not Symbol or not owner.is_fresh or owner.avals[0].kind != "instance":
         return None
-    classes, cls = e.program.classes, owner.things[0]
+    classes, cls = e.program.classes, owner.avals[0]
     is_a_model = any(str(base.of).endswith(".BaseModel") for base in classes.unseen_bases(cls.of))
     return owner if is_a_model and not classes.defines(cls, method.data, "__copy__", "__deepcopy__") else None
 
 
 def _dump(e: Encoding, model: Symbol, site: Site) -> Value | None:
-    ancestors = e.program.classes.order(model.things[0].of)
+    ancestors = e.program.classes.order(model.avals[0].of)
     if any(word in ast.unparse(cls.node) for cls in ancestors for word in _ALTERS_A_DUMP):
         return None
     found = e.symbol(Role.WIDENED, site, site.instruction, (builtin("dict"),))
@@ -120,7 +120,7 @@ def _model_copy(e: Encoding, model: Symbol, site: Site) -> Value | None:
     update = given.keywords["update"]() if "update" in given.keywords else None
     if update is not None and not is_surely(update, "dict"):
         return None
-    found = e.symbol(Role.WIDENED, site, step, (model.things[0], *ANYTHING))
+    found = e.symbol(Role.WIDENED, site, step, (model.avals[0], *ANYTHING))
     found.is_fresh = True
 
     def initial(field: Field) -> Value | None:

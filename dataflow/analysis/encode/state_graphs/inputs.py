@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataflow.analysis.encode.encoding import Encoding
 from dataflow.analysis.encode.frames import Site
 from dataflow.analysis.encode.values import ABSENT, Const, Number, Shape, Symbol, Value, amount, choice, tag
-from dataflow.analysis.facts.things import ANYTHING, Things, builtin
+from dataflow.analysis.facts.abstract_values import ANYTHING, AbstractValues, builtin
 from dataflow.analysis.facts.writers import LENGTH, Field
 from dataflow.analysis.ir.channels import StateGraphCode
 from dataflow.analysis.logic.relation import ABSENT_TAG, Role
@@ -75,7 +75,7 @@ def as_declared(e: Encoding, value: Symbol, channel: Channel) -> Symbol:
     return value
 
 
-def _declared(e: Encoding, channel: Channel) -> Things:
+def _declared(e: Encoding, channel: Channel) -> AbstractValues:
     declared = channel.declared
     found = e.resolver.declared(declared.node, code_of(declared.scope)) if declared is not None else ()
     return found or ANYTHING

@@ -39,7 +39,7 @@ def only_external(e: Encoding, site: Site) -> str:
 def call(e: Encoding, site: Site) -> Value | None:
     name = only_external(e, site)
     if any(
-        map(runs_a_state_graph, (str(thing.of) for thing in e.resolver.things(site.instruction.args[0])))
+        map(runs_a_state_graph, (str(aval.of) for aval in e.resolver.abstract_values(site.instruction.args[0])))
     ):  # Its nodes may count.
         return e.widened(site, f"it turns on what `{site.instruction.args[0].text}` does, which is not followed")
     is_a_message = name.startswith("langchain") and name.rpartition(".")[2] in _MESSAGES

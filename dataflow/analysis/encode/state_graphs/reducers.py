@@ -28,7 +28,7 @@ from dataflow.analysis.encode.values import (
     is_surely,
 )
 from dataflow.analysis.encode.values import unknown as variable
-from dataflow.analysis.facts.things import builtin
+from dataflow.analysis.facts.abstract_values import builtin
 from dataflow.analysis.facts.writers import LENGTH, Field
 from dataflow.analysis.ir import ITEM, Code, Instruction, Op
 from dataflow.analysis.ir.chains import per_code
@@ -199,7 +199,7 @@ def _sets_ids(e: Encoding, site: Site) -> bool:
     def work() -> bool:
         node = site.instruction.args[2].data.node
         calls = (one for one in e.root.code.instructions if one.op is Op.CALL and one.text == node)
-        codes = [code for call in calls for code, _ in e.tracer.targets(call).functions]
+        codes = [code for call in calls for code, _ in e.points_to.targets(call).functions]
         for code in codes:
             if len(codes) < limits.GRAPH_HELPERS:
                 near = (*e.program.summaries.callees(code), *code.body.children)

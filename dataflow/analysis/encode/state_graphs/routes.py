@@ -23,7 +23,7 @@ from dataflow.analysis.encode.values import (
     project,
     tag,
 )
-from dataflow.analysis.facts.things import ANYTHING, builtin
+from dataflow.analysis.facts.abstract_values import ANYTHING, builtin
 from dataflow.analysis.facts.writers import LENGTH, Field
 from dataflow.analysis.ir.channels import Case
 from dataflow.analysis.logic.relation import OTHER_TAG, Role
@@ -39,7 +39,7 @@ def goto(e: Encoding, result: Value, site: Site) -> Value:
         made = made_as(e, arm)
         if made is not None:
             return made.goto() if isinstance(made, Command) else arm
-        is_a_record = type(arm) is Symbol and arm.is_fresh and arm.things[0].kind == "instance"
+        is_a_record = type(arm) is Symbol and arm.is_fresh and arm.avals[0].kind == "instance"
         is_an_update = type(arm) is Const or is_surely(arm, "dict", "NoneType")
         if is_an_update or (is_a_record and isinstance(arm, Symbol) and not _may_be_a_command(e, arm)):
             return NONE
@@ -49,7 +49,7 @@ def goto(e: Encoding, result: Value, site: Site) -> Value:
 
 
 def _may_be_a_command(e: Encoding, record: Symbol) -> bool:
-    bases = e.program.classes.unseen_bases(record.things[0].of)
+    bases = e.program.classes.unseen_bases(record.avals[0].of)
     return not all(str(base.of).endswith(".BaseModel") for base in bases)
 
 

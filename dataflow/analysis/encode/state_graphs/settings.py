@@ -10,9 +10,9 @@ from dataflow.analysis.encode.frames import Site
 from dataflow.analysis.encode.state_graphs.copies import copied, original
 from dataflow.analysis.encode.state_graphs.library import only_external
 from dataflow.analysis.encode.values import Symbol, Value, arms
+from dataflow.analysis.facts.abstract_values import ANYTHING, AbstractValue, AbstractValues, builtin
 from dataflow.analysis.facts.classes import decorators
 from dataflow.analysis.facts.library import SETTING_GETTERS, setting_got_by
-from dataflow.analysis.facts.things import ANYTHING, Thing, Things, builtin
 from dataflow.analysis.facts.writers import Field
 from dataflow.analysis.ir import Instruction, Op, Storage, Variable
 from dataflow.analysis.ir.chains import is_attribute, is_prim, named, returns, users
@@ -29,9 +29,11 @@ _NAMES_ENVIRONMENT = re.compile(r"\benviron as |= *(os\.)?environ *(#.*)?$", re.
 _CACHES = ("functools.cache()", "functools.lru_cache()", "functools.lru_cache()()")
 
 
-def setting(e: Encoding, name: str, source: Instruction, things: Things = ANYTHING, key: Hashable = None) -> Symbol:
+def setting(
+    e: Encoding, name: str, source: Instruction, avals: AbstractValues = ANYTHING, key: Hashable = None
+) -> Symbol:
     def make() -> Symbol:
-        found = e.symbol(Role.GIVEN, None, source, things)
+        found = e.symbol(Role.GIVEN, None, source, avals)
         found.label = e.named[found] = name
         e.once(("is a setting", found), lambda: True)
         return found
@@ -88,7 +90,7 @@ def call(e: Encoding, site: Site) -> Value | None:
 def _from_the_config(e: Encoding, site: Site) -> Value | None:
     """Return what a class makes of the run's settings alone, as in `Configuration.from_runnable_config(config)`."""
     step = site.instruction
-    method, owners = step.args[0], e.resolver.things(step.args[0].args[0])
+    method, owners = step.args[0], e.resolver.abstract_values(step.args[0].args[0])
     codes = [code for code, _ in e.program.calls.targets(step).functions]
     is_of_a_class = len(owners) == len(codes) == 1 and owners[0].kind == "class"
     if not (method.data.startswith("from_") or (is_of_a_class and "classmethod" in decorators(codes[0]))):
@@ -101,8 +103,8 @@ def _from_the_config(e: Encoding, site: Site) -> Value | None:
     asks_for_them = any(SETTING_GETTERS.keys() & named(code) for code in codes)
     if not (step.data or asks_for_them) or not all(_is_a_setting(e, e.value(site.frame, arg)) for arg in step.args[1:]):
         return None
-    things = (Thing("instance", owners[0].of, False),) if is_of_a_class else ANYTHING
-    return _made_anew(e, site, method.text, method.args[0].text, things)
+    avals = (AbstractValue("instance", owners[0].of, False),) if is_of_a_class else ANYTHING
+    return _made_anew(e, site, method.text, method.args[0].text, avals)
 
 
 def _is_kept(total: Instruction) -> bool:
@@ -114,30 +116,30 @@ def _is_kept(total: Instruction) -> bool:
 def _from_the_environment(e: Encoding, site: Site) -> Value | None:
     """Return what a `BaseSettings` class makes of no arguments."""
     step = site.instruction
-    owners = e.resolver.things(step.args[0])
+    owners = e.resolver.abstract_values(step.args[0])
     if step.data or len(owners) != 1 or owners[0].kind != "class":
         return None
     bases = e.program.classes.unseen_bases(owners[0].of)
     if not any(str(base.of).endswith(".BaseSettings") for base in bases) or not _has_one_environment(e):
         return None
-    return _made_anew(e, site, step.text, step.text, (Thing("instance", owners[0].of, False),))
+    return _made_anew(e, site, step.text, step.text, (AbstractValue("instance", owners[0].of, False),))
 
 
-def _made_anew(e: Encoding, site: Site, maker: str, name: str, things: Things) -> Value:
+def _made_anew(e: Encoding, site: Site, maker: str, name: str, avals: AbstractValues) -> Value:
     """What is written to such settings is lost."""
     e.notes[f"`{maker}` gives the same settings throughout a run"] = None
-    return copied(e, setting(e, name, site.instruction, things, (maker, things)), site)
+    return copied(e, setting(e, name, site.instruction, avals, (maker, avals)), site)
 
 
 def _cached(e: Encoding, site: Site) -> Value | None:
     """A module's function of no arguments under `functools.cache` gives one object."""
     step = site.instruction
-    codes = [origin.data for origin in e.tracer.origins(step.args[0]).origins if origin.op is Op.CLOSURE]
+    codes = [origin.data for origin in e.points_to.origins(step.args[0]).origins if origin.op is Op.CLOSURE]
     if len(codes) != 1 or e.program.uses.project.units("mentions", "cache_clear"):
         return None
     (code,) = codes
     is_plain = code.parent is code.top and not code.body.parameters and not code.is_deferred
-    made = {thing for value in returns(code) for thing in e.resolver.things(value)}
+    made = {aval for value in returns(code) for aval in e.resolver.abstract_values(value)}
     # A container could be changed under another name. An attribute's writers are found by its own.
     if not is_plain or len(decorators(code)) != 1 or len(made) != 1 or next(iter(made)).kind != "instance":
         return None

@@ -22,8 +22,8 @@ from dataflow.analysis.encode.values import (
     project,
     tag,
 )
+from dataflow.analysis.facts.abstract_values import ANYTHING, AbstractValue, builtin
 from dataflow.analysis.facts.classes import members
-from dataflow.analysis.facts.things import ANYTHING, Thing, builtin
 from dataflow.analysis.facts.writers import Field
 from dataflow.analysis.ir import ITEM, Instruction, Op
 from dataflow.analysis.ir.chains import is_attribute, is_prim, users
@@ -57,7 +57,7 @@ def call(e: Encoding, site: Site) -> Value | None:
     step = site.instruction
     if site.frame.static or not is_attribute(step.args[0]) or step.args[0].data != "get":
         return None
-    if not any(thing.detail == "declared" for thing in e.resolver.things(step.args[0].args[0])):
+    if not any(aval.detail == "declared" for aval in e.resolver.abstract_values(step.args[0].args[0])):
         return None
     owner = e.value(site.frame, step.args[0].args[0])
     if type(owner) is not Symbol or owner.source is None or not is_prim(owner.source, "snapshot"):
@@ -135,13 +135,13 @@ def _goes_straight_back(e: Encoding, made: Site) -> bool:
     )
 
 
-def _record(value: Value) -> Thing | None:
+def _record(value: Value) -> AbstractValue | None:
     """Return the class of an update that is an instance, whose attributes are its keys."""
-    things = value.things if isinstance(value, Symbol) else ()
-    return next((thing for thing in things if thing.kind == "instance"), None)
+    avals = value.avals if isinstance(value, Symbol) else ()
+    return next((aval for aval in avals if aval.kind == "instance"), None)
 
 
-def _field(e: Encoding, record: Symbol, cls: Thing, key: str, site: Site) -> Value:
+def _field(e: Encoding, record: Symbol, cls: AbstractValue, key: str, site: Site) -> Value:
     classes = e.program.classes
     ancestors = classes.order(cls.of)
     is_a_dict = any(str(base.of).startswith(("builtins.dict", "collections.")) for base in classes.unseen_bases(cls.of))
