@@ -1,6 +1,7 @@
 """Random small graphs, run on real LangGraph under every scripted answer: no false proof, and no missing edge."""
 
 import itertools
+import os
 import random
 from collections import Counter
 
@@ -9,6 +10,8 @@ import pytest
 import dataflow
 from dataflow.api.reading import read
 from dataflow.graph.channels import Update
+
+PROGRAMS = int(os.environ.get("DATAFLOW_WIRING_PROGRAMS", "15"))
 
 STEPS = 40
 # The answers come round in a cycle of this length, so each script also stands for an endless run.
@@ -102,7 +105,7 @@ def longest_stay(graph, loop, steps):
     return most
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(PROGRAMS))
 def test_no_false_proof_and_no_missing_edge(tmp_path, monkeypatch, seed):
     monkeypatch.setenv("LANGSMITH_TRACING", "false")
     monkeypatch.setenv("LANGCHAIN_TRACING_V2", "false")

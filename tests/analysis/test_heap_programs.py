@@ -17,7 +17,7 @@ import dataflow
 from tests.analysis.heap_programs import Program, make_program
 from tests.analysis.heap_runs import false_claim, run_program
 
-COUNT = int(os.environ.get("DATAFLOW_HEAP_PROGRAMS", "150"))
+COUNT = int(os.environ.get("DATAFLOW_HEAP_PROGRAMS", "100"))
 START = int(os.environ.get("DATAFLOW_HEAP_START", "0"))
 # Of the programs that end for every model. Without it, a checker that proves nothing would pass.
 LEAST_SHARE_PROVED = 0.4

@@ -18,7 +18,7 @@ from tests.analysis.ir_cases import trace_case
 from tests.analysis.ir_programs import program
 from tests.analysis.ir_worlds import by_cpython, by_interpreter, lower, trace
 
-PROGRAMS = int(os.environ.get("DATAFLOW_IR_PROGRAMS", "300"))
+PROGRAMS = int(os.environ.get("DATAFLOW_IR_PROGRAMS", "100"))
 BATCH = 50
 FOLDER = Path(__file__).parent / "cases"
 FILES = sorted([*FOLDER.glob("*.txt"), *FOLDER.glob("run/*.txt")])

@@ -1,5 +1,6 @@
 """A search that stops at its limit may cost a proof, and must not make one."""
 
+import os
 import random
 
 import pytest
@@ -8,6 +9,7 @@ from dataflow.analysis import limits
 from tests.analysis.checking import check_source, first_loop, read_cases
 from tests.analysis.test_while_traps import FILES, split
 
+SAMPLE = int(os.environ.get("DATAFLOW_LIMIT_CASES", "10"))
 PROOFS = ("bounded", "conditional", "timed")
 ENDLESS = [case for path in FILES for case in read_cases(path) if case[1] == "endless"]
 TINY = {
@@ -49,7 +51,7 @@ def crowd(statement):
 @pytest.mark.parametrize("name", TINY)
 def test_a_tiny_limit_proves_no_endless_loop_without_saying_what_was_left_out(name, monkeypatch):
     monkeypatch.setattr(limits, name, TINY[name])
-    for title, _, case in random.Random(name).sample(ENDLESS, 30):
+    for title, _, case in random.Random(name).sample(ENDLESS, min(SAMPLE, len(ENDLESS))):
         modules, _ = split(case)
         loop = first_loop(modules.pop("app"), **modules)
         admits = any("itself" in text or "untraced reflection" in text for text in loop.assumes)

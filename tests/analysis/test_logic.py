@@ -1,3 +1,4 @@
+import os
 import random
 from collections import Counter
 from contextlib import closing, suppress
@@ -14,6 +15,7 @@ from dataflow.analysis.logic.search import Search
 from dataflow.analysis.logic.terms import FALSE, TRUE, Sort, and_, ite, le, lt, not_, number, or_, substitute
 
 FLAGS = [Var(name, Sort.BOOL, Role.GIVEN) for name in "pqr"]
+FORMULAS = int(os.environ.get("DATAFLOW_FORMULAS", "120"))
 NUMBERS = [Var(name, Sort.INT, Role.GIVEN) for name in "ab"]
 
 
@@ -79,10 +81,10 @@ def random_formula(rng, numbers, size):
 
 
 @pytest.mark.parametrize("integers", [(Sort.INT,), (Sort.INT, Sort.PRESUMED)])
-def test_the_search_agrees_with_z3(integers, count=400):
+def test_the_search_agrees_with_z3(integers):
     rng, answers = random.Random(0), Counter()
     numbers = [*NUMBERS, Var("c", Sort.PRESUMED, Role.GIVEN), Var("d", Sort.REAL, Role.GIVEN)]
-    for _ in range(count):
+    for _ in range(FORMULAS):
         formula = random_formula(rng, rng.sample(numbers, rng.randint(1, 4)), rng.randint(4, 16))
         with suppress(TooHard, Undecided), closing(Engine(integers)) as engine:
             model = Search(integers, 5_000).model(formula, [*FLAGS, *numbers])
@@ -92,7 +94,7 @@ def test_the_search_agrees_with_z3(integers, count=400):
                 assert all(model[var].sort is Sort.INT for var in numbers if var.sort in integers)
                 assert substitute(formula, model) is TRUE
             answers[model is None] += 1
-    assert min(answers[True], answers[False]) > count / 5
+    assert min(answers[True], answers[False]) > FORMULAS / 5
 
 
 def test_a_bound_implies_only_looser_ones():

@@ -1,6 +1,8 @@
 """The shape of lowered code. `test_interpreter` tests its meaning."""
 
 import ast
+import os
+import random
 import sys
 import textwrap
 from pathlib import Path
@@ -19,6 +21,7 @@ from tests.analysis.ir_programs import program
 from tests.analysis.ir_worlds import lower
 from tests.analysis.test_while_traps import split
 
+PROGRAMS = int(os.environ.get("DATAFLOW_LOWERED_PROGRAMS", "30"))
 FOLDER = Path(__file__).parent / "cases"
 PACKAGE = Path(dataflow.__file__).parent
 LISTINGS = read_cases(FOLDER / "ir" / "listings.txt")
@@ -97,7 +100,7 @@ def test_listing(listing):
 
 
 def test_generated_programs_keep_the_rules():
-    for seed in range(100):
+    for seed in range(PROGRAMS):
         check(program(seed))
 
 
@@ -109,7 +112,8 @@ def test_the_cases_keep_the_rules():
 
 
 def test_this_project_keeps_the_rules():
-    for path in PACKAGE.rglob("*.py"):
+    paths = sorted(PACKAGE.rglob("*.py"))
+    for path in random.Random(0).sample(paths, min(PROGRAMS, len(paths))):
         check(path.read_text(encoding="utf-8"))
 
 

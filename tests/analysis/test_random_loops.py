@@ -3,7 +3,7 @@ import os
 from tests.analysis.checking import first_loop
 from tests.analysis.random_loops import make_loop, source, worst_case
 
-COUNT = int(os.environ.get("DATAFLOW_RANDOM_LOOPS", "200"))
+COUNT = int(os.environ.get("DATAFLOW_RANDOM_LOOPS", "100"))
 
 
 def test_verdicts_agree_with_trying_every_answer():

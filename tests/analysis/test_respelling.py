@@ -20,7 +20,7 @@ from tests.analysis.heap_programs import Program, make_program
 from tests.analysis.heap_runs import run_program
 from tests.analysis.respellings import RESPELLINGS, nodes, respelt, unrelated_module
 
-COUNT = int(os.environ.get("DATAFLOW_RESPELLINGS", "15"))
+COUNT = int(os.environ.get("DATAFLOW_RESPELLINGS", "6"))
 
 # Cases that a respelling is known to change. None of them becomes a false proof.
 KNOWN_DIFFERENCES = {

@@ -111,7 +111,7 @@ def test_a_for_over_data_is_not_listed(body):
 )
 def test_a_role(body, role):
     roles, (loop,) = read(in_function(body))
-    assert (roles.role(loop), roles.is_attended(loop)) == (role, role in ("interactive", "service"))
+    assert (roles.role(loop), roles.waits_for_input(loop)) == (role, role in ("interactive", "service"))
 
 
 @pytest.mark.parametrize(
@@ -124,7 +124,7 @@ def test_a_role(body, role):
 )
 def test_data_may_set_the_pace(body):
     roles, (loop,) = read(in_function(body))
-    assert (roles.role(loop), roles.is_attended(loop)) == ("data", True)
+    assert (roles.role(loop), roles.waits_for_input(loop)) == ("data", True)
 
 
 def test_a_person_attends_only_the_loop_that_asks():

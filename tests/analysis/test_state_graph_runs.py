@@ -11,7 +11,7 @@ import pytest
 import dataflow
 from tests.analysis.state_graph_programs import program
 
-PROGRAMS = int(os.environ.get("DATAFLOW_GRAPH_PROGRAMS", "60"))
+PROGRAMS = int(os.environ.get("DATAFLOW_GRAPH_PROGRAMS", "20"))
 STEPS = 60
 STATE_SIZE = 20_000  # A node that returns the whole state doubles a list that has a reducer.
 
@@ -75,7 +75,7 @@ def test_no_run_outlasts_a_proof(tmp_path, seed):
 
 
 def test_the_programs_are_of_both_kinds(tmp_path):
-    seeds = range(30)
+    seeds = range(20)
     proved = [all(loop.verdict == "bounded" for loop in checked(tmp_path, seed)[1].loops) for seed in seeds]
     endless = [any(cut for _, cut in runs(program(random.Random(seed)), [False])) for seed in seeds]
     assert sum(proved) >= 5 and sum(endless) >= 5

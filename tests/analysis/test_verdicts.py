@@ -1,6 +1,7 @@
 """Each case's header gives its verdict, then perhaps its bound, then perhaps `assuming` and words of an assumption.
 
-`unproved` marks a loop that need not end, and `ends` one that does; `unknown` will do for either.
+`unproved` marks a trap: a loop that need not end, for which `unknown` and a refutation are equally right. A case that
+is headed `unknown` may well end, so a refutation would be wrong there.
 """
 
 from pathlib import Path
@@ -9,7 +10,7 @@ import pytest
 
 from tests.analysis.checking import first_loop, read_cases
 
-ALLOWED = {"unproved": ("unbounded", "infinite", "unknown"), "ends": ("bounded", "unknown")}
+ALLOWED = {"unproved": ("unbounded", "infinite", "unknown")}
 FILES = sorted((Path(__file__).parent / "cases").glob("*.txt"))
 CASES = [pytest.param(*case[1:], id=f"{path.stem}: {case[0]}") for path in FILES for case in read_cases(path)]
 

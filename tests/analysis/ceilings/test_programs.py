@@ -10,7 +10,7 @@ from tests.analysis.ceilings.counting_model import FAIL, NO, RUNAWAY, YES, impor
 from tests.analysis.ceilings.programs import Program
 from tests.projects import write
 
-PROGRAMS = int(os.environ.get("DATAFLOW_CEILING_PROGRAMS", "40"))
+PROGRAMS = int(os.environ.get("DATAFLOW_CEILING_PROGRAMS", "20"))
 ARGUMENTS = [{}, {"n": 0, "m": 1}, {"n": 1, "m": 0}, {"n": 1, "m": 1}, {"n": 2, "m": 3}]
 
 

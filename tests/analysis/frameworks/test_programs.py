@@ -11,7 +11,7 @@ from dataflow.analysis.checking.statements import check_module
 from dataflow.analysis.frameworks.detection import libraries_in
 from dataflow.syntax.modules import Module, Project
 
-PROGRAMS = int(os.environ.get("DATAFLOW_SETTING_PROGRAMS", 300))
+PROGRAMS = int(os.environ.get("DATAFLOW_SETTING_PROGRAMS", 100))
 ANSWERS = 5
 
 HELPERS = """

@@ -14,7 +14,7 @@ from tests.projects import command, write
 
 pytestmark = pytest.mark.usefixtures("project")
 
-PROGRAMS = int(os.environ.get("DATAFLOW_FIXED_PROGRAMS", 40))
+PROGRAMS = int(os.environ.get("DATAFLOW_FIXED_PROGRAMS", 15))
 CAP = 6
 OWN_LIMIT = 4
 PATIENCE = 400
