@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 
 from dataflow.analysis import Checker
 from dataflow.analysis import report as reported
-from dataflow.analysis.ceilings.listing import TOP_LEVEL
+from dataflow.analysis.ceilings.entry_points import TOP_LEVEL
 from dataflow.api.reading import Reading, read
+from dataflow.api.scan.first_pass import list_files
 from dataflow.api.scan.scanner import file_error
 from dataflow.api.scan.scanning import scan
 from dataflow.api.scan.settings import SettingsFinder
-from dataflow.api.scan.survey import list_files
 from dataflow.api.subjects import annotate, as_alert, as_ceiling, as_verdict, findings_by_loop
 from dataflow.errors import SourceError
 from dataflow.graph import Graph, Position
@@ -27,7 +27,7 @@ from dataflow.render.page import shown_path
 from dataflow.render.project import EntryPoint, Location, ProjectFinding, ProjectLoop, ProjectMap
 from dataflow.source.discovery import tidy
 from dataflow.source.notebooks import Notebook
-from dataflow.syntax.flow import flow_graph
+from dataflow.syntax.control_flow import flow_graph
 from dataflow.syntax.modules import Scope
 
 if TYPE_CHECKING:

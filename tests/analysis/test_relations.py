@@ -8,7 +8,7 @@ import pytest
 from dataflow.analysis.cost.expressions import at_least, maximum, named, plus, quotient, show
 from dataflow.analysis.logic.relation import NONE_TAG, Relation, Role, Setting, Var
 from dataflow.analysis.logic.terms import ONE, TRUE, ZERO, Sort, add, eq, le, lt, not_, number, or_
-from dataflow.analysis.rules import RULES, Examined, Subject
+from dataflow.analysis.rules import RULES, CheckedLoop, Subject
 from dataflow.analysis.verdicts import decide
 
 
@@ -54,7 +54,7 @@ class Loop(Relation):
 
 
 def report(loop):
-    return Examined("loop", "while", None, decide(loop)).report
+    return CheckedLoop("loop", "while", None, decide(loop)).report
 
 
 @pytest.mark.parametrize(("least", "bound"), [(0, "max(1, limit)"), (1, "limit")])
@@ -67,7 +67,7 @@ def test_a_bound_has_a_floor_only_where_it_needs_one(least, bound):
 def test_a_setting_gives_a_condition_and_a_finding():
     loop = Loop()
     loop.back = loop.counted = or_(eq(loop.tag, NONE_TAG), lt(loop.n, loop.limit))
-    examined = Examined("loop", "while", None, decide(loop))
+    examined = CheckedLoop("loop", "while", None, decide(loop))
     examined.agent = "llm"
     [finding] = [finding for rule in RULES.values() for finding in rule.check(Subject([examined]))]
     assert examined.outcome.conditions == ["`limit is not None`"]
