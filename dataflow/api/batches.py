@@ -6,12 +6,14 @@ import sys
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence, Sized
 from contextlib import closing
 from functools import partial
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from dataflow.api.compiling import as_graph
+from dataflow.api.runnable import Opaque, Runnable
 from dataflow.api.running import RunOptions, refuse_unknown
 from dataflow.errors import PipelineTypeError, require_extra
-from dataflow.runtime import Run
+from dataflow.pipelines.operators import A, B, Operator, UncheckedInput
+from dataflow.runtime import Args, Run
 from dataflow.runtime.budget import require_amount
 
 if TYPE_CHECKING:
@@ -27,6 +29,20 @@ class BatchOptions(RunOptions, total=False):
     share: bool | Sequence[object]
     progress: bool | None
     awaits: bool
+
+
+@overload
+def run_many(pipeline: Operator[A, B], inputs: Iterable[A], **options: Unpack[BatchOptions]) -> list[Run[B]]: ...
+
+
+@overload
+def run_many(
+    pipeline: Runnable[B], inputs: Iterable[Args | UncheckedInput], **options: Unpack[BatchOptions]
+) -> list[Run[B]]: ...
+
+
+@overload
+def run_many(pipeline: Opaque, inputs: Iterable[Any], **options: Unpack[BatchOptions]) -> list[Run]: ...
 
 
 def run_many(pipeline: object, inputs: Iterable[Any], **options: Unpack[BatchOptions]) -> list[Run]:
@@ -45,6 +61,24 @@ def run_many(pipeline: object, inputs: Iterable[Any], **options: Unpack[BatchOpt
         awaits: Use an event loop, though no operator looks async.
     """
     return list(batch_runs(pipeline, inputs, options, lazy=False))
+
+
+@overload
+def stream_many(
+    pipeline: Operator[A, B], inputs: Iterable[A], **options: Unpack[BatchOptions]
+) -> Generator[Run[B], None, None]: ...
+
+
+@overload
+def stream_many(
+    pipeline: Runnable[B], inputs: Iterable[Args | UncheckedInput], **options: Unpack[BatchOptions]
+) -> Generator[Run[B], None, None]: ...
+
+
+@overload
+def stream_many(
+    pipeline: Opaque, inputs: Iterable[Any], **options: Unpack[BatchOptions]
+) -> Generator[Run, None, None]: ...
 
 
 def stream_many(pipeline: object, inputs: Iterable[Any], **options: Unpack[BatchOptions]) -> Generator[Run, None, None]:

@@ -8,7 +8,7 @@ from copy import deepcopy
 from dataclasses import replace
 from functools import reduce, update_wrapper
 from types import CodeType, FunctionType, MappingProxyType, MethodType
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 from weakref import WeakKeyDictionary
 
 from dataflow.errors import PipelineTypeError
@@ -33,6 +33,9 @@ class Flow(Compiled, Generic[P, R]):
     __name__: str
     __qualname__: str
 
+    if TYPE_CHECKING:
+        __sizeof__: ClassVar[None]  # type: ignore[assignment]  # See `Opaque` in api/runnable.py.
+
     def __init__(self, func: FunctionType, graph: Graph) -> None:
         update_wrapper(self, func)
         self._graph = graph
@@ -41,13 +44,19 @@ class Flow(Compiled, Generic[P, R]):
         result: R = call_flow(self, args, kwargs)
         return result
 
+    @overload  # Under `classmethod`.
+    def __get__(self: Callable[Concatenate[S, Q], R], instance: object, owner: S) -> Flow[Q, R]: ...
+
     @overload
     def __get__(self, instance: None, owner: type | None = None) -> Self: ...
 
     @overload
-    def __get__(self: Flow[Concatenate[S, Q], R], instance: S, owner: type | None = None) -> Flow[Q, R]: ...
+    def __get__(self: Callable[Concatenate[S, Q], R], instance: S, owner: type | None = None) -> Flow[Q, R]: ...
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+    @overload  # Under `staticmethod`.
+    def __get__(self, instance: object, owner: type | None = None) -> Flow[..., R]: ...
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
     def compile(self) -> Graph:

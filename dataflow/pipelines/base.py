@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
 from types import FrameType
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar, Generic
 
 from dataflow import runtime
 from dataflow.errors import PipelineTypeError, PipelineValueError
@@ -14,20 +13,34 @@ from dataflow.graph.actions import Call, Fail
 from dataflow.graph.lowering import lower
 from dataflow.graph.shapes import Chain, Guard, Leaf, Shape, Structured
 from dataflow.pipelines.validation import label_of, require_body, require_callable
-
-Operator = Callable[[Any], Any]
-Body = Operator | Sequence[Operator]
+from dataflow.typevars import In, Out
 
 
-class PipelineBase(Structured):
+class Subscriptable:
+    """`Class[State]` is `Class` at run time.
+
+    `Generic` would want every type argument, add a frame above the user's line, and keep the types on the object.
+    """
+
+    if not TYPE_CHECKING:
+
+        def __class_getitem__(cls, arguments):
+            return cls
+
+
+class PipelineBase(Structured, Subscriptable, Generic[In, Out]):
     """An operator with a structure that dataflow can see.
 
+    `PipelineBase[In, Out]` takes an `In` and gives an `Out`, and `PipelineBase[State]` keeps its type.
     A subclass that overrides `__call__` is an opaque operator: one node, run as it is.
     """
 
     # Defaults, for subclasses that do not call `__init__`.
     name: str | None = None
     _position: Position | None = None
+
+    if TYPE_CHECKING:
+        __sizeof__: ClassVar[None]  # type: ignore[assignment]  # See `Opaque` in api/runnable.py.
 
     def __init__(self, *, name: str | None = None) -> None:
         self.participants: list[Any] = []
@@ -37,9 +50,10 @@ class PipelineBase(Structured):
                 raise PipelineTypeError(f"{self._place()}: name must be a string, not {name!r}")
             self.name = name
 
-    def __call__(self, x: Any = None) -> Any:
+    def __call__(self, x: In | None = None) -> Out:
         """Compile the pipeline and traverse its graph."""
-        return runtime.call(self._own_graph(), x)
+        result: Out = runtime.call(self._own_graph(), x)
+        return result
 
     def compile(self) -> Graph:
         """Return the graph of the pipeline as it is now."""

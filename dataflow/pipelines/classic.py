@@ -8,13 +8,29 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, overload
 
 from dataflow.errors import PipelineTypeError
 from dataflow.graph.actions import Fail, placeholder
 from dataflow.graph.shapes import Branch, Chain, Leaf, Repeat, Select, Shape
-from dataflow.pipelines.base import Body, Operator, PipelineBase
+from dataflow.pipelines.base import PipelineBase
+from dataflow.pipelines.operators import (
+    AnyBody,
+    AnyOperator,
+    B,
+    Body,
+    Condition,
+    Listed,
+    Operator,
+    Predicate,
+    Unchecked,
+    UncheckedBody,
+    UncheckedList,
+    Untyped,
+    UntypedBody,
+)
 from dataflow.pipelines.stall import Stall, detector_of
+from dataflow.typevars import In, Out
 
 
 def never_break(x: Any) -> bool:
@@ -27,10 +43,23 @@ def never_run(i: int, x: Any) -> bool:
     return False
 
 
-class SequentialPipeline(PipelineBase):
+class SequentialPipeline(PipelineBase[In, Out]):
     """Give each operator the result of the one before."""
 
-    def __init__(self, operators: Sequence[Operator], *, name: str | None = None) -> None:
+    @overload
+    def __init__(
+        self: SequentialPipeline[Any, Any], operators: Sequence[Untyped[In]], *, name: str | None = None
+    ) -> None: ...
+
+    @overload
+    def __init__(self, operators: Sequence[Listed[Out, Out]], *, name: str | None = None) -> None: ...
+
+    @overload
+    def __init__(
+        self: SequentialPipeline[Any, Any], operators: UncheckedList[AnyOperator, In], *, name: str | None = None
+    ) -> None: ...
+
+    def __init__(self, operators: Sequence[AnyOperator], *, name: str | None = None) -> None:
         super().__init__(name=name)
         self.operators = operators
         self._shape()
@@ -40,14 +69,44 @@ class SequentialPipeline(PipelineBase):
         return Chain([self._body("operators", self.operators)], self.name, self._position)
 
 
-class IfElsePipeline(PipelineBase):
+class IfElsePipeline(PipelineBase[In, Out]):
     """Run one of two bodies, by the truth of `condition_func(x)`."""
+
+    @overload
+    def __init__(
+        self: IfElsePipeline[Any, Any],
+        condition_func: Predicate[Any],
+        if_body_operators: UntypedBody[In],
+        else_body_operators: UntypedBody[Any] = ...,
+        *,
+        name: str | None = None,
+    ) -> None: ...
+
+    @overload
+    def __init__(
+        self,
+        condition_func: Predicate[In],
+        if_body_operators: Body[Out, Out],
+        else_body_operators: Body[Out, Out] = ...,
+        *,
+        name: str | None = None,
+    ) -> None: ...
+
+    @overload
+    def __init__(
+        self: IfElsePipeline[Any, Any],
+        condition_func: Unchecked[In],
+        if_body_operators: AnyBody,
+        else_body_operators: AnyBody = ...,
+        *,
+        name: str | None = None,
+    ) -> None: ...
 
     def __init__(
         self,
         condition_func: Callable[[Any], Any],
-        if_body_operators: Body,
-        else_body_operators: Body = placeholder,
+        if_body_operators: AnyBody,
+        else_body_operators: AnyBody = placeholder,
         *,
         name: str | None = None,
     ) -> None:
@@ -68,14 +127,44 @@ class IfElsePipeline(PipelineBase):
         )
 
 
-class SwitchPipeline(PipelineBase):
+class SwitchPipeline(PipelineBase[In, Out]):
     """Run the body whose key is `condition_func(x)`, or else the default."""
+
+    @overload
+    def __init__(
+        self: SwitchPipeline[Any, Any],
+        condition_func: Predicate[Any],
+        case_operators: Mapping[Any, UntypedBody[In]],
+        default_operators: UntypedBody[Any] = ...,
+        *,
+        name: str | None = None,
+    ) -> None: ...
+
+    @overload
+    def __init__(
+        self,
+        condition_func: Predicate[In],
+        case_operators: Mapping[Any, Body[Out, Out]],
+        default_operators: Body[Out, Out] = ...,
+        *,
+        name: str | None = None,
+    ) -> None: ...
+
+    @overload
+    def __init__(
+        self: SwitchPipeline[Any, Any],
+        condition_func: Unchecked[In],
+        case_operators: Mapping[Any, AnyBody],
+        default_operators: AnyBody = ...,
+        *,
+        name: str | None = None,
+    ) -> None: ...
 
     def __init__(
         self,
         condition_func: Callable[[Any], Any],
-        case_operators: Mapping[Any, Body],
-        default_operators: Body = placeholder,
+        case_operators: Mapping[Any, AnyBody],
+        default_operators: AnyBody = placeholder,
         *,
         name: str | None = None,
     ) -> None:
@@ -101,10 +190,10 @@ class SwitchPipeline(PipelineBase):
         )
 
 
-class _LoopPipeline(PipelineBase):
-    loop_body_operators: Body
+class _LoopPipeline(PipelineBase[In, Out]):
+    loop_body_operators: AnyBody
     max_loop: int | None
-    on_max_loop: Body | None
+    on_max_loop: AnyBody | None
     stall: Stall | None = None
 
     def _repeat(self, *, capped: bool, **guards: Any) -> Shape:
@@ -121,20 +210,68 @@ class _LoopPipeline(PipelineBase):
         return Repeat(body, cap, on_cap=on_cap, name=self.name, position=self._position, stall=stall, **guards)
 
 
-class ForLoopPipeline(_LoopPipeline):
+class ForLoopPipeline(_LoopPipeline[In, Out]):
     """Run a body at most `max_loop` times, asking `break_func(x)` after every pass.
 
     `on_max_loop` runs if the cap is what ended the loop. A break on the last pass counts as a break.
     `stall` ends the loop early if its passes repeat themselves.
     """
 
+    @overload
+    def __init__(
+        self: ForLoopPipeline[Any, Any],
+        loop_body_operators: UntypedBody[In],
+        max_loop: int,
+        break_func: Predicate[Any] = ...,
+        *,
+        on_max_loop: AnyBody | None = None,
+        stall: Stall | None = None,
+        name: str | None = None,
+    ) -> None: ...
+
+    @overload
     def __init__(
         self,
-        loop_body_operators: Body,
+        loop_body_operators: Body[In, Out],
+        max_loop: int,
+        break_func: Predicate[Out] = ...,
+        *,
+        on_max_loop: Body[Out, Out] | None = None,
+        stall: Stall[Out] | None = None,
+        name: str | None = None,
+    ) -> None: ...
+
+    @overload
+    def __init__(
+        self: ForLoopPipeline[Any, Any],
+        loop_body_operators: UncheckedList[AnyOperator, In],
+        max_loop: int,
+        break_func: Predicate[Any] = ...,
+        *,
+        on_max_loop: AnyBody | None = None,
+        stall: Stall | None = None,
+        name: str | None = None,
+    ) -> None: ...
+
+    @overload
+    def __init__(
+        self: ForLoopPipeline[Any, Any],
+        loop_body_operators: Operator[Any, B],
+        max_loop: int,
+        break_func: Predicate[B] = ...,
+        *,
+        on_max_loop: UncheckedBody[In],
+        stall: Stall[B] | None = None,
+        name: str | None = None,
+    ) -> None: ...
+
+    def __init__(
+        self,
+        loop_body_operators: AnyBody,
         max_loop: int,
         break_func: Callable[[Any], Any] = never_break,
         *,
-        on_max_loop: Body | None = None,
+        on_max_loop: AnyBody | None = None,
         stall: Stall | None = None,
         name: str | None = None,
     ) -> None:
@@ -152,20 +289,68 @@ class ForLoopPipeline(_LoopPipeline):
         return self._repeat(capped=True, stop=stop)
 
 
-class WhileLoopPipeline(_LoopPipeline):
+class WhileLoopPipeline(_LoopPipeline[In, Out]):
     """Run a body while `condition_func(i, x)` holds, where `i` counts finished passes from 0.
 
     `max_loop` is tested before the condition, and `on_max_loop` runs if it is what ended the loop.
     `stall` ends the loop early if its passes repeat themselves.
     """
 
+    @overload
+    def __init__(
+        self: WhileLoopPipeline[Any, Any],
+        loop_body_operators: UntypedBody[In],
+        condition_func: Condition[Any] = ...,
+        *,
+        max_loop: int | None = None,
+        on_max_loop: AnyBody | None = None,
+        stall: Stall | None = None,
+        name: str | None = None,
+    ) -> None: ...
+
+    @overload
     def __init__(
         self,
-        loop_body_operators: Body,
+        loop_body_operators: Body[In, Out],
+        condition_func: Condition[Out] = ...,
+        *,
+        max_loop: int | None = None,
+        on_max_loop: Body[Out, Out] | None = None,
+        stall: Stall[Out] | None = None,
+        name: str | None = None,
+    ) -> None: ...
+
+    @overload
+    def __init__(
+        self: WhileLoopPipeline[Any, Any],
+        loop_body_operators: UncheckedList[AnyOperator, In],
+        condition_func: Condition[Any] = ...,
+        *,
+        max_loop: int | None = None,
+        on_max_loop: AnyBody | None = None,
+        stall: Stall | None = None,
+        name: str | None = None,
+    ) -> None: ...
+
+    @overload
+    def __init__(
+        self: WhileLoopPipeline[Any, Any],
+        loop_body_operators: Operator[Any, B],
+        condition_func: Condition[B] = ...,
+        *,
+        max_loop: int | None = None,
+        on_max_loop: UncheckedBody[In],
+        stall: Stall[B] | None = None,
+        name: str | None = None,
+    ) -> None: ...
+
+    def __init__(
+        self,
+        loop_body_operators: AnyBody,
         condition_func: Callable[[int, Any], Any] = never_run,
         *,
         max_loop: int | None = None,
-        on_max_loop: Body | None = None,
+        on_max_loop: AnyBody | None = None,
         stall: Stall | None = None,
         name: str | None = None,
     ) -> None:

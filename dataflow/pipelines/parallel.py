@@ -4,19 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
-from typing import Any
+from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from dataflow.errors import PipelineTypeError, PipelineValueError
 from dataflow.graph.actions import Split
 from dataflow.graph.shapes import Fan, Shape
-from dataflow.pipelines.base import Body, PipelineBase
+from dataflow.pipelines.base import PipelineBase
+from dataflow.pipelines.operators import A, AnyBody, AnyOperator, B, Body, MaybeAwaitable, Operator, UncheckedList
 from dataflow.runtime.budget import require_amount
+from dataflow.typevars import In, Out
 
-Merger = Callable[[Any, list[Any]], Any]
+Item = TypeVar("Item", bound=Any)
+Result = TypeVar("Result", bound=Any)
+Merger = Callable[[A, list[Result]], MaybeAwaitable[B]]
 
 
-class _ForkPipeline(PipelineBase):
-    merge: Merger | None
+class _Options(TypedDict, total=False):
+    max_workers: int | None
+    copy: AnyOperator | None
+    name: str | None
+
+
+class _ForkPipeline(PipelineBase[In, Out]):
+    merge: Merger[Any, Any, Any] | None
     max_workers: int | None
     copy: Callable[[Any], Any] | None
 
@@ -28,16 +38,37 @@ class _ForkPipeline(PipelineBase):
         return Fan(bodies, Split(items, self.copy, self.max_workers, max_items), self.merge, self.name, self._position)
 
 
-class ParallelPipeline(_ForkPipeline):
+class ParallelPipeline(_ForkPipeline[In, Out]):
     """Give each branch `copy(x)`, and yield the results in branch order, or `merge(x, results)`.
 
     If a branch fails, no more start, those running finish, and the first error in branch order is raised.
     """
 
+    @overload
+    def __init__(
+        self, branches: Sequence[Body[In, Any]], merge: Merger[In, Any, Out], **options: Unpack[_Options]
+    ) -> None: ...
+
+    @overload
+    def __init__(
+        self: ParallelPipeline[In, list[Any]],
+        branches: Sequence[Body[In, Any]],
+        merge: None = None,
+        **options: Unpack[_Options],
+    ) -> None: ...
+
+    @overload
+    def __init__(
+        self: ParallelPipeline[Any, Any],
+        branches: UncheckedList[AnyBody, In],
+        merge: Merger[Any, Any, Any] | None = None,
+        **options: Unpack[_Options],
+    ) -> None: ...
+
     def __init__(
         self,
-        branches: Sequence[Body],
-        merge: Merger | None = None,
+        branches: Sequence[AnyBody],
+        merge: Merger[Any, Any, Any] | None = None,
         *,
         max_workers: int | None = None,
         copy: Callable[[Any], Any] | None = deepcopy,
@@ -61,17 +92,50 @@ class ParallelPipeline(_ForkPipeline):
         return self._fan([self._body(f"branches[{index}]", body) for index, body in enumerate(self.branches)])
 
 
-class MapPipeline(_ForkPipeline):
+class MapPipeline(_ForkPipeline[In, Out]):
     """As `ParallelPipeline`, with one branch of `body` for each of `items(x)`.
 
     More than `max_items` items is an error, raised before any branch runs.
     """
 
+    @overload
     def __init__(
         self,
-        body: Body,
+        body: Operator[Item, Result],
+        items: Callable[[In], Iterable[Item]],
+        merge: Merger[In, Result, Out],
+        *,
+        max_items: int | None = None,
+        **options: Unpack[_Options],
+    ) -> None: ...
+
+    @overload
+    def __init__(
+        self: MapPipeline[In, list[Result]],
+        body: Operator[Item, Result],
+        items: Callable[[In], Iterable[Item]],
+        merge: None = None,
+        *,
+        max_items: int | None = None,
+        **options: Unpack[_Options],
+    ) -> None: ...
+
+    @overload
+    def __init__(
+        self: MapPipeline[In, Any],
+        body: Sequence[AnyOperator],
+        items: Callable[[In], Iterable[Any]],
+        merge: Merger[In, Any, Any] | None = None,
+        *,
+        max_items: int | None = None,
+        **options: Unpack[_Options],
+    ) -> None: ...
+
+    def __init__(
+        self,
+        body: AnyBody,
         items: Callable[[Any], Iterable[Any]],
-        merge: Merger | None = None,
+        merge: Merger[Any, Any, Any] | None = None,
         *,
         max_workers: int | None = None,
         max_items: int | None = None,

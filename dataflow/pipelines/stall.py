@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import reprlib
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic
 
 from dataflow.errors import PipelineTypeError
 from dataflow.graph.shapes import Detector, Guard
-from dataflow.pipelines.base import Body, PipelineBase, caller_position
+from dataflow.pipelines.base import PipelineBase, Subscriptable, caller_position
+from dataflow.pipelines.operators import (
+    Body,
+    Predicate,
+)
 from dataflow.pipelines.validation import label_of, require_body, require_callable
 from dataflow.runtime.stalls import require_repeats
+from dataflow.typevars import In
 
 
 @dataclass(frozen=True)
-class Stall:
+class Stall(Subscriptable, Generic[In]):
     """A loop has stalled when `key(x)`, or a short cycle of keys, has come `repeats` times in a row.
 
     The default key is `x` itself, and a `key` that returns `None` exempts the pass. The body `then` gives the loop
@@ -23,8 +27,8 @@ class Stall:
     """
 
     repeats: int = 3
-    key: Callable[[Any], Any] | None = None
-    then: Body | None = None
+    key: Predicate[In] | None = None
+    then: Body[In, Any] | None = None
 
     def __post_init__(self) -> None:
         place = f"Stall ({caller_position(self)})"

@@ -3,18 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypedDict, Unpack, overload
 
 from dataflow.errors import PipelineTypeError, PipelineValueError
 from dataflow.graph.actions import Attempt
 from dataflow.graph.shapes import Policy, Shape
-from dataflow.pipelines.base import Body, PipelineBase
+from dataflow.pipelines.base import PipelineBase
+from dataflow.pipelines.operators import (
+    AnyBody,
+    AnyOperator,
+    Body,
+    MaybeAwaitable,
+    Operator,
+    UncheckedBody,
+    UntypedBody,
+)
 from dataflow.pipelines.validation import label_of
 from dataflow.runtime.budget import require_amount
 from dataflow.runtime.program import can_time_out, timeout_error
+from dataflow.typevars import In, Out
 
 
-class Step(PipelineBase):
+class _Options(TypedDict, total=False):
+    name: str | None
+    retries: int
+    retry_on: type[Exception] | tuple[type[Exception], ...]
+    backoff: float
+    timeout: float | None
+
+
+class Step(PipelineBase[In, Out]):
     """Yield `output(x, body(input(x)))`, trying the body again if it fails.
 
     `retries` counts extra attempts, each given the same object with no rollback. The first comes
@@ -22,9 +40,49 @@ class Step(PipelineBase):
     that one attempt may take; it cancels async work, and is refused for sync work.
     """
 
+    @overload
+    def __init__(
+        self: Step[Any, Any],
+        body: UntypedBody[In],
+        *,
+        input: AnyOperator | None = None,
+        output: None = None,
+        **options: Unpack[_Options],
+    ) -> None: ...
+
+    @overload
+    def __init__(
+        self, body: Body[In, Out], *, input: None = None, output: None = None, **options: Unpack[_Options]
+    ) -> None: ...
+
+    @overload
+    def __init__(
+        self, body: Operator[Any, Out], *, input: Operator[In, Any], output: None = None, **options: Unpack[_Options]
+    ) -> None: ...
+
+    @overload
     def __init__(
         self,
-        body: Body,
+        body: AnyBody,
+        *,
+        input: Operator[In, Any] | None = None,
+        output: Callable[[In, Any], MaybeAwaitable[Out]],
+        **options: Unpack[_Options],
+    ) -> None: ...
+
+    @overload
+    def __init__(
+        self: Step[Any, Any],
+        body: UncheckedBody[In],
+        *,
+        input: AnyOperator | None = None,
+        output: Callable[[Any, Any], Any] | None = None,
+        **options: Unpack[_Options],
+    ) -> None: ...
+
+    def __init__(
+        self,
+        body: AnyBody,
         *,
         name: str | None = None,
         input: Callable[[Any], Any] | None = None,

@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Final, Self
 
 from dataflow.errors import PipelineTypeError, PipelineValueError, did_you_mean
 from dataflow.graph import Position
 from dataflow.graph.shapes import Goto, Limit, Route, Shape, Target, Terminal, Wiring
-from dataflow.pipelines.base import Body, PipelineBase, caller_position
+from dataflow.pipelines.base import PipelineBase, caller_position
+from dataflow.pipelines.operators import (
+    AnyBody,
+    Body,
+    Predicate,
+)
 from dataflow.pipelines.stall import Stall, detector_of
+from dataflow.typevars import State
 
 START: Final = Terminal.START
 END: Final = Terminal.END
 
 
-class Topology(PipelineBase):
+class Topology(PipelineBase[State, State]):
     """Any wiring of bodies, cycles included.
 
     Each node, `START` too, has exactly one `edge` or `route`. Nodes and wires may be given in any
@@ -25,11 +31,11 @@ class Topology(PipelineBase):
 
     def __init__(self, name: str | None = None) -> None:
         super().__init__(name=name)
-        self._bodies: dict[str, Body] = {}
+        self._bodies: dict[str, AnyBody] = {}
         self._ways: dict[Target, Goto | Route] = {}
         self._limits: dict[str, Limit] = {}
 
-    def add(self, name: str, body: Body) -> Self:
+    def add(self, name: str, body: Body[State, State]) -> Self:
         """Add a node."""
         if not isinstance(name, str):
             raise PipelineTypeError(f"{self._place()}: a node's name must be a string, not {name!r}")
@@ -47,7 +53,7 @@ class Topology(PipelineBase):
     def route(
         self,
         a: Target,
-        func: Callable[[Any], Any],
+        func: Predicate[State],
         targets: Mapping[Any, Target],
         default: Target | None = None,
     ) -> Self:
@@ -64,7 +70,7 @@ class Topology(PipelineBase):
         otherwise = None if default is None else self._target(default)
         return self._wire(a, Route(guard, cases, otherwise, caller_position(self)))
 
-    def limit(self, a: str, max_loop: int, then: Target = END, *, stall: Stall | None = None) -> Self:
+    def limit(self, a: str, max_loop: int, then: Target = END, *, stall: Stall[State] | None = None) -> Self:
         """Let `a` run at most `max_loop` times each time the topology is entered; then divert to `then`.
 
         `stall` looks at the `x` that comes back to `a`, and diverts early if that repeats itself.

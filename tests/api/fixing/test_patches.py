@@ -228,8 +228,8 @@ FIXED = {
          import dataflow as df
          def ask(x):
              return llm.invoke(x)
-        -refine = df.WhileLoopPipeline(ask, (lambda i, x: not x.done), on_max_loop=(print))
-        +refine = df.WhileLoopPipeline(ask, (lambda i, x: not x.done), on_max_loop=(print), max_loop=25)
+        -refine = df.WhileLoopPipeline[dict](ask, (lambda i, x: not x.done), on_max_loop=(print))
+        +refine = df.WhileLoopPipeline[dict](ask, (lambda i, x: not x.done), on_max_loop=(print), max_loop=25)
         """,
 }
 
