@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import AsyncGenerator, Callable, Generator, Mapping, Sequence
-from typing import Any, TypedDict, Unpack
+from typing import Any, TypedDict, Unpack, overload
 
 from dataflow.api.compiling import as_graph
+from dataflow.api.runnable import Opaque, Runnable
 from dataflow.errors import PipelineTypeError
-from dataflow.runtime import Budget, Event, Observer, Run, Upgrade, jobs, streams
+from dataflow.pipelines.operators import A, B, Operator, UncheckedInput
+from dataflow.runtime import Args, Budget, Event, Observer, Run, Upgrade, jobs, streams
 
 
 class Options(TypedDict, total=False):
@@ -34,6 +36,18 @@ class StreamOptions(RunOptions, ResumeOptions, total=False):
     resume: Run | str | None
 
 
+@overload
+def run(pipeline: Operator[A, B], x: A, **options: Unpack[RunOptions]) -> Run[B]: ...
+
+
+@overload
+def run(pipeline: Runnable[B], x: Args | UncheckedInput = None, **options: Unpack[RunOptions]) -> Run[B]: ...
+
+
+@overload
+def run(pipeline: Opaque, x: Any = None, **options: Unpack[RunOptions]) -> Run: ...
+
+
 def run(pipeline: object, x: Any = None, **options: Unpack[RunOptions]) -> Run:
     """Run a pipeline on `x` until it is done, pauses or is stopped by its budget. Raise what an operator raises.
 
@@ -49,11 +63,31 @@ def run(pipeline: object, x: Any = None, **options: Unpack[RunOptions]) -> Run:
     return jobs.checked(jobs.attempt(_starting(pipeline, x, options)))
 
 
+@overload
+async def arun(pipeline: Operator[A, B], x: A, **options: Unpack[RunOptions]) -> Run[B]: ...
+
+
+@overload
+async def arun(pipeline: Runnable[B], x: Args | UncheckedInput = None, **options: Unpack[RunOptions]) -> Run[B]: ...
+
+
+@overload
+async def arun(pipeline: Opaque, x: Any = None, **options: Unpack[RunOptions]) -> Run: ...
+
+
 async def arun(pipeline: object, x: Any = None, **options: Unpack[RunOptions]) -> Run:
     """As `run`, awaiting async operators and guards, and calling sync ones in threads."""
     from dataflow.runtime.async_engine import attempt
 
     return jobs.checked(await attempt(_starting(pipeline, x, options)))
+
+
+@overload
+def resume(pipeline: Runnable[B], run: Run | str, **options: Unpack[ResumeOptions]) -> Run[B]: ...
+
+
+@overload
+def resume(pipeline: object, run: Run | str, **options: Unpack[ResumeOptions]) -> Run: ...
 
 
 def resume(pipeline: object, run: Run | str, **options: Unpack[ResumeOptions]) -> Run:
@@ -69,11 +103,33 @@ def resume(pipeline: object, run: Run | str, **options: Unpack[ResumeOptions]) -
     return jobs.checked(jobs.attempt(_resuming(pipeline, run, options)))
 
 
+@overload
+async def aresume(pipeline: Runnable[B], run: Run | str, **options: Unpack[ResumeOptions]) -> Run[B]: ...
+
+
+@overload
+async def aresume(pipeline: object, run: Run | str, **options: Unpack[ResumeOptions]) -> Run: ...
+
+
 async def aresume(pipeline: object, run: Run | str, **options: Unpack[ResumeOptions]) -> Run:
     """As `resume`, in the way of `arun`."""
     from dataflow.runtime.async_engine import attempt
 
     return jobs.checked(await attempt(_resuming(pipeline, run, options)))
+
+
+@overload
+def stream(pipeline: Operator[A, Any], x: A, **options: Unpack[StreamOptions]) -> Generator[Event, None, None]: ...
+
+
+@overload
+def stream(
+    pipeline: object, x: Args | UncheckedInput = None, **options: Unpack[StreamOptions]
+) -> Generator[Event, None, None]: ...
+
+
+@overload
+def stream(pipeline: Opaque, x: Any, **options: Unpack[StreamOptions]) -> Generator[Event, None, None]: ...
 
 
 def stream(pipeline: object, x: Any = None, **options: Unpack[StreamOptions]) -> Generator[Event, None, None]:
@@ -82,6 +138,20 @@ def stream(pipeline: object, x: Any = None, **options: Unpack[StreamOptions]) ->
     With `resume=`, a `Run` or a run's id, it is as `resume`, and takes that function's options.
     """
     return streams.stream(_streaming(pipeline, x, options))
+
+
+@overload
+def astream(pipeline: Operator[A, Any], x: A, **options: Unpack[StreamOptions]) -> AsyncGenerator[Event, None]: ...
+
+
+@overload
+def astream(
+    pipeline: object, x: Args | UncheckedInput = None, **options: Unpack[StreamOptions]
+) -> AsyncGenerator[Event, None]: ...
+
+
+@overload
+def astream(pipeline: Opaque, x: Any, **options: Unpack[StreamOptions]) -> AsyncGenerator[Event, None]: ...
 
 
 def astream(pipeline: object, x: Any = None, **options: Unpack[StreamOptions]) -> AsyncGenerator[Event, None]:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from contextlib import closing
-from typing import Any
+from typing import Any, overload
 
 from dataflow.api.compiling import as_graph
+from dataflow.api.runnable import Runnable
+from dataflow.pipelines.operators import B
 from dataflow.runtime import Run, Upgrade
 from dataflow.runtime.resuming import Missing
 from dataflow.store import RunInfo, open_store
@@ -26,6 +28,14 @@ def list_runs(
     """
     with closing(open_store(store)) as opened:
         return opened.runs(status=status, metadata=metadata, limit=limit)
+
+
+@overload
+def load_run(pipeline: Runnable[B], run_id: str, *, store: str | os.PathLike[str], codec: Any = None) -> Run[B]: ...
+
+
+@overload
+def load_run(pipeline: object, run_id: str, *, store: str | os.PathLike[str], codec: Any = None) -> Run: ...
 
 
 def load_run(pipeline: object, run_id: str, *, store: str | os.PathLike[str], codec: Any = None) -> Run:

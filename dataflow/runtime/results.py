@@ -7,7 +7,7 @@ import reprlib
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple
 
 from dataflow.errors import RunError
 from dataflow.runtime.budget import StopReason
@@ -17,6 +17,7 @@ from dataflow.runtime.program import describe
 from dataflow.runtime.resuming import Bookmark
 from dataflow.runtime.signals import Status
 from dataflow.runtime.tokens import Branch, Token, visible
+from dataflow.typevars import Value
 
 
 class LoopResult(NamedTuple):
@@ -42,7 +43,7 @@ class Visit(NamedTuple):
 
 
 @dataclass(eq=False, repr=False)
-class Run:
+class Run(Generic[Value]):
     """The outcome of `run` or `resume`. Its tallies cover the whole run, across resumes.
 
     Attributes:
@@ -60,7 +61,7 @@ class Run:
 
     id: str
     status: Status
-    value: Any
+    value: Value
     loops: Mapping[str, LoopResult]
     questions: dict[str, Any]
     error: BaseException | None
