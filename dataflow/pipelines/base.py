@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from types import FrameType
-from typing import TYPE_CHECKING, Any, ClassVar, Generic
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, overload
 
 from dataflow import runtime
 from dataflow.errors import PipelineTypeError, PipelineValueError
@@ -50,10 +50,16 @@ class PipelineBase(Structured, Subscriptable, Generic[In, Out]):
                 raise PipelineTypeError(f"{self._place()}: name must be a string, not {name!r}")
             self.name = name
 
-    def __call__(self, x: In | None = None) -> Out:
+    # Not `In | None`, which would give the pipeline around this one an optional state.
+    @overload
+    def __call__(self, x: In) -> Out: ...
+
+    @overload
+    def __call__(self, x: None = None) -> Out: ...
+
+    def __call__(self, x: Any = None) -> Any:
         """Compile the pipeline and traverse its graph."""
-        result: Out = runtime.call(self._own_graph(), x)
-        return result
+        return runtime.call(self._own_graph(), x)
 
     def compile(self) -> Graph:
         """Return the graph of the pipeline as it is now."""

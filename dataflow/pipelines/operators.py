@@ -60,7 +60,7 @@ MYPY = False  # True for mypy alone, which would let what is not callable pass f
 if not MYPY:
 
     class Listed(Protocol[In, Out]):
-        """An operator in a list. Being overloaded, it keeps pyright from lending a lambda the type of its neighbours."""
+        """An operator in a list. Being overloaded, it lends a lambda none of its neighbours' types."""
 
         @overload
         def __call__(self, x: Never, /) -> object: ...

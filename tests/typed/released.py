@@ -158,6 +158,23 @@ def build(body: Operators, after: Operators | None, merge: Callable[[Any, Any], 
     ]
 
 
+def nested() -> None:
+    loose, typed, x = df.Step(untyped), df.Step(d.write), Draft("a")
+    assert df.ParallelPipeline([loose, loose], lambda x, results: {**x, "all": results})({"n": 1})["n"]
+    assert df.ParallelPipeline([typed, typed], lambda x, results: x.text)(x).upper()
+    assert df.ForLoopPipeline(loose, 2, lambda x: x.score)(x).text
+    assert df.WhileLoopPipeline(typed, lambda i, x: x.score < 2)(x).text
+    assert df.ForLoopPipeline([loose, typed], 2, lambda x: x.score)(x).text
+    assert df.IfElsePipeline(lambda x: x.score, typed, loose)(x).text
+    assert df.MapPipeline(loose, d.words, lambda x, results: x.text)(x).upper()
+    assert df.run(df.Step(loose, retries=1), x).value.text
+    maybe = [x, None]
+    assert df.run(df.Step(d.reply), maybe[0]).value.text + typed(maybe[0]).text
+    assert df.run(df.SequentialPipeline([d.reply, typed]), maybe[1]).value.text
+    assert df.run(df.Step(d.reply), None).value.score == 0
+    assert list(map(typed, [x]))
+
+
 def annotations() -> None:
     assert df.run(Own(), {"n": 1}).value["n"]
     assert Thrice(d.write)(Draft()).score

@@ -39,7 +39,7 @@ def test_values_have_the_types_that_are_inferred(name, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "name", ["lambdas", "untyped_and_generic_functions", "changing_types", "inputs", "annotations"]
+    "name", ["lambdas", "untyped_and_generic_functions", "changing_types", "inputs", "nested", "annotations"]
 )
 def test_the_assertions_of_released_programs_hold(name):
     getattr(released, name)()
