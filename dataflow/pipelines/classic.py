@@ -59,7 +59,7 @@ class SequentialPipeline(PipelineBase[In, Out]):
         self: SequentialPipeline[Any, Any], operators: UncheckedList[AnyOperator, In], *, name: str | None = None
     ) -> None: ...
 
-    def __init__(self, operators: Sequence[AnyOperator], *, name: str | None = None) -> None:
+    def __init__(self, operators: Sequence[AnyOperator], *, name: str | None = None) -> None:  # type: ignore[misc]
         super().__init__(name=name)
         self.operators = operators
         self._shape()
@@ -265,7 +265,7 @@ class ForLoopPipeline(_LoopPipeline[In, Out]):
         name: str | None = None,
     ) -> None: ...
 
-    def __init__(
+    def __init__(  # type: ignore[misc]
         self,
         loop_body_operators: AnyBody,
         max_loop: int,
@@ -344,7 +344,7 @@ class WhileLoopPipeline(_LoopPipeline[In, Out]):
         name: str | None = None,
     ) -> None: ...
 
-    def __init__(
+    def __init__(  # type: ignore[misc]
         self,
         loop_body_operators: AnyBody,
         condition_func: Callable[[int, Any], Any] = never_run,

@@ -1,5 +1,8 @@
 """The function forms of the classic pipelines: each makes its pipeline and calls it on `x`."""
 
+# The checker calls the overloads for operators that change the type unreachable, and yet reaches them.
+# mypy: disable-error-code="overload-cannot-match"
+
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, overload
 

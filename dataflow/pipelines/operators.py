@@ -47,7 +47,7 @@ class Unchecked(Protocol[_Free]):
 
 
 class UncheckedList(Protocol[_Item, _Free]):
-    """Any list or tuple of items."""
+    """Any list or tuple. A protocol cannot be a `Sequence`, hence the `type: ignore` on constructors that take one."""
 
     def __iter__(self) -> Iterator[_Item]: ...
     def __getitem__(self, index: int, /) -> _Item: ...

@@ -65,7 +65,7 @@ class ParallelPipeline(_ForkPipeline[In, Out]):
         **options: Unpack[_Options],
     ) -> None: ...
 
-    def __init__(
+    def __init__(  # type: ignore[misc]
         self,
         branches: Sequence[AnyBody],
         merge: Merger[Any, Any, Any] | None = None,

@@ -80,7 +80,7 @@ class Step(PipelineBase[In, Out]):
         **options: Unpack[_Options],
     ) -> None: ...
 
-    def __init__(
+    def __init__(  # type: ignore[misc]
         self,
         body: AnyBody,
         *,
