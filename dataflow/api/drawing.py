@@ -30,21 +30,22 @@ def draw(
         legend: Add a key to the shapes and lines.
         check: Head each loop with its verdict. No operator or guard is called for it. By default this is
             done unless the graph has more than 30 loops or 2,000 nodes.
-        fold: Fold a plain function down to its loops, exits and calls, and a flow down to its own statements.
+        fold: Fold a plain function down to its loops, exits and calls, a flow down to its own statements,
+            and each `Step` of a pipeline into its node or a frame.
         name: Of the graphs and functions under a path, draw only those of this name.
     """
-    from dataflow.api.subjects import live_subject, nothing_to_draw, read_subjects
+    from dataflow.api.annotating import annotate_live, annotate_path, nothing_to_draw
     from dataflow.render.diagram import Diagram
 
     if isinstance(target, str | bytes | os.PathLike):
         if run is not None:
             raise DrawValueError("a run is drawn on its pipeline, not on a path. Pass the pipeline itself.")
         path = os.fsdecode(target)
-        subjects, errors = read_subjects(path, check=check, name=name)
+        graphs, errors = annotate_path(path, check=check, name=name)
         if errors:
             raise SourceError("\n".join(f"{error.path}: {error.message}" for error in errors))
-        if not subjects:
+        if not graphs:
             raise nothing_to_draw(path)
     else:
-        subjects = [live_subject(target, run=run, check=check, name=name)]
-    return Diagram(subjects, direction=direction, legend=legend, fold=fold)
+        graphs = [annotate_live(target, run=run, check=check, name=name)]
+    return Diagram(graphs, direction=direction, legend=legend, fold=fold)

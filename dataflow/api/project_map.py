@@ -12,19 +12,19 @@ from typing import TYPE_CHECKING
 from dataflow.analysis import Checker
 from dataflow.analysis import report as reported
 from dataflow.analysis.ceilings.entry_points import TOP_LEVEL
+from dataflow.api.annotating import annotate, as_ceiling, as_finding, as_verdict, findings_by_loop
 from dataflow.api.reading import Reading, read
 from dataflow.api.scan.first_pass import list_files
 from dataflow.api.scan.scanner import file_error
 from dataflow.api.scan.scanning import scan
 from dataflow.api.scan.settings import SettingsFinder
-from dataflow.api.subjects import annotate, as_alert, as_ceiling, as_verdict, findings_by_loop
 from dataflow.errors import SourceError
 from dataflow.graph import Graph, Position
 from dataflow.graph.gaps import gaps_of
-from dataflow.render.excerpts import around
-from dataflow.render.notes import Subject
-from dataflow.render.page import shown_path
-from dataflow.render.project import EntryPoint, Location, ProjectFinding, ProjectLoop, ProjectMap
+from dataflow.render.overlays import AnnotatedGraph
+from dataflow.render.project.model import EntryPoint, Location, ProjectFinding, ProjectLoop, ProjectMap
+from dataflow.render.viewer.document import shown_path
+from dataflow.render.viewer.excerpts import around
 from dataflow.source.discovery import tidy
 from dataflow.source.notebooks import Notebook
 from dataflow.syntax.control_flow import flow_graph
@@ -64,7 +64,7 @@ class _Mapper:
         self.modules = reading.names.project.modules
         self.errors = [*report.errors, *reading.errors]
         graphs = (graph for found in reading.graphs.values() for graph in found)
-        self.graphs = [Subject(graph, listed=reading.listed.get(graph, frozenset())) for graph in graphs]
+        self.graphs = [AnnotatedGraph(graph, listed=reading.listed.get(graph, frozenset())) for graph in graphs]
         self.by_scope = {one.graph.context: index for index, one in enumerate(self.graphs) if _is_code(one.graph)}
         self.joined_lines = cache(self._joined_lines)
 
@@ -100,7 +100,8 @@ class _Mapper:
                 inside.setdefault((loop.path, getattr(scope.node, "lineno", 0)), []).append(index)
         for ceiling in self.report.ceilings:
             place = self._place(ceiling)
-            scope = self._scope(place)
+            # The function around a lambda has another ceiling, so its picture would mislead.
+            scope = None if ceiling.function.endswith("<lambda>") else self._scope(place)
             graph = self._graph_of(scope and (scope.top if ceiling.function == TOP_LEVEL else scope))
             reached = sorted({index for function in ceiling.reaches for index in inside.get(function, ())})
             yield EntryPoint(ceiling.function, self._location(place), as_ceiling(ceiling), reached, graph)
@@ -132,7 +133,7 @@ class _Mapper:
             place, loop = self._place(finding), owners.get(id(finding))
             graph = wired.get(place) if loop is None else loops[loop].graph
             graph = self._graph_of(self._scope(place)) if graph is None else graph
-            yield ProjectFinding(as_alert(finding), self._location(place), loop, graph)
+            yield ProjectFinding(as_finding(finding), self._location(place), loop, graph)
 
     def _annotate(self, loops: list[ProjectLoop], entry_points: list[EntryPoint], progress: Progress | None) -> None:
         """Put the report on the graphs. It has all that a function's picture needs but the nodes of a witness."""
@@ -146,8 +147,8 @@ class _Mapper:
             self.graphs[index] = one._replace(verdicts=own, ceiling=ceilings.get(index))
             try:
                 if not _is_code(graph):
-                    self.graphs[index] = annotate(one, None, self.reading.names)
-                elif any(verdict.alarms for verdict in own.values()):
+                    self.graphs[index] = annotate(one, True, self.reading.names)
+                elif any(verdict.problems for verdict in own.values()):
                     cycles = self._cycles(graph)
                     own |= {name: verdict._replace(cycle=cycles.get(name, ())) for name, verdict in own.items()}
             except Exception as error:  # As in a scan, one file does not stop the rest.
@@ -163,7 +164,7 @@ class _Mapper:
         """Return the index of a function's graph. One that has no loop of its own is read only now."""
         if scope is not None and scope not in self.by_scope:
             try:
-                self.graphs.append(Subject(flow_graph(scope)))
+                self.graphs.append(AnnotatedGraph(flow_graph(scope)))
             except (SourceError, RecursionError):
                 return None
             self.by_scope[scope] = len(self.graphs) - 1

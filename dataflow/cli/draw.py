@@ -13,8 +13,8 @@ import dataflow
 from dataflow.cli.bar import notice_if_slow, scan_bar
 from dataflow.cli.mistakes import Mistake
 from dataflow.cli.targets import resolve
-from dataflow.render.formats import DIRECTIONS, FORMATS, format_of
-from dataflow.render.notes import Subject
+from dataflow.render.formats.names import DIRECTIONS, FORMATS, format_of
+from dataflow.render.overlays import AnnotatedGraph
 
 
 @click.command()
@@ -43,7 +43,7 @@ from dataflow.render.notes import Subject
 @click.option(
     "--check/--no-check", default=None, help="Show verdicts, or not. By default, unless the graph is very large."
 )
-@click.option("--no-fold", is_flag=True, help="Show every branch and exception of a plain function.")
+@click.option("--no-fold", is_flag=True, help="Show every node: each branch and exception, and the ends of each Step.")
 @click.option("--store", metavar="STORE", help="With --run-id: show a stored run on its pipeline.")
 @click.option("--run-id", metavar="ID", help="The run to show.")
 def draw(
@@ -55,14 +55,14 @@ def draw(
     no_fold: bool,
     store: str | None,
     run_id: str | None,
-    **look: Any,
+    **options: Any,
 ) -> None:
     """Draw the loops of TARGET, each with its verdict.
 
     A file or folder is read and never run; FILE.py:NAME or MODULE:NAME is imported. Without -o, DOT goes to stdout.
     A folder drawn to one .html file is a map of the project: its entry points, loops and findings.
     """
-    from dataflow.api.subjects import live_subject, read_subjects
+    from dataflow.api.annotating import annotate_live, annotate_path
 
     if (store is None) != (run_id is None):
         raise Mistake("--store and --run-id go together. `dataflow runs` lists the runs of a store.")
@@ -70,27 +70,27 @@ def draw(
     if output is not None and not to_folder and style not in (None, format_of(Path(output))):
         raise Mistake(f"--format {style} does not fit the ending of {output}. Leave it out: the ending decides.")
     found = resolve(target)
-    look["fold"] = not no_fold
+    options["fold"] = not no_fold
     is_page = not to_folder and (format_of(Path(output)) if output else style) == "html"
     if is_page and isinstance(found, Path) and found.is_dir() and not (name or store or check is False):
-        _write_map(target, output, look)
+        _write_map(target, output, options)
         return
     if not isinstance(found, Path):
         run = None if store is None or run_id is None else dataflow.load_run(found, run_id, store=store)
         with notice_if_slow("Checking the loops. --no-check leaves their verdicts out."):
-            subjects, failures = [live_subject(found, run=run, check=check, name=name)], []
+            graphs, failures = [annotate_live(found, run=run, check=check, name=name)], []
     elif store is not None:
         raise Mistake(f"a run is drawn on its pipeline. Name it as {target}:NAME.")
     else:
         with scan_bar() as progress:
-            subjects, errors = read_subjects(target, check=check, name=name, progress=progress)
+            graphs, errors = annotate_path(target, check=check, name=name, progress=progress)
         failures = [f"{error.path}: {error.message}" for error in errors]
 
-    if subjects or not failures:
+    if graphs or not failures:
         if output is not None and to_folder:
-            failures += _write_folder(subjects, target, Path(output), style or "svg", look)
+            failures += _write_folder(graphs, target, Path(output), style or "svg", options)
         else:
-            _write_one(subjects, target, output, style or "dot", look)
+            _write_one(graphs, target, output, style or "dot", options)
     if failures:
         raise Mistake("\n".join(failures))
 
@@ -101,16 +101,16 @@ def _is_folder(output: str, target: str) -> bool:
     return not Path(output).suffix and os.path.exists(target)
 
 
-def _write_map(folder: str, output: str | None, look: dict[str, Any]) -> None:
+def _write_map(folder: str, output: str | None, options: dict[str, Any]) -> None:
     from dataflow.api.project_map import map_project
     from dataflow.render.files import write_file
     from dataflow.render.layout.engine import require_graphviz
-    from dataflow.render.map_page import write_map
+    from dataflow.render.project.map_page import write_map
 
     require_graphviz()
     with scan_bar(f"Checking and drawing {folder}. A large project takes minutes.") as progress:
         project = map_project(folder, progress)
-        page = write_map(project, progress, **look).encode()
+        page = write_map(project, progress, **options).encode()
     if output is None:
         click.echo(page, nl=False)
     else:
@@ -120,26 +120,30 @@ def _write_map(folder: str, output: str | None, look: dict[str, Any]) -> None:
         raise Mistake("\n".join(project.errors))
 
 
-def _write_folder(subjects: list[Subject], target: str, folder: Path, style: str, look: dict[str, Any]) -> list[str]:
+def _write_folder(
+    graphs: list[AnnotatedGraph], target: str, folder: Path, style: str, options: dict[str, Any]
+) -> list[str]:
     """Return a message for each diagram that could not be written."""
-    from dataflow.render.album import write_album
+    from dataflow.render.project.index import write_folder
 
     root = target if os.path.isdir(target) else os.path.dirname(target)
-    index, failures = write_album(subjects, folder, style, root, **look)
-    count = len(subjects) - len(failures)
+    index, failures = write_folder(graphs, folder, style, root, **options)
+    count = len(graphs) - len(failures)
     click.echo(f"Drew {count} diagram{'s' * (count != 1)}: see {index}", err=True)
     return failures
 
 
-def _write_one(subjects: list[Subject], target: str, output: str | None, style: str, look: dict[str, Any]) -> None:
-    from dataflow.api.subjects import nothing_to_draw
+def _write_one(
+    graphs: list[AnnotatedGraph], target: str, output: str | None, style: str, options: dict[str, Any]
+) -> None:
+    from dataflow.api.annotating import nothing_to_draw
 
-    if not subjects:
+    if not graphs:
         raise Mistake(f"{nothing_to_draw(target)} To import a pipeline, write FILE.py:NAME.")
-    diagram = dataflow.Diagram(subjects, **look)
+    diagram = dataflow.Diagram(graphs, **options)
     if output is None and style in ("png", "pdf") and sys.stdout.isatty():
         raise Mistake(f"{style} is not for a terminal. Add -o FILE.{style}.")
-    nodes = sum(len(subject.graph.nodes) for subject in subjects)
+    nodes = sum(len(annotated.graph.nodes) for annotated in graphs)
     with notice_if_slow(f"Laying out a graph of {nodes:,} nodes. The formats dot and mmd need no layout."):
         drawn = diagram.render(style) if output is None else diagram.save(output)
     if output is None:

@@ -1,9 +1,12 @@
-"""Draw a graph: DOT, Mermaid, images and an interactive page.
+"""Draw a graph: DOT, Mermaid, images, an interactive page, and the map of a project.
 
-`scenery` turns a graph and the notes on it into a `Scene`, which says what to show and not how.
-Each format is written from that scene, so all of them speak one visual language.
+Start at `diagram`. It takes graphs with their `overlays`, the verdicts and run counts, through these in turn:
 
-- In: `notes`. Out: a `diagram`, or an `album` of them.
-- The scene: `scenery`, `captions` and `legend`; for a plain function, `folding` first.
-- The formats: `dot`, `mermaid`, `page` with its `excerpts`, and for images `layout`. `theme` has their colours.
+- `simplify` reduces a graph to what its author wrote, or to what fits a screen.
+- `scene` says what to show, in no particular format, so that all formats speak one visual language.
+- `formats` writes a scene as DOT or Mermaid.
+- `layout` places it, for an image.
+- `viewer` puts the image in an interactive page.
+
+`project` puts many diagrams in a folder or a map. `limits` has the sizes past which any of this gives way.
 """

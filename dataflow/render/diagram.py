@@ -8,16 +8,16 @@ from functools import cached_property
 from pathlib import Path
 
 from dataflow.errors import DrawValueError, NoGraphvizError
-from dataflow.render.dot import write_dot
 from dataflow.render.files import write_file
-from dataflow.render.formats import DIRECTIONS, format_of, require_format
+from dataflow.render.formats.dot import write_dot
+from dataflow.render.formats.mermaid import write_mermaid
+from dataflow.render.formats.names import DIRECTIONS, format_of, require_format
 from dataflow.render.layout.picture import Picture
-from dataflow.render.legend import legend as legend_scene
-from dataflow.render.mermaid import write_mermaid
-from dataflow.render.notes import Subject
-from dataflow.render.page import Page, make_page
-from dataflow.render.scene import Scene
-from dataflow.render.scenery import compose
+from dataflow.render.overlays import AnnotatedGraph
+from dataflow.render.scene.builder import build_scene
+from dataflow.render.scene.legend import legend as legend_scene
+from dataflow.render.scene.model import Scene
+from dataflow.render.viewer.page import Page, make_page
 from dataflow.syntax.live import LiveReader
 
 
@@ -25,9 +25,14 @@ class Diagram:
     """The picture of a graph, or of several side by side. `dataflow.draw` makes one."""
 
     def __init__(
-        self, subjects: Sequence[Subject], *, direction: str = "TB", legend: bool = False, fold: bool = True
+        self,
+        graphs: Sequence[AnnotatedGraph],
+        *,
+        direction: str = "TB",
+        legend: bool = False,
+        fold: bool = True,
     ) -> None:
-        self._subjects = tuple(subjects)
+        self._graphs = tuple(graphs)
         self._direction = str(direction).upper()
         if self._direction not in DIRECTIONS:
             raise DrawValueError(f"direction must be one of {', '.join(DIRECTIONS)}, not {direction!r}")
@@ -36,7 +41,7 @@ class Diagram:
         self._reader = LiveReader()
 
     def __repr__(self) -> str:
-        return f"<Diagram of {', '.join(repr(subject.graph.name) for subject in self._subjects)}>"
+        return f"<Diagram of {', '.join(repr(annotated.graph.name) for annotated in self._graphs)}>"
 
     @cached_property
     def dot(self) -> str:
@@ -84,14 +89,14 @@ class Diagram:
 
     @cached_property
     def _scene(self) -> Scene:
-        scene = compose(self._subjects, self._reader, self._fold)
+        scene = build_scene(self._graphs, self._reader, self._fold)
         if self._legend:
-            scene.include(legend_scene(with_run=any(subject.trace for subject in self._subjects)))
+            scene.include(legend_scene(with_run=any(annotated.trace for annotated in self._graphs)))
         return scene
 
     @cached_property
     def _page(self) -> Page:
-        return make_page(self._scene, self.svg, self._subjects, self._reader)
+        return make_page(self._scene, self.svg, self._graphs, self._reader)
 
     @cached_property
     def _picture(self) -> Picture:

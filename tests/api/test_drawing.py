@@ -35,7 +35,7 @@ def test_nothing_is_called():
 
 def test_a_file_gives_all_its_graphs_or_the_one_named(project):
     path = write(project, "agents.py", AGENTS.format(comment=""))
-    assert [subject.graph.name for subject in df.draw(path)._subjects] == ["Bot.ask", "count"]
+    assert [annotated.graph.name for annotated in df.draw(path)._graphs] == ["Bot.ask", "count"]
     assert df.draw(path).dot.count("subgraph") == 4
     assert "unbounded-loop" in df.draw(path, name="ask").dot
     with pytest.raises(ValueError, match="Did you mean 'count'"):
@@ -82,7 +82,7 @@ def test_a_helper_is_drawn_as_it_is_called(project):
         first = logged(ForLoopPipeline(str, 2))
         second = SequentialPipeline([logged(repr), len])
     """
-    graphs = [subject.graph for subject in df.draw(write(project, "a.py", text))._subjects]
+    graphs = [annotated.graph for annotated in df.draw(write(project, "a.py", text))._graphs]
     operators = [[node.label for node in graph.nodes.values() if node.kind == "operator"] for graph in graphs]
     assert operators == [["str", "print"], ["repr", "print", "len"]]
 

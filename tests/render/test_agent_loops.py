@@ -5,7 +5,7 @@ import pytest
 import dataflow
 from dataflow.errors import DrawValueError
 from dataflow.render.diagram import Diagram
-from dataflow.render.notes import Ceiling
+from dataflow.render.overlays import Ceiling
 from tests.projects import notebook, write
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -72,7 +72,7 @@ def test_a_recursive_call_is_a_back_edge_that_the_witness_takes(fold):
     assert frame.lines == ("recursion, line 1", "unbounded", "⚠ unbounded-loop")
     assert scene.boxes[back.source].lines[-1] == "return step(llm, history)"
     assert scene.boxes[back.target].lines == ("def step(llm, history)",)
-    witness = [arrow for arrow in scene.arrows if arrow.alarming]
+    witness = [arrow for arrow in scene.arrows if arrow.flagged]
     assert back in witness
     assert sorted(arrow.source for arrow in witness) == sorted(arrow.target for arrow in witness)
     assert [arrow for arrow in scene.arrows if arrow.source == back.source] == [back]
@@ -110,7 +110,7 @@ def test_a_namesake_is_no_back_edge():
 def test_each_function_of_a_mutual_recursion_goes_back_by_way_of_the_other():
     scene = drawn(MUTUAL)._scene
     assert [arrow.lines[0] for arrow in back_edges(scene)] == ["back by way of act", "back by way of think"]
-    assert not any(box.idle for box in scene.boxes.values())
+    assert not any(box.unreached for box in scene.boxes.values())
 
 
 def test_a_notebooks_loop_is_placed_by_cell():
@@ -129,8 +129,8 @@ def test_the_heading_gives_the_ceiling(format):
 
 @pytest.mark.parametrize("format", ["mmd", "svg", "html"])
 def test_a_ceiling_stays_text(format):
-    (subject,) = drawn(COUNTED)._subjects
-    diagram = Diagram([subject._replace(ceiling=Ceiling('caps["<blink>"]', "<blink>"))])
+    (annotated,) = drawn(COUNTED)._graphs
+    diagram = Diagram([annotated._replace(ceiling=Ceiling('caps["<blink>"]', "<blink>"))])
     assert "blink" in (text := diagram.render(format).decode()) and "<blink>" not in text
 
 

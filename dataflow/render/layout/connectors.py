@@ -7,8 +7,8 @@ Graphviz takes minutes to route.
 from dataclasses import replace
 
 from dataflow.render import limits
-from dataflow.render.layout.ranks import rank
-from dataflow.render.scene import Box, Scene
+from dataflow.render.formats.ranks import rank
+from dataflow.render.scene.model import Box, Scene
 from dataflow.render.text import clip
 
 
@@ -34,8 +34,8 @@ def with_connectors(scene: Scene) -> Scene:
             arrows[index] = arrow._replace(leaves=None)  # Its target goes beside the loop, and not below it.
         else:
             target, name = scene.boxes[arrow.target], f"connector{index}"
-            text = f"{'back to' if arrow.repeats else 'on to'} {clip(' '.join(target.caption or target.lines), 30)}"
+            text = f"{'back to' if arrow.repeats else 'on to'} {clip(' '.join(target.label or target.lines), 30)}"
             frame = scene.boxes[arrow.source].frame
-            boxes[name] = Box(name, "aside", (text,), frame, alarming=arrow.alarming, idle=arrow.idle)
+            boxes[name] = Box(name, "auxiliary", (text,), frame, flagged=arrow.flagged, unreached=arrow.unreached)
             arrows[index] = arrow._replace(target=name, repeats=None, leaves=None)
     return replace(scene, boxes=boxes, arrows=arrows)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from dataflow.render.layout.geometry import Rect, clash, segments
 from dataflow.render.layout.plan import Plan, Route
-from dataflow.render.scene import Scene
+from dataflow.render.scene.model import Scene
 
 
 class Faults(NamedTuple):
@@ -28,19 +28,14 @@ class Inspector:
         self.combed: set[int] = set()
 
     def may_join(self, index: int, other: int) -> bool:
-        """Tell whether two arrows may share a line: they look alike, and have one goal or one stem."""
+        """Tell whether two arrows may share a line: they options alike, and have one goal or one stem."""
         one, two = self.scene.arrows[index], self.scene.arrows[other]
         if one.target == two.target and one.repeats == two.repeats:
             return one.repeats is not None or one.raises == two.raises
         return one.source == two.source and index in self.combed and other in self.combed
 
     def frames_around(self, box: str) -> list[str]:
-        frames = []
-        frame = self.scene.boxes[box].frame
-        while frame is not None:
-            frames.append(frame)
-            frame = self.scene.frames[frame].parent
-        return frames
+        return list(self.scene.around(self.scene.boxes[box].frame))
 
     def of_line(self, index: int, route: Route, enough: float = inf) -> Faults:
         """Judge an arrow's line against all but labels, which can move out of its way. Stop at a cost of `enough`."""

@@ -4,15 +4,16 @@ import re
 from collections.abc import Iterator
 
 from dataflow.errors import DrawError
-from dataflow.render import limits, theme
-from dataflow.render.dot import Draft, write_draft, write_pinned
+from dataflow.render import limits
+from dataflow.render.formats import theme
+from dataflow.render.formats.dot import Draft, write_draft, write_pinned
+from dataflow.render.layout.compaction import compact
 from dataflow.render.layout.connectors import rows_passed, with_connectors
 from dataflow.render.layout.engine import run_graphviz
 from dataflow.render.layout.faults import Faults
 from dataflow.render.layout.plan import Plan, read_plan
 from dataflow.render.layout.routing import Router, latch_of
-from dataflow.render.layout.squeezing import squeeze
-from dataflow.render.scene import Arrow, Box, Scene
+from dataflow.render.scene.model import Arrow, Box, Scene
 
 # Whether a latch is joined to its header, and how to draft: in the order in which they are tried.
 _DRAFTS = [
@@ -109,7 +110,7 @@ def _plans(scene: Scene, direction: str) -> Iterator[tuple[Faults, Plan]]:
         for side, plan in zip((1, 0), plans, strict=True):
             router = Router(scene, plan)
             router.route(side)
-            squeeze(plan)
+            compact(plan)
             yield router.total(), plan
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from dataflow.render.dot import Pins
+from dataflow.render.formats.dot import Pins
 from dataflow.render.layout.geometry import Point, Rect, Segment, flatten, segments
-from dataflow.render.scene import Scene
+from dataflow.render.scene.model import Scene
 
 # Multiplying by this turns Graphviz's page so that the flow goes towards a greater y.
 _TURNS = {"TB": -1, "BT": 1, "LR": 1j, "RL": -1j}

@@ -11,7 +11,7 @@ from math import inf
 from dataflow.render.layout.faults import Inspector
 from dataflow.render.layout.geometry import Point, Rect, length_of, rounded, towards
 from dataflow.render.layout.plan import Plan, Route
-from dataflow.render.scene import Arrow, Frame, Scene
+from dataflow.render.scene.model import Arrow, Frame, Scene
 
 _ARROWHEAD = 8
 _LANE = 12
@@ -147,7 +147,7 @@ class Router(Inspector):
         source = self.plan.boxes[arrow.source]
         x = source.centre.real
         outwards = 1 if lane > x else -1
-        if arrow.idle and any(other.repeats == frame.id and not other.idle for other in self.scene.arrows):
+        if arrow.unreached and any(other.repeats == frame.id and not other.unreached for other in self.scene.arrows):
             # A lane of its own, or its grey would be painted over the edges that were taken.
             lane, foot = lane + 4 * outwards, foot + 4
         tip = self._side(arrow.target, lane)

@@ -9,14 +9,14 @@ from dataflow.render import limits
 from dataflow.render.layout.faults import Inspector
 from dataflow.render.layout.geometry import Rect, clash, segments
 from dataflow.render.layout.picture import _best_plan
-from dataflow.render.scenery import compose
+from dataflow.render.scene.builder import build_scene
 from dataflow.syntax.live import LiveReader
 from tests.render.tools import Agent, refine, svg_labels, write
 from tests.runtime.programs import Program
 
 
 def planned(pipeline, direction="TB"):
-    scene = compose(df.draw(pipeline, check=False)._subjects, LiveReader())
+    scene = build_scene(df.draw(pipeline, check=False)._graphs, LiveReader())
     return scene, *_best_plan(scene, direction)
 
 
