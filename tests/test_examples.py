@@ -26,7 +26,7 @@ def unconfigured(monkeypatch):
 def endpoint(monkeypatch):
     """A compatible server on loopback, which sends its `replies` in turn, the last for ever, and keeps `requests`.
 
-    A reply of `None` refuses the request, and a function is called in place of any answer.
+    A reply of `None` refuses the request, and a function is called for its reply, if it has one.
     """
 
     class Handler(BaseHTTPRequestHandler):
@@ -38,9 +38,7 @@ def endpoint(monkeypatch):
             reply = server.replies[min(len(server.requests), len(server.replies)) - 1]
             if reply is None:
                 self.send_error(400)
-            elif callable(reply):
-                reply()
-            else:
+            elif not callable(reply) or isinstance(reply := reply(), dict):
                 self.answer({"choices": [{"index": 0, "message": {"role": "assistant", **reply}}]})
 
         def answer(self, body):
