@@ -17,7 +17,7 @@ from dataflow.flows.linear import introspects
 from dataflow.flows.liveness import live_variables
 from dataflow.flows.lowering import Draft, lower
 from dataflow.flows.refusals import refuse_unsupported
-from dataflow.flows.scopes import access_path, bound_names, evaluated, mangled
+from dataflow.flows.scopes import access_path, awaits, bound_names, evaluated, mangled
 from dataflow.graph import Graph
 from dataflow.graph.statements import AccessPath, Enter, Routine, Statement
 from dataflow.runtime.flows.asking import ask
@@ -41,7 +41,9 @@ class _Compiler:
         self.body = definition.syntax.body
         self.assembler = Assembler(definition, func.__code__)
         self.variables = frozenset(self.assembler.variables)
-        self.imports = dict(self._imports())
+        self.imports: dict[str, list[tuple[str, str | None, int]]] = {}
+        for name, statement in self._imports():
+            self.imports.setdefault(mangled(name, definition.owner), []).append(statement)
         # Tools such as pytest add to a function's code, and take nothing from it.
         if not _names(self.assembler.twin) <= _names(func.__code__):
             raise changed_source(func)
@@ -69,7 +71,13 @@ class _Compiler:
                 *(self._paths(draft.syntax), draft.shape, draft.is_implied, draft.keyword),
             )
             nodes[node] = nodes[node]._replace(action=action)
-        nodes[graph.start] = nodes[graph.start]._replace(action=Enter(None, self._routine(name, list(codes.values()))))
+        classes: dict[str, CodeType] = {}
+        for node, draft in drafts.items():
+            if draft.syntax and isinstance(made := draft.syntax[0], ast.ClassDef) and made.name in self.variables:
+                is_closed = reads[node] <= {*self.imports, *classes, made.name} and not awaits(made)
+                classes |= {made.name: codes[node]} if is_closed else {}
+        routine = self._routine(name, list(codes.values()), classes)
+        nodes[graph.start] = nodes[graph.start]._replace(action=Enter(None, routine))
         return replace(graph, nodes=MappingProxyType(nodes))
 
     def is_ask(self, call: ast.Call) -> bool:
@@ -78,8 +86,8 @@ class _Compiler:
         if path is None or (path[0] in self.variables and path[0] not in self.imports):
             return False
         if path[0] in self.imports:
-            module, taken, _ = self.imports[path[0]]
-            return (module, *filter(None, [taken]), *path[1:]) == ("dataflow", "ask")
+            meant = [(module, *filter(None, [taken]), *path[1:]) for module, taken, _ in self.imports[path[0]]]
+            return ("dataflow", "ask") in meant
         code, found = self.func.__code__, None
         if path[0] in code.co_freevars:
             with suppress(ValueError):
@@ -91,7 +99,7 @@ class _Compiler:
             found = ask if is_ours and name == "ask" else vars(found).get(name) if type(found) is ModuleType else None
         return found is ask
 
-    def _routine(self, name: str, codes: list[CodeType]) -> Routine:
+    def _routine(self, name: str, codes: list[CodeType], classes: dict[str, CodeType]) -> Routine:
         syntax, assembler = self.definition.syntax, self.assembler
         lines: dict[str, tuple[int, ...]] = dict.fromkeys(assembler.parameters, (syntax.lineno,))
         for variable, node in bound_names(evaluated(*self.body)):
@@ -107,6 +115,7 @@ class _Compiler:
             bound_at=lines,
             paths=self._paths(self.body),
             imports=self.imports,
+            classes=classes,
             nested=tuple(inner for code in codes for inner in inner_code(code)),
         )
 

@@ -63,6 +63,10 @@ class Flow(Compiled, Generic[P, R]):
         """Return the flow's graph."""
         return self._bound_graph(self)
 
+    @staticmethod
+    def _compiled(func: FunctionType) -> Compiled:
+        return flow(func)
+
     def _bound_graph(self, func: Any) -> Graph:
         graph = self._graph
         start = graph.nodes[graph.start]

@@ -437,7 +437,7 @@ def introspects(*roots: ast.AST) -> bool:
     return any(
         isinstance(node, ast.Call)
         and getattr(node.func, "id", None) in INTROSPECTION
-        and len(node.args) <= (getattr(node.func, "id", None) == "eval") * 3
+        and (len(node.args) < 2 if getattr(node.func, "id", None) == "eval" else not node.args)
         for node in evaluated(*roots)
     )
 

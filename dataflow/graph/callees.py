@@ -16,6 +16,11 @@ class Compiled:
     __wrapped__: Any
     _graph: Graph
 
+    @staticmethod
+    def _compiled(func: FunctionType) -> Compiled:
+        """Return the flow of another function."""
+        raise NotImplementedError
+
     def _bound_graph(self, func: Any) -> Graph:
         """Return the graph whose start calls `func`, which is this flow or a method that binds it."""
         raise NotImplementedError

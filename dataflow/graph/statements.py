@@ -4,7 +4,7 @@ A statement's code is that of a function `(activation, temporaries, point)` whos
 It returns its outcome, which picks the edge, or else what it raised.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import CodeType
 from typing import Any, NamedTuple, Self
@@ -23,7 +23,8 @@ class Routine:
         free: The free variables of every statement's code, in order.
         bound_at: The lines that bind each local.
         paths: What the function reads of its globals, its closure and its first parameter.
-        imports: For each name that an `import` binds: the module, the name taken from it, and the level.
+        imports: For each name, the `import`s that bind it: the module, the name taken from it, and the level.
+        classes: The code of each `class` statement that can be run again, since it reads no other kind of local.
         nested: The code of the functions that it defines.
     """
 
@@ -35,7 +36,8 @@ class Routine:
     free: tuple[str, ...]
     bound_at: Mapping[str, tuple[int, ...]]
     paths: tuple[AccessPath, ...]
-    imports: Mapping[str, tuple[str, str | None, int]]
+    imports: Mapping[str, Sequence[tuple[str, str | None, int]]]
+    classes: Mapping[str, CodeType]
     nested: tuple[CodeType, ...]
 
     def __deepcopy__(self, memo: object) -> Self:

@@ -19,15 +19,16 @@ from dataflow.errors import CodecError, StoreError
 from dataflow.runtime.budget import Budget, Meter, Usage
 from dataflow.runtime.dumps import called_graphs, dump
 from dataflow.runtime.engines import Engine
+from dataflow.runtime.flows.faults import Postponed, explain
 from dataflow.runtime.flows.loading import Loader
-from dataflow.runtime.flows.saving import Postponed, Saver, explain
+from dataflow.runtime.flows.saving import Saver
 from dataflow.runtime.keys import Keys
 from dataflow.runtime.observers import Observer
 from dataflow.runtime.program import CONSTRUCT, DECIDE, INVOKE, OPERATE, SELECT, STATEMENT, Arc, Program
 from dataflow.runtime.results import Run
 from dataflow.runtime.resuming import Bookmark
 from dataflow.runtime.run_state import RunState
-from dataflow.runtime.states import Keeper, carry_over, find_keepers
+from dataflow.runtime.states import Keeper, carry_over, find_keepers, saved_under
 from dataflow.runtime.structure import Structure, require_same, structure_of
 from dataflow.runtime.tokens import Branch, Token
 from dataflow.runtime.upgrading import Upgrade, Upgrader
@@ -40,6 +41,8 @@ from dataflow.store.log import NO_LIMITS, RUN_VERSION, Change, Entry, Header, Li
 
 # A flow's loop that calls nothing is committed after this many visits, so that they do not fill the memory.
 _LONGEST_TRAIL = 10_000
+# A commit waits for at most so many steps of a handler, which a budget meanwhile lets by.
+_MOST_WAITS = 25
 # Each commit learns whether the run was cancelled. After this many seconds without one, the store is asked.
 _LONGEST_SILENCE = 1.0
 _LARGEST = 2**63 - 1  # Of the integers in a record.
@@ -51,12 +54,14 @@ class _Trail:
     Attributes:
         is_due: A function of the user's has returned, which must not be called again.
         has_worked: A step has ended. A guard's answer is not worth a wait for the disk: a power cut repeats it.
+        waits: How often its commit has been postponed.
         operator: The label of the last operator.
     """
 
     def __init__(self) -> None:
         self.rows: list[Row] = []
         self.is_due = self.has_worked = False
+        self.waits = 0
         self.operator: str | None = None
 
 
@@ -78,6 +83,7 @@ class Journal(Observer):
         self._called: set[str] = set()
         self._stored: Replay
         self._lock = threading.RLock()  # `state_dict()`, or a finalizer, may report spending during a commit.
+        self._examined = 0
         self._sound = True
         self._fault: StoreError | None = None
         self._heard = monotonic()
@@ -108,7 +114,7 @@ class Journal(Observer):
         self._store = open_store(self._place)
         self._closing.callback(self._store.close)
         self._adopt(replay(self._store, run.id, length))
-        self._keepers = find_keepers(run.program)
+        self._keepers = find_keepers(run.program, saved_under(self._states))
         return self.bookmark(run, upgrade, runs_code=True)
 
     def bookmark(self, run: RunState, upgrade: Upgrade | None, *, runs_code: bool = False) -> Bookmark:
@@ -117,7 +123,7 @@ class Journal(Observer):
 
     def load_states(self, run: RunState, upgrader: Upgrader | None) -> None:
         """Give operators their state back."""
-        self._keepers = find_keepers(run.program)
+        self._keepers = find_keepers(run.program, saved_under(self._states))
         names = carry_over(self._states, self._keepers, upgrader)
         states = {new: decode(self._states[old], self._codec) for old, new in names.items()}
         for name, state in states.items():
@@ -239,6 +245,8 @@ class Journal(Observer):
 
     def _commit(self, token: Token, changed: bool) -> None:
         trail = self._trails[token.branch]
+        if len(token.run.stateful) > self._examined:
+            self._add_keepers(token.run)
         keepers: Iterable[str] = self._keepers
         if token.branch:  # While branches run, the operators of the others may be half way through a call.
             visited = {row[0] for row in trail.rows} | ({token.at.id} if changed else set())
@@ -248,12 +256,14 @@ class Journal(Observer):
             if not self._sound:
                 # Whichever branch's error is reported, it must tell the cause.
                 raise self._fault or StoreError(f"run {token.run.id!r} stops, as a write was cut short. Resume it.")
+            is_needed = bool(token.asked or token.fan)  # An answer, or a branch, must have a checkpoint to go on from.
+            can_wait = not is_needed and not token.is_halting and trail.waits < _MOST_WAITS
             try:
-                entry = self._entry(token.run, [token], keepers)
+                entry = self._entry(token.run, [token], keepers, can_wait=can_wait)
             except Postponed as wait:
-                if token.asked or (token.is_halting and not wait.is_brief):
+                if is_needed:
                     raise wait.error from wait.error.__cause__
-                trail.is_due, token.is_unsaved = False, wait.is_brief
+                trail.is_due, trail.waits, token.is_unsaved = False, trail.waits + 1, can_wait
                 return
             entry.visits, token.is_unsaved = trail.rows, False
             try:
@@ -264,15 +274,24 @@ class Journal(Observer):
             self._sound = True
             self._trails.pop(token.branch, None)
 
+    def _add_keepers(self, run: RunState) -> None:
+        """Keep the states of the objects that flows have picked at run time."""
+        with self._lock:
+            used, is_saved = run.stateful.copy(), saved_under(self._keepers)
+            found = find_keepers(
+                run.program, lambda path, one: id(one) in used or bool(is_saved and is_saved(path, one))
+            )
+            self._keepers, self._examined = found | self._keepers, len(used)
+
     def _certain_entry(self, run: RunState, tokens: list[Token], keepers: Iterable[str]) -> Entry:
         try:
             return self._entry(run, tokens, keepers)
         except Postponed as wait:
             raise wait.error from wait.error.__cause__
 
-    def _entry(self, run: RunState, tokens: list[Token], keepers: Iterable[str]) -> Entry:
+    def _entry(self, run: RunState, tokens: list[Token], keepers: Iterable[str], *, can_wait: bool = False) -> Entry:
         """Return the entry for what changed. Until it is committed, the journal is ahead of the store."""
-        trees = [(token.branch, self._token_tree(token)) for token in tokens]
+        trees = [(token.branch, self._token_tree(token, can_wait)) for token in tokens]
         states = {name: self._state_tree(name) for name in keepers}
         entry = _totals(run.meter)
         self._sound = False
@@ -291,12 +310,12 @@ class Journal(Observer):
                 self._states[name] = tree
         return entry
 
-    def _token_tree(self, token: Token) -> Tree:
+    def _token_tree(self, token: Token, can_wait: bool) -> Tree:
         if token.branch not in self._savers:
             self._savers[token.branch] = Saver(self._codec)
         dumped = dump(token)
         try:
-            return self._savers[token.branch].encode(token, dumped)
+            return self._savers[token.branch].encode(token, dumped, can_wait=can_wait)
         except Unstorable as problem:
             if (error := explain(problem, token, dumped[0])) is not None:
                 raise error from problem.__cause__

@@ -28,6 +28,7 @@ class RunState:
         self.store_errors: list[StoreError] = []
         self.interrupted: set[object] = set()
         self.is_over = False
+        self.stateful: dict[int, Any] = {}  # The objects with a state that flows have called, by id.
         self.deps: Any = None
         self.resources = Resources()
         self.keys = Keys()

@@ -9,9 +9,13 @@ from types import MethodType, ModuleType
 from typing import Any, NamedTuple
 
 from dataflow.graph.callees import Compiled, callee_of
-from dataflow.runtime.flows.addresses import Surroundings, spelled
+from dataflow.runtime.flows.addresses import Surroundings, spelled, survey
 from dataflow.runtime.program import Program
+from dataflow.runtime.stateful import has_state, state_methods
 from dataflow.runtime.upgrading import Upgrader
+
+# Takes the path to an object, and the object.
+Wanted = Callable[[str, Any], bool]
 
 
 class Keeper(NamedTuple):
@@ -24,12 +28,16 @@ class Keeper(NamedTuple):
     paths: set[str]
 
 
-def find_keepers(program: Program) -> dict[str, Keeper]:
-    """Return a keeper for each object with state, under a name that is the same in every process."""
+def find_keepers(program: Program, wanted: Wanted | None = None) -> dict[str, Keeper]:
+    """Return a keeper for each object with state, under a name that is the same in every process.
+
+    One that a flow picks at run time, as in `TEAM[name]`, has a keeper only if it is `wanted`: the others may be those
+    of other runs.
+    """
     by_owner: dict[int, Keeper] = {}
     keepers: dict[str, Keeper] = {}
     for node, func in program.functions():
-        for path, owner in _owners(func, "", set()):
+        for path, owner in _owners(func, "", set(), wanted):
             if id(owner) not in by_owner:
                 if (methods := state_methods(owner)) is None:
                     continue
@@ -40,6 +48,12 @@ def find_keepers(program: Program) -> dict[str, Keeper]:
             by_owner[id(owner)].nodes.add(node.id)
             by_owner[id(owner)].paths.add(path)
     return keepers
+
+
+def saved_under(names: Iterable[str]) -> Wanted | None:
+    """Return what wants the objects whose states have been saved under some names."""
+    endings = [name.rstrip("'") for name in names if "/" in name]
+    return (lambda path, _: any(name.endswith(path) for name in endings)) if endings else None
 
 
 def carry_over(names: Iterable[str], keepers: Mapping[str, Keeper], upgrader: Upgrader | None) -> dict[str, str]:
@@ -82,7 +96,7 @@ def carry_over(names: Iterable[str], keepers: Mapping[str, Keeper], upgrader: Up
     return carried
 
 
-def _owners(func: Any, path: str, seen: set[tuple[int, int]]) -> Iterator[tuple[str, Any]]:
+def _owners(func: Any, path: str, seen: set[tuple[int, int]], wanted: Wanted | None) -> Iterator[tuple[str, Any]]:
     """Yield a function's owner. A flow's operators are the objects that it names, in itself and in what it calls."""
     callee = callee_of(func)
     while isinstance(func, partial):
@@ -95,31 +109,16 @@ def _owners(func: Any, path: str, seen: set[tuple[int, int]]) -> Iterator[tuple[
         around, last = Surroundings(callee), None
         for address, found in around.mentioned(around.routine.paths):
             is_method = isinstance(found, Compiled) and len(address) > 1 and not isinstance(last, type | ModuleType)
-            yield from _owners(MethodType(found, last) if is_method else found, f"{path}/{spelled(address)}", seen)
+            yield from _owners(
+                MethodType(found, last) if is_method else found, f"{path}/{spelled(address)}", seen, wanted
+            )
             last = found
+        for address, found in survey(around.roots(), None) if wanted else ():
+            further = f"{path}/{spelled(address)}"
+            if has_state(type(found)) and wanted and wanted(further, found):
+                yield further, found
+            elif callee_of(found) is not None:
+                yield from (one for one in _owners(found, further, seen, wanted) if wanted and wanted(*one))
     elif path:
         for node, inner in Program(callee.target._own_graph()).functions():
-            yield from _owners(inner, f"{path}/{node.id}", seen)
-
-
-def state_methods(owner: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]] | None:
-    """Return how to save and to restore an object's state, if it has any."""
-    # `dir`, since a proxy or a mock claims every attribute that it is asked for.
-    if not isinstance(owner, type) and {"state_dict", "load_state_dict"} <= set(dir(owner)):
-        return owner.state_dict, owner.load_state_dict
-    # AgentScope 2 dropped those methods, and keeps an agent's memory in one pydantic model.
-    is_agent = any(cls.__name__ == "Agent" and cls.__module__.startswith("agentscope.") for cls in type(owner).__mro__)
-    if is_agent and hasattr(owner, "state"):
-        return partial(getattr, owner, "state"), lambda saved: _refill(owner.state, saved)
-    return None
-
-
-def _refill(model: Any, saved: Any) -> None:
-    """Restore a model in place, and those in it: an agent's permission engine holds on to a part of its state."""
-    for name, value in vars(saved).items():
-        held = vars(model).get(name)
-        if type(held) is type(value) and hasattr(held, "__pydantic_fields_set__"):
-            _refill(held, value)
-        else:
-            vars(model)[name] = value
-    model.__pydantic_fields_set__.update(saved.__pydantic_fields_set__)
+            yield from _owners(inner, f"{path}/{node.id}", seen, wanted)

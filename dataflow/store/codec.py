@@ -8,7 +8,7 @@ object comes back as one. Two trees are `==` only if their values have the same 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import islice
 from typing import Any, Protocol
 
@@ -50,7 +50,7 @@ class Externals(Protocol):
     """
 
     @property
-    def pinned(self) -> Container[int]: ...
+    def pinned(self) -> Collection[int]: ...
 
     def knows(self, value: Any) -> bool: ...
 
@@ -106,6 +106,10 @@ class Encoder:
             raise
         finally:
             self._met, self._earlier, self._refs, self._in_page = {}, {}, [], False
+
+    def has_met(self, value: Any) -> bool:
+        """Return whether the value that is being encoded has mentioned a mutable object so far."""
+        return id(value) in self._met or (id(value) in self._homes and self._chunked(id(value)) is not None)
 
     def _pass(self, value: Any) -> Tree:
         """Return the tree of a value, which is right unless a resting chunk was disturbed."""
@@ -252,7 +256,7 @@ class Encoder:
         start = len(tree)
         place = (*path, start)
         chunk = self._earlier.get(place)
-        if chunk is not None and chunk.holds(items) and self._met.keys().isdisjoint(chunk.met.keys()):
+        if chunk is not None and chunk.holds(items) and self._is_apart(chunk):
             self._chunks[place] = chunk
             tree += chunk.trees
             return
@@ -262,8 +266,16 @@ class Encoder:
         # Chunks do not nest, and a reference out of one could go stale while the chunk stays the same.
         if len(self._chunks) + len(self._opened) == inner and all(first >= place for first in self._refs[refs:]):
             met = dict(islice(reversed(self._met.items()), len(self._met) - known))
-            self._chunks[place] = Chunk(items, tree[start:], met)
-            self._homes.update(dict.fromkeys(met, place))
+            # What stands in for a value depends on all that came before it.
+            if self._externals is None or all(form.tag != EXTERNAL for _, _, form in met.values()):
+                self._chunks[place] = Chunk(items, tree[start:], met)
+                self._homes.update(dict.fromkeys(met, place))
+
+    def _is_apart(self, chunk: Chunk) -> bool:
+        """Return whether a chunk's objects are still met nowhere else, and stored as themselves."""
+        return self._met.keys().isdisjoint(chunk.met.keys()) and (
+            not self._pinned or chunk.met.keys().isdisjoint(self._pinned)
+        )
 
     def _form(self, value: Any) -> Form:
         cls = type(value)

@@ -33,7 +33,7 @@ from typing import Any
 from dataflow.errors import RunError
 from dataflow.graph import Graph, Node
 from dataflow.runtime.program import Program, describe
-from dataflow.runtime.states import state_methods
+from dataflow.runtime.stateful import state_methods
 
 _PLAIN = {type(None), bool, int, float, complex, str, bytes, object}  # An `object()` is a sentinel.
 _FIXED = (type, ModuleType, BuiltinFunctionType, Enum)

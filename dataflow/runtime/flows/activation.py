@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
-from types import CellType, CodeType, FunctionType
+from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any, NoReturn
 
 from dataflow.graph.callees import Callee, Compiled, callee_of
@@ -18,6 +18,7 @@ from dataflow.runtime.flows.arguments import Args
 from dataflow.runtime.flows.asking import CannotPause, ask, question_of
 from dataflow.runtime.flows.blocks import Block, Cursor, Manager, Pending, is_positioned, iterator_of
 from dataflow.runtime.signals import reraise
+from dataflow.runtime.stateful import has_state
 
 _UNBOUND_FREE = "cannot access free variable"
 _CANNOT_PAUSE = (
@@ -64,12 +65,13 @@ class Activation:
         leaving: How control is leaving, between a jump and the block that it comes to.
         inherited: The exception that the flow's caller is handling.
         missing: Locals that the checkpoint that this was loaded from has nothing for.
+        stateful: The objects with a state of their own that it has called, by id.
         can_pause: False in a direct call.
     """
 
     __slots__ = (
         *("_closure", "blocks", "callee", "can_pause", "cells", "function", "inherited", "leaving", "missing"),
-        *("origin", "point", "routine", "statement", "suspensions", "temporaries"),
+        *("origin", "point", "routine", "stateful", "statement", "suspensions", "temporaries"),
     )
 
     def __init__(self, origin: Callee, cells: Mapping[str, CellType] | None = None) -> None:
@@ -88,6 +90,7 @@ class Activation:
         self.leaving: Pending | None = None
         self.inherited: BaseException | None = None
         self.missing: set[str] = set()
+        self.stateful: dict[int, Any] = {}
         self.can_pause = True
 
     def bound(self, names: Iterable[str] | None = None) -> dict[str, Any]:
@@ -177,6 +180,9 @@ class Activation:
         """Return what a statement is to call in place of `func`: itself, unless the run must take the call over."""
         if func is ask:
             return partial(self._ask, point)
+        owner = func.__self__ if type(func) is MethodType else func
+        if has_state(type(owner)):
+            self.stateful[id(owner)] = owner
         callee = callee_of(func)
         if callee is None:
             return func

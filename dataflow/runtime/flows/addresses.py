@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import builtins
 import sys
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from importlib.util import resolve_name
 from inspect import getattr_static
-from itertools import islice
-from types import FunctionType, MemberDescriptorType, ModuleType
+from itertools import chain, islice
+from types import BuiltinFunctionType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
 from dataflow.graph.callees import Callee, Compiled
@@ -25,9 +27,12 @@ Address = tuple[Any, ...]
 # What a method or a partial gives the flow, and its defaults.
 ARGS, KEYWORDS, DEFAULTS, KEYWORD_DEFAULTS = "<args>", "<keywords>", "<defaults>", "<keyword defaults>"
 MISSING: Any = object()
+_SEQUENCES = (list, tuple, deque)
+_OPAQUE = (type, ModuleType, FunctionType, BuiltinFunctionType, Compiled)
 SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes})
-# How far below what a flow mentions a value that has no stored form is looked for.
-_DEEPEST, _MOST_OBJECTS = 3, 10_000
+# How far below what a flow mentions an object is looked for, and among how many at each depth. The brief look, which
+# each commit takes, is among few.
+_DEEPEST, _MOST_OBJECTS, _FEW_OBJECTS, _FEW_PARTS = 4, 10_000, 250, 20
 
 
 class Surroundings:
@@ -41,7 +46,7 @@ class Surroundings:
 
     def at(self, address: Address, *, runs_code: bool = False) -> Any:
         """Return the object at an address, or `MISSING`."""
-        return follow(self._root(address[0], runs_code), address[1:], runs_code=runs_code)
+        return follow(self._root(address[0]), address[1:], runs_code=runs_code)
 
     def mentioned(self, paths: Iterable[AccessPath]) -> Iterator[tuple[Address, Any]]:
         """Yield each object along some of the flow's paths."""
@@ -61,24 +66,20 @@ class Surroundings:
         yield from (((ARGS, (index,)), value) for index, value in enumerate(self.callee.args))
         yield from (((KEYWORDS, (name,)), value) for name, value in self.callee.kwargs.items())
 
-    def search(self) -> dict[int, Address]:
-        """Return by id the address of each object that lies near something that the flow mentions."""
-        roots = [((root,), self._root(root, False)) for root in (ARGS, KEYWORDS, DEFAULTS, KEYWORD_DEFAULTS)]
-        found: dict[int, Address] = {}
-        level: list[tuple[Address, Any]] = [*self.mentioned(self.routine.paths), *roots]
-        for _ in range(_DEEPEST + 1):
-            fresh = [(at, value) for at, value in level if found.setdefault(id(value), at) is at]
-            parts = (((*at, step), part) for at, value in fresh for step, part in _parts(value))
-            level = [(at, part) for at, part in islice(parts, _MOST_OBJECTS) if type(part) not in SCALARS]
-        return found
+    def roots(self, *, has_given: bool = True) -> Iterator[tuple[Address, Any]]:
+        """Yield what the flow mentions, and its defaults. A `self` that its caller stores by value is not `given`."""
+        paths = (path for path in self.routine.paths if has_given or path[0] not in self.routine.parameters)
+        yield from self.given() if has_given else ()
+        yield from self.mentioned(paths)
+        yield from (((root,), self._root(root)) for root in (DEFAULTS, KEYWORD_DEFAULTS))
 
-    def _root(self, name: str, runs_code: bool) -> Any:
+    def _root(self, name: str) -> Any:
         function, code = self.function, self.function.__code__
         if name.startswith("<"):
             given = self.callee.args, self.callee.kwargs, function.__defaults__, function.__kwdefaults__
             return dict(zip((ARGS, KEYWORDS, DEFAULTS, KEYWORD_DEFAULTS), given, strict=True)).get(name, MISSING)
         if name in self.routine.imports:
-            return self._imported(name, runs_code)
+            return self._imported(name)
         if name in code.co_freevars:
             with suppress(ValueError):
                 return (function.__closure__ or ())[code.co_freevars.index(name)].cell_contents
@@ -86,17 +87,44 @@ class Surroundings:
         found = function.__globals__.get(name, MISSING)
         return vars(builtins).get(name, MISSING) if found is MISSING else found
 
-    def _imported(self, name: str, runs_code: bool) -> Any:
-        module, taken, level = self.routine.imports[name]
-        space = self.function.__globals__
-        with suppress(ImportError):
-            if runs_code:
-                __import__(module, space, None, [taken] if taken else [], level)
-            if taken is None:
-                return sys.modules.get(name if name == module.partition(".")[0] else module, MISSING)
-            home = sys.modules.get(resolve_name("." * level + module, space.get("__package__")), MISSING)
-            return getattr(home, taken, MISSING) if runs_code else attribute(home, taken)
+    def _imported(self, name: str) -> Any:
+        for module, taken, level in self.routine.imports[name]:
+            home = sys.modules.get(self.absolute(module, level))
+            if home is not None and taken is None:
+                return sys.modules.get(name, home) if name == module.partition(".")[0] else home
+            if home is not None and (found := attribute(home, taken or "")) is not MISSING:
+                return found
         return MISSING
+
+    def modules(self) -> list[str]:
+        """Return the modules that the flow's own statements may import."""
+        found = []
+        for module, taken, level in chain.from_iterable(self.routine.imports.values()):
+            found.append(name := self.absolute(module, level))
+            found += [f"{name}.{taken}"] if taken else []
+        return list(dict.fromkeys(found))
+
+    def absolute(self, module: str, level: int) -> str:
+        with suppress(ImportError):
+            return resolve_name("." * level + module, self.function.__globals__.get("__package__"))
+        return module
+
+
+def survey(roots: Iterable[tuple[Address, Any]], opens: Callable[[Any], bool] | None) -> Iterator[tuple[Address, Any]]:
+    """Yield each object near some roots once, the nearest first. With `opens`, look briefly, and only into those."""
+    seen: set[int] = set()
+    level, left = list(roots), _MOST_OBJECTS if opens is None else _FEW_OBJECTS
+    for depth in range(_DEEPEST + 1):
+        fresh = []
+        for address, value in level:
+            if type(value) not in SCALARS and value is not MISSING and id(value) not in seen:
+                seen.add(id(value))
+                yield address, value
+                fresh += [(address, value)] if not depth or opens is None or opens(value) else []
+        # No one long list is to use up the search.
+        share = max(left // max(len(fresh), 1), _FEW_PARTS)
+        parts = (((*at, step), part) for at, value in fresh for step, part in islice(parts_of(value), share))
+        level = list(islice(parts, left))
 
 
 def follow(found: Any, steps: Address, *, runs_code: bool = False) -> Any:
@@ -108,12 +136,6 @@ def follow(found: Any, steps: Address, *, runs_code: bool = False) -> Any:
         else:
             found = getattr(found, step, MISSING) if runs_code else attribute(found, step)
     return found
-
-
-def with_parts(value: Any) -> Iterator[tuple[Address, Any]]:
-    """Yield an object, and those that it holds itself, each with the steps to it."""
-    yield (), value
-    yield from (((step,), part) for step, part in islice(_parts(value), _MOST_OBJECTS))
 
 
 def spelled(address: Address) -> str:
@@ -128,13 +150,16 @@ def spelled(address: Address) -> str:
 def attribute(value: Any, name: str) -> Any:
     """Return what an object holds under a name, or `MISSING` if only running code would tell."""
     if issubclass(type(value), type):
-        return getattr_static(value, name, MISSING)
+        found = getattr_static(value, name, MISSING)
+        return found.__func__ if type(found) is staticmethod else found
     found = _own(value).get(name, MISSING)
     if found is not MISSING or type(value) is ModuleType:
         return found
     for base in type(value).__mro__:
         if name in vars(base):
             found = vars(base)[name]
+            if type(found) is staticmethod:
+                return found.__func__
             if type(found) is MemberDescriptorType:
                 with suppress(AttributeError):
                     return found.__get__(value)
@@ -152,17 +177,24 @@ def _own(value: Any) -> Any:
 def _item(holder: Any, key: Any) -> Any:
     if issubclass(type(holder), dict):
         return dict.get(holder, key, MISSING)
-    is_there = isinstance(holder, list | tuple) and type(key) is int and key < len(holder)
-    return holder[key] if is_there else MISSING
+    return holder[key] if issubclass(type(holder), _SEQUENCES) and type(key) is int and key < len(holder) else MISSING
 
 
-def _parts(value: Any) -> Iterator[tuple[Any, Any]]:
+def parts_of(value: Any) -> Iterator[tuple[Any, Any]]:
+    """Yield what an object holds, each with the step to it. Another thread may change it meanwhile."""
     kind = type(value)
-    if issubclass(kind, dict):
-        yield from (((key,), item) for key, item in list(dict.items(value)) if type(key) in (str, int))
-    elif issubclass(kind, list | tuple):
-        yield from (((index,), item) for index, item in enumerate(value))
-    elif not issubclass(kind, type | ModuleType | FunctionType | Compiled):
-        yield from list(_own(value).items())
-        slots = (name for base in kind.__mro__ for name, one in vars(base).items() if type(one) is MemberDescriptorType)
-        yield from ((name, attribute(value, name)) for name in slots if not name.startswith("__"))
+    with suppress(RuntimeError):
+        if issubclass(kind, dict):
+            yield from (((key,), item) for key, item in dict.items(value) if type(key) in (str, int))
+        elif issubclass(kind, _SEQUENCES):
+            base: Any = next(base for base in _SEQUENCES if issubclass(kind, base))
+            yield from (((index,), item) for index, item in enumerate(base.__iter__(value)))
+        elif not issubclass(kind, _OPAQUE):
+            yield from list(_own(value).items())
+            yield from ((name, attribute(value, name)) for name in _slots(kind))
+
+
+@lru_cache(maxsize=512)
+def _slots(kind: type) -> list[str]:
+    members = (item for base in kind.__mro__ for item in vars(base).items())
+    return [name for name, member in members if type(member) is MemberDescriptorType and not name.startswith("__")]

@@ -4,6 +4,8 @@ from typing import Any
 
 from dataflow.runtime.flows.addresses import spelled
 
+Parts = list[Any]
+
 # What the checkpoint has of each local.
 STORED, UNBOUND, DEAD = "v", "u", "-"
 # The key that an exception's parts are kept under, by which a fault in one of them is known.
@@ -15,12 +17,12 @@ def shown(parts: list[Any]) -> Any:
     match parts:
         case ["locals", _, values, states, *_]:
             return {name: value for (name, value), state in zip(values.items(), states, strict=True) if state == STORED}
-        case ["shared", _, _, value]:
+        case ["shared", _, value]:
             return value
         case ["address", _, address]:
             return f"<{spelled(address)}>"
         case ["exception", held]:
-            return f"{held[RAISED][0]}{held[RAISED][1]}"
+            return f"{held[RAISED][0]}{held[RAISED][2]}"
         case ["name" | "class" | "module", name] | ["closure", _, _, name, *_]:
             return f"<{name}>"
     return f"<{parts[0]}>"

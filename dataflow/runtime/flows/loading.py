@@ -3,33 +3,40 @@
 from __future__ import annotations
 
 import itertools
+import logging
 import sys
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial, reduce
+from importlib import import_module
 from operator import or_
 from types import CellType, FunctionType, UnionType
 from typing import Any
 
 from dataflow.errors import CodecError, ResumeError
+from dataflow.graph import Position
 from dataflow.graph.callees import Callee, Compiled, callee_of
+from dataflow.graph.shapes import Structured
 from dataflow.runtime.dumps import CALLS, NODE, Dump, Structures, called_by, link
+from dataflow.runtime.flows import exceptions
 from dataflow.runtime.flows.activation import Activation
 from dataflow.runtime.flows.addresses import MISSING, Address, Surroundings, follow, spelled
 from dataflow.runtime.flows.asking import ask
 from dataflow.runtime.flows.blocks import Block, Cursor, Pending, iterator_of
 from dataflow.runtime.flows.closures import namesakes
+from dataflow.runtime.flows.composites import named
 from dataflow.runtime.flows.contexts import KeptContext
 from dataflow.runtime.flows.descriptions import DEAD, RAISED, STORED
 from dataflow.runtime.flows.resources import Recipe
 from dataflow.runtime.program import Program, Station, describe
 from dataflow.runtime.run_state import RunState
+from dataflow.runtime.stateful import state_methods
 from dataflow.runtime.tokens import Branch
 from dataflow.runtime.upgrading import Upgrader
 from dataflow.store import generics
-from dataflow.store.classes import loaded
+from dataflow.store.classes import remember_class
 from dataflow.store.codec import Tree, decode
 from dataflow.store.forms import Codec
 
@@ -64,7 +71,7 @@ class _Call:
 
 
 class Loader:
-    """Decodes the tokens of one run. Only if it `runs_code` does it make resources, import, or read a property.
+    """Decodes the tokens of one run. Only if it `runs_code` does it make resources, or read a property.
 
     With an `upgrader`, values are rebuilt for the code as it is, while the dumps still name the nodes as they were.
     """
@@ -76,6 +83,7 @@ class Loader:
         self._renamed = {} if upgrader is None else upgrader.upgrade.renamed
         self._run, self._codec, self._structures, self._runs_code = run, codec, structures, runs_code
         self._calls: list[_Call] = []
+        self._classes: list[type] = []  # Nothing else may hold those that flows have made, until their values do.
         self.has_externals = False
 
     def dumps(self, trees: Mapping[Branch, Tree]) -> dict[Branch, Dump]:
@@ -135,7 +143,7 @@ class Loader:
         return build(*parts[1:])
 
     def _load_locals(
-        self, level: int, values: dict[str, Any], states: str, blocks: list[Block], progress: list[Any] | None
+        self, level: int, values: dict[str, Any], states: str, blocks: list[Block], progress: tuple[Any, ...] | None
     ) -> Activation:
         call = self._calls[level]
         activation = call.activation = Activation(self._callee(level), call.cells)
@@ -199,10 +207,10 @@ class Loader:
             return found
 
         found = around.at(address)
-        is_lost = address[0] not in around.routine.imports and around.at(address[:1]) is MISSING
+        is_lost = around.at(address[:1]) is MISSING
         return found if found is not MISSING else find() if self._runs_code or is_lost else Unmade(name, find)
 
-    def _load_deps(self, steps: Address) -> Any:
+    def _load_deps(self, _: None, steps: Address) -> Any:
         name = spelled(("deps", *steps))
 
         def find() -> Any:
@@ -213,20 +221,34 @@ class Loader:
 
         return find() if self._runs_code else Unmade(name, find)
 
-    def _load_shared(self, level: int, address: Address, stored: Any) -> Any:
-        """Be one object with a global or an attribute again, if that loses nothing."""
-        found = Surroundings(self._callee(level)).at(address)
+    def _load_part(self, resource: Any, steps: Address) -> Any:
+        name = spelled(("resource", *steps))
+
+        def find() -> Any:
+            found = follow(_made(resource), steps, runs_code=True)
+            if found is MISSING:
+                raise _changed(f"it holds `{name}`, which the resource has not got when it is made again")
+            return found
+
+        return find() if self._runs_code else Unmade(name, find)
+
+    def _load_shared(self, place: list[Any], stored: Any) -> Any:
+        """Be one object with what is found outside again, if that loses nothing."""
         with suppress(Exception):
-            if type(found) is type(stored) and found == stored:
+            found = self._build(place)
+            if type(found) is type(stored) and (found == stored or vars(found) == vars(stored)):
                 return found
         return stored
 
-    def _load_resource(self, factory: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _load_resource(self, factory: Any, args: tuple[Any, ...], kwargs: dict[str, Any], *state: Tree) -> Any:
         def make() -> Any:
             made = _made(factory)(*map(_made, args), **{name: _made(value) for name, value in kwargs.items()})
+            if saved and (methods := state_methods(made)):
+                methods[1](*saved)
             self._run.resources.add(made, Recipe(factory, args, kwargs))
             return made
 
+        saved = [decode(tree, self._codec) for tree in state]
         if not self._runs_code:
             return Unmade(f"resource {getattr(factory, '__name__', factory)}", make)
         try:
@@ -235,6 +257,24 @@ class Loader:
             name = getattr(factory, "__qualname__", factory)
             raise ResumeError(f"a resource cannot be made again: {name} raised {error!r}") from error
 
+    def _load_progress(self, *progress: Any) -> tuple[Any, ...]:
+        return progress
+
+    def _load_prelude(self, level: int, modules: list[str], classes: list[str]) -> int:
+        """Do again those `import` and `class` statements of the flow's own that it had done."""
+        around = Surroundings(self._callee(level))
+        for name in (name for name in around.modules() if name in modules):
+            with suppress(ImportError):  # It matters only if something of it is held, which then says so.
+                import_module(name)
+        scratch = Activation(around.callee)
+        imported = {name: around.at((name,)) for name in around.routine.imports}
+        scratch.assign({name: value for name, value in imported.items() if value is not MISSING})
+        for name, code in around.routine.classes.items():
+            if name in classes and scratch.call(code) is None:
+                self._classes.append(made := scratch.bound()[name])
+                remember_class(made)
+        return level
+
     def _load_module(self, name: str) -> Any:
         if name not in sys.modules:
             raise CodecError(f"the run holds the module {name}, which is not loaded. Import it first.")
@@ -242,7 +282,7 @@ class Loader:
 
     def _load_name(self, name: str) -> Any:
         module, _, path = self._rename(name).partition(":")
-        if (found := loaded(f"{module}:{'.'.join(map(self._rename, path.split('.')))}") or loaded(name)) is None:
+        if (found := named(f"{module}:{'.'.join(map(self._rename, path.split('.')))}") or named(name)) is None:
             raise CodecError(f"the run holds {name}, and nothing of that name is loaded. Import its module first.")
         return found
 
@@ -282,20 +322,30 @@ class Loader:
         return iterator
 
     def _load_exception(self, held: dict[str, list[Any]]) -> BaseException:
-        kind, args, fields, attributes, cause, context, is_suppressed = held[RAISED]
+        kind, *rest = held[RAISED]
+        return exceptions.build([_made(kind), *rest])
+
+    def _load_omitted(self, kind: str) -> exceptions.Omitted:
+        return exceptions.Omitted(kind)
+
+    def _load_match(self, pattern: Any, text: Any, start: int, end: int) -> Any:
+        return pattern.match(text, start, end)
+
+    def _load_logger(self, name: str | None) -> logging.Logger:
+        return logging.getLogger(name)
+
+    def _load_pipeline(self, kind: Any, position: tuple[Any, ...] | None, settings: dict[str, Any]) -> Structured:
         kind = _made(kind)
-        native: Any = next(base for base in kind.__mro__ if base.__module__ == "builtins")
-        is_group = issubclass(kind, BaseExceptionGroup)
-        maker: Any = BaseExceptionGroup if is_group else native
-        error: BaseException = maker.__new__(kind, *([fields["message"], fields["exceptions"]] if is_group else []))
-        error.args = args
-        for name, value in fields.items():
-            with suppress(AttributeError):  # Those of a group are fixed when it is made.
-                object.__setattr__(error, name, value)
-        vars(error).update(attributes)
-        for name, value in ("__cause__", cause), ("__context__", context), ("__suppress_context__", is_suppressed):
-            object.__setattr__(error, name, value)
-        return error
+        if not issubclass(kind, Structured):
+            raise CodecError(f"the run holds a {kind.__qualname__} as a pipeline, which that class is not")
+        pipeline: Structured = object.__new__(kind)
+        vars(pipeline).update(settings, _position=position and Position(*position))
+        return pipeline
+
+    def _load_flow(self, level: int, func: FunctionType) -> Compiled:
+        maker = self._callee(level).target
+        assert isinstance(maker, Compiled)
+        return maker._compiled(func)
 
     def _load_closure(
         self, home: str, maker: Any, name: str, index: int, count: int, cells: dict[str, CellType], *rest: Any

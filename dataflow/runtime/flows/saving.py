@@ -2,50 +2,49 @@
 
 A description is a kind and some parts, which `loading` takes. A *level* counts the calls from the run's own graph. A
 value is described only by way of flows whose locals are stored before it or around it, since they are loaded in order.
+
+An object that is also found `outside` the checkpoint must not come back as a mere copy. What a flow is given, and what
+a waiting statement is about to use, is stored by its place alone. Other data is *shared*: it is stored with its place,
+and comes back as what is found there if the two are equal.
 """
 
 from __future__ import annotations
 
-import itertools
-import reprlib
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 from functools import partial
-from types import BuiltinMethodType, CellType, FunctionType, MemberDescriptorType, MethodType, ModuleType
-from typing import Any, NamedTuple, get_args, get_origin
+from itertools import chain
+from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple
 
-from dataflow.errors import CodecError
-from dataflow.graph.callees import Compiled
+from dataflow.graph.callees import Compiled, callee_of
 from dataflow.graph.statements import Enter
 from dataflow.runtime.current import Context
+from dataflow.runtime.flows import exceptions
 from dataflow.runtime.flows.activation import Activation
-from dataflow.runtime.flows.addresses import SCALARS, Address, Surroundings, attribute, with_parts
+from dataflow.runtime.flows.addresses import SCALARS, Surroundings, parts_of, survey
 from dataflow.runtime.flows.asking import ask
-from dataflow.runtime.flows.blocks import Block, Cursor, Pending, sequence_of
-from dataflow.runtime.flows.closures import namesakes
+from dataflow.runtime.flows.blocks import Cursor
+from dataflow.runtime.flows.composites import (
+    describe_block,
+    describe_closure,
+    describe_composite,
+    describe_helpers_closure,
+    name_of,
+)
 from dataflow.runtime.flows.contexts import KeptContext
-from dataflow.runtime.flows.descriptions import DEAD, RAISED, STORED, UNBOUND
+from dataflow.runtime.flows.descriptions import DEAD, RAISED, STORED, UNBOUND, Parts
+from dataflow.runtime.flows.faults import is_in_an_exception
+from dataflow.runtime.flows.outside import Locator, Place, Region
 from dataflow.runtime.flows.resources import Recipe
 from dataflow.runtime.program import statement_at
+from dataflow.runtime.stateful import has_state, state_methods
 from dataflow.runtime.tokens import Site, Token
 from dataflow.store import generics
-from dataflow.store.classes import loaded
 from dataflow.store.codec import Encoder, Tree, Unstorable
-from dataflow.store.forms import Codec
-
-Parts = list[Any]
-
-_SHARED = (list, dict, set)
-_RANGE_ITERATOR: Any = type(iter(range(0)))
-
-
-class Postponed(Exception):
-    """The token holds an exception, or part of a statement, that cannot be stored. It soon will not."""
-
-    def __init__(self, error: CodecError, is_brief: bool) -> None:
-        self.error = error
-        self.is_brief = is_brief
+from dataflow.store.forms import Codec, form_of
 
 
 class _Level(NamedTuple):
@@ -54,94 +53,136 @@ class _Level(NamedTuple):
     surroundings: Surroundings
 
 
+class _Described:
+    """Stands in a description for another, which is made when the encoder comes to it."""
+
+    def __init__(self, parts: Callable[[], Parts]) -> None:
+        self.parts = parts
+
+
 class Saver:
     """Encodes the successive states of one token."""
 
     def __init__(self, codec: Codec) -> None:
-        self.pinned: dict[int, Callable[[], Parts]] = {}
+        self.pinned: dict[int, Callable[[Any], Parts]] = {}
+        self._codec = codec
         self._encoder = Encoder(codec, self)
-        self._levels: list[_Level] = []
-        self._visible: list[_Level] = []
-        self._is_of_a_flow = False
-        self._addresses: dict[int, tuple[int, Address]] = {}
+        self._locator = Locator()
+        self._is_data: dict[type, bool] = {}
+        self._is_of_a_flow = self._omits = False
         # The cells that stored closures have, by id. Their variables are stored, live or not.
         self._captured: dict[int, CellType] = {}
-        self._left_out: set[int] = set()
-        self._recipes: dict[int, Recipe] = {}
+        self._reset()
 
-    def encode(self, token: Token, dumped: Any) -> Tree:
-        """Return the tree of a token's dump, or raise `Unstorable`."""
-        flows = [site for site in token.sites() if type(site.value) is Activation]
-        self._levels = [_Level(site, site.value, Surroundings(site.value.origin)) for site in flows]
-        graph = token.run.graph
-        self._is_of_a_flow = bool(flows) or type(graph.nodes[graph.start].action) is Enter
-        self._recipes = token.run.resources.recipes.copy() if flows else {}
-        deps = [(steps, one) for steps, one in with_parts(token.run.deps) if type(one) not in SCALARS] if flows else []
+    def _reset(self) -> None:
+        self.pinned.clear()
+        self._locator.forget_surveys()
+        self._levels: list[_Level] = []
+        self._visible: list[_Level] = []
+        self._regions: dict[Any, Region] = {}
+        self._recipes: dict[int, Recipe] = {}
+        self._resources: list[Region] = []
+        self._left_out: set[int] = set()
+        self._on_trial: set[int] = set()
+
+    def encode(self, token: Token, dumped: Any, *, can_wait: bool) -> Tree:
+        """Return the tree of a token's dump, or raise `Unstorable`.
+
+        An exception is stored without the attributes that cannot be, unless the commit `can_wait` for its handler.
+        """
+        self._omits = False
         try:
             while True:
-                self.pinned.clear()
-                self.pinned.update({id(one): partial(list, ("deps", steps)) for steps, one in deps})
-                self.pinned.update({key: partial(_resource, recipe) for key, recipe in self._recipes.items()})
-                self.pinned.update({id(level.activation): partial(self._locals, level) for level in self._levels})
-                self._visible, self._left_out = [], set()
-                for level in self._levels:
-                    if token.floor is not None and level.site.depth <= token.floor.depth:
-                        self._reveal(level)
-                tree = self._encoder.encode(dumped)
-                if self._left_out.isdisjoint(self._captured):
-                    return tree
+                self._prepare(token)
+                try:
+                    tree = self._encoder.encode(dumped)
+                except Unstorable as problem:
+                    is_handling = any(level.activation.handled is not None for level in self._levels)
+                    if self._omits or not is_in_an_exception(problem) or (can_wait and is_handling):
+                        raise
+                    self._omits = True
+                else:
+                    if self._left_out.isdisjoint(self._captured):
+                        return tree
+                self._reset()
         finally:
-            self._levels, self._visible = [], []
-            self.pinned.clear()
+            self._reset()
 
     def knows(self, value: Any) -> bool:
         return self._is_of_a_flow and self._describer(value) is not None
 
     def describe(self, value: Any) -> Parts:
-        describer = self.pinned.get(id(value)) or self._describer(value)
-        if describer is None:  # It was known when a neighbour of it was last looked at.
-            return [object()]
+        if id(value) in self.pinned:
+            return self.pinned[id(value)](value)
+        describer = self._describer(value)
+        assert describer is not None
         return describer()
 
-    def _describer(self, value: Any) -> Callable[[], Parts] | None:
-        kind = type(value)
-        if kind is CellType:
-            return partial(self._cell, value)
-        if isinstance(value, BaseException):
-            return partial(_exception, value)
-        parts = self._ours(value) or self._named(value) or self._made_by_a_flow(value) or self._addressed(value)
-        parts = parts or _composed(value) or _made_by_a_helper(value)
-        return None if parts is None else lambda: parts
+    def _prepare(self, token: Token) -> None:
+        run = token.run
+        flows = [site for site in token.sites() if type(site.value) is Activation]
+        self._is_of_a_flow = bool(flows) or type(run.graph.nodes[run.graph.start].action) is Enter
+        if not flows:
+            return
+        self._levels = [_Level(site, site.value, Surroundings(site.value.origin)) for site in flows]
+        self.pinned.update({id(level.activation): partial(self._locals, level) for level in self._levels})
+        self._recipes = run.resources.recipes.copy()
+        self.pinned.update(dict.fromkeys(self._recipes, self._resource))
+        if run.deps is not None:
+            region = self._regions["deps"] = Region.inside("deps", None, run.deps)
+            for place, value in region.places(self._holds_data):
+                (self._pin if len(place.address) < 2 else self._share)(place, value)
+        self._resources = [Region.inside("part", value, value) for value in run.resources.alive()]
+        for level in self._levels:
+            if token.floor is not None and level.site.depth <= token.floor.depth:
+                self._reveal(level)
 
     def _reveal(self, level: _Level) -> None:
-        """Let values be described by way of a flow, and pin those that must not be copied."""
+        """Let values be described by way of a flow."""
         site, activation, around = level
         self._visible.append(level)
+        is_given_by_code = site.caller is None or type(site.caller.value) is not Activation
+        for address, value in around.given() if is_given_by_code else ():
+            self._pin(Place("address", site.depth, address), value)
+        # What a flow's caller has given it is found by way of that caller, or is stored there.
+        given = [id(value) for _, value in around.given()]
+        has_given = is_given_by_code or all(key in self.pinned for key in given)
+        key = id(activation.function), *(given if has_given else ())
+        if key not in self._regions:  # The calls of a recursion have the same surroundings.
+            region = self._regions[key] = Region.around(site.depth, around, has_given=has_given)
+            if activation.blocks or any(type(value) not in SCALARS for value in activation.bound().values()):
+                for place, value in region.places(self._holds_data):
+                    self._share(place, value)
 
-        def pin(objects: Iterator[tuple[Address, Any]]) -> None:
-            for address, value in objects:
-                if type(value) not in SCALARS:
-                    self.pinned.setdefault(id(value), partial(list, ("address", site.depth, address)))
+    def _pin(self, place: Place, value: Any) -> None:
+        if type(value) not in SCALARS and id(value) not in self._recipes:
+            self.pinned[id(value)] = lambda _: place.parts()
 
-        if site.caller is None or type(site.caller.value) is not Activation:
-            pin(around.given())
-        if activation.point:  # `log.append(ask(...))` must go on to change the real `log`.
-            pin(self._outside(level, site.at.action.paths))
-        for address, value in self._outside(level, activation.routine.paths):
-            if type(value) in _SHARED:
-                self.pinned.setdefault(id(value), partial(_shared, site.depth, address, value))
+    def _share(self, place: Place, value: Any) -> None:
+        if id(value) not in self.pinned and self._is_mutable_data(value):
+            self.pinned[id(value)] = partial(self._shared, place)
 
-    def _outside(self, level: _Level, paths: Any) -> Iterator[tuple[Address, Any]]:
-        """A `self` that is stored by value in the caller is no more outside than any other argument."""
-        origin, routine = level.activation.origin, level.activation.routine
-        has_self = origin.is_method and id(origin.args[0]) in self.pinned
-        return level.surroundings.mentioned(path for path in paths if has_self or path[0] not in routine.parameters)
+    def _shared(self, place: Place, value: Any) -> Parts:
+        for step, part in parts_of(value):
+            self._share(place.then(step), part)
+        return ["shared", place.parts(), copy(value)]
 
-    def _locals(self, level: _Level) -> Parts:
-        activation = level.activation
-        self.pinned.update({id(block): partial(_block, block) for block in activation.blocks})
-        if not any(level is seen for seen in self._visible):
-            self._reveal(level)
+    def _is_mutable_data(self, value: Any) -> bool:
+        kind = type(value)
+        if kind not in self._is_data:
+            form = None if issubclass(kind, type | FunctionType | ModuleType) else form_of(kind, self._codec)
+            self._is_data[kind] = form is not None and form.mutable and not form.tag.startswith("codec ")
+        return self._is_data[kind]
+
+    def _holds_data(self, value: Any) -> bool:
+        return isinstance(value, tuple) or self._is_mutable_data(value) or has_state(type(value))
+
+    def _locate(self, value: Any) -> Place | None:
+        return self._locator.locate(value, [*self._regions.values(), *self._resources])
+
+    def _locals(self, level: _Level, activation: Activation) -> Parts:
+        self._reveal(level)
+        self.pinned.update({id(block): describe_block for block in activation.blocks})
         statement = statement_at(level.site.at)
         live, bound = activation.live(statement) if statement else (), activation.bound()
         values, states = dict.fromkeys(activation.cells), ""
@@ -150,17 +191,60 @@ class Saver:
                 states += DEAD if name in activation.missing else UNBOUND
             elif name in live or id(cell) in self._captured:
                 value = bound[name]
+                # The encoder asks nothing about text, and that may be a resource too.
                 is_text = type(value) in SCALARS and id(value) in self._recipes
-                values[name] = _Text(self._recipes[id(value)]) if is_text else value
+                values[name] = _Described(partial(self._resource, value)) if is_text else value
                 states += STORED
             else:
                 self._left_out.add(id(cell))
                 states += STORED if statement and name in statement.deleted else DEAD
-        progress = None
-        if activation.point and statement:
-            progress = [statement.shape, activation.point, activation.suspensions]
-            progress += [activation.temporaries, activation.callee]
-        return ["locals", level.site.depth, values, states, list(activation.blocks), progress]
+        routine, depth = activation.routine, level.site.depth
+        head = _Described(partial(_prelude, level)) if routine.imports or routine.classes else depth
+        progress = _Described(partial(self._progress, level)) if activation.point else None
+        return ["locals", head, values, states, list(activation.blocks), progress]
+
+    def _progress(self, level: _Level) -> Parts:
+        """`log.append(ask(...))` must go on to change the real `log`, unless a local has that too."""
+        activation, callee = level.activation, callee_of(level.activation.callee)
+        operands = [*activation.temporaries.values(), activation.callee]
+        operands += [one.__self__ for one in operands if type(one) in (MethodType, BuiltinMethodType)]
+        for value in chain(operands, *([callee.args, callee.kwargs.values()] if callee else ())):
+            is_new = type(value) not in SCALARS and not self._encoder.has_met(value)
+            if is_new and self._is_mutable_data(value) and (place := self._locate(value)):
+                self._pin(place, value)
+        counts = level.site.at.action.shape, activation.point, activation.suspensions
+        return ["progress", *counts, activation.temporaries, activation.callee]
+
+    def _resource(self, value: Any) -> Parts:
+        recipe = self._recipes[id(value)]
+        # What it is made from cannot also be found by way of it.
+        closure = [
+            cell.cell_contents for cell in getattr(recipe.factory, "__closure__", None) or () if cell != CellType()
+        ]
+        inputs = [((), one) for one in (*recipe.args, *recipe.kwargs.values(), *closure)]
+        taken = {id(one) for _, one in survey(inputs, self._holds_data)}
+        for place, part in Region.inside("part", value, value).places(self._holds_data):
+            if place.address and id(part) not in taken and not self._encoder.has_met(part):
+                self._share(place, part)
+        methods = state_methods(value)
+        # A copy, since a state often is the very objects that were just marked as the resource's.
+        state = [] if methods is None else [Encoder(self._codec).encode(methods[0]())]
+        return ["resource", recipe.factory, recipe.args, dict(recipe.kwargs), *state]
+
+    def _describer(self, value: Any) -> Callable[[], Parts] | None:
+        kind = type(value)
+        if kind is _Described:
+            described: Callable[[], Parts] = value.parts
+            return described
+        if kind is CellType:
+            return partial(self._cell, value)
+        parts = self._ours(value) or self._named(value) or self._made_by_a_flow(value)
+        composite = None if parts else describe_composite(value)
+        # Methods and iterators are made afresh too often to search for each.
+        if parts is None and (composite is None or (callee_of(value) and kind is not MethodType)):
+            parts = place.parts() if (place := self._locate(value)) else None
+        parts = parts or composite or describe_helpers_closure(value)
+        return None if parts is None else lambda: parts
 
     def _cell(self, cell: CellType) -> Parts:
         for site, activation, _ in self._levels:
@@ -178,174 +262,62 @@ class Saver:
         return ["cell"]
 
     def _ours(self, value: Any) -> Parts | None:
+        if isinstance(value, BaseException):
+            parts = exceptions.split(value, self._can_store)
+            return parts and ["exception", {RAISED: parts}]
+        if type(value) is exceptions.Omitted:
+            return ["omitted", vars(value)["_kind"]]
         if type(value) is Cursor:  # That of a comprehension.
-            return _block(value)
+            return describe_block(value)
         if type(value) is Context or type(value) is KeptContext:
             return ["context", value.i, dict(value.loops), value.branch, value.run_id, value.key]
-        if type(value) is _Text:
-            return _resource(value.recipe)
         return ["ask"] if value is ask else None
 
+    def _can_store(self, value: Any) -> bool:
+        if not self._omits or type(value) in SCALARS:
+            return True
+        if id(value) in self._on_trial:  # It holds itself.
+            return False
+        self._on_trial.add(id(value))
+        try:
+            Encoder(self._codec, self).encode(value)
+        except Unstorable:
+            return False
+        finally:
+            self._on_trial.remove(id(value))
+        return True
+
     def _named(self, value: Any) -> Parts | None:
-        """Describe a module, or a function or a class by its name. The flow's own module may be `__main__` or not."""
-        if type(value) is ModuleType:
-            return self._addressed(value) or (["module", value.__name__] if value.__name__ in sys.modules else None)
-        if value is ...:
-            return ["name", "builtins:Ellipsis"]
-        is_class = issubclass(type(value), type)
-        if not is_class and not issubclass(type(value), FunctionType | BuiltinMethodType | Compiled):
+        """Describe a module, a function or a class by its name."""
+        kind = type(value)
+        if kind is ModuleType:
+            return ["module", value.__name__] if sys.modules.get(value.__name__) is value else None
+        if not issubclass(kind, type | FunctionType | BuiltinMethodType | Compiled):
             return None
         name = value.__qualname__
-        for site, _, around in self._visible:
-            if "." not in name and around.function.__globals__.get(name) is value and around.at((name,)) is value:
-                return ["address", site.depth, (name,)]
-        if loaded(f"{value.__module__}:{name}") is value:
-            return self._addressed(value) or ["name", f"{value.__module__}:{name}"]
-        makers = [level.activation.function.__qualname__ for level in self._levels]
-        if is_class and not any(name.startswith(f"{maker}.<locals>.") for maker in makers):
-            return self._addressed(value) or ["class", generics.address_of(value)]
-        return None
+        for region in self._regions.values():
+            if region.kind == "address" and name.isidentifier() and region.at((name,)) is value:
+                return ["address", region.base, (name,)]
+        if not issubclass(kind, type):
+            return ["name", found] if (found := name_of(value)) else None
+        for _, activation, _ in self._levels:
+            own = name.removeprefix(f"{activation.function.__qualname__}.<locals>.")
+            if own != name and own not in activation.routine.classes:
+                return None
+        place = self._locate(value) if "<locals>" in name else None
+        return place.parts() if place else ["class", generics.address_of(value)]
 
     def _made_by_a_flow(self, value: Any) -> Parts | None:
-        for site, activation, _ in self._visible if type(value) is FunctionType else ():
-            if parts := _closure(value, activation.origin.target, ["flow", site.depth]):
-                return parts
-        return None
-
-    def _addressed(self, value: Any) -> Parts | None:
-        if id(value) in self._addresses:
-            depth, address = self._addresses[id(value)]
-            if any(site.depth == depth and around.at(address) is value for site, _, around in self._visible):
-                return ["address", depth, address]
-        if _composed(value) is not None:
-            return None  # These are made afresh too often to search for each.
-        for site, _, around in self._visible:
-            address = around.search().get(id(value), ())
-            if address and around.at(address) is value:
-                self._addresses[id(value)] = site.depth, address
-                return ["address", site.depth, address]
+        func = value.__wrapped__ if isinstance(value, Compiled) else value
+        for site, activation, _ in self._visible if type(func) is FunctionType else ():
+            if parts := describe_closure(func, activation.origin.target, ["flow", site.depth]):
+                return parts if func is value else ["flow", site.depth, func]
         return None
 
 
-class _Text:
-    """Stands for a resource that is text, which the encoder would store unasked."""
-
-    def __init__(self, recipe: Recipe) -> None:
-        self.recipe = recipe
-
-
-def _block(block: Block) -> Parts:
-    if type(block) is Pending:
-        return ["pending", block.why, block.value, block.name]
-    if type(block) is Cursor and type(block.value) is _RANGE_ITERATOR:  # The commonest, so it has the least parts.
-        _, (numbers,), index = block.value.__reduce__()
-        left = numbers[index:]
-        return ["range", left.start, left.stop, left.step, block.line]
-    return ["cursor" if type(block) is Cursor else "subject", block.value, block.line]
-
-
-def _resource(recipe: Recipe) -> Parts:
-    return ["resource", recipe.factory, recipe.args, dict(recipe.kwargs)]
-
-
-def _shared(depth: int, address: Address, value: Any) -> Parts:
-    return ["shared", depth, address, value.copy()]
-
-
-def _exception(error: BaseException) -> Parts:
-    """All is kept but the traceback."""
-    fields = {}
-    for base in type(error).__mro__:
-        for name, member in vars(base).items():
-            if type(member) is MemberDescriptorType and not name.startswith("__"):
-                with suppress(AttributeError):
-                    fields[name] = member.__get__(error)
-    fields = {name: value for name, value in fields.items() if value is not None}
-    chain = [error.__cause__, error.__context__, error.__suppress_context__]
-    return ["exception", {RAISED: [type(error), error.args, fields, dict(vars(error)), *chain]}]
-
-
-def _composed(value: Any) -> Parts | None:
-    """Describe an object that is put together from others."""
-    kind = type(value)
-    if kind is partial:
-        return ["partial", value.func, value.args, value.keywords]
-    if kind is MethodType:
-        owner = value.__self__
-        for base in (*type(owner).__mro__, *(owner.__mro__ if isinstance(owner, type) else ())):
-            for name, member in vars(base).items():
-                if value.__func__ is (member.__func__ if type(member) is classmethod else member):
-                    return ["method", owner, base.__qualname__, name]
-    if kind in (MethodType, BuiltinMethodType) and type(value.__self__) not in (ModuleType, type(None)):
-        return ["method", value.__self__, None, value.__name__]
-    if kind is itertools.count:  # It alone cannot be asked where it stands, from Python 3.14 on.
-        numbers = repr(value).removeprefix("count(").removesuffix(")").split(", ")
-        with suppress(ValueError):
-            return ["count", *[float(number) if "." in number else int(number) for number in numbers]]
-    elif isinstance(value, Iterator) and kind.__module__ in ("builtins", "collections", "_collections"):
-        with suppress(TypeError):
-            reduced: Any = value.__reduce__()
-            maker, arguments, *state = reduced
-            return ["iterator", maker.__name__, [*map(sequence_of, arguments)], state]
-    elif (origin := get_origin(value)) is not None:
-        return ["subscript", origin, get_args(value)]
-    elif kind.__module__ == "typing" and loaded(name := f"typing:{attribute(value, '_name')}") is value:
-        return ["name", name]
-    return None
-
-
-def _made_by_a_helper(value: Any) -> Parts | None:
-    if type(value) is not FunctionType or ".<locals>." not in value.__code__.co_qualname:
-        return None
-    name = f"{value.__globals__.get('__name__')}:{value.__code__.co_qualname.partition('.<locals>.')[0]}"
-    maker = loaded(name)
-    return _closure(value, maker, ["helper", maker]) if isinstance(maker, FunctionType | Compiled) else None
-
-
-def _closure(func: FunctionType, maker: Any, home: Parts) -> Parts | None:
-    code = func.__code__
-    same_name = namesakes(maker, code.co_qualname)
-    if code not in same_name:
-        return None
-    cells = dict(zip(code.co_freevars, func.__closure__ or (), strict=True))
-    names = [func.__name__, func.__qualname__, func.__doc__]
-    rest = [func.__defaults__, func.__kwdefaults__, dict(func.__annotations__), dict(vars(func))]
-    return ["closure", *home, code.co_qualname, same_name.index(code), len(same_name), cells, *names, *rest]
-
-
-def explain(problem: Unstorable, token: Token, values: list[Any]) -> CodecError | None:
-    """Return the error for a fault in the locals of a flow, if that is where it is; or raise `Postponed`."""
-    steps = [index for index, _ in problem.trail]
-    if len(steps) < 3 or steps[0] != 0 or type(activation := values[steps[1]]) is not Activation:
-        return None
-    site = next(site for site in token.sites() if site.value is activation)
-    position, flow = site.at.node.position, activation.routine.name
-    assert position is not None
-    culprit = problem.culprit
-    if steps[2] == 2:
-        name = list(activation.cells)[steps[3] // 2]
-        lines = activation.routine.bound_at.get(name, (position.line,))
-        line = max((line for line in lines if line < position.line), default=lines[0])
-        inside = "".join(step for _, step in problem.trail[4:24])
-        if inside == "" and culprit is not None and "codec={" in problem.fault and "encrypted" not in problem.fault:
-            codec = problem.fault[problem.fault.index("codec={") :]
-            problem.fault = (
-                f"{reprlib.repr(culprit)} is a {type(culprit).__qualname__}, which has no stored form. To have it made "
-                f"again on resume, write `{name} = dataflow.resource(factory, ...)`; to store it, give {codec}"
-            )
-        else:
-            problem.fault += " What is made by `dataflow.resource(factory, ...)` is made again on resume instead."
-        subject = (
-            f"the local `{name}{inside}` of `{flow}` ({position.path}:{line}), which is live at line {position.line}"
-        )
-    elif steps[2] == 4:
-        subject = f"what the statement around {position} loops over, matches, handles or returns, in `{flow}`"
-    else:
-        subject = f"what the statement at {position} has evaluated so far, in `{flow}`"
-    error = CodecError(f"cannot store {subject}: {problem.fault}")
-    error.__cause__ = problem.__cause__
-    is_raised = any(step == f"[{RAISED!r}]" for _, step in problem.trail)
-    if is_raised or steps[2] == 5:
-        is_handling = any(type(one.value) is Activation and one.value.handled is not None for one in token.sites())
-        raise Postponed(error, is_brief=is_handling or steps[2] == 5)
-    return error
+def _prelude(level: _Level) -> Parts:
+    """The modules that the flow has imported, and the classes that it has made, come before any value of theirs."""
+    activation = level.activation
+    modules = [name for name in level.surroundings.modules() if name in sys.modules]
+    classes = [name for name in activation.routine.classes if name in activation.missing or activation.bound([name])]
+    return ["prelude", level.site.depth, modules, classes]

@@ -95,6 +95,7 @@ async def _take_step(execution: Execution, token: Token, cursor: Block | None = 
         for undo in mark.undo if mark.is_over else ():  # The engine has thrown the step's result away.
             undo()
         raise
+    token.run.stateful.update(activation.stateful)
     mark.error = activation.handled if isinstance(ended, Arc) and ended.is_raising else None
     token.mark = None if mark.error is None else mark
     execution.returned(token, mark.error)
