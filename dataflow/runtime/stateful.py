@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 
-@lru_cache(maxsize=1024)
 def has_state(kind: type) -> bool:
     """Return whether the instances of a class may have."""
-    return _is_agent(kind) or any("state_dict" in vars(base) for base in kind.__mro__)
+    return hasattr(kind, "state_dict") or (hasattr(kind, "reply") and _is_agent(kind))
 
 
 def _is_agent(kind: type) -> bool:

@@ -11,7 +11,6 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import lru_cache
 from importlib.util import resolve_name
 from inspect import getattr_static
 from itertools import chain, islice
@@ -194,7 +193,6 @@ def parts_of(value: Any) -> Iterator[tuple[Any, Any]]:
             yield from ((name, attribute(value, name)) for name in _slots(kind))
 
 
-@lru_cache(maxsize=512)
 def _slots(kind: type) -> list[str]:
-    members = (item for base in kind.__mro__ for item in vars(base).items())
+    members = (item for base in kind.__mro__[:-1] if "__slots__" in vars(base) for item in vars(base).items())
     return [name for name, member in members if type(member) is MemberDescriptorType and not name.startswith("__")]

@@ -29,7 +29,7 @@ from dataflow.runtime.flows.closures import namesakes
 from dataflow.runtime.flows.composites import named
 from dataflow.runtime.flows.contexts import KeptContext
 from dataflow.runtime.flows.descriptions import DEAD, RAISED, STORED
-from dataflow.runtime.flows.resources import Recipe
+from dataflow.runtime.flows.resources import Recipe, as_they_were
 from dataflow.runtime.program import Program, Station, describe
 from dataflow.runtime.run_state import RunState
 from dataflow.runtime.stateful import state_methods
@@ -240,12 +240,15 @@ class Loader:
                 return found
         return stored
 
-    def _load_resource(self, factory: Any, args: tuple[Any, ...], kwargs: dict[str, Any], *state: Tree) -> Any:
+    def _load_resource(
+        self, factory: Any, args: tuple[Any, ...], kwargs: dict[str, Any], cells: Any, *state: Tree
+    ) -> Any:
         def make() -> Any:
-            made = _made(factory)(*map(_made, args), **{name: _made(value) for name, value in kwargs.items()})
+            with as_they_were(cells):
+                made = _made(factory)(*map(_made, args), **{name: _made(value) for name, value in kwargs.items()})
             if saved and (methods := state_methods(made)):
                 methods[1](*saved)
-            self._run.resources.add(made, Recipe(factory, args, kwargs))
+            self._run.resources.add(made, Recipe(factory, args, kwargs, cells))
             return made
 
         saved = [decode(tree, self._codec) for tree in state]

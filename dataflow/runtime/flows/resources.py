@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from types import CellType, FunctionType
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ class Recipe(NamedTuple):
     factory: Callable[..., Any]
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
+    cells: Sequence[tuple[CellType, Any]] = ()
 
 
 class Resources:
@@ -31,7 +32,7 @@ class Resources:
             or (type(value) in (str, bytes, tuple) and len(value) < 2)
         ):
             return
-        self.recipes[key] = recipe._replace(factory=_as_it_is_now(recipe.factory, set()))
+        self.recipes[key] = recipe if recipe.cells else recipe._replace(cells=_cells(recipe.factory))
         try:
             self._alive[key] = weakref.ref(value, lambda _: self._forget(key))
         except TypeError:
@@ -46,14 +47,30 @@ class Resources:
         self._alive.pop(key, None)
 
 
-def _as_it_is_now(factory: Any, around: set[int]) -> Any:
-    """Return a closure with cells of its own, so that it makes the same again when the flow's locals have moved on."""
-    if type(factory) is not FunctionType or not factory.__closure__ or id(factory) in around:
-        return factory
-    cells = tuple(CellType() for _ in factory.__closure__)
-    for cell, original in zip(cells, factory.__closure__, strict=True):
-        with suppress(ValueError):
-            cell.cell_contents = _as_it_is_now(original.cell_contents, around | {id(factory)})
-    made = FunctionType(factory.__code__, factory.__globals__, factory.__name__, factory.__defaults__, cells)
-    made.__kwdefaults__ = factory.__kwdefaults__
-    return made
+def _cells(factory: Any) -> list[tuple[CellType, Any]]:
+    """Return the cells of a closure, and of those in them, each with what it holds now."""
+    found: dict[int, tuple[CellType, Any]] = {}
+    functions = [factory]
+    for func in functions:
+        for cell in (func.__closure__ or ()) if type(func) is FunctionType else ():
+            with suppress(ValueError):
+                if id(cell) not in found:
+                    found[id(cell)] = cell, cell.cell_contents
+                    functions.append(cell.cell_contents)
+    return list(found.values())
+
+
+@contextmanager
+def as_they_were(cells: Sequence[tuple[CellType, Any]]) -> Iterator[None]:
+    """Have a factory see the flow's locals as it did at first, so that it makes the same again."""
+    now = [CellType(cell.cell_contents) if cell != CellType() else None for cell, _ in cells]
+    for cell, value in cells:
+        cell.cell_contents = value
+    try:
+        yield
+    finally:
+        for (cell, _), kept in zip(cells, now, strict=True):
+            if kept is None:
+                del cell.cell_contents
+            else:
+                cell.cell_contents = kept.cell_contents

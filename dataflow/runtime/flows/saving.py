@@ -46,6 +46,8 @@ from dataflow.store import generics
 from dataflow.store.codec import Encoder, Tree, Unstorable
 from dataflow.store.forms import Codec, form_of
 
+_FIXED = {*SCALARS, type(iter(range(0)))}
+
 
 class _Level(NamedTuple):
     site: Site
@@ -69,7 +71,7 @@ class Saver:
         self._encoder = Encoder(codec, self)
         self._locator = Locator()
         self._is_data: dict[type, bool] = {}
-        self._is_of_a_flow = self._omits = False
+        self._is_of_a_flow = self._has_objects = self._omits = False
         # The cells that stored closures have, by id. Their variables are stored, live or not.
         self._captured: dict[int, CellType] = {}
         self._reset()
@@ -126,6 +128,8 @@ class Saver:
             return
         self._levels = [_Level(site, site.value, Surroundings(site.value.origin)) for site in flows]
         self.pinned.update({id(level.activation): partial(self._locals, level) for level in self._levels})
+        held = (chain(one.value.bound().values(), (block.value for block in one.value.blocks)) for one in flows)
+        self._has_objects = len(flows) > 1 or any(type(one) not in _FIXED for one in chain.from_iterable(held))
         self._recipes = run.resources.recipes.copy()
         self.pinned.update(dict.fromkeys(self._recipes, self._resource))
         if run.deps is not None:
@@ -150,9 +154,8 @@ class Saver:
         key = id(activation.function), *(given if has_given else ())
         if key not in self._regions:  # The calls of a recursion have the same surroundings.
             region = self._regions[key] = Region.around(site.depth, around, has_given=has_given)
-            if activation.blocks or any(type(value) not in SCALARS for value in activation.bound().values()):
-                for place, value in region.places(self._holds_data):
-                    self._share(place, value)
+            for place, value in region.places(self._holds_data) if self._has_objects else ():
+                self._share(place, value)
 
     def _pin(self, place: Place, value: Any) -> None:
         if type(value) not in SCALARS and id(value) not in self._recipes:
@@ -218,10 +221,7 @@ class Saver:
     def _resource(self, value: Any) -> Parts:
         recipe = self._recipes[id(value)]
         # What it is made from cannot also be found by way of it.
-        closure = [
-            cell.cell_contents for cell in getattr(recipe.factory, "__closure__", None) or () if cell != CellType()
-        ]
-        inputs = [((), one) for one in (*recipe.args, *recipe.kwargs.values(), *closure)]
+        inputs = [((), one) for one in (*recipe.args, *recipe.kwargs.values(), *(one for _, one in recipe.cells))]
         taken = {id(one) for _, one in survey(inputs, self._holds_data)}
         for place, part in Region.inside("part", value, value).places(self._holds_data):
             if place.address and id(part) not in taken and not self._encoder.has_met(part):
@@ -229,7 +229,7 @@ class Saver:
         methods = state_methods(value)
         # A copy, since a state often is the very objects that were just marked as the resource's.
         state = [] if methods is None else [Encoder(self._codec).encode(methods[0]())]
-        return ["resource", recipe.factory, recipe.args, dict(recipe.kwargs), *state]
+        return ["resource", recipe.factory, recipe.args, dict(recipe.kwargs), list(recipe.cells), *state]
 
     def _describer(self, value: Any) -> Callable[[], Parts] | None:
         kind = type(value)
@@ -291,7 +291,8 @@ class Saver:
         """Describe a module, a function or a class by its name."""
         kind = type(value)
         if kind is ModuleType:
-            return ["module", value.__name__] if sys.modules.get(value.__name__) is value else None
+            name: str = value.__name__
+            return ["module", name] if sys.modules.get(name) is value else None
         if not issubclass(kind, type | FunctionType | BuiltinMethodType | Compiled):
             return None
         name = value.__qualname__
