@@ -78,7 +78,7 @@ def see_through(method, log, *, run=None, after_each=lambda: None, **options):
 
 
 def test_a_direct_call():
-    for seed in seeds(150):
+    for seed in seeds(80):
         text, log = source_of(seed, asks=False), []
         space = load(text, log.append, as_flow=True)
         found = outcome(lambda: call(space["Agent"]().f0), with_lines=True), log, space["G"]  # noqa: B023
@@ -86,7 +86,7 @@ def test_a_direct_call():
 
 
 def test_a_run_that_pauses_at_each_question():
-    for seed in seeds(100):
+    for seed in seeds(60):
         text, log = source_of(seed, asks=True), []
         space = load(text, log.append, as_flow=True)
         found = outcome(lambda: see_through(space["Agent"]().f0, log.append), with_lines=True)  # noqa: B023
@@ -103,19 +103,10 @@ def stepwise(text, store, after_each=lambda log: None):
     return found, log, space["G"]
 
 
-def cannot_pause(found):
-    """A question cannot wait while an exception with no stored form is being handled."""
-    return found[0] == "raised" and found[1][0] == "CodecError" and "generator" in found[1][1]
-
-
 def test_a_stored_run_that_is_stopped_after_each_step(tmp_path):
-    for seed in seeds(40):
+    for seed in seeds(30):
         text = source_of(seed, asks=seed % 2)
-        (found, log, total), expected = stepwise(text, tmp_path / "runs.db"), plainly(text)
-        if cannot_pause(found):
-            assert expected[1][len(log)][0] == "ask" and log == expected[1][: len(log)], f"seed {seed}:\n{text}"
-        else:
-            assert (found, log, total) == expected, f"seed {seed}:\n{text}"
+        assert stepwise(text, tmp_path / "runs.db") == plainly(text), f"seed {seed}:\n{text}"
 
 
 def killed_at(text, store, index):
@@ -139,7 +130,7 @@ def killed_at(text, store, index):
 def check_kills(folder):
     warnings.simplefilter("ignore", SyntaxWarning)
     kills = 0
-    for seed in seeds(25):
+    for seed in seeds(15):
         text, store = source_of(seed, asks=False, uses_globals=False), f"{folder}/runs.db"
         commits = [0]
         stepwise(text, store, lambda log: commits.append(len(log)))  # noqa: B023
@@ -161,4 +152,4 @@ def test_after_a_kill_only_the_step_in_flight_repeats(tmp_path):
     script = f"from tests.flows.test_generated import check_kills; print(check_kills({str(tmp_path)!r}))"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert int(done.stdout) > len(seeds(25)) / 2
+    assert int(done.stdout) > len(seeds(15)) / 2

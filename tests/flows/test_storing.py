@@ -3,12 +3,16 @@
 import collections
 import functools
 import itertools
+import logging
+import re
 import subprocess
 import sys
 import threading
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Annotated, Literal
 
+import pydantic
 import pytest
 
 import dataflow as df
@@ -291,16 +295,47 @@ def test_a_retry_loop_resumes_inside_its_handler_if_the_error_can_be_kept(store,
     assert calls == ["model", "wait", "crashed", *repeated, str(error()), "model"]
 
 
-def test_a_question_cannot_wait_on_an_error_that_cannot_be_kept(store):
+def test_an_error_that_must_be_stored_goes_without_what_cannot_be(stepwise):
+    @df.flow
+    def work():
+        try:
+            raise rate_limited()
+        except ConnectionError as error:
+            last = error
+            df.ask("again?")
+        df.ask("sure?")
+        return str(last), repr(last.request), last.request.name
+
+    with pytest.raises(df.RunError, match=r"this Client was part of an exception.*Read its `name`"):
+        stepwise(work, answers="ab")
+
+
+def test_a_budget_holds_in_the_handler_of_an_error_that_cannot_be_kept(store):
+    calls = []
+
     @df.flow
     def work():
         try:
             raise rate_limited()
         except ConnectionError:
-            df.ask("again?")
+            for n in range(100):
+                calls.append(n)
 
-    with pytest.raises(df.CodecError, match=r"handles.*in `work`"):
-        df.run(work, store=store)
+    run = df.run(work, store=store, budget=df.Budget(steps=5))
+    assert run.status == "stopped" and len(calls) <= 25
+    assert (df.resume(work, run).status, calls) == ("done", list(range(100)))
+
+
+def test_a_validation_error_is_kept(stepwise):
+    @df.flow
+    def work():
+        try:
+            pydantic.TypeAdapter(int).validate_python("a")
+        except pydantic.ValidationError as error:
+            df.ask("?")
+            return error.errors()[0]["type"]
+
+    assert stepwise(work, answers=[0]) == "int_parsing"
 
 
 def test_exceptions_come_back_whole(stepwise):
@@ -456,3 +491,143 @@ def test_the_clauses_of_an_exception_group_are_one_step(stepwise):
         return found
 
     assert stepwise(work) == "AB"
+
+
+def test_an_answer_reaches_the_real_object_however_that_is_reached(store):
+    class Agent:
+        def __init__(self):
+            self.tasks, self.log, self.queue = [{"n": 1}, {"n": 2}], {"ada": []}, collections.deque()
+
+        def state_dict(self):
+            return dict(vars(self))
+
+        def load_state_dict(self, state):
+            vars(self).update(state)
+
+        @df.flow
+        def work(self):
+            queue, table = self.queue, df.resource(SimpleNamespace)
+            for task in sorted(self.tasks, key=len):
+                task["ok"] = df.ask("?")
+            self.log["ada"].append(df.ask("?"))
+            queue.append(df.ask("?"))
+            df.context().deps["db"]["orders"].append(df.ask("?"))
+            return self.tasks, self.log, list(self.queue), vars(table)
+
+    deps = {"db": {"orders": []}}
+    run = df.run(Agent().work, store=store, deps=deps)
+    for answer in "abcde":
+        run = df.resume(Agent().work, run.id, store=store, answer=answer, deps=deps)
+    assert run.value == ([{"n": 1, "ok": "a"}, {"n": 2, "ok": "b"}], {"ada": ["c"]}, ["d"], {})
+    assert deps == {"db": {"orders": ["e"]}}
+
+
+def test_a_global_that_a_callee_has_as_its_own_keeps_what_was_added(store):
+    def build():
+        start = ["system"]
+
+        @df.flow
+        def chat(messages):
+            messages.append("draft")
+            messages.append(df.ask("?"))
+            return messages
+
+        @df.flow
+        def top():
+            return chat(start)
+
+        return top
+
+    assert df.resume(build(), df.run(build(), store=store), answer="yes").value == ["system", "draft", "yes"]
+
+
+def test_the_state_of_an_agent_that_is_picked_or_made_at_run_time_is_stored_and_no_other(store):
+    def build():
+        team = {"a": Memory([]), "b": Memory(["of another run"] * next(builds))}
+
+        @df.flow
+        def work(name):
+            own = df.resource(lambda: Memory([]))
+            own(team[name]("first"))
+            own(team[name](df.ask("?")))
+            return own.said, team["a"].said, len(team["b"].said)
+
+        return work
+
+    builds = itertools.count()
+    run = df.run(build(), "a", store=store)
+    assert df.resume(build(), run, answer="x").value == (["first", "x"], ["first", "x"], 1)
+
+
+def test_a_deep_recursion_is_resumed(store):
+    @df.flow
+    def down(n):
+        return df.ask("?") if n == 0 else down(n - 1) + 1
+
+    assert df.resume(down, df.run(down, 70, store=store), answer=0).value == 70
+
+
+def test_a_pipeline_that_is_made_in_a_statement_pauses(store):
+    @df.flow
+    def review(item):
+        return item + df.ask(item)
+
+    @df.flow
+    def work(items):
+        return df.MapPipeline(review, lambda x: x[:2])(items)
+
+    run = df.run(work, "abc", store=store)
+    assert df.resume(work, run, answers=dict.fromkeys(run.questions, "!")).value == ["a!", "b!"]
+
+
+def test_static_methods_inner_flows_matches_and_parts_of_resources(stepwise):
+    class Agent:
+        @staticmethod
+        def clean(text):
+            return text.strip()
+
+        @df.flow
+        def work(self):
+            @df.flow
+            def inner():
+                return word + df.ask("?")
+
+            word, found, log = "w", re.search(r"(b+)", "abb"), logging.getLogger("agent")
+            holder = df.resource(lambda: SimpleNamespace(client=Client(), peek=lambda: word))
+            results = self.clean(df.ask("?")), inner(), found.span(1), log.name, holder.client.ask(df.ask("?"))
+            word = "changed"
+            df.ask("?")
+            return *results, holder.peek()
+
+    assert stepwise(Agent().work, answers=[" a ", "b", "c", 0]) == ("a", "wb", (1, 3), "agent", "client: c", "changed")
+
+
+LIBRARY = """
+import dataflow as df
+@df.flow
+def work(tool):
+    import xml.dom.minidom
+    import xml.sax.saxutils
+    from dataclasses import dataclass
+    @dataclass
+    class Plan:
+        text: str
+    plan = Plan(df.ask("?"))
+    df.ask("?")
+    return tool(plan.text), isinstance(plan, Plan), xml.dom.minidom.__name__
+"""
+SCRIPT = """
+import dataflow as df, library
+def search(text): return text + "!"
+if __name__ == "__main__":
+    df.resume(library.work, df.run(library.work, search, store="runs.db", run_id="r"), answer="a")
+"""
+
+
+def test_a_new_process_gets_the_flows_imports_and_classes_and_the_scripts_functions(tmp_path):
+    (tmp_path / "library.py").write_text(LIBRARY)
+    (tmp_path / "app.py").write_text(SCRIPT)
+    subprocess.run([sys.executable, "app.py"], cwd=tmp_path, check=True)
+    script = "import app; print(app.df.resume(app.library.work, 'r', store='runs.db', answer=0).value)"
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("('a!', True, 'xml.dom.minidom')\n", "")
