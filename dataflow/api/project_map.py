@@ -73,7 +73,7 @@ class _Mapper:
         entry_points = [*self._functions(loops)]
         findings = list(self._findings(loops))
         self._annotate(loops, entry_points, progress)
-        entry_points += self._wired_graphs(loops)
+        entry_points[:0] = self._wired_graphs(loops)
         errors = [f"{shown_path(error.path, self.folder)}: {error.message}" for error in dict.fromkeys(self.errors)]
         name = os.path.basename(os.path.abspath(self.folder))
         return ProjectMap(name, entry_points, loops, findings, self.graphs, errors)

@@ -108,7 +108,7 @@ def _write_map(folder: str, output: str | None, options: dict[str, Any]) -> None
     from dataflow.render.project.map_page import write_map
 
     require_graphviz()
-    with scan_bar(f"Checking and drawing {folder}. A large project takes minutes.") as progress:
+    with scan_bar("Checking and drawing each file. A large project takes minutes.") as progress:
         project = map_project(folder, progress)
         page = write_map(project, progress, **options).encode()
     if output is None:

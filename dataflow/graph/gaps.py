@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 from dataflow.graph.model import Graph, Position
 
+# The name of the operator that stands for a list of unknown length. It comes before and after a sample item, if any.
+UNKNOWN_OPERATORS = "<operators>"
+
 
 class Gap(NamedTuple):
     """Wiring that could not be resolved."""

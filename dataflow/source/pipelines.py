@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from dataflow.errors import DataflowError, PipelineValueError
 from dataflow.graph import Graph, Kind
 from dataflow.graph.actions import Attempt, Call, Fail, Question, Split, placeholder
-from dataflow.graph.gaps import Gap, ReadPipeline
+from dataflow.graph.gaps import UNKNOWN_OPERATORS, Gap, ReadPipeline
 from dataflow.graph.lowering import lower
 from dataflow.graph.shapes import (
     Branch,
@@ -244,7 +244,7 @@ class _Shapes:
         if item.many:
             # It may stand for no operator or for many, so nothing that it does can be counted on.
             inner = [v for v in self.ev.reachable([item.value], deep=False) if isinstance(v, Pipeline)]
-            each = Leaf(f"each of {site.text}", Call(Expression(name_node("<operators>"), site.frame.scope)))
+            each = Leaf(f"each of {site.text}", Call(Expression(name_node(UNKNOWN_OPERATORS), site.frame.scope)))
             if isinstance(item.value, Unknown) and not inner:
                 return each
             return Chain([each, self._either(self.ev.question(item, site), item.value, _PLACEHOLDER), each])

@@ -90,3 +90,16 @@ def test_a_helper_is_drawn_as_it_is_called(project):
 def test_a_pipeline_that_cannot_be_read_says_so(project):
     text = "from dataflow import SwitchPipeline\nfrom elsewhere import CASES\nroute = SwitchPipeline(str, CASES)\n"
     assert "not read in full: the keys of this mapping are not known" in df.draw(write(project, "a.py", text)).dot
+
+
+def test_a_list_of_unknown_length_adds_no_operator(project):
+    text = """
+        from dataflow import ForLoopPipeline, Step
+
+        def team(agents):
+            return ForLoopPipeline([Step(agent, retries=1) for agent in agents], 3)
+    """
+    scene = df.draw(write(project, "a.py", text))._scene
+    boxes = [(box.role, box.label[0].partition(" [")[0]) for box in scene.boxes.values()][2:-1]
+    assert boxes == [("guard", "each of"), ("operator", "agents")]
+    assert [frame.tone for frame in scene.frames.values()] == ["proved"]

@@ -192,7 +192,7 @@ def _header_widths(scene: Scene) -> dict[str, float]:
     for frame in scene.frames.values():
         if frame.header is not None:
             heading = max(map(columns, frame.lines)) * _POINTS_PER_COLUMN
-            widths[frame.header] = max(widths.get(frame.header, 0), 2 * heading - 32)
+            widths[frame.header] = max(widths.get(frame.header, 0), 2 * heading - 20)
     return widths
 
 

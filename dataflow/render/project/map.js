@@ -26,7 +26,9 @@ const loopsOf = (entry) => worstFirst(entry.loops.map((index) => project.loop[in
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 const faint = (text) => text && make("div", { className: "faint" }, text);
 const link = (one, text = one.name, className = "") => make("a", { href: `#${one.id}`, className }, text);
-const sourceLink = (one, text = one.place) => make("a", { href: `#${one.id}/source` }, text);
+// A long path breaks after a slash, and not inside its line number.
+const breakable = (text) => text.split(/(?<=\/)/).flatMap((part) => [part, make("wbr", {})]);
+const sourceLink = (one, text = one.place) => make("a", { href: `#${one.id}/source` }, ...breakable(text));
 const verdict = (loop) => (loop.tone === "danger" ? "\u26a0 " : "") + loop.verdict;
 const chip = (loop) => link(loop, `${loop.name}: ${verdict(loop)}`, `chip ${loop.tone}`);
 const toneOf = (found) => (found.severity === "note" ? "" : "danger");
@@ -58,7 +60,7 @@ function findingCells(found) {
 
 function entryCells(entry) {
   const loops = loopsOf(entry);
-  const more = loops.length > MOST_CHIPS && sourceLink(entry, `and ${loops.length - MOST_CHIPS} more`);
+  const more = loops.length > MOST_CHIPS && sourceLink(entry, `and\u00a0${loops.length - MOST_CHIPS}\u00a0more`);
   return [[link(entry)], ceiling(entry), [...loops.slice(0, MOST_CHIPS).map(chip), more]];
 }
 
@@ -95,7 +97,7 @@ const spenders = worstFirst(project.loop.filter((loop) => loop.spends));
 const others = worstFirst(project.loop.filter((loop) => !loop.spends));
 // Those that may run a loop with a finding come first, and `__str__` and its like last.
 const urgency = (entry) => (/(^|\.)_[^.]*$/.test(entry.name) ? 6 : 0)
-  + (loopsOf(entry)[0]?.tone === "danger" ? 0 : entry.endless ? 2 : 4) + !entry.loops.length;
+  + (loopsOf(entry)[0]?.tone === "danger" ? 0 : entry.endless || !entry.ceiling ? 2 : 4) + !entry.loops.length;
 overview.append(...[
   make("h1", {}, project.name),
   make("p", { id: "summary" }, summary()),

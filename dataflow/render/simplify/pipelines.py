@@ -1,20 +1,23 @@
 """Simplify a pipeline's graph down to what its author wrote.
 
 The nodes that open and close a `Step` give way to a region, and the placeholder in an empty arm to a plain edge.
-Nodes keep their ids, and a run's counts are carried over.
+A list of unknown length is shown by one test. Nodes keep their ids, and a run's counts are carried over.
 """
 
 from __future__ import annotations
 
+import ast
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from dataflow.graph import Graph, Kind, Node
+from dataflow.graph import Graph, Kind, Node, On
 from dataflow.graph.actions import Attempt, Call, Conclude, placeholder
+from dataflow.graph.gaps import UNKNOWN_OPERATORS
 from dataflow.render.overlays import AnnotatedGraph, Trace
 from dataflow.render.simplify.contraction import Path, contract_trace, paths_of
+from dataflow.syntax.known import Expression
 
 
 class Region(NamedTuple):
@@ -30,8 +33,9 @@ def simplify_pipeline(
 ) -> tuple[AnnotatedGraph, list[frozenset[str]], list[Region]]:
     """Return the simplified graph with its run, the witnesses on its edges, and its steps, outer before inner."""
     graph, trace = annotated.graph, annotated.trace
-    edges = paths_of(annotated, witnesses)
-    hidden = {node.id for node in _bookkeeping(graph, trace)}
+    graph, hidden = _without_stand_ins(graph)
+    edges = paths_of(annotated._replace(graph=graph), witnesses)
+    hidden.update(node.id for node in _bookkeeping(graph, trace))
     if not hidden:
         return annotated, list(witnesses), []
     onward = {path.edge.source: path for path in edges if path.edge.source in hidden}
@@ -64,6 +68,25 @@ def simplify_pipeline(
         seconds = {name: spent for name, spent in trace.node_seconds.items() if name not in hidden}
         trace = contract_trace(trace._replace(node_seconds=seconds), paths, box_of)
     return annotated._replace(graph=simplified, trace=trace), [path.witnesses for path in paths], regions
+
+
+def _without_stand_ins(graph: Graph) -> tuple[Graph, set[str]]:
+    """Return the operators that flank a sample item, which only a proof needs, with their words on its test."""
+    pairs: dict[int, list[Node]] = {}
+    for node in graph.nodes.values():
+        func = node.action.func if isinstance(node.action, Call) else None
+        if isinstance(func, Expression) and isinstance(func.node, ast.Name) and func.node.id == UNKNOWN_OPERATORS:
+            pairs.setdefault(id(func), []).append(node)
+    flanks = [pair for pair in pairs.values() if len(pair) == 2]
+    if not flanks:
+        return graph, set()
+    tests = {graph.outgoing[first.id][0].target: first.label for first, _ in flanks}
+    nodes = {name: node._replace(label=tests.get(name, node.label)) for name, node in graph.nodes.items()}
+    edges = tuple(
+        edge._replace(label="each" if edge.on is On.TRUE else "none") if edge.source in tests else edge
+        for edge in graph.edges
+    )
+    return replace(graph, nodes=nodes, edges=edges), {node.id for pair in flanks for node in pair}
 
 
 def _bookkeeping(graph: Graph, trace: Trace | None) -> Iterator[Node]:
