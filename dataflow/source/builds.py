@@ -17,15 +17,15 @@ from dataflow.graph.gaps import Gap, ReadPipeline
 from dataflow.graph.networks import Link, lower_network
 from dataflow.graph.shapes import Terminal
 from dataflow.source import pipelines
+from dataflow.source.builder_names import LANGGRAPH_WORDS, WIRING, building_words
 from dataflow.source.evaluation import objects
 from dataflow.source.evaluation.conditions import TooComplex
 from dataflow.source.evaluation.interpreter import Interpreter
 from dataflow.source.evaluation.values import Arguments, Bound, Closure, Object, Site, Type
+from dataflow.source.graph_objects import GraphObject
 from dataflow.source.langgraph import library
 from dataflow.source.langgraph.builders import Builder
-from dataflow.source.langgraph.parts import RUNNING
-from dataflow.source.products import Product
-from dataflow.source.vocabulary import LANGGRAPH_WORDS, WIRING, building_words
+from dataflow.source.langgraph.node_values import RUNNING
 from dataflow.syntax.modules import Module, Scope
 from dataflow.syntax.names import Names
 from dataflow.syntax.trees import CONSTRUCTORS, last_name, targets, walk
@@ -47,7 +47,7 @@ def built_graphs(module: Module, names: Names, *, as_called: bool = False) -> It
         return
     session = _Session(module, names, words)
     try:
-        products = session.products_of_module(as_called)
+        graph_objects = session.graph_objects_of_module(as_called)
     except Exception as error:
         # What was built so far may lack edges or calls, so none of it can be proved.
         module.project.forget()
@@ -55,12 +55,17 @@ def built_graphs(module: Module, names: Names, *, as_called: bool = False) -> It
         is_state_graph = not words.isdisjoint(LANGGRAPH_WORDS | WIRING)
         yield _unread(scope.qualname, module.position(scope.node), error, is_state_graph=is_state_graph)
         return
-    for product in products:
+    for graph_object in graph_objects:
         try:
-            graph = product.graph()
+            graph = graph_object.graph()
         except Exception as error:
             module.project.forget()
-            graph = _unread(product.default_name(), product.anchor, error, is_state_graph=isinstance(product, Builder))
+            graph = _unread(
+                graph_object.default_name(),
+                graph_object.anchor,
+                error,
+                is_state_graph=isinstance(graph_object, Builder),
+            )
         if graph is not None:
             yield graph
 
@@ -78,8 +83,8 @@ class _Session:
     def __init__(self, module: Module, names: Names, words: set[str]) -> None:
         self.module = module
         self.names = names
-        self.products: list[Product] = []
-        self.ev = Interpreter(names, [library.LangGraph(self.products), pipelines.Pipelines(self.products)])
+        self.graph_objects: list[GraphObject] = []
+        self.ev = Interpreter(names, [library.LangGraph(self.graph_objects), pipelines.Pipelines(self.graph_objects)])
         self.called = cache(_called)
         self.instances: dict[Scope, Object] = {}
         self.tried: set[_Root] = set()
@@ -90,7 +95,7 @@ class _Session:
         words |= {s.name for s in module.scope.descendants() if s.is_class and not words.isdisjoint(_bases(s))}
         self.wiring = [s for s in self.scopes if any(w in s.text for w in words) and self.called(s) & words]
 
-    def products_of_module(self, as_called: bool) -> list[Product]:
+    def graph_objects_of_module(self, as_called: bool) -> list[GraphObject]:
         self.ev.execute(self.module.scope)
         users = self._users()
         inner = {name for scope in users for name in self.called(scope) if name != scope.name}
@@ -105,18 +110,26 @@ class _Session:
         for scope in self.wiring:
             self._specialise(scope)
         nested = {
-            part for p in self.products if isinstance(p, pipelines.Pipeline) for part in p.parts() if part is not p
+            part for p in self.graph_objects if isinstance(p, pipelines.Pipeline) for part in p.parts() if part is not p
         }
-        found: dict[Hashable, Product] = {}
-        for product in self.products:
-            if product.anchor.path == self.module.path and product not in nested and not self._is_outdone(product):
-                kept = found.setdefault(product.signature(), product)
-                if kept is not product:
-                    kept.absorb(product)
-        return sorted(found.values(), key=lambda product: product.anchor)
+        found: dict[Hashable, GraphObject] = {}
+        for graph_object in self.graph_objects:
+            if (
+                graph_object.anchor.path == self.module.path
+                and graph_object not in nested
+                and not self._is_superseded(graph_object)
+            ):
+                kept = found.setdefault(graph_object.signature(), graph_object)
+                if kept is not graph_object:
+                    kept.absorb(graph_object)
+        return sorted(found.values(), key=lambda graph_object: graph_object.anchor)
 
     def _builds_pipelines(self, scope: Scope) -> bool:
-        return all(isinstance(product, pipelines.Pipeline) for product in self.products if scope in product.makers)
+        return all(
+            isinstance(graph_object, pipelines.Pipeline)
+            for graph_object in self.graph_objects
+            if scope in graph_object.creators
+        )
 
     def _users(self) -> list[Scope]:
         """Return the file's functions that wire or change a graph, lead to that, or may call a compiled one."""
@@ -134,9 +147,9 @@ class _Session:
                     found[scope] = None
         return list(found)
 
-    def _run(self, scope: Scope, cls: Scope | None = None) -> list[Product]:
+    def _run(self, scope: Scope, cls: Scope | None = None) -> list[GraphObject]:
         """Evaluate a function with unknown arguments, a method on an instance of `cls`; return what that made."""
-        ev, count, parent = self.ev, len(self.products), scope.parent
+        ev, count, parent = self.ev, len(self.graph_objects), scope.parent
         if parent is None:
             ev.execute(scope)
         elif (scope, cls or parent) not in self.tried:
@@ -144,9 +157,9 @@ class _Session:
             outer = parent.parent if parent.is_class and parent.parent else parent
             if outer.is_function and not ev.entered[outer]:
                 self._run(outer)
-            with ev.afresh():
+            with ev.isolated():
                 self._call(scope, parent, cls or parent)
-        return self.products[count:]
+        return self.graph_objects[count:]
 
     def _call(self, scope: Scope, parent: Scope, cls: Scope) -> None:
         ev = self.ev
@@ -172,7 +185,7 @@ class _Session:
         if cls.scope not in self.instances:
             made = objects.construct(self.ev, cls, Arguments(site, open=True))
             made = made if isinstance(made, Object) else Object(cls, site)
-            made.attributes = {name: v for name, v in made.attributes.items() if self.ev.is_settled(name, v)}
+            made.attributes = {name: v for name, v in made.attributes.items() if self.ev.is_final(name, v)}
             made.exact = len(self.names.classes.family(cls.scope)) == 1
             self.instances[cls.scope] = made
         return self.instances[cls.scope]
@@ -180,7 +193,7 @@ class _Session:
     def _generalise(self, scope: Scope) -> None:
         """Put one build with unknown arguments in the place of those with known ones, where those are not all."""
         assert scope.parent is not None
-        made = [product for product in self.products if scope in product.makers]
+        made = [graph_object for graph_object in self.graph_objects if scope in graph_object.creators]
         name = scope.parent.name if scope.parent.is_class else scope.name
         shared = any(other is not self.module for other in self.module.project.having("words", name))
         if not made or not scope.parameters:
@@ -188,16 +201,22 @@ class _Session:
         is_handed = not scope.receiver and any(name in _handed(one) for one in self.module.scope.descendants(name))
         if not (shared or is_handed or self.ev.entered[scope] > 1):
             return
-        made = [product for product in made if not any(self._overrides(cls, scope) for cls in _owners(product))]
+        made = [
+            graph_object
+            for graph_object in made
+            if not any(self._overrides(cls, scope) for cls in _owners(graph_object))
+        ]
         general = self._run(scope)
-        if any(any(product.doubts()) for product in general):
+        if any(any(graph_object.imprecision()) for graph_object in general):
             self._drop(general)
             return
-        for product in general:
-            sites = {site.node for site in product.sites}
-            same = [p for p in made if p.site.node is product.site.node and {site.node for site in p.sites} <= sites]
+        for graph_object in general:
+            sites = {site.node for site in graph_object.sites}
+            same = [
+                p for p in made if p.site.node is graph_object.site.node and {site.node for site in p.sites} <= sites
+            ]
             for special in same:
-                product.absorb(special)
+                graph_object.absorb(special)
             self._drop(same)
 
     def _complete(self, scope: Scope) -> None:
@@ -205,8 +224,12 @@ class _Session:
         frontier: list[_Root] = [(scope, None)]
         roots, seen = list(self._variants(scope)), {scope}
         for _ in range(_MAX_LEVELS + 1):
-            partial = [p for p in self.products if scope in p.scopes and any(p.doubts()) and not self._is_outdone(p)]
-            if not any(product.anchor.path == self.module.path for product in partial):
+            partial = [
+                p
+                for p in self.graph_objects
+                if scope in p.scopes and any(p.imprecision()) and not self._is_superseded(p)
+            ]
+            if not any(graph_object.anchor.path == self.module.path for graph_object in partial):
                 return
             for root, cls in roots:
                 self._run(root, cls)
@@ -216,8 +239,8 @@ class _Session:
 
     def _specialise(self, scope: Scope) -> None:
         """Evaluate a method for each subclass that replaces something that it may use, unless that has been done."""
-        made = [p for p in self.products if scope in p.scopes and p.anchor.path == self.module.path]
-        done = {cls for product in made for cls in _owners(product)}
+        made = [p for p in self.graph_objects if scope in p.scopes and p.anchor.path == self.module.path]
+        done = {cls for graph_object in made for cls in _owners(graph_object)}
         for root, cls in self._variants(scope) if made else ():
             if cls and cls not in done and self._overrides(cls, scope):
                 self._run(root, cls)
@@ -231,13 +254,13 @@ class _Session:
         names = {name for one in added for name in one.bindings if name not in CONSTRUCTORS}
         return any(f".{name}" in base.text for name in names)
 
-    def _is_outdone(self, product: Product) -> bool:
-        """Whether the code that built a product has also built one that is more complete."""
-        sites = {site.node for site in product.sites}
+    def _is_superseded(self, graph_object: GraphObject) -> bool:
+        """Whether the code that built a graph object has also built one that is more complete."""
+        sites = {site.node for site in graph_object.sites}
         return any(
-            other.doubts() < product.doubts()
-            for other in self.products
-            if product.scopes <= other.scopes and any(site.node in sites for site in other.sites)
+            other.imprecision() < graph_object.imprecision()
+            for other in self.graph_objects
+            if graph_object.scopes <= other.scopes and any(site.node in sites for site in other.sites)
         )
 
     def _variants(self, scope: Scope) -> Iterator[_Root]:
@@ -268,8 +291,10 @@ class _Session:
                 if not scope.is_class and scope not in known and name in self.called(scope):
                     yield scope, None
 
-    def _drop(self, products: list[Product]) -> None:
-        self.products[:] = [product for product in self.products if product not in products]
+    def _drop(self, graph_objects: list[GraphObject]) -> None:
+        self.graph_objects[:] = [
+            graph_object for graph_object in self.graph_objects if graph_object not in graph_objects
+        ]
 
 
 def _name(scope: Scope) -> str:
@@ -305,18 +330,18 @@ def _handed(scope: Scope) -> set[str]:
     return found.union(*(_handed(scope.child(node)) for node in nodes if isinstance(node, ast.Lambda)))
 
 
-def _owners(product: Product) -> set[Scope]:
-    """Return the classes of the objects whose methods built a product."""
-    receivers = (site.frame.vars.get(site.frame.scope.receiver or "") for site in product.sites)
+def _owners(graph_object: GraphObject) -> set[Scope]:
+    """Return the classes of the objects whose methods built a graph object."""
+    receivers = (site.frame.vars.get(site.frame.scope.receiver or "") for site in graph_object.sites)
     return {one.cls.scope for one in receivers if isinstance(one, Object)}
 
 
-def _graph_names(module: Module, makers: set[str]) -> set[str]:
+def _graph_names(module: Module, creators: set[str]) -> set[str]:
     """Return the names that a file gives to the results of some functions, and those functions' own."""
-    found = set(makers)
+    found = set(creators)
     for node in ast.walk(module.scope.node):
         if isinstance(node, ast.Assign | ast.AnnAssign) and node.value is not None:
             calls = (last_name(part.func) for part in ast.walk(node.value) if isinstance(part, ast.Call))
-            if not makers.isdisjoint(calls):
+            if not creators.isdisjoint(calls):
                 found.update(map(last_name, node.targets if isinstance(node, ast.Assign) else [node.target]))
     return found

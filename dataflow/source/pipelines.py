@@ -30,6 +30,7 @@ from dataflow.graph.shapes import (
     Terminal,
     Wiring,
 )
+from dataflow.source.builder_names import CLASSIC, FUNCTIONS, PARAMETERS, PIPELINE_WORDS
 from dataflow.source.evaluation import containers, objects
 from dataflow.source.evaluation.conditions import NEVER, Condition
 from dataflow.source.evaluation.describing import Describer, label
@@ -48,8 +49,7 @@ from dataflow.source.evaluation.values import (
     arms,
     constant,
 )
-from dataflow.source.products import Product, fingerprint
-from dataflow.source.vocabulary import CLASSIC, FUNCTIONS, PARAMETERS, PIPELINE_WORDS
+from dataflow.source.graph_objects import GraphObject, fingerprint
 from dataflow.syntax.known import Constant, Expression, External
 
 # The attributes that decide how often a loop runs.
@@ -89,13 +89,13 @@ class _Stall(Model):
         return self.given.get(name)
 
 
-class Pipeline(Product):
+class Pipeline(GraphObject):
     """A call of a pipeline's constructor, or of its function form."""
 
-    def __init__(self, evaluator: Evaluator, kind: str, arguments: Arguments, products: list[Product]) -> None:
+    def __init__(self, evaluator: Evaluator, kind: str, arguments: Arguments, graph_objects: list[GraphObject]) -> None:
         super().__init__(evaluator, arguments.site)
-        self._products = products
-        products.append(self)
+        self._graph_objects = graph_objects
+        graph_objects.append(self)
         self.kind = kind
         self.open = arguments.open
         self.given = {**dict(zip(PARAMETERS[kind], arguments.args, strict=False)), **arguments.keywords}
@@ -106,11 +106,11 @@ class Pipeline(Product):
             return None
         given = {**dict(zip(_WIRES[method], arguments.args, strict=False)), **arguments.keywords}
         self.wires.append(_Wire(method, given, evaluator.path, arguments.site, evaluator.repeating > 0))
-        self.touch(arguments.site)
+        self.record_change(arguments.site)
         return self
 
     def copied(self, site: Site) -> Value:
-        made = Pipeline(self.ev, self.kind, Arguments(site, [], self.given, self.open), self._products)
+        made = Pipeline(self.ev, self.kind, Arguments(site, [], self.given, self.open), self._graph_objects)
         made.wires += self.wires
         return made
 
@@ -137,7 +137,7 @@ class Pipeline(Product):
         hidden = {id(v.base) for v in self.ev.reachable(values, deep=False) if _overrides(self.ev, v)}
         return [v for v in self.ev.reachable(values, deep=False) if isinstance(v, Pipeline) and id(v) not in hidden]
 
-    def doubts(self) -> tuple[int, ...]:
+    def imprecision(self) -> tuple[int, ...]:
         guards = [self.given.get(name) for name in ("condition_func", "break_func", "case_operators", "stall")]
         guards += [value for wire in self.wires for name, value in wire.given.items() if name != "max_loop"]
         return (sum(isinstance(guard, Unknown) and guard.given for guard in guards),)
@@ -177,8 +177,8 @@ class Pipelines:
     packages: tuple[str, ...] = ("dataflow", "agentscope")
     words: Set[str] = PIPELINE_WORDS | {"Topology"}
 
-    def __init__(self, products: list[Product]) -> None:
-        self.products = products
+    def __init__(self, graph_objects: list[GraphObject]) -> None:
+        self.graph_objects = graph_objects
 
     def constant(self, name: str) -> Value:
         last = self._member(name)
@@ -193,7 +193,7 @@ class Pipelines:
         kind = FUNCTIONS.get(last, last)
         if kind not in (PARAMETERS if name.startswith("dataflow.") else CLASSIC):
             return None
-        made = Pipeline(evaluator, kind, arguments, self.products)
+        made = Pipeline(evaluator, kind, arguments, self.graph_objects)
         return evaluator.unknown(arguments.site) if last in FUNCTIONS else made
 
     def adopt(self, evaluator: Evaluator, owner: Unknown, method: str, arguments: Arguments) -> Value:
@@ -208,7 +208,11 @@ class _Shapes:
 
     def __init__(self, root: Pipeline) -> None:
         self.ev = root.ev
-        self.within = root.born & ~root.ev.raised if root.born & ~root.ev.raised is not NEVER else root.born
+        self.within = (
+            root.created_when & ~root.ev.raised
+            if root.created_when & ~root.ev.raised is not NEVER
+            else root.created_when
+        )
         self.describer = Describer(self.ev, self.within)
         self.site = root.site
         self.gaps: list[Gap] = []

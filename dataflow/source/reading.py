@@ -8,7 +8,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from dataflow.graph import Graph
-from dataflow.source.vocabulary import building_words
+from dataflow.source.builder_names import building_words
 from dataflow.syntax.modules import Module, Scope
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ from dataflow.api.scan.dependencies import Answers, Dependencies
 from dataflow.api.scan.garbage_collection import Collector
 from dataflow.errors import DataflowError, tells_of_a_fault
 from dataflow.graph import Graph
+from dataflow.source.builder_names import building_words
 from dataflow.source.notebooks import Notebook
-from dataflow.source.vocabulary import building_words
 from dataflow.syntax.modules import CONTENT, Module, Outline, Project
 
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 from dataclasses import replace
 
-from dataflow.source.evaluation import containers, objects, standard
-from dataflow.source.evaluation.conditions import INTRICATE, NEVER
+from dataflow.source.evaluation import containers, objects, stdlib
+from dataflow.source.evaluation.conditions import NEVER, WIDENING_PATHS
 from dataflow.source.evaluation.evaluator import Evaluator, Model
 from dataflow.source.evaluation.values import (
     NONE,
@@ -83,8 +83,8 @@ def call(ev: Evaluator, callee: Value, arguments: Arguments) -> Value:
             for library in ev.libraries:
                 if made := library.call(ev, name, arguments):
                     return made
-            if name.startswith(standard.PACKAGES):
-                return standard.call(ev, name, arguments)
+            if name.startswith(stdlib.PACKAGES):
+                return stdlib.call(ev, name, arguments)
     ev.escape(arguments.values(), arguments.site)
     return ev.unknown(arguments.site, callee)
 
@@ -109,8 +109,8 @@ def _method(ev: Evaluator, owner: Value, name: str, arguments: Arguments) -> Val
                     return made
             if found := containers.method(ev, owner, name, arguments):
                 return found
-    if name in standard.STRING_METHODS and (constant(owner, str) or isinstance(owner, Unknown)):
-        return standard.string_method(ev, owner, name, arguments)
+    if name in stdlib.STRING_METHODS and (constant(owner, str) or isinstance(owner, Unknown)):
+        return stdlib.string_method(ev, owner, name, arguments)
     ev.escape(arguments.values(), arguments.site)
     return ev.unknown(arguments.site, owner)
 
@@ -126,7 +126,7 @@ def _inline(ev: Evaluator, closure: Closure, arguments: Arguments) -> Value:
     frame = Frame(scope, closure.frame, ev.path, late=ev.late)
     _pass(ev, closure, arguments, frame)
     if scope.is_generator:
-        frame.yields = Items(site, [], born=ev.path)
+        frame.yields = Items(site, [], created_when=ev.path)
     ev.entered[scope] += 1
     ev.stack.append(scope)
     loops, ev.loops = ev.loops, []
@@ -136,15 +136,15 @@ def _inline(ev: Evaluator, closure: Closure, arguments: Arguments) -> Value:
         ev.stack.pop()
         ev.loops = loops
     if frame.is_vague:
-        ev.path = frame.born
+        ev.path = frame.created_when
         return None
     returns = [*frame.returns, (ev.path, NONE)]
     for when, _ in returns:
         ev.path |= when
-    if ev.path.weight > frame.born.weight + INTRICATE:
-        ev.path = frame.born
+    if ev.path.weight > frame.created_when.weight + WIDENING_PATHS:
+        ev.path = frame.created_when
     if ev.path is NEVER or "abstractmethod" in scope.decorators:
-        ev.path = frame.born  # It only raises, so it is meant to be overridden.
+        ev.path = frame.created_when  # It only raises, so it is meant to be overridden.
         return Unknown(site, given=True)
     result = frame.yields or choose(returns)
     if not ev.late:
@@ -188,7 +188,7 @@ def _pass(ev: Evaluator, closure: Closure, arguments: Arguments, frame: Frame) -
         more = containers.members(ev, _parameter(spec.vararg, frame), arguments.site) if arguments.open else []
         frame.vars[spec.vararg.arg] = Items(arguments.site, rest + more, "tuple")
     if spec.kwarg:
-        table = frame.vars[spec.kwarg.arg] = Table(arguments.site, born=ev.path)
+        table = frame.vars[spec.kwarg.arg] = Table(arguments.site, created_when=ev.path)
         if arguments.open:
             containers.update(ev, table, _parameter(spec.kwarg, frame), arguments.site)
         table.entries.update({Constant(name): Item(value) for name, value in keywords.items()})

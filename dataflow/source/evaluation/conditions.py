@@ -13,7 +13,7 @@ _serials = itertools.count()
 _MAX_NODES = 1_000
 _MAX_PATHS = 3_000
 # A condition with more paths than this is replaced by a test of its own, which loses only precision.
-INTRICATE = 40
+WIDENING_PATHS = 40
 
 
 class TooComplex(Exception):

@@ -70,7 +70,7 @@ def append(ev: Evaluator, items: Items, value: Value) -> None:
 
 
 def extend(ev: Evaluator, items: Items, more: Value, site: Site) -> None:
-    when = ALWAYS if items.born.implies(ev.path) else ev.path
+    when = ALWAYS if items.created_when.implies(ev.path) else ev.path
     items.items += [Item(i.value, i.when & when, i.many or ev.repeating > 0) for i in members(ev, more, site)]
     if len(items.items) > MAX_ITEMS:
         ev.escape([items], site)
@@ -91,13 +91,13 @@ def forget(ev: Evaluator, container: Items | Table, site: Site) -> None:
 def store(ev: Evaluator, owner: Value, key: Value, value: Value, site: Site) -> None:
     if isinstance(owner, Table):
         old = owner.entries.get(key)
-        when = ALWAYS if owner.born.implies(ev.path) else ev.path | (old.when if old else NEVER)
+        when = ALWAYS if owner.created_when.implies(ev.path) else ev.path | (old.when if old else NEVER)
         many = isinstance(key, Unknown) and key.varying
-        owner.entries[key] = Item(ev.updated(old and old.value, value, owner.born), when, many)
+        owner.entries[key] = Item(ev.updated(old and old.value, value, owner.created_when), when, many)
     elif isinstance(owner, Items):
         found = exact(ev, owner, site)
         if found and constant(key, int) and -len(found) <= key.value < len(found) == len(owner.items):
-            owner.items[key.value] = Item(ev.updated(found[key.value], value, owner.born))
+            owner.items[key.value] = Item(ev.updated(found[key.value], value, owner.created_when))
         else:
             forget(ev, owner, site)
     elif isinstance(owner, Unknown) and isinstance(key, Constant):
@@ -206,7 +206,7 @@ def method(ev: Evaluator, owner: Items | Table | Unknown, name: str, arguments: 
             "values": lambda key, value: value,
             "items": lambda key, value: Items(site, [Item(key), Item(value)], "tuple"),
         }[name]
-        return Items(site, [i._replace(value=made(key, i.value)) for key, i in pairs], born=ev.path)  # type: ignore[no-untyped-call]
+        return Items(site, [i._replace(value=made(key, i.value)) for key, i in pairs], created_when=ev.path)  # type: ignore[no-untyped-call]
     if not isinstance(owner, Items) and name == "get" and first:
         default = arguments.get(1, "default") or NONE
         return ev.each(first, lambda key: item(ev, owner, key, site, default), site)

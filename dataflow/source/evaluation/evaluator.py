@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from typing import Any, Protocol
 
 from dataflow.errors import SourceError
-from dataflow.source.evaluation.conditions import ALWAYS, INTRICATE, NEVER, Condition, decided, undecided
-from dataflow.source.evaluation.outsiders import changers
+from dataflow.source.evaluation.conditions import ALWAYS, NEVER, WIDENING_PATHS, Condition, decided, undecided
+from dataflow.source.evaluation.importers import writers_of
 from dataflow.source.evaluation.values import (
     Arguments,
     Bound,
@@ -163,17 +163,17 @@ class Evaluator(ABC):
         self.path = after
         return choose(results) or self.unknown(site, value)
 
-    def updated(self, old: Value, new: Value, born: Condition) -> Value:
-        """Return what a place holds after a write on this path, if it has existed since `born`."""
-        if old is None or born.implies(self.path):
+    def updated(self, old: Value, new: Value, created_when: Condition) -> Value:
+        """Return what a place holds after a write on this path, if it has existed since `created_when`."""
+        if old is None or created_when.implies(self.path):
             return new
         found = choose([(self.path, new), (~self.path, old)])
-        if isinstance(found, Choice) and sum(when.weight for when, _ in found.arms) > 4 * INTRICATE:
+        if isinstance(found, Choice) and sum(when.weight for when, _ in found.arms) > 4 * WIDENING_PATHS:
             site = Site(name_node("a choice"), self.frame_of(self.stack[-1].top)) if self.stack else None
-            return self._untangled(found, site) if site else found
+            return self._with_fresh_conditions(found, site) if site else found
         return found
 
-    def _untangled(self, value: Choice, site: Site) -> Value:
+    def _with_fresh_conditions(self, value: Choice, site: Site) -> Value:
         """Return the same arms under new, plain conditions; or an unknown, if nothing is known of most."""
         if self.holds_model(value):
             return value
@@ -188,7 +188,7 @@ class Evaluator(ABC):
     def truth(self, value: Value, site: Site) -> Condition:
         """Return the condition for a value to be true. An intricate one becomes a test of its own."""
         found = self._truth(value, site)
-        if found.weight <= INTRICATE:
+        if found.weight <= WIDENING_PATHS:
             return found
         if self.path.implies(found) or self.path & found is NEVER:
             return decided(self.path.implies(found))
@@ -218,12 +218,12 @@ class Evaluator(ABC):
 
     def simplify(self, since: Condition, site: Site) -> None:
         """Keep the path small: if it has grown intricate, forget what it has added to an earlier one."""
-        if self.path.weight > since.weight + INTRICATE:
+        if self.path.weight > since.weight + WIDENING_PATHS:
             self.path = since & self.question(self.path, site)
 
     def fail(self) -> None:
         """End the path with an exception."""
-        if self.raised.weight <= INTRICATE:
+        if self.raised.weight <= WIDENING_PATHS:
             self.raised |= self.path
         self.path = NEVER
 
@@ -287,7 +287,7 @@ class Evaluator(ABC):
         return found
 
     @contextmanager
-    def afresh(self) -> Iterator[None]:
+    def isolated(self) -> Iterator[None]:
         """Evaluate something that does not depend on the current path, with limits of its own."""
         saved = self.path, self.raised, self.repeating, self.steps, self.loops
         self.path, self.raised, self.repeating, self.steps, self.loops = ALWAYS, NEVER, 0, 0, []
@@ -305,7 +305,7 @@ class Evaluator(ABC):
         finally:
             self.late = saved
 
-    def is_settled(self, attribute: str, value: Value) -> bool:
+    def is_final(self, attribute: str, value: Value) -> bool:
         """Whether an attribute keeps a value that its constructor gave it."""
         project = self.names.project
         plain = any(isinstance(arm, Constant) for _, arm in arms(value))
@@ -322,7 +322,7 @@ class Evaluator(ABC):
         if top not in self._executed:
             self._executed.add(top)
             self.entered[top] += 1
-            with self.afresh():
+            with self.isolated():
                 stack, self.stack = self.stack, [top]
                 try:
                     for statement in top.body:
@@ -363,17 +363,17 @@ class Evaluator(ABC):
 
     def _is_changed_elsewhere(self, name: str, top: Scope) -> bool:
         """Whether a file that has not been evaluated may change a global, as plug-ins do a registry."""
-        if ("changers", top, name) not in self.memo:
-            self.memo["changers", top, name] = set(changers(top.module, name))
-        return any(module.scope not in self._executed for module in self.memo["changers", top, name])
+        if ("writers", top, name) not in self.memo:
+            self.memo["writers", top, name] = set(writers_of(top.module, name))
+        return any(module.scope not in self._executed for module in self.memo["writers", top, name])
 
     def is_a_library(self, name: str) -> bool:
         return name.partition(".")[0] in self._packages
 
     def assign(self, name: str, value: Value, frame: Frame) -> None:
         holder = frame if frame.inner else self.holder(name, frame)
-        old = None if holder.born.implies(self.path) or name not in holder.vars else self.lookup(name, holder)
-        holder.vars[name] = self.updated(old, value, holder.born)
+        old = None if holder.created_when.implies(self.path) or name not in holder.vars else self.lookup(name, holder)
+        holder.vars[name] = self.updated(old, value, holder.created_when)
 
     def imported(self, statement: ast.Import | ast.ImportFrom, alias: ast.alias, module: Module) -> Value:
         project = self.names.project
@@ -412,7 +412,7 @@ class Evaluator(ABC):
         scope = frame.scope
         bindings = scope.bindings.get(name, [])
         node, value = bindings[0] if len(bindings) == 1 else (None, None)
-        with self.afresh():
+        with self.isolated():
             if isinstance(value, ast.alias) and isinstance(node, ast.Import | ast.ImportFrom):
                 frame.vars[name] = Import(node, value)
             elif isinstance(node, Def | ast.ClassDef):

@@ -75,7 +75,7 @@ def evaluate(ev: Evaluator, node: ast.expr, frame: Frame) -> Value:
             _comprehend(ev, node.generators, frame, lambda f: containers.append(ev, items, ev.value(node.elt, f)))
             return items
         case ast.DictComp():
-            table = Table(site, born=ev.path)
+            table = Table(site, created_when=ev.path)
 
             def add(inner: Frame) -> None:
                 key, value = ev.value(node.key, inner), ev.value(node.value, inner)
@@ -113,7 +113,7 @@ def _spread(ev: Evaluator, nodes: list[ast.expr], frame: Frame) -> list[Item]:
 
 def _dict(ev: Evaluator, node: ast.Dict, frame: Frame) -> Table:
     site = Site(node, frame)
-    table = Table(site, born=ev.path)
+    table = Table(site, created_when=ev.path)
     repeating = ev.repeating
     for key_node, value_node in zip(node.keys, node.values, strict=True):
         key, value = key_node and ev.value(key_node, frame), ev.value(value_node, frame)

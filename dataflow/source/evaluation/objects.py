@@ -79,7 +79,7 @@ def part(ev: Evaluator, owner: Unknown, key: Hashable, site: Site) -> Value:
 def store(ev: Evaluator, owner: Value, name: str, value: Value) -> None:
     match owner:
         case Object():
-            owner.attributes[name] = ev.updated(owner.attributes.get(name), value, owner.born)
+            owner.attributes[name] = ev.updated(owner.attributes.get(name), value, owner.created_when)
             if isinstance(owner.base, Model):
                 owner.base.assign(ev, name, value)
         case Unknown():
@@ -125,7 +125,7 @@ def _own_member(ev: Evaluator, cls: Scope, outer: Frame, name: str) -> Value:
     frame = ev.memo.setdefault(("class", cls, outer), Frame(cls, outer))
     bindings = [b for b in cls.bindings[name] if "setter" not in map(last_name, getattr(b.node, "decorator_list", ()))]
     node, value = bindings[-1] if bindings else (None, None)
-    with ev.afresh():
+    with ev.isolated():
         if isinstance(node, Def | ast.ClassDef):
             ev.run([node], frame)
         elif isinstance(value, ast.expr):
@@ -161,7 +161,7 @@ def _decorators(cls: Scope, name: str) -> set[str]:
 def _of_object(ev: Evaluator, owner: Object, name: str, site: Site) -> Value:
     if name in owner.attributes:
         value = owner.attributes[name]
-        return value if not ev.late or ev.is_settled(name, value) else ev.derived(site, name, owner)
+        return value if not ev.late or ev.is_final(name, value) else ev.derived(site, name, owner)
     if name == "__class__":
         return owner.cls
     found = member(ev, owner.cls, name)
@@ -239,7 +239,7 @@ def declared_type(ev: Evaluator, value: Unknown) -> Value:
     """Return the one type that an unknown value is declared to have, or None."""
     if "type" not in value.memo and value.declared and isinstance(value.declared.node, ast.expr):
         named = annotated_types(value.declared.node)
-        with ev.afresh():
+        with ev.isolated():
             value.memo["type"] = ev.value(named[0], value.declared.frame) if len(named) == 1 else None
     return value.memo.get("type")
 

@@ -71,7 +71,7 @@ def _binary(ev: Evaluator, op: ast.operator, left: Value, right: Value, site: Si
         fits = len(left.items) * right.value <= containers.MAX_ITEMS
         return Items(site, left.items * right.value, left.kind, ev.path) if fits else None
     if isinstance(op, ast.BitOr) and (isinstance(left, Table) or isinstance(right, Table)):
-        table = Table(site, born=ev.path)
+        table = Table(site, created_when=ev.path)
         containers.update(ev, table, left, site)
         containers.update(ev, table, right, site)
         return table

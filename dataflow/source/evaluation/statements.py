@@ -87,7 +87,7 @@ def repeat(
         if ev.path is not NEVER:
             ev.repeating += item.many
             if item.many:
-                _blur(ev, body, site)
+                _havoc_loop_variables(ev, body, site)
             one_pass(item.value)
             ev.repeating -= item.many
         ev.path |= outside | jumps.continued
@@ -96,7 +96,7 @@ def repeat(
     return jumps.broken
 
 
-def _blur(ev: Evaluator, body: list[ast.stmt], site: Site) -> None:
+def _havoc_loop_variables(ev: Evaluator, body: list[ast.stmt], site: Site) -> None:
     """Forget the variables that earlier passes of a loop may have assigned."""
     names = {t.id: t for s in statements(body) for t, _ in targets(s) if isinstance(t, ast.Name)}
     later = undecided("a later pass", site.position)

@@ -22,7 +22,7 @@ class Frame:
 
     scope: Scope
     parent: Frame | None
-    born: Condition = ALWAYS
+    created_when: Condition = ALWAYS
     inner: bool = False
     vars: dict[str, Value] = field(default_factory=dict)
     returns: list[tuple[Condition, Value]] = field(default_factory=list)
@@ -88,7 +88,7 @@ class Items:
     site: Site
     items: list[Item]
     kind: str = "list"
-    born: Condition = ALWAYS
+    created_when: Condition = ALWAYS
 
 
 @dataclass(eq=False)
@@ -97,7 +97,7 @@ class Table:
 
     site: Site
     entries: dict[Value, Item] = field(default_factory=dict)
-    born: Condition = ALWAYS
+    created_when: Condition = ALWAYS
 
 
 @dataclass(eq=False)
@@ -136,7 +136,7 @@ class Object:
 
     cls: Type
     site: Site
-    born: Condition = ALWAYS
+    created_when: Condition = ALWAYS
     exact: bool = True
     attributes: dict[str, Value] = field(default_factory=dict)
     base: Value = None

@@ -22,11 +22,18 @@ from dataflow.source.evaluation import containers
 from dataflow.source.evaluation.conditions import NEVER, Condition, holds
 from dataflow.source.evaluation.describing import Describer, label
 from dataflow.source.evaluation.values import NONE, Items, Object, Site, Table, Unknown, Value, arms, constant
-from dataflow.source.langgraph import runs, schemas
+from dataflow.source.langgraph import invocations, schemas
 from dataflow.source.langgraph.builders import Added, Builder, Compiled, Wire
-from dataflow.source.langgraph.parts import Prebuilt, Runnable, attempts_of, has_a_stand_in, signature_of, unwrapped
-from dataflow.source.langgraph.survey import Survey, Ways, is_tools_condition
-from dataflow.source.langgraph.views import view_of
+from dataflow.source.langgraph.destinations import DestinationAnalysis, Ways, is_tools_condition
+from dataflow.source.langgraph.input_schemas import view_of
+from dataflow.source.langgraph.node_values import (
+    Prebuilt,
+    Runnable,
+    attempts_of,
+    has_a_stand_in,
+    signature_of,
+    unwrapped,
+)
 from dataflow.syntax.known import Constant, Either, Function, Instance, Known, Method, Partial
 from dataflow.syntax.trees import last_name
 
@@ -55,7 +62,7 @@ class _Assembly:
         self.ev = builder.ev
         self.within = builder.within
         self.describer = Describer(self.ev, self.within)
-        self.survey = Survey(builder)
+        self.destination_analysis = DestinationAnalysis(builder)
         self.schemas = schemas.Schemas(self.ev, self.describer)
         self.gaps = list(builder.gaps)
         self.assumes: dict[str, None] = {}
@@ -96,37 +103,39 @@ class _Assembly:
             leaf = self.vertices[vertex]
             if isinstance(leaf.action, Update):
                 self.vertices[vertex] = leaf._replace(action=leaf.action._replace(sent=True))
-        leaving = [self.survey.commands(node.action, {}, node.site, to_parent=True) for node in self._may_leave()]
-        self._look_for_stray_commands()
+        leaving = [
+            self.destination_analysis.commands(node.action, {}, node.site, to_parent=True) for node in self._may_leave()
+        ]
+        self._find_untraced_commands()
         found_channels, project = self.schemas.channels, self.ev.names.project
-        is_narrowed, is_steered = builder.input_schema or builder.output_schema, runs.is_steered(builder)
+        is_narrowed, is_steered = builder.input_schema or builder.output_schema, invocations.is_steered(builder)
         model = StateModel(
             found_channels,
             view,
             self.schemas.closed,
             schemas.is_dict(builder.schema),
             self.schemas.closed and not is_narrowed and view.keys == found_channels.keys(),
-            () if is_steered else runs.starts(builder, found_channels),
-            runs.recursion_limit(builder),
+            () if is_steered else invocations.starts(builder, found_channels),
+            invocations.recursion_limit(builder),
             tuple({gap.position: gap for gap in reversed(self.gaps)}.values())[::-1],
             tuple(self.assumes),
             frozenset(self.schemas.styles),
-            runs.arguments(builder, 0, "input"),
+            invocations.arguments(builder, 0, "input"),
             frozenset(site for site, is_seen in self.wiring.items() if is_seen),
             any(compiled.remembers for compiled in builder.compilations),
             is_steered,
             any(project.having("words", word) for word in ("Overwrite", "__overwrite__")),
             any(ways.leaves for ways in leaving),
-            runs.arguments(builder, 1, "config"),
-            runs.arguments(builder, None, "context"),
+            invocations.arguments(builder, 1, "config"),
+            invocations.arguments(builder, None, "context"),
         )
         name, position = builder.default_name(), builder.site.position
         return lower_network(name, self.vertices, self.links, position, "langgraph", model)
 
     def _may_leave(self) -> list[Added]:
-        return self.nodes if self.survey.has_commands else []
+        return self.nodes if self.destination_analysis.has_commands else []
 
-    def _look_for_stray_commands(self) -> None:
+    def _find_untraced_commands(self) -> None:
         """A `Command.PARENT` whose graph was not traced to any node may yet come out of one."""
         own = self.builder.site.frame.scope.module
         for module in self.ev.names.project.having("words", "PARENT") if self.nodes else ():
@@ -179,7 +188,7 @@ class _Assembly:
         writes: list[str] | None = []
         tools: tuple[Known, ...] = ()
         if isinstance(action, Prebuilt):
-            writes = self.survey.tools_update(action)
+            writes = self.destination_analysis.tools_update(action)
             tools = tuple(self.describer.known(tool, node.site) for tool in action.visible_tools(self.ev))
             func = Builtin.OPAQUE if writes is None else action.kind
             writes = [action.key, *(writes or ()), *(["structured_response"] if func is Builtin.AGENT else [])]
@@ -206,9 +215,9 @@ class _Assembly:
             attempts=attempts_of(keywords, node.action),
             cached="cache_policy" in keywords,
             shares_state=any(word in text for text in texts for word in ("InjectedState", "ToolRuntime")),
-            escapes=self.survey.from_within(action, node.site).leaves
+            escapes=self.destination_analysis.from_within(action, node.site).leaves
             if isinstance(action, Compiled)
-            else self.survey.escapes(action, node.site).leaves,
+            else self.destination_analysis.escapes(action, node.site).leaves,
         )
 
     def _tools_of(self, action: Value) -> list[Value]:
@@ -284,16 +293,16 @@ class _Assembly:
     def _router(self, wire: Wire, source: Value, care: Condition) -> Hashable:
         site, func = wire.site, unwrapped(wire.router)
         cases = self._path_map(wire, care)
-        found = self.survey.router(func, source, site, mapped=cases is not None)
+        found = self.destination_analysis.router(func, source, site, mapped=cases is not None)
         if cases is None:
-            if found.lost and (declared := self.survey.declared(func)):
-                found.plain, found.lost, found.trusts = found.plain + declared, [], True
+            if found.unresolved and (declared := self.destination_analysis.declared(func)):
+                found.plain, found.unresolved, found.trusts_annotation = found.plain + declared, [], True
             cases = [(name, name) for name in found.plain]
         vague = found.vague and not found.several and len({name for _, name in cases} - {Constant(END)}) > 1
         if vague:
             self.assumes[f"the router at line {site.position.line} names one target at a time"] = None
         if wire.target != NONE and not isinstance(wire.target, Items | Table):
-            found.lost.append(site)
+            found.unresolved.append(site)
         known = Builtin.TOOLS_CONDITION if is_tools_condition(func) else self._function(func, site)
         self.wiring[site.node] = self.wiring.get(site.node, True) and _is_seen(known)
         own = self._view(func)
@@ -318,12 +327,12 @@ class _Assembly:
         # LangGraph finds no `Literal` on a callable object, nor behind a decorator that drops annotations.
         func = unwrapped(wire.router)
         wrappers = getattr(getattr(func, "func", func), "wrappers", None)
-        declared = None if wrappers or isinstance(func, Object) else self.survey.declared(func)
+        declared = None if wrappers or isinstance(func, Object) else self.destination_analysis.declared(func)
         return [(name, name) for name in declared] if declared else None
 
     def _commands(self, node: Added) -> list[_Way]:
-        found = self.survey.commands(node.action, node.keywords, node.site)
-        if not (found.plain or found.sent or found.lost or found.lost_sends):
+        found = self.destination_analysis.commands(node.action, node.keywords, node.site)
+        if not (found.plain or found.sent or found.unresolved or found.unresolved_sends):
             return []
         action = channels.Follow(_text(node.name), found.several)
         switch = self._vertex(Kind.SWITCH, "goto", action, node.site.position)
@@ -343,18 +352,22 @@ class _Assembly:
             self.sent.update(self.named.get(name, ()))
             key = Sent(name.value) if constant(name, str) else AnyKey(_text(name))
             edges.append((key, "Send", self._arrival(name, site, care)))
-        if found.lost_sends or found.lost:
-            lost = (found.lost_sends or found.lost)[0]
+        if found.unresolved_sends or found.unresolved:
+            unresolved = (found.unresolved_sends or found.unresolved)[0]
             # A path map lists where the `Send`s go, if only for the drawing.
-            if cases and not found.lost and self.vertices[switch].label != "goto":
-                found.trusts = True
+            if cases and not found.unresolved and self.vertices[switch].label != "goto":
+                found.trusts_annotation = True
                 for _, name in dict.fromkeys(cases):
                     self.sent.update(self.named.get(name, ()))
                     edges.append((Sent(_text(name)), "Send", self._arrival(name, site, care)))
             else:
-                source = "" if lost.node is site.node else f": it comes from `{lost.text}` ({lost.position})"
+                source = (
+                    ""
+                    if unresolved.node is site.node
+                    else f": it comes from `{unresolved.text}` ({unresolved.position})"
+                )
                 edges.append((AnyKey("?"), "?", self._unresolved(site, f"where {who} leads is not known{source}")))
-        if found.trusts:
+        if found.trusts_annotation:
             self.assumes[
                 f"the targets that are declared for {who} at line {site.position.line} are all that it has"
             ] = None

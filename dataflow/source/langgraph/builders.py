@@ -9,6 +9,7 @@ from typing import NamedTuple
 from dataflow.graph import Graph, Position
 from dataflow.graph.channels import END, START
 from dataflow.graph.gaps import Gap
+from dataflow.source.builder_names import WIRING
 from dataflow.source.evaluation import containers
 from dataflow.source.evaluation.conditions import NEVER, Condition
 from dataflow.source.evaluation.evaluator import Evaluator, Model
@@ -24,9 +25,8 @@ from dataflow.source.evaluation.values import (
     arms,
     constant,
 )
-from dataflow.source.langgraph.parts import DECORATING, RUNNING, name_of, note_a_run
-from dataflow.source.products import Product, fingerprint
-from dataflow.source.vocabulary import WIRING
+from dataflow.source.graph_objects import GraphObject, fingerprint
+from dataflow.source.langgraph.node_values import DECORATING, RUNNING, name_of, note_a_run
 from dataflow.syntax.known import Constant, External
 
 SOME_LIMIT = External("recursion_limit")  # One that a caller may set, and whose value is not known.
@@ -61,7 +61,7 @@ class Run(NamedTuple):
     site: Site
 
 
-class Builder(Product):
+class Builder(GraphObject):
     """A `StateGraph`. A `foreign` one was made by code that was not evaluated, and may be no such thing at all."""
 
     def __init__(
@@ -88,7 +88,7 @@ class Builder(Product):
         self.compilations: list[Compiled] = []
         self.runs: list[Run] = []
         self._graph: Graph | None = None
-        self._assembling = self._signing = False
+        self._assembling = self._in_signature = False
 
     def call(self, evaluator: Evaluator, method: str, arguments: Arguments) -> Value:
         site, get = arguments.site, arguments.get
@@ -103,7 +103,7 @@ class Builder(Product):
             self.node_defaults.update(_set(arguments.keywords))
         if method not in WIRING:
             return self if method.startswith("set_") else None
-        self.touch(site)
+        self.record_change(site)
         first = get(0, "node", "start_key", "source", "key", "path", "nodes")
         needed = {"add_edge": get(1, "end_key"), "add_conditional_edges": get(1, "path", "condition")}
         if first is None or needed.get(method, first) is None:
@@ -174,32 +174,32 @@ class Builder(Product):
     @property
     def within(self) -> Condition:
         """The condition for the graph to be built at all."""
-        found = self.compiled if self.compiled is not NEVER else self.born & ~self.ev.raised
-        return self.born if found is NEVER else found
+        found = self.compiled if self.compiled is not NEVER else self.created_when & ~self.ev.raised
+        return self.created_when if found is NEVER else found
 
     @property
     def anchor(self) -> Position:
         inner = [w for w in self.wires if w.sources != (Constant(START),) and w.target != Constant(END)]
         return (inner or self.wires)[-1].site.position if self.wires else self.site.position
 
-    def doubts(self) -> tuple[int, ...]:
+    def imprecision(self) -> tuple[int, ...]:
         values = [self.schema, *(v for node in self.nodes for v in (node.name, node.action))]
         values += [value for wire in self.wires for value in (*wire.sources, wire.target, wire.router)]
         given = sum(isinstance(value, Unknown) and value.given for value in self.ev.reachable(values, deep=False))
         return self.foreign is not None, len(self.gaps), given, self.compiled is NEVER
 
     def signature(self) -> Hashable:
-        if self._signing:  # Its own wiring mentions it.
+        if self._in_signature:  # Its own wiring mentions it.
             return self.site.node
-        self._signing = True
+        self._in_signature = True
         try:
             nodes = tuple((fingerprint(node.name), fingerprint(node.action)) for node in self.nodes)
             wires = tuple(tuple(map(fingerprint, (*wire.sources, wire.target, wire.router))) for wire in self.wires)
         finally:
-            self._signing = False
+            self._in_signature = False
         return tuple(site.node for site in self.sites), getattr(self.schema, "scope", None), nodes, wires
 
-    def absorb(self, other: Product) -> None:
+    def absorb(self, other: GraphObject) -> None:
         if isinstance(other, Builder):
             self.runs += other.runs
             self.compilations += other.compilations
@@ -208,7 +208,7 @@ class Builder(Product):
         if self._graph is None and self.is_certain and not self._assembling and (self.wires or self.gaps or self.nodes):
             self._assembling = True  # Ends a graph that is its own subgraph.
             try:
-                with self.ev.afresh():
+                with self.ev.isolated():
                     self._graph = self._assemble(self)
             finally:
                 self._assembling = False  # After a failure, a parent graph must meet it too, and no blank.

@@ -7,14 +7,14 @@ from collections.abc import Set
 from dataclasses import replace
 
 from dataflow.graph.channels import END, START, Builtin
+from dataflow.source.builder_names import LANGGRAPH_WORDS, WIRING
 from dataflow.source.evaluation import objects
 from dataflow.source.evaluation.evaluator import Evaluator, Model
 from dataflow.source.evaluation.values import NONE, Arguments, Closure, Site, Unknown, Value, choose, constant
+from dataflow.source.graph_objects import GraphObject
 from dataflow.source.langgraph.assembly import assemble
 from dataflow.source.langgraph.builders import Builder
-from dataflow.source.langgraph.parts import Command, Prebuilt, Retries, Runnable, Send, name_of
-from dataflow.source.products import Product
-from dataflow.source.vocabulary import LANGGRAPH_WORDS, WIRING
+from dataflow.source.langgraph.node_values import Command, Prebuilt, Retries, Runnable, Send, name_of
 from dataflow.syntax.known import Constant, External
 
 _PREBUILT = {
@@ -33,8 +33,8 @@ class LangGraph:
     packages: tuple[str, ...] = ("langgraph", "langchain_core")
     words: Set[str] = LANGGRAPH_WORDS | WIRING | {"Command("}
 
-    def __init__(self, products: list[Product]) -> None:
-        self.products = products
+    def __init__(self, graph_objects: list[GraphObject]) -> None:
+        self.graph_objects = graph_objects
 
     def constant(self, name: str) -> Value:
         if not name.startswith("langgraph."):
@@ -54,7 +54,7 @@ class LangGraph:
             builder = Builder(evaluator, site, get(0, "state_schema") if last == "StateGraph" else None, assemble)
             builder.input_schema = get(None, "input_schema", "input")
             builder.output_schema = get(None, "output_schema", "output")
-            self.products.append(builder)
+            self.graph_objects.append(builder)
             return builder
         if last == "Command":
             goto = evaluator.unknown(site) if arguments.open else get(None, "goto")
@@ -98,7 +98,7 @@ class LangGraph:
             return None
         if "builder" not in owner.memo:
             owner.memo["builder"] = Builder(evaluator, arguments.site, None, assemble, foreign=owner)
-            self.products.append(owner.memo["builder"])
+            self.graph_objects.append(owner.memo["builder"])
         builder: Builder = owner.memo["builder"]
         declared = objects.declared_type(evaluator, owner)
         builder.is_certain |= isinstance(declared, External) and declared.name.startswith("langgraph.")

@@ -13,7 +13,7 @@ _READING = frozenset(
 )
 
 
-def changers(home: Module, name: str) -> Iterator[Module]:
+def writers_of(home: Module, name: str) -> Iterator[Module]:
     """Yield each that replaces a global or changes it in place, or that uses a function of `home` which does."""
     for module in (home, *_importers(home, name)):
         for scope in module.scope.descendants(name):

@@ -7,10 +7,10 @@ import ast
 from dataflow.graph.channels import DEFAULT_RECURSION_LIMIT, Channel, RecursionLimit, Start
 from dataflow.source.evaluation import objects
 from dataflow.source.evaluation.conditions import ALWAYS
-from dataflow.source.evaluation.outsiders import is_imported, users_of
+from dataflow.source.evaluation.importers import is_imported, users_of
 from dataflow.source.evaluation.values import NONE, Object, Table, Type, Unknown, Value, arms, constant
 from dataflow.source.langgraph.builders import SOME_LIMIT, Builder, Run
-from dataflow.source.langgraph.parts import RUNNING, Command
+from dataflow.source.langgraph.node_values import RUNNING, Command
 from dataflow.source.langgraph.schemas import is_dict, plain_value
 from dataflow.syntax.known import Expression
 from dataflow.syntax.trees import last_name

@@ -12,7 +12,7 @@ from dataflow.syntax.modules import Scope
 from dataflow.syntax.trees import last_name, targets
 
 
-class Product(Model):
+class GraphObject(Model):
     """Something that evaluated code builds, and that becomes a graph.
 
     `sites` are the calls that made and changed it, and `scopes` the functions that were running meanwhile.
@@ -21,12 +21,12 @@ class Product(Model):
     def __init__(self, evaluator: Evaluator, site: Site) -> None:
         self.ev = evaluator
         self.site = site
-        self.born = evaluator.path
-        self.makers = frozenset(evaluator.stack)
+        self.created_when = evaluator.path
+        self.creators = frozenset(evaluator.stack)
         self.sites: list[Site] = [site]
         self.scopes: set[Scope] = set(evaluator.stack)
 
-    def touch(self, site: Site) -> None:
+    def record_change(self, site: Site) -> None:
         self.sites.append(site)
         self.scopes.update(self.ev.stack)
 
@@ -35,16 +35,16 @@ class Product(Model):
         """A place in the one file that reports it."""
         return self.site.position
 
-    def doubts(self) -> tuple[int, ...]:
+    def imprecision(self) -> tuple[int, ...]:
         """Count, gravest first, the things that a caller of the code that built it might know better."""
         raise NotImplementedError
 
     def signature(self) -> Hashable:
-        """Return something that is equal for two products only if they give the same graph."""
+        """Return something that is equal for two graph objects only if they give the same graph."""
         raise NotImplementedError
 
-    def absorb(self, other: Product) -> None:
-        """Take over what is known of the use of a product that this one replaces."""
+    def absorb(self, other: GraphObject) -> None:
+        """Take over what is known of the use of a graph object that this one replaces."""
 
     def graph(self) -> Graph | None:
         """Return its graph, or None if it has none of its own."""
@@ -84,7 +84,7 @@ def fingerprint(value: Value, depth: int = 0) -> Hashable:
         if value.method and isinstance(value.args[0], Object):
             return fingerprint(value.func, depth + 1), _family(value)
         return tuple(fingerprint(v, depth + 1) for v in (value.func, *value.args, *value.keywords.values()))
-    if isinstance(value, Product):
+    if isinstance(value, GraphObject):
         return value.signature()
     if isinstance(value, Object):
         return value.cls

@@ -8,7 +8,7 @@ import builtins
 from dataflow.source.evaluation import objects
 from dataflow.source.evaluation.evaluator import Evaluator
 from dataflow.source.evaluation.values import Closure, Table, Type, Unknown, Value
-from dataflow.source.langgraph.parts import signature_of
+from dataflow.source.langgraph.node_values import signature_of
 from dataflow.source.langgraph.schemas import expanded
 from dataflow.syntax.known import External
 from dataflow.syntax.modules import Scope

@@ -27,7 +27,7 @@ from dataflow.source.evaluation.values import (
     constant,
 )
 from dataflow.source.langgraph.builders import Builder, Compiled
-from dataflow.source.langgraph.parts import Command, Prebuilt, Send, graphs_run, signature_of, unwrapped
+from dataflow.source.langgraph.node_values import Command, Prebuilt, Send, graphs_run, signature_of, unwrapped
 from dataflow.source.langgraph.schemas import expanded, literals
 from dataflow.syntax.known import Constant, External
 from dataflow.syntax.trees import last_name
@@ -44,12 +44,12 @@ class Ways:
     may_stop: bool = False  # It may name none.
     leaves: bool = False  # They are those of a `Command` that ends a subgraph.
     # Where a value comes from that could not be worked out.
-    lost: list[Site] = field(default_factory=list)
-    lost_sends: list[Site] = field(default_factory=list)
-    trusts: bool = False  # It rests on an annotation that nothing enforces.
+    unresolved: list[Site] = field(default_factory=list)
+    unresolved_sends: list[Site] = field(default_factory=list)
+    trusts_annotation: bool = False  # It rests on an annotation that nothing enforces.
 
 
-class Survey:
+class DestinationAnalysis:
     def __init__(self, builder: Builder) -> None:
         self.ev: Evaluator = builder.ev
         self.builder = builder
@@ -112,21 +112,21 @@ class Survey:
                         self.builder.parent_commands.add(value.site.node)
             if (
                 not to_parent
-                and self._promises_command(action)
+                and self._declares_command(action)
                 and any(isinstance(a, Unknown) for _, a in arms(result))
             ):
-                ways.lost.append(site)
+                ways.unresolved.append(site)
         else:
             ways.may_stop = True
         if not to_parent and not is_a_graph and (inner := self.escapes(action, site)).leaves:
             _merge(ways, inner)
             ways.may_stop = True
         listed = None if to_parent else self._destinations(action, keywords.get("destinations"), site)
-        if listed and (ways.lost or ways.lost_sends or not (ways.plain or ways.sent)):
-            ways.sent += listed if ways.lost_sends else []
-            if ways.lost or not signature_of(self.ev, action):
+        if listed and (ways.unresolved or ways.unresolved_sends or not (ways.plain or ways.sent)):
+            ways.sent += listed if ways.unresolved_sends else []
+            if ways.unresolved or not signature_of(self.ev, action):
                 ways.plain += listed
-            ways.trusts, ways.lost, ways.lost_sends = bool(ways.plain or ways.sent), [], []
+            ways.trusts_annotation, ways.unresolved, ways.unresolved_sends = bool(ways.plain or ways.sent), [], []
         return ways
 
     def from_within(self, graph: Model, site: Site) -> Ways:
@@ -135,7 +135,7 @@ class Survey:
             return self._of_tools(graph, site, to_parent=True)
         ways = Ways(may_stop=True)
         if isinstance(graph, Compiled) and graph.builder is not self.builder and self.has_commands:
-            inner = Survey(graph.builder)
+            inner = DestinationAnalysis(graph.builder)
             for node in graph.builder.nodes:
                 _merge(ways, inner.commands(node.action, {}, node.site, to_parent=True))
             graph.builder.graph()  # That accounts for the commands of the graphs within it.
@@ -189,7 +189,7 @@ class Survey:
             result: Value = Unknown(site)
             before = len(graphs_run(self.ev))
             if isinstance(func, Closure | Bound | Object | Choice):
-                with self.ev.afresh(), self.ev.trying(), suppress(TooComplex, RecursionError):
+                with self.ev.isolated(), self.ev.trying(), suppress(TooComplex, RecursionError):
                     result = self.ev.call(func, Arguments(site, [state], open=True))
             self._results[func] = state, result
             self._graphs_run[func] = list(dict.fromkeys(graphs_run(self.ev)[before:]))
@@ -209,11 +209,11 @@ class Survey:
                 for both, node in arms(arm.node, when):
                     found = self._values(ways, node, both, state, source)
                     ways.sent += found[0]
-                    ways.lost_sends += [] if found[1] else [arm.site]
+                    ways.unresolved_sends += [] if found[1] else [arm.site]
             elif state is not None:
                 found = self._values(ways, arm, when, state, source)
                 ways.plain += found[0]
-                ways.lost += [] if found[1] else [getattr(arm, "site", site)]
+                ways.unresolved += [] if found[1] else [getattr(arm, "site", site)]
             elif isinstance(arm, Unknown) and arm.declared:
                 ways.several |= last_name(arm.declared.node).lower() in ("list", "sequence")
             elif isinstance(arm, Unknown):
@@ -235,7 +235,7 @@ class Survey:
             return tested, True
         hint, frame = value.declared or value.site
         if value.declared and isinstance(hint, ast.expr) and (allowed := literals(self.ev, hint, frame)):
-            ways.trusts = True
+            ways.trusts_annotation = True
             return [name for name in allowed if name not in equals] + tested, True
         if state is None or value.owner is not state:
             return tested, False
@@ -272,7 +272,7 @@ class Survey:
         parts = [n for n in ast.walk(node) if isinstance(n, ast.Name | ast.Subscript) and last_name(n) == "Command"]
         return [Site(part, frame) for part in parts]
 
-    def _promises_command(self, action: Value) -> bool:
+    def _declares_command(self, action: Value) -> bool:
         found = signature_of(self.ev, action)
         given_up = found and any(site.frame.scope is found[0].scope for site in self.ev.given_up)
         return bool(self._returns(action) or (found and given_up and "Command(" in found[0].scope.text))
@@ -307,8 +307,8 @@ def is_tools_condition(func: Value) -> bool:
 def _merge(ways: Ways, more: Ways) -> None:
     ways.plain += more.plain
     ways.sent += more.sent
-    ways.lost += more.lost
-    ways.lost_sends += more.lost_sends
+    ways.unresolved += more.unresolved
+    ways.unresolved_sends += more.unresolved_sends
     ways.several |= bool(more.plain or more.sent)
-    ways.trusts |= more.trusts
+    ways.trusts_annotation |= more.trusts_annotation
     ways.leaves |= more.leaves

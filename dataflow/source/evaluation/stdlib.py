@@ -68,7 +68,7 @@ def call(ev: Evaluator, dotted: str, arguments: Arguments) -> Value:
         case "super", _:
             return _super(ev, site)
         case "dict" | "OrderedDict", _ if not arguments.open:
-            table = Table(site, born=ev.path)
+            table = Table(site, created_when=ev.path)
             containers.method(ev, table, "update", arguments)
             return table
         case "copy" | "deepcopy", [Items() | Table() as value]:
@@ -117,26 +117,26 @@ def _iteration(ev: Evaluator, name: str, arguments: Arguments) -> Value:
     if name in _SEQUENCES and not arguments.open:
         return Items(site, containers.members(ev, args[0], site) if args else [], _SEQUENCES[name], ev.path)
     if name == "chain":
-        return Items(site, [item for arg in args for item in containers.members(ev, arg, site)], born=ev.path)
+        return Items(site, [item for arg in args for item in containers.members(ev, arg, site)], created_when=ev.path)
     if name not in ("reversed", "sorted", "enumerate", "zip", "pairwise") or not args:
         return None
     rows = [containers.exact(ev, arg, site) for arg in (args if name == "zip" else args[:1])]
     members, start = containers.members(ev, args[0], site), arguments.get(1, "start") or Constant(0)
     if name == "reversed":
-        return Items(site, members[::-1], born=ev.path)
+        return Items(site, members[::-1], created_when=ev.path)
     if name == "sorted":
         if rows[0] is not None and not arguments.keywords and all(constant(v, str) for v in rows[0]):
-            return Items(site, sorted(members, key=lambda item: item.value.value), born=ev.path)
-        return Items(site, [item._replace(many=True) for item in members], born=ev.path)
+            return Items(site, sorted(members, key=lambda item: item.value.value), created_when=ev.path)
+        return Items(site, [item._replace(many=True) for item in members], created_when=ev.path)
     known = [row for row in rows if row is not None]
     if len(known) < len(rows) or (name == "enumerate" and not constant(start, int)):
         index = containers.members(ev, ev.derived(site, "indexes", args[0]), site)[0].value
         pairs = [item._replace(value=_tuple(site, index, item.value)) for item in members]
-        return Items(site, pairs, born=ev.path) if name == "enumerate" else None
+        return Items(site, pairs, created_when=ev.path) if name == "enumerate" else None
     if name == "enumerate":
         known.insert(0, [Constant(start.value + offset) for offset in range(len(known[0]))])
     tuples = itertools.pairwise(known[0]) if name == "pairwise" else zip(*known, strict=False)
-    return Items(site, [Item(_tuple(site, *row)) for row in tuples], born=ev.path)
+    return Items(site, [Item(_tuple(site, *row)) for row in tuples], created_when=ev.path)
 
 
 def _tuple(site: Site, *values: Value) -> Items:
@@ -176,7 +176,7 @@ def string_method(ev: Evaluator, owner: Value, name: str, arguments: Arguments) 
     except (TypeError, ValueError):
         return None
     if isinstance(result, list):
-        return Items(site, [Item(Constant(part)) for part in result], born=ev.path)
+        return Items(site, [Item(Constant(part)) for part in result], created_when=ev.path)
     return Constant(result) if len(str(result)) < MAX_TEXT else None
 
 
