@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import json
+import math
 import os
-from collections import Counter
 from collections.abc import Callable, Collection, Hashable
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
@@ -29,6 +29,7 @@ class BaselineError(DataflowError, ValueError):
 class Entry(NamedTuple):
     path: str
     identity: Identity
+    calls: float = math.inf  # The highest ceiling at which a `too-many-calls` is still the known one.
 
 
 class Comparison(NamedTuple):
@@ -42,7 +43,7 @@ class Comparison(NamedTuple):
 # What a finding and an entry must share to be the same, surest first. Of two copies of a loop, the one that has not
 # moved is the old one. The last is for a loop that was edited where it stands.
 _LIKENESSES: list[Callable[[Entry], Hashable]] = [
-    lambda entry: entry,
+    lambda entry: (entry.path, entry.identity),
     lambda entry: entry.identity,
     lambda entry: (entry.path, entry.identity.fingerprint),
     lambda entry: entry.identity.fingerprint,
@@ -74,13 +75,18 @@ def read_baseline(path: Path) -> list[Entry]:
         for key in _KEYS:
             if not isinstance(entry, dict) or not isinstance(entry.get(key), str):
                 raise BaselineError(f'The baseline {path} is damaged: finding {number} has no text "{key}". {_AGAIN}')
-    return [Entry(entry["path"], Identity(*(entry[key] for key in Identity._fields))) for entry in findings]
+        if type(entry.get("calls", 0)) is not int:
+            raise BaselineError(f'The baseline {path} is damaged: "calls" of finding {number} is no integer. {_AGAIN}')
+    return [
+        Entry(entry["path"], Identity(*(entry[key] for key in Identity._fields)), _or_any(entry.get("calls")))
+        for entry in findings
+    ]
 
 
 def write_baseline(path: Path, report: Report, checked: Collection[str]) -> list[Entry]:
     """Record every finding of a check of these files, and return the entries."""
     entries = sorted(_entries(report, _root(checked), Identifier()))
-    lines = ",".join(f"\n    {json.dumps({'path': entry.path, **entry.identity._asdict()})}" for entry in entries)
+    lines = ",".join(f"\n    {_as_json(entry)}" for entry in entries)
     text = f'{{\n  "format": "{_FORMAT}",\n  "version": {VERSION},\n  "findings": [{lines}\n  ]\n}}\n'
     try:
         write_whole(path, text.encode())
@@ -105,25 +111,36 @@ def compare(report: Report, baseline: list[Entry], checked: Collection[str]) -> 
         or (entry.identity.fingerprint in fingerprints and not identifier.count(str(root / entry.path), entry.identity))
     ]
     for likeness in _LIKENESSES:
-        offered = Counter(map(likeness, spare))
-        taken: Counter[Hashable] = Counter()
+        offered: dict[Hashable, list[Entry]] = {}
+        for entry in sorted(spare, key=lambda entry: entry.calls):
+            offered.setdefault(likeness(entry), []).append(entry)
         for index, entry in list(found.items()):
-            if taken[key := likeness(entry)] < offered[key]:
-                taken[key] += 1
+            alike = offered.get(likeness(entry), [])
+            if known := next((one for one in alike if entry.calls <= one.calls), None):
+                alike.remove(known)
                 del found[index]
-        spare = [entry for entry in spare if not _take(taken, likeness(entry))]
+        spare = [entry for alike in offered.values() for entry in alike]
     new = [report.findings[index] for index in found]
     held = [finding for index, finding in enumerate(report.findings) if index not in found]
     return Comparison(replace(report, findings=new), held, len(spare))
 
 
-def _take(counts: Counter[Hashable], key: Hashable) -> bool:
-    counts[key] -= 1
-    return counts[key] >= 0
-
-
 def _entries(report: Report, root: Path, identifier: Identifier) -> list[Entry]:
-    return [Entry(_relative(finding.path, root), identifier.identify(finding)) for finding in report.findings]
+    ceilings = {(one.path, one.cell, one.line): one.by_default for one in report.ceilings}
+    entries = []
+    for finding in report.findings:
+        calls = ceilings.get((finding.path, finding.cell, finding.line)) if finding.rule == "too-many-calls" else None
+        entries.append(Entry(_relative(finding.path, root), identifier.identify(finding), _or_any(calls)))
+    return entries
+
+
+def _or_any(calls: int | None) -> float:
+    return math.inf if calls is None else calls
+
+
+def _as_json(entry: Entry) -> str:
+    calls = {} if entry.calls == math.inf else {"calls": entry.calls}
+    return json.dumps({"path": entry.path, **entry.identity._asdict(), **calls})
 
 
 def _root(checked: Collection[str]) -> Path:

@@ -164,6 +164,24 @@ def test_a_function_or_a_script_with_too_many_calls_stays_known_as_it_moves():
     assert against_the_baseline("--max-calls", "5")[0] == [("a.py", 8)]
 
 
+@pytest.mark.parametrize(("items", "new"), [("range(8)", 0), ("range(9)", 0), ("range(10)", 1), ("iter(int, 1)", 1)])
+def test_too_many_calls_is_new_when_the_ceiling_rises(items, new):
+    program = "def ask(llm):\n    for _ in {}:\n        llm.invoke()\n"
+    write({"a.py": program.format("range(9)")})
+    command("check", "--max-calls", "5", "--write-baseline", "known.json")
+    write({"a.py": program.format(items)})
+    assert against_the_baseline("--max-calls", "5")[0].count(("a.py", 1)) == new
+
+
+@pytest.mark.parametrize(("calls", "status"), [("", 0), (', "calls": "9"', 2)])
+def test_an_entry_may_lack_its_ceiling_but_not_have_a_damaged_one(calls, status):
+    write({"a.py": "def ask(llm):\n    for _ in range(9):\n        llm.invoke()\n"})
+    command("check", "--max-calls", "5", "--write-baseline", "known.json")
+    write({"known.json": Path("known.json").read_text().replace(', "calls": 9', calls)})
+    write({"a.py": Path("a.py").read_text().replace("9", "99")})
+    assert command("check", "--max-calls", "5", "--baseline", "known.json").exit_code == status
+
+
 def test_a_recursion_that_is_renamed_stays_known():
     source = "def plan(llm):\n    if llm.invoke('go').more:\n        plan(llm)\n"
     write({"agent.py": source})
