@@ -35,6 +35,7 @@ class Outcome:
     witness: Witness | None = None
     obstacle: str = ""
     has_entry_bound: bool = True  # Whether the proof also bounds it by the values on entry of what it changes.
+    counts_to_maxsize: bool = False  # It is `unbounded` only in that no run would live to reach its limit.
     remark: str = ""  # The reason, where the prover gave none; or more to say after its own.
 
 

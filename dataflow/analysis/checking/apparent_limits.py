@@ -18,13 +18,12 @@ from dataflow.analysis.verdicts import Outcome
 from dataflow.syntax.modules import Module
 
 _PARTIAL_LIMITS = 2
-_HUGE = ": its limit is `sys.maxsize`"
 _INFINITE_TEXT = re.compile(r"""["']inf(inity)?["']""", re.IGNORECASE)
 
 
 def apparent_limit_of(roles: Roles, loop: Loop | Recursion, outcome: Outcome) -> ApparentLimit:
     """One limiter anywhere in a cycle of functions is taken to hold them all."""
-    if outcome.remark == _HUGE:
+    if outcome.counts_to_maxsize:
         return ApparentLimit("")
     parts: list[Loop | Recursion] = [loop]
     if isinstance(loop, Recursion):
@@ -80,8 +79,9 @@ def may_count_for_ever(module: Module) -> bool:
 def without_maxsize(roles: Roles, loop: Loop | Recursion, outcome: Outcome) -> Outcome:
     """Take back a proof that counts to `sys.maxsize`. It is true, and no run would live to see it."""
     if isinstance(outcome.bound, int):
-        is_huge = outcome.bound > MAXSIZE // 2
-        return Outcome("unbounded", outcome.relation, remark=_HUGE) if is_huge else outcome
+        if outcome.bound <= MAXSIZE // 2:
+            return outcome
+        return Outcome("unbounded", outcome.relation, counts_to_maxsize=True, remark=": its limit is `sys.maxsize`")
     try:
         runaway = Runaway(roles, loop)
         huge = [one for one in runaway.limiters if runaway.may_be_no_limit(one)]
