@@ -405,3 +405,25 @@ def test_loops_are_named_in_files_as_the_compiler_names_them(load):
     assert sum(bool(re.search("#[3-9]", loop.name)) for loop in compiled) > 3
     for loop in compiled:
         assert read[loop.name.partition("/")[0]][loop.position.line] == loop.name
+
+
+@pytest.mark.parametrize(
+    ("count", "is_stored"),
+    [("n", True), ("own['n']", True), ("x['n']", True), ("N", False), ("SHARED['n']", False), ("self.n", False)],
+)
+def test_a_proof_says_which_counts_must_outlast_a_resume(write, count, is_stored):
+    path = write(f"""
+        N, SHARED = 0, {{"n": 0}}
+        class Agent:
+            @dataflow.flow
+            def solve(self, x):
+                global N
+                n, own = 0, {{"n": 0}}
+                while {count} < 3:
+                    {count} += 1
+                    dataflow.ask("more?")
+    """)
+    (loop,) = dataflow.check(path).loops
+    assumed = [text for text in loop.assumes if "resumed" in text]
+    assert loop.verdict == "bounded"
+    assert assumed == ([] if is_stored else [f"`{count}` keeps its value when the run is resumed"])

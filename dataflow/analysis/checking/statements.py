@@ -11,6 +11,7 @@ from typing import NamedTuple
 from dataflow.analysis import limits
 from dataflow.analysis.checking.checked_loops import StatementLoop
 from dataflow.analysis.checking.deciding import Decision, decide_loop, decide_recursion
+from dataflow.analysis.checking.resumes import resume_assumptions
 from dataflow.analysis.facts.program import Program
 from dataflow.analysis.frameworks.schema import Library
 from dataflow.analysis.ir import Code, Loop
@@ -114,8 +115,8 @@ def check_code(
             loops += theirs.loops
             findings += theirs.findings
         else:
-            (report, _), examined = check_loop(program, roles, loop, warns=warns)
-            lines = {step.position.line for block in examined.taken for step in block.instructions if step.position}
+            (report, _), checked = check_loop(program, roles, loop, warns=warns)
+            lines = {step.position.line for block in checked.taken for step in block.instructions if step.position}
             inside = (node for node in graph.nodes.values() if report.loops[0].name in graph.enclosing(node.loop))
             cycle = [node.id for node in inside if node.position and node.position.line in lines]
             loops += [replace(one, cycle=cycle) for one in report.loops]
@@ -164,10 +165,13 @@ def check_loop(program: Program, roles: Roles, loop: Loop | Recursion, *, warns:
         return _reported(StatementLoop(loop, decision := Decision(outcome, None, True), roles), decision, warns)
 
 
-def _reported(examined: StatementLoop, decision: Decision, warns: bool) -> tuple[Checked, StatementLoop]:
-    subject = Subject([examined])
+def _reported(checked: StatementLoop, decision: Decision, warns: bool) -> tuple[Checked, StatementLoop]:
+    subject = Subject([checked])
     findings = [finding for rule in RULES.values() for finding in rule.check(subject)] if warns else []
-    report = examined.report
-    if isinstance(examined.loop, Loop) and (name := name_in_a_flow(examined.loop)):
+    report = checked.report
+    if isinstance(checked.loop, Loop) and (name := name_in_a_flow(checked.loop)):
         report = replace(report, name=name, origin="flow", keyword=report.origin)
-    return Checked(Report([report], findings), decision.is_faulty), examined
+        if report.verdict in ("bounded", "conditional", "timed") and (relation := checked.outcome.relation):
+            assumes = resume_assumptions(checked.roles.program.resolver, relation)
+            report = replace(report, assumes=[*report.assumes, *assumes])
+    return Checked(Report([report], findings), decision.is_faulty), checked
