@@ -16,7 +16,7 @@ from dataflow.analysis.facts.implicit_calls import ImplicitCalls
 from dataflow.analysis.facts.library import Effect, effect_of
 from dataflow.analysis.facts.lifetimes import Lifetime
 from dataflow.analysis.facts.points_to import PointsTo, ValueFlow
-from dataflow.analysis.facts.points_to.channels import only_wires
+from dataflow.analysis.facts.points_to.channels import only_wires, streams
 from dataflow.analysis.facts.uses import Reflection, TooCommon
 from dataflow.analysis.facts.writers import Change, Field, Place, Write, Writers
 from dataflow.analysis.ir import Code, Instruction, Op, Storage, Variable
@@ -68,6 +68,8 @@ class Interferences:
             outside = self._close(found, place, writes.found)
             if outside and found.anytime != Change.ANY and not self._points_to.is_fast:
                 self._meanwhile(found, outside)
+            if found.has_other_writers and isinstance(self._root, StateGraphCode):
+                self._add_stream_consumers(found, place)
             self._known[place] = found
         return self._known[place]
 
@@ -121,6 +123,13 @@ class Interferences:
                 else:
                     queue += self._callers(found, place, code, change, is_own, via_root)
         return outside
+
+    def _add_stream_consumers(self, found: Interference, place: Place) -> None:
+        """The code that streams a run goes on beside it, and may write to whatever a chunk holds."""
+        if place.source is not None and (stream := next(streams(self._resolver), None)):
+            for change in found.direct.values():
+                found.anytime |= change
+            found.cause = found.cause or stream
 
     def _is_private(self, place: Place) -> bool:
         """Whether an object belongs to one call of a state graph's node, as its snapshot and its update do."""

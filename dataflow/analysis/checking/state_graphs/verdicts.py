@@ -9,6 +9,7 @@ from dataflow.analysis.checking.deciding import Decision, decide_loop
 from dataflow.analysis.checking.state_graphs.apparent_limits import ApparentLimits
 from dataflow.analysis.checking.state_graphs.initial_values import usual_starts
 from dataflow.analysis.checking.state_graphs.peeling import peel
+from dataflow.analysis.checking.state_graphs.replaced_methods import replaced_method
 from dataflow.analysis.checking.state_graphs.usage import Usage, key_read
 from dataflow.analysis.cost.expressions import at_least, plus, reported, show
 from dataflow.analysis.facts.program import Program
@@ -29,7 +30,7 @@ def decide_cycles(program: Program, usage: Usage) -> dict[str, Decision]:
     for name in () if model_of(graph).gaps else graph.loops:
         if found[name].outcome.verdict == "unknown":
             found |= _by_peeling(prover, graph, name, found)
-    return {name: one._replace(outcome=_qualified(graph, name, one.outcome)) for name, one in found.items()}
+    return {name: one._replace(outcome=_qualified(program, graph, name, one.outcome)) for name, one in found.items()}
 
 
 class _Prover:
@@ -137,7 +138,7 @@ def _by_peeling(prover: _Prover, graph: Graph, name: str, found: dict[str, Decis
     }
 
 
-def _qualified(graph: Graph, name: str, outcome: Outcome) -> Outcome:
+def _qualified(program: Program, graph: Graph, name: str, outcome: Outcome) -> Outcome:
     """Return a proof with what the reader of the graph assumed, or withdraw it if that left a gap."""
     model, actions = model_of(graph), updates(graph)
     if outcome.verdict not in ("bounded", "conditional", "timed"):
@@ -145,6 +146,8 @@ def _qualified(graph: Graph, name: str, outcome: Outcome) -> Outcome:
     if model.gaps:
         where = model.gaps[0].position
         return Outcome("unknown", obstacle=f"the wiring at {where} could not be resolved, and may get round its cap")
+    if obstacle := replaced_method(program, graph):
+        return Outcome("unknown", obstacle=obstacle)
     members = {node for node in actions if name in graph.enclosing(graph.nodes[node].loop)}
     assumes = [*outcome.assumes, *model.assumes]
     assumes += [f"the nodes `{actions[n].name}` have the same settings" for n in sorted(members) if actions[n].many]

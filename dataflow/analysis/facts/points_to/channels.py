@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from dataflow.analysis.facts.abstract_values import ANYTHING
+from collections.abc import Iterator
+
+from dataflow.analysis.facts.abstract_values import ANYTHING, AbstractValue
 from dataflow.analysis.facts.library import SETTING_GETTERS, langgraph_type, setting_got_by
 from dataflow.analysis.facts.points_to.result import AccessPath, Attribute
 from dataflow.analysis.facts.points_to.search import Search
+from dataflow.analysis.facts.resolver import Resolver
 from dataflow.analysis.ir import Instruction, Op
 from dataflow.analysis.ir.chains import is_a_decorator, is_prim, per_code, users
 from dataflow.analysis.ir.channels import StateGraphCode
@@ -21,6 +24,7 @@ _WIRING = (
     "RunnableCallable",
 )
 _PASSING = ("copied", "blurred", "entered", "updated")  # These may give their first operand.
+_STREAMING = ("stream", "astream", "astream_events", "astream_log")
 _CALLABLES = ("", "node", "nodes", "action", "path")  # The arguments of those that LangGraph calls as the ir does.
 
 
@@ -34,6 +38,9 @@ def go_forward(search: Search, value: Instruction, user: Instruction, access_pat
     name, args = user.data, user.args
     if name in _PASSING and args[0] is value:
         search.forward(user, access_path)
+    if name in ("updated", "input", "snapshot") and not access_path.form:
+        for stream in streams(search.resolver):
+            search.forward(stream, access_path.at_any_depth())
     if (name == "updated" and args[1] is value) or name == "input":
         key = args[2].data.key if name == "updated" else args[0].data
         for item in [access_path] if key is None else access_path.items(key):
@@ -48,6 +55,17 @@ def go_forward(search: Search, value: Instruction, user: Instruction, access_pat
         for key, held in zip(args[1::2], args[2::2], strict=True):
             if held is value:
                 search.forward(user, access_path.within(key.data))
+
+
+def streams(resolver: Resolver) -> Iterator[Instruction]:
+    """Yield the calls that may stream a graph's run. Their chunks hold the state's own objects, and no copies."""
+    for load in (load for name in _STREAMING for load in resolver.uses.named(name)):
+        if load.op is Op.LOAD and load.args and any(map(_may_be_a_graph, resolver.abstract_values(load.args[0]))):
+            yield from (call for call in users(load) if call.op is Op.CALL and call.args[0] is load)
+
+
+def _may_be_a_graph(aval: AbstractValue) -> bool:
+    return aval.kind in ("any", "param") or (aval.kind == "external" and aval.of.startswith("langgraph"))
 
 
 def go_back(search: Search, value: Instruction, access_path: AccessPath) -> None:
