@@ -186,3 +186,28 @@ SETTING_STEPS = 2_000
 NO_REAL_CAP = 1_000
 # Calls that are put in for callbacks and recursion within one function. Each may lead to many more.
 CALLBACKS = 100
+# Tests above a `raise` that are searched for a helper's cap. Earlier ones are about something else.
+TESTS_BEFORE_RAISE = 3
+# The same for a guessed limit, which no proof checks.
+LIMITERS_BEFORE_RAISE = 2
+# Items of a live container that are looked at besides its callables. A longer one is data, such as a conversation.
+LIVE_ITEMS = 100
+# Earlier subscripts of a sequence that a new one may equal. The comparisons grow with the square of this.
+ALIASED_SUBSCRIPTS = 8
+# Rounds of taking in other loops' invariants, each of which may mention further loops.
+INVARIANT_ROUNDS = 3
+# The exponent and base up to which a power or a shift of constants is worked out. More could fill the memory.
+FOLDED_EXPONENT = 128
+FOLDED_BASE = 2**64
+# Bits of a shift that is taken as a product. A wider one only gives the solver huge coefficients.
+LINEAR_SHIFT = 64
+# Characters of an expression that a message uses as the name of a place. A longer one is no name.
+LABEL_LENGTH = 60
+# Terms that are visited for each value that is sought of a number, as many branches give the same value.
+TERMS_PER_CASE = 20
+# Dominators of a loop that are searched for the tests on the way to it. Most end in no test that matters.
+ENTRY_BLOCKS = 4 * ENTRY_TESTS
+# Instructions in a helper that is opened because it passes state on: about fifty lines.
+STATE_HELPER = 5 * SMALL_FUNCTION
+# Instructions in a helper whose result becomes part of a ceiling's formula: about forty lines.
+FORMULA_HELPER = 4 * SMALL_FUNCTION

@@ -26,12 +26,11 @@ from dataflow.source.graph_objects import GraphObject
 from dataflow.source.langgraph import library
 from dataflow.source.langgraph.builders import Builder
 from dataflow.source.langgraph.node_values import RUNNING
+from dataflow.syntax import limits
 from dataflow.syntax.modules import Module, Scope
 from dataflow.syntax.names import Names
 from dataflow.syntax.trees import CONSTRUCTORS, last_name, targets, walk
 
-_MAX_CALLERS = 12
-_MAX_LEVELS = 3
 # A function to evaluate and, for a method, the class of its object.
 _Root = tuple[Scope, Scope | None]
 
@@ -136,7 +135,7 @@ class _Session:
         found = dict.fromkeys(self.wiring)
         setting = (scope for scope in self.scopes if any(f".{name} " in scope.text for name in pipelines.SETTINGS))
         found |= dict.fromkeys(scope for scope in setting if _assigns(scope, pipelines.SETTINGS))
-        for _ in range(_MAX_LEVELS):
+        for _ in range(limits.BUILDER_LEVELS):
             words = {_name(scope) for scope in found}
             found |= dict.fromkeys(s for s in self.scopes if any(w in s.text for w in words) and self.called(s) & words)
         if "compile" in self.module.outline.words:
@@ -223,7 +222,7 @@ class _Session:
         """Evaluate a function from its callers and for its subclasses, while alone it gives only part of a graph."""
         frontier: list[_Root] = [(scope, None)]
         roots, seen = list(self._variants(scope)), {scope}
-        for _ in range(_MAX_LEVELS + 1):
+        for _ in range(limits.BUILDER_LEVELS + 1):
             partial = [
                 p
                 for p in self.graph_objects
@@ -234,7 +233,9 @@ class _Session:
             for root, cls in roots:
                 self._run(root, cls)
             callers = (caller for callee, cls in frontier for caller in self._callers(callee, cls))
-            frontier = roots = list(dict.fromkeys(caller for caller in callers if caller[0] not in seen))[:_MAX_CALLERS]
+            frontier = roots = list(dict.fromkeys(caller for caller in callers if caller[0] not in seen))[
+                : limits.BUILDER_CALLERS
+            ]
             seen.update(root for root, _ in roots)
 
     def _specialise(self, scope: Scope) -> None:
@@ -266,7 +267,7 @@ class _Session:
     def _variants(self, scope: Scope) -> Iterator[_Root]:
         """Yield a method with each subclass that inherits it."""
         if scope.parent is not None and scope.receiver:
-            for cls in self.names.classes.family(scope.parent)[1 : _MAX_CALLERS + 1]:
+            for cls in self.names.classes.family(scope.parent)[1 : limits.BUILDER_CALLERS + 1]:
                 yield scope, cls
 
     def _callers(self, callee: Scope, cls: Scope | None) -> Iterator[_Root]:
@@ -276,7 +277,7 @@ class _Session:
             return
         inherited: list[_Root] = []
         if parent.is_class and name == callee.name:
-            for member in [cls] if cls else self.names.classes.family(parent)[:_MAX_CALLERS]:
+            for member in [cls] if cls else self.names.classes.family(parent)[: limits.BUILDER_CALLERS]:
                 for base in self.names.classes.ancestry(member):
                     methods = base.descendants(name) if isinstance(base, Scope) and name in base.text else ()
                     inherited += [(m, member) for m in methods if m.parent is base and name in self.called(m)]
@@ -286,7 +287,7 @@ class _Session:
         if len(self.module.project.having("methods", name)) > 1:
             return  # Many classes have a method of this name.
         modules = self.module.project.having("words", name)
-        for module in sorted(modules, key=lambda module: "test" in module.parts[-1])[:_MAX_CALLERS]:
+        for module in sorted(modules, key=lambda module: "test" in module.parts[-1])[: limits.BUILDER_CALLERS]:
             for scope in module.scope.descendants(name):
                 if not scope.is_class and scope not in known and name in self.called(scope):
                     yield scope, None

@@ -8,6 +8,7 @@ from collections.abc import Hashable
 from dataflow.graph import Graph, Position
 from dataflow.source.evaluation.evaluator import Evaluator, Model
 from dataflow.source.evaluation.values import Bound, Closure, Object, Site, Value, arms, constant
+from dataflow.syntax import limits
 from dataflow.syntax.modules import Scope
 from dataflow.syntax.trees import last_name, targets
 
@@ -74,7 +75,7 @@ def fingerprint(value: Value, depth: int = 0) -> Hashable:
     options = [arm for _, arm in arms(value)]
     if len(options) > 1:
         return tuple(fingerprint(arm, depth) for arm in options)
-    if value is None or depth > 4:
+    if value is None or depth > limits.FINGERPRINT_DEPTH:
         return None
     if isinstance(value, Closure):
         near = value.frame.vars if value.frame.scope.is_function else {}

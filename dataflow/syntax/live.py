@@ -20,6 +20,7 @@ from typing import Any, cast
 
 from dataflow.errors import SourceError
 from dataflow.graph.callees import Compiled
+from dataflow.syntax import limits
 from dataflow.syntax.known import (
     Constant,
     External,
@@ -40,7 +41,6 @@ _FLAGS = __future__.annotations.compiler_flag
 _CACHE = type(functools.cache(id))
 _METHODS = (staticmethod, classmethod)
 _MISSING = object()
-_MAX_MODULES = 200
 
 # By first line: the code of each function, and the line and column of its syntax.
 _Functions = dict[int, list[tuple[types.CodeType, tuple[int, int]]]]
@@ -79,7 +79,7 @@ class LiveReader:
             self.admit(value)
         seen: set[int] = set()
         for value in queue:
-            if id(value) in seen or len(self.project.modules) >= _MAX_MODULES:
+            if id(value) in seen or len(self.project.modules) >= limits.LIVE_MODULES:
                 continue
             seen.add(id(value))
             kind = type(value)
@@ -112,7 +112,7 @@ class LiveReader:
                     queue += [*vars(value).values(), *getattr(value, "__bases__", ())]
             elif kind in (*_METHODS, property):
                 queue.append(value.fget if kind is property else value.__func__)
-            elif kind in (list, tuple, dict) and len(value) <= 100:
+            elif kind in (list, tuple, dict) and len(value) <= limits.LIVE_ITEMS:
                 queue += value.values() if kind is dict else value
             elif kind is types.SimpleNamespace or (kind not in _PLAIN and not self._is_library(kind.__module__)):
                 queue += [kind, *own_attributes(value).values()]
@@ -174,7 +174,7 @@ class LiveReader:
         if issubclass(kind, enum.Enum):
             namesakes = self._enums.setdefault(kind.__name__, {})
             return _member(value, namesakes.setdefault(kind, len(namesakes)))
-        if kind is tuple and len(value) <= 100 and all(type(item) in _PLAIN for item in value):
+        if kind is tuple and len(value) <= limits.LIVE_ITEMS and all(type(item) in _PLAIN for item in value):
             return Constant(value)
         if issubclass(kind, Compiled):
             return self._flow(value)

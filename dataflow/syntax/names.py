@@ -15,6 +15,7 @@ from dataclasses import replace
 from typing import Any
 
 from dataflow.graph.channels import END, START
+from dataflow.syntax import limits
 from dataflow.syntax.classes import Classes
 from dataflow.syntax.known import (
     Captured,
@@ -43,10 +44,6 @@ CALL = "<call>"
 TRANSPARENT = frozenset(
     {"staticmethod", "classmethod", "property", "setter", "abstractmethod", "override", "final", "wraps"}
 )
-MAX_TEXT = 10_000
-_MAX_DEPTH = 24
-# For one question, within the calls that it looks into: no answer is kept there, so they can multiply.
-_MAX_STEPS = 1_000
 _ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -76,7 +73,7 @@ class Names:
         """Return what an expression stands for in a scope."""
         found = None
         self._steps = self._steps + bool(captured) if self._depth else 0
-        if self._depth < _MAX_DEPTH and not (captured and self._steps > _MAX_STEPS):
+        if self._depth < limits.NAME_DEPTH and not (captured and self._steps > limits.NAME_STEPS):
             self._depth += 1
             try:
                 found = self._resolve(node, scope, captured)
@@ -165,7 +162,7 @@ class Names:
             case Function(wrappers=()) if not callee.scope.is_generator:
                 captured = self.bind(callee, args, keywords)
                 returns = [s.value for s in callee.scope.statements if isinstance(s, ast.Return)]
-                if returns and len(returns) <= 4 and isinstance(callee.scope.body[-1], ast.Return):
+                if returns and len(returns) <= limits.FACTORY_RETURNS and isinstance(callee.scope.body[-1], ast.Return):
                     found = [self.resolve(v, callee.scope, captured) if v else Constant(None) for v in returns]
                     if not any(isinstance(option, Expression) for item in found for option in options(item)):
                         return either(found)
@@ -294,6 +291,6 @@ def fold(op: ast.operator, left: object, right: object) -> Constant | None:
         if kinds <= {int, float} and max(abs(left.value), abs(right.value)) < 1e30:
             undefined = isinstance(op, ast.FloorDiv | ast.Mod) and not right.value
             return None if undefined else Constant(_ARITHMETIC[type(op)](left.value, right.value))
-        if kinds == {str} and isinstance(op, ast.Add) and len(left.value) + len(right.value) < MAX_TEXT:
+        if kinds == {str} and isinstance(op, ast.Add) and len(left.value) + len(right.value) < limits.TEXT_LENGTH:
             return Constant(left.value + right.value)
     return None

@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from dataflow.syntax import limits
 from dataflow.syntax.scopes import Binding, LexicalScope
 from dataflow.syntax.trees import Def, dotted, statements, walk
 
@@ -21,7 +22,6 @@ Find = Callable[[Any, str, int], LexicalScope[Any] | None]
 _Scope = LexicalScope[Any]
 
 _MAY_UNWRAP = re.compile(r"dataflow|@[\w.]*\bflow\b|\bresource\(")
-_MOST_ALIASES = 8  # Ends a circle of imports.
 _Loop = ast.While | ast.For | ast.AsyncFor
 
 
@@ -51,7 +51,7 @@ class _Names:
 
     def means(self, node: ast.expr, scope: _Scope, public: str) -> bool:
         # Another file is opened only for a name that is spelt as ours.
-        found = self._of(node, scope, _MOST_ALIASES, dotted(node).rpartition(".")[2] == public)
+        found = self._of(node, scope, limits.IMPORT_ALIASES, dotted(node).rpartition(".")[2] == public)
         return isinstance(found, str) and found.startswith("dataflow.") and found.endswith(f".{public}")
 
     def _of(self, node: ast.AST | None, scope: _Scope, depth: int, follow_imports: bool) -> _Scope | str | None:

@@ -240,7 +240,7 @@ class Values:
         code: Code = function.data
         if function.kind != "closure" or code.is_deferred or self._depth == limits.SUMMARY_DEPTH:
             return UNKNOWN
-        is_small = len(code.instructions) <= 4 * limits.SMALL_FUNCTION
+        is_small = len(code.instructions) <= limits.FORMULA_HELPER
         self._depth += 1
         try:
             found = either(map(self.of, returns(code))) if is_small else UNKNOWN

@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable
 from fractions import Fraction
 
+from dataflow.analysis import limits
 from dataflow.analysis.encode.encoding import Encoding
 from dataflow.analysis.encode.frames import Site
 from dataflow.analysis.encode.numbers import check, is_infinite, may_be_a_number
@@ -124,7 +125,7 @@ def _fold(name: str, left: object, right: object) -> Value | None:
         name == "add" and type(left) is type(right) is str
     ):
         return None
-    if name in ("pow", "lshift") and not (abs(right) <= 128 and abs(left) <= 2**64):  # type: ignore[arg-type]
+    if name in ("pow", "lshift") and not (abs(right) <= limits.FOLDED_EXPONENT and abs(left) <= limits.FOLDED_BASE):  # type: ignore[arg-type]
         return None
     try:
         return Const(getattr(operator, name if name not in ("or", "and") else f"{name}_")(left, right))
@@ -146,7 +147,7 @@ def _linear(name: str, left: Term, right: Term, site: Site) -> Term | None:
             return floor(scale(left, Fraction(1, right.data)))
         elif name == "mod" and is_whole:
             return modulo(left, right.data)
-        elif name in ("rshift", "lshift") and is_whole and 0 < right.data <= 64:
+        elif name in ("rshift", "lshift") and is_whole and 0 < right.data <= limits.LINEAR_SHIFT:
             return floor(scale(left, Fraction(2) ** (right.data if name == "lshift" else -right.data)))
     if found is None or found.sort is not Sort.REAL or any(var.role is Role.CLOCK for var in variables([found])):
         return found

@@ -405,7 +405,7 @@ def _may_be_appended(value: Symbol) -> bool:
 
 
 def _spelling(value: Instruction) -> str:
-    return value.text if len(value.text) < 60 else ""
+    return value.text if len(value.text) < limits.LABEL_LENGTH else ""
 
 
 def _container(step: Instruction) -> Instruction:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataflow.analysis import limits
 from dataflow.analysis.encode.arithmetic import length, sized
 from dataflow.analysis.encode.effects import SIZED, field_for
 from dataflow.analysis.encode.encoding import Encoding
@@ -109,12 +110,9 @@ def subscript(e: Encoding, site: Site) -> Value:
         # One index gives one item, if nothing changes the items.
         same = e.once(("subscripts", owner), list[tuple[Term, Symbol]])
         if same and _keeps_its_items(e, owner):
-            found.aliases = [(eq(amount(key), index), alias) for index, alias in same[-_ALIASES:]]
+            found.aliases = [(eq(amount(key), index), alias) for index, alias in same[-limits.ALIASED_SUBSCRIPTS :]]
         same.append((amount(key), found))
     return found
-
-
-_ALIASES = 8
 
 
 def _keeps_its_items(e: Encoding, owner: Symbol) -> bool:

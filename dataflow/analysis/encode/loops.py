@@ -190,7 +190,7 @@ class LoopRelation(Cycle):
         read = {key.name if isinstance(key := place.key, Variable) else key for _, place in self.e.locations}
         read.update(self.e.named.values())
         block: Block | None = self.header
-        for _ in range(4 * limits.ENTRY_TESTS):
+        for _ in range(limits.ENTRY_BLOCKS):
             if block is None or len(found) == limits.ENTRY_TESTS:
                 break
             edges = flow.entries[block.number]

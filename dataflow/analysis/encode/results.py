@@ -169,7 +169,7 @@ def _opened(e: Encoding, site: Site, call: Instruction) -> Value | None:
         return e.result(site)
     size = max((len(code.instructions) for code in codes[: limits.INLINE_TARGETS + 1]), default=0)
     is_an_operator = site.frame.code.kind == "graph" and not summaries.is_answer(call)
-    passes_on_state = size <= 5 * limits.SMALL_FUNCTION and any(map(summaries.passes_on_state, codes))
+    passes_on_state = size <= limits.STATE_HELPER and any(map(summaries.passes_on_state, codes))
     is_worthwhile = size <= limits.SMALL_FUNCTION or is_an_operator or passes_on_state
     return e.result(site) if is_worthwhile and e.may_inline(site) else None
 

@@ -19,7 +19,6 @@ from dataflow.analysis.ir.cfg import control_flow
 from dataflow.analysis.ir.chains import accesses, is_attribute, is_prim, named, per_code, returns, users
 from dataflow.analysis.ir.ops import ORDERINGS
 
-_LAST_TESTS = 3
 _STEPS = ("add", "iadd", "sub", "isub")
 
 
@@ -243,7 +242,7 @@ def _before_raising(code: Code, exits: list[Block]) -> list[Instruction]:
     for start in ends:
         flow, tests = control_flow(code), 0
         block = flow.dominator[start.number]
-        while block is not None and tests < _LAST_TESTS:
+        while block is not None and tests < limits.TESTS_BEFORE_RAISE:
             if block.end.op is Op.BRANCH:
                 found.append(block.end.args[0])
                 tests += 1

@@ -29,7 +29,6 @@ from dataflow.analysis.roles.control_dependence import (
 from dataflow.analysis.roles.loop_bodies import calls_in, each_call_meets, name_of, timeouts_round
 
 _STOPS = frozenset("stop abort cancel finish terminate exit halt shutdown".split())
-_LAST_TESTS = 2
 
 
 class Exits:
@@ -148,7 +147,9 @@ def _is_for_each_pass(within: Pass, limiter: Limiter, source: Source) -> bool:
 def _before_raising(code: Code) -> list[Block]:
     """The branches that decide whether a function raises on purpose."""
     ends = (block for block in code.blocks if block.end.op is Op.RAISE and is_deliberate(block.end))
-    return list(dict.fromkeys(branch for end in ends for branch, _ in islice(controllers(end), _LAST_TESTS)))
+    return list(
+        dict.fromkeys(branch for end in ends for branch, _ in islice(controllers(end), limits.LIMITERS_BEFORE_RAISE))
+    )
 
 
 def _guards_a_raise(block: Block) -> bool:

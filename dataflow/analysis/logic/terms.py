@@ -339,7 +339,7 @@ def cases(term: Term, limit: int = limits.STEP_CASES) -> list[Term]:
     """Return up to `limit` of the values that a number may have, with each `ite` in it decided."""
     found: dict[Term, None] = {}
     stack, seen = [term], {term}
-    while stack and len(found) < limit and len(seen) < 20 * limit:
+    while stack and len(found) < limit and len(seen) < limits.TERMS_PER_CASE * limit:
         current = stack.pop()
         choice = next((part for part, _ in linear(current)[1] if part.op == "ite"), None)
         if choice is None:

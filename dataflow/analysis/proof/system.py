@@ -135,7 +135,7 @@ class System:
             if deep and self.size > limits.INVARIANT_TERMS
             else None
         )
-        for _ in range(3 if deep else 0):
+        for _ in range(limits.INVARIANT_ROUNDS if deep else 0):
             before = sum(map(len, self.others.values()))
             for other, wanted in list(self.others.items()):
                 if wanted := [var for var in wanted if counted is None or var in counted]:

@@ -11,14 +11,13 @@ from importlib.machinery import PathFinder
 from itertools import islice
 from typing import Any
 
+from dataflow.analysis import limits
 from dataflow.analysis.reachability.values import Bound, Value, Values
 from dataflow.syntax.known import Live
 from dataflow.syntax.live import own_attributes
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes)
 _CONTAINERS = (dict, list, tuple, set, frozenset, deque)
-# Items that are looked at besides the callables. A longer list is data, such as a conversation.
-_OTHER_ITEMS = 100
 
 
 def held(objects: Iterable[Any]) -> Values:
@@ -47,7 +46,7 @@ def items(container: Any, key: object = None) -> Values:
     found = list(dict.values(container) if kind is dict else kind.__iter__(container))
     if type(key) is int and -len(found) <= key < len(found):
         return held([found[key]])
-    return held(filter(callable, found)) | held(islice((one for one in found if not callable(one)), _OTHER_ITEMS))
+    return held(filter(callable, found)) | held(islice((one for one in found if not callable(one)), limits.LIVE_ITEMS))
 
 
 def namespace(cls: type) -> types.MappingProxyType[str, Any]:

@@ -6,7 +6,7 @@ import ast
 from dataclasses import replace
 
 from dataflow.source.evaluation import containers, objects, stdlib
-from dataflow.source.evaluation.conditions import NEVER, WIDENING_PATHS
+from dataflow.source.evaluation.conditions import NEVER
 from dataflow.source.evaluation.evaluator import Evaluator, Model
 from dataflow.source.evaluation.values import (
     NONE,
@@ -27,14 +27,11 @@ from dataflow.source.evaluation.values import (
     choose,
     constant,
 )
+from dataflow.syntax import limits
 from dataflow.syntax.known import Constant, External
 from dataflow.syntax.names import TRANSPARENT
 from dataflow.syntax.trees import Def, last_name
 
-MAX_DEPTH = 16
-# Past these, a call is followed only if it is handed something that is being built.
-_IDLE_DEPTH = 6
-_IDLE_STEPS = 3_000
 _CACHES = frozenset({"cache", "lru_cache", "cached_property"})
 
 
@@ -141,7 +138,7 @@ def _inline(ev: Evaluator, closure: Closure, arguments: Arguments) -> Value:
     returns = [*frame.returns, (ev.path, NONE)]
     for when, _ in returns:
         ev.path |= when
-    if ev.path.weight > frame.created_when.weight + WIDENING_PATHS:
+    if ev.path.weight > frame.created_when.weight + limits.WIDENING_PATHS:
         ev.path = frame.created_when
     if ev.path is NEVER or "abstractmethod" in scope.decorators:
         ev.path = frame.created_when  # It only raises, so it is meant to be overridden.
@@ -155,16 +152,21 @@ def _inline(ev: Evaluator, closure: Closure, arguments: Arguments) -> Value:
 
 
 def _is_followed(ev: Evaluator, closure: Closure, arguments: Arguments) -> bool:
-    if ev.stack.count(closure.scope) > 1 or len(ev.stack) >= MAX_DEPTH or ev.steps > 100 * _IDLE_STEPS:
+    if ev.stack.count(closure.scope) > 1 or len(ev.stack) >= limits.CALL_DEPTH or ev.steps > limits.CALL_STEPS:
         return False
-    if len(ev.stack) < (_IDLE_DEPTH // 2 if ev.late else _IDLE_DEPTH) and ev.steps < _IDLE_STEPS:
+    if (
+        len(ev.stack) < (limits.UNRELATED_DEPTH // 2 if ev.late else limits.UNRELATED_DEPTH)
+        and ev.steps < limits.UNRELATED_STEPS
+    ):
         return True
     if any(word in closure.scope.text for library in ev.libraries for word in library.words):
         return True
     if ev.late:
-        return len(closure.scope.statements) < 6 and ev.steps < _IDLE_STEPS
+        return len(closure.scope.statements) < limits.SMALL_FUNCTION and ev.steps < limits.UNRELATED_STEPS
     near = [*arguments.values(), *closure.frame.vars.values()]
-    small = len(closure.scope.statements) < 6 and (ev.steps < 3 * _IDLE_STEPS or len(ev.stack) < _IDLE_DEPTH)
+    small = len(closure.scope.statements) < limits.SMALL_FUNCTION and (
+        ev.steps < 3 * limits.UNRELATED_STEPS or len(ev.stack) < limits.UNRELATED_DEPTH
+    )
     return small or any(isinstance(value, Model) for value in ev.reachable(near))
 
 

@@ -8,12 +8,9 @@ from __future__ import annotations
 import itertools
 
 from dataflow.graph import Position
+from dataflow.syntax import limits
 
 _serials = itertools.count()
-_MAX_NODES = 1_000
-_MAX_PATHS = 3_000
-# A condition with more paths than this is replaced by a test of its own, which loses only precision.
-WIDENING_PATHS = 40
 
 
 class TooComplex(Exception):
@@ -104,7 +101,7 @@ def _node(test: Test, then: Condition, otherwise: Condition) -> Condition:
     if then is otherwise:
         return then
     if (then, otherwise) not in test.nodes:
-        if len(test.nodes) >= _MAX_NODES or then.weight + otherwise.weight > _MAX_PATHS:
+        if len(test.nodes) >= limits.CONDITION_NODES or then.weight + otherwise.weight > limits.CONDITION_PATHS:
             raise TooComplex
         test.nodes[then, otherwise] = Condition(test, then, otherwise)
     return test.nodes[then, otherwise]

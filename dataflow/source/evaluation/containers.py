@@ -20,9 +20,8 @@ from dataflow.source.evaluation.values import (
     choose,
     constant,
 )
+from dataflow.syntax import limits
 from dataflow.syntax.known import Constant, External
-
-MAX_ITEMS = 2_000
 
 
 def members(ev: Evaluator, value: Value, site: Site) -> list[Item]:
@@ -72,7 +71,7 @@ def append(ev: Evaluator, items: Items, value: Value) -> None:
 def extend(ev: Evaluator, items: Items, more: Value, site: Site) -> None:
     when = ALWAYS if items.created_when.implies(ev.path) else ev.path
     items.items += [Item(i.value, i.when & when, i.many or ev.repeating > 0) for i in members(ev, more, site)]
-    if len(items.items) > MAX_ITEMS:
+    if len(items.items) > limits.CONTAINER_ITEMS:
         ev.escape([items], site)
         items.items = members(ev, ev.unknown(site), site)
 
@@ -151,7 +150,11 @@ def item(ev: Evaluator, owner: Value, key: Value, site: Site, default: Value = N
             if found and constant(key, int) and -len(found) <= key.value < len(found):
                 return found[key.value]
             options = members(ev, owner, site)
-            if constant(key, int) and len(options) < 16 and not any(option.many for option in options):
+            if (
+                constant(key, int)
+                and len(options) < limits.CONDITIONAL_ITEMS
+                and not any(option.many for option in options)
+            ):
                 return _first(options if key.value == 0 else options[::-1]) if key.value in (0, -1) else None
             return _any_of(ev, [option.value for option in options], (owner, key), site)
     return ev.derived(site, "item", owner, key)
@@ -180,7 +183,11 @@ def _entry(ev: Evaluator, table: Table, key: Value, site: Site, default: Value) 
 
 def _any_of(ev: Evaluator, values: list[Value], key: tuple[Value, Value], site: Site) -> Value:
     """Return one of some values, picked by an unknown key."""
-    if not values or len(values) > 32 or (ev.repeating and isinstance(key[1], Unknown) and key[1].varying):
+    if (
+        not values
+        or len(values) > limits.COMPARED_VALUES
+        or (ev.repeating and isinstance(key[1], Unknown) and key[1].varying)
+    ):
         return ev.derived(site, "item", *key)
     options = [Item(value, ev.question((*key, index), site)) for index, value in enumerate(values[:-1])]
     return _first([*options, Item(values[-1])])

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import Any, Protocol
 
 from dataflow.errors import SourceError
-from dataflow.source.evaluation.conditions import ALWAYS, NEVER, WIDENING_PATHS, Condition, decided, undecided
+from dataflow.source.evaluation.conditions import ALWAYS, NEVER, Condition, decided, undecided
 from dataflow.source.evaluation.importers import writers_of
 from dataflow.source.evaluation.values import (
     Arguments,
@@ -33,12 +33,11 @@ from dataflow.source.evaluation.values import (
     choose,
     constant,
 )
+from dataflow.syntax import limits
 from dataflow.syntax.known import Constant, External, Namespace
 from dataflow.syntax.modules import Module, Scope
 from dataflow.syntax.names import Names
 from dataflow.syntax.trees import Def, dotted
-
-MAX_ARMS = 64
 
 
 class Model:
@@ -152,7 +151,7 @@ class Evaluator(ABC):
         if not isinstance(value, Choice):
             return action(value) or self.unknown(site, value)
         options = arms(value, self.path)
-        if len(options) > MAX_ARMS:
+        if len(options) > limits.CHOICE_ARMS:
             self.escape([value], site)
             return self.unknown(site, value)
         results, after = [], NEVER
@@ -168,7 +167,7 @@ class Evaluator(ABC):
         if old is None or created_when.implies(self.path):
             return new
         found = choose([(self.path, new), (~self.path, old)])
-        if isinstance(found, Choice) and sum(when.weight for when, _ in found.arms) > 4 * WIDENING_PATHS:
+        if isinstance(found, Choice) and sum(when.weight for when, _ in found.arms) > 4 * limits.WIDENING_PATHS:
             site = Site(name_node("a choice"), self.frame_of(self.stack[-1].top)) if self.stack else None
             return self._with_fresh_conditions(found, site) if site else found
         return found
@@ -177,7 +176,7 @@ class Evaluator(ABC):
         """Return the same arms under new, plain conditions; or an unknown, if nothing is known of most."""
         if self.holds_model(value):
             return value
-        if len(value.arms) > 12:
+        if len(value.arms) > limits.WIDENED_ARMS:
             return self.unknown(site, value)
         options, rest = [], ALWAYS
         for when, arm in value.arms[:-1]:
@@ -188,7 +187,7 @@ class Evaluator(ABC):
     def truth(self, value: Value, site: Site) -> Condition:
         """Return the condition for a value to be true. An intricate one becomes a test of its own."""
         found = self._truth(value, site)
-        if found.weight <= WIDENING_PATHS:
+        if found.weight <= limits.WIDENING_PATHS:
             return found
         if self.path.implies(found) or self.path & found is NEVER:
             return decided(self.path.implies(found))
@@ -218,12 +217,12 @@ class Evaluator(ABC):
 
     def simplify(self, since: Condition, site: Site) -> None:
         """Keep the path small: if it has grown intricate, forget what it has added to an earlier one."""
-        if self.path.weight > since.weight + WIDENING_PATHS:
+        if self.path.weight > since.weight + limits.WIDENING_PATHS:
             self.path = since & self.question(self.path, site)
 
     def fail(self) -> None:
         """End the path with an exception."""
-        if self.raised.weight <= WIDENING_PATHS:
+        if self.raised.weight <= limits.WIDENING_PATHS:
             self.raised |= self.path
         self.path = NEVER
 

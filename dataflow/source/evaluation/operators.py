@@ -11,8 +11,9 @@ from dataflow.source.evaluation import containers
 from dataflow.source.evaluation.conditions import ALWAYS, NEVER, Condition, decided
 from dataflow.source.evaluation.evaluator import Evaluator
 from dataflow.source.evaluation.values import NONE, Choice, Items, Site, Table, Unknown, Value, arms, choose, constant
+from dataflow.syntax import limits
 from dataflow.syntax.known import Constant, External
-from dataflow.syntax.names import MAX_TEXT, fold
+from dataflow.syntax.names import fold
 
 _ORDERS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Lt: operator.lt,
@@ -27,7 +28,7 @@ def boolean(condition: Condition) -> Value:
 
 
 def binary(ev: Evaluator, op: ast.operator, left: Value, right: Value, site: Site) -> Value:
-    if len(arms(left)) * len(arms(right)) > 16:
+    if len(arms(left)) * len(arms(right)) > limits.OPERAND_PAIRS:
         return ev.unknown(site, left, right)
     return ev.each(left, lambda a: ev.each(right, lambda b: _binary(ev, op, a, b, site), site), site)
 
@@ -50,7 +51,7 @@ def joined(ev: Evaluator, parts: list[Value], site: Site) -> Value:
         return ev.each(parts[at], lambda arm: joined(ev, [*parts[:at], arm, *parts[at + 1 :]], site), site)
     if all(constant(part, (str, int)) for part in parts):
         text = "".join(str(part.value) for part in parts)
-        return Constant(text) if len(text) < MAX_TEXT else ev.unknown(site)
+        return Constant(text) if len(text) < limits.TEXT_LENGTH else ev.unknown(site)
     return parts[0] if len(parts) == 1 and isinstance(parts[0], Unknown) else ev.derived(site, "text", *parts)
 
 
@@ -66,9 +67,9 @@ def _binary(ev: Evaluator, op: ast.operator, left: Value, right: Value, site: Si
     sequence = next((side for side in (left, right) if isinstance(side, Items)), None)
     if sequence and isinstance(op, ast.Add | ast.BitOr):
         items = containers.members(ev, left, site) + containers.members(ev, right, site)
-        return Items(site, items, sequence.kind, ev.path) if len(items) <= containers.MAX_ITEMS else None
+        return Items(site, items, sequence.kind, ev.path) if len(items) <= limits.CONTAINER_ITEMS else None
     if isinstance(left, Items) and isinstance(op, ast.Mult) and constant(right, int):
-        fits = len(left.items) * right.value <= containers.MAX_ITEMS
+        fits = len(left.items) * right.value <= limits.CONTAINER_ITEMS
         return Items(site, left.items * right.value, left.kind, ev.path) if fits else None
     if isinstance(op, ast.BitOr) and (isinstance(left, Table) or isinstance(right, Table)):
         table = Table(site, created_when=ev.path)
@@ -120,7 +121,7 @@ def _same(ev: Evaluator, left: Value, right: Value, site: Site, negated: bool) -
         ev.memo[key] = ~asked if negated else asked
         if isinstance(left, Unknown) and isinstance(right, Constant):
             equals = left.memo.setdefault("equals", {})
-            for other in equals.values() if len(equals) < 32 else ():
+            for other in equals.values() if len(equals) < limits.COMPARED_VALUES else ():
                 ev.memo[key] &= ~other
             equals[right] = ev.memo[key]
     found: Condition = ev.memo[key]
@@ -130,7 +131,10 @@ def _same(ev: Evaluator, left: Value, right: Value, site: Site, negated: bool) -
 def _contains(ev: Evaluator, container: Value, value: Value, site: Site) -> Condition:
     if constant(container, str) and constant(value, str):
         return decided(value.value in container.value)
-    if not isinstance(container, Items | Table) or len(containers.members(ev, container, site)) > 32:
+    if (
+        not isinstance(container, Items | Table)
+        or len(containers.members(ev, container, site)) > limits.COMPARED_VALUES
+    ):
         return ev.question(("in", container, value), site)
     found = NEVER
     for item in containers.members(ev, container, site):

@@ -21,9 +21,8 @@ from dataflow.source.evaluation.values import (
     Value,
     choose,
 )
+from dataflow.syntax import limits
 from dataflow.syntax.trees import last_name, statements, targets, walk
-
-MAX_STEPS = 400_000
 
 
 def run(ev: Evaluator, body: list[ast.stmt], frame: Frame) -> None:
@@ -80,7 +79,7 @@ def repeat(
     jumps = Jumps()
     ev.loops.append(jumps)
     items = containers.members(ev, values, site)
-    if ev.steps + len(items) > MAX_STEPS:
+    if ev.steps + len(items) > limits.EVALUATION_STEPS:
         items = containers.members(ev, ev.unknown(site), site)
     for item in items:
         outside, ev.path = ev.path & ~item.when, ev.path & item.when

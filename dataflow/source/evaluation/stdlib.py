@@ -23,8 +23,8 @@ from dataflow.source.evaluation.values import (
     Value,
     constant,
 )
+from dataflow.syntax import limits
 from dataflow.syntax.known import Constant, External
-from dataflow.syntax.names import MAX_TEXT
 
 PACKAGES = ("builtins.", "functools.", "itertools.", "typing.", "typing_extensions.", "copy.", "logging.", "inspect.")
 STRING_METHODS = frozenset(
@@ -102,7 +102,7 @@ def call(ev: Evaluator, dotted: str, arguments: Arguments) -> Value:
             return Constant(len(found))
         case "range", [_, *_] if all(constant(arg, int) for arg in args) and len(args) < 4:
             numbers = range(*(arg.value for arg in args)) if args[2:] != [Constant(0)] else range(0)
-            if not numbers[containers.MAX_ITEMS :]:
+            if not numbers[limits.CONTAINER_ITEMS :]:
                 return Items(site, [Item(Constant(number)) for number in numbers])
         case "len" | "range", [_, *_]:
             return ev.derived(site, name, *args)
@@ -169,7 +169,7 @@ def string_method(ev: Evaluator, owner: Value, name: str, arguments: Arguments) 
     if name == "join":
         found = containers.exact(ev, args[0], site) if args else None
         return None if found is None else operators.joined(ev, [p for v in found for p in (owner, v)][1:], site)
-    if not all(constant(arg, (str, int)) for arg in args) or sum(len(str(a)) for a in args) > 100:
+    if not all(constant(arg, (str, int)) for arg in args) or sum(len(str(a)) for a in args) > limits.ARGUMENT_TEXT:
         return None
     try:
         result = getattr(owner.value, name)(*(arg.value for arg in args))
@@ -177,7 +177,7 @@ def string_method(ev: Evaluator, owner: Value, name: str, arguments: Arguments) 
         return None
     if isinstance(result, list):
         return Items(site, [Item(Constant(part)) for part in result], created_when=ev.path)
-    return Constant(result) if len(str(result)) < MAX_TEXT else None
+    return Constant(result) if len(str(result)) < limits.TEXT_LENGTH else None
 
 
 def _format(ev: Evaluator, template: str, arguments: Arguments) -> Value:

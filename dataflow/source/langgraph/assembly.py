@@ -34,10 +34,10 @@ from dataflow.source.langgraph.node_values import (
     signature_of,
     unwrapped,
 )
+from dataflow.syntax import limits
 from dataflow.syntax.known import Constant, Either, Function, Instance, Known, Method, Partial
 from dataflow.syntax.trees import last_name
 
-MAX_OPTIONS = 8
 _PLAIN_CALLS = frozenset({"Command", "Send", "get", *dir(builtins)})
 _UNRESOLVED = "unresolved"
 
@@ -388,7 +388,7 @@ class _Assembly:
     def _choose(self, ways: list[_Way], care: Condition, depth: int) -> Hashable:
         """Return a vertex that leads along those ways whose conditions hold."""
         doubtful = [way for way in ways if not care.implies(way.when)]
-        if doubtful and depth >= MAX_OPTIONS:
+        if doubtful and depth >= limits.WIRING_TESTS:
             self.gaps.append(Gap(doubtful[0].position, "this wiring depends on too many tests"))
         elif doubtful:
             tests = [t for t in doubtful[0].when.tests() if NEVER not in (care & holds(t), care & ~holds(t))]

@@ -23,6 +23,7 @@ from dataflow.source.evaluation.values import (
     Value,
     constant,
 )
+from dataflow.syntax import limits
 from dataflow.syntax.classes import annotated_types
 from dataflow.syntax.known import Class, Constant, Expression, External
 from dataflow.syntax.modules import Scope
@@ -30,7 +31,6 @@ from dataflow.syntax.trees import dotted, last_name
 
 Style = Literal["keys", "attributes", "model", "unknown"]
 
-_MAX_ALIASES = 8
 _KINDS = {"int": "int", "float": "float", "bool": "bool", "str": "str", "list": "list", "dict": "dict", "set": "set"}
 _KINDS |= {"sequence": "list", "mapping": "dict"}
 _MANAGED = {"RemainingSteps": Builtin.REMAINING_STEPS, "IsLastStep": Builtin.IS_LAST_STEP}
@@ -124,7 +124,7 @@ class Schemas:
             annotation, frame = expanded(self.ev, annotation.slice, frame)
         reducer: Any = _MANAGED.get(last_name(annotation))
         metadata: list[tuple[ast.expr, Frame]] = []
-        for _ in range(_MAX_ALIASES):
+        for _ in range(limits.TYPE_ALIASES):
             if isinstance(annotation, ast.Subscript) and last_name(annotation) == "Annotated":
                 first, *rest = getattr(annotation.slice, "elts", [annotation.slice])
                 metadata[:0] = [(part, frame) for part in rest]
@@ -209,7 +209,7 @@ def _fields_with(cls: Scope, words: tuple[str, ...]) -> Iterator[str]:
 
 def expanded(ev: Evaluator, annotation: ast.expr, frame: Frame) -> tuple[ast.expr, Frame]:
     """Return an annotation with its quotes taken off, or what its alias stands for."""
-    for _ in range(_MAX_ALIASES):
+    for _ in range(limits.TYPE_ALIASES):
         if isinstance(annotation, ast.Constant) and isinstance(annotation.value, str):
             try:
                 parsed = ast.parse(annotation.value.strip(), mode="eval").body
