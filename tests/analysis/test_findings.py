@@ -72,7 +72,7 @@ def test_a_budget_ends_a_loop_if_each_reply_costs_something(step, condition):
 )
 def test_a_budget_that_a_pass_can_avoid_is_no_proof(body):
     loop = first_loop(f"def run(most):\n used = 0\n while used < most:\n  reply = llm.invoke('go')\n  {body}")
-    assert loop.verdict in ("unbounded", "unknown")
+    assert loop.verdict == "unbounded"
 
 
 @pytest.mark.parametrize(

@@ -203,7 +203,7 @@ def test_the_counter_in_a_flows_loop_is_not_the_pipelines(load):
         pipeline = dataflow.WhileLoopPipeline(step, lambda i, x: x["n"] < 3)
     """)
     assert dataflow.run(module.pipeline, {"n": 0}, budget=dataflow.Budget(steps=50)).status == "stopped"
-    assert dataflow.check(module.pipeline).loops[0].verdict in ("unknown", "unbounded")
+    assert dataflow.check(module.pipeline).loops[0].verdict == "unknown"
 
 
 TRAPS = {

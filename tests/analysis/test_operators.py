@@ -271,8 +271,10 @@ def test_of_an_installed_agent_only_the_turns_are_listed(monkeypatch, tmp_path):
     assert dataflow.check(sys.modules["app"].wrapped).loops == []
 
 
-@pytest.mark.parametrize("limit", ["None", "float('inf')", "9"])
-def test_a_cap_counts_as_it_is_in_memory(limit):
+@pytest.mark.parametrize(
+    ("limit", "expected"), [("None", ("infinite", None)), ("float('inf')", ("infinite", None)), ("9", ("bounded", 9))]
+)
+def test_a_cap_counts_as_it_is_in_memory(limit, expected):
     text = """
         LIMIT = 3
         def pipeline(x):
@@ -284,7 +286,7 @@ def test_a_cap_counts_as_it_is_in_memory(limit):
     pipeline = load(text)
     sys.modules["app"].LIMIT = eval(limit)
     (loop,) = dataflow.check(pipeline).loops
-    assert (loop.verdict, loop.bound) == ("bounded", 9) if limit == "9" else loop.verdict != "bounded"
+    assert (loop.verdict, loop.bound) == expected
 
 
 def test_a_comment_silences_the_finding():

@@ -195,7 +195,7 @@ def test_an_operator_that_raises_the_limit_defeats_the_proof():
         guard.limit += 1
         return x
 
-    assert verdict(WhileLoopPipeline(extend, guard))[0] != "bounded"
+    assert verdict(WhileLoopPipeline(extend, guard))[0] == "unbounded"
 
 
 def test_a_route_may_read_the_context():

@@ -63,7 +63,7 @@ def test_a_subclass_in_another_file_is_read():
                 pass
     """
     assert first_loop(app).verdict == "bounded"
-    assert first_loop(app, lazy=lazy).verdict != "bounded"
+    assert first_loop(app, lazy=lazy).verdict == "unknown"
 
 
 def test_a_constant_that_another_file_assigns_is_no_constant():

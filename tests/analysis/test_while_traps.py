@@ -1,6 +1,7 @@
 """Loops that look capped and are not, or that make more passes than they seem to. Each is run, then checked.
 
-A case's header gives its passes or `endless`, then perhaps `assuming` and words of the assumption that the run breaks.
+A case's header gives `endless`, or its passes and then its verdict and bound. Then may come `assuming`, and words of
+the assumption that the run breaks.
 `#: name` begins another module. A line that begins with `>>>` is run in place of `run()`; the checker does not see it.
 """
 
@@ -76,10 +77,13 @@ def count_passes(modules, driver, folder, monkeypatch):
 @pytest.mark.parametrize(("expected", "case"), CASES)
 def test_no_proof_promises_fewer_passes_than_a_run_makes(expected, case, tmp_path, monkeypatch):
     claim, _, assumption = expected.partition(" assuming ")
+    claim, _, verdict = claim.partition(", ")
     modules, driver = split(case)
     passes = count_passes(modules, driver, tmp_path, monkeypatch)
     assert passes == (ENDLESS if claim == "endless" else int(claim))
     loop = first_loop(modules.pop("app"), **modules)
+    if claim != "endless":
+        assert verdict == (loop.verdict if loop.bound is None else f"{loop.verdict} {loop.bound}")
     if assumption and any(assumption in text for text in loop.assumes):
         return
     if claim == "endless":

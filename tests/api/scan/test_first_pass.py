@@ -45,7 +45,7 @@ def test_exclusion_changes_no_verdict():
     write({"agent.py": agent, "pyproject.toml": '[tool.dataflow]\nexclude = ["old.py"]'})
     assert verdicts(dataflow.check(".")) == {"agent.py": "bounded"}
     write({"old.py": "from agent import Agent\nclass Old(Agent):\n    def step(self):\n        self.n = 0\n"})
-    assert verdicts(dataflow.check("."))["agent.py"] != "bounded"
+    assert verdicts(dataflow.check("."))["agent.py"] == "unknown"
 
 
 def test_an_import_never_means_a_notebook():
