@@ -9,7 +9,8 @@ from langgraph.errors import GraphRecursionError
 import dataflow
 
 APP = """
-from typing import TypedDict
+import operator
+from typing import Annotated, TypedDict
 from langgraph.graph import END, START, StateGraph
 
 class State(TypedDict):
@@ -47,10 +48,10 @@ def write(tmp_path, monkeypatch):
     monkeypatch.setenv("LANGCHAIN_TRACING_V2", "false")
     monkeypatch.syspath_prepend(tmp_path)
 
-    def write(caller, is_apart):
+    def write(caller, is_apart, app=APP):
         if is_apart:
-            (tmp_path / "wired.py").write_text(APP)
-        head = "from wired import Agent" if is_apart else APP
+            (tmp_path / "wired.py").write_text(app)
+        head = "from wired import Agent" if is_apart else app
         (tmp_path / "main.py").write_text(f"{head}\nagent = Agent()\n{caller}\n")
         return str(tmp_path / "main.py")
 
@@ -67,6 +68,15 @@ def test_a_trap_runs_on_and_is_not_proved(write, tmp_path, name, is_apart):
     report = dataflow.check(tmp_path)
     assert report.loops and not any("fault" in loop.reason for loop in report.loops)
     assert {loop.verdict for loop in report.loops if loop.origin == "langgraph"} & {"unknown", "unbounded", "infinite"}
+
+
+@pytest.mark.parametrize("name", [name for name in TRAPS if "consumer" in name])
+def test_a_consumer_may_change_a_list_that_has_a_reducer(write, tmp_path, name):
+    app = APP.replace("items: list", "items: Annotated[list, operator.add]").replace('s["items"] + [1]', "[1]")
+    write(HARMLESS["a consumer reads"].replace("LIMIT", "None"), True, app)
+    assert [loop.verdict for loop in dataflow.check(tmp_path).loops] == ["bounded"]
+    write(TRAPS[name].replace("LIMIT", "None"), True, app)
+    assert [loop.verdict for loop in dataflow.check(tmp_path).loops] == ["unknown"]
 
 
 @in_either_file

@@ -16,7 +16,7 @@ from dataflow.analysis.facts.implicit_calls import ImplicitCalls
 from dataflow.analysis.facts.library import Effect, effect_of
 from dataflow.analysis.facts.lifetimes import Lifetime
 from dataflow.analysis.facts.points_to import PointsTo, ValueFlow
-from dataflow.analysis.facts.points_to.channels import only_wires, streams
+from dataflow.analysis.facts.points_to.channels import only_wires
 from dataflow.analysis.facts.uses import Reflection, TooCommon
 from dataflow.analysis.facts.writers import Change, Field, Place, Write, Writers
 from dataflow.analysis.ir import Code, Instruction, Op, Storage, Variable
@@ -126,7 +126,9 @@ class Interferences:
 
     def _add_stream_consumers(self, found: Interference, place: Place) -> None:
         """The code that streams a run goes on beside it, and may write to whatever a chunk holds."""
-        if place.source is not None and (stream := next(streams(self._resolver), None)):
+        if place.source is None or place.field.kind == "variable":
+            return
+        if stream := next(iter(self._points_to.aliases(place.source).streams), None):
             for change in found.direct.values():
                 found.anytime |= change
             found.cause = found.cause or stream

@@ -38,12 +38,10 @@ def go_forward(search: Search, value: Instruction, user: Instruction, access_pat
     name, args = user.data, user.args
     if name in _PASSING and args[0] is value:
         search.forward(user, access_path)
-    if name in ("updated", "input", "snapshot") and not access_path.form:
-        for stream in streams(search.resolver):
-            search.forward(stream, access_path.at_any_depth())
     if (name == "updated" and args[1] is value) or name == "input":
         key = args[2].data.key if name == "updated" else args[0].data
         for item in [access_path] if key is None else access_path.items(key):
+            _show_to_streams(search, item)
             if item.path or not _makes_a_list(user):
                 search.forward(user, item)
     elif name == "setting":
@@ -54,11 +52,19 @@ def go_forward(search: Search, value: Instruction, user: Instruction, access_pat
             search.forward(user, access_path)
         for key, held in zip(args[1::2], args[2::2], strict=True):
             if held is value:
+                _show_to_streams(search, access_path)
                 search.forward(user, access_path.within(key.data))
 
 
-def streams(resolver: Resolver) -> Iterator[Instruction]:
-    """Yield the calls that may stream a graph's run. Their chunks hold the state's own objects, and no copies."""
+def _show_to_streams(search: Search, access_path: AccessPath) -> None:
+    """The chunks of a stream hold the channels' own objects, and no copies."""
+    for stream in () if access_path.form else _streams(search.resolver):
+        search.found.streams[stream] = None
+        search.forward(stream, access_path.at_any_depth())
+
+
+def _streams(resolver: Resolver) -> Iterator[Instruction]:
+    """Yield the calls that may stream a graph's run."""
     for load in (load for name in _STREAMING for load in resolver.uses.named(name)):
         if load.op is Op.LOAD and load.args and any(map(_may_be_a_graph, resolver.abstract_values(load.args[0]))):
             yield from (call for call in users(load) if call.op is Op.CALL and call.args[0] is load)

@@ -92,6 +92,7 @@ class ValueFlow:
     calls: Instructions = field(default_factory=dict)  # Of the object itself.
     runs: Instructions = field(default_factory=dict)  # Where a wrapper is used, or a library may call or change it.
     handed: Instructions = field(default_factory=dict)  # The calls that give it, or a holder, to unseen code.
+    streams: Instructions = field(default_factory=dict)  # The calls of a state graph whose chunks may hold it.
     escapes: Instructions = field(default_factory=dict)
     reflective_uses: dict[Reflection, None] = field(
         default_factory=dict
