@@ -324,7 +324,7 @@ SPELLINGS = {
 
 
 @pytest.mark.parametrize(("line", "decorator"), SPELLINGS.items())
-def test_the_decorator_changes_only_names_and_origins(write, tmp_path, line, decorator):
+def test_the_decorator_changes_only_names_origins_and_what_a_resume_must_keep(write, tmp_path, line, decorator):
     write("from dataflow import flow", "compat", "")
     head = f"{line}\nfrom openai import OpenAI\n"
     write(PLAIN.replace("DECORATOR", "#"), head=head)
@@ -338,6 +338,7 @@ def test_the_decorator_changes_only_names_and_origins(write, tmp_path, line, dec
         ("inner/for", "flow"),
         ("Agent.solve/while", "flow"),
     ]
+    assert flows.loops[-1].assumes.pop().endswith("keeps its value when the run is resumed")
     unnamed = functools.partial(replace, name="", origin="", keyword="")
     assert list(map(unnamed, flows.loops)) == list(map(unnamed, plain.loops))
     assert (flows.findings, flows.ceilings) == (plain.findings, plain.ceilings)
