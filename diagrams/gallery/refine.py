@@ -1,4 +1,4 @@
-"""The README's first program."""
+"""The README's flow."""
 
 import dataflow
 
