@@ -82,7 +82,7 @@ if TYPE_CHECKING:
         watch,
     )
     from dataflow.store import RunInfo
-    from dataflow.store.tracked import TrackedList
+    from dataflow.store.values.tracked import TrackedList
 else:  # A type checker that saw this would accept any name.
     # The names that do not come from `pipelines`, by their module.
     _HOMES = {
@@ -98,7 +98,7 @@ else:  # A type checker that saw this would accept any name.
         "render.diagram": "Diagram",
         "runtime": "Args Budget Context Event LoopResult Run Tracing Upgrade Visit ask context metered resource watch",
         "store": "RunInfo",
-        "store.tracked": "TrackedList",
+        "store.values.tracked": "TrackedList",
     }
 
     def __getattr__(name: str) -> object:

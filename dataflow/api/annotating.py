@@ -149,7 +149,7 @@ def _trace(graph: Graph, run: Run) -> Trace:
         return [one if one.node in graph.nodes or one.edge is None else one._replace(edge=NO_EDGE) for one in run.steps]
 
     def changes() -> list[list[str]]:
-        from dataflow.runtime.history import read_changes
+        from dataflow.runtime.history.reading import read_changes
 
         return [] if run.store is None else read_changes(run.store, run.id)
 

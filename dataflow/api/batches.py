@@ -17,7 +17,7 @@ from dataflow.runtime import Args, Run
 from dataflow.runtime.budget import require_amount
 
 if TYPE_CHECKING:
-    from dataflow.api.tally import Tally
+    from dataflow.api.batch_progress import BatchProgress
     from dataflow.runtime.batch.ordering import Pool
 
 DEFAULT_WORKERS = 8
@@ -87,10 +87,15 @@ def stream_many(pipeline: object, inputs: Iterable[Any], **options: Unpack[Batch
 
 
 def batch_runs(
-    pipeline: object, inputs: Iterable[Any], options: BatchOptions, *, lazy: bool, tally: Tally | None = None
+    pipeline: object,
+    inputs: Iterable[Any],
+    options: BatchOptions,
+    *,
+    lazy: bool,
+    batch_progress: BatchProgress | None = None,
 ) -> Generator[Run, None, None]:
     """Check the arguments now, and return what runs the batch."""
-    from dataflow.api.tally import Tally
+    from dataflow.api.batch_progress import BatchProgress
     from dataflow.runtime.batch.ordering import in_order
     from dataflow.runtime.batch.runner import Batch
 
@@ -116,7 +121,7 @@ def batch_runs(
 
         make_pool = partial(ClusterPool, batch, client, workers)
     shows = sys.stderr is not None and sys.stderr.isatty() if progress is None else progress
-    counts = tally or Tally(len(inputs) if isinstance(inputs, Sized) else None, shows=shows)
+    counts = batch_progress or BatchProgress(len(inputs) if isinstance(inputs, Sized) else None, shows=shows)
 
     def runs() -> Generator[Run, None, None]:
         with counts.showing(), closing(in_order(batch, make_pool, inputs, counts.add, lazy=lazy)) as outcomes:

@@ -10,7 +10,8 @@ from dataflow.api.compiling import as_graph
 from dataflow.api.runnable import Opaque, Runnable
 from dataflow.errors import PipelineTypeError
 from dataflow.pipelines.operators import A, B, Operator, UncheckedInput
-from dataflow.runtime import Args, Budget, Event, Observer, Run, Upgrade, jobs, streams
+from dataflow.runtime import Args, Budget, Event, Observer, Run, Upgrade
+from dataflow.runtime.jobs import lifecycle, streams
 
 
 class Options(TypedDict, total=False):
@@ -60,7 +61,7 @@ def run(pipeline: object, x: Any = None, **options: Unpack[RunOptions]) -> Run:
         metadata: Labels that `list_runs` finds a stored run by.
         deps: What `context().deps` gives: clients, connections and secrets. It is never stored.
     """
-    return jobs.checked(jobs.attempt(_starting(pipeline, x, options)))
+    return lifecycle.checked(lifecycle.attempt(_starting(pipeline, x, options)))
 
 
 @overload
@@ -77,9 +78,9 @@ async def arun(pipeline: Opaque, x: Any = None, **options: Unpack[RunOptions]) -
 
 async def arun(pipeline: object, x: Any = None, **options: Unpack[RunOptions]) -> Run:
     """As `run`, awaiting async operators and guards, and calling sync ones in threads."""
-    from dataflow.runtime.async_engine import attempt
+    from dataflow.runtime.jobs.async_jobs import attempt
 
-    return jobs.checked(await attempt(_starting(pipeline, x, options)))
+    return lifecycle.checked(await attempt(_starting(pipeline, x, options)))
 
 
 @overload
@@ -100,7 +101,7 @@ def resume(pipeline: object, run: Run | str, **options: Unpack[ResumeOptions]) -
         answers: Answers by the keys of `run.questions`.
         upgrade: `True`, or an `Upgrade`, to go on though the structure has changed.
     """
-    return jobs.checked(jobs.attempt(_resuming(pipeline, run, options)))
+    return lifecycle.checked(lifecycle.attempt(_resuming(pipeline, run, options)))
 
 
 @overload
@@ -113,9 +114,9 @@ async def aresume(pipeline: object, run: Run | str, **options: Unpack[ResumeOpti
 
 async def aresume(pipeline: object, run: Run | str, **options: Unpack[ResumeOptions]) -> Run:
     """As `resume`, in the way of `arun`."""
-    from dataflow.runtime.async_engine import attempt
+    from dataflow.runtime.jobs.async_jobs import attempt
 
-    return jobs.checked(await attempt(_resuming(pipeline, run, options)))
+    return lifecycle.checked(await attempt(_resuming(pipeline, run, options)))
 
 
 @overload
@@ -159,7 +160,7 @@ def astream(pipeline: object, x: Any = None, **options: Unpack[StreamOptions]) -
     return streams.astream(_streaming(pipeline, x, options))
 
 
-def _streaming(pipeline: object, x: Any, options: StreamOptions) -> jobs.Job:
+def _streaming(pipeline: object, x: Any, options: StreamOptions) -> lifecycle.Job:
     refuse_unknown(options, StreamOptions.__optional_keys__)
     given: Any = dict(options)
     earlier = given.pop("resume", None)
@@ -171,18 +172,18 @@ def _streaming(pipeline: object, x: Any, options: StreamOptions) -> jobs.Job:
     return _starting(pipeline, x, given) if earlier is None else _resuming(pipeline, earlier, given)
 
 
-def _starting(pipeline: object, x: Any, options: RunOptions) -> jobs.Job:
+def _starting(pipeline: object, x: Any, options: RunOptions) -> lifecycle.Job:
     refuse_unknown(options, RunOptions.__optional_keys__)
-    return jobs.Job(as_graph(pipeline), x, **options)
+    return lifecycle.Job(as_graph(pipeline), x, **options)
 
 
-def _resuming(pipeline: object, run: Run | str, options: ResumeOptions) -> jobs.Job:
+def _resuming(pipeline: object, run: Run | str, options: ResumeOptions) -> lifecycle.Job:
     refuse_unknown(options, ResumeOptions.__optional_keys__)
     if not isinstance(run, Run):
-        return jobs.Job(as_graph(pipeline), run_id=run, resumes=True, **options)
+        return lifecycle.Job(as_graph(pipeline), run_id=run, resumes=True, **options)
     if options.get("store") is None:
         options["store"] = run.store
-    return jobs.Job(as_graph(pipeline), run_id=run.id, resumes=True, earlier=run, **options)
+    return lifecycle.Job(as_graph(pipeline), run_id=run.id, resumes=True, earlier=run, **options)
 
 
 def refuse_unknown(options: Mapping[str, object], known: frozenset[str]) -> None:

@@ -11,7 +11,7 @@ from dataflow.api.compiling import as_graph
 from dataflow.api.runnable import Runnable
 from dataflow.pipelines.operators import B
 from dataflow.runtime import Run, Upgrade
-from dataflow.runtime.resuming import Missing
+from dataflow.runtime.resume.snapshots import Missing
 from dataflow.store import RunInfo, open_store
 
 
@@ -45,7 +45,7 @@ def load_run(pipeline: object, run_id: str, *, store: str | os.PathLike[str], co
     A run that is still going, or whose process died, has the status "stopped". The `error` of a failed
     one is a `RunError` with the text of the original.
     """
-    from dataflow.runtime.history import read_run
+    from dataflow.runtime.history.reading import read_run
 
     return read_run(None if pipeline is None else as_graph(pipeline), store, run_id, codec)
 
@@ -68,9 +68,9 @@ def fork_run(
         new_id: Its id, which is random by default.
         upgrade: As for `resume`, if the structure has changed since that visit.
     """
-    from dataflow.runtime.forking import fork
-    from dataflow.runtime.jobs import require_id
-    from dataflow.runtime.upgrading import as_upgrade
+    from dataflow.runtime.history.forking import fork
+    from dataflow.runtime.jobs.lifecycle import require_id
+    from dataflow.runtime.upgrades.upgrader import as_upgrade
 
     require_id(new_id)
     graph = as_graph(pipeline)

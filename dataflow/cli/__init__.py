@@ -1,6 +1,7 @@
 """The `dataflow` command. Exit status: 0 fine, 1 a finding or a failed run, 2 wrong usage or unreadable input.
 
-Each command has the module of its name, which is imported only when the command is used.
+Start at `commands`, each of which is imported only when it is used. They share `options`, `running`, the `formats` of a
+report, a `progress_bar` and `errors`.
 """
 
 from collections import UserDict
@@ -10,12 +11,12 @@ from typing import Any
 import click
 
 import dataflow
-from dataflow.cli.mistakes import Commands
+from dataflow.cli.errors import Commands
 
 
 class _ByName(UserDict[str, Any]):
     def __getitem__(self, name: str) -> click.Command:
-        command: click.Command = self.data[name] or getattr(import_module(f"dataflow.cli.{name}"), name)
+        command: click.Command = self.data[name] or getattr(import_module(f"dataflow.cli.commands.{name}"), name)
         return command
 
 

@@ -11,16 +11,16 @@ from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
 from dataflow.errors import PipelineValueError
-from dataflow.flows.assembly import Assembler, inner_code
+from dataflow.flows.basic_blocks import introspects
+from dataflow.flows.codegen import Assembler, inner_code
 from dataflow.flows.definitions import Definition, changed_source, find_definition
-from dataflow.flows.linear import introspects
 from dataflow.flows.liveness import live_variables
 from dataflow.flows.lowering import Draft, lower
-from dataflow.flows.refusals import refuse_unsupported
 from dataflow.flows.scopes import access_path, awaits, bound_names, evaluated, mangled
+from dataflow.flows.unsupported import refuse_unsupported
 from dataflow.graph import Graph
 from dataflow.graph.statements import AccessPath, Enter, Routine, Statement
-from dataflow.runtime.flows.asking import ask
+from dataflow.runtime.flows.ask import ask
 
 
 def compile_function(func: FunctionType) -> Graph:

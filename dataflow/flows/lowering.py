@@ -15,12 +15,12 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
+from dataflow.flows.basic_blocks import Blocks, expression, quote
 from dataflow.flows.definitions import Definition
-from dataflow.flows.linear import Blocks, expression, quote
-from dataflow.flows.refusals import IsAsk
 from dataflow.flows.scopes import Def, acts, bound_names, callee_name, calls, evaluated, mangled
+from dataflow.flows.unsupported import IsAsk
 from dataflow.graph import Graph, Kind, On
-from dataflow.graph.builder import GraphBuilder, Loose
+from dataflow.graph.builder import DanglingEdge, GraphBuilder
 
 _JUMPS = ("break", "continue", "return", "raise")
 _LONGEST_KEY = 60
@@ -60,7 +60,7 @@ class _Target:
     """A statement that takes some kinds of jump from within it, and the edges that it has taken."""
 
     takes: tuple[str, ...]
-    edges: dict[str, list[Loose]] = field(default_factory=dict)
+    edges: dict[str, list[DanglingEdge]] = field(default_factory=dict)
 
 
 def lower(definition: Definition, name: str, is_ask: IsAsk) -> Graph:
@@ -69,7 +69,7 @@ def lower(definition: Definition, name: str, is_ask: IsAsk) -> Graph:
 
 
 class _Lowering:
-    """Each method takes the loose edges that reach a statement, and returns those that go on after it."""
+    """Each method takes the dangling edges that reach a statement, and returns those that go on after it."""
 
     def __init__(self, definition: Definition, name: str, is_ask: IsAsk) -> None:
         self.definition, self.name, self.is_ask = definition, name, is_ask
@@ -81,7 +81,7 @@ class _Lowering:
 
     def graph(self) -> Graph:
         with self.taking(*_JUMPS) as top:
-            edges = self.block(self.definition.syntax.body, [Loose(self.builder.start)])
+            edges = self.block(self.definition.syntax.body, [DanglingEdge(self.builder.start)])
         return self.builder.finish(edges + [edge for taken in top.edges.values() for edge in taken])
 
     @contextmanager
@@ -101,7 +101,7 @@ class _Lowering:
     def target_of(self, why: str) -> _Target:
         return next(target for target in reversed(self.targets) if why in target.takes)
 
-    def jump(self, why: str, edges: list[Loose]) -> None:
+    def jump(self, why: str, edges: list[DanglingEdge]) -> None:
         self.target_of(why).edges.setdefault(why, []).extend(edge._replace(exit="break") for edge in edges)
 
     def is_remembered(self, why: str) -> bool:
@@ -110,7 +110,7 @@ class _Lowering:
 
     def add(
         self,
-        edges: list[Loose],
+        edges: list[DanglingEdge],
         word: str,
         label: str,
         at: ast.AST,
@@ -137,13 +137,13 @@ class _Lowering:
         self.builder.connect(edges, node)
         is_handled = any("raise" in target.takes for target in self.targets[1:])
         if ends or (is_handled and word not in ("break", "continue", "finally")):
-            self.jump("raise", [Loose(node, On.RAISE, label="raises")])
+            self.jump("raise", [DanglingEdge(node, On.RAISE, label="raises")])
         return node
 
-    def fork(self, node: str) -> tuple[list[Loose], list[Loose]]:
-        return [Loose(node, On.TRUE, label="true")], [Loose(node, On.FALSE, label="false")]
+    def fork(self, node: str) -> tuple[list[DanglingEdge], list[DanglingEdge]]:
+        return [DanglingEdge(node, On.TRUE, label="true")], [DanglingEdge(node, On.FALSE, label="false")]
 
-    def block(self, body: Sequence[ast.stmt], edges: list[Loose]) -> list[Loose]:
+    def block(self, body: Sequence[ast.stmt], edges: list[DanglingEdge]) -> list[DanglingEdge]:
         quiet: list[ast.stmt] = []  # Neighbours that call nothing make one node.
         for statement in body:
             if _does_nothing(statement):
@@ -157,16 +157,16 @@ class _Lowering:
             edges = self.statement(statement, edges)
         return self.simple(quiet, edges)
 
-    def simple(self, body: Sequence[ast.stmt], edges: list[Loose]) -> list[Loose]:
+    def simple(self, body: Sequence[ast.stmt], edges: list[DanglingEdge]) -> list[DanglingEdge]:
         if not body or not edges:
             return edges
         code = Blocks()
         for statement in body:
             code.statement(statement)
         label, binds = "\n".join(map(self.text, body)), [part for one in body for part in _always_bound(one)]
-        return [Loose(self.add(edges, "", label, body[0], code, body, binds=binds))]
+        return [DanglingEdge(self.add(edges, "", label, body[0], code, body, binds=binds))]
 
-    def statement(self, statement: ast.stmt, edges: list[Loose]) -> list[Loose]:
+    def statement(self, statement: ast.stmt, edges: list[DanglingEdge]) -> list[DanglingEdge]:
         match statement:
             case ast.If():
                 return self.if_(statement, edges)
@@ -184,7 +184,9 @@ class _Lowering:
                 return self.leave(statement, edges)
         return self.simple([statement], edges)
 
-    def leave(self, statement: ast.Break | ast.Continue | ast.Return | ast.Raise, edges: list[Loose]) -> list[Loose]:
+    def leave(
+        self, statement: ast.Break | ast.Continue | ast.Return | ast.Raise, edges: list[DanglingEdge]
+    ) -> list[DanglingEdge]:
         why, code = type(statement).__name__.lower(), Blocks()
         if isinstance(statement, ast.Raise):
             code.statement(statement)
@@ -193,17 +195,17 @@ class _Lowering:
             code.emit("A.leave(why, value)", statement, why=why, value=value)
         node = self.add(edges, why, self.text(statement), statement, code, [statement], ends=why == "raise")
         if why != "raise":
-            self.jump(why, [Loose(node)])
+            self.jump(why, [DanglingEdge(node)])
         return []
 
-    def test(self, word: str, statement: ast.If | ast.While, edges: list[Loose]) -> str:
+    def test(self, word: str, statement: ast.If | ast.While, edges: list[DanglingEdge]) -> str:
         code = Blocks()
         code.decide(statement.test)
         label = f"{word} {self.text(statement.test)}"
         return self.add(edges, word, label, statement, code, [statement.test], kind=Kind.CONDITION)
 
-    def if_(self, statement: ast.If, edges: list[Loose]) -> list[Loose]:
-        after: list[Loose] = []
+    def if_(self, statement: ast.If, edges: list[DanglingEdge]) -> list[DanglingEdge]:
+        after: list[DanglingEdge] = []
         while True:  # A long chain of `elif` would exhaust the stack.
             taken, edges = self.fork(self.test("if", statement, edges))
             with self.inside("if"):
@@ -213,7 +215,7 @@ class _Lowering:
                     return after + self.block(statement.orelse, edges)
             statement = statement.orelse[0]
 
-    def while_(self, statement: ast.While, edges: list[Loose]) -> list[Loose]:
+    def while_(self, statement: ast.While, edges: list[DanglingEdge]) -> list[DanglingEdge]:
         loop = self.builder.open_loop(f"{self.name}/while", self.definition.position(statement), "flow")
         header = self.test("while", statement, edges)
         inside, done = self.fork(header)
@@ -221,7 +223,7 @@ class _Lowering:
         broken = self.passes(statement, loop, header, inside, "while")
         return self.block(statement.orelse, [] if is_endless else done) + broken
 
-    def for_(self, statement: ast.For | ast.AsyncFor, edges: list[Loose]) -> list[Loose]:
+    def for_(self, statement: ast.For | ast.AsyncFor, edges: list[DanglingEdge]) -> list[DanglingEdge]:
         is_async, items = isinstance(statement, ast.AsyncFor), statement.iter
         start, advance = Blocks(), Blocks()
         value = start.value(items)
@@ -236,14 +238,21 @@ class _Lowering:
         label = f"{'async ' * is_async}for {self.text(statement.target)} in {self.text(items)}"
         with self.inside("", 1):
             target, binds = [statement.target], _stored_names(statement.target)
-            header = self.add([Loose(node)], "for", label, statement, advance, target, kind=Kind.CONDITION, binds=binds)
+            header = self.add(
+                [DanglingEdge(node)], "for", label, statement, advance, target, kind=Kind.CONDITION, binds=binds
+            )
             inside, done = self.fork(header)
             broken = self.passes(statement, loop, header, inside, "for")
         return self.block(statement.orelse, done) + broken
 
     def passes(
-        self, statement: ast.While | ast.For | ast.AsyncFor, loop: str, header: str, edges: list[Loose], word: str
-    ) -> list[Loose]:
+        self,
+        statement: ast.While | ast.For | ast.AsyncFor,
+        loop: str,
+        header: str,
+        edges: list[DanglingEdge],
+        word: str,
+    ) -> list[DanglingEdge]:
         """Lower a loop's body, close the loop, and return the edges of its `break` statements."""
         with self.taking("break", "continue") as target, self.inside(word):
             edges = self.block(statement.body, edges)
@@ -251,7 +260,7 @@ class _Lowering:
         self.builder.close_loop(loop, header, [header])
         return target.edges.get("break", [])
 
-    def try_(self, statement: ast.Try | ast.TryStar, edges: list[Loose]) -> list[Loose]:
+    def try_(self, statement: ast.Try | ast.TryStar, edges: list[DanglingEdge]) -> list[DanglingEdge]:
         if not statement.handlers:
             with self.inside("try"):
                 return self.block(statement.body, edges)
@@ -264,8 +273,8 @@ class _Lowering:
                 after += (self.group_handlers if is_group else self.handlers)(statement.handlers, raised)
         return after
 
-    def handlers(self, handlers: list[ast.ExceptHandler], raised: list[Loose]) -> list[Loose]:
-        after: list[Loose] = []
+    def handlers(self, handlers: list[ast.ExceptHandler], raised: list[DanglingEdge]) -> list[DanglingEdge]:
+        after: list[DanglingEdge] = []
         for handler in handlers:
             code, is_last = Blocks(), handler is handlers[-1]
             kind = code.value(handler.type) if handler.type else expression("A.anything", handler)
@@ -283,7 +292,7 @@ class _Lowering:
                 after += self.block(handler.body, taken)
         return after
 
-    def group_handlers(self, handlers: list[ast.ExceptHandler], raised: list[Loose]) -> list[Loose]:
+    def group_handlers(self, handlers: list[ast.ExceptHandler], raised: list[DanglingEdge]) -> list[DanglingEdge]:
         """Python alone knows how to share a group out, so all the `except*` clauses are one step."""
         code = Blocks()
         (whole,) = quote("try: raise\nexcept* A: pass", handlers[0])
@@ -295,9 +304,9 @@ class _Lowering:
         whole.handlers = [_InPlace().visit(handler) for handler in whole.handlers]
         code.emit("A.hold_on()\nwhole", handlers[0], whole=[whole])
         label = "\n".join(f"except* {self.text(handler.type)}: …" for handler in handlers if handler.type)
-        return [Loose(self.add(raised, "except*", label, handlers[0], code, handlers, opens=True, is_step=True))]
+        return [DanglingEdge(self.add(raised, "except*", label, handlers[0], code, handlers, opens=True, is_step=True))]
 
-    def finally_(self, statement: ast.Try | ast.TryStar, edges: list[Loose]) -> list[Loose]:
+    def finally_(self, statement: ast.Try | ast.TryStar, edges: list[DanglingEdge]) -> list[DanglingEdge]:
         with self.taking(*_JUMPS) as target:
             edges = self.try_(statement, edges)
         ways = {why: found for why, found in {"next": edges, **target.edges}.items() if found}
@@ -309,10 +318,12 @@ class _Lowering:
             arriving = [edge for found in ways.values() for edge in found]
             node = self.add(arriving, "finally", "finally", at, Blocks(), opens=True, is_implied=True)
             with self.inside("finally"):
-                edges = self.block(statement.finalbody, [Loose(node)])
+                edges = self.block(statement.finalbody, [DanglingEdge(node)])
             return self.go_on(edges, list(ways), "end of finally", at, code) if edges else []
 
-    def with_(self, statement: ast.With | ast.AsyncWith, items: list[ast.withitem], edges: list[Loose]) -> list[Loose]:
+    def with_(
+        self, statement: ast.With | ast.AsyncWith, items: list[ast.withitem], edges: list[DanglingEdge]
+    ) -> list[DanglingEdge]:
         if not items:
             return self.block(statement.body, edges)
         manager, name = items[0].context_expr, items[0].optional_vars
@@ -326,10 +337,10 @@ class _Lowering:
         if name is not None:
             assign.emit("name = A.blocks[-1].take()", name, name=name)
         binds = [name] if isinstance(name, ast.Name) else []
-        edges = [Loose(self.add(edges, "with", label, manager, enter, [manager], binds=binds, is_step=True))]
+        edges = [DanglingEdge(self.add(edges, "with", label, manager, enter, [manager], binds=binds, is_step=True))]
         with self.taking(*_JUMPS) as target, self.inside("with", 1):
             if name is not None and assign is not enter:  # It can fail, and then the manager is told.
-                edges = [Loose(self.add(edges, "as", self.text(name), name, assign, [name], is_implied=True))]
+                edges = [DanglingEdge(self.add(edges, "as", self.text(name), name, assign, [name], is_implied=True))]
             edges = self.with_(statement, items[1:], edges)
         ways = {"next": edges, **target.edges}
         text = "await A.exit_async()" if is_async else "A.exit()"
@@ -339,26 +350,26 @@ class _Lowering:
             return self.go_on(arriving, list(ways), "end of with", manager, leave, opens=True)
 
     def go_on(
-        self, edges: list[Loose], ways: list[str], label: str, at: ast.AST, code: Blocks, *, opens: bool = False
-    ) -> list[Loose]:
+        self, edges: list[DanglingEdge], ways: list[str], label: str, at: ast.AST, code: Blocks, *, opens: bool = False
+    ) -> list[DanglingEdge]:
         """Add the node that leaves a block in whichever of `ways` control was leaving it."""
         ways = [why for why in ways if why != "raise"]
         code.emit("return A.go_on(remembered)", at, remembered=tuple(filter(self.is_remembered, ways)))
         kind = Kind.SWITCH if len(ways) > 1 else Kind.OPERATOR
         word = label.replace(" ", "-")
         node = self.add(edges, word, label, at, code, kind=kind, opens=opens, is_implied=True, ends=not ways)
-        onward = {why: Loose(node, On.CASE, why, why) if len(ways) > 1 else Loose(node) for why in ways}
+        onward = {why: DanglingEdge(node, On.CASE, why, why) if len(ways) > 1 else DanglingEdge(node) for why in ways}
         for why, edge in onward.items():
             if why != "next":
                 self.jump(why, [edge])
         return [onward["next"]] if "next" in onward else []
 
-    def match(self, statement: ast.Match, edges: list[Loose]) -> list[Loose]:
+    def match(self, statement: ast.Match, edges: list[DanglingEdge]) -> list[DanglingEdge]:
         code, subject = Blocks(), statement.subject
         value = code.value(subject)
         code.emit("A.match(x)", subject, x=value)
-        edges = [Loose(self.add(edges, "match", f"match {self.text(subject)}", statement, code, [subject]))]
-        after: list[Loose] = []
+        edges = [DanglingEdge(self.add(edges, "match", f"match {self.text(subject)}", statement, code, [subject]))]
+        after: list[DanglingEdge] = []
         for case in statement.cases:
             code, pattern = Blocks(), case.pattern
             (trial,) = quote("match A.blocks[-1].value:\n case 0 if True: pass\n case _: return False", pattern)

@@ -27,7 +27,7 @@ MAX_NODES = 500_000
 MAX_DEPTH = 250
 
 
-class Loose(NamedTuple):
+class DanglingEdge(NamedTuple):
     """An edge that has a source and no target yet. `steps` names counters that belong to no loop."""
 
     source: str
@@ -38,11 +38,11 @@ class Loose(NamedTuple):
     steps: tuple[str, ...] = ()
 
 
-class Piece(NamedTuple):
+class Fragment(NamedTuple):
     """Part of a graph, with one way in. `resets` names counters that belong to no loop."""
 
     entry: str
-    exits: list[Loose]
+    exits: list[DanglingEdge]
     resets: tuple[str, ...] = ()
 
 
@@ -108,9 +108,9 @@ class GraphBuilder:
         self.loop = loop.parent
 
     def connect(
-        self, edges: Iterable[Loose], target: str, resets: tuple[str, ...] = (), repeats: str | None = None
+        self, edges: Iterable[DanglingEdge], target: str, resets: tuple[str, ...] = (), repeats: str | None = None
     ) -> None:
-        """Lead loose edges to `target`: as back-edges, if they repeat a loop."""
+        """Lead dangling edges to `target`: as back-edges, if they repeat a loop."""
         inside = self._chains[self.nodes[target].loop]
         for edge in edges:
             outside = self._chains[self.nodes[edge.source].loop]
@@ -127,13 +127,15 @@ class GraphBuilder:
                 Edge(edge.source, target, edge.on, edge.key, edge.label, repeats, counters, leaves, edge.exit)
             )
 
-    def enter(self, edges: Iterable[Loose], piece: Piece, repeats: str | None = None) -> list[Loose]:
-        """Lead loose edges into a piece, and return the piece's own."""
-        self.connect(edges, piece.entry, piece.resets, repeats)
-        return piece.exits
+    def enter(
+        self, edges: Iterable[DanglingEdge], fragment: Fragment, repeats: str | None = None
+    ) -> list[DanglingEdge]:
+        """Lead dangling edges into a fragment, and return the fragment's own."""
+        self.connect(edges, fragment.entry, fragment.resets, repeats)
+        return fragment.exits
 
-    def finish(self, exits: Iterable[Loose], context: object = None) -> Graph:
-        """Lead the last loose edges to the end, and return the graph with its invariants checked."""
+    def finish(self, exits: Iterable[DanglingEdge], context: object = None) -> Graph:
+        """Lead the last dangling edges to the end, and return the graph with its invariants checked."""
         end = self.add(Kind.END, "end", position=self.position)
         self.connect(exits, end)
         nodes, loops = MappingProxyType(self.nodes), MappingProxyType(self._loops)

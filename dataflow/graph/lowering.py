@@ -1,7 +1,7 @@
 """Lower shapes to a graph.
 
 Each shape has one like-named function here (a wiring's is in `wiring.py`). They are generators, which
-yield a body and are sent the piece that it became, so nesting costs no Python stack.
+yield a body and are sent the fragment that it became, so nesting costs no Python stack.
 """
 
 from __future__ import annotations
@@ -12,10 +12,10 @@ from typing import Any
 
 from dataflow.errors import PipelineValueError
 from dataflow.graph.actions import Call, Conclude, Merge
-from dataflow.graph.builder import MAX_DEPTH, GraphBuilder, Loose, Piece
+from dataflow.graph.builder import MAX_DEPTH, DanglingEdge, Fragment, GraphBuilder
+from dataflow.graph.fragments import Lowering, Place, cap_test, case_edge, stall_test
 from dataflow.graph.model import Graph, Kind, On
-from dataflow.graph.pieces import Lowering, Place, cap_test, case_edge, stall_test
-from dataflow.graph.shapes import Branch, Chain, Fan, Leaf, Policy, Repeat, Select, Shape, Wiring
+from dataflow.graph.shapes import Branch, Chain, ForkJoin, Leaf, Policy, Repeat, Select, Shape, Wiring
 from dataflow.graph.wiring import lower_wiring
 
 
@@ -28,10 +28,10 @@ def lower(root: Any, describe: Callable[[Any], Shape], name: str, context: objec
     open_bodies: set[int] = set()
     body, depth = root, 0
     while True:
-        piece: Piece | None = None
+        fragment: Fragment | None = None
         if isinstance(shape, Leaf):
             node = builder.add(shape.kind, shape.label, shape.action, shape.position or place.position)
-            piece = Piece(node, [Loose(node)])
+            fragment = Fragment(node, [DanglingEdge(node)])
         else:
             # A bare list of operators has no position, and is no level of nesting to its author.
             depth += shape.position is not None
@@ -42,15 +42,15 @@ def lower(root: Any, describe: Callable[[Any], Shape], name: str, context: objec
         while stack:
             parent, lowering, place, depth = stack[-1]
             try:
-                body = next(lowering) if piece is None else lowering.send(piece)
+                body = next(lowering) if fragment is None else lowering.send(fragment)
                 break
             except StopIteration as done:
-                piece = done.value
+                fragment = done.value
                 open_bodies.remove(id(parent))
                 stack.pop()
         else:
-            assert piece is not None
-            return builder.finish(builder.enter([Loose(builder.start)], piece), context)
+            assert fragment is not None
+            return builder.finish(builder.enter([DanglingEdge(builder.start)], fragment), context)
         shape = describe(body)
 
 
@@ -75,14 +75,14 @@ def _chain(builder: GraphBuilder, shape: Chain, place: Place) -> Lowering:
     exits = first.exits
     for body in bodies:
         exits = builder.enter(exits, (yield body))
-    return Piece(first.entry, exits, first.resets)
+    return Fragment(first.entry, exits, first.resets)
 
 
 def _branch(builder: GraphBuilder, shape: Branch, place: Place) -> Lowering:
     node = builder.add(Kind.CONDITION, shape.guard.label, Call(shape.guard.func), place.position)
-    then = builder.enter([Loose(node, On.TRUE, label="true")], (yield shape.then))
-    otherwise = builder.enter([Loose(node, On.FALSE, label="false")], (yield shape.otherwise))
-    return Piece(node, then + otherwise)
+    then = builder.enter([DanglingEdge(node, On.TRUE, label="true")], (yield shape.then))
+    otherwise = builder.enter([DanglingEdge(node, On.FALSE, label="false")], (yield shape.otherwise))
+    return Fragment(node, then + otherwise)
 
 
 def _select(builder: GraphBuilder, shape: Select, place: Place) -> Lowering:
@@ -90,26 +90,26 @@ def _select(builder: GraphBuilder, shape: Select, place: Place) -> Lowering:
     exits = []
     for key, body in shape.cases.items():
         exits += builder.enter([case_edge(node, key)], (yield body))
-    exits += builder.enter([Loose(node, On.DEFAULT, label="default")], (yield shape.default))
-    return Piece(node, exits)
+    exits += builder.enter([DanglingEdge(node, On.DEFAULT, label="default")], (yield shape.default))
+    return Fragment(node, exits)
 
 
 def _repeat(builder: GraphBuilder, shape: Repeat, place: Place) -> Lowering:
     path = place.path if shape.name else place.child("while" if shape.condition else "for")
     loop = builder.open_loop(path, place.position, "pipeline")
     tests: list[str] = []
-    onward: list[Loose] = []
-    capped: list[Loose] = []
-    exits: list[Loose] = []
+    onward: list[DanglingEdge] = []
+    capped: list[DanglingEdge] = []
+    exits: list[DanglingEdge] = []
 
-    def ask_condition(edges: list[Loose]) -> list[Loose]:
+    def ask_condition(edges: list[DanglingEdge]) -> list[DanglingEdge]:
         if shape.condition is None:
             return edges
         node = builder.add(Kind.CONDITION, shape.condition.label, Call(shape.condition.func, loop), place.position)
         builder.connect(edges, node)
         tests.append(node)
-        exits.append(Loose(node, On.FALSE, label="false"))
-        return [Loose(node, On.TRUE, label="true")]
+        exits.append(DanglingEdge(node, On.FALSE, label="false"))
+        return [DanglingEdge(node, On.TRUE, label="true")]
 
     if shape.cap is not None:
         passed, refused = cap_test(builder, loop, shape.cap, place.position)
@@ -131,33 +131,33 @@ def _repeat(builder: GraphBuilder, shape: Repeat, place: Place) -> Lowering:
     if shape.stop is not None:
         node = builder.add(Kind.BREAK, shape.stop.label, Call(shape.stop.func), place.position)
         builder.connect(onward, node)
-        onward = [Loose(node, On.FALSE, label="false")]
-        exits.append(Loose(node, On.TRUE, label="true", exit="break"))
+        onward = [DanglingEdge(node, On.FALSE, label="false")]
+        exits.append(DanglingEdge(node, On.TRUE, label="true", exit="break"))
     builder.connect(onward, tests[0], repeats=loop)
     builder.close_loop(loop, tests[0], tests)
     if capped and shape.on_cap is not None:
         capped = builder.enter(capped, (yield shape.on_cap))
-    return Piece(tests[0], capped + exits)
+    return Fragment(tests[0], capped + exits)
 
 
 def _policy(builder: GraphBuilder, shape: Policy, place: Place) -> Lowering:
     label = shape.name or "step"
     opener = builder.add(Kind.OPERATOR, label, shape.attempt, place.position)
-    exits = builder.enter([Loose(opener)], (yield shape.body))
+    exits = builder.enter([DanglingEdge(opener)], (yield shape.body))
     closer = builder.add(Kind.OPERATOR, f"end of {label}", Conclude(opener, shape.output), place.position)
     builder.connect(exits, closer)
-    return Piece(opener, [Loose(closer)])
+    return Fragment(opener, [DanglingEdge(closer)])
 
 
-def _fan(builder: GraphBuilder, shape: Fan, place: Place) -> Lowering:
+def _fork_join(builder: GraphBuilder, shape: ForkJoin, place: Place) -> Lowering:
     mapped = shape.split.items is not None
     fork = builder.add(Kind.FORK, shape.name or ("map" if mapped else "parallel"), shape.split, place.position)
     exits = []
     for body in shape.bodies:
-        exits += builder.enter([Loose(fork, label="each item" if mapped else "")], (yield body))
+        exits += builder.enter([DanglingEdge(fork, label="each item" if mapped else "")], (yield body))
     join = builder.add(Kind.JOIN, "join", Merge(fork, shape.merge), place.position)
     builder.connect(exits, join)
-    return Piece(fork, [Loose(join)])
+    return Fragment(fork, [DanglingEdge(join)])
 
 
 _LOWERINGS: dict[type, Callable[[GraphBuilder, Any, Place], Lowering]] = {
@@ -166,6 +166,6 @@ _LOWERINGS: dict[type, Callable[[GraphBuilder, Any, Place], Lowering]] = {
     Select: _select,
     Repeat: _repeat,
     Policy: _policy,
-    Fan: _fan,
+    ForkJoin: _fork_join,
     Wiring: lower_wiring,
 }

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
-from dataflow.graph.builder import GraphBuilder, Loose
+from dataflow.graph.builder import DanglingEdge, GraphBuilder
 from dataflow.graph.cycles import WiredLoops
 from dataflow.graph.model import Graph, On, Origin, Position
 from dataflow.graph.shapes import Leaf, Terminal
@@ -37,7 +37,7 @@ def lower_network(
         ids[vertex] = builder.add(leaf.kind, leaf.label, leaf.action, leaf.position or position)
     exits = []
     for link in links:
-        edge = Loose(ids[link.source], link.on, link.key, link.label)
+        edge = DanglingEdge(ids[link.source], link.on, link.key, link.label)
         if link.target is Terminal.END:
             exits.append(edge)
         else:

@@ -118,7 +118,7 @@ class Policy(NamedTuple):
     position: Position | None = None
 
 
-class Fan(NamedTuple):
+class ForkJoin(NamedTuple):
     """Bodies side by side, between a fork and its join."""
 
     bodies: Sequence[Any]
@@ -163,4 +163,4 @@ class Wiring(NamedTuple):
     position: Position | None = None
 
 
-Shape = Leaf | Chain | Branch | Select | Repeat | Policy | Fan | Wiring
+Shape = Leaf | Chain | Branch | Select | Repeat | Policy | ForkJoin | Wiring

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from dataflow.graph.actions import Call, placeholder
-from dataflow.graph.builder import GraphBuilder, Loose, Piece
+from dataflow.graph.builder import DanglingEdge, Fragment, GraphBuilder
 from dataflow.graph.cycles import WiredLoops
+from dataflow.graph.fragments import Lowering, Place, cap_test, case_edge, stall_test
 from dataflow.graph.model import Kind, On, Position
-from dataflow.graph.pieces import Lowering, Place, cap_test, case_edge, stall_test
 from dataflow.graph.shapes import Goto, Route, Target, Terminal, Wiring
 
 
@@ -29,17 +29,17 @@ def lower_wiring(builder: GraphBuilder, shape: Wiring, place: Place) -> Lowering
     outside, vertex = builder.loop, builder.vertex
     loops = WiredLoops(builder, stops, links, lambda header: place.child(str(header.name)), place.position, "pipeline")
 
-    pieces: dict[_Stop, Piece] = {}
-    pending: list[tuple[_Stop, list[Loose], _Stop]] = []
+    fragments: dict[_Stop, Fragment] = {}
+    pending: list[tuple[_Stop, list[DanglingEdge], _Stop]] = []
     limits: list[str] = []
     tests: dict[_Stop, list[str]] = {}
     first = shape.ways[Terminal.START]
     entry = _START
     if isinstance(first, Route):
-        pieces[_START] = _leave(builder, shape, _START, None, pending)
+        fragments[_START] = _leave(builder, shape, _START, None, pending)
     elif first.target is Terminal.END:
         node = builder.add(Kind.OPERATOR, "placeholder", Call(placeholder), place.position)
-        pieces[_START] = _leave(builder, shape, _START, Piece(node, [Loose(node)]), pending)
+        fragments[_START] = _leave(builder, shape, _START, Fragment(node, [DanglingEdge(node)]), pending)
     else:
         entry = _arrival(shape, first.target)
     for name, body in shape.bodies.items():
@@ -50,7 +50,7 @@ def lower_wiring(builder: GraphBuilder, shape: Wiring, place: Place) -> Lowering
             counter = builder.unique(f"{place.child(name)}.limit")
             limits.append(counter)
             passed, refused = cap_test(builder, counter, limit.cap, limit.position, f"runs of {name}")
-            pieces[gate] = Piece(passed.source, [])
+            fragments[gate] = Fragment(passed.source, [])
             tests[gate] = [passed.source]
             onward, diverted = [passed._replace(steps=(counter,))], [refused]
             if limit.stall is not None:
@@ -61,18 +61,18 @@ def lower_wiring(builder: GraphBuilder, shape: Wiring, place: Place) -> Lowering
             pending.append((gate, onward, stop))
             pending.append((gate, diverted, _arrival(shape, limit.then)))
         builder.loop = loops.home(stop)
-        pieces[stop] = _leave(builder, shape, stop, (yield body), pending)
+        fragments[stop] = _leave(builder, shape, stop, (yield body), pending)
 
-    exits: list[Loose] = []
+    exits: list[DanglingEdge] = []
     for source, edges, target in pending:
         if target == _END:
             exits += edges
         else:
-            builder.enter(edges, pieces[target], loops.repeated_by(source, target))
+            builder.enter(edges, fragments[target], loops.repeated_by(source, target))
     for header, loop in loops.names.items():
-        builder.close_loop(loop, pieces[header].entry, tests.get(header, ()))
+        builder.close_loop(loop, fragments[header].entry, tests.get(header, ()))
     builder.loop, builder.vertex = outside, vertex
-    return Piece(pieces[entry].entry, exits, (*limits, *pieces[entry].resets))
+    return Fragment(fragments[entry].entry, exits, (*limits, *fragments[entry].resets))
 
 
 def _stops(shape: Wiring, name: str) -> list[_Stop]:
@@ -99,10 +99,10 @@ def _leave(
     builder: GraphBuilder,
     shape: Wiring,
     stop: _Stop,
-    body: Piece | None,
-    pending: list[tuple[_Stop, list[Loose], _Stop]],
-) -> Piece:
-    """Note in `pending` the edges out of a stop, and return the piece that it begins with."""
+    body: Fragment | None,
+    pending: list[tuple[_Stop, list[DanglingEdge], _Stop]],
+) -> Fragment:
+    """Note in `pending` the edges out of a stop, and return the fragment that it begins with."""
     way = shape.ways[stop.name]
     if isinstance(way, Goto):
         assert body is not None
@@ -112,8 +112,8 @@ def _leave(
     for key, target in way.targets.items():
         pending.append((stop, [case_edge(node, key)], _arrival(shape, target)))
     if way.default is not None:
-        pending.append((stop, [Loose(node, On.DEFAULT, label="default")], _arrival(shape, way.default)))
+        pending.append((stop, [DanglingEdge(node, On.DEFAULT, label="default")], _arrival(shape, way.default)))
     if body is None:
-        return Piece(node, [])
+        return Fragment(node, [])
     builder.connect(body.exits, node)
     return body

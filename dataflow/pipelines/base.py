@@ -73,7 +73,7 @@ class PipelineBase(Structured, Subscriptable, Generic[In, Out]):
         return _is_transparent(self)
 
     async def _awaited(self, x: Any = None) -> Any:
-        from dataflow.runtime.async_engine import call
+        from dataflow.runtime.jobs.async_jobs import call
 
         return await call(self._own_graph(), x)
 

@@ -8,7 +8,7 @@ from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from dataflow.errors import PipelineTypeError, PipelineValueError
 from dataflow.graph.actions import Split
-from dataflow.graph.shapes import Fan, Shape
+from dataflow.graph.shapes import ForkJoin, Shape
 from dataflow.pipelines.base import PipelineBase
 from dataflow.pipelines.operators import A, AnyBody, AnyOperator, B, Body, MaybeAwaitable, Operator, UncheckedList
 from dataflow.runtime.budget import require_amount
@@ -30,12 +30,14 @@ class _ForkPipeline(PipelineBase[In, Out]):
     max_workers: int | None
     copy: Callable[[Any], Any] | None
 
-    def _fan(self, bodies: list[Any], items: Any = None, max_items: int | None = None) -> Shape:
+    def _fork_join(self, bodies: list[Any], items: Any = None, max_items: int | None = None) -> Shape:
         self._optional("merge", self.merge, "x", "results")
         self._optional("copy", self.copy, "x")
         if self.max_workers is not None:
             require_amount(self.max_workers, f"{self._place()}: max_workers", whole=True, least=1)
-        return Fan(bodies, Split(items, self.copy, self.max_workers, max_items), self.merge, self.name, self._position)
+        return ForkJoin(
+            bodies, Split(items, self.copy, self.max_workers, max_items), self.merge, self.name, self._position
+        )
 
 
 class ParallelPipeline(_ForkPipeline[In, Out]):
@@ -89,7 +91,7 @@ class ParallelPipeline(_ForkPipeline[In, Out]):
             )
         if not self.branches:
             raise PipelineValueError(f"{self._place()}: branches is empty. Give it at least one.")
-        return self._fan([self._body(f"branches[{index}]", body) for index, body in enumerate(self.branches)])
+        return self._fork_join([self._body(f"branches[{index}]", body) for index, body in enumerate(self.branches)])
 
 
 class MapPipeline(_ForkPipeline[In, Out]):
@@ -156,4 +158,4 @@ class MapPipeline(_ForkPipeline[In, Out]):
         self._guard("items", self.items, "x")
         if self.max_items is not None:
             require_amount(self.max_items, f"{self._place()}: max_items", whole=True)
-        return self._fan([self._body("body", self.body)], self.items, self.max_items)
+        return self._fork_join([self._body("body", self.body)], self.items, self.max_items)

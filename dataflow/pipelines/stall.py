@@ -14,7 +14,7 @@ from dataflow.pipelines.operators import (
     Predicate,
 )
 from dataflow.pipelines.validation import label_of, require_body, require_callable
-from dataflow.runtime.stalls import require_repeats
+from dataflow.runtime.stalls.detection import require_repeats
 from dataflow.typevars import In
 
 

@@ -20,7 +20,7 @@ from dataflow.pipelines.operators import (
 )
 from dataflow.pipelines.validation import label_of
 from dataflow.runtime.budget import require_amount
-from dataflow.runtime.program import can_time_out, timeout_error
+from dataflow.runtime.state.program import can_time_out, timeout_error
 from dataflow.typevars import In, Out
 
 

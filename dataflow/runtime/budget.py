@@ -67,7 +67,7 @@ class Meter:
         """The budget that a resume goes on under, unless it is given another."""
         return self.budget if self.budget is not None and self.budget.per == "run" else None
 
-    def take_up(self, earlier: Usage, lasting_budget: Budget | None) -> None:
+    def carry_over(self, earlier: Usage, lasting_budget: Budget | None) -> None:
         self.earlier, self.budget = earlier, self.budget or lasting_budget
 
     def total(self) -> Usage:

@@ -11,12 +11,12 @@ from typing import Any, Generic, NamedTuple
 
 from dataflow.errors import RunError
 from dataflow.runtime.budget import StopReason
-from dataflow.runtime.handouts import Handout, StoredHandout
 from dataflow.runtime.names import ByLoop
-from dataflow.runtime.program import describe
-from dataflow.runtime.resuming import Bookmark
+from dataflow.runtime.resume.edit_detection import StoredValueBaseline, ValueBaseline
+from dataflow.runtime.resume.snapshots import Snapshot
 from dataflow.runtime.signals import Status
-from dataflow.runtime.tokens import Branch, Token, visible
+from dataflow.runtime.state.program import describe
+from dataflow.runtime.state.tokens import Branch, Token, visible
 from dataflow.typevars import Value
 
 
@@ -44,7 +44,7 @@ class Visit(NamedTuple):
 
 @dataclass(eq=False, repr=False)
 class Run(Generic[Value]):
-    """The outcome of `run` or `resume`. Its tallies cover the whole run, across resumes.
+    """The outcome of `run` or `resume`. Its totals cover the whole run, across resumes.
 
     Attributes:
         value: The result; in an unfinished run, `x` as it stands, which in a flow is a dict of its live locals.
@@ -72,8 +72,8 @@ class Run(Generic[Value]):
     store: str | os.PathLike[str] | None = None
     tokens: int = 0
     stop_reason: StopReason | None = None
-    _bookmark: Bookmark | None = None
-    _handout: Handout | None = None
+    _snapshot: Snapshot | None = None
+    _baseline: ValueBaseline | None = None
 
     @property
     def steps(self) -> Sequence[Visit]:
@@ -95,7 +95,11 @@ class Run(Generic[Value]):
         from dataflow.runtime.timeline import moment_at, value_of
         from dataflow.store import open_store
 
-        given = self._handout if isinstance(self._handout, StoredHandout) else StoredHandout(None, False, {}, 0)
+        given = (
+            self._baseline
+            if isinstance(self._baseline, StoredValueBaseline)
+            else StoredValueBaseline(None, False, {}, 0)
+        )
         with closing(open_store(self.store)) as store:
             return value_of(moment_at(store, self.id, n), given.codec, to_show=given.is_only_shown)
 
@@ -123,8 +127,8 @@ def summarise(root: Token) -> Run:
         error=None if interrupted else root.error,
         cost=usage.cost,
         tokens=usage.tokens,
-        edge_counts=tuple([arc.taken for arc in program.arcs]),
-        node_seconds={node: station.seconds for node, station in program.stations.items() if station.seconds},
+        edge_counts=tuple([linked_edge.taken for linked_edge in program.edges]),
+        node_seconds={node: linked_node.seconds for node, linked_node in program.nodes.items() if linked_node.seconds},
         stopped_at=() if root.status == "done" else stopped_at(tokens),
     )
 
@@ -135,7 +139,7 @@ def add_note(root: Token) -> None:
     if not isinstance(error, Exception):
         return
     token = root
-    while token.fan and (inner := [b for _, b in sorted(token.fan.branches.items()) if b.error is error]):
+    while token.fork and (inner := [b for _, b in sorted(token.fork.branches.items()) if b.error is error]):
         token = inner[0]
     note = f"in {describe(token.at.node)}"
     if token.at is token.home:

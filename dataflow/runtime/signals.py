@@ -16,7 +16,7 @@ class Interrupt(BaseException):
     """Stops a run from inside a step. The step has no result, and is repeated on resume."""
 
 
-class Carried(Exception):
+class WrappedError(Exception):
     """An error on its way through coroutines, which would turn a `StopIteration` into a `RuntimeError`."""
 
     def __init__(self, error: BaseException) -> None:

@@ -13,12 +13,12 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from dataflow.errors import PipelineTypeError, PipelineValueError, RunError
-from dataflow.runtime.dumps import CALLS, FRAMES, VALUES
 from dataflow.runtime.flows.descriptions import shown
+from dataflow.runtime.state.serialization import CALLS, FRAMES, VALUES
 from dataflow.store import Store, log
-from dataflow.store.codec import Tree, decode
-from dataflow.store.delta import apply
-from dataflow.store.forms import Codec
+from dataflow.store.values.codec import Tree, decode
+from dataflow.store.values.delta import apply
+from dataflow.store.values.forms import Codec
 
 # The statements of a flow that bind nothing and call nothing.
 _IDLE = re.compile(r".*/(if|while|in|break|continue|finally|match)\(\)(#\d+)?")

@@ -16,7 +16,7 @@ from dataflow.graph.shapes import (
     Branch,
     Chain,
     Detector,
-    Fan,
+    ForkJoin,
     Goto,
     Guard,
     Leaf,
@@ -311,7 +311,9 @@ class _Shapes:
                 copy = plain("copy", External("copy.deepcopy"))
                 split = Split(plain("items"), copy, plain("max_workers"), plain("max_items"))
                 items = [Item(get("body"))] if get("body") else containers.members(self.ev, get("branches"), site)
-                return Fan([self._item(item, site) for item in items] or [_PLACEHOLDER], split, plain("merge"), **place)
+                return ForkJoin(
+                    [self._item(item, site) for item in items] or [_PLACEHOLDER], split, plain("merge"), **place
+                )
             case "Ask":
                 question = Question(plain("question"), plain("apply"))
                 return Leaf(place["name"] or "ask", question, Kind.ASK, site.position)

@@ -1,12 +1,9 @@
-"""Keep runs, in the format of docs/format.md.
+"""Keep runs, in the format of docs/format.md. Start at `base`, which says what a store is.
 
-- Values: `codec` turns them into trees, by their `forms` and `classes`, and `delta` keeps what changed. Forms draw on
-  `fields`, `generics` and `libraries`, and `advice` words a refusal. `chunks` and `tracked` spare reading a long
-  list again.
-- Records: `log` says what they hold, and adds them up.
-- Stores: `base` says what one is, `records` and `metadata` what it is handed, and `refusals` what it will not do.
-  `grouping` commits concurrent runs together. The kinds are `sqlite` (with `sqlite_file` and `locks`) and `postgres`
-  (with `postgres_session`, `postgres_tables` and `addresses`).
+- A store is handed opaque `records` and `metadata`, and raises `errors`. The `backends` are SQLite and PostgreSQL, and
+  `urls` keeps passwords out of what is shown.
+- `log` says what the records hold, and adds them up.
+- `values` turns what a run holds into trees and patches.
 """
 
 import os
@@ -22,21 +19,21 @@ _KINDS = 'the path of a file, such as "runs.db", or a string such as "postgresql
 
 def open_store(place: object, *, create: bool = False) -> Store:
     """Return the store that `store=` names. The caller closes it. Only with `create` does opening it write."""
-    from dataflow.store.addresses import is_misshapen, is_postgres, scrub, shown
+    from dataflow.store.urls import is_misshapen, is_postgres, scrub, shown
 
     path = os.fspath(place) if isinstance(place, os.PathLike) else place
     if not isinstance(path, str) or path in ("", ":memory:"):
         raise StoreError(f"store must be {_KINDS}, not {scrub(repr(place))}")
     if is_postgres(path):
         require_extra("psycopg", "postgres", "a PostgreSQL store")
-        from dataflow.store.postgres import PostgresStore
+        from dataflow.store.backends.postgres import PostgresStore
 
         return PostgresStore.open(path, create=create)
     if "://" in path:
         raise StoreError(f"there is no store for addresses such as {shown(path)}. Give {_KINDS}.")
     if is_misshapen(path):
         raise StoreError(f"the store looks like a database's address, but is no URL. Give {_KINDS}.")
-    from dataflow.store.sqlite import SQLiteStore
+    from dataflow.store.backends.sqlite import SQLiteStore
 
     return SQLiteStore.open(path, create=create)
 

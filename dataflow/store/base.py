@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from dataflow.errors import PipelineTypeError, PipelineValueError, RunBusyError
-from dataflow.store import refusals
+from dataflow.store import errors
 from dataflow.store.metadata import digests, encode
 from dataflow.store.records import Append, Creation, Record, RunInfo, RunRow
 
@@ -65,7 +65,7 @@ class Lease(ABC):
 
     @abstractmethod
     def _commit(self, append: Append) -> int:
-        """Return the run's `cancels`. Raise `refusals.overtaken` if the record's place is filled."""
+        """Return the run's `cancels`. Raise `errors.overtaken` if the record's place is filled."""
 
     @abstractmethod
     def _cancels(self) -> int: ...
@@ -146,7 +146,7 @@ class Store(ABC):
             page = self._page(number, sequence)
             for record in page:
                 if not isinstance(data := record[2], bytes) or record != Record.of(sequence, data):
-                    raise refusals.damaged(self.place, f"entry {sequence} of run {run_id!r} is missing or altered")
+                    raise errors.damaged(self.place, f"entry {sequence} of run {run_id!r} is missing or altered")
                 sequence += 1
                 yield data
             more = len(page) == PAGE
@@ -166,15 +166,15 @@ class Store(ABC):
     def _require_begun(self, run_id: str, number: int, length: int) -> None:
         if length < 2:
             if self._row(run_id).number != number:  # It was deleted meanwhile, and another run has its id.
-                raise refusals.busy(run_id)
-            raise refusals.damaged(self.place, f"run {run_id!r} has no entries")
+                raise errors.busy(run_id)
+            raise errors.damaged(self.place, f"run {run_id!r} has no entries")
 
     def _row(self, run_id: str) -> RunRow:
         if not isinstance(run_id, str):
             raise PipelineTypeError(f"a run's id is a string, such as `run.id`, not {run_id!r}")
         row = self._find(run_id) if run_id.isprintable() else None  # No run has another, and a driver may refuse it.
         if row is None:
-            raise refusals.unknown(self.place, run_id)
+            raise errors.unknown(self.place, run_id)
         return row
 
     def _infos(self, rows: list[RunRow]) -> list[RunInfo]:
@@ -195,12 +195,12 @@ class Store(ABC):
         try:
             metadata = json.loads(row.metadata)
         except (ValueError, TypeError):
-            raise refusals.damaged(self.place, f"the metadata of run {row.id!r} is not JSON") from None
+            raise errors.damaged(self.place, f"the metadata of run {row.id!r} is not JSON") from None
         return RunInfo(row.id, row.name, row.status, row.created, row.updated, metadata)
 
     @abstractmethod
     def _create(self, creation: Creation) -> Lease:
-        """Raise `refusals.taken` if the id is."""
+        """Raise `errors.taken` if the id is."""
 
     @abstractmethod
     def _find(self, run_id: str) -> RunRow | None: ...
@@ -219,7 +219,7 @@ class Store(ABC):
 
     @abstractmethod
     def _own(self, number: int, run_id: str) -> Lease:
-        """Lock a run, or raise `refusals.busy` or `refusals.read_only`."""
+        """Lock a run, or raise `errors.busy` or `errors.read_only`."""
 
     @abstractmethod
     def _count_cancel(self, number: int) -> bool:

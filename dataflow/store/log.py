@@ -12,10 +12,10 @@ import msgspec
 
 from dataflow.errors import StoreError
 from dataflow.store.base import Store
-from dataflow.store.codec import Tree
-from dataflow.store.delta import Patch, apply, finish
+from dataflow.store.errors import damaged, require_version
 from dataflow.store.records import RunInfo
-from dataflow.store.refusals import damaged, require_version
+from dataflow.store.values.codec import Tree
+from dataflow.store.values.delta import Patch, apply, finish
 
 # Of a run's records. Each run has its own, so a later release can add runs of a new format to an old store.
 RUN_VERSION = 2
@@ -31,7 +31,7 @@ GONE = -1
 
 
 class Header(msgspec.Struct, array_like=True, omit_defaults=True):
-    """The structure of the graph that the run began on (see `runtime.structure`), and the names of its nodes."""
+    """The structure of the graph that the run began on (see `runtime.state.structure`), and the names of its nodes."""
 
     version: int
     nodes: dict[str, tuple[str, str, str | None]]

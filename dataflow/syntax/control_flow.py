@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from dataflow.graph import Graph, Kind, On, Position
-from dataflow.graph.builder import GraphBuilder, Loose
+from dataflow.graph.builder import DanglingEdge, GraphBuilder
 from dataflow.graph.model import Origin
 from dataflow.syntax import steps
 from dataflow.syntax.modules import Scope, per_scope
@@ -23,9 +23,9 @@ class _Trap:
     """A statement that takes some kinds of jump from within it, and the edges that it has taken."""
 
     takes: tuple[str, ...]
-    caught: dict[str, list[Loose]] = field(default_factory=dict)
+    caught: dict[str, list[DanglingEdge]] = field(default_factory=dict)
 
-    def edges(self, why: str) -> list[Loose]:
+    def edges(self, why: str) -> list[DanglingEdge]:
         return self.caught.get(why, [])
 
 
@@ -58,10 +58,10 @@ class _Flow:
 
     def graph(self) -> Graph:
         with self.trap(*_JUMPS.values()) as top:
-            edges = self.body([Loose(self.builder.start)])
+            edges = self.body([DanglingEdge(self.builder.start)])
         return self.builder.finish(edges + [edge for caught in top.caught.values() for edge in caught], self.scope)
 
-    def body(self, edges: list[Loose]) -> list[Loose]:
+    def body(self, edges: list[DanglingEdge]) -> list[DanglingEdge]:
         return self.block(self.scope.body, edges)
 
     @contextmanager
@@ -70,29 +70,31 @@ class _Flow:
         yield self.traps[-1]
         self.traps.pop()
 
-    def jump(self, why: str, edges: list[Loose]) -> None:
+    def jump(self, why: str, edges: list[DanglingEdge]) -> None:
         trap = next(trap for trap in reversed(self.traps) if why in trap.takes)
         trap.caught.setdefault(why, []).extend(edges)
 
-    def add(self, kind: Kind, label: str, step: object, at: ast.AST, edges: list[Loose], raises: bool = True) -> str:
+    def add(
+        self, kind: Kind, label: str, step: object, at: ast.AST, edges: list[DanglingEdge], raises: bool = True
+    ) -> str:
         node = self.builder.add(kind, label, step, self.module.position(at))
         self.builder.connect(edges, node)
         if raises and any("raise" in trap.takes for trap in self.traps[1:]):
-            self.jump("raise", [Loose(node, On.RAISE, label="raises", exit="break")])
+            self.jump("raise", [DanglingEdge(node, On.RAISE, label="raises", exit="break")])
         return node
 
     def fork(
-        self, label: str, step: object, at: ast.AST, edges: list[Loose], raises: bool = True
-    ) -> tuple[list[Loose], list[Loose]]:
+        self, label: str, step: object, at: ast.AST, edges: list[DanglingEdge], raises: bool = True
+    ) -> tuple[list[DanglingEdge], list[DanglingEdge]]:
         node = self.add(Kind.CONDITION, label, step, at, edges, raises)
-        return [Loose(node, On.TRUE, label="true")], [Loose(node, On.FALSE, label="false")]
+        return [DanglingEdge(node, On.TRUE, label="true")], [DanglingEdge(node, On.FALSE, label="false")]
 
     def first_line(self, statement: ast.stmt) -> str:
         if statement.end_lineno == statement.lineno:
             return self.module.source(statement)
         return f"{self.module.lines[statement.lineno - 1].strip()} …"
 
-    def block(self, body: list[ast.stmt], edges: list[Loose]) -> list[Loose]:
+    def block(self, body: list[ast.stmt], edges: list[DanglingEdge]) -> list[DanglingEdge]:
         straight: list[ast.stmt] = []
         for statement in body:
             if isinstance(statement, (*_COMPOUND, ast.Assert)):
@@ -105,7 +107,7 @@ class _Flow:
                 straight = []
         return self.straight(straight, edges)
 
-    def straight(self, body: list[ast.stmt], edges: list[Loose]) -> list[Loose]:
+    def straight(self, body: list[ast.stmt], edges: list[DanglingEdge]) -> list[DanglingEdge]:
         if not body:
             return edges
         why = _JUMPS.get(type(body[-1]))
@@ -113,11 +115,11 @@ class _Flow:
         can_raise = why != "raise" and not all(isinstance(s, ast.Break | ast.Continue | ast.Pass) for s in body)
         node = self.add(Kind.OPERATOR, label, steps.Run(tuple(body)), body[0], edges, can_raise)
         if why is None:
-            return [Loose(node)]
-        self.jump(why, [Loose(node, On.RAISE if why == "raise" else On.NEXT, exit="break")])
+            return [DanglingEdge(node)]
+        self.jump(why, [DanglingEdge(node, On.RAISE if why == "raise" else On.NEXT, exit="break")])
         return []
 
-    def compound(self, statement: ast.stmt, edges: list[Loose]) -> list[Loose]:
+    def compound(self, statement: ast.stmt, edges: list[DanglingEdge]) -> list[DanglingEdge]:
         match statement:
             case ast.If():
                 return self.if_(statement, edges)
@@ -135,8 +137,8 @@ class _Flow:
         self.jump("raise", fails)
         return holds
 
-    def if_(self, statement: ast.If, edges: list[Loose]) -> list[Loose]:
-        after: list[Loose] = []
+    def if_(self, statement: ast.If, edges: list[DanglingEdge]) -> list[DanglingEdge]:
+        after: list[DanglingEdge] = []
         while True:  # A long chain of `elif` would exhaust the stack.
             test = statement.test
             taken, edges = self.fork(f"if {self.module.source(test)}", steps.Test(test, statement), statement, edges)
@@ -145,14 +147,18 @@ class _Flow:
                 return after + self.block(statement.orelse, edges)
             statement = statement.orelse[0]
 
-    def loop(self, statement: ast.While | steps.ForNode, edges: list[Loose]) -> list[Loose]:
+    def loop(self, statement: ast.While | steps.ForNode, edges: list[DanglingEdge]) -> list[DanglingEdge]:
         source, position = self.module.source, self.module.position(statement)
         step: object
         if isinstance(statement, ast.While):
             name = self.open_loop("while", position)
             label, step = f"while {source(statement.test)}", steps.Test(statement.test, statement)
         else:
-            edges = [Loose(self.add(Kind.OPERATOR, source(statement.iter), steps.Iterate(statement), statement, edges))]
+            edges = [
+                DanglingEdge(
+                    self.add(Kind.OPERATOR, source(statement.iter), steps.Iterate(statement), statement, edges)
+                )
+            ]
             name = self.open_loop("for", position)
             label, step = f"for {source(statement.target)} in {source(statement.iter)}", steps.Advance(statement)
         inside, done = self.fork(label, step, statement, edges)
@@ -170,7 +176,7 @@ class _Flow:
             return self.builder.open_loop(name, position, "flow")
         return self.builder.open_loop(f"{self.scope.qualname}/{keyword}", position, keyword)
 
-    def try_(self, statement: ast.Try | ast.TryStar, edges: list[Loose]) -> list[Loose]:
+    def try_(self, statement: ast.Try | ast.TryStar, edges: list[DanglingEdge]) -> list[DanglingEdge]:
         if not statement.handlers:
             return self.block(statement.body, edges)
         with self.trap("raise") as trap:
@@ -193,13 +199,15 @@ class _Flow:
         self.jump("raise", raised)
         return after
 
-    def finally_(self, statement: ast.Try | ast.TryStar, edges: list[Loose]) -> list[Loose]:
+    def finally_(self, statement: ast.Try | ast.TryStar, edges: list[DanglingEdge]) -> list[DanglingEdge]:
         with self.trap(*_JUMPS.values()) as trap:
             edges = self.try_(statement, edges)
         reasons = {why: found for why, found in {"next": edges, **trap.caught}.items() if found}
         at = statement.finalbody[0]
         edges = [
-            Loose(self.add(Kind.OPERATOR, f"finally ({why})", steps.Defer(statement, why), at, found, raises=False))
+            DanglingEdge(
+                self.add(Kind.OPERATOR, f"finally ({why})", steps.Defer(statement, why), at, found, raises=False)
+            )
             for why, found in reasons.items()
         ]
         edges = self.block(statement.finalbody, edges)
@@ -208,14 +216,16 @@ class _Flow:
         node = self.add(Kind.SWITCH, "end of finally", steps.Resume(statement), at, edges, raises=False)
         for why in reasons:
             if why != "next":
-                self.jump(why, [Loose(node, On.CASE, why, why, "break")])
-        return [Loose(node, On.CASE, "next")] if "next" in reasons else []
+                self.jump(why, [DanglingEdge(node, On.CASE, why, why, "break")])
+        return [DanglingEdge(node, On.CASE, "next")] if "next" in reasons else []
 
-    def with_(self, statement: ast.With | ast.AsyncWith, items: list[ast.withitem], edges: list[Loose]) -> list[Loose]:
+    def with_(
+        self, statement: ast.With | ast.AsyncWith, items: list[ast.withitem], edges: list[DanglingEdge]
+    ) -> list[DanglingEdge]:
         if not items:
             return self.block(statement.body, edges)
         item, text = items[0], self.module.source(items[0].context_expr)
-        edges = [Loose(self.add(Kind.OPERATOR, f"with {text}", steps.Enter(item), item.context_expr, edges))]
+        edges = [DanglingEdge(self.add(Kind.OPERATOR, f"with {text}", steps.Enter(item), item.context_expr, edges))]
         with self.trap("raise") as trap:
             edges = self.with_(statement, items[1:], edges)
         if raised := trap.edges("raise"):
@@ -225,11 +235,11 @@ class _Flow:
             edges += swallowed
         return edges
 
-    def match(self, statement: ast.Match, edges: list[Loose]) -> list[Loose]:
+    def match(self, statement: ast.Match, edges: list[DanglingEdge]) -> list[DanglingEdge]:
         source = self.module.source
         label = f"match {source(statement.subject)}"
-        edges = [Loose(self.add(Kind.OPERATOR, label, steps.Subject(statement), statement, edges))]
-        after: list[Loose] = []
+        edges = [DanglingEdge(self.add(Kind.OPERATOR, label, steps.Subject(statement), statement, edges))]
+        after: list[DanglingEdge] = []
         for case in statement.cases:
             label = f"case {source(case.pattern)}" + (f" if {source(case.guard)}" if case.guard else "")
             taken, edges = self.fork(label, steps.Case(statement, case), case.pattern, edges)
@@ -243,13 +253,13 @@ class _RecursiveFlow(_Flow):
         self.calls = calls
         self.name = self.header = ""
 
-    def body(self, edges: list[Loose]) -> list[Loose]:
+    def body(self, edges: list[DanglingEdge]) -> list[DanglingEdge]:
         scope = self.scope
         self.name = self.builder.open_loop(f"{scope.qualname}/recursion", self.builder.position, "recursion")
         parameters = ", ".join(one.arg for one in scope.parameters if one.arg != scope.receiver)
         label = f"def {scope.name}({parameters})"
         self.header = self.add(Kind.OPERATOR, label, steps.Begin(scope.node), scope.node, edges)
-        edges = super().body([Loose(self.header)])
+        edges = super().body([DanglingEdge(self.header)])
         self.builder.close_loop(self.name, self.header)
         return edges
 
@@ -257,15 +267,15 @@ class _RecursiveFlow(_Flow):
         found = (node for part in parts for node in ast.walk(part))
         return [node for node in found if isinstance(node, ast.Call) and node in self.calls]
 
-    def recur(self, label: str, syntax: ast.stmt | ast.expr, edges: list[Loose]) -> list[Loose]:
+    def recur(self, label: str, syntax: ast.stmt | ast.expr, edges: list[DanglingEdge]) -> list[DanglingEdge]:
         """Add a node that calls the function again, and return the edge that is taken when that call returns."""
         node = self.add(Kind.CONDITION, label, steps.Recur(syntax), syntax, edges)
         others = dict.fromkeys(self.calls[call] for call in self.calls_in([syntax]))
         way = "calls itself" if self.scope.name in others else f"back by way of {', '.join(others)}"
-        self.builder.connect([Loose(node, On.TRUE, label=way)], self.header, repeats=self.name)
-        return [Loose(node, On.FALSE)]
+        self.builder.connect([DanglingEdge(node, On.TRUE, label=way)], self.header, repeats=self.name)
+        return [DanglingEdge(node, On.FALSE)]
 
-    def straight(self, body: list[ast.stmt], edges: list[Loose]) -> list[Loose]:
+    def straight(self, body: list[ast.stmt], edges: list[DanglingEdge]) -> list[DanglingEdge]:
         start = 0
         for index, statement in enumerate(body):
             if isinstance(statement, Def | ast.ClassDef) or not self.calls_in([statement]):
@@ -281,7 +291,9 @@ class _RecursiveFlow(_Flow):
                 return []
         return super().straight(body[start:], edges)
 
-    def add(self, kind: Kind, label: str, step: object, at: ast.AST, edges: list[Loose], raises: bool = True) -> str:
+    def add(
+        self, kind: Kind, label: str, step: object, at: ast.AST, edges: list[DanglingEdge], raises: bool = True
+    ) -> str:
         """A call in the head of a compound statement gets a node before that of the head."""
         head: list[ast.expr] = []
         match step:
@@ -299,7 +311,7 @@ class _RecursiveFlow(_Flow):
             edges = self.recur(self.module.source(call), call, edges)
         return super().add(kind, label, step, at, edges, raises)
 
-    def loop(self, statement: ast.While | steps.ForNode, edges: list[Loose]) -> list[Loose]:
+    def loop(self, statement: ast.While | steps.ForNode, edges: list[DanglingEdge]) -> list[DanglingEdge]:
         for call in self.calls_in([statement.test]) if isinstance(statement, ast.While) else ():
             edges = self.recur(self.module.source(call), call, edges)
         return super().loop(statement, edges)

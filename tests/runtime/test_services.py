@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import pytest
 
 import dataflow as df
-from dataflow.runtime import journal
+from dataflow.runtime.checkpoints import journal
 from tests.projects import command
 from tests.store.conftest import place  # noqa: F401
 

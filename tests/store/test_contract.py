@@ -271,7 +271,9 @@ df.run(df.ForLoopPipeline(step, 5, name="count"), 0, store=place, run_id="r")
 
 
 def test_processes_that_make_one_store_at_once_all_succeed(place, spawn):
-    script = "import psycopg, dataflow.runtime.journal; print(flush=True); input(); df.run(abs, 1, store=place)"
+    script = (
+        "import psycopg, dataflow.runtime.checkpoints.journal; print(flush=True); input(); df.run(abs, 1, store=place)"
+    )
     racers = [spawn(script) for _ in range(3)]
     for racer in racers:
         racer.stdout.readline()

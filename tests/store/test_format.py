@@ -11,7 +11,8 @@ import pytest
 
 import dataflow as df
 from dataflow.errors import RunBusyError
-from dataflow.store import delta, forms, open_store
+from dataflow.store import open_store
+from dataflow.store.values import delta, forms
 from tests.projects import command
 from tests.store.old_stores import pinned_sql, restore
 from tests.store.pinned import programs

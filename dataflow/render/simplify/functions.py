@@ -14,7 +14,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from dataflow.graph import Graph, Kind, Node, On
-from dataflow.graph.builder import GraphBuilder, Loose
+from dataflow.graph.builder import DanglingEdge, GraphBuilder
 from dataflow.render.simplify.blocks import Block, Link, make_blocks
 from dataflow.render.simplify.reachability import reachable
 from dataflow.render.simplify.summaries import Line, Weight, summary
@@ -315,14 +315,14 @@ def _rebuild(graph: Graph, blocks: dict[str, Block], headers: dict[str, str]) ->
     builder.loop = None
 
     witnesses: list[frozenset[str]] = []
-    exits: list[Loose] = []
+    exits: list[DanglingEdge] = []
     for block in blocks.values():
         is_switch = block.id != graph.start and _kind(block) is Kind.SWITCH
         for link in block.links:
             on = On.RAISE if link.caught else link.on if block.test or link.on is On.RAISE else On.NEXT
             on = On.NEXT if block.id == graph.start else on
             label = _link_label(link, builder.nodes[ids[block.id]].label)
-            edge = Loose(ids[block.id], On.CASE if is_switch else on, on if is_switch else None, label)
+            edge = DanglingEdge(ids[block.id], On.CASE if is_switch else on, on if is_switch else None, label)
             if link.target == graph.end:
                 exits.append(edge)
             else:

@@ -28,9 +28,9 @@ from dataflow.runtime.batch import chunks, remote
 from dataflow.runtime.batch.isolation import is_library
 from dataflow.runtime.batch.ordering import BACKLOG, Task
 from dataflow.runtime.batch.runner import Batch, Outcome
-from dataflow.runtime.program import Program, describe
+from dataflow.runtime.state.program import Program, describe
 from dataflow.store import open_store
-from dataflow.store.addresses import error_text, is_postgres, scrub, shown
+from dataflow.store.urls import error_text, is_postgres, scrub, shown
 
 _CONNECT_SECONDS = 5
 # A larger batch is sent to each worker once, rather than with each task.
@@ -144,8 +144,8 @@ class ClusterPool:
             self._closing.callback(open_store(store, create=True).close)
             file = None if is_postgres(str(store)) else (socket.gethostname(), os.stat(store).st_ino)
         while True:
-            parcel = remote.Parcel(self._key, self._pickled_batch(), file)
-            answers = self._client.run(remote.vet, parcel, on_error="return").values()
+            payload = remote.Payload(self._key, self._pickled_batch(), file)
+            answers = self._client.run(remote.vet, payload, on_error="return").values()
             for answer in answers:
                 # `vet` raises nothing, so it was not loaded: nor would a task be, and Dask would wait for ever.
                 if isinstance(answer, Exception) and not isinstance(answer, OSError):  # A dead worker takes no part.
@@ -155,10 +155,10 @@ class ClusterPool:
                 break
             if not self._send_whole(refusal.module):
                 raise refusal.error
-        self._parcel: Any = parcel
-        if len(parcel.data) > _INLINE_BYTES:
+        self._payload: Any = payload
+        if len(payload.data) > _INLINE_BYTES:
             # A task and not `scatter`, whose data would die with the workers that hold it.
-            self._parcel = self._client.submit(remote.Parcel, *parcel, key=f"batch-{os.urandom(8).hex()}")
+            self._payload = self._client.submit(remote.Payload, *payload, key=f"batch-{os.urandom(8).hex()}")
 
     def _send(self) -> None:
         """Those whom Dask blames for dead workers go one at a time, so that only the guilty fails."""
@@ -200,7 +200,9 @@ class ClusterPool:
         self._trial_ends = min(self._trial_ends, monotonic() + _TRIAL_SECONDS)
         # As bytes, since Dask would search lists and tuples for tasks, and take a key in them for a dependency.
         given = [pickle.dumps((key, list(map(tuple, group)))) for key, group in zip(keys, groups, strict=True)]
-        futures = self._client.map(remote.perform, given, key=keys, pure=False, priority=priority, parcel=self._parcel)
+        futures = self._client.map(
+            remote.perform, given, key=keys, pure=False, priority=priority, payload=self._payload
+        )
         for key, group, future in zip(keys, groups, futures, strict=True):
             self._futures[key], self._flying[key] = future, {task.number: task for task in group}
             if len(group) > 1:

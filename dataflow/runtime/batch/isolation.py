@@ -32,8 +32,8 @@ from typing import Any
 
 from dataflow.errors import RunError
 from dataflow.graph import Graph, Node
-from dataflow.runtime.program import Program, describe
-from dataflow.runtime.stateful import state_methods
+from dataflow.runtime.state.program import Program, describe
+from dataflow.runtime.state_protocol import state_methods
 
 _PLAIN = {type(None), bool, int, float, complex, str, bytes, object}  # An `object()` is a sentinel.
 _FIXED = (type, ModuleType, BuiltinFunctionType, Enum)

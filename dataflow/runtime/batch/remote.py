@@ -19,7 +19,7 @@ import cloudpickle
 from dataflow.errors import DataflowError, RunError, StoreError
 from dataflow.runtime.batch.chunks import MOST_BYTES, Chunk, Report, claim, reporting
 from dataflow.runtime.batch.runner import Batch, Outcome, Runner
-from dataflow.store.addresses import error_text, scrub
+from dataflow.store.urls import error_text, scrub
 
 # A client that dies says no goodbye, so only this many idle runners are kept.
 _MOST_IDLE = 4
@@ -31,7 +31,7 @@ _lock = threading.Lock()
 _between_runs = ExitStack()  # Undoes what holds only while some run is going.
 
 
-class Parcel(NamedTuple):
+class Payload(NamedTuple):
     """A pickled `Batch`. With an SQLite store, `file` has the client's host and the file's inode."""
 
     key: str
@@ -49,28 +49,28 @@ class Refusal(NamedTuple):
     module: str | None = None
 
 
-def vet(parcel: Parcel) -> Refusal | None:
+def vet(payload: Payload) -> Refusal | None:
     """Return why this worker cannot serve a batch, if it cannot."""
     try:
-        with _runner(parcel) as runner:
+        with _runner(payload) as runner:
             runner.open()
     except Exception as error:
         return _refusal(error)
     return None
 
 
-def perform(task: bytes, parcel: Parcel) -> list[Report] | None:
+def perform(task: bytes, payload: Payload) -> list[Report] | None:
     """Run the inputs of a task, and return the reports that have not gone ahead, or `None` if it can send none."""
     chunk = Chunk(*pickle.loads(task))
     if len(chunk.unstarted) == 1:  # Its one report is the task's result, and Dask may repeat it.
-        return _in_turn(chunk, parcel)
+        return _in_turn(chunk, payload)
     try:
         if not claim(chunk):
             return []
     except Exception:  # The worker cannot be a client of its scheduler: under TLS, it may have no such certificate.
         return None
-    with reporting(chunk, parcel.key):
-        return _in_turn(chunk, parcel)
+    with reporting(chunk, payload.key):
+        return _in_turn(chunk, payload)
 
 
 def finish(key: str) -> None:
@@ -82,12 +82,12 @@ def finish(key: str) -> None:
         _tidy()
 
 
-def _in_turn(chunk: Chunk, parcel: Parcel) -> list[Report]:
+def _in_turn(chunk: Chunk, payload: Payload) -> list[Report]:
     for number, run_id, data in chunk.take():
-        if parcel.key in _finished:
+        if payload.key in _finished:
             break
         began = monotonic()
-        result = _result(run_id, data, parcel)
+        result = _result(run_id, data, payload)
         report = Report(chunk.key, number, result, monotonic() - began)
         if not chunk.unstarted or isinstance(result, Refusal) or len(result) > MOST_BYTES:
             return [*chunk.reports, report]
@@ -95,10 +95,10 @@ def _in_turn(chunk: Chunk, parcel: Parcel) -> list[Report]:
     return chunk.reports.copy()
 
 
-def _result(run_id: str, data: bytes, parcel: Parcel) -> bytes | Refusal:
+def _result(run_id: str, data: bytes, payload: Payload) -> bytes | Refusal:
     """Return the pickled outcome of one input, with the traceback of its error."""
     try:
-        with _runner(parcel) as runner:
+        with _runner(payload) as runner:
             try:
                 x = pickle.loads(data)
             except ModuleNotFoundError:
@@ -112,19 +112,19 @@ def _result(run_id: str, data: bytes, parcel: Parcel) -> bytes | Refusal:
 
 
 @contextmanager
-def _runner(parcel: Parcel) -> Iterator[Runner]:
+def _runner(payload: Payload) -> Iterator[Runner]:
     with _lock:
-        if parcel.key not in _runners:
-            batch: Batch = pickle.loads(parcel.data)
-            _require_file(batch, parcel)
-            _runners[parcel.key] = Runner(batch)
-        _users[parcel.key] += 1
+        if payload.key not in _runners:
+            batch: Batch = pickle.loads(payload.data)
+            _require_file(batch, payload)
+            _runners[payload.key] = Runner(batch)
+        _users[payload.key] += 1
         _allow_children()
     try:
-        yield _runners[parcel.key]
+        yield _runners[payload.key]
     finally:
         with _lock:
-            _users[parcel.key] -= 1
+            _users[payload.key] -= 1
             if not _users.total():
                 _between_runs.close()
             _tidy()
@@ -149,14 +149,14 @@ def _tidy() -> None:
         _runners.pop(key).close()
 
 
-def _require_file(batch: Batch, parcel: Parcel) -> None:
-    if parcel.file is None or batch.store is None:
+def _require_file(batch: Batch, payload: Payload) -> None:
+    if payload.file is None or batch.store is None:
         return
     with suppress(OSError):
-        if (socket.gethostname(), os.stat(batch.store).st_ino) == parcel.file:
+        if (socket.gethostname(), os.stat(batch.store).st_ino) == payload.file:
             return
     raise StoreError(
-        f"the store {batch.store} is an SQLite file on {parcel.file[0]}, which a worker on {socket.gethostname()} "
+        f"the store {batch.store} is an SQLite file on {payload.file[0]}, which a worker on {socket.gethostname()} "
         "cannot share. For a cluster on other hosts, give a postgresql:// store."
     )
 

@@ -14,20 +14,21 @@ from typing import Any, NamedTuple
 
 from dataflow.errors import RunBusyError, RunExistsError, StoreUnreachableError, UnknownRunError
 from dataflow.graph import Graph
-from dataflow.runtime import async_engine
 from dataflow.runtime.batch.isolation import Copier
 from dataflow.runtime.budget import Budget
-from dataflow.runtime.engines import SyncEngine, drive
-from dataflow.runtime.jobs import Job, perform
+from dataflow.runtime.engines.async_engine import AsyncEngine
+from dataflow.runtime.engines.sync_engine import SyncEngine, drive
+from dataflow.runtime.jobs import async_jobs
+from dataflow.runtime.jobs.lifecycle import Job, perform
 from dataflow.runtime.names import ByLoop
-from dataflow.runtime.observers import Observer
-from dataflow.runtime.program import Program
+from dataflow.runtime.observers.base import Observer
 from dataflow.runtime.results import LoopResult, Run
+from dataflow.runtime.resume.operator_state import find_accessors
 from dataflow.runtime.signals import Interrupt
-from dataflow.runtime.states import find_keepers
-from dataflow.runtime.structure import structure_of
+from dataflow.runtime.state.program import Program
+from dataflow.runtime.state.structure import structure_of
 from dataflow.store import Store, open_store
-from dataflow.store.codec import fingerprint, require_codec
+from dataflow.store.values.codec import fingerprint, require_codec
 
 # How long a run waits for a database to come back, or for a dead owner's lock to go.
 PATIENCE = 60.0
@@ -160,18 +161,18 @@ class Runner:
             if isinstance(ended, BaseException):
                 raise ended
             run = ended
-        if run._bookmark is not None and graph is not self.batch.graph:
+        if run._snapshot is not None and graph is not self.batch.graph:
             # Whoever resumes it has the pipeline, and not the copies that hold its memory.
             with suppress(Exception):
-                run._bookmark.states = {name: each.save() for name, each in find_keepers(Program(graph)).items()}
+                run._snapshot.states = {name: each.save() for name, each in find_accessors(Program(graph)).items()}
         return Outcome(run, status == "done")
 
     async def _await(self, job: Job) -> Run | BaseException:
         """An error is returned, since a `SystemExit` that left a task would end the loop."""
-        engine, loop = async_engine.AsyncEngine(), asyncio.get_running_loop()
+        engine, loop = AsyncEngine(), asyncio.get_running_loop()
         try:
             with self._stoppable(lambda: loop.call_soon_threadsafe(engine.stop)):
-                return await async_engine.attempt(job, engine)
+                return await async_jobs.attempt(job, engine)
         except BaseException as error:
             return error
 

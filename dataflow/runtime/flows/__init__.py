@@ -1,7 +1,6 @@
-"""Run the statements of a flow, and store its locals.
+"""The state of one call of a flow. Start at `activation`, which holds its locals and its open `blocks`.
 
-- A call of a flow has an `activation`, which holds its locals and its open `blocks`. `statements` runs one statement on
-  it. `asking` and `arguments` are what a user writes.
-- A checkpoint holds the live locals. `saving` and `loading` deal with those that have no stored form: `resources`, and
-  what can be found again by its `addresses`.
+`ask`, `arguments` and `resources` are what a user writes. `addresses` and `closures` find an object again after a
+resume, and `descriptions` is how a checkpoint refers to one. `executor.statements` runs a flow, and `checkpoints`
+stores it.
 """

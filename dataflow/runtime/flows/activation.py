@@ -15,10 +15,10 @@ from typing import Any, NoReturn
 from dataflow.graph.callees import Callee, Compiled, callee_of
 from dataflow.graph.statements import Enter, Routine, Statement
 from dataflow.runtime.flows.arguments import Args
-from dataflow.runtime.flows.asking import CannotPause, ask, question_of
+from dataflow.runtime.flows.ask import CannotPause, ask, question_of
 from dataflow.runtime.flows.blocks import Block, Cursor, Manager, Pending, is_positioned, iterator_of
 from dataflow.runtime.signals import reraise
-from dataflow.runtime.stateful import has_state
+from dataflow.runtime.state_protocol import has_state
 
 _UNBOUND_FREE = "cannot access free variable"
 _CANNOT_PAUSE = (

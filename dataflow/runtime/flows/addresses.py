@@ -34,7 +34,7 @@ SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes})
 _DEEPEST, _MOST_OBJECTS, _FEW_OBJECTS, _FEW_PARTS = 4, 10_000, 250, 20
 
 
-class Surroundings:
+class Environment:
     """What one flow can reach other than its locals. Only a lookup that `runs_code` can run any of the user's."""
 
     def __init__(self, callee: Callee) -> None:

@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
-from dataflow.store.tracked import Indexed
+from dataflow.store.values.tracked import Indexed
 
 # The iterators over sequences. Each says where it stands, in `__reduce__`.
 _POSITIONED = {

@@ -11,11 +11,11 @@ from inspect import iscoroutinefunction
 from typing import Any, TypeVar
 
 from dataflow.errors import PipelineTypeError, require_extra
-from dataflow.runtime.current import CURRENT, resources_in_reach
-from dataflow.runtime.execution import Caller
+from dataflow.runtime.executor.context import CURRENT, resources_in_reach
+from dataflow.runtime.executor.execution import Caller
 from dataflow.runtime.flows.resources import Recipe
-from dataflow.runtime.metering.bills import Bill
-from dataflow.runtime.metering.prices import Rates, Tariff, require_rates
+from dataflow.runtime.metering.prices import Pricing, Rates, require_rates
+from dataflow.runtime.metering.request_usage import RequestUsage
 from dataflow.runtime.metering.sse import UsageReader
 
 Client = TypeVar("Client")
@@ -42,9 +42,9 @@ def metered(client: Client, *, prices: Mapping[str, tuple[float, float]] | None 
         )
     require_extra("genai_prices", "metered", "a metered client")
     http = held._client
-    earlier = http._tariff.rates if isinstance(http, _Hook) else {}
+    earlier = http._pricing.rates if isinstance(http, _Hook) else {}
     rates = {**earlier, **require_rates(prices)}
-    held._client = _hooked(http._plain if isinstance(http, _Hook) else http, Tariff(sdk, rates))
+    held._client = _hooked(http._plain if isinstance(http, _Hook) else http, Pricing(sdk, rates))
     # A copy may be given another HTTP client, or make its own.
     held.copy = held.with_options = partial(_metered_copy, client, rates)
     for resources in resources_in_reach():
@@ -66,7 +66,7 @@ class _Hook:
     """Mixed into the class of an HTTP client. It shares the state of the `_plain` one, which others may be using."""
 
     _plain: Any
-    _tariff: Tariff
+    _pricing: Pricing
 
     def build_request(self, method: str, url: Any, **options: Any) -> Any:
         """A streamed completion tells its usage only if it is asked to. That must be before the request is signed."""
@@ -83,7 +83,7 @@ class _Hook:
     def __del__(self) -> None:
         """The plain client closes the connections, when nothing else has a use for it."""
 
-    def _open_bill(self, request: Any) -> Bill | None:
+    def _open_bill(self, request: Any) -> RequestUsage | None:
         if (step := _step()) is None:
             return None
         step[0].require_budget(step[1])
@@ -91,7 +91,7 @@ class _Hook:
             return None
         is_json = "json" in request.headers.get("content-type", "")
         body = _parsed(getattr(request, "_content", None)) if is_json else {}
-        return Bill(*step, self._tariff, str(request.url), body)
+        return RequestUsage(*step, self._pricing, str(request.url), body)
 
 
 class _SyncHook(_Hook):
@@ -128,10 +128,10 @@ class _AsyncHook(_Hook):
         return response
 
 
-def _hooked(http: Any, tariff: Tariff) -> Any:
+def _hooked(http: Any, pricing: Pricing) -> Any:
     kind: Any = type(http)
     hooked: Any = object.__new__(_hooked_class(kind))
-    hooked.__dict__, hooked._plain, hooked._tariff = http.__dict__, http, tariff
+    hooked.__dict__, hooked._plain, hooked._pricing = http.__dict__, http, pricing
     return hooked
 
 
@@ -139,7 +139,7 @@ def _hooked(http: Any, tariff: Tariff) -> Any:
 def _hooked_class(kind: Any) -> type:
     """The SDKs insist on a client of their own HTTP library, which differs between their releases."""
     hook = _AsyncHook if iscoroutinefunction(kind.send) else _SyncHook
-    return type(f"Metered{kind.__name__}", (hook, kind), {"__slots__": ("_plain", "_tariff")})
+    return type(f"Metered{kind.__name__}", (hook, kind), {"__slots__": ("_plain", "_pricing")})
 
 
 def _step() -> Caller | None:
@@ -159,7 +159,7 @@ def _is_json(response: Any) -> bool:
     return "json" in response.headers.get("content-type", "json")
 
 
-def _is_stream(bill: Bill, response: Any) -> bool:
+def _is_stream(bill: RequestUsage, response: Any) -> bool:
     kind = response.headers.get("content-type", "")
     return "event-stream" in kind or "eventstream" in kind or (bill.asks_for_stream and "json" not in kind)
 
@@ -170,7 +170,7 @@ def _read(chunks: Callable[..., Iterator[bytes]], reader: UsageReader, *args: An
             yield from reader.feed(chunk)
         yield from reader.finish()
     finally:
-        reader.bill.settle()
+        reader.bill.flush()
 
 
 async def _aread(chunks: Callable[..., Any], reader: UsageReader, *args: Any, **options: Any) -> AsyncIterator[bytes]:
@@ -182,5 +182,5 @@ async def _aread(chunks: Callable[..., Any], reader: UsageReader, *args: Any, **
         for part in reader.finish():
             yield part
     finally:
-        reader.bill.settle()
+        reader.bill.flush()
         await source.aclose()

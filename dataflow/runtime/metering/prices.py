@@ -26,7 +26,7 @@ def require_rates(prices: object) -> Rates:
     return {model: (float(pair[0]), float(pair[1])) for model, pair in prices.items()}
 
 
-class Tariff(NamedTuple):
+class Pricing(NamedTuple):
     """`sdk` is "openai" or "anthropic", and `rates` are the user's own."""
 
     sdk: str

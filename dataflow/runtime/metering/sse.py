@@ -6,7 +6,7 @@ import json
 import re
 from typing import Any
 
-from dataflow.runtime.metering.bills import Bill
+from dataflow.runtime.metering.request_usage import RequestUsage
 
 _END_OF_EVENT = re.compile(rb"\r\n\r\n|\n\n|\r\r")
 
@@ -14,7 +14,7 @@ _END_OF_EVENT = re.compile(rb"\r\n\r\n|\n\n|\r\r")
 class UsageReader:
     """If it `hides_usage`, which the user did not ask for, the SDK gets the events that it would have without."""
 
-    def __init__(self, bill: Bill, *, hides_usage: bool) -> None:
+    def __init__(self, bill: RequestUsage, *, hides_usage: bool) -> None:
         self.bill = bill
         self._hides_usage = hides_usage
         self._unread = b""

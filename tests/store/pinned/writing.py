@@ -8,8 +8,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 import dataflow as df
-from dataflow.runtime.journal import Journal
-from dataflow.store import postgres_tables
+from dataflow.runtime.checkpoints.journal import Journal
+from dataflow.store.backends import postgres_tables
 from tests.servers import Postgres, execute
 from tests.store.pinned import programs
 

@@ -1,0 +1,1 @@
+"""Read what several commands are given. Start at `targets`; `arguments`, `inputs` and `upgrades` read options."""

@@ -1,0 +1,1 @@
+"""What `run` and `resume` share. Start at `driver`, or at `batch` for many inputs."""

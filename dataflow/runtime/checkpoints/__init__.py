@@ -1,0 +1,5 @@
+"""Commit a run to a store, and load it again. Start at `journal`.
+
+`saving` and `loading` deal with those of a flow's locals that have no stored form: `composites`, `exceptions`,
+`contexts` and `external_objects`. `unstorable` explains what is left.
+"""

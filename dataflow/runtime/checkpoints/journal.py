@@ -1,0 +1,405 @@
+"""Commit a run to a store as it goes, and take it up again from there.
+
+A token is committed when it comes to rest having moved: after a function of the user's, and when
+it halts. A failure commits no value, so what an operator left half done is never stored.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
+from itertools import islice
+from time import monotonic
+from typing import Any
+
+from dataflow.errors import CodecError, StoreError
+from dataflow.runtime.budget import Budget, Meter, Usage
+from dataflow.runtime.checkpoints.loading import Loader
+from dataflow.runtime.checkpoints.saving import Saver
+from dataflow.runtime.checkpoints.unstorable import Postponed, explain
+from dataflow.runtime.engines.sync_engine import Engine
+from dataflow.runtime.observers.base import Observer
+from dataflow.runtime.results import Run
+from dataflow.runtime.resume.operator_state import StateAccessor, carry_over, find_accessors, saved_under
+from dataflow.runtime.resume.snapshots import Snapshot
+from dataflow.runtime.state.keys import Keys
+from dataflow.runtime.state.program import CONSTRUCT, DECIDE, INVOKE, OPERATE, SELECT, STATEMENT, LinkedEdge, Program
+from dataflow.runtime.state.run_state import RunState
+from dataflow.runtime.state.serialization import called_graphs, dump
+from dataflow.runtime.state.structure import Structure, require_same, structure_of
+from dataflow.runtime.state.tokens import Branch, Token
+from dataflow.runtime.upgrades.upgrader import Upgrade, Upgrader
+from dataflow.store import Lease, Store, open_store
+from dataflow.store.log import NO_LIMITS, RUN_VERSION, Change, Entry, Header, Limits, Replay, Row, Trees, pack, replay
+from dataflow.store.urls import error_text
+from dataflow.store.values.codec import Encoder, Tree, Unstorable, decode, require_codec
+from dataflow.store.values.delta import diff
+from dataflow.store.values.forms import Codec
+
+# A flow's loop that calls nothing is committed after this many visits, so that they do not fill the memory.
+_MOST_UNCOMMITTED = 10_000
+# A commit waits for at most so many steps of a handler, which a budget meanwhile lets by.
+_MOST_WAITS = 25
+# Each commit learns whether the run was cancelled. After this many seconds without one, the store is asked.
+_LONGEST_SILENCE = 1.0
+_LARGEST = 2**63 - 1  # Of the integers in a record.
+
+
+class _Uncommitted:
+    """What a token has done since its last commit.
+
+    Attributes:
+        is_due: A function of the user's has returned, which must not be called again.
+        has_worked: A step has ended. A guard's answer is not worth a wait for the disk: a power cut repeats it.
+        waits: How often its commit has been postponed.
+        operator: The label of the last operator.
+    """
+
+    def __init__(self) -> None:
+        self.rows: list[Row] = []
+        self.is_due = self.has_worked = False
+        self.waits = 0
+        self.operator: str | None = None
+
+
+class Journal(Observer):
+    """The owner of one stored run, for one call. `create`, `load`, `commit_resume`, `finish` and `close` block."""
+
+    def __init__(self, place: object, codec: Any) -> None:
+        self._place = place
+        self._codec = require_codec(codec)
+        self._closing = ExitStack()
+        self._store: Store
+        self._lease: Lease
+        self._accessors: dict[str, StateAccessor] = {}
+        self._trees = Trees()
+        self._states: dict[str, Tree] = {}
+        self._encoders: dict[str, Encoder] = {}
+        self._savers: dict[Branch, Saver] = {}
+        self._uncommitted: defaultdict[Branch, _Uncommitted] = defaultdict(_Uncommitted)
+        self._called: set[str] = set()
+        self._stored: Replay
+        self._lock = threading.RLock()  # `state_dict()`, or a finalizer, may report spending during a commit.
+        self._examined = 0
+        self._sound = True
+        self._fault: StoreError | None = None
+        self._heard = monotonic()
+
+    def create(self, root: Token, metadata: Mapping[str, Any] | None) -> None:
+        """Add a new run, unless its input cannot be stored."""
+        run, graph = root.run, root.run.graph
+        self._accessors = find_accessors(run.program)
+        header, entry = _header(run.program), self._certain_entry(run, [root], self._accessors)
+        entry.limits = None if run.meter.lasting_budget is None else _limits(run.meter.lasting_budget)
+        store = open_store(self._place, create=True)
+        self._closing.callback(store.close)
+        self._lease = store.create(run.id, graph.name, pack(header), pack(entry), metadata=metadata)
+        self._closing.callback(self._lease.release)
+        self._sound = True
+
+    def load(self, run: RunState) -> Replay:
+        """Own a stored run and return it. Nothing is written, and no operator touched."""
+        store = open_store(self._place)
+        self._closing.callback(store.close)
+        if store.info(run.id).status != "done":  # Anyone may read a finished run.
+            self._lease = store.acquire(run.id)
+            self._closing.callback(self._lease.release)
+        return self._adopt(replay(store, run.id))
+
+    def load_earlier(self, run: RunState, length: int, upgrade: Upgrade | None) -> Snapshot:
+        """Return where a run stood when it had `length` records, without owning it."""
+        self._store = open_store(self._place)
+        self._closing.callback(self._store.close)
+        self._adopt(replay(self._store, run.id, length))
+        self._accessors = find_accessors(run.program, saved_under(self._states))
+        return self.snapshot(run, upgrade, runs_code=True)
+
+    def snapshot(self, run: RunState, upgrade: Upgrade | None, *, runs_code: bool = False) -> Snapshot:
+        """If it `runs_code`, resources are made, and objects found where the operators' states have put them."""
+        return snapshot_of(self._stored, run, self._codec, upgrade, runs_code=runs_code)
+
+    def load_states(self, run: RunState, upgrader: Upgrader | None) -> None:
+        """Give operators their state back."""
+        self._accessors = find_accessors(run.program, saved_under(self._states))
+        names = carry_over(self._states, self._accessors, upgrader)
+        states = {new: decode(self._states[old], self._codec) for old, new in names.items()}
+        for name, state in states.items():
+            self._accessors[name].load(state)
+
+    def commit_resume(
+        self, run: RunState, changed: list[Token], upgrader: Upgrader | None, migration: str | None
+    ) -> None:
+        """Commit the answers, edits and upgrade all at once, which also shuts out any earlier owner."""
+        entry, limits = self._opening(run, changed, upgrader, migration), _limits(run.meter.lasting_budget)
+        entry.limits = None if limits == self._stored.limits else limits
+        self._hear(run, self._lease.append(pack(entry), status="running"))
+        self._sound = True
+
+    def create_fork(self, root: Token, at: Sequence[str], upgrader: Upgrader | None, migration: str | None) -> None:
+        """Add a stopped run that has the records that were loaded, and then these tokens."""
+        run, source = root.run, self._stored.info
+        entry = self._opening(run, list(root.family()), upgrader, migration)
+        entry.outcome = "stopped", list(at), None
+        records = [*islice(self._store.read(source.id), self._stored.length), pack(entry)]
+        self._store.create(run.id, run.graph.name, *records, status="stopped", metadata=source.metadata).release()
+
+    @property
+    def length(self) -> int:
+        """How many records the run has."""
+        return self._lease.sequence
+
+    def _adopt(self, stored: Replay) -> Replay:
+        self._stored = stored
+        self._trees, self._states, self._called = stored.trees, stored.states, set(stored.called)
+        return stored
+
+    def _opening(self, run: RunState, tokens: list[Token], upgrader: Upgrader | None, migration: str | None) -> Entry:
+        change = None
+        if upgrader is not None and upgrader.has_changed:
+            change = _change(run, upgrader, carry_over(self._states, self._accessors, upgrader))
+            self._trees, self._states = Trees(), {new: self._states[old] for old, new in change.states.items()}
+            self._called = set()  # So that its labels come after those of the graphs that it had.
+        entry = self._certain_entry(run, tokens, ())
+        entry.change, entry.migration = change, migration
+        return entry
+
+    def spent(self, run: RunState) -> None:
+        """Commit the totals, without a wait for the disk. If that fails, so does the step's own commit."""
+        with self._lock:
+            if not self._sound:
+                return
+            self._sound = False
+            try:
+                self._hear(run, self._lease.append(pack(_totals(run.meter)), durable=False))
+            except StoreError as error:
+                self._fault = error
+            else:
+                self._sound = True
+
+    def returned(self, token: Token, error: BaseException | None) -> None:
+        uncommitted = self._uncommitted[token.branch]
+        # If no handler takes a step's exception, the run fails, and a resume must find it before that step.
+        uncommitted.is_due, uncommitted.has_worked = error is None, True
+
+    def left(self, token: Token, linked_edge: LinkedEdge, seconds: float) -> None:
+        uncommitted, op = self._note(token, linked_edge.index, seconds), token.at.op
+        uncommitted.is_due |= op in (DECIDE, SELECT, CONSTRUCT)
+        uncommitted.has_worked |= op == CONSTRUCT
+        uncommitted.operator = token.at.node.label if op in (OPERATE, INVOKE) else uncommitted.operator
+        if op == STATEMENT and linked_edge.edge.repeats is not None and monotonic() - self._heard > _LONGEST_SILENCE:
+            self._listen(token.run)  # A loop in a block that is one step reaches no safepoint.
+
+    def failed(self, token: Token, error: BaseException, seconds: float) -> None:
+        self._note(token, None, seconds).has_worked |= token.at.is_step
+
+    async def safepoint(self, token: Token, changed: bool, engine: Engine) -> None:
+        if changed or self._is_time(token):
+            try:
+                await engine.block(partial(self._commit, token, changed))
+            except StoreError as error:
+                token.run.store_errors.append(error)
+                raise
+        if monotonic() - self._heard > _LONGEST_SILENCE:
+            await engine.block(partial(self._listen, token.run))
+
+    def finish(self, run: Run, meter: Meter) -> None:
+        """Commit how the call ended."""
+        failures = [row for uncommitted in self._uncommitted.values() for row in uncommitted.rows if row[3] is None]
+        error = None if run.error is None else error_text(run.error)
+        entry = _totals(meter)
+        entry.visits, entry.outcome = failures, (run.status, list(run.stopped_at), error)
+        entry.stop_reason = run.stop_reason
+        # A run that has an error reports that one; without this entry it is listed as interrupted.
+        with self._lock, suppress(*([StoreError] if run.error is not None or not self._sound else [])):
+            self._sound = False
+            self._lease.append(pack(entry), status=run.status)
+
+    def close(self) -> None:
+        with self._lock:
+            self._sound = False
+            self._closing.close()
+
+    def _listen(self, run: RunState) -> None:
+        self._heard = monotonic()
+        with suppress(StoreError):  # The next commit reports it.
+            self._hear(run, self._lease.is_cancelled())
+
+    def _hear(self, run: RunState, is_cancelled: bool) -> None:
+        self._heard = monotonic()
+        run.meter.is_cancelled |= is_cancelled
+
+    def _is_time(self, token: Token) -> bool:
+        """Return whether a token is to be committed now. Caps, and statements that call nothing, can be done again."""
+        uncommitted = self._uncommitted.get(token.branch)
+        if uncommitted is None:
+            return False
+        is_before_a_call = token.at.op != STATEMENT or token.at.is_step
+        is_long = len(uncommitted.rows) > _MOST_UNCOMMITTED
+        return uncommitted.is_due or token.is_halting or is_long or (uncommitted.has_worked and is_before_a_call)
+
+    def _note(self, token: Token, edge: int | None, seconds: float) -> _Uncommitted:
+        uncommitted = self._uncommitted[token.branch]
+        uncommitted.rows.append((token.at.id, token.loops(), token.branch, edge, seconds))
+        return uncommitted
+
+    def _commit(self, token: Token, changed: bool) -> None:
+        uncommitted = self._uncommitted[token.branch]
+        if len(token.run.stateful) > self._examined:
+            self._add_accessors(token.run)
+        accessors: Iterable[str] = self._accessors
+        if token.branch:  # While branches run, the operators of the others may be half way through a call.
+            visited = {row[0] for row in uncommitted.rows} | ({token.at.id} if changed else set())
+            visited.update(site.at.id for site in token.sites()[:-1])
+            accessors = [name for name, accessor in self._accessors.items() if accessor.nodes & visited]
+        with self._lock:
+            if not self._sound:
+                # Whichever branch's error is reported, it must tell the cause.
+                raise self._fault or StoreError(f"run {token.run.id!r} stops, as a write was cut short. Resume it.")
+            is_needed = bool(token.asked or token.fork)  # An answer, or a branch, must have a checkpoint to go on from.
+            can_wait = not is_needed and not token.is_halting and uncommitted.waits < _MOST_WAITS
+            try:
+                entry = self._entry(token.run, [token], accessors, can_wait=can_wait)
+            except Postponed as wait:
+                if is_needed:
+                    raise wait.error from wait.error.__cause__
+                uncommitted.is_due, uncommitted.waits, token.is_unsaved = False, uncommitted.waits + 1, can_wait
+                return
+            entry.visits, token.is_unsaved = uncommitted.rows, False
+            try:
+                self._hear(token.run, self._lease.append(pack(entry), durable=changed or uncommitted.has_worked))
+            except StoreError as error:
+                self._fault = error
+                raise
+            self._sound = True
+            self._uncommitted.pop(token.branch, None)
+
+    def _add_accessors(self, run: RunState) -> None:
+        """Keep the states of the objects that flows have picked at run time."""
+        with self._lock:
+            used, is_saved = run.stateful.copy(), saved_under(self._accessors)
+            found = find_accessors(
+                run.program, lambda path, one: id(one) in used or bool(is_saved and is_saved(path, one))
+            )
+            self._accessors, self._examined = found | self._accessors, len(used)
+
+    def _certain_entry(self, run: RunState, tokens: list[Token], accessors: Iterable[str]) -> Entry:
+        try:
+            return self._entry(run, tokens, accessors)
+        except Postponed as wait:
+            raise wait.error from wait.error.__cause__
+
+    def _entry(self, run: RunState, tokens: list[Token], accessors: Iterable[str], *, can_wait: bool = False) -> Entry:
+        """Return the entry for what changed. Until it is committed, the journal is ahead of the store."""
+        trees = [(token.branch, self._token_tree(token, can_wait)) for token in tokens]
+        states = {name: self._state_tree(name) for name in accessors}
+        entry = _totals(run.meter)
+        self._sound = False
+        for token in tokens:
+            called = called_graphs(token.sites(token.floor)) if token.site is not token.floor else {}
+            entry.called.update({digest: _header(called[digest]) for digest in called.keys() - self._called})
+            self._called.update(called)
+        for branch, tree in trees:
+            entry.moves.append((branch, diff(self._trees.base(branch), tree)))
+            for closed in self._trees.move(branch, tree):
+                self._savers.pop(closed, None)
+                self._uncommitted.pop(closed, None)
+        for name, tree in states.items():
+            if name not in self._states or tree != self._states[name]:
+                entry.states[name] = diff(self._states.get(name), tree)
+                self._states[name] = tree
+        return entry
+
+    def _token_tree(self, token: Token, can_wait: bool) -> Tree:
+        if token.branch not in self._savers:
+            self._savers[token.branch] = Saver(self._codec)
+        dumped = dump(token)
+        try:
+            return self._savers[token.branch].encode(token, dumped, can_wait=can_wait)
+        except Unstorable as problem:
+            if (error := explain(problem, token, dumped[0])) is not None:
+                raise error from problem.__cause__
+            maker = self._uncommitted[token.branch].operator
+            problem.fault += f" It was there after {maker!r} ran." if maker else ""
+            part, index = [index for index, _ in problem.path[:2]] or (0, 0)
+            raise problem.error(
+                ("x", "items(x)", ("the question", "the answer")[index > 0])[part], 2
+            ) from problem.__cause__
+
+    def _state_tree(self, name: str) -> Tree:
+        accessor = self._accessors[name]
+        try:
+            state = accessor.save()
+        except Exception as error:
+            raise CodecError(f"cannot store the state of {accessor.label!r}: state_dict() raised {error!r}") from error
+        try:
+            return self._encoders.setdefault(name, Encoder(self._codec)).encode(state)
+        except Unstorable as problem:
+            raise problem.error(f"{accessor.label}.state_dict()") from problem.__cause__
+
+
+def snapshot_of(
+    stored: Replay, run: RunState, codec: Codec, upgrade: Upgrade | None = None, *, runs_code: bool = False
+) -> Snapshot:
+    """Return where a stored run stands, with its values rebuilt. Only if it `runs_code` are resources made."""
+    structure, keys = stored_structure(stored.header), Keys(*stored.changes[-1].keys) if stored.changes else Keys()
+    if upgrade is None:
+        require_same(structure, run.graph, run.id)
+    called = {digest: stored_structure(header) for digest, header in stored.called.items()}
+    upgrader = None if upgrade is None else Upgrader(upgrade, run, structure, called, keys)
+    loader = Loader(run, codec, called, upgrader, runs_code=runs_code)
+    totals = *spending_of(stored), stored.edge_counts, stored.node_seconds
+    dumps = loader.dumps(stored.trees)
+    snapshot = Snapshot(structure, dumps, called, stored.info.status, *totals, keys, stored.migrations)
+    snapshot.is_provisional = loader.has_externals and not runs_code
+    return snapshot.upgraded(run, upgrade, upgrader)
+
+
+def spending_of(stored: Replay) -> tuple[Usage, Budget | None]:
+    usage = Usage(stored.steps, stored.seconds, stored.cost, stored.tokens)
+    return usage, None if stored.limits == NO_LIMITS else Budget(*stored.limits, per="run")
+
+
+def stored_structure(header: Header) -> Structure:
+    labels = dict(zip(header.nodes, header.labels.values(), strict=True))  # A called pipeline's have a prefix.
+    return Structure(header.nodes, header.edges, labels, header.vertices)
+
+
+def _change(run: RunState, upgrader: Upgrader, states: dict[str, str]) -> Change:
+    count, names, kept = run.keys
+    keys = count, {digest: dict(nodes) for digest, nodes in names.items()}, dict(kept)
+    change = Change(run.graph.name, _header(run.program), {}, {}, {}, states, keys)
+    for matching, program in upgrader.matchings.values():
+        if matching.is_same:
+            continue
+        old, prefix = matching.old.structure, program.node_prefix
+        for node, label in old.labels.items():
+            change.nodes[prefix + node] = prefix + matching.nodes.get(node, f"{node}~was{count}"), {}
+            if node not in matching.nodes:
+                change.labels[change.nodes[prefix + node][0]] = label
+        for before, now in matching.edges.items():
+            change.nodes[prefix + old.edges[before][0]][1][before] = now
+        prefix = program.loop_prefix
+        change.counters |= {prefix + before: prefix + now for before, now in matching.counters.items() if before != now}
+    return change
+
+
+def _totals(meter: Meter) -> Entry:
+    steps, seconds, cost, tokens = meter.total()
+    return Entry(cost=cost, usage=(steps, seconds, min(tokens, _LARGEST)))
+
+
+def _limits(budget: Budget | None) -> Limits:
+    if budget is None:
+        return NO_LIMITS
+    steps, tokens = (None if limit is None else min(int(limit), _LARGEST) for limit in (budget.steps, budget.tokens))
+    seconds, cost = (None if limit is None else float(limit) for limit in (budget.seconds, budget.cost))
+    return steps, seconds, cost, tokens
+
+
+def _header(program: Program) -> Header:
+    labels = {linked_node.id: linked_node.node.label for linked_node in program.nodes.values()}
+    nodes, edges, _, vertices = structure_of(program.graph)
+    return Header(RUN_VERSION, nodes, edges, labels, vertices)

@@ -1,0 +1,1 @@
+"""One call of `run`, `resume` or `p(x)`. Start at `lifecycle`; `async_jobs` and `streams` wrap it."""
