@@ -56,14 +56,14 @@ UNATTENDED = {
 
 
 @pytest.mark.parametrize("pipeline", ATTENDED.values(), ids=ATTENDED)
-def test_a_person_that_each_pass_meets_attends_it(pipeline):
+def test_a_person_that_each_pass_meets_makes_it_wait_for_input(pipeline):
     report = dataflow.check(pipeline)
     assert report.loops[0].role == "interactive"
     assert "unbounded-loop" not in [finding.rule for finding in report.findings]
 
 
 @pytest.mark.parametrize("pipeline", UNATTENDED.values(), ids=UNATTENDED)
-def test_a_person_that_a_pass_can_avoid_attends_nothing(pipeline):
+def test_a_person_that_a_pass_can_avoid_does_not_make_it_wait(pipeline):
     report = dataflow.check(pipeline)
     assert report.loops[0].role == "agent"
     assert ["calls `agent`" in finding.message for finding in report.findings] == [True]

@@ -34,8 +34,8 @@ def bind(function: Formula, given: Formula, value_of: Callable[[Instruction], Fo
     exact = roles.index("*") if "*" in roles else len(roles)
     positional = [value for role, value in pairs(given)[:exact] if not role]
     keywords = {role: value for role, value in pairs(given) if role.isidentifier()}
-    takers = [one for one in parameters if one.data.kind in ("only", "either")]
-    found = dict(zip(takers, positional, strict=False))
+    formals = [one for one in parameters if one.data.kind in ("only", "either")]
+    found = dict(zip(formals, positional, strict=False))
     for one in parameters:
         if one.data.kind in ("either", "keyword") and one.data.name in keywords:
             found[one] = keywords.pop(one.data.name)
@@ -49,7 +49,7 @@ def bind(function: Formula, given: Formula, value_of: Callable[[Instruction], Fo
         if ("*" in roles and kind not in ("keyword", "**")) or ("**" in roles and kind not in ("only", "*")):
             return _forwarded(parameter, given)
         if kind == "*":
-            return make("sequence", True, *positional[len(takers) :])
+            return make("sequence", True, *positional[len(formals) :])
         if kind == "**":
             return make("mapping", tuple(keywords), *keywords.values()) if is_only_read(parameter) else UNKNOWN
         if default is None or code.made_by is None:

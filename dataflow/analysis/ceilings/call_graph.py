@@ -66,7 +66,7 @@ class ModelCallGraph:
         self._callers: dict[Code | Instruction | None, dict[Code, None]] = {}  # Those that are more than a guess.
         self._certain: set[Code | None] = {None}  # Those that lead to a model by more than a guess; None is a model.
         self._waiting: dict[Code, None] = {}  # Those whose callers have yet to be found.
-        self._examined: set[Code] = set()
+        self._visited: set[Code] = set()
         self._requests: list[Instruction] = []
         self._escaped: dict[Code | Instruction, CallableRef] = {}
         self._searched: set[tuple[Code, str]] = set()
@@ -74,7 +74,7 @@ class ModelCallGraph:
     def find(self, modules: Iterable[Module]) -> None:
         for module in modules:
             for code in model_uses.suspects(module, self._name_graph, self._models):
-                self._examine(code)
+                self._visit(code)
         guesses = limits.GUESSED_MODEL_CALLERS
         while codes := [one for one in self._waiting if one in self._certain] or list(islice(self._waiting, guesses)):
             for code in codes:
@@ -123,10 +123,10 @@ class ModelCallGraph:
                 self._confirm(step.code)
         return site
 
-    def _examine(self, code: Code) -> None:
-        if code in self._examined:
+    def _visit(self, code: Code) -> None:
+        if code in self._visited:
             return
-        self._examined.add(code)
+        self._visited.add(code)
         values = list(model_uses.model_values(code, self._models))
         for call in model_uses.model_calls(code, self._models, values):
             self._site(call).is_model = True
@@ -135,7 +135,7 @@ class ModelCallGraph:
             self._take(CallableRef(value), self._flow_analysis.follow([(value, ITSELF)]))
 
     def _follow(self, code: Code) -> None:
-        self._examine(code)
+        self._visit(code)
         self._take(CallableRef(code), self._flow_analysis.function(code))
         if (cls := class_of(code)) is None:
             return
@@ -227,9 +227,9 @@ class ModelCallGraph:
         """A function that has escaped may be behind any call of a value whose sources are not all found."""
         queue = [(root, limits.SUMMARY_DEPTH)]
         for code, depth in queue:
-            if (code, "strays") in self._searched:
+            if (code, "escaped") in self._searched:
                 continue
-            self._searched.add((code, "strays"))
+            self._searched.add((code, "escaped"))
             function = self._name_graph.around(code)
             for call in calls_in(code.blocks):
                 if callees := self._name_graph.plain_callees(function, name_of(call)) or self._methods(call):

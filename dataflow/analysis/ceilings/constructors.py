@@ -44,10 +44,10 @@ class Constructors:
         order, hooks = classes.order(made.data), ("__new__", "__setattr__", "__getattribute__")
         methods = [method for cls in order for method in cls.body.children if method.kind == "function"]
         is_validated = any("validator" in one for method in methods for one in decorators(method))
-        is_hooked = classes.defines(AbstractValue("instance", made.data, True), *hooks) or classes.is_uncertain(
+        has_hooks = classes.defines(AbstractValue("instance", made.data, True), *hooks) or classes.is_uncertain(
             made.data
         )
-        if not self._by_default and (is_hooked or is_validated or self._resolver.has_metaclass(made.data)):
+        if not self._by_default and (has_hooks or is_validated or self._resolver.has_metaclass(made.data)):
             return UNKNOWN
         found = self._constructed(made, name, order, made.args[0])
         later = [method for method in methods if method.name in CONSTRUCTORS and method.name != "__init__"]

@@ -46,8 +46,8 @@ class Ceilings:
         runners: Iterable[Runner] = (),
     ) -> None:
         self._modules = sorted(project.modules.values(), key=lambda module: module.path)
-        # With no home, all reflection in the project would be traced for each method.
-        self._program = program = Program(project, reader, home=next(iter(self._modules), None))
+        # With no checked module, all reflection in the project would be traced for each method.
+        self._program = program = Program(project, reader, checked_module=next(iter(self._modules), None))
         roles, points_to, values = (
             Roles(program, model_calls),
             program.points_to,

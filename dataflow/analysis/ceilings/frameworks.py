@@ -63,8 +63,8 @@ class LibraryCosts:
             return None
         bare = self._loops.sites.at(decorator)
         # The parameters of a function that decorates another are not those of whoever calls the result.
-        home = decorator.code if decorator.code.kind != "function" else None
-        return self._attempts([bare] if bare else self._loops.makers(decorator.args[0]), home)
+        enclosing = decorator.code if decorator.code.kind != "function" else None
+        return self._attempts([bare] if bare else self._loops.makers(decorator.args[0]), enclosing)
 
     def of_caller(self, call: Instruction) -> Cost | None:
         """Return how often a retrying object tries the function that it is called with."""
@@ -76,20 +76,20 @@ class LibraryCosts:
         sites = self._loops.walked_by(loop) if self._loops and loop.origin == "for" else []
         return self._attempts(sites, loop.header.code)
 
-    def _attempts(self, sites: list[Site], home: Code | None) -> Cost | None:
+    def _attempts(self, sites: list[Site], enclosing: Code | None) -> Cost | None:
         if not sites or any(site.library.origin != "retry" or self._uses(site.row.other_caps) for site in sites):
             return None
-        return greatest(self._passes(site, home) for site in sites)
+        return greatest(self._passes(site, enclosing) for site in sites)
 
     def _model_calls(self, site: Site, run: Instruction) -> Cost:
         passes, extra = self._passes(site, run.code), site.row.extra_calls
         if passes.endless:
             return passes
-        if extra is None or self._uses(site.row.multipliers) or self._has_tools_that_spend:
+        if extra is None or self._uses(site.row.multipliers) or self._has_tools_that_call_models:
             return endless(f"`{name_of(run)}`", run.position, "runs an agent whose own calls cannot be seen")
         return passes + constant(extra)
 
-    def _passes(self, site: Site, home: Code | None) -> Cost:
+    def _passes(self, site: Site, enclosing: Code | None) -> Cost:
         assert self._loops is not None
         cap = self._loops.at(site).cap
         blame = Blame(f"`{name_of(site.call)}`", site.call.position)
@@ -97,12 +97,12 @@ class LibraryCosts:
         told = {f"`{one.expression.text}` is not None" for one in cap.passes if one.expression}
         if not cap.passes or not told.issuperset(cap.conditions):
             return endless(blame.subject, blame.position, _FAULTS.get(cap.kind, "has no proved bound"))
-        return greatest(self._count(one, home, blame) for one in cap.passes)
+        return greatest(self._count(one, enclosing, blame) for one in cap.passes)
 
-    def _count(self, passes: Passes, home: Code | None, blame: Blame) -> Cost:
+    def _count(self, passes: Passes, enclosing: Code | None, blame: Blame) -> Cost:
         if passes.expression is None:
             return constant(passes.number)
-        if passes.expression.code is not home or not passes.counts_zero:
+        if passes.expression.code is not enclosing or not passes.counts_zero:
             return endless(blame.subject, blame.position, "has a bound that is not known before the call")
         setting = self._entry_values.discharge(self._values.of(passes.expression))
         # Whatever its cap, a library may make the first pass.
@@ -112,7 +112,7 @@ class LibraryCosts:
         return any(map(self._program.uses.count, names.split()))
 
     @cached_property
-    def _has_tools_that_spend(self) -> bool:
+    def _has_tools_that_call_models(self) -> bool:
         """Whether a framework may be given code that calls a model. Which of its agents gets that is not followed."""
         assert self._loops is not None
         resolver = self._program.resolver

@@ -150,7 +150,7 @@ class LoopBounds:
         """A loop gets the verdict that it would in a check of its own file."""
         assert code.module is not None
         if code.module not in self._programs:
-            self._programs[code.module] = Program(self._resolver.uses.project, home=code.module)
+            self._programs[code.module] = Program(self._resolver.uses.project, checked_module=code.module)
         return self._programs[code.module]
 
     def _claim(self, decision: Decision, bound: Bound | None) -> _Claim:

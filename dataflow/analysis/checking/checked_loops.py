@@ -92,7 +92,11 @@ class StatementLoop(EncodedLoop):
 
     @cached_property
     def is_duplicate(self) -> bool:
-        return isinstance(self.loop, Recursion) and len(self.loop.cycle) > 1 and not self.roles.speaks_for(self.loop)
+        return (
+            isinstance(self.loop, Recursion)
+            and len(self.loop.cycle) > 1
+            and not self.roles.is_representative(self.loop)
+        )
 
     @cached_property
     def role(self) -> Role:

@@ -44,7 +44,7 @@ def decide_loop(program: Program, code: Code, loop: Loop, *, matters: Callable[[
             if code.kind == "graph" or matters():
                 return _closely(attempt, () if code.kind == "graph" else (finite,), (budgeted,))
             return _closely(partial(attempt, brief=True), (finite, unbounded, infinite))
-        if not _is_worth_a_closer_look(program, loop, quick):
+        if not _is_worth_inlining(program, loop, quick):
             return quick
         attempt = partial(attempt, brief=True)
         closer = _surviving(lambda: attempt(prove_bounded, fast=True))
@@ -158,7 +158,7 @@ def _may_count(loop: Loop) -> bool:
     return loop.origin == "for" or any(is_small or may_be_a_cap(test, loop) for test in tests)
 
 
-def _is_worth_a_closer_look(program: Program, loop: Loop, quick: Decision) -> bool:
+def _is_worth_inlining(program: Program, loop: Loop, quick: Decision) -> bool:
     """Whether a small loop may have a lower bound, or a bound at all, in what a quick encoding passed over."""
     assert quick.encoder is not None
     steps = [step for block in loop.blocks for step in block.instructions]

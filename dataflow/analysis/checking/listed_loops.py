@@ -27,7 +27,7 @@ class Listed:
 def listed_in(module: Module, project: Project, model_calls: Iterable[str] = ()) -> dict[Scope, Listed]:
     if not may_hold_loops(module):
         return {}
-    program = Program(project, home=module)
+    program = Program(project, checked_module=module)
     found: dict[Scope, Listed] = {}
     for loop in Roles(program, model_calls).listed(module):
         if not isinstance(loop, Loop):

@@ -48,10 +48,12 @@ def check_module(
     module: Module, project: Project, model_calls: Iterable[str] = (), libraries: Sequence[Library] = ()
 ) -> Checked:
     """Check one file, as a part of a project. `libraries` are those whose own loops are looked for."""
-    program = Program(project, home=module)
+    program = Program(project, checked_module=module)
     roles = Roles(program, model_calls)
     near = (
-        Program(project.package_of(module), home=module) if project.has_more_units_than(limits.LARGE_PROJECT) else None
+        Program(project.package_of(module), checked_module=module)
+        if project.has_more_units_than(limits.LARGE_PROJECT)
+        else None
     )
     listed, parts = loops_in(module, roles), []
     if libraries:
@@ -106,7 +108,7 @@ def check_code(
 ) -> Report:
     """Check a function's own loops, and say which nodes of its graph each witness passes."""
     assert code.module is not None
-    program = Program(project, reader, home=code.module)
+    program = Program(project, reader, checked_module=code.module)
     roles, loops, findings = Roles(program, model_calls), [], []
     for loop, warns in loops_in(code.module, roles).items():
         if code_around(loop) is not code:

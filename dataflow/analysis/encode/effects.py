@@ -155,7 +155,7 @@ class Effects:
     def direct(self, site: Site, before: Before) -> Value | None:
         step = site.instruction
         if step not in self.interference.at:
-            return self._assumed_harmless(site, before)
+            return self._assumed_unchanged(site, before)
         if type(step.data) is Variable:
             return self._variable(site, before)
         if self._is_through_its_module(site):
@@ -176,7 +176,7 @@ class Effects:
 
         return each(self.e.value(site.frame, receiver), leaf)
 
-    def _assumed_harmless(self, site: Site, before: Before) -> Value | None:
+    def _assumed_unchanged(self, site: Site, before: Before) -> Value | None:
         step, old = site.instruction, before()
         if old is None:
             return None

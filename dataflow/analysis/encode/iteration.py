@@ -56,7 +56,7 @@ def _has_more(e: Encoding, value: Value, source: Instruction, done: Term, site: 
         return TRUE if value.has_more(done, site) is TRUE else and_(more or TRUE, e.flag(site))
     if _is_a_sequence(e, value, source, is_target=is_target):
         return lt(done, length(e, value, site))
-    if is_only(value, *SIZED, "NoneType") and is_target and _is_left_alone(e, value, site):
+    if is_only(value, *SIZED, "NoneType") and is_target and _is_unmodified(e, value, site):
         return lt(done, length(e, value, site))
     why = f"it ends when `{source.text}` does, which could not be followed"
     # The end of a finite input is no outside answer. Within a pass, any number of items will do for a witness.
@@ -81,7 +81,7 @@ def _is_a_sequence(e: Encoding, value: Value, source: Instruction, *, is_target:
     return flow.is_complete and is_listed and (is_used_as_a_container(source) or (bool(made) and not flow.is_given))
 
 
-def _is_left_alone(e: Encoding, value: Value, site: Site) -> bool:
+def _is_unmodified(e: Encoding, value: Value, site: Site) -> bool:
     """A set that is changed as it is gone through may give any number of items, whatever its length."""
     if not isinstance(value, Symbol) or value.source is None or e.target is None:
         return False

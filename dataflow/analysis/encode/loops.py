@@ -176,7 +176,7 @@ class LoopRelation(Cycle):
         summaries, targets = self.e.program.summaries, self.e.program.calls.targets
         if self.frame.code.kind == "graph" or any(c.op is Op.CALL and summaries.reaches_outside(c) for c in calls):
             return TRUE
-        is_harmless = (not call.args if call.op is Op.DELETE else _uses_nothing_up(targets(call)) for call in calls)
+        is_harmless = (not call.args if call.op is Op.DELETE else _consumes_nothing(targets(call)) for call in calls)
         return boolean(all(is_harmless))
 
     @cached_property
@@ -241,7 +241,7 @@ def _is_decided_by_its_header(loop: Loop) -> bool:
     return loop.origin == "for" and (len(loop.blocks) > limits.NEIGHBOURING_LOOP or not any(is_of_numbers))
 
 
-def _uses_nothing_up(targets: Targets) -> bool:
+def _consumes_nothing(targets: Targets) -> bool:
     if targets.method in GROWING:
         return True
     if targets.is_certain and not targets.classes:

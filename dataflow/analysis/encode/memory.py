@@ -466,14 +466,14 @@ class Reader:
 _COUNTING = ("", "find", "rfind", "index", "count", "copy", "strip", "lstrip", "rstrip", "replace")
 
 
-def _load_of(holder: Instruction | None, field: Field, asker: Instruction) -> Instruction:
+def _load_of(holder: Instruction | None, field: Field, requester: Instruction) -> Instruction:
     """Return an instruction that gives a field's value, for the facts. The one that asks may give something else."""
     place = field.key if field.kind == "attribute" else ITEM
-    if field == LENGTH or (asker.op is Op.LOAD and asker.data == place):
-        return asker
+    if field == LENGTH or (requester.op is Op.LOAD and requester.data == place):
+        return requester
 
     def made(op: Op, args: tuple[Instruction, ...], data: object) -> Instruction:
-        return Instruction(op, args, data, asker.node, asker.block, -1)
+        return Instruction(op, args, data, requester.node, requester.block, -1)
 
     owner = holder or made(Op.HAVOC, (), "an object that no instruction gives")
     return made(Op.LOAD, (owner,) if place else (owner, made(Op.CONST, (), field.key)), place)

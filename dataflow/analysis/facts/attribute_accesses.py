@@ -59,7 +59,7 @@ class AttributeAccesses:
         return uses.reflections_of(kinds, uses.reflecting(kinds) if uses.traces_all else self._near(owners))
 
     def _near(self, owners: AbstractValues) -> dict[Module, None]:
-        return dict.fromkeys(filter(None, chain([self._uses.home], *map(self._files, owners))))
+        return dict.fromkeys(filter(None, chain([self._uses.checked_module], *map(self._files, owners))))
 
     def _files(self, owner: AbstractValue) -> Iterable[Module | None]:
         if owner.kind != "module" and owner.kind not in OF_A_CLASS:

@@ -140,12 +140,12 @@ def bindings(call: Instruction, code: Code, bound: int) -> Iterator[tuple[Instru
     for argument, role in zip(call.args[1:], call.data, strict=True):
         if role in ("", "*"):
             is_exact &= role == ""
-            takers = (positional[place : place + 1] or rest["*"]) if is_exact else positional[place:] + rest["*"]
+            formals = (positional[place : place + 1] or rest["*"]) if is_exact else positional[place:] + rest["*"]
             place += is_exact
         elif role == "**":
-            takers = [*by_name.values(), *rest["**"]]
+            formals = [*by_name.values(), *rest["**"]]
         else:
-            takers = [by_name[role]] if role in by_name else rest["**"]
-        for taker in takers:
-            key = taker.data.name if role == "**" and taker.data.kind != "**" else role
-            yield argument, taker, role in ("*", "**"), key
+            formals = [by_name[role]] if role in by_name else rest["**"]
+        for formal in formals:
+            key = formal.data.name if role == "**" and formal.data.kind != "**" else role
+            yield argument, formal, role in ("*", "**"), key

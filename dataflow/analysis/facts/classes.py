@@ -42,7 +42,7 @@ class Classes:
         self._provisional: list[tuple[dict[Code, Any], Code]] = []
         self._extended: set[Code] = set()
 
-    def _once(self, table: dict[Code, T], cls: Code, meanwhile: T, work: Callable[[Code], T]) -> T:
+    def _once(self, table: dict[Code, T], cls: Code, provisional: T, work: Callable[[Code], T]) -> T:
         """To resolve a base may take the very answer that waits for it. What rests on a stand-in is not kept."""
         key = id(table), cls
         if cls in table:
@@ -50,7 +50,7 @@ class Classes:
                 self._used_provisionally.add(key)
             return table[cls]
         self._uses.spend()
-        table[cls] = meanwhile
+        table[cls] = provisional
         self._open.add(key)
         try:
             found = work(cls)
@@ -214,7 +214,11 @@ class Classes:
         """Yield the classes that stand beside one whose base is computed, and so may be this one."""
         is_many = sum(map(len, self._computing.values())) > limits.COMPUTED_BASES
         for module, lines in self._computing.items():
-            if not is_many or module in (cls.module, self._uses.home) or cls.name in module.outline.names.mentions:
+            if (
+                not is_many
+                or module in (cls.module, self._uses.checked_module)
+                or cls.name in module.outline.names.mentions
+            ):
                 yield from (code for line in lines for code in codes_of(module, line) if code.kind == "class")
 
     @cached_property

@@ -67,7 +67,7 @@ class Interferences:
                 found.direct[write.instruction] = found.direct.get(write.instruction, Change.NONE) | write.change
             outside = self._close(found, place, writes.found)
             if outside and found.anytime != Change.ANY and not self._points_to.is_fast:
-                self._meanwhile(found, outside)
+                self._add_interleaved_writes(found, outside)
             if found.has_other_writers and isinstance(self._root, StateGraphCode):
                 self._add_stream_consumers(found, place)
             self._known[place] = found
@@ -241,7 +241,7 @@ class Interferences:
             if code.kind == "function" and code.top is not module:
                 yield from (one for one in code.instructions if is_prim(one, "import"))
 
-    def _meanwhile(self, found: Interference, outside: dict[Instruction, Change]) -> None:
+    def _add_interleaved_writes(self, found: Interference, outside: dict[Instruction, Change]) -> None:
         """Add what the root's consumer does between two of its steps, and its starter while it runs beside it."""
         for instruction, change in outside.items():
             code = instruction.code

@@ -19,9 +19,13 @@ class Program:
     """It keeps what it works out, so it must not outlive the check: a kept report rests on what was asked for it."""
 
     def __init__(
-        self, project: Project, reader: LiveReader | None = None, graph: Code | None = None, home: Module | None = None
+        self,
+        project: Project,
+        reader: LiveReader | None = None,
+        graph: Code | None = None,
+        checked_module: Module | None = None,
     ) -> None:
-        self.uses = Uses(project, home)
+        self.uses = Uses(project, checked_module)
         self.resolver = Resolver(self.uses, reader or LiveReader())
         self.classes = self.resolver.classes
         self.calls = Calls(self.resolver)

@@ -36,7 +36,9 @@ class Summaries:
                 self.tests_a_count(code)
                 or (
                     depth > 0
-                    and any(self.may_count(callee, depth - 1) for callee in self._deciders(code, returns(code)))
+                    and any(
+                        self.may_count(callee, depth - 1) for callee in self._control_dependencies(code, returns(code))
+                    )
                 )
             ),
         )
@@ -69,7 +71,7 @@ class Summaries:
                 return True
             if any(
                 self.may_count(one, 1) or (is_told and self.orders_a_parameter(one))
-                for one in self._deciders(code, tests, branches=False)
+                for one in self._control_dependencies(code, tests, branches=False)
             ):
                 return True
             callees = self.callees(code) if depth > 0 else ()
@@ -132,7 +134,7 @@ class Summaries:
         avals = self._resolver.abstract_values(call.args[0])
         return (aval.of for aval in avals if aval.kind in ("function", "method") and aval.of.kind == "function")
 
-    def _deciders(self, code: Code, values: list[Instruction], *, branches: bool = True) -> Iterator[Code]:
+    def _control_dependencies(self, code: Code, values: list[Instruction], *, branches: bool = True) -> Iterator[Code]:
         """Yield the functions and properties that some values, or its branches, are computed from."""
         tested = (block.end.args[0] for block in code.blocks if block.end.op is Op.BRANCH and branches)
         for step in data_slice([*values, *tested], through_calls=False):

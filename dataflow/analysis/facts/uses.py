@@ -56,10 +56,10 @@ class OutOfReadingSteps(Exception):
 
 
 class Uses:
-    """`home` is the file that is being checked, if one is."""
+    """`checked_module` is the file that is being checked, if one is."""
 
-    def __init__(self, project: Project, home: Module | None = None) -> None:
-        self.project, self.home = project, home
+    def __init__(self, project: Project, checked_module: Module | None = None) -> None:
+        self.project, self.checked_module = project, checked_module
         self.steps = 0
         self.is_cut_short = False  # Seen code was taken for unseen, which will do for a guess and not for a verdict.
         self._last_step = math.inf
@@ -156,7 +156,7 @@ class Uses:
     def traces_all(self) -> bool:
         """Whether so few units use reflection that each is traced."""
         units = {unit for word in _REFLECTIVE for unit in self.units("mentions", word)}
-        return self.home is None or len(units) <= limits.TRACED_REFLECTIONS
+        return self.checked_module is None or len(units) <= limits.TRACED_REFLECTIONS
 
     def reflections_beside(self, code: Code) -> list[Reflection]:
         """Return those in one file."""

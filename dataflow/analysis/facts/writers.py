@@ -109,7 +109,7 @@ class Writers:
         if is_receiver(value) and not is_open(place.avals):
             return True
         if self._points_to.is_fast:
-            return not is_open(avals) or _is_spelt_alike(value, place.source)
+            return not is_open(avals) or _has_same_syntax(value, place.source)
         flow = self._points_to.aliases(place.source)
         if value in flow.aliases:
             return True
@@ -250,7 +250,7 @@ class Writers:
             for kind, _, access in self._uses.reflections_beside(call.code)
         )
         if has_escaped or (has_variables and call.code.top in flow.files):
-            return self._uses.traces_all or call.code.module is self._uses.home or None
+            return self._uses.traces_all or call.code.module is self._uses.checked_module or None
         return None if flow.overflowed else False
 
     def _is_handed_to(self, call: Instruction, namespace: Instruction | None, owners: AbstractValues) -> bool | None:
@@ -378,7 +378,7 @@ def _resizing(method: str) -> Change:
     return Change.DOWN if method in library.SHRINKING else Change.ANY
 
 
-def _is_spelt_alike(left: Instruction, right: Instruction) -> bool:
+def _has_same_syntax(left: Instruction, right: Instruction) -> bool:
     names = [str(getattr(value.data, "name", value.data)).lstrip("_") for value in (left, right)]
     return names[0] == names[1]
 

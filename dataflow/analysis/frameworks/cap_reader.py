@@ -213,8 +213,8 @@ class CapReader:
         gaps: list[Instruction] = []
         found = all_met(list(self._runs(each, subject, lambda: self._default(each.setting, subject), gaps, [])))
         name = _name(each.setting)
-        strays = (one for one in mentions_of(self._program, name) if one not in self.tracer.contents.read)
-        if gaps and not all(one.op is Op.CALL and self._is_about_another(one) for one in strays):
+        untraced = (one for one in mentions_of(self._program, name) if one not in self.tracer.contents.read)
+        if gaps and not all(one.op is Op.CALL and self._is_about_another(one) for one in untraced):
             return Cap("unknown", f"it may be given `{name}` where it could not be followed")
         return replace(found, assumes=(*found.assumes, f"code that was not read runs it with no other `{name}`"))
 

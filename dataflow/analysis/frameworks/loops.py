@@ -99,8 +99,8 @@ class LibraryLoops:
         if cap.kind != "unlisted" and site.row.edges and (unwired := _without_a_cycle(reader, site)):
             cap, off = (unwired, "") if unwired.kind == "unlisted" or cap.kind == "none" else (cap, off)
         if cap.kind == "none" or off:
-            if excuse := self._excuse(site):
-                cap, off = cap if off else Cap("unknown", excuse), ""
+            if mitigation := self._mitigation(site):
+                cap, off = cap if off else Cap("unknown", mitigation), ""
             elif not off:
                 cap = replace(cap, remarks=(*cap.remarks, *self._look_alikes(reader, site)))
         own = [versions.of(site.library.distribution).said] if site.library.release else []
@@ -117,7 +117,7 @@ class LibraryLoops:
             makers += [call for call in calls if call.args[0].data in rebinding and call not in makers]
         return list(dict.fromkeys(found))
 
-    def _excuse(self, site: Site) -> str:
+    def _mitigation(self, site: Site) -> str:
         """Say why a loop with no cap may yet not run away."""
         row, uses = site.row, self._program.uses
         for name in row.other_caps.split():

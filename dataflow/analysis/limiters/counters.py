@@ -144,7 +144,7 @@ def _by_name(one: Pass, source: Source, measure: list[Source], sources: list[Sou
     """Yield the limiter of a number that unseen code keeps, if the two sides are named as that and its limit are."""
     (test, calls), first, limit = source, measure[0].step, [source.step for source in sources]
     bounds = " ".join(map(_name, limit))
-    if not is_prim(test, *ORDERINGS) or name_hints.names_a_context(bounds) or _stands_still(one, first):
+    if not is_prim(test, *ORDERINGS) or name_hints.names_a_context(bounds) or _is_invariant(one, first):
         return
     is_a_limit = name_hints.names_a_limit(bounds)
     if _is_len(first) and is_attribute(first.args[-1]):
@@ -186,7 +186,7 @@ def _is_len(step: Instruction) -> bool:
     return step.op is Op.CALL and name_of(step) == "len"
 
 
-def _stands_still(one: Pass, load: Instruction) -> bool:
+def _is_invariant(one: Pass, load: Instruction) -> bool:
     """Whether an attribute is the project's own, and is only ever given constants."""
     stores = one.stores(load) if is_attribute(load) else []
     return bool(stores) and all(store.args[-1].op is Op.CONST for store in stores)

@@ -123,7 +123,7 @@ def limiters_behind(within: Pass, value: Instruction, calls: Calls = ()) -> Iter
             switches = [switch for block in blocks for switch in within.switches(block)]
             yield from (replace(one, switches=switches) for one in found if _is_for_each_pass(within, one, source))
         elif not is_prim(source.step, *ORDERINGS) and len(queue) < limits.LIMITER_STEPS:
-            fresh = [one for one in within.deciders(source) if one.step not in seen]
+            fresh = [one for one in within.control_dependencies(source) if one.step not in seen]
             seen.update(one.step for one in fresh)
             queue += fresh
 

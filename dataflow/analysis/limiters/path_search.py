@@ -55,7 +55,7 @@ class PathSearch:
 
     def ends(self, branch: Block, side: int, raising: bool) -> bool:
         first = branch.targets[side]
-        queue = [(first, _learnt(branch.end, side, _NOTHING, self._flags), first is self._start)]
+        queue = [(first, _refined_flags(branch.end, side, _NOTHING, self._flags), first is self._start)]
         seen = set(queue)
         while queue:
             block, flags, is_second = queue.pop()
@@ -175,7 +175,7 @@ class PathSearch:
         place, outcome = _flag_tested(end)
         decided = outcome(known[place]) if place in known else None
         for side in (0, 1) if decided is None else (int(not decided),):
-            yield targets[side], flags if place in known else _learnt(end, side, flags, self._flags)
+            yield targets[side], flags if place in known else _refined_flags(end, side, flags, self._flags)
 
 
 def _outlasts_a_pass(flag: Hashable) -> bool:
@@ -199,7 +199,7 @@ def _flag(value: Instruction) -> Hashable | None:
     return place_of(value) if value.op is Op.LOAD and value.data is not None else None
 
 
-def _learnt(branch: Instruction, side: int, flags: Flags, followed: Collection[Hashable]) -> Flags:
+def _refined_flags(branch: Instruction, side: int, flags: Flags, followed: Collection[Hashable]) -> Flags:
     value, truth = tested(branch)
     if (place := _flag(value)) not in followed or type(place) is str:  # Any call may change an attribute.
         return flags

@@ -97,7 +97,7 @@ class Pass:
         codes = dict.fromkeys((self.code, load.code, *self.helpers))
         return [one for code in codes for one in heap_stores(code).get(place_of(load), ())]
 
-    def deciders(self, source: Source) -> Iterator[Source]:
+    def control_dependencies(self, source: Source) -> Iterator[Source]:
         """Yield what the truth of a value rests on, one step back."""
         step, calls = source
         if (step.op is Op.CALL or is_attribute(step)) and len(calls) < limits.SUMMARY_DEPTH:

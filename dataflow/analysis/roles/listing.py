@@ -102,7 +102,7 @@ class Roles:
         pauses = (call.block for call in calls_in(blocks) if sleeps(name_of(call)))
         return {block for block in pauses if not failed.isdisjoint(dominators(block))}
 
-    def speaks_for(self, recursion: Recursion) -> bool:
+    def is_representative(self, recursion: Recursion) -> bool:
         """Whether a function gets its cycle's warnings: those that only pass a call on do not."""
 
         def calls_a_model(code: Code) -> bool:
@@ -112,10 +112,10 @@ class Roles:
             )
 
         codes = in_order(recursion.cycle)
-        speakers = [*filter(calls_a_model, codes)] or [
+        representatives = [*filter(calls_a_model, codes)] or [
             one for one in codes if retries.failures_in(one.blocks, one.node)
         ]
-        return recursion.code in (speakers or codes)
+        return recursion.code in (representatives or codes)
 
     def _calling(self, blocks: list[Block]) -> set[Block]:
         """Return the blocks that call a model, or if there is none, a tool."""

@@ -13,12 +13,12 @@ _READING = frozenset(
 )
 
 
-def writers_of(home: Module, name: str) -> Iterator[Module]:
-    """Yield each that replaces a global or changes it in place, or that uses a function of `home` which does."""
-    for module in (home, *_importers(home, name)):
+def writers_of(definer: Module, name: str) -> Iterator[Module]:
+    """Yield each that replaces a global or changes it in place, or that uses a function of `definer` which does."""
+    for module in (definer, *_importers(definer, name)):
         for scope in module.scope.descendants(name):
-            if any(_changes(node, _stem(home), name) for node in walk(scope.body)):
-                yield from users_of(scope) if module is home else [module]
+            if any(_changes(node, _stem(definer), name) for node in walk(scope.body)):
+                yield from users_of(scope) if module is definer else [module]
 
 
 def users_of(scope: Scope) -> Iterator[Module]:
@@ -28,22 +28,22 @@ def users_of(scope: Scope) -> Iterator[Module]:
     return _importers(scope.module, scope.name) if scope.parent else iter(())
 
 
-def is_imported(home: Module, name: str) -> bool:
-    return any(_importers(home, name))
+def is_imported(definer: Module, name: str) -> bool:
+    return any(_importers(definer, name))
 
 
-def _importers(home: Module, name: str) -> Iterator[Module]:
-    for module in home.project.having("words", name):
+def _importers(definer: Module, name: str) -> Iterator[Module]:
+    for module in definer.project.having("words", name):
         paths = (path.split(".") for path in module.outline.imports)
-        if module is not home and any(_may_reach(path, home, name) for path in paths):
+        if module is not definer and any(_may_reach(path, definer, name) for path in paths):
             yield module
 
 
-def _may_reach(path: list[str], home: Module, name: str) -> bool:
+def _may_reach(path: list[str], definer: Module, name: str) -> bool:
     """Whether an import is of the module or a package around it, or of the name or `*` from one of those."""
-    if path[-1] in home.parts:
+    if path[-1] in definer.parts:
         return True
-    return path[-1] in (name, "*") and path[1:] != [] and (not path[-2] or path[-2] in home.parts)
+    return path[-1] in (name, "*") and path[1:] != [] and (not path[-2] or path[-2] in definer.parts)
 
 
 def _stem(module: Module) -> str:

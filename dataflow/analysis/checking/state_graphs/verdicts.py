@@ -119,8 +119,8 @@ def _comes_round(outcome: Outcome) -> bool:
 def _by_peeling(prover: _Prover, graph: Graph, name: str, found: dict[str, Decision]) -> dict[str, Decision]:
     """Return proofs for a loop and the undecided loops in it, if all their cycles can be proved as one."""
     inner = [other for other in graph.loops if name in graph.enclosing(other)]
-    is_hopeless = model_of(graph).is_steered or any(found[other].outcome.witness for other in inner)
-    peeled = None if is_hopeless else peel(graph, name)
+    cannot_be_peeled = model_of(graph).is_steered or any(found[other].outcome.witness for other in inner)
+    peeled = None if cannot_be_peeled else peel(graph, name)
     if peeled is None:
         return {}
     decision = prover.decide(peeled.graph, peeled.loop)

@@ -102,7 +102,7 @@ def written(e: Encoding, result: Value, key: str | None, site: Site, *, is_a_cou
             return unknown(e, site)
         found = _item(e, arm, key, site)
         # An answer may be the whole update, but nobody says that a model sets a count back.
-        return each(found, lambda one: unknown(e, site) if is_a_count and _is_relayed(one) else one) or found
+        return each(found, lambda one: unknown(e, site) if is_a_count and _is_forwarded(one) else one) or found
 
     return each(result, leaf) or ABSENT
 
@@ -113,7 +113,7 @@ def unknown(e: Encoding, site: Site) -> Symbol:
     return found
 
 
-def _is_relayed(value: Value) -> bool:
+def _is_forwarded(value: Value) -> bool:
     return type(value) is Symbol and value.source is not None and value.source.data is ITEM and is_outside(value)
 
 

@@ -84,7 +84,7 @@ def _attribute(search: Search, attribute: Attribute, access_path: AccessPath) ->
         else:
             search.found.is_given = True
     if is_open(owners):
-        search.afford(name)
+        search.check_budget(name)
         classes += [
             code for code in search.uses.codes("mentions", name) if code.kind == "class" and name in members(code)
         ]
@@ -119,7 +119,7 @@ def _keywords(search: Search, attribute: Attribute, access_path: AccessPath, *, 
     is_plain = all(o.kind == "instance" and not search.classes.unseen_bases(o.of) for o in attribute.owners)
     if is_plain and not has_fields:
         return
-    search.afford(attribute.name)
+    search.check_budget(attribute.name)
     for call in search.uses.named(attribute.name):
         if call.op is Op.CALL and attribute.name in call.data and search.context.calls.targets(call).externals:
             search.back(call.args[1 + call.data.index(attribute.name)], access_path)

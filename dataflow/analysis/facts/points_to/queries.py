@@ -175,7 +175,7 @@ class PointsTo:
     def _is_far(self, reflection: Reflection, owners: AbstractValues) -> bool:
         """Whether reflection is in a function with no tie to some values, in a project with too much to trace."""
         uses, (instruction, receiver, *_) = self.resolver.uses, reflection.access
-        if uses.traces_all or uses.home is instruction.code.module:
+        if uses.traces_all or uses.checked_module is instruction.code.module:
             return False
         known = [owner for owner in owners if owner.kind in ("instance", "class", "module")]
         avals = self.resolver.abstract_values(receiver) if receiver and reflection.kind != "exec" else ()

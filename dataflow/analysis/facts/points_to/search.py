@@ -80,7 +80,7 @@ class Search:
         self.found.escapes |= other.escapes
         self.found.reflective_uses |= other.reflective_uses
 
-    def afford(self, name: str) -> None:
+    def check_budget(self, name: str) -> None:
         """Give up on a name before its uses are lowered, if a fast search should not open so many."""
         if self.context.is_fast and self.uses.count(name) > limits.FAST_UNITS_PER_NAME:
             raise TooCommon(name)
