@@ -166,7 +166,7 @@ def test_a_file_that_changes_during_a_scan_poisons_nothing(monkeypatch, meanwhil
         (BOUNDED, "dataflow.analysis.checking.statements.check_module"),
         (BOUNDED, "dataflow.analysis.verdicts.prove"),
         (STATE_GRAPH, "dataflow.analysis.verdicts.prove"),
-        (STATE_GRAPH, "dataflow.source.builds._Session.products_of_module"),
+        (STATE_GRAPH, "dataflow.source.builds._Session.graph_objects_of_module"),
     ],
     ids=["file", "loop", "state graph", "wiring"],
 )
