@@ -48,6 +48,7 @@ class Meter:
     Attributes:
         reason: Why the call is stopping, once something has been refused.
         is_cancelled: Someone has asked for the run to stop, which leaves it nothing to spend.
+        drops_a_budget: A budget for this call alone has replaced one that was kept with the run.
         fault: Why its budget cannot be kept, which fails the run.
     """
 
@@ -55,7 +56,7 @@ class Meter:
         self.budget = budget
         self.earlier = Usage()
         self.reason: StopReason | None = None
-        self.is_cancelled = False
+        self.is_cancelled = self.drops_a_budget = False
         self.fault: RunError | None = None
         self._steps = self._tokens = 0
         self._cost = 0.0
@@ -69,6 +70,7 @@ class Meter:
 
     def carry_over(self, earlier: Usage, lasting_budget: Budget | None) -> None:
         self.earlier, self.budget = earlier, self.budget or lasting_budget
+        self.drops_a_budget = lasting_budget is not None and self.lasting_budget is None
 
     def total(self) -> Usage:
         """Return what the whole run has used."""

@@ -9,7 +9,6 @@ from __future__ import annotations
 import operator
 import re
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any, NamedTuple
 
 from dataflow.errors import PipelineTypeError, PipelineValueError, RunError
@@ -22,6 +21,9 @@ from dataflow.store.values.forms import Codec
 
 # The statements of a flow that bind nothing and call nothing.
 _IDLE = re.compile(r".*/(if|while|in|break|continue|finally|match)\(\)(#\d+)?")
+_NO_STEP = re.compile(
+    r".*/(\(\.\.\.\)|\(start\)|(for|if|while|in|except|match|case|return|raise|end-of-\w+)\(\))(#\d+)?"
+)
 
 
 class Moment(NamedTuple):
@@ -78,6 +80,8 @@ def _of_commit(
 ) -> Iterator[Moment | None]:
     branch = rows[0][2]
     tree, kinds = trees[branch], [_kind(row[0], graphs) for row in rows]
+    # Version 1 gave no commit to a guard that only compares.
+    kinds = [kind if kind != "guard" else "idle" if "work" in kinds[i:] else "work" for i, kind in enumerate(kinds)]
     # A step's functions begin a commit, so a step that comes later in one has called none.
     changes = [kind == "work" or (kind == "step" and "work" not in kinds[:i]) for i, kind in enumerate(kinds)]
     changes = [one and (kinds[i] == "work" or not any(changes[:i])) for i, one in enumerate(changes)]
@@ -119,7 +123,7 @@ def _own_id(node: str, graph: log.Header) -> str | None:
 
 
 def _kind(node: str, graphs: list[log.Header]) -> str:
-    """Return "idle" for a node that cannot change the value, "enter" for the start of a call, "step" or "work"."""
+    """Return "idle" for a node that cannot change the value, "enter" for a call's start, "step", "guard" or "work"."""
     exact = [graph for graph in reversed(graphs) if node in graph.labels]
     graph = next((one for one in (*exact, *reversed(graphs)) if _own_id(node, one)), None)
     if graph is None:
@@ -129,6 +133,8 @@ def _kind(node: str, graphs: list[log.Header]) -> str:
         return "idle" if (_IDLE.fullmatch(node) and ":=" not in label) or label.startswith("for _ in ") else "work"
     if role == "start":
         return "idle" if graph is graphs[0] else "enter"
+    if role in ("condition", "break"):
+        return "guard"
     return "idle" if role == "cap" else "step" if role in ("step", "end of step", "stall test") else "work"
 
 
@@ -142,19 +148,22 @@ def moment_at(store: Store, run_id: str, n: Any) -> Moment:
         index = operator.index(n)
     except TypeError:
         raise PipelineTypeError(f"a visit is given by its index in run.steps, not by {n!r}") from None
-    count = len(log.visits(store, run_id))
+    count = len(visits := log.visits(store, run_id))
     if not -count <= index < count:
         known = f"from 0 to {count - 1}" if count else "and it has none yet"
         raise PipelineValueError(f"run {run_id!r} has no visit {index}. Visits count as in run.steps, {known}.")
     index %= count
-    rest = islice(moments(store, run_id), index, None)
-    if (moment := next(rest)) is None:
-        later = next((at for at, one in enumerate(rest, index + 1) if one is not None), None)
-        raise RunError(
-            f"the value of run {run_id!r} after visit {index} was not stored: the flow went on before its next commit."
-            + ("" if later is None else f" The next visit that has one is {later}.")
-        )
-    return moment
+    node, _, branch, _, _ = visits[index]
+    # A flow is committed after its steps. One that calls nothing stands with the checkpoint before it.
+    is_step, earlier = not _NO_STEP.fullmatch(node), None
+    for at, moment in enumerate(moments(store, run_id)):
+        is_own = moment is not None and moment.branch == branch[: len(moment.branch)]
+        earlier = moment if is_own and at <= index else earlier
+        if moment is not None and is_own and at >= index:
+            return moment if at == index or is_step else earlier or moment
+    if earlier is None or is_step:
+        raise RunError(f"the value of run {run_id!r} after visit {index} has not been stored. Give an earlier visit.")
+    return earlier
 
 
 def value_of(moment: Moment, codec: Codec, *, to_show: bool) -> Any:

@@ -631,3 +631,15 @@ def test_a_new_process_gets_the_flows_imports_and_classes_and_the_scripts_functi
     script = "import app; print(app.df.resume(app.library.work, 'r', store='runs.db', answer=0).value)"
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("('a!', True, 'xml.dom.minidom')\n", "")
+
+
+def test_a_local_that_was_dead_at_a_resume_may_be_bound_and_deleted_again(stepwise):
+    @df.flow
+    def work():
+        item = shout("a")
+        for item in "ab":
+            del item
+            names = sorted(locals())
+        return names
+
+    assert stepwise(work) == work() == ["names"]

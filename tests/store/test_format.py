@@ -202,3 +202,8 @@ def test_the_lock_of_an_earlier_release_is_respected(store):
         with pytest.raises(RunBusyError):
             df.delete_run("died", store=store)
         df.delete_run("stopped", store=store)
+
+
+def test_every_visit_of_a_finished_run_has_a_value(store):
+    run = df.load_run(programs.history(), "done", store=store)
+    assert [run.value_at(n) for n in range(len(run.steps))][-1] == run.value

@@ -36,16 +36,14 @@ def counting(n):
     return str(total)
 
 
-def test_a_flow_gives_its_locals_or_says_that_they_were_not_stored(place):
+def test_a_flow_gives_its_locals_as_they_were_committed(place):
     pipeline = Seq([abs, counting, len])
-    run, found = df.run(pipeline, -3, store=place), []
-    for n, step in enumerate(run.steps):
-        try:
-            found.append((step.node.rpartition("/")[2], run.value_at(n)))
-        except df.RunError as error:
-            assert "was not stored" in str(error)
-    steps = [("in(range)", {"total": 0}), *(("abs()", {"total": total}) for total in (0, 1, 3))]
-    assert found == [("n0", -3), ("n1", 3), ("(start)", {"n": 3}), *steps, ("n2", "3"), ("n3", 1)]
+    run = df.run(pipeline, -3, store=place)
+    found = [(step.node.rpartition("/")[2], run.value_at(n)) for n, step in enumerate(run.steps)]
+    assert found[:5] == [("n0", -3), ("n1", 3), ("(start)", {"n": 3}), ("(...)", {"n": 3}), ("in(range)", {"total": 0})]
+    passes = [[("for()", {"total": old}), ("abs()", {"total": new})] for old, new in ((0, 0), (0, 1), (1, 3))]
+    assert found[5:11] == [visit for one in passes for visit in one]
+    assert found[11:] == [("for()", {"total": 3}), ("return(str)", "3"), ("n2", "3"), ("n3", 1)]
     at = [step.node for step in run.steps].index("counting/for/abs()")
     fork = df.fork_run(pipeline, run.id, at=at, store=place, value={"total": 1000})
     assert df.resume(pipeline, fork).value == len("1003")

@@ -149,7 +149,7 @@ def test_the_lambdas_of_a_topology_go_by_their_names(where):
 
     assert df.resume(chain("o", "p", "q", "s", "r"), stopped(), upgrade=True).value == ["p", "q", "s", "r"]
     assert df.resume(chain("o", "p", "q"), stopped(), upgrade=True).value == ["p", "q"]
-    refused(chain("p", "z", "r", "s"), run := stopped(), "of 'q'.*renamed={'q'")
+    refused(chain("p", "z", "r", "s"), run := stopped(), "of 'q'.*renamed=.*with 'q'")
     assert df.resume(chain("p", "z", "r", "s"), run, upgrade=Upgrade({"q": "z"})).value == ["p", "z", "r", "s"]
 
 

@@ -162,6 +162,9 @@ class Driver:
         for key, question in run.questions.items():
             click.echo(f"question {key}: {to_text(question, sys.stderr)}", err=True)
         if run.status == "failed":
+            if self._store is not None and self._progress.failed_at_a_raise:
+                command = shlex.join(["dataflow", "runs", "fork", self._target, run.id, "--store", shown(self._store)])
+                click.echo(f"a resume goes on from that `raise`. To try again from earlier: {command} --at N", err=True)
             self._leave(run, "failed", 1)
         elif run.stop_reason == "cancelled":
             self._leave(run, "was cancelled", 0)

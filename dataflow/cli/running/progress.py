@@ -32,7 +32,7 @@ class Progress(Observer):
 
     def __init__(self, quiet: bool, *, names_run: bool) -> None:
         self.run: Run | None = None
-        self.is_budget_kept = False
+        self.is_budget_kept = self.failed_at_a_raise = False
         self._quiet = quiet
         self._names_run = names_run and not quiet
         self._live = sys.stderr.isatty()
@@ -66,6 +66,12 @@ class Progress(Observer):
     def began(self, root: Token) -> None:
         """Say the id at once: a process that is killed will have no chance to."""
         self.is_budget_kept = root.run.meter.lasting_budget is not None
+        self._root = root
+        if root.run.meter.drops_a_budget:
+            text = (
+                "these limits replace the run's own budget, and end with this command. To keep them: --budget-per run"
+            )
+            click.echo(f"warning: {text}", file=sys.stderr)
         if self._names_run:
             self._names_run = False
             click.echo(f"run {root.run.id} is running", file=sys.stderr)
@@ -88,6 +94,7 @@ class Progress(Observer):
 
     def ended(self, run: Run) -> None:
         self.run = run
+        self.failed_at_a_raise = getattr(self._root.at.action, "keyword", None) == "raise"
         self._at_work.clear()
 
     def _log(self, line: str) -> None:

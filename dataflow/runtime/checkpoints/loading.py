@@ -373,5 +373,5 @@ def _made(value: Any) -> Any:
 def _changed(fault: str) -> ResumeError:
     return ResumeError(
         f"the run does not fit the code: {fault}. Resume with that part as it was or, if it only has another name, "
-        "with upgrade=Upgrade(renamed={old: new})."
+        "with upgrade=Upgrade(renamed={old: new}), or --renamed OLD=NEW."
     )

@@ -191,7 +191,7 @@ class Saver:
         values, states = dict.fromkeys(activation.cells), ""
         for name, cell in activation.cells.items():
             if name not in bound:
-                states += DEAD if name in activation.missing else UNBOUND
+                states += DEAD if name in activation.missing and name not in live else UNBOUND
             elif name in live or id(cell) in self._captured:
                 value = bound[name]
                 # The encoder asks nothing about text, and that may be a resource too.

@@ -49,12 +49,18 @@ def metered(client: Client, *, prices: Mapping[str, tuple[float, float]] | None 
     held.copy = held.with_options = partial(_metered_copy, client, rates)
     for resources in resources_in_reach():
         if (recipe := resources.recipes.get(id(client))) is not None:
-            resources.add(client, Recipe(_remade, (*recipe, rates), {}))
+            resources.add(
+                client, Recipe(_remade, (recipe.factory, recipe.args, recipe.kwargs, rates), {}, recipe.cells)
+            )
     return client
 
 
 def _metered_copy(client: Any, rates: Rates, /, **options: Any) -> Any:
-    return metered(type(client).copy(client, **options), prices=rates)
+    made = metered(type(client).copy(client, **options), prices=rates)
+    for resources in resources_in_reach():
+        if id(client) in resources.recipes:  # The copy of a resource is one too.
+            resources.add(made, Recipe(_metered_copy, (client, rates), options))
+    return made
 
 
 def _remade(factory: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], rates: Rates) -> Any:

@@ -37,7 +37,7 @@ def require_locals(root: Token) -> None:
             names = ", ".join(f"`{name}`" for name in missing)
             raise ResumeError(
                 f"from {site.at.node.position} on, `{site.value.routine.name}` now reads {names}, "
-                "which the run does not hold. Supply that with upgrade=Upgrade(migrate=...)."
+                "which the run does not hold. Supply that with upgrade=Upgrade(migrate=...), or --migrate."
             )
 
 

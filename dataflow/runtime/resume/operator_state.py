@@ -125,4 +125,4 @@ def _owners(func: Any, path: str, seen: set[tuple[int, int]], wanted: Wanted | N
                 yield from (one for one in _owners(found, further, seen, wanted) if wanted and wanted(*one))
     elif path:
         for node, inner in Program(callee.target._own_graph()).functions():
-            yield from _owners(inner, f"{path}/{node.id}", seen, wanted)
+            yield from _owners(inner, f"{path}/{node.label}", seen, wanted)

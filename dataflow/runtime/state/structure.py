@@ -65,7 +65,7 @@ def require_same(before: Structure, graph: Graph, run_id: str) -> None:
         changes[10:] = [f"and {len(changes) - 10} more"]
     is_flow = type(graph.nodes[graph.start].action) is Enter
     subject = f"the flow `{graph.name}`" if is_flow else "the pipeline"
-    free = "arguments, tests and helpers" if is_flow else "operator bodies, guards and caps"
+    free = "arguments, tests and the bodies of helpers" if is_flow else "operator bodies, guards and caps"
     raise ResumeError(
         f"the structure of {subject} has changed since run {run_id!r} began:\n"
         + "".join(f"  {change}\n" for change in changes)

@@ -117,7 +117,8 @@ class Upgrader:
         old = structure.vertices.get(opener) or (name if role in ("statement", "cap") else structure.labels[opener])
         self.refuse(
             f"it stands at {place}, which {program.graph.name!r} no longer has",
-            f"Keep it until the run has passed it, or give Upgrade(renamed={{{old!r}: ...}}).",
+            "Keep it until the run has passed it. If it, or a function that it calls, has a new name, give "
+            f"Upgrade(renamed={{old: new}}) or --renamed OLD=NEW, with the function's names or with {old!r}.",
         )
 
     def totals(self, edge_counts: Sequence[int], seconds: Mapping[str, float]) -> tuple[list[int], dict[str, float]]:

@@ -274,7 +274,14 @@ def metered_as_a_factory(options):
     return client.chat.completions.create(**ASK).id
 
 
-@pytest.mark.parametrize("p", [metered_after, metered_within, metered_as_a_factory])
+@df.flow
+def metered_copy(options):
+    client = df.metered(df.resource(lambda: openai.OpenAI(**options))).with_options(timeout=5)
+    df.ask("Go?")
+    return client.chat.completions.create(**ASK).id
+
+
+@pytest.mark.parametrize("p", [metered_after, metered_within, metered_as_a_factory, metered_copy])
 def test_a_resource_is_still_metered_after_a_resume(p, server, store):
     assert df.resume(p, df.run(p, server.options, store=store), answer=None).cost == pytest.approx(PRICE)
 
