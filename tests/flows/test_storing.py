@@ -643,3 +643,28 @@ def test_a_local_that_was_dead_at_a_resume_may_be_bound_and_deleted_again(stepwi
         return names
 
     assert stepwise(work) == work() == ["names"]
+
+
+def test_what_a_flow_has_changed_of_self_is_given_to_a_new_one(store):
+    class Agent:
+        def __init__(self, model):
+            self.model, self.client, self.messages, self.turns = model, Client(), [], 0
+
+        def remember(self, text):
+            self.messages.append(text)
+
+        @df.flow
+        def chat(self):
+            for _ in range(2):
+                self.turns += 1
+                self.remember(f"{self.model}?")
+                self.messages.append(df.ask("?"))
+            return self.messages, self.turns
+
+    run = df.run(Agent("old").chat, store=store)
+    run = df.resume((same := Agent("new")).chat, run.id, store=store, answer="a")
+    same.messages.append("by hand")
+    assert df.resume(same.chat, run.id, store=store, answer="b").value == (
+        ["old?", "a", "new?", "by hand", "b"],
+        2,
+    )

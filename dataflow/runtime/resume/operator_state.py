@@ -37,9 +37,10 @@ def find_accessors(program: Program, wanted: Wanted | None = None) -> dict[str, 
     by_owner: dict[int, StateAccessor] = {}
     accessors: dict[str, StateAccessor] = {}
     for node, func in program.functions():
-        for path, owner in _owners(func, "", set(), wanted):
+        for path, found in _owners(func, "", set(), wanted):
+            owner = found.owner if type(found) is _Receiver else found
             if id(owner) not in by_owner:
-                if (methods := state_methods(owner)) is None:
+                if (methods := state_methods(owner) or _attribute_methods(found)) is None:
                     continue
                 name = node.id + path
                 while name in accessors:
@@ -50,6 +51,21 @@ def find_accessors(program: Program, wanted: Wanted | None = None) -> dict[str, 
             by_owner[id(owner)].nodes.add(node.id)
             by_owner[id(owner)].paths.add(path)
     return accessors
+
+
+class _Receiver(NamedTuple):
+    """The `self` of a flow."""
+
+    owner: Any
+
+
+def _attribute_methods(found: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]] | None:
+    if type(found) is not _Receiver or isinstance(found.owner, type):
+        return None
+    from dataflow.runtime.resume.attribute_state import AttributeState
+
+    state = AttributeState(found.owner)
+    return state.save, state.load
 
 
 def saved_under(names: Iterable[str]) -> Wanted | None:
@@ -110,6 +126,8 @@ def _owners(func: Any, path: str, seen: set[tuple[int, int]], wanted: Wanted | N
         return
     seen.add(key)
     if isinstance(callee.target, Compiled):
+        if callee.is_method:
+            yield path, _Receiver(callee.args[0])
         around, last = Environment(callee), None
         for address, found in around.mentioned(around.routine.paths):
             is_method = isinstance(found, Compiled) and len(address) > 1 and not isinstance(last, type | ModuleType)
