@@ -2,8 +2,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# One worker for each core. A file stays with one worker, so that its servers and clusters are started once.
+PYTEST_OPTIONS ?= -q --numprocesses auto --dist loadfile
 
-.PHONY: demo test lowest lint docs frameworks diagrams mermaid scale clean
+.PHONY: demo test test-long lowest lint docs frameworks diagrams mermaid scale clean
 
 demo: $(VENV)/.demo
 	$(BIN)/dataflow run examples/writer_critic.py:pipeline --input '{"topic": "tide pools"}'
@@ -12,14 +14,32 @@ demo: $(VENV)/.demo
 	$(BIN)/dataflow check examples/writer_critic.py:pipeline --all
 
 test: $(VENV)/.test
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest $(PYTEST_OPTIONS)
+
+# The same tests, with many more generated programs and random kills. docs/architecture.md says what each count is for.
+test-long: export DATAFLOW_CEILING_PROGRAMS ?= 300
+test-long: export DATAFLOW_FIXED_PROGRAMS ?= 200
+test-long: export DATAFLOW_FLOW_PROGRAMS ?= 1000
+test-long: export DATAFLOW_FORMULAS ?= 3000
+test-long: export DATAFLOW_GRAPH_PROGRAMS ?= 300
+test-long: export DATAFLOW_GROUP_KILLS ?= 50
+test-long: export DATAFLOW_HEAP_PROGRAMS ?= 2000
+test-long: export DATAFLOW_IR_PROGRAMS ?= 3000
+test-long: export DATAFLOW_LIMIT_CASES ?= 200
+test-long: export DATAFLOW_LOWERED_PROGRAMS ?= 600
+test-long: export DATAFLOW_RANDOM_LOOPS ?= 2000
+test-long: export DATAFLOW_RESPELLINGS ?= 100
+test-long: export DATAFLOW_SETTING_PROGRAMS ?= 2000
+test-long: export DATAFLOW_UPGRADE_KILLS ?= 50
+test-long: export DATAFLOW_WIRING_PROGRAMS ?= 300
+test-long: test
 
 # The tests, on the oldest release that pyproject.toml allows of each direct dependency.
 lowest: | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/lowest
 	$(BIN)/uv pip install --quiet --python build/lowest --resolution lowest-direct --editable '.[test]'
-	build/lowest/bin/python -m pytest -q
+	build/lowest/bin/python -m pytest $(PYTEST_OPTIONS)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

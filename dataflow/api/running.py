@@ -12,6 +12,7 @@ from dataflow.errors import PipelineTypeError
 from dataflow.pipelines.operators import A, B, Operator, UncheckedInput
 from dataflow.runtime import Args, Budget, Event, Observer, Run, Upgrade
 from dataflow.runtime.jobs import lifecycle, streams
+from dataflow.runtime.jobs.job import Job
 
 
 class Options(TypedDict, total=False):
@@ -160,7 +161,7 @@ def astream(pipeline: object, x: Any = None, **options: Unpack[StreamOptions]) -
     return streams.astream(_streaming(pipeline, x, options))
 
 
-def _streaming(pipeline: object, x: Any, options: StreamOptions) -> lifecycle.Job:
+def _streaming(pipeline: object, x: Any, options: StreamOptions) -> Job:
     refuse_unknown(options, StreamOptions.__optional_keys__)
     given: Any = dict(options)
     earlier = given.pop("resume", None)
@@ -172,18 +173,18 @@ def _streaming(pipeline: object, x: Any, options: StreamOptions) -> lifecycle.Jo
     return _starting(pipeline, x, given) if earlier is None else _resuming(pipeline, earlier, given)
 
 
-def _starting(pipeline: object, x: Any, options: RunOptions) -> lifecycle.Job:
+def _starting(pipeline: object, x: Any, options: RunOptions) -> Job:
     refuse_unknown(options, RunOptions.__optional_keys__)
-    return lifecycle.Job(as_graph(pipeline), x, **options)
+    return Job(as_graph(pipeline), x, **options)
 
 
-def _resuming(pipeline: object, run: Run | str, options: ResumeOptions) -> lifecycle.Job:
+def _resuming(pipeline: object, run: Run | str, options: ResumeOptions) -> Job:
     refuse_unknown(options, ResumeOptions.__optional_keys__)
     if not isinstance(run, Run):
-        return lifecycle.Job(as_graph(pipeline), run_id=run, resumes=True, **options)
+        return Job(as_graph(pipeline), run_id=run, resumes=True, **options)
     if options.get("store") is None:
         options["store"] = run.store
-    return lifecycle.Job(as_graph(pipeline), run_id=run.id, resumes=True, earlier=run, **options)
+    return Job(as_graph(pipeline), run_id=run.id, resumes=True, earlier=run, **options)
 
 
 def refuse_unknown(options: Mapping[str, object], known: frozenset[str]) -> None:

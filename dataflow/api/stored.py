@@ -69,8 +69,8 @@ def fork_run(
         upgrade: As for `resume`, if the structure has changed since that visit.
     """
     from dataflow.runtime.history.forking import fork
-    from dataflow.runtime.jobs.lifecycle import require_id
-    from dataflow.runtime.upgrades.upgrader import as_upgrade
+    from dataflow.runtime.jobs.job import require_id
+    from dataflow.runtime.upgrades.options import as_upgrade
 
     require_id(new_id)
     graph = as_graph(pipeline)

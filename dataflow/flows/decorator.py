@@ -16,7 +16,7 @@ from dataflow.flows.compiler import compile_function
 from dataflow.graph import Graph
 from dataflow.graph.callees import Compiled
 from dataflow.graph.statements import Enter
-from dataflow.runtime.jobs.lifecycle import call_flow
+from dataflow.runtime.jobs.direct_calls import call_flow
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")

@@ -19,12 +19,12 @@ from dataflow.runtime.executor.context import Context, context, resource
 from dataflow.runtime.executor.watch import watch
 from dataflow.runtime.flows.arguments import Args
 from dataflow.runtime.flows.ask import ask
-from dataflow.runtime.jobs.lifecycle import call
+from dataflow.runtime.jobs.direct_calls import call
 from dataflow.runtime.metering.clients import metered
 from dataflow.runtime.observers.base import Observer
 from dataflow.runtime.observers.tracing import Tracing
 from dataflow.runtime.results import LoopResult, Run, Visit
-from dataflow.runtime.upgrades.upgrader import Upgrade
+from dataflow.runtime.upgrades.options import Upgrade
 
 __all__ = [
     "Args",

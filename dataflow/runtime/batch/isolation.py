@@ -3,6 +3,9 @@
 The objects that a graph can reach are surveyed once. *Private* are the operators that are objects, any
 object that has a `state_dict()`, and all that these hold. Whatever leads to something private is copied with
 it, functions included, so a guard that looks at an agent sees the copy that ran. The rest is shared.
+
+`deepcopy` alone shares functions. A guard such as `lambda x: agent.is_done` would then watch the original agent, which
+never runs, and so never end its loop. That is why closures are cloned; `test_isolation.py` has the case.
 """
 
 from __future__ import annotations

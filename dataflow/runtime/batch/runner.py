@@ -1,4 +1,4 @@
-"""See one input of a batch through, wherever that is: start its run, or take up the one in the store."""
+"""See one input of a batch through, wherever that is: start its run, or resume the one in the store."""
 
 from __future__ import annotations
 
@@ -19,7 +19,8 @@ from dataflow.runtime.budget import Budget
 from dataflow.runtime.engines.async_engine import AsyncEngine
 from dataflow.runtime.engines.sync_engine import SyncEngine, drive
 from dataflow.runtime.jobs import async_jobs
-from dataflow.runtime.jobs.lifecycle import Job, perform
+from dataflow.runtime.jobs.job import Job
+from dataflow.runtime.jobs.lifecycle import perform
 from dataflow.runtime.names import ByLoop
 from dataflow.runtime.observers.base import Observer
 from dataflow.runtime.results import LoopResult, Run

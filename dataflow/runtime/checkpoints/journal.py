@@ -1,4 +1,4 @@
-"""Commit a run to a store as it goes, and take it up again from there.
+"""Commit a run to a store as it goes, and resume it from there.
 
 A token is committed when it comes to rest having moved: after a function of the user's, and when
 it halts. A failure commits no value, so what an operator left half done is never stored.
@@ -16,8 +16,14 @@ from time import monotonic
 from typing import Any
 
 from dataflow.errors import CodecError, StoreError
-from dataflow.runtime.budget import Budget, Meter, Usage
-from dataflow.runtime.checkpoints.loading import Loader
+from dataflow.runtime.budget import Meter
+from dataflow.runtime.checkpoints.entries import (
+    change_of,
+    header_of,
+    limits_of,
+    snapshot_of,
+    totals_entry,
+)
 from dataflow.runtime.checkpoints.saving import Saver
 from dataflow.runtime.checkpoints.unstorable import Postponed, explain
 from dataflow.runtime.engines.sync_engine import Engine
@@ -25,27 +31,24 @@ from dataflow.runtime.observers.base import Observer
 from dataflow.runtime.results import Run
 from dataflow.runtime.resume.operator_state import StateAccessor, carry_over, find_accessors, saved_under
 from dataflow.runtime.resume.snapshots import Snapshot
-from dataflow.runtime.state.keys import Keys
-from dataflow.runtime.state.program import CONSTRUCT, DECIDE, INVOKE, OPERATE, SELECT, STATEMENT, LinkedEdge, Program
+from dataflow.runtime.state.program import CONSTRUCT, DECIDE, INVOKE, OPERATE, SELECT, STATEMENT, LinkedEdge
 from dataflow.runtime.state.run_state import RunState
 from dataflow.runtime.state.serialization import called_graphs, dump
-from dataflow.runtime.state.structure import Structure, require_same, structure_of
 from dataflow.runtime.state.tokens import Branch, Token
-from dataflow.runtime.upgrades.upgrader import Upgrade, Upgrader
+from dataflow.runtime.upgrades.options import Upgrade
+from dataflow.runtime.upgrades.upgrader import Upgrader
 from dataflow.store import Lease, Store, open_store
-from dataflow.store.log import NO_LIMITS, RUN_VERSION, Change, Entry, Header, Limits, Replay, Row, Trees, pack, replay
+from dataflow.store.log import Entry, Replay, Row, Trees, pack, replay
 from dataflow.store.urls import error_text
 from dataflow.store.values.codec import Encoder, Tree, Unstorable, decode, require_codec
 from dataflow.store.values.delta import diff
-from dataflow.store.values.forms import Codec
 
 # A flow's loop that calls nothing is committed after this many visits, so that they do not fill the memory.
 _MOST_UNCOMMITTED = 10_000
-# A commit waits for at most so many steps of a handler, which a budget meanwhile lets by.
+# A commit waits for at most so many steps of a handler, which a budget meanwhile allows.
 _MOST_WAITS = 25
 # Each commit learns whether the run was cancelled. After this many seconds without one, the store is asked.
 _LONGEST_SILENCE = 1.0
-_LARGEST = 2**63 - 1  # Of the integers in a record.
 
 
 class _Uncommitted:
@@ -92,8 +95,8 @@ class Journal(Observer):
         """Add a new run, unless its input cannot be stored."""
         run, graph = root.run, root.run.graph
         self._accessors = find_accessors(run.program)
-        header, entry = _header(run.program), self._certain_entry(run, [root], self._accessors)
-        entry.limits = None if run.meter.lasting_budget is None else _limits(run.meter.lasting_budget)
+        header, entry = header_of(run.program), self._certain_entry(run, [root], self._accessors)
+        entry.limits = None if run.meter.lasting_budget is None else limits_of(run.meter.lasting_budget)
         store = open_store(self._place, create=True)
         self._closing.callback(store.close)
         self._lease = store.create(run.id, graph.name, pack(header), pack(entry), metadata=metadata)
@@ -133,7 +136,7 @@ class Journal(Observer):
         self, run: RunState, changed: list[Token], upgrader: Upgrader | None, migration: str | None
     ) -> None:
         """Commit the answers, edits and upgrade all at once, which also shuts out any earlier owner."""
-        entry, limits = self._opening(run, changed, upgrader, migration), _limits(run.meter.lasting_budget)
+        entry, limits = self._opening(run, changed, upgrader, migration), limits_of(run.meter.lasting_budget)
         entry.limits = None if limits == self._stored.limits else limits
         self._hear(run, self._lease.append(pack(entry), status="running"))
         self._sound = True
@@ -159,7 +162,7 @@ class Journal(Observer):
     def _opening(self, run: RunState, tokens: list[Token], upgrader: Upgrader | None, migration: str | None) -> Entry:
         change = None
         if upgrader is not None and upgrader.has_changed:
-            change = _change(run, upgrader, carry_over(self._states, self._accessors, upgrader))
+            change = change_of(run, upgrader, carry_over(self._states, self._accessors, upgrader))
             self._trees, self._states = Trees(), {new: self._states[old] for old, new in change.states.items()}
             self._called = set()  # So that its labels come after those of the graphs that it had.
         entry = self._certain_entry(run, tokens, ())
@@ -173,7 +176,7 @@ class Journal(Observer):
                 return
             self._sound = False
             try:
-                self._hear(run, self._lease.append(pack(_totals(run.meter)), durable=False))
+                self._hear(run, self._lease.append(pack(totals_entry(run.meter)), durable=False))
             except StoreError as error:
                 self._fault = error
             else:
@@ -209,7 +212,7 @@ class Journal(Observer):
         """Commit how the call ended."""
         failures = [row for uncommitted in self._uncommitted.values() for row in uncommitted.rows if row[3] is None]
         error = None if run.error is None else error_text(run.error)
-        entry = _totals(meter)
+        entry = totals_entry(meter)
         entry.visits, entry.outcome = failures, (run.status, list(run.stopped_at), error)
         entry.stop_reason = run.stop_reason
         # A run that has an error reports that one; without this entry it is listed as interrupted.
@@ -295,11 +298,11 @@ class Journal(Observer):
         """Return the entry for what changed. Until it is committed, the journal is ahead of the store."""
         trees = [(token.branch, self._token_tree(token, can_wait)) for token in tokens]
         states = {name: self._state_tree(name) for name in accessors}
-        entry = _totals(run.meter)
+        entry = totals_entry(run.meter)
         self._sound = False
         for token in tokens:
             called = called_graphs(token.sites(token.floor)) if token.site is not token.floor else {}
-            entry.called.update({digest: _header(called[digest]) for digest in called.keys() - self._called})
+            entry.called.update({digest: header_of(called[digest]) for digest in called.keys() - self._called})
             self._called.update(called)
         for branch, tree in trees:
             entry.moves.append((branch, diff(self._trees.base(branch), tree)))
@@ -338,68 +341,3 @@ class Journal(Observer):
             return self._encoders.setdefault(name, Encoder(self._codec)).encode(state)
         except Unstorable as problem:
             raise problem.error(f"{accessor.label}.state_dict()") from problem.__cause__
-
-
-def snapshot_of(
-    stored: Replay, run: RunState, codec: Codec, upgrade: Upgrade | None = None, *, runs_code: bool = False
-) -> Snapshot:
-    """Return where a stored run stands, with its values rebuilt. Only if it `runs_code` are resources made."""
-    structure, keys = stored_structure(stored.header), Keys(*stored.changes[-1].keys) if stored.changes else Keys()
-    if upgrade is None:
-        require_same(structure, run.graph, run.id)
-    called = {digest: stored_structure(header) for digest, header in stored.called.items()}
-    upgrader = None if upgrade is None else Upgrader(upgrade, run, structure, called, keys)
-    loader = Loader(run, codec, called, upgrader, runs_code=runs_code)
-    totals = *spending_of(stored), stored.edge_counts, stored.node_seconds
-    dumps = loader.dumps(stored.trees)
-    snapshot = Snapshot(structure, dumps, called, stored.info.status, *totals, keys, stored.migrations)
-    snapshot.is_provisional = loader.has_externals and not runs_code
-    return snapshot.upgraded(run, upgrade, upgrader)
-
-
-def spending_of(stored: Replay) -> tuple[Usage, Budget | None]:
-    usage = Usage(stored.steps, stored.seconds, stored.cost, stored.tokens)
-    return usage, None if stored.limits == NO_LIMITS else Budget(*stored.limits, per="run")
-
-
-def stored_structure(header: Header) -> Structure:
-    labels = dict(zip(header.nodes, header.labels.values(), strict=True))  # A called pipeline's have a prefix.
-    return Structure(header.nodes, header.edges, labels, header.vertices)
-
-
-def _change(run: RunState, upgrader: Upgrader, states: dict[str, str]) -> Change:
-    count, names, kept = run.keys
-    keys = count, {digest: dict(nodes) for digest, nodes in names.items()}, dict(kept)
-    change = Change(run.graph.name, _header(run.program), {}, {}, {}, states, keys)
-    for matching, program in upgrader.matchings.values():
-        if matching.is_same:
-            continue
-        old, prefix = matching.old.structure, program.node_prefix
-        for node, label in old.labels.items():
-            change.nodes[prefix + node] = prefix + matching.nodes.get(node, f"{node}~was{count}"), {}
-            if node not in matching.nodes:
-                change.labels[change.nodes[prefix + node][0]] = label
-        for before, now in matching.edges.items():
-            change.nodes[prefix + old.edges[before][0]][1][before] = now
-        prefix = program.loop_prefix
-        change.counters |= {prefix + before: prefix + now for before, now in matching.counters.items() if before != now}
-    return change
-
-
-def _totals(meter: Meter) -> Entry:
-    steps, seconds, cost, tokens = meter.total()
-    return Entry(cost=cost, usage=(steps, seconds, min(tokens, _LARGEST)))
-
-
-def _limits(budget: Budget | None) -> Limits:
-    if budget is None:
-        return NO_LIMITS
-    steps, tokens = (None if limit is None else min(int(limit), _LARGEST) for limit in (budget.steps, budget.tokens))
-    seconds, cost = (None if limit is None else float(limit) for limit in (budget.seconds, budget.cost))
-    return steps, seconds, cost, tokens
-
-
-def _header(program: Program) -> Header:
-    labels = {linked_node.id: linked_node.node.label for linked_node in program.nodes.values()}
-    nodes, edges, _, vertices = structure_of(program.graph)
-    return Header(RUN_VERSION, nodes, edges, labels, vertices)

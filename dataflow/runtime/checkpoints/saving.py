@@ -3,7 +3,7 @@
 A description is a kind and some parts, which `loading` takes. A *level* counts the calls from the run's own graph. A
 value is described only by way of flows whose locals are stored before it or around it, since they are loaded in order.
 
-An object that is also found `outside` the checkpoint must not come back as a mere copy. What a flow is given, and what
+An object that is also found outside the checkpoint must not come back as a mere copy. What a flow is given, and what
 a waiting statement is about to use, is stored by its place alone. Other data is *shared*: it is stored with its place,
 and comes back as what is found there if the two are equal.
 """

@@ -8,12 +8,12 @@ from typing import Literal, NamedTuple
 
 from dataflow.errors import CodecError, ResumeError, StoreError, StoreUnreachableError, UnknownRunError
 from dataflow.graph import Graph
-from dataflow.runtime.checkpoints.journal import snapshot_of, stored_structure
+from dataflow.runtime.checkpoints.entries import snapshot_of, stored_structure
 from dataflow.runtime.resume.editing import require_locals
 from dataflow.runtime.resume.operator_state import carry_over, find_accessors
 from dataflow.runtime.state.run_state import RunState
 from dataflow.runtime.state.structure import structure_of
-from dataflow.runtime.upgrades.upgrader import Upgrade
+from dataflow.runtime.upgrades.options import Upgrade
 from dataflow.store import RunInfo, Store, log, open_store
 from dataflow.store.values.codec import decode
 
@@ -32,7 +32,7 @@ class Compatibility(NamedTuple):
 
 
 def verify(graph: Graph, place: object, upgrade: Upgrade, run_ids: Sequence[str] = ()) -> Iterator[Compatibility]:
-    """Yield the prospect of each unfinished run. One that is named is taken for the graph's, whatever its name."""
+    """Yield how each unfinished run fits. One that is named is taken for the graph's, whatever its name."""
     with closing(open_store(place)) as store:
         for info in [store.info(run_id) for run_id in run_ids] or store.runs():
             try:

@@ -13,7 +13,7 @@ from dataflow.runtime.resume import editing
 from dataflow.runtime.resume.snapshots import Missing
 from dataflow.runtime.state.run_state import RunState
 from dataflow.runtime.timeline import moment_at
-from dataflow.runtime.upgrades.upgrader import Upgrade
+from dataflow.runtime.upgrades.options import Upgrade
 from dataflow.store import open_store
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast, get_args
 from dataflow.errors import RunError
 from dataflow.graph import Graph
 from dataflow.runtime.budget import StopReason
-from dataflow.runtime.checkpoints.journal import snapshot_of
+from dataflow.runtime.checkpoints.entries import snapshot_of
 from dataflow.runtime.flows.activation import Activation
 from dataflow.runtime.flows.descriptions import shown
 from dataflow.runtime.history.changes import changes

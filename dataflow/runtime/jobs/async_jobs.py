@@ -8,7 +8,9 @@ from typing import Any
 from dataflow.graph import Graph
 from dataflow.runtime.engines.async_engine import AsyncEngine
 from dataflow.runtime.executor.traversal import traverse
-from dataflow.runtime.jobs.lifecycle import Job, finish_call, perform, start_call
+from dataflow.runtime.jobs.direct_calls import finish_call, start_call
+from dataflow.runtime.jobs.job import Job
+from dataflow.runtime.jobs.lifecycle import perform
 from dataflow.runtime.results import Run
 
 

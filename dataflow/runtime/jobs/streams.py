@@ -10,7 +10,8 @@ from dataclasses import replace
 
 from dataflow.runtime.engines.sync_engine import SyncEngine, drive
 from dataflow.runtime.events import Event, last_event
-from dataflow.runtime.jobs.lifecycle import Job, checked, perform
+from dataflow.runtime.jobs.job import Job
+from dataflow.runtime.jobs.lifecycle import checked, perform
 from dataflow.runtime.observers.event_queue import EventQueue
 from dataflow.runtime.results import Run
 

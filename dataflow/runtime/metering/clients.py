@@ -89,7 +89,7 @@ class _Hook:
     def __del__(self) -> None:
         """The plain client closes the connections, when nothing else has a use for it."""
 
-    def _open_bill(self, request: Any) -> RequestUsage | None:
+    def _open_usage(self, request: Any) -> RequestUsage | None:
         if (step := _step()) is None:
             return None
         step[0].require_budget(step[1])
@@ -102,16 +102,16 @@ class _Hook:
 
 class _SyncHook(_Hook):
     def send(self, request: Any, **options: Any) -> Any:
-        bill = self._open_bill(request)
+        usage = self._open_usage(request)
         response = self._plain.send(request, **options)
-        if bill is None or not response.is_success:
+        if usage is None or not response.is_success:
             return response
-        if _is_stream(bill, response):
-            reader = UsageReader(bill, hides_usage=_HIDES_USAGE in request.extensions)
+        if _is_stream(usage, response):
+            reader = UsageReader(usage, hides_usage=_HIDES_USAGE in request.extensions)
             response.iter_bytes = partial(_read, response.iter_bytes, reader)
         elif _is_json(response):
             try:
-                bill.read_response(_parsed(response.read()))
+                usage.read_response(_parsed(response.read()))
             finally:
                 response.close()
         return response
@@ -119,16 +119,16 @@ class _SyncHook(_Hook):
 
 class _AsyncHook(_Hook):
     async def send(self, request: Any, **options: Any) -> Any:
-        bill = self._open_bill(request)
+        usage = self._open_usage(request)
         response = await self._plain.send(request, **options)
-        if bill is None or not response.is_success:
+        if usage is None or not response.is_success:
             return response
-        if _is_stream(bill, response):
-            reader = UsageReader(bill, hides_usage=_HIDES_USAGE in request.extensions)
+        if _is_stream(usage, response):
+            reader = UsageReader(usage, hides_usage=_HIDES_USAGE in request.extensions)
             response.aiter_bytes = partial(_aread, response.aiter_bytes, reader)
         elif _is_json(response):
             try:
-                bill.read_response(_parsed(await response.aread()))
+                usage.read_response(_parsed(await response.aread()))
             finally:
                 await response.aclose()
         return response
@@ -165,9 +165,9 @@ def _is_json(response: Any) -> bool:
     return "json" in response.headers.get("content-type", "json")
 
 
-def _is_stream(bill: RequestUsage, response: Any) -> bool:
+def _is_stream(usage: RequestUsage, response: Any) -> bool:
     kind = response.headers.get("content-type", "")
-    return "event-stream" in kind or "eventstream" in kind or (bill.asks_for_stream and "json" not in kind)
+    return "event-stream" in kind or "eventstream" in kind or (usage.asks_for_stream and "json" not in kind)
 
 
 def _read(chunks: Callable[..., Iterator[bytes]], reader: UsageReader, *args: Any, **options: Any) -> Iterator[bytes]:
@@ -176,7 +176,7 @@ def _read(chunks: Callable[..., Iterator[bytes]], reader: UsageReader, *args: An
             yield from reader.feed(chunk)
         yield from reader.finish()
     finally:
-        reader.bill.flush()
+        reader.usage.flush()
 
 
 async def _aread(chunks: Callable[..., Any], reader: UsageReader, *args: Any, **options: Any) -> AsyncIterator[bytes]:
@@ -188,5 +188,5 @@ async def _aread(chunks: Callable[..., Any], reader: UsageReader, *args: Any, **
         for part in reader.finish():
             yield part
     finally:
-        reader.bill.flush()
+        reader.usage.flush()
         await source.aclose()

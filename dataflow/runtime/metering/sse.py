@@ -14,12 +14,12 @@ _END_OF_EVENT = re.compile(rb"\r\n\r\n|\n\n|\r\r")
 class UsageReader:
     """If it `hides_usage`, which the user did not ask for, the SDK gets the events that it would have without."""
 
-    def __init__(self, bill: RequestUsage, *, hides_usage: bool) -> None:
-        self.bill = bill
+    def __init__(self, usage: RequestUsage, *, hides_usage: bool) -> None:
+        self.usage = usage
         self._hides_usage = hides_usage
         self._unread = b""
         self._held: list[bytes] = []
-        bill.keep_open()
+        usage.keep_open()
 
     def feed(self, chunk: bytes) -> list[bytes]:
         """Return the bytes to hand on now."""
@@ -38,7 +38,7 @@ class UsageReader:
 
     def _take(self, raw: bytes) -> list[bytes]:
         event = _data(raw)
-        self.bill.read_event(event)
+        self.usage.read_event(event)
         if not self._hides_usage:
             return []
         choices = event.get("choices") or []

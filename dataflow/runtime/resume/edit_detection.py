@@ -24,8 +24,8 @@ class ValueBaseline:
         self._fingerprints = self._fingerprinted(value)
 
     def is_edited(self, value: Any) -> bool:
-        marks = self._fingerprinted(value)
-        return marks.keys() != self._fingerprints.keys() or any(map(self._differs, marks, marks.values()))
+        current = self._fingerprinted(value)
+        return current.keys() != self._fingerprints.keys() or any(map(self._differs, current, current.values()))
 
     def apply(self, root: Token, value: Any, held: dict[int, dict[str, Any]]) -> None:
         """Give a run the edited value. `held` has the locals that only the code before an upgrade had."""

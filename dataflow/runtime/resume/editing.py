@@ -17,7 +17,8 @@ from dataflow.runtime.flows.activation import Activation
 from dataflow.runtime.flows.addresses import SCALARS
 from dataflow.runtime.state.program import INVOKE, LinkedNode, statement_at
 from dataflow.runtime.state.tokens import CallSite, Token, visible
-from dataflow.runtime.upgrades.upgrader import Upgrader, migration_name
+from dataflow.runtime.upgrades.options import migration_name
+from dataflow.runtime.upgrades.upgrader import Upgrader
 
 
 def is_same(one: Any, other: Any) -> bool:

@@ -16,7 +16,8 @@ from dataflow.runtime.state.run_state import RunState
 from dataflow.runtime.state.serialization import Dump, Structures, called_graphs, dump, restore
 from dataflow.runtime.state.structure import Structure, require_same, structure_of
 from dataflow.runtime.state.tokens import Branch, Token
-from dataflow.runtime.upgrades.upgrader import Upgrade, Upgrader
+from dataflow.runtime.upgrades.options import Upgrade
+from dataflow.runtime.upgrades.upgrader import Upgrader
 
 
 class Missing(Enum):

@@ -1,1 +1,1 @@
-"""Move a run to code that has changed. Start at `upgrader`, which follows a `matching` of old nodes to new."""
+"""Move a run to code that has changed. Start at `upgrader`, which follows `options` and a `matching` of nodes."""

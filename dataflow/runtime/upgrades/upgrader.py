@@ -5,65 +5,21 @@ Nothing here changes the run that it is given: it makes new dumps, which a resum
 
 from __future__ import annotations
 
-import zlib
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple, NoReturn
 
-from dataflow.errors import PipelineTypeError, ResumeError
+from dataflow.errors import ResumeError
 from dataflow.graph.callees import Callee, Compiled, callee_of
 from dataflow.runtime.flows.activation import Activation
 from dataflow.runtime.state.keys import Keys, Place
-from dataflow.runtime.state.program import LinkedNode, Program, describe, is_async
+from dataflow.runtime.state.program import LinkedNode, Program, describe
 from dataflow.runtime.state.run_state import RunState
 from dataflow.runtime.state.serialization import Dump, Structures, called_by
 from dataflow.runtime.state.structure import Structure, digest_of, structure_of
 from dataflow.runtime.state.tokens import Branch
 from dataflow.runtime.upgrades.matching import Matching
-
-
-@dataclass(frozen=True)
-class Upgrade:
-    """How a run goes on under changed code.
-
-    Attributes:
-        renamed: `{old: new}` for operators, guards, asks, steps, forks, loops and functions; or for the ids of nodes.
-        migrate: Takes `x`, which in a flow is the dict of live locals, and returns what the new code goes on with.
-    """
-
-    renamed: Mapping[str, str] = field(default_factory=dict)
-    migrate: Callable[[Any], Any] | None = None
-
-    def __post_init__(self) -> None:
-        renamed = {} if self.renamed is None else self.renamed
-        if not isinstance(renamed, Mapping) or not all(isinstance(n, str) for pair in renamed.items() for n in pair):
-            raise PipelineTypeError(f"Upgrade: renamed must map names to names, {{'old': 'new'}}, not {renamed!r}")
-        object.__setattr__(self, "renamed", dict(renamed))
-        if self.migrate is not None and (not callable(self.migrate) or is_async(self.migrate)):
-            raise PipelineTypeError(f"Upgrade: migrate must be a sync function of x, not {self.migrate!r}")
-
-
-def as_upgrade(given: object) -> Upgrade | None:
-    """Return `upgrade=` checked."""
-    if given is None or isinstance(given, bool):
-        return Upgrade() if given else None
-    if not isinstance(given, Upgrade):
-        raise PipelineTypeError(f"upgrade must be True or a dataflow.Upgrade(renamed=, migrate=), not {given!r}")
-    return given
-
-
-def migration_name(func: Any) -> str:
-    """Return what a run remembers a migration by. Lambdas have only their code to tell them apart."""
-    while isinstance(func, partial):
-        func = func.func
-    name: str = getattr(func, "__qualname__", type(func).__qualname__)
-    if name.endswith("<lambda>"):
-        code = func.__code__
-        constants = [one for one in code.co_consts if isinstance(one, str | int | float | tuple)]
-        name += f"{zlib.crc32(code.co_code + ascii((code.co_names, constants)).encode()):08x}"
-    return name
+from dataflow.runtime.upgrades.options import Upgrade
 
 
 class _Level(NamedTuple):

@@ -54,7 +54,7 @@ def test_the_error_says_where_and_what(script, seen):
             df.watch(letter, repeats=2)
 
     for start in stuck, lambda: df.arun(stuck):
-        with pytest.raises(df.StalledError, match=rf"in `stuck` \(.*test_watching.py:\d+\) was given {seen}"):
+        with pytest.raises(df.StalledError, match=rf"in `stuck` \(.*test_watch.py:\d+\) was given {seen}"):
             asyncio.run(start())
 
 

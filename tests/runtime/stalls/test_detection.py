@@ -269,7 +269,7 @@ def test_adding_a_stall_changes_the_structure():
 @pytest.mark.parametrize(
     ("make", "error", "message"),
     [
-        (lambda: Stall(1), df.PipelineValueError, r"test_stalls.py:\d+\): repeats must be at least 2"),
+        (lambda: Stall(1), df.PipelineValueError, r"test_detection.py:\d+\): repeats must be at least 2"),
         (lambda: Stall(2.5), df.PipelineTypeError, "repeats must be an integer, not 2.5"),
         (lambda: Stall(key="tool"), df.PipelineTypeError, r"key is called with \(x\)"),
         (lambda: Stall(key=lambda i, x: x), df.PipelineTypeError, r"key is called with \(x\)"),
