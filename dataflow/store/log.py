@@ -121,7 +121,7 @@ class Replay(NamedTuple):
     """A stored run, as far as it was committed. `stopped_at` is `None` unless its last call ended in good order.
 
     It has `length` records, of which number `moved_at` was the last to move a token. `changes` are its upgrades, and
-    `migrations` those since the last.
+    `migrations` each that was applied, and those since the last change by their bare names too.
     """
 
     info: RunInfo
@@ -172,9 +172,9 @@ def replay(store: Store, run_id: str, length: int | None = None) -> Replay:
                 changes.append(change)
                 taken, seconds = _carried_over(change, header, taken, seconds)
                 states = {new: states[old] for old, new in change.states.items()}
-                header, trees, migrations = change.header, Trees(), set()
+                header, trees, migrations = change.header, Trees(), {one for one in migrations if "~" in one}
             if entry.migration is not None:
-                migrations.add(entry.migration)
+                migrations |= {entry.migration, entry.migration.partition("~")[0]}
             moved_at = sequence if entry.moves else moved_at
             called.update(entry.called)
             for branch, patch in entry.moves:

@@ -668,3 +668,12 @@ def test_what_a_flow_has_changed_of_self_is_given_to_a_new_one(store):
         ["old?", "a", "new?", "by hand", "b"],
         2,
     )
+
+
+def test_an_answer_never_goes_to_a_question_that_has_taken_its_place(module, store):
+    lines = ["    mail = df.ask('Send mail?')\n", "    delete = df.ask('Delete?')\n"]
+    old, new = (module(f"@df.flow\ndef f():\n{''.join(one)}    return 1\n") for one in (lines, lines[::-1]))
+    run = df.run(old, store=store)
+    with pytest.raises(df.ResumeError, match="moved: delete = "):
+        df.resume(new, run, answer="yes")
+    assert df.resume(new, run, answer="yes", upgrade=True).status == "done"

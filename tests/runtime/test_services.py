@@ -159,3 +159,15 @@ def test_an_unknown_run_is_refused_at_once(store):
     for func in df.watch_run, df.cancel_run:
         with pytest.raises(df.UnknownRunError):
             func("other", store=store)
+
+
+def test_a_cancel_reaches_a_pipeline_that_a_step_calls_by_hand(store):
+    def work(x):
+        if x == 2:
+            df.cancel_run("r", store=store)
+        seen.append(x)
+        return x + 1
+
+    seen, inner = [], df.ForLoopPipeline(work, 40)
+    run = df.run(lambda x: inner(x), 0, store=store, run_id="r")
+    assert (run.stop_reason, run.value, seen) == ("cancelled", 0, [0, 1, 2])

@@ -446,3 +446,17 @@ def test_verify_and_resume_on_the_command_line(project, place):
     df.run(desk.old, desk.Ticket("t"), store=place, run_id="r4")
     desk.Ticket = dataclasses.make_dataclass("Ticket", ["text", "owner"])
     assert verify("old", "r4") == (1, {"r4": "refused"})
+
+
+def test_a_migration_that_is_left_in_place_is_not_applied_by_the_next_deploy(where):
+    def migrate(x):
+        return [*x, "first"]
+
+    run = df.run(For(ask(), 9), [], store=where)
+    for before in [a], [a, b]:
+        run = df.resume(Seq([*before, For(ask(), 9)]), run, upgrade=Upgrade(migrate=migrate))
+
+    def migrate(x):
+        return [*x, "second"]
+
+    assert df.resume(For(ask(), 9), run, upgrade=Upgrade(migrate=migrate)).value == ["first", "second"]

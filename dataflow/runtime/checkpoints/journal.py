@@ -182,6 +182,9 @@ class Journal(Observer):
             else:
                 self._sound = True
 
+    def polled(self, run: RunState) -> None:
+        self._listen(run)
+
     def returned(self, token: Token, error: BaseException | None) -> None:
         uncommitted = self._uncommitted[token.branch]
         # If no handler takes a step's exception, the run fails, and a resume must find it before that step.

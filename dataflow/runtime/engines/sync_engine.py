@@ -139,7 +139,9 @@ class SyncEngine:
                     copy_context().run(help_out)
                     break
             for _, ended in started:
-                ended.wait()  # Ctrl-C in `join` can mark a live thread as ended.
+                # Ctrl-C in `join` can mark a live thread as ended, and one just before an endless wait is not seen.
+                while not ended.wait(0.1):
+                    pass
         except BaseException as interruption:
             self.stop(interruption)
             raise

@@ -266,6 +266,8 @@ def _refuses(chain: list[Caller], *, is_step: bool = False, spends: bool = False
     for depth, (execution, token) in enumerate(chain):
         # A block that is one step stays one, or a small budget could never get past it.
         is_step = is_step and not (depth and type(token.value) is Activation and token.value.hold is not None)
+        for observer in execution.observers if depth else ():
+            observer.polled(execution.run)
         if reason := execution._refusal(token, is_step, spends):
             for meter in counted:
                 meter.add(steps=-1)

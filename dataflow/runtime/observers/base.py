@@ -37,6 +37,9 @@ class Observer:
     def spent(self, run: RunState) -> None:
         """That function has added to the run's cost or tokens."""
 
+    def polled(self, run: RunState) -> None:
+        """A pipeline or a flow that a step has called by hand is about to ask whether it may go on."""
+
     def returned(self, token: Token, error: BaseException | None) -> None:
         """A step has ended: with `error`, if that goes to a flow's handlers. The token may since have moved."""
 

@@ -72,14 +72,14 @@ def set_locals(activation: Activation, before: Iterable[str], after: Any, subjec
 
 
 def migrate_once(root: Token, upgrader: Upgrader, undo: ExitStack) -> str | None:
-    """Apply an upgrade's migration and return its name, unless the run has had it since its code last changed."""
+    """Apply an upgrade's migration and return its name, unless the run has had it. Each deploy may use a name again."""
     func, run = upgrader.upgrade.migrate, root.run
     if upgrader.has_changed:
-        run.migrations = frozenset()
-    if func is None or (name := migration_name(func)) in run.migrations:
+        run.migrations = frozenset(one for one in run.migrations if "~" in one)
+    if func is None or not run.migrations.isdisjoint([name := migration_name(func), name.partition("~")[0]]):
         return None
     _migrate(root, func, upgrader.held, undo)
-    run.migrations |= {name}
+    run.migrations |= {name, name.partition("~")[0]}
     return name
 
 

@@ -32,7 +32,7 @@ class RunState:
         self.deps: Any = None
         self.resources = Resources()
         self.keys = Keys()
-        self.migrations: frozenset[str] = frozenset()  # Those applied since its code last changed.
+        self.migrations: frozenset[str] = frozenset()  # As in `log.Replay`.
         self._flows: dict[Routine, Program] = {}
         if type(enter := graph.nodes[graph.start].action) is Enter:
             self._flows[enter.routine] = self.program

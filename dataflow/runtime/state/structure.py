@@ -28,7 +28,18 @@ class Structure(NamedTuple):
     vertices: dict[str, str]
 
     def is_like(self, other: Structure) -> bool:
-        return self[:2] == other[:2]
+        return self[:2] == other[:2] and not self.reordered(other)
+
+    def reordered(self, other: Structure) -> list[str]:
+        """Return the statements that have changed places with namesakes, which their ids cannot show."""
+        before = {(node.partition("#")[0], label) for node, label in other.labels.items()}
+        return [
+            label
+            for node, label in self.labels.items()
+            if self.nodes[node][0] == "statement"
+            and label != other.labels.get(node)
+            and (node.partition("#")[0], label) in before
+        ]
 
     def digest(self) -> str:
         from hashlib import sha256
@@ -61,6 +72,7 @@ def require_same(before: Structure, graph: Graph, run_id: str) -> None:
     if now.is_like(before):
         return
     changes = _differences(_node_lines(before), _node_lines(now)) or _differences(_edge_lines(before), _edge_lines(now))
+    changes = changes or [f"moved: {label}" for label in now.reordered(before)]
     if len(changes) > 10:
         changes[10:] = [f"and {len(changes) - 10} more"]
     is_flow = type(graph.nodes[graph.start].action) is Enter

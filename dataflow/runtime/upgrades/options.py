@@ -43,12 +43,18 @@ def as_upgrade(given: object) -> Upgrade | None:
 
 
 def migration_name(func: Any) -> str:
-    """Return what a run remembers a migration by. Lambdas have only their code to tell them apart."""
+    """Return what a run remembers a migration by: its name, `~`, and a digest of its code.
+
+    Lambdas have only their code to tell them apart, and partials their arguments.
+    """
+    given: list[Any] = []
     while isinstance(func, partial):
-        func = func.func
+        func, given = func.func, [*given, *func.args, *func.keywords.values()]
     name: str = getattr(func, "__qualname__", type(func).__qualname__)
-    if name.endswith("<lambda>"):
-        code = func.__code__
-        constants = [one for one in code.co_consts if isinstance(one, str | int | float | tuple)]
-        name += f"{zlib.crc32(code.co_code + ascii((code.co_names, constants)).encode()):08x}"
-    return name
+    code = getattr(func, "__code__", None)
+    digest = "" if code is None else _digest(code.co_code, [*code.co_names, *code.co_consts])
+    return f"{name}{digest * name.endswith('<lambda>')}{_digest(b'', given) * bool(given)}~{digest}"
+
+
+def _digest(data: bytes, values: list[Any]) -> str:
+    return f"{zlib.crc32(data + ascii([one for one in values if isinstance(one, str | int | float)]).encode()):08x}"
