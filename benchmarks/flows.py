@@ -44,6 +44,13 @@ def with_dataflow(path, closing_later):
     return lambda: dataflow.run(count, STEPS, store=path).value
 
 
+def with_sqlite(path, closing_later):
+    """The least that a step can cost if it is on the disk before the next begins."""
+    connection = closing_later.enter_context(closing(sqlite3.connect(path, isolation_level=None)))
+    connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE steps (n)")
+    return lambda: sum(connection.execute("INSERT INTO steps VALUES (?)", [n]).rowcount for n in range(STEPS))
+
+
 def with_langgraph(path, closing_later):
     from langgraph.checkpoint.sqlite import SqliteSaver
     from langgraph.func import entrypoint, task
@@ -87,6 +94,7 @@ def with_dbos(path, closing_later):
 
 def steps():
     makers = {"dataflow": with_dataflow, "LangGraph `@entrypoint`": with_langgraph, "DBOS": with_dbos}
+    makers["A bare SQLite insert"] = with_sqlite
     with TemporaryDirectory() as folder, ExitStack() as closing_later:
         loops = {name: make(Path(folder, f"{make.__name__}.db"), closing_later) for name, make in makers.items()}
         for name, loop in loops.items():

@@ -31,7 +31,7 @@ from dataflow.runtime.observers.base import Observer
 from dataflow.runtime.results import Run
 from dataflow.runtime.resume.operator_state import StateAccessor, carry_over, find_accessors, saved_under
 from dataflow.runtime.resume.snapshots import Snapshot
-from dataflow.runtime.state.program import CONSTRUCT, DECIDE, INVOKE, OPERATE, SELECT, STATEMENT, LinkedEdge
+from dataflow.runtime.state.program import CONSTRUCT, DECIDE, FINISH, INVOKE, OPERATE, SELECT, STATEMENT, LinkedEdge
 from dataflow.runtime.state.run_state import RunState
 from dataflow.runtime.state.serialization import called_graphs, dump
 from dataflow.runtime.state.tokens import Branch, Token
@@ -87,6 +87,7 @@ class Journal(Observer):
         self._stored: Replay
         self._lock = threading.RLock()  # `state_dict()`, or a finalizer, may report spending during a commit.
         self._examined = 0
+        self._spent_at_the_end: tuple[float, int] | None = None  # The cost and the tokens, once the run is done.
         self._sound = True
         self._fault: StoreError | None = None
         self._heard = monotonic()
@@ -172,7 +173,7 @@ class Journal(Observer):
     def spent(self, run: RunState) -> None:
         """Commit the totals, without a wait for the disk. If that fails, so does the step's own commit."""
         with self._lock:
-            if not self._sound:
+            if not self._sound or self._spent_at_the_end is not None:
                 return
             self._sound = False
             try:
@@ -212,7 +213,9 @@ class Journal(Observer):
             await engine.block(partial(self._listen, token.run))
 
     def finish(self, run: Run, meter: Meter) -> None:
-        """Commit how the call ended."""
+        """Commit how the call ended, unless its last step's commit has said so, and nothing was spent since."""
+        if self._spent_at_the_end == meter.total()[2:]:
+            return
         failures = [row for uncommitted in self._uncommitted.values() for row in uncommitted.rows if row[3] is None]
         error = None if run.error is None else error_text(run.error)
         entry = totals_entry(meter)
@@ -274,8 +277,13 @@ class Journal(Observer):
                 uncommitted.is_due, uncommitted.waits, token.is_unsaved = False, uncommitted.waits + 1, can_wait
                 return
             entry.visits, token.is_unsaved = uncommitted.rows, False
+            # A run's last step and its end are one commit, which is a third of a short run's.
+            is_last = token.is_halting and token.at.op == FINISH and token.site is None and not token.branch
+            entry.outcome, status = (("done", [], None), "done") if is_last else (None, None)
             try:
-                self._hear(token.run, self._lease.append(pack(entry), durable=changed or uncommitted.has_worked))
+                durable = changed or uncommitted.has_worked
+                self._hear(token.run, self._lease.append(pack(entry), status=status, durable=durable))
+                self._spent_at_the_end = token.run.meter.total()[2:] if is_last else None
             except StoreError as error:
                 self._fault = error
                 raise

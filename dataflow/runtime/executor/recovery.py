@@ -29,10 +29,11 @@ async def recover(
             error = savepoint.error = statements.leaving_flow(token.value, error)
         if token.site is floor:
             return error
+        is_of_a_flow = type(token.value) is Activation
         token.pop()
         if token.at.op == STATEMENT:
             savepoint.undo.append(token.value.save())
-            error = statements.raised_by_callee(token, error)
+            error = statements.raised_by_callee(token, error, is_chained=is_of_a_flow)
 
 
 def rewind(token: Token, error: BaseException) -> None:

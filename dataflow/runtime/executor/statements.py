@@ -56,14 +56,18 @@ def catch(token: Token, error: BaseException) -> LinkedEdge | None:
     return linked_edge
 
 
-def raised_by_callee(token: Token, error: BaseException) -> BaseException:
-    """Return the error of the call that the token's statement waits for, with that call in its traceback."""
+def raised_by_callee(token: Token, error: BaseException, *, is_chained: bool = False) -> BaseException:
+    """Return the error of the call that the token's statement waits for, with that call in its traceback.
+
+    That of a flow `is_chained` already to what its caller is handling.
+    """
     activation: Activation = token.value
     context, activation.temporaries[0] = error.__context__, error
     outcome = activation.call(token.at.action.code, -activation.point)
     if token.at.action.code.co_flags & CO_COROUTINE:
         drive(outcome)
-    set_context(error, activation.handled if context is None and activation.handled is not error else context)
+    is_chained = is_chained or context is not None or activation.handled is error
+    set_context(error, context if is_chained else activation.handled)
     return error
 
 

@@ -232,7 +232,7 @@ class Activation:
         error = sys.exception()
         assert error is not None
         trace = error.__traceback__
-        is_here = type(error) is NameError and trace is not None and trace.tb_next is None
+        is_here = type(error) is NameError and trace is not None and trace.tb_next is None and error is not self.handled
         if not is_here or not str(error).startswith(_UNBOUND_FREE) or getattr(error, "name", None) not in self.cells:
             return error
         if sys.version_info < (3, 12) and any(type(one) is Cursor for one in self.temporaries.values()):
