@@ -13,7 +13,9 @@ demo: $(VENV)/.demo
 	$(BIN)/dataflow draw examples/writer_critic.py:pipeline -o build/writer_critic.svg
 	$(BIN)/dataflow check examples/writer_critic.py:pipeline --all
 
+# The tests start hundreds of processes, and each would compile the package where Python is set to keep no bytecode.
 test: $(VENV)/.test
+	$(BIN)/python -m compileall -q dataflow
 	$(BIN)/python -m pytest $(PYTEST_OPTIONS)
 
 # The same tests, with many more generated programs and random kills. docs/architecture.md says what each count is for.
