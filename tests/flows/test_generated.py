@@ -141,7 +141,10 @@ def check_kills(folder):
             method = load(text, log.append, as_flow=True)["Agent"]().f0
             found = outcome(lambda: see_through(method, log.append, run="r", store=store))  # noqa: B023
             in_flight = max(commit for commit in commits if commit <= index)
-            assert (found, log) == (expected, calls[in_flight:]), f"seed {seed}:\n{text}"
+            resumed_at = len(calls) - len(log)
+            # A commit waits for the handler of an error that cannot be stored.
+            has_waited = resumed_at < in_flight and "Heavy" in repr(calls[in_flight][-1])
+            assert (found, log) == (expected, calls[resumed_at if has_waited else in_flight :]), f"seed {seed}:\n{text}"
             df.delete_run("r", store=store)
             kills += 1
     return kills
