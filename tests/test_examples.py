@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import dataflow
-from dataflow.cli.options.targets import load
+from dataflow.cli.targets import load
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 BOUNDS = {"writer_critic": 3, "tool_calling": 5, "supervisor": 6, "agentscope_migration": 4}

@@ -1,7 +1,7 @@
 """The `dataflow` command. Exit status: 0 fine, 1 a finding or a failed run, 2 wrong usage or unreadable input.
 
 Start at `commands`, each of which is imported only when it is used. They share `options`, `running`, the `formats` of a
-report, a `progress_bar` and `errors`.
+report, a `progress_bar` and `errors`; and `targets`, `inputs` and JSON `values` read what they are given.
 """
 
 from collections import UserDict

@@ -14,8 +14,8 @@ import click
 
 import dataflow
 from dataflow.api.scan.garbage_collection import collecting_seldom
-from dataflow.cli.options.targets import resolve
 from dataflow.cli.progress_bar import scan_bar
+from dataflow.cli.targets import resolve
 
 if TYPE_CHECKING:
     from dataflow.analysis.report import Finding, Report

@@ -11,8 +11,8 @@ import click
 
 import dataflow
 from dataflow.cli.errors import CommandError
-from dataflow.cli.options.targets import resolve
 from dataflow.cli.progress_bar import notice_if_slow, scan_bar
+from dataflow.cli.targets import resolve
 from dataflow.render.formats.names import DIRECTIONS, FORMATS, format_of
 from dataflow.render.overlays import AnnotatedGraph
 

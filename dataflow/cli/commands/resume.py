@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from dataflow.cli.errors import CommandError
-from dataflow.cli.options.json_values import read_json
 from dataflow.cli.options.upgrades import read_upgrade, upgrade_options
 from dataflow.cli.running.driver import Driver, RunSettings, run_options
+from dataflow.cli.values import read_json
 
 
 @click.command()

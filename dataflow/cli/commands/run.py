@@ -7,8 +7,8 @@ import click
 from dataflow.api.batches import DEFAULT_WORKERS, BatchOptions
 from dataflow.cli.errors import CommandError
 from dataflow.cli.options.arguments import read_input
-from dataflow.cli.options.json_values import read_json
 from dataflow.cli.running.driver import Driver, RunSettings, run_options
+from dataflow.cli.values import read_json
 
 
 @click.command()

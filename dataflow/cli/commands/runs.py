@@ -9,11 +9,11 @@ import click
 
 import dataflow
 from dataflow.api.compiling import as_graph
+from dataflow.cli import targets
 from dataflow.cli.errors import CommandError
-from dataflow.cli.options import targets
-from dataflow.cli.options.json_values import read_json, to_json, to_text
 from dataflow.cli.options.upgrades import read_upgrade, upgrade_options
 from dataflow.cli.running.progress import position
+from dataflow.cli.values import read_json, to_json, to_text
 from dataflow.store.urls import shown
 
 _ACTIONS = ["list", "show", "delete", "cancel", "watch", "verify", "fork"]

@@ -1,1 +1,1 @@
-"""Read what several commands are given. Start at `targets`; `arguments`, `inputs` and `upgrades` read options."""
+"""Read the options that several commands take: a flow's `arguments`, and `upgrades`."""

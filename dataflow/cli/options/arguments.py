@@ -5,9 +5,9 @@ from typing import Any
 
 import dataflow
 from dataflow.api.compiling import as_graph
+from dataflow.cli import targets
 from dataflow.cli.errors import CommandError
-from dataflow.cli.options import targets
-from dataflow.cli.options.json_values import read_json
+from dataflow.cli.values import read_json
 from dataflow.graph.statements import Enter
 
 

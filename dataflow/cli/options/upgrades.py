@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 import click
 
 import dataflow
+from dataflow.cli import targets
 from dataflow.cli.errors import CommandError
-from dataflow.cli.options import targets
 
 F = TypeVar("F", bound=Callable[..., Any])
 

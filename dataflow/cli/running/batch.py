@@ -13,10 +13,10 @@ import click
 import dataflow
 from dataflow.api.batch_progress import BatchProgress
 from dataflow.api.batches import BatchOptions, batch_runs
-from dataflow.cli.options import targets
-from dataflow.cli.options.inputs import Inputs
-from dataflow.cli.options.json_values import to_json
+from dataflow.cli import targets
+from dataflow.cli.inputs import Inputs
 from dataflow.cli.running.termination import Termination
+from dataflow.cli.values import to_json
 from dataflow.store.urls import error_text, scrub
 
 

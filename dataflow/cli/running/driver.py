@@ -13,11 +13,11 @@ import click
 
 import dataflow
 from dataflow.api.compiling import as_graph
+from dataflow.cli import targets
 from dataflow.cli.errors import CommandError
-from dataflow.cli.options import targets
-from dataflow.cli.options.json_values import to_json, to_text
 from dataflow.cli.running.progress import Progress
 from dataflow.cli.running.termination import Termination
+from dataflow.cli.values import to_json, to_text
 from dataflow.runtime.state.program import Program
 from dataflow.store.urls import scrub, shown
 

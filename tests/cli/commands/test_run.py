@@ -11,7 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from dataflow.cli import main
-from dataflow.cli.options.json_values import to_json
+from dataflow.cli.values import to_json
 
 FLOWS = """
 import dataclasses, time, dataflow as df

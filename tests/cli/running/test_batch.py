@@ -11,8 +11,7 @@ from contextlib import suppress
 import pytest
 from click.testing import CliRunner
 
-from dataflow.cli import main
-from dataflow.cli.options import inputs
+from dataflow.cli import inputs, main
 from tests.servers import until
 
 FLOWS = """

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from dataflow.cli.errors import CommandError
-from dataflow.cli.options.targets import load, resolve
+from dataflow.cli.targets import load, resolve
 
 APP = """
 from dataflow import SequentialPipeline
