@@ -9,7 +9,7 @@ import __future__
 
 import ast
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from copy import copy
 from types import CodeType
 from typing import Any
@@ -17,6 +17,7 @@ from typing import Any
 from dataflow.flows.basic_blocks import ACTIVATION, POINT, TEMPORARIES, quote
 from dataflow.flows.definitions import Definition
 from dataflow.flows.scopes import awaits, bound_names, evaluated, mangled, parameters
+from dataflow.runtime.flows.closures import inner_code
 
 
 class Assembler:
@@ -87,10 +88,6 @@ class Assembler:
             code = compile(module, original.co_filename, "exec", flags, dont_inherit=True)
         compiled = inner_code(next(inner_code(next(inner_code(code)))))
         return [one.replace(co_name=original.co_name) for one in compiled]
-
-
-def inner_code(code: CodeType) -> Iterator[CodeType]:
-    return (constant for constant in code.co_consts if isinstance(constant, CodeType))
 
 
 def _define(kind: Any, name: str, body: list[Any], arguments: ast.arguments | None = None) -> ast.stmt:

@@ -12,7 +12,7 @@ from typing import Any
 
 from dataflow.errors import PipelineValueError
 from dataflow.flows.basic_blocks import introspects
-from dataflow.flows.codegen import Assembler, inner_code
+from dataflow.flows.codegen import Assembler
 from dataflow.flows.definitions import Definition, changed_source, find_definition
 from dataflow.flows.liveness import live_variables
 from dataflow.flows.lowering import Draft, lower
@@ -21,6 +21,7 @@ from dataflow.flows.unsupported import refuse_unsupported
 from dataflow.graph import Graph
 from dataflow.graph.statements import AccessPath, Enter, Routine, Statement
 from dataflow.runtime.flows.ask import ask
+from dataflow.runtime.flows.closures import inner_code
 
 
 def compile_function(func: FunctionType) -> Graph:
@@ -68,7 +69,7 @@ class _Compiler:
             midway = later & self._locals(early)
             action = Statement(
                 *(codes[node], draft.is_step, draft.depth, draft.opens, live[node], bound[node] - live[node], midway),
-                *(self._paths(draft.syntax), draft.shape, draft.is_implied, draft.keyword),
+                *(draft.shape, draft.is_implied, draft.keyword),
             )
             nodes[node] = nodes[node]._replace(action=action)
         classes: dict[str, CodeType] = {}

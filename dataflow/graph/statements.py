@@ -60,7 +60,6 @@ class Statement(NamedTuple):
         live: The locals that this statement or a later one may read.
         deleted: Those that may only be deleted, so that it matters whether they are bound, and not to what.
         midway: The locals that are live besides while the statement waits for an answer or for a flow that it called.
-        paths: Those of `Routine.paths` that it reads.
         shape: Changes whenever the numbers of its temporaries and its points of return do.
         is_implied: It stands for no words of the user's, as the end of a `with` block does.
         keyword: What kind of statement it is, such as `for` or `end-of-with`. A simple statement has none.
@@ -73,7 +72,6 @@ class Statement(NamedTuple):
     live: frozenset[str]
     deleted: frozenset[str]
     midway: frozenset[str]
-    paths: tuple[AccessPath, ...]
     shape: str
     is_implied: bool
     keyword: str
